@@ -1,0 +1,97 @@
+/* Layers and losses, on float tensors. A bias, scale or offset may be TG_NO_TENSOR. */
+#ifndef TAPEGRAD_LAYERS_H
+#define TAPEGRAD_LAYERS_H
+
+#include "base.h"
+#include "registry.h"
+
+TG_BEGIN_DECLARATIONS
+
+/* The matrix product, with NumPy's rules for vectors and batches. Takes complex tensors too. */
+TG_API tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b);
+TG_API tg_tensor *tg_matmul_with(tg_tensor *a, tg_tensor *b, bool transpose_a, bool transpose_b);
+
+/* activation(x weights + bias), for x [..., in], weights [in, out] and bias [out]. Any built-in or registered
+ * activation will do; attrs holds its parameters. */
+TG_API tg_tensor *tg_dense(tg_tensor *x, tg_tensor *weights, tg_tensor *bias, const char *activation);
+TG_API tg_tensor *tg_dense_with(tg_tensor *x, tg_tensor *weights, tg_tensor *bias, const char *activation,
+                                const tg_attr *attrs, int attr_count);
+
+/* ---- Images, as [batch, height, width, channels] ----
+ * Strides and dilations are TG_DIMS(down, across), or TG_NO_DIMS for the default. Padding is one of these two,
+ * or TG_DIMS(top, bottom, left, right). */
+#define TG_PADDING_VALID TG_NO_DIMS          /* none */
+#define TG_PADDING_SAME TG_DIMS_COUNTING(-3) /* ceil(length / stride) results; an odd rest goes last */
+
+/* activation(x * filter + bias), for filter [height, width, in, out]. tg_call also takes the activation's
+ * parameters. */
+TG_API tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg_dims padding,
+                            const char *activation);
+TG_API tg_tensor *tg_conv2d_with(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg_dims strides,
+                                 tg_dims dilations, tg_dims padding, const char *activation);
+
+/* Filters each channel on its own, with filter [height, width, in, multiplier]. */
+TG_API tg_tensor *tg_depthwise_conv2d(tg_tensor *x, tg_tensor *filter, tg_dims strides, tg_dims dilations,
+                                      tg_dims padding);
+
+/* The transpose of the convolution that takes an image of the given shape to x, with filter [height, width,
+ * out, in]. */
+TG_API tg_tensor *tg_conv2d_transpose(tg_tensor *x, tg_tensor *filter, tg_dims shape, tg_dims strides,
+                                      tg_dims padding);
+
+/* For x [batch, width, in] and filter [width, in, out]. Explicit padding is TG_DIMS(left, right). */
+TG_API tg_tensor *tg_conv1d(tg_tensor *x, tg_tensor *filter, int64_t stride, int64_t dilation, tg_dims padding);
+
+/* The largest or the mean element of each window; padding is not counted. Strides default to the window.
+ * The first of a tie gets the gradient. */
+TG_API tg_tensor *tg_max_pool(tg_tensor *x, tg_dims window);
+TG_API tg_tensor *tg_max_pool_with(tg_tensor *x, tg_dims window, tg_dims strides, tg_dims padding);
+TG_API tg_tensor *tg_avg_pool(tg_tensor *x, tg_dims window);
+TG_API tg_tensor *tg_avg_pool_with(tg_tensor *x, tg_dims window, tg_dims strides, tg_dims padding);
+
+/* ---- Normalization and attention ---- */
+
+/* (x - mean) / sqrt(variance + epsilon) * scale + offset. The parameters broadcast to x. */
+TG_API tg_tensor *tg_batch_norm(tg_tensor *x, tg_tensor *mean, tg_tensor *variance, tg_tensor *offset,
+                                tg_tensor *scale, double epsilon);
+
+/* The same, with the mean and variance of x's last axis. */
+TG_API tg_tensor *tg_layer_norm(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, double epsilon);
+
+/* x / sqrt(mean(x x) + epsilon) * scale, along the last axis. */
+TG_API tg_tensor *tg_rms_norm(tg_tensor *x, tg_tensor *scale, double epsilon);
+
+/* softmax(q k' / sqrt(d)) v over [..., steps, d]. If causal, step i sees steps 0 to i only. */
+TG_API tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v, bool causal);
+
+/* ---- Losses. The short forms give the mean. Predictions and targets must have equal shapes. ---- */
+
+typedef enum tg_reduction { TG_REDUCE_MEAN, TG_REDUCE_SUM, TG_REDUCE_NONE } tg_reduction;
+
+/* -sum(label ln softmax(logits)) for each row, where a label of 0 adds 0. labels holds an integer class for
+ * each row, or floats shaped like logits, which need not sum to 1. */
+TG_API tg_tensor *tg_softmax_cross_entropy(tg_tensor *logits, tg_tensor *labels);
+TG_API tg_tensor *tg_softmax_cross_entropy_with(tg_tensor *logits, tg_tensor *labels, tg_reduction reduction);
+
+/* -label ln s(logit) - (1 - label) ln s(-logit) for each element, where s is the sigmoid. */
+TG_API tg_tensor *tg_sigmoid_cross_entropy(tg_tensor *logits, tg_tensor *labels);
+TG_API tg_tensor *tg_sigmoid_cross_entropy_with(tg_tensor *logits, tg_tensor *labels, tg_reduction reduction);
+
+/* e^2 for each error e = prediction - target. */
+TG_API tg_tensor *tg_mean_squared_error(tg_tensor *predictions, tg_tensor *targets);
+TG_API tg_tensor *tg_mean_squared_error_with(tg_tensor *predictions, tg_tensor *targets,
+                                             tg_reduction reduction);
+
+/* |e|, with slope 0 at 0. */
+TG_API tg_tensor *tg_mean_absolute_error(tg_tensor *predictions, tg_tensor *targets);
+TG_API tg_tensor *tg_mean_absolute_error_with(tg_tensor *predictions, tg_tensor *targets,
+                                              tg_reduction reduction);
+
+/* e^2 / 2 up to |e| = delta, then delta (|e| - delta / 2). */
+TG_API tg_tensor *tg_huber_loss(tg_tensor *predictions, tg_tensor *targets, double delta);
+TG_API tg_tensor *tg_huber_loss_with(tg_tensor *predictions, tg_tensor *targets, double delta,
+                                     tg_reduction reduction);
+
+TG_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,67 @@
+/* The lifetime of tensors, and the memory under them.
+ *
+ * A new tensor belongs to its thread's innermost scope, or to the caller if there is none. Beginning a
+ * scope cannot fail. An end with no begin is an error and does nothing, and a callback cannot end what its
+ * caller began. A thread's exit ends its scopes and tapes.
+ *
+ * Any number of threads may read a tensor at once, and any thread may dispose it. Writing or disposing it
+ * while another thread uses it is a data race. */
+#ifndef TAPEGRAD_MEMORY_H
+#define TAPEGRAD_MEMORY_H
+
+#include "base.h"
+
+TG_BEGIN_DECLARATIONS
+
+/* Begins a scope inside the current one. */
+TG_API void tg_scope_begin(void);
+
+/* Disposes the scope's tensors and ends the tapes begun in it. */
+TG_API void tg_scope_end(void);
+
+/* Ends the scope and returns x. If the scope owned x, the next one out does now. */
+TG_API tg_tensor *tg_scope_return(tg_tensor *x);
+
+/* Takes x out of its scope and returns it. The caller must dispose it. */
+TG_API tg_tensor *tg_keep(tg_tensor *x);
+
+/* Frees x, and its buffer with the last user. Silent on NULL, TG_NO_TENSOR or a second time. The tape keeps
+ * what it needs. */
+TG_API void tg_dispose(tg_tensor *x);
+
+/* Handles alive, over all threads. */
+TG_API size_t tg_live_tensors(void);
+
+/* Element storage in use, over all threads. A shared buffer counts once, a wrapped one not at all. */
+TG_API size_t tg_live_bytes(void);
+
+/* The most that tg_live_bytes has been since the last reset, to within 64 KiB for each other thread. */
+TG_API size_t tg_peak_bytes(void);
+TG_API void tg_reset_peak_bytes(void);
+
+/* Makes a call fail with TG_ERROR_MEMORY rather than take tg_live_bytes above bytes, to within 64 KiB for
+ * each other thread. SIZE_MAX, the default, is no limit. */
+TG_API void tg_set_memory_limit(size_t bytes);
+
+/* Freed buffers are kept for reuse: up to bytes of large ones for the process (256 MiB by default), and up
+ * to 8 MiB, or bytes if that is less, of small ones for each thread. 0 turns the cache off. */
+TG_API void tg_set_cache_limit(size_t bytes);
+
+/* Returns the process's large cached buffers, and this thread's small ones, to the allocator. */
+TG_API void tg_release_cache(void);
+
+/* A host's allocator. Both functions may be called from any thread, and must not call Tapegrad. */
+typedef struct tg_allocator_definition {
+    size_t struct_size;
+    void *(*allocate)(size_t size, size_t alignment, void *context); /* NULL when out of memory */
+    void (*release)(void *block, size_t size, void *context);
+    void *context;
+} tg_allocator_definition;
+
+/* Takes all further memory from allocator, or from the default one if it is NULL. A block goes back to
+ * the allocator that gave it. No other thread may be inside the library during this call. */
+TG_API tg_status tg_set_allocator(const tg_allocator_definition *allocator);
+
+TG_END_DECLARATIONS
+
+#endif
