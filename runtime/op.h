@@ -1,0 +1,147 @@
+/* What an op is, and the one function that checks, runs and records one. */
+#ifndef TAPEGRAD_RUNTIME_OP_H
+#define TAPEGRAD_RUNTIME_OP_H
+
+#include "runtime/tensor.h"
+
+enum input_flags {
+    INPUT_OPTIONAL = 1 << 0, /* may be TG_NO_TENSOR, and is then NULL among the values */
+    INPUT_REPEATS = 1 << 1,  /* as the only input: stands for any number */
+    INPUT_SAVED = 1 << 2,    /* the gradient rule reads its elements */
+    INPUT_INDEXES = 1 << 3,  /* if it is integer or bool, it takes no part in promotion */
+};
+
+struct input {
+    const char *name;
+    dtype_set dtypes;
+    unsigned flags;
+};
+
+enum op_flags {
+    OP_SAVES_OUTPUT = 1 << 0, /* the gradient rule reads the result's elements */
+    OP_ELEMENTWISE = 1 << 1,  /* weak scalars follow the other inputs */
+    OP_READS_HALVES = 1 << 2, /* the kernel takes 16-bit floats, though the gradient rule should not */
+};
+
+/* One use of an op, as its functions see it. */
+struct call {
+    const struct op *op;
+    struct thread *thread;
+    tg_tensor *const *inputs;
+    const struct value *const *in;
+    int count;
+    void *attrs;        /* the op's own struct. The shape rule may complete it for the kernel and the tape */
+    struct value *out;  /* starts with the dtype and shape of the first input */
+    int64_t view_start; /* a shape rule sets it to share the first input's buffer from that element on */
+    bool is_in_place;   /* the result becomes the first input's new value */
+};
+
+/* A recorded call, as its gradient rule sees it. */
+struct node {
+    const struct op *op;
+    const void *attrs;
+    int count;
+    const struct value *in; /* dtypes and shapes */
+    const struct value *out;
+    tg_tensor **inputs; /* those marked INPUT_SAVED; TG_NO_TENSOR for the rest */
+    tg_tensor *output;  /* likewise, with OP_SAVES_OUTPUT */
+    const bool *wanted; /* at least one is */
+    struct memo **memo;
+};
+
+/* A factor of a rule that does not depend on dy, kept with the record so that later passes share it. */
+struct memo {
+    struct value value;
+    size_t record; /* where the op that made it stands on the tape */
+};
+
+/* The node's memo, made by `make` unless it is there. TG_NO_TENSOR passes through and is not kept. */
+tg_tensor *tgi_memoized(const struct node *node, tg_tensor *(*make)(const struct node *node));
+
+/* Sets dx[i] for each wanted input, with ordinary ops so that it can be differentiated in turn. Each starts
+ * as TG_NO_TENSOR, which stands for zeros. The rule may overwrite dy with tgi_run_in_place. */
+typedef void gradient_rule(const struct node *node, tg_tensor *dy, tg_tensor **dx);
+
+struct attr;
+
+struct op {
+    const char *name;
+    const char *summary; /* one line for the reference */
+    const struct input *inputs;
+    int input_count;
+    const struct attr *attrs; /* see ops/attrs.h */
+    int attr_count;
+    size_t attrs_size;
+    unsigned flags;
+
+    /* If the inputs' dtypes differ, or are not among native_dtypes, adapt runs in place of the rest. */
+    dtype_set native_dtypes;
+    tg_tensor *(*adapt)(struct call *call);
+
+    /* Checks the call and sets out's dtype and shape. May be NULL. */
+    tg_status (*shape)(struct call *call);
+
+    /* Either a kernel that fills out, which is never empty, with a gradient rule if the op has one... */
+    tg_status (*kernel)(const struct call *call);
+    gradient_rule *gradient;
+
+    /* ...or a formula in other ops, which runs in a scope of its own and brings their gradients. */
+    tg_tensor *(*compose)(const struct call *call);
+
+    const void *family; /* whatever the functions that several ops share need to tell them apart */
+};
+
+/* For an op's initializer: INPUTS({"x", FLOAT_DTYPES, INPUT_SAVED}). */
+#define INPUTS(...) \
+    .inputs = (const struct input[]){__VA_ARGS__}, .input_count = COUNT(((const struct input[]){__VA_ARGS__}))
+
+static inline const struct input *input_at(const struct op *op, int index)
+{
+    return &op->inputs[index < op->input_count ? index : op->input_count - 1];
+}
+
+static inline bool is_promoted(const struct input *input, const struct value *value)
+{
+    return value && !((input->flags & INPUT_INDEXES) && dtype_in(value->dtype, WHOLE_DTYPES));
+}
+
+/* Returns the op's result in the current scope. count covers all inputs, the left-out ones too. */
+tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs);
+
+/* The same for an op whose input repeats; checks the list. */
+tg_tensor *tgi_run_on_list(const struct op *op, tg_tensor *const *inputs, int count, void *attrs);
+
+/* Makes the result the first input's new value, and returns that input. If nothing else needs the old
+ * elements, the kernel gets them as its output, so it must allow that. */
+tg_tensor *tgi_run_in_place(const struct op *op, tg_tensor *const *inputs, int count, void *attrs);
+
+/* For an adapter that finds nothing to adapt: carries on with the call as it is. */
+tg_tensor *tgi_run_unadapted(struct call *call);
+
+/* Runs a formula for the call in a scope of its own. If it fails, the tape keeps nothing of it. */
+tg_tensor *tgi_run_formula(struct call *call, tg_tensor *(*formula)(const struct call *call));
+
+/* The rule of an op that is flat wherever it has a slope. */
+gradient_rule tgi_zero_gradient;
+
+/* The rule of an op whose result is its first input. */
+gradient_rule tgi_pass_gradient;
+
+/* The shape rule of an op whose two inputs and result all have one shape. */
+tg_status tgi_equal_shapes(struct call *call);
+
+/* With this as its shape rule, an op's result shares its first input's buffer. */
+tg_status tgi_share_first_input(struct call *call);
+
+/* Fails with TG_ERROR_SHAPE: "<op>: <problem>, but 'a' has shape [2] and 'b' has shape [3]". */
+COLD tg_status tgi_fail_shapes(const struct call *call, const char *problem, int first, int second);
+
+/* The same for one input. */
+COLD tg_status tgi_fail_shape(const struct call *call, const char *problem, int input);
+
+/* In debug mode, fails if made is less finite than the worst that went in. `place` is "" or "the gradient of ".
+ */
+tg_status tgi_check_numerics(const struct value *made, enum finiteness went_in, const char *place,
+                             const char *op);
+
+#endif

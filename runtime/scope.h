@@ -1,0 +1,79 @@
+/* Scopes. All of a thread's share one stack, whose entries carry their depth, so beginning one allocates
+ * nothing. */
+#ifndef TAPEGRAD_RUNTIME_SCOPE_H
+#define TAPEGRAD_RUNTIME_SCOPE_H
+
+#include "runtime/handle.h"
+
+struct owned_tensor {
+    tg_tensor *tensor;
+    int depth;
+};
+
+COLD tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who);
+
+/* After this, add_to_scope cannot fail. */
+static inline tg_status reserve_in_scope(struct thread *thread, const char *who)
+{
+    struct scope_state *scopes = &thread->scopes;
+    bool has_room = scopes->depth == 0 || scopes->count + scopes->reserved < scopes->capacity;
+    return has_room ? TG_OK : tgi_make_room_in_scope(scopes, who);
+}
+
+static inline void add_to_scope(struct scope_state *scopes, tg_tensor *x)
+{
+    if (scopes->depth > 0) scopes->owned[scopes->count++] = (struct owned_tensor){x, scopes->depth};
+}
+
+static inline bool is_still_owned(const tg_tensor *x)
+{
+    const struct slot *slot = live_slot(x);
+    return slot && atomic_load_explicit(&slot->is_in_scope, memory_order_relaxed);
+}
+
+static inline bool is_newest_in_scope(const struct thread *thread, const tg_tensor *x)
+{
+    const struct scope_state *scopes = &thread->scopes;
+    if (scopes->count == 0) return false;
+    const struct owned_tensor *newest = &scopes->owned[scopes->count - 1];
+    return newest->tensor == x && newest->depth == scopes->depth && is_still_owned(x);
+}
+
+/* The library's own scopes. Those of the results that the scope owns pass to the next one out. */
+static inline void begin_scope(struct thread *thread) { thread->scopes.depth++; }
+void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count);
+
+static inline tg_tensor *end_scope_with(struct thread *thread, tg_tensor *result)
+{
+    tgi_end_scope(thread, &result, 1);
+    return result;
+}
+
+/* Ends the scope and hands out all of the results, or, if one is NULL, none: then all are set to NULL. */
+tg_status tgi_end_scope_with_all(struct thread *thread, tg_tensor **results, int count);
+
+void tgi_end_all_scopes(struct thread *thread);
+
+/* Around a user's callback: it cannot end what is open now, and what it leaves open is ended after it. */
+struct fence {
+    int scope_floor, tape_floor, pause_floor;
+};
+
+static inline struct fence raise_fence(struct thread *thread)
+{
+    struct fence outer = {thread->scopes.floor, thread->tape.floor, thread->tape.pause_floor};
+    thread->scopes.floor = thread->scopes.depth;
+    thread->tape.floor = thread->tape.depth;
+    thread->tape.pause_floor = thread->tape.pauses;
+    return outer;
+}
+
+void tgi_lower_fence(struct thread *thread, struct fence outer);
+
+static inline void set_pauses(struct thread *thread, int pauses)
+{
+    thread->tape.pauses = pauses;
+    thread->tape.is_recording = thread->tape.depth > 0 && pauses == 0;
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* What the library keeps for each thread, and the one lock for what threads share. */
+#ifndef TAPEGRAD_RUNTIME_THREAD_H
+#define TAPEGRAD_RUNTIME_THREAD_H
+
+#include "runtime/memory.h"
+
+struct owned_tensor;
+struct slot;
+struct call;
+struct tape;
+
+/* How the runtime reaches the tape without knowing it. Set when a thread first begins one. */
+struct tape_hooks {
+    tg_status (*record)(struct thread *thread, const struct call *call);
+    void (*forget_since)(struct thread *thread, size_t length); /* undoes the records of a failed op */
+    void (*end_since)(struct thread *thread, int scope_depth, int tape_depth); /* tapes at or past either */
+    bool (*has_record)(const struct thread *thread, size_t index, uint64_t id);
+    void (*free)(struct thread *thread);
+};
+
+struct tape_state {
+    bool is_recording;
+    int depth, floor; /* tapes up to the floor belong to a callback's caller */
+    int pauses, pause_floor;
+    size_t length; /* records on all open tapes */
+    const struct tape_hooks *hooks;
+    struct tape *records;
+};
+
+struct scope_state {
+    int depth, floor; /* likewise */
+    struct owned_tensor *owned;
+    size_t count, reserved, capacity;
+};
+
+struct thread {
+    bool is_known; /* to the list of threads */
+    bool checks_numerics;
+    bool is_in_error_handler;
+    int op_depth; /* of ops and gradient rules that are running other ops */
+    uint64_t next_id;
+    struct slot *free_slots;
+    int free_slot_count;
+    /* Only this thread writes them, so they cost no more than plain numbers. Either can be negative. */
+    _Atomic int64_t tensors, unreported_bytes;
+    struct scope_state scopes;
+    struct tape_state tape;
+    struct block_cache cache;
+    struct thread *next;
+    tg_status error;
+    char message[1024];
+};
+
+/* The calling thread's state. Cannot fail. */
+struct thread *tgi_thread(void);
+
+static inline void forget_records_since(struct thread *thread, size_t length)
+{
+    if (thread->tape.length > length) thread->tape.hooks->forget_since(thread, length);
+}
+
+/* Held only briefly, and never around a callback or an allocation. */
+void tgi_lock(void);
+void tgi_unlock(void);
+
+static inline int64_t add_to_own_counter(_Atomic int64_t *counter, int64_t change)
+{
+    int64_t sum = atomic_load_explicit(counter, memory_order_relaxed) + change;
+    atomic_store_explicit(counter, sum, memory_order_relaxed);
+    return sum;
+}
+
+struct thread_totals {
+    int64_t tensors, unreported_bytes;
+};
+
+/* Over all threads, past and present. Call it under the lock. */
+struct thread_totals tgi_thread_totals(void);
+
+/* A number that no other value in the process has. */
+uint64_t tgi_more_ids(struct thread *thread);
+enum { ID_BATCH = 1 << 24 };
+
+static inline uint64_t new_id(struct thread *thread)
+{
+    return thread->next_id % ID_BATCH ? thread->next_id++ : tgi_more_ids(thread);
+}
+
+#endif
