@@ -1,0 +1,206 @@
+/* Running an activation forward, in every dtype. */
+#include "ops/activations/activation.h"
+
+#include "ops/data/convert.h"
+#include "ops/registry.h"
+#include "runtime/pool.h"
+
+tg_status tgi_check_parameters(const struct activation_use *use, const char *who)
+{
+    const struct activation *activation = use->activation;
+    for (int i = 0; i < parameter_count(activation); i++)
+        if (isnan(use->parameters[i]))
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must not be NaN", who,
+                           activation->attrs[i].fallback.name);
+    const char *objection = activation->objection ? activation->objection(use->parameters) : NULL;
+    return objection ? tg_fail(TG_ERROR_ARGUMENT, "%s: %s", who, objection) : TG_OK;
+}
+
+static tg_status check_not_requantized(const struct activation_use *use, const char *who)
+{
+    if (isnan(use->out_scale) && isnan(use->out_offset)) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: 'out_scale' and 'out_offset' are only for a quantized x", who);
+}
+
+tg_status tgi_activation_shape(struct call *call)
+{
+    struct activation_use *use = call->attrs;
+    const char *who = call->op->name;
+    struct value *out = call->out;
+    use->activation = call->op->family;
+    if (tgi_check_parameters(use, who)) return TG_ERROR_ARGUMENT;
+    if (!dtype_in(out->dtype, QUANTIZED_DTYPES)) return check_not_requantized(use, who);
+    return tgi_make_quantization(
+        out->dtype, isnan(use->out_scale) ? (double)out->quantization.scale : use->out_scale,
+        isnan(use->out_offset) ? out->quantization.offset : use->out_offset, who, &out->quantization);
+}
+
+static tg_tensor *complex_formula(const struct call *call)
+{
+    return activation_of(call->op)->of_complex(call->inputs[0]);
+}
+
+tg_tensor *tgi_activation_of_complex(struct call *call)
+{
+    return check_not_requantized(call->attrs, call->op->name) ? NULL : tgi_run_formula(call, complex_formula);
+}
+
+struct job {
+    const struct activation_use *use;
+    const tg_kernel *kernel;
+    const struct value *x, *y;
+    const uint8_t *table;
+};
+
+static void activate_floats(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    job->kernel->forward(element_at(job->x->data, begin, job->x->dtype),
+                         element_at(job->y->data, begin, job->x->dtype), (size_t)(end - begin),
+                         job->use->parameters, job->kernel->context);
+}
+
+static void activate_integers(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    tg_dtype dtype = job->x->dtype;
+    int64_t lowest = dtype == TG_UINT8 ? 0 : INT32_MIN, highest = dtype == TG_UINT8 ? UINT8_MAX : INT32_MAX;
+    /* Parameters are bounds, which must saturate where results wrap. */
+    double parameters[MOST_PARAMETERS];
+    for (int i = 0; i < MOST_PARAMETERS; i++)
+        parameters[i] = dtype == TG_INT64
+                            ? job->use->parameters[i]
+                            : fmin(fmax(job->use->parameters[i], (double)lowest), (double)highest);
+
+    for (int64_t at = begin; at < end; at += PIECE_DOUBLES) {
+        union piece piece;
+        int64_t count = min64(end - at, PIECE_DOUBLES);
+        for (int64_t i = 0; i < count; i++)
+            piece.wholes[i] =
+                job->use->activation->of_integer(whole_at(job->x->data, at + i, dtype), parameters);
+        tgi_convert(element_at(job->y->data, at, dtype), dtype, piece.wholes, TG_INT64, count);
+    }
+}
+
+static void requantize(const struct job *job, const void *from, void *to, int64_t count)
+{
+    union piece piece;
+    tgi_dequantize(piece.floats, from, job->x->dtype, job->x->quantization, count);
+    job->kernel->forward(piece.floats, piece.floats, (size_t)count, job->use->parameters, job->kernel->context);
+    tgi_quantize(to, job->y->dtype, job->y->quantization, piece.floats, count);
+}
+
+static void activate_16_bit_codes(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    for (int64_t at = begin; at < end; at += PIECE_FLOATS)
+        requantize(job, (const int16_t *)job->x->data + at, (int16_t *)job->y->data + at,
+                   min64(end - at, PIECE_FLOATS));
+}
+
+static void look_up_codes(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    const uint8_t *x = job->x->data, *table = job->table;
+    uint8_t *y = job->y->data;
+    for (int64_t i = begin; i < end; i++) y[i] = table[x[i]];
+}
+
+tg_status tgi_activation_kernel(const struct call *call)
+{
+    const struct activation_use *use = call->attrs;
+    tg_dtype dtype = call->out->dtype;
+    bool is_float = dtype_in(dtype, FLOAT_DTYPES);
+    uint8_t table[UINT8_MAX + 1];
+    struct job job = {use, tgi_selected_kernel(use->activation, is_float ? dtype : TG_FLOAT32), call->in[0],
+                      call->out, table};
+
+    range_task *task = is_float             ? activate_floats
+                       : dtype == TG_QINT16 ? activate_16_bit_codes
+                                            : activate_integers;
+    if (dtype == TG_QUINT8 || dtype == TG_QINT8) {
+        for (int code = 0; code < COUNT(table); code++) table[code] = (uint8_t)code;
+        requantize(&job, table, table, COUNT(table));
+        task = look_up_codes;
+    }
+    parallel_for(task, &job, call->out->size, PIECE_FLOATS,
+                 use->activation->work * (dtype == TG_FLOAT32 ? 1 : 2));
+    return TG_OK;
+}
+
+static const struct activation *find_activation(const char *name, const char *who)
+{
+    if (!is_given(name, who, "activation")) return NULL;
+    const struct activation *activation = activation_of(tgi_find_op(name));
+    return activation ? activation : tgi_fail_null(TG_ERROR_ARGUMENT, "%s: unknown activation '%s'", who, name);
+}
+
+bool tg_is_activation(const char *name) { return name && activation_of(tgi_find_op(name)); }
+
+static tg_status use_activation(const char *name, const tg_attr *attrs, int count, const char *who,
+                                struct activation_use *use)
+{
+    const struct activation *activation = find_activation(name, who);
+    if (!activation) return TG_ERROR_ARGUMENT;
+    *use = with_defaults(activation);
+    if (count == 0 && !activation->attrs[0].is_required) return TG_OK;
+    return tgi_parse_attrs(&activation->op, attrs, count, who, use) ? tg_error()
+                                                                    : tgi_check_parameters(use, who);
+}
+
+tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs, const char *name,
+                                   const tg_attr *attrs, int attr_count, struct activation_use *use)
+{
+    bool has_failed_input = contains(inputs, op->input_count, NULL); /* which has the first say */
+    if (!has_failed_input && use_activation(name, attrs, attr_count, op->name, use)) return NULL;
+    return tgi_run(op, inputs, op->input_count, use);
+}
+
+tg_status tgi_parse_activation(const struct attr *attr, const tg_attr *value, void *field,
+                               struct given_attrs *given)
+{
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    const struct activation *activation = find_activation(value->as.text, given->who);
+    if (!activation) return TG_ERROR_ARGUMENT;
+    *(struct activation_use *)field = with_defaults(activation);
+    return tgi_take_attrs(&activation->op, given, field) ? tg_error() : tgi_check_parameters(field, given->who);
+}
+
+tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call)
+{
+    struct activation_use *layers = call->attrs, use = *layers;
+    if (check_not_requantized(&use, call->op->name)) return NULL;
+    bool is_identity = use.activation->index == identity_index;
+    if (is_identity || call->thread->tape.is_recording) layers->activation = NULL;
+    tg_tensor *y = tgi_run(linear, call->inputs, call->count, call->attrs);
+    return is_identity || layers->activation ? y : tgi_run_in_place(&use.activation->op, &y, 1, &use);
+}
+
+typedef tg_tensor *runner(const struct op *op, tg_tensor *const *inputs, int count, void *attrs);
+
+static tg_tensor *activate(runner *run, tg_tensor *x, const char *name, const tg_attr *attrs, int count,
+                           const char *who)
+{
+    struct activation_use use;
+    if (!value_of(x, who, "x") || use_activation(name, attrs, count, who, &use)) return NULL;
+    return run(&use.activation->op, &x, 1, &use);
+}
+
+tg_tensor *tg_activate(tg_tensor *x, const char *activation)
+{
+    return activate(tgi_run, x, activation, NULL, 0, __func__);
+}
+
+tg_tensor *tg_activate_with(tg_tensor *x, const char *activation, const tg_attr *attrs, int attr_count)
+{
+    return activate(tgi_run, x, activation, attrs, attr_count, __func__);
+}
+
+tg_tensor *tg_activate_in_place(tg_tensor *x, const char *activation, const tg_attr *attrs, int attr_count)
+{
+    return activate(tgi_run_in_place, x, activation, attrs, attr_count, __func__);
+}

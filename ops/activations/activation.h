@@ -1,0 +1,124 @@
+/* What an activation is. All of them, built in or registered, share one shape rule, kernel and gradient rule.
+ */
+#ifndef TAPEGRAD_OPS_ACTIVATIONS_ACTIVATION_H
+#define TAPEGRAD_OPS_ACTIVATIONS_ACTIVATION_H
+
+#include <math.h>
+
+#include "ops/attrs.h"
+#include "ops/simd/dispatch.h"
+
+enum { MOST_PARAMETERS = 2, FLOAT_DTYPE_COUNT = 4 };
+
+/* An activation with its attributes. */
+struct activation_use {
+    const struct activation *activation;
+    double parameters[MOST_PARAMETERS];
+    double out_scale, out_offset; /* for a quantized x; NaN means x's own */
+};
+
+/* The loops for one target and precision. */
+struct loop_pair {
+    tg_forward_loop *forward;
+    tg_gradient_loop *gradient;
+};
+
+/* The second derivative, in ordinary ops so that every further order follows; TG_NO_TENSOR for zeros. */
+typedef tg_tensor *curvature_formula(tg_tensor *x, tg_tensor *slope, const struct activation_use *use);
+
+/* An activation's kernels, which are made on first use. Indexed by target and by float dtype. */
+struct kernel_set {
+    tg_kernel own[TARGET_COUNT][FLOAT_DTYPE_COUNT];
+    const tg_kernel *_Atomic selected[TARGET_COUNT][FLOAT_DTYPE_COUNT];
+};
+
+struct activation {
+    struct op op; /* its family is the activation, and its summary the formula */
+    struct attr attrs[MOST_PARAMETERS + 2];
+    struct kernel_set *kernels;
+    struct loop_pair (*loops)(const struct activation *activation, int target, tg_dtype dtype);
+    void *context; /* for those loops */
+    int index;     /* among the built-in ones, or -1 */
+    double work;   /* rough nanoseconds for each float32 */
+
+    curvature_formula *curvature;                                            /* NULL if it is not known */
+    tg_tensor *(*slope_from_output)(tg_tensor *y, const double *parameters); /* NULL if y does not decide it */
+    const char *(*objection)(const double *parameters);                      /* to them, or NULL */
+    int64_t (*of_integer)(int64_t x, const double *parameters);
+    tg_tensor *(*of_complex)(tg_tensor *x);
+
+    const char *kinks, *note; /* for the reference */
+};
+
+tg_status tgi_activation_shape(struct call *call);
+tg_status tgi_activation_kernel(const struct call *call);
+tg_tensor *tgi_activation_of_complex(struct call *call);
+gradient_rule tgi_activation_gradient;
+
+/* The parts of an activation's initializer that all share. The op reads x, or y if `saves` is OP_SAVES_OUTPUT.
+ */
+#define ACTIVATION_OP(self, op_name, formula, op_inputs, saves)                                      \
+    .op = {op_name,                                                                                  \
+           formula,                                                                                  \
+           op_inputs,                                                                                \
+           1,                                                                                        \
+           (self)->attrs,                                                                            \
+           MOST_PARAMETERS + 2,                                                                      \
+           sizeof(struct activation_use),                                                            \
+           saves,                                                                                    \
+           ALL_DTYPES & ~COMPLEX_DTYPES,                                                             \
+           tgi_activation_of_complex,                                                                \
+           tgi_activation_shape,                                                                     \
+           tgi_activation_kernel,                                                                    \
+           tgi_activation_gradient,                                                                  \
+           .family = (self)},                                                                        \
+    .attrs[MOST_PARAMETERS] = NUMBER_ATTR(activation_use, out_scale, tgi_parse_number, (double)NAN), \
+    .attrs[MOST_PARAMETERS + 1] = NUMBER_ATTR(activation_use, out_offset, tgi_parse_number, (double)NAN)
+
+static inline const struct activation *activation_of(const struct op *op)
+{
+    return op && op->kernel == tgi_activation_kernel ? op->family : NULL;
+}
+
+static inline int parameter_count(const struct activation *activation)
+{
+    return (activation->attrs[0].fallback.name != NULL) + (activation->attrs[1].fallback.name != NULL);
+}
+
+static inline struct activation_use with_defaults(const struct activation *activation)
+{
+    return (struct activation_use){
+        activation,
+        {activation->attrs[0].fallback.as.number, activation->attrs[1].fallback.as.number},
+        (double)NAN,
+        (double)NAN};
+}
+
+/* Runs an op whose attributes start at `use`, once that is filled from an activation's name and attributes. */
+tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs, const char *name,
+                                   const tg_attr *attrs, int attr_count, struct activation_use *use);
+
+/* For a layer's "activation" attribute, into a struct activation_use. Takes the activation's attributes too. */
+attr_parser tgi_parse_activation;
+
+tg_status tgi_check_parameters(const struct activation_use *use, const char *who);
+
+/* The kernel that ops use for a float dtype, and the one that their gradients use. */
+const tg_kernel *tgi_selected_kernel(const struct activation *activation, tg_dtype dtype);
+const tg_kernel *tgi_gradient_kernel(const struct activation *activation, tg_dtype dtype);
+
+/* Runs a layer whose attributes start with its activation. `linear` applies that too while its result is in
+ * cache, unless it is NULL. On a tape the two are recorded apart, so that every order of gradient follows. */
+tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call);
+
+/* The built-in activations, in the order of the public header. */
+#include "ops/activation_list.h"
+#define ACTIVATION_INDEX(name) name##_index,
+enum { FOR_EACH_ACTIVATION(ACTIVATION_INDEX) ACTIVATION_COUNT };
+
+struct activation_loops {
+    struct loop_pair at[ACTIVATION_COUNT];
+};
+DECLARE_LOOPS(activation)
+
+#endif

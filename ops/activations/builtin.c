@@ -1,0 +1,52 @@
+/* The ops and typed functions of the built-in activations. */
+#include "ops/activations/formula.h"
+#include "ops/registry.h"
+
+static struct loop_pair builtin_loops(const struct activation *activation, int target, tg_dtype dtype)
+{
+    return activation_loops_for(target, dtype)->at[activation->index];
+}
+
+static struct kernel_set kernel_sets[ACTIVATION_COUNT];
+
+static inline tg_tensor *run_with(const struct activation *activation, tg_tensor *x, int count, double alpha,
+                                  double beta)
+{
+    struct activation_use use = with_defaults(activation);
+    if (count > 0) use.parameters[0] = alpha;
+    if (count > 1) use.parameters[1] = beta;
+    return tgi_run(&activation->op, &x, 1, &use);
+}
+
+#define TYPED_FUNCTION_0(name) \
+    tg_tensor *tg_##name(tg_tensor *x) { return run_with(&name##_activation, x, 0, 0, 0); }
+#define TYPED_FUNCTION_1(name) \
+    tg_tensor *tg_##name(tg_tensor *x, double alpha) { return run_with(&name##_activation, x, 1, alpha, 0); }
+#define TYPED_FUNCTION_2(name)                                    \
+    tg_tensor *tg_##name(tg_tensor *x, double alpha, double beta) \
+    {                                                             \
+        return run_with(&name##_activation, x, 2, alpha, beta);   \
+    }
+
+#define DTYPES_FOR(traits)                                                              \
+    (FLOAT_DTYPES | QUANTIZED_DTYPES | ((traits)&TAKES_INTEGERS ? INTEGER_DTYPES : 0) | \
+     ((traits)&TAKES_COMPLEX ? COMPLEX_DTYPES : 0))
+
+#define ACTIVATION(name, arguments, formula, traits, ...)                                       \
+    static const struct input name##_input = {"x", DTYPES_FOR(traits),                          \
+                                              (traits)&SAME_SLOPE_AT_OUTPUT ? 0 : INPUT_SAVED}; \
+    static const struct activation name##_activation = {                                        \
+        ACTIVATION_OP(&name##_activation, #name, formula, &name##_input,                        \
+                      (traits)&SAME_SLOPE_AT_OUTPUT ? OP_SAVES_OUTPUT : 0),                     \
+        .kernels = &kernel_sets[name##_index],                                                  \
+        .loops = builtin_loops,                                                                 \
+        .index = name##_index,                                                                  \
+        .work = (traits)&EXPONENTIAL ? 0.4 : 0.12,                                              \
+        __VA_ARGS__};                                                                           \
+    TYPED_FUNCTION_##arguments(name)
+#include "ops/activation_formulas.h"
+
+#define OP_OF(name) &name##_activation.op,
+const struct op *const tgi_activation_ops[] = {FOR_EACH_ACTIVATION(OP_OF) NULL};
+
+tg_tensor *tg_elu_with(tg_tensor *x, double alpha) { return run_with(&elu_activation, x, 1, alpha, 0); }

@@ -1,0 +1,22 @@
+#include "ops/activations/formula.h"
+
+/* With e^x = a / b, where neither is above 1, tanh(softplus x) = n / d for n = a (a + 2 b) and d = n + 2 b b.
+ */
+AT(mish)
+{
+    vreal e = v_exp(v_minus_abs(x)), a = v_select(x < 0, e, v_splat(1)), b = v_select(x < 0, v_splat(1), e);
+    vreal two_b = b + b, two_bb = two_b * b, n = a * (a + two_b), d = n + two_bb;
+    vreal bend = v_clamp(x + x, -FAR_OUT * 2, FAR_OUT * 2) * a * two_bb * (a + b);
+    return (struct point){v_at_least(x, -FAR_OUT) * (n / d), v_fma(n, d, bend) / (d * d)};
+}
+
+/* With t = tanh(softplus x), t' = (1 - t t) s(x), and the curvature is t' (2 + x (s(-x) - 2 t s(x))). */
+CURVATURE(mish)
+{
+    tg_tensor *softplus = tg_softplus(x), *s = tg_sigmoid(x);
+    tg_tensor *dt = tg_mul(tg_scale(sigmoid_slope(tg_scale(softplus, 2)), 4), s);
+    tg_tensor *turn = tg_sub(tg_sigmoid(tg_neg(x)), tg_mul(tg_scaled_tanh(softplus, 2, 1), s));
+    return tgi_chain_mul(dt, tg_shift(tg_mul(x, turn), 2));
+}
+
+ACTIVATION(mish, 0, "x tanh(softplus x)", EXPONENTIAL, .curvature = mish_curvature)

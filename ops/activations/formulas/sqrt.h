@@ -1,0 +1,10 @@
+#include "ops/activations/formula.h"
+
+AT(sqrt) { return (struct point){v_sqrt(x), v_splat(0.5) / v_abs(v_sqrt(x))}; }
+
+CURVATURE(sqrt) { return tg_div(tg_scale(slope, -0.5), x); }
+
+SLOPE_FROM_OUTPUT(sqrt) { return tg_div(tg_scalar(0.5), y); }
+
+ACTIVATION(sqrt, 0, "sqrt(x)", TAKES_COMPLEX, .curvature = sqrt_curvature,
+           .slope_from_output = sqrt_slope_from_output, .of_complex = tgi_complex_sqrt)

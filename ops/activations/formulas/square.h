@@ -1,0 +1,10 @@
+#include "ops/activations/formula.h"
+
+AT(square) { return (struct point){x * x, x + x}; }
+
+CURVATURE(square) { return tg_scalar(2); }
+
+OF_INTEGER(square) { return (int64_t)((uint64_t)x * (uint64_t)x); }
+
+ACTIVATION(square, 0, "x^2", TAKES_INTEGERS | TAKES_COMPLEX, .curvature = square_curvature,
+           .of_integer = square_of_integer, .of_complex = tgi_complex_square)

@@ -1,0 +1,10 @@
+#include "ops/activations/formula.h"
+
+AT(tanh) { return tanh_point(x); }
+
+CURVATURE(tanh) { return tg_mul(slope, tg_scaled_tanh(x, -2, 1)); }
+
+SLOPE_FROM_OUTPUT(tanh) { return tg_mul(tg_linear(y, -1, 1), tg_shift(y, 1)); }
+
+ACTIVATION(tanh, 0, "tanh x", EXPONENTIAL, .curvature = tanh_curvature,
+           .slope_from_output = tanh_slope_from_output)

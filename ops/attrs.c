@@ -1,0 +1,147 @@
+#include "ops/attrs.h"
+
+#include <math.h>
+
+#include "runtime/text.h"
+
+tg_attr tg_number_attr(const char *name, double number)
+{
+    return (tg_attr){name, TG_ATTR_NUMBER, {.number = number}};
+}
+
+tg_attr tg_dims_attr(const char *name, tg_dims dims) { return (tg_attr){name, TG_ATTR_DIMS, {.dims = dims}}; }
+
+tg_attr tg_text_attr(const char *name, const char *text)
+{
+    return (tg_attr){name, TG_ATTR_TEXT, {.text = text}};
+}
+
+tg_status tgi_check_attrs(const tg_attr *attrs, int count, const char *who)
+{
+    enum { MOST_GIVEN = 64 };
+    if (!tgi_is_array(attrs, count, who, "attrs")) return TG_ERROR_ARGUMENT;
+    if (count > MOST_GIVEN) return tg_fail(TG_ERROR_ARGUMENT, "%s: no op takes %d attributes", who, count);
+    for (int i = 0; i < count; i++) {
+        const tg_attr *attr = &attrs[i];
+        if (!attr->name) return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute %d has no name", who, i);
+        if ((unsigned)attr->kind > TG_ATTR_TEXT || (attr->kind == TG_ATTR_TEXT && !attr->as.text))
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' is not a number, dims or text", who,
+                           attr->name);
+        for (int j = 0; j < i; j++)
+            if (same_text(attrs[j].name, attr->name))
+                return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' is given twice", who, attr->name);
+    }
+    return TG_OK;
+}
+
+tg_status tgi_check_attr_kind(const struct attr *attr, const tg_attr *value, const char *who)
+{
+    static const char *const kinds[] = {"a number", "dims", "text"};
+    if (value->kind == attr->fallback.kind) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be %s, but got %s", who, value->name,
+                   kinds[attr->fallback.kind], kinds[value->kind]);
+}
+
+tg_status tgi_parse_number(const struct attr *attr, const tg_attr *value, void *field,
+                           struct given_attrs *given)
+{
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    *(double *)field = value->as.number;
+    return TG_OK;
+}
+
+static tg_status check_whole(const struct attr *attr, const tg_attr *value, double lowest, double highest,
+                             const char *who)
+{
+    if (tgi_check_attr_kind(attr, value, who)) return TG_ERROR_ARGUMENT;
+    double number = value->as.number;
+    if (number >= lowest && number <= highest && number == floor(number)) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be a whole number from %.0f to %.0f, but got %g",
+                   who, value->name, lowest, highest, number);
+}
+
+tg_status tgi_parse_int(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
+{
+    if (check_whole(attr, value, INT32_MIN, INT32_MAX, given->who)) return TG_ERROR_ARGUMENT;
+    *(int *)field = (int)value->as.number;
+    return TG_OK;
+}
+
+tg_status tgi_parse_int64(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
+{
+    if (check_whole(attr, value, -0x1p53, 0x1p53, given->who)) return TG_ERROR_ARGUMENT;
+    *(int64_t *)field = (int64_t)value->as.number;
+    return TG_OK;
+}
+
+tg_status tgi_parse_flag(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
+{
+    if (check_whole(attr, value, 0, 1, given->who)) return TG_ERROR_ARGUMENT;
+    *(bool *)field = value->as.number != 0;
+    return TG_OK;
+}
+
+tg_status tgi_parse_dims(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
+{
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    *(tg_dims *)field = value->as.dims;
+    return TG_OK;
+}
+
+tg_status tgi_parse_dtype(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
+{
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    if ((*(tg_dtype *)field = tgi_dtype_named(value->as.text)) != TG_NO_DTYPE) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be %s, but got '%s'", given->who, value->name,
+                   tgi_dtypes_text(ALL_DTYPES).text, value->as.text);
+}
+
+tg_status tgi_parse_verbatim(const struct attr *attr, const tg_attr *value, void *field,
+                             struct given_attrs *given)
+{
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    *(tg_attr *)field = (tg_attr){attr->fallback.name, value->kind, value->as};
+    return TG_OK;
+}
+
+static const tg_attr *take(struct given_attrs *given, const char *name)
+{
+    for (int i = 0; i < given->count; i++) {
+        if (!same_text(given->all[i].name, name)) continue;
+        given->used |= UINT64_C(1) << i;
+        return &given->all[i];
+    }
+    return NULL;
+}
+
+tg_status tgi_take_attrs(const struct op *op, struct given_attrs *given, void *fields)
+{
+    for (const struct attr *attr = op->attrs; attr && attr < op->attrs + op->attr_count; attr++) {
+        if (!attr->fallback.name) continue;
+        const tg_attr *value = take(given, attr->fallback.name);
+        if (!value && attr->is_required)
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' is missing", given->who, attr->fallback.name);
+        if (attr->parse(attr, value ? value : &attr->fallback, (char *)fields + attr->offset, given))
+            return tg_error();
+    }
+    return TG_OK;
+}
+
+COLD static tg_status fail_unknown(const struct op *op, const char *name, const char *who)
+{
+    char known[256] = "";
+    for (int i = 0; i < op->attr_count; i++)
+        if (op->attrs[i].fallback.name)
+            tgi_append(known, sizeof known, "%s%s", *known ? ", " : "", op->attrs[i].fallback.name);
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: unknown attribute '%s'; '%s' takes %s", who, name, op->name,
+                   *known ? known : "none");
+}
+
+tg_status tgi_parse_attrs(const struct op *op, const tg_attr *attrs, int count, const char *who, void *fields)
+{
+    struct given_attrs given = {who, attrs, count, 0};
+    if (tgi_check_attrs(attrs, count, who) || tgi_take_attrs(op, &given, fields)) return tg_error();
+    for (int i = 0; i < count; i++)
+        if (!(given.used >> i & 1)) return fail_unknown(op, attrs[i].name, who);
+    return TG_OK;
+}

@@ -1,0 +1,114 @@
+#include "ops/data/strided.h"
+
+#include "runtime/pool.h"
+
+enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 8 };
+
+void tgi_broadcast_view(struct strided *view, const struct value *value, const tg_dims *shape)
+{
+    start_view(view, value->dtype);
+    for (int axis = 0; axis < shape->count; axis++) {
+        int own = axis - (shape->count - value->shape.count);
+        add_view_axis(view, shape->at[axis],
+                      own < 0 || value->shape.at[own] == 1 ? 0 : stride_of(&value->shape, own));
+    }
+}
+
+/* Steps are in bytes. */
+ALWAYS_INLINE void copy_run(char *restrict to, int64_t to_step, const char *restrict from, int64_t from_step,
+                            int64_t count, int64_t size)
+{
+    if (to_step == size && from_step == size && count * size > SHORT_RUN_BYTES)
+        memcpy(to, from, (size_t)(count * size));
+    else if (to_step == size && from_step == 0)
+        for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from, (size_t)size);
+    else
+        for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, (size_t)size);
+}
+
+/* Several rows at once, so that each cache line that is read serves them all. */
+ALWAYS_INLINE void copy_transposed(char *restrict to, const char *restrict from, int64_t from_step,
+                                   int64_t count, int64_t size)
+{
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t row = 0; row < TRANSPOSED_ROWS; row++)
+            memcpy(to + (row * count + i) * size, from + i * from_step + row * size, (size_t)size);
+}
+
+struct copy {
+    char *to;
+    const char *from;
+    const struct strided *view;
+    bool is_gather;      /* the view is of `from`, not of `to` */
+    int64_t dense_start; /* the element of the view that the dense side starts with */
+};
+
+ALWAYS_INLINE void copy_sized(const struct copy *copy, int64_t begin, int64_t end, int64_t size)
+{
+    const struct strided *view = copy->view;
+    int last = view->rank - 1;
+    int64_t index[COUNT(view->length)], row_start = view->start, rest = begin;
+    for (int axis = last; axis >= 0; axis--) {
+        index[axis] = rest < view->length[axis] ? rest : rest % view->length[axis];
+        rest = rest < view->length[axis] ? 0 : rest / view->length[axis];
+        if (axis < last) row_start += index[axis] * view->stride[axis];
+    }
+
+    int64_t row_length = view->length[last], step = view->stride[last] * size;
+    bool is_transposed = copy->is_gather && last > 0 && view->stride[last - 1] == 1 && step > size;
+    for (int64_t at = begin, column = index[last]; at < end; column = 0) {
+        int64_t count = min64(row_length - column, end - at), rows = 1;
+        int64_t dense = (at - copy->dense_start) * size, strided = row_start * size + column * step;
+        if (is_transposed && column == 0 && end - at >= TRANSPOSED_ROWS * row_length &&
+            index[last - 1] + TRANSPOSED_ROWS <= view->length[last - 1]) {
+            copy_transposed(copy->to + dense, copy->from + strided, step, count, size);
+            rows = TRANSPOSED_ROWS;
+        } else if (copy->is_gather) {
+            copy_run(copy->to + dense, size, copy->from + strided, step, count, size);
+        } else {
+            copy_run(copy->to + strided, step, copy->from + dense, size, count, size);
+        }
+        at += rows * count;
+        for (int axis = last - 1; axis >= 0; axis--, rows = 1) {
+            row_start += rows * view->stride[axis];
+            if ((index[axis] += rows) < view->length[axis]) break;
+            row_start -= view->length[axis] * view->stride[axis];
+            index[axis] = 0;
+        }
+    }
+}
+
+static void copy_range(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct copy *copy = context;
+    switch (copy->view->element_size) {
+    case 1: copy_sized(copy, begin, end, 1); break;
+    case 2: copy_sized(copy, begin, end, 2); break;
+    case 4: copy_sized(copy, begin, end, 4); break;
+    case 8: copy_sized(copy, begin, end, 8); break;
+    default: copy_sized(copy, begin, end, 16);
+    }
+}
+
+void tgi_gather_range(void *dense, const void *base, const struct strided *view, int64_t begin, int64_t end)
+{
+    copy_range(&(struct copy){dense, base, view, true, begin}, begin, end, 0);
+}
+
+static void copy_all(struct copy copy)
+{
+    int64_t size = 1;
+    for (int axis = 0; axis < copy.view->rank; axis++) size *= copy.view->length[axis];
+    if (size > 0) parallel_for(copy_range, &copy, size, 1024, 0.2);
+}
+
+void tgi_gather_view(void *dense, const void *base, const struct strided *view)
+{
+    copy_all((struct copy){dense, base, view, true, 0});
+}
+
+void tgi_scatter_view(void *base, const struct strided *view, const void *dense)
+{
+    copy_all((struct copy){base, dense, view, false, 0});
+}

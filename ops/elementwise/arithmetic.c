@@ -1,0 +1,331 @@
+#include "ops/elementwise/arithmetic.h"
+
+#include <complex.h>
+#include <math.h>
+
+#include "ops/data/convert.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/reductions/reduce.h"
+#include "ops/registry.h"
+
+enum {
+    ALL_BUT_HALVES = NUMERIC_DTYPES & ~HALF_DTYPES,
+    REAL_OR_WHOLE = REAL_DTYPES | WHOLE_DTYPES,
+    REAL_OR_COMPLEX = REAL_DTYPES | COMPLEX_DTYPES,
+};
+
+#define OPERANDS(dtypes, flags) INPUTS({"a", dtypes, flags}, {"b", dtypes, flags})
+
+/* ---- Integers, which wrap as unsigned ones do, and complex numbers ---- */
+
+static inline int64_t whole_power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0) return base == 1 ? 1 : base == -1 ? 1 - 2 * (exponent & 1) : 0;
+    uint64_t power = 1;
+    for (uint64_t square = (uint64_t)base; exponent > 0; exponent /= 2, square *= square)
+        if (exponent & 1) power *= square;
+    return (int64_t)power;
+}
+
+/* A divisor of -1 is set apart because INT64_MIN / -1 traps. */
+static inline int64_t whole_floor_div(int64_t a, int64_t b)
+{
+    return b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static inline int64_t whole_mod(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a - (uint64_t)whole_floor_div(a, b) * (uint64_t)b);
+}
+
+UNARY_LOOP(whole_neg, uint64_t, 0 - x)
+UNARY_LOOP(whole_sign, int64_t, (x > 0) - (x < 0))
+BINARY_LOOP(whole_add, uint64_t, a + b)
+BINARY_LOOP(whole_sub, uint64_t, a - b)
+BINARY_LOOP(whole_mul, uint64_t, (a * b))
+BINARY_LOOP(whole_squared_difference, uint64_t, (a - b) * (a - b))
+BINARY_LOOP(whole_pow, int64_t, whole_power(a, b))
+BINARY_LOOP(whole_maximum, int64_t, max64(a, b))
+BINARY_LOOP(whole_minimum, int64_t, min64(a, b))
+BINARY_LOOP(whole_quotient, int64_t, whole_floor_div(a, b))
+BINARY_LOOP(whole_remainder, int64_t, whole_mod(a, b))
+
+/* C's own operators follow Annex G at infinities, NaNs and zeros, and scale to avoid overflow. */
+UNARY_LOOP(complex_neg, double complex, -x)
+BINARY_LOOP(complex_add, double complex, a + b)
+BINARY_LOOP(complex_sub, double complex, a - b)
+BINARY_LOOP(complex_mul, double complex, (a * b))
+BINARY_LOOP(complex_div, double complex, a / b)
+BINARY_LOOP(complex_chain_mul, double complex, a == 0 || b == 0 ? 0 : a * b)
+BINARY_LOOP(complex_chain_div, double complex, a == 0 ? 0 : a / b)
+
+static tg_status division_kernel(const struct call *call)
+{
+    const struct value *b = call->in[1];
+    for (int64_t i = 0; dtype_in(b->dtype, WHOLE_DTYPES) && i < b->size; i++)
+        if (whole_at(b->data, i, b->dtype) == 0)
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: integer division by zero at element %lld of 'b'",
+                           call->op->name, (long long)i);
+    return tgi_elementwise_kernel(call);
+}
+
+/* ---- Gradient rules ---- */
+
+static void neg_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    (void)node;
+    *dx = tg_neg(dy);
+}
+
+static void add_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    if (node->wanted[0]) dx[0] = sum_to_input(node, 0, dy);
+    if (node->wanted[1]) dx[1] = sum_to_input(node, 1, dy);
+}
+
+static void sub_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    if (node->wanted[0]) dx[0] = sum_to_input(node, 0, dy);
+    if (node->wanted[1]) dx[1] = tg_neg(sum_to_input(node, 1, dy));
+}
+
+static void mul_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    for (int i = 0; i < 2; i++) {
+        if (!node->wanted[i]) continue;
+        tg_tensor *other = tgi_conjugate(node->inputs[1 - i]);
+        bool is_last_use = i == 1 || !node->wanted[1];
+        dx[i] =
+            sum_to_input(node, i, is_last_use ? tgi_chain_mul_in_place(dy, other) : tgi_chain_mul(dy, other));
+    }
+}
+
+/* db = -da y, which unlike -dy a / (b b) does not overflow on the way. */
+static void finish_division_gradient(const struct node *node, tg_tensor *da, tg_tensor **dx)
+{
+    if (node->wanted[0]) dx[0] = sum_to_input(node, 0, da);
+    if (node->wanted[1]) dx[1] = tg_neg(sum_to_input(node, 1, tgi_chain_mul(da, tgi_conjugate(node->output))));
+}
+
+static void div_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    finish_division_gradient(node, tgi_chain_div(dy, tgi_conjugate(node->inputs[1])), dx);
+}
+
+static void div_no_nan_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    finish_division_gradient(node, tg_div_no_nan(dy, node->inputs[1]), dx);
+}
+
+static void mod_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    if (node->wanted[0]) dx[0] = sum_to_input(node, 0, dy);
+    if (node->wanted[1])
+        dx[1] =
+            tg_neg(sum_to_input(node, 1, tgi_chain_mul(dy, tg_floor_div(node->inputs[0], node->inputs[1]))));
+}
+
+static void pow_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    tg_tensor *a = node->inputs[0], *b = node->inputs[1];
+    if (node->wanted[0])
+        dx[0] = sum_to_input(node, 0, tgi_chain_mul(dy, tgi_chain_mul(b, tg_pow(a, tg_shift(b, -1)))));
+    if (!node->wanted[1]) return;
+    /* Where ln a does not exist the gradient is 0. Putting 1 for a keeps NaN out of higher orders too. */
+    tg_tensor *zero = tg_scalar(0);
+    tg_tensor *is_flat =
+        tg_logical_or(tg_less(a, zero), tg_logical_and(tg_equal(a, zero), tg_greater_equal(b, zero)));
+    tg_tensor *base = tg_where(is_flat, tg_scalar(1), a);
+    dx[1] = sum_to_input(node, 1, tgi_chain_mul(dy, tgi_chain_mul(tg_pow(base, b), tg_log(base))));
+}
+
+static void share_between(const struct node *node, tg_tensor *is_b, tg_tensor *dy, tg_tensor **dx)
+{
+    if (node->wanted[0]) dx[0] = sum_to_input(node, 0, except_where(is_b, dy));
+    if (node->wanted[1]) dx[1] = sum_to_input(node, 1, only_where(is_b, dy));
+}
+
+static void maximum_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    share_between(node, tg_less(node->inputs[0], node->inputs[1]), dy, dx);
+}
+
+static void minimum_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    share_between(node, tg_greater(node->inputs[0], node->inputs[1]), dy, dx);
+}
+
+static void squared_difference_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    sub_gradient(node, tg_scale(tgi_chain_mul(dy, tg_sub(node->inputs[0], node->inputs[1])), 2), dx);
+}
+
+static void atan2_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    tg_tensor *a = node->inputs[0], *b = node->inputs[1], *radius = tgi_hypot(a, b);
+    tg_tensor *turn = tgi_chain_div(dy, radius);
+    if (node->wanted[0]) dx[0] = sum_to_input(node, 0, tgi_chain_mul(turn, tgi_chain_div(b, radius)));
+    if (node->wanted[1]) dx[1] = tg_neg(sum_to_input(node, 1, tgi_chain_mul(turn, tgi_chain_div(a, radius))));
+}
+
+static void hypot_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    for (int i = 0; i < 2; i++)
+        if (node->wanted[i])
+            dx[i] = sum_to_input(node, i, tgi_chain_mul(dy, tgi_chain_div(node->inputs[i], node->output)));
+}
+
+/* ---- The ops ---- */
+
+static const struct op neg_op = {"neg", "-x", INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}),
+                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_NEG, CHEAP, whole_neg, complex_neg),
+                                 .gradient = neg_gradient};
+static const struct op sign_op = {"sign", "-1, 0 or 1", INPUTS({"x", FLOAT_DTYPES | INTEGER_DTYPES, 0}),
+                                  ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_SIGN, CHEAP, whole_sign),
+                                  .gradient = tgi_zero_gradient};
+static const struct op add_op = {"add", "a + b", OPERANDS(NUMERIC_DTYPES, 0),
+                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_ADD, CHEAP, whole_add, complex_add),
+                                 .gradient = add_gradient};
+static const struct op sub_op = {"sub", "a - b", OPERANDS(NUMERIC_DTYPES, 0),
+                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_SUB, CHEAP, whole_sub, complex_sub),
+                                 .gradient = sub_gradient};
+static const struct op mul_op = {"mul", "a b", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
+                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_MUL, CHEAP, whole_mul, complex_mul),
+                                 .gradient = mul_gradient};
+static const struct op chain_mul_op = {
+    "chain_mul", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
+    ELEMENTWISE(REAL_OR_COMPLEX, 0, LOOP_CHAIN_MUL, CHEAP, NULL, complex_chain_mul), .gradient = mul_gradient};
+static const struct op div_op = {
+    "div", "a / b; integers give float32", INPUTS({"a", NUMERIC_DTYPES, 0}, {"b", NUMERIC_DTYPES, INPUT_SAVED}),
+    ELEMENTWISE(REAL_OR_COMPLEX, OP_SAVES_OUTPUT, LOOP_DIV, CHEAP, NULL, complex_div),
+    .gradient = div_gradient};
+static const struct op chain_div_op = {
+    "chain_div", INPUTS({"a", NUMERIC_DTYPES, 0}, {"b", NUMERIC_DTYPES, INPUT_SAVED}),
+    ELEMENTWISE(REAL_OR_COMPLEX, OP_SAVES_OUTPUT, LOOP_CHAIN_DIV, CHEAP, NULL, complex_chain_div),
+    .gradient = div_gradient};
+static const struct op div_no_nan_op = {"div_no_nan", "a / b, but 0 where b is 0",
+                                        INPUTS({"a", ORDERED_DTYPES, 0}, {"b", ORDERED_DTYPES, INPUT_SAVED}),
+                                        ELEMENTWISE(REAL_DTYPES, OP_SAVES_OUTPUT, LOOP_DIV_NO_NAN, CHEAP),
+                                        .gradient = div_no_nan_gradient};
+static const struct op floor_div_op = {
+    "floor_div", "a / b, rounded down; an integer b of 0 is an error", OPERANDS(ORDERED_DTYPES, 0),
+    ELEMENTWISE_WITH(division_kernel, REAL_OR_WHOLE, 0, LOOP_FLOOR_DIV, COSTLY, whole_quotient),
+    .gradient = tgi_zero_gradient};
+static const struct op mod_op = {
+    "mod", "the remainder of floor_div, with the sign of b", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
+    ELEMENTWISE_WITH(division_kernel, REAL_OR_WHOLE, 0, LOOP_MOD, COSTLY, whole_remainder),
+    .gradient = mod_gradient};
+static const struct op pow_op = {
+    "pow", "a to the power b; b's gradient is 0 for a < 0; a negative integer power truncates",
+    OPERANDS(ORDERED_DTYPES, INPUT_SAVED), ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_POW, 2 * COSTLY, whole_pow),
+    .gradient = pow_gradient};
+static const struct op maximum_op = {
+    "maximum", "the larger; a tie sends the gradient to a", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
+    ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_MAXIMUM, CHEAP, whole_maximum), .gradient = maximum_gradient};
+static const struct op minimum_op = {
+    "minimum", "the smaller; a tie sends the gradient to a", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
+    ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_MINIMUM, CHEAP, whole_minimum), .gradient = minimum_gradient};
+static const struct op squared_difference_op = {
+    "squared_difference", "(a - b)^2", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
+    ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_SQUARED_DIFFERENCE, CHEAP, whole_squared_difference),
+    .gradient = squared_difference_gradient};
+static const struct op atan2_op = {"atan2", "the angle of the point (b, a); integers give float32",
+                                   OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
+                                   ELEMENTWISE(REAL_DTYPES, 0, LOOP_ATAN2, COSTLY), .gradient = atan2_gradient};
+static const struct op hypot_op = {"hypot", OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
+                                   ELEMENTWISE(REAL_DTYPES, OP_SAVES_OUTPUT, LOOP_HYPOT, COSTLY),
+                                   .gradient = hypot_gradient};
+
+static tg_status check_alike(const struct call *call)
+{
+    for (int i = 1; i < call->count; i++) {
+        if (tgi_check_tensor_dtype(call->in[i]->dtype, TG_DTYPE_BIT(call->in[0]->dtype), call->op->name, "xs"))
+            return TG_ERROR_DTYPE;
+        if (!same_shape(&call->in[0]->shape, &call->in[i]->shape))
+            return tgi_fail_shapes(call, "the shapes must be equal", 0, i);
+    }
+    return TG_OK;
+}
+
+static tg_status add_n_shape(struct call *call) { return check_alike(call); }
+
+static tg_tensor *add_n_adapt(struct call *call) { return check_alike(call) ? NULL : tgi_promote(call); }
+
+static tg_tensor *add_n_compose(const struct call *call)
+{
+    tg_tensor *sum = tg_clone(call->inputs[0]);
+    for (int i = 1; i < call->count; i++) sum = tgi_add_in_place(sum, call->inputs[i]);
+    return sum;
+}
+
+static const struct op add_n_op = {"add_n",
+                                   "the sum of tensors of one shape and dtype",
+                                   INPUTS({"xs", NUMERIC_DTYPES, INPUT_REPEATS}),
+                                   .native_dtypes = ALL_BUT_HALVES,
+                                   .adapt = add_n_adapt,
+                                   .shape = add_n_shape,
+                                   .compose = add_n_compose};
+
+const struct op *const tgi_arithmetic_ops[] = {&neg_op,
+                                               &sign_op,
+                                               &add_op,
+                                               &sub_op,
+                                               &mul_op,
+                                               &div_op,
+                                               &div_no_nan_op,
+                                               &floor_div_op,
+                                               &mod_op,
+                                               &pow_op,
+                                               &maximum_op,
+                                               &minimum_op,
+                                               &squared_difference_op,
+                                               &atan2_op,
+                                               &add_n_op,
+                                               NULL};
+
+tg_tensor *tg_neg(tg_tensor *x) { return run_unary(&neg_op, x); }
+tg_tensor *tg_sign(tg_tensor *x) { return run_unary(&sign_op, x); }
+tg_tensor *tg_add(tg_tensor *a, tg_tensor *b) { return run_binary(&add_op, a, b); }
+tg_tensor *tg_sub(tg_tensor *a, tg_tensor *b) { return run_binary(&sub_op, a, b); }
+tg_tensor *tg_mul(tg_tensor *a, tg_tensor *b) { return run_binary(&mul_op, a, b); }
+tg_tensor *tg_div(tg_tensor *a, tg_tensor *b) { return run_binary(&div_op, a, b); }
+tg_tensor *tg_div_no_nan(tg_tensor *a, tg_tensor *b) { return run_binary(&div_no_nan_op, a, b); }
+tg_tensor *tg_floor_div(tg_tensor *a, tg_tensor *b) { return run_binary(&floor_div_op, a, b); }
+tg_tensor *tg_mod(tg_tensor *a, tg_tensor *b) { return run_binary(&mod_op, a, b); }
+tg_tensor *tg_pow(tg_tensor *a, tg_tensor *b) { return run_binary(&pow_op, a, b); }
+tg_tensor *tg_maximum(tg_tensor *a, tg_tensor *b) { return run_binary(&maximum_op, a, b); }
+tg_tensor *tg_minimum(tg_tensor *a, tg_tensor *b) { return run_binary(&minimum_op, a, b); }
+tg_tensor *tg_squared_difference(tg_tensor *a, tg_tensor *b)
+{
+    return run_binary(&squared_difference_op, a, b);
+}
+tg_tensor *tg_atan2(tg_tensor *a, tg_tensor *b) { return run_binary(&atan2_op, a, b); }
+tg_tensor *tg_add_n(tg_tensor *const *xs, int count) { return tgi_run_on_list(&add_n_op, xs, count, NULL); }
+tg_tensor *tgi_chain_mul(tg_tensor *a, tg_tensor *b) { return run_binary(&chain_mul_op, a, b); }
+tg_tensor *tgi_chain_div(tg_tensor *a, tg_tensor *b) { return run_binary(&chain_div_op, a, b); }
+tg_tensor *tgi_hypot(tg_tensor *a, tg_tensor *b) { return run_binary(&hypot_op, a, b); }
+
+tg_tensor *tgi_add_in_place(tg_tensor *a, tg_tensor *b)
+{
+    return tgi_run_in_place(&add_op, (tg_tensor *[]){a, b}, 2, NULL);
+}
+
+tg_tensor *tgi_chain_mul_in_place(tg_tensor *a, tg_tensor *b)
+{
+    return tgi_run_in_place(&chain_mul_op, (tg_tensor *[]){a, b}, 2, NULL);
+}
+
+/* Floats take tg_linear, which needs no tensor for the number and does not round it to 16 bits. */
+static tg_tensor *with_number(const struct op *op, tg_tensor *x, double number, const char *who)
+{
+    const struct value *value = value_of(x, who, "x");
+    if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, who, "x")) return NULL;
+    if (dtype_in(value->dtype, FLOAT_DTYPES) && !isnan(number))
+        return op == &mul_op ? tg_linear(x, number, 0) : tg_linear(x, 1, number);
+    tg_tensor *scalar = tg_scalar(number), *result = run_binary(op, x, scalar);
+    tg_dispose(scalar);
+    return result;
+}
+
+tg_tensor *tg_scale(tg_tensor *x, double factor) { return with_number(&mul_op, x, factor, __func__); }
+tg_tensor *tg_shift(tg_tensor *x, double term) { return with_number(&add_op, x, term, __func__); }

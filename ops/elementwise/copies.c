@@ -1,0 +1,94 @@
+/* Clones, casts and constants shaped like another tensor. */
+#include "ops/attrs.h"
+#include "ops/data/convert.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/registry.h"
+#include "runtime/pool.h"
+
+static tg_status clone_shape(struct call *call)
+{
+    call->out->is_weak = call->in[0]->is_weak;
+    return tgi_share_first_input(call);
+}
+
+static const struct op clone_op = {"clone", "x, sharing its buffer", INPUTS({"x", ALL_DTYPES, 0}),
+                                   .shape = clone_shape, .gradient = tgi_pass_gradient};
+static const struct op stop_gradient_op = {"stop_gradient", "the same, with a gradient of zeros",
+                                           INPUTS({"x", ALL_DTYPES, 0}), .shape = clone_shape,
+                                           .gradient = tgi_zero_gradient};
+
+static tg_status fill_kernel(const struct call *call)
+{
+    tgi_fill(call->out->data, call->out->dtype, call->out->size, *(const double *)call->op->family);
+    return TG_OK;
+}
+
+static const struct op zeros_like_op = {"zeros_like",
+                                        "zeros",
+                                        INPUTS({"x", NUMERIC_DTYPES, 0}),
+                                        .kernel = fill_kernel,
+                                        .gradient = tgi_zero_gradient,
+                                        .family = &(const double){0}};
+static const struct op ones_like_op = {"ones_like",
+                                       "ones",
+                                       INPUTS({"x", NUMERIC_DTYPES, 0}),
+                                       .kernel = fill_kernel,
+                                       .gradient = tgi_zero_gradient,
+                                       .family = &(const double){1}};
+
+struct cast {
+    tg_dtype dtype;
+};
+
+static const struct attr cast_attrs[] = {REQUIRED_ATTR(cast, dtype, tgi_parse_dtype, TG_ATTR_TEXT)};
+
+static tg_status cast_shape(struct call *call)
+{
+    call->out->dtype = ((const struct cast *)call->attrs)->dtype;
+    if (call->out->dtype == call->in[0]->dtype) return tgi_share_first_input(call);
+    return tgi_check_dtype(call->out->dtype, NUMERIC_DTYPES, call->op->name);
+}
+
+struct conversion {
+    const struct value *from, *to;
+};
+
+static void convert_range(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct conversion *job = context;
+    tgi_read_elements(element_at(job->to->data, begin, job->to->dtype), job->to->dtype, job->from, begin,
+                      end - begin);
+}
+
+static tg_status cast_kernel(const struct call *call)
+{
+    if (call->in[0]->is_weak)
+        tgi_fill(call->out->data, call->out->dtype, 1, call->in[0]->unrounded);
+    else
+        parallel_for(convert_range, &(struct conversion){call->in[0], call->out}, call->out->size, PIECE_FLOATS,
+                     CHEAP);
+    return TG_OK;
+}
+
+static void cast_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    *dx = tg_cast(dy, node->in[0].dtype);
+}
+
+static const struct op cast_op = {"cast",
+                                  "x in another dtype; floats truncate and saturate, integers wrap",
+                                  INPUTS({"x", NUMERIC_DTYPES, 0}),
+                                  ATTRS(cast, cast_attrs),
+                                  .shape = cast_shape,
+                                  .kernel = cast_kernel,
+                                  .gradient = cast_gradient};
+
+const struct op *const tgi_copy_ops[] = {&clone_op,     &stop_gradient_op, &zeros_like_op,
+                                         &ones_like_op, &cast_op,          NULL};
+
+tg_tensor *tg_clone(tg_tensor *x) { return run_unary(&clone_op, x); }
+tg_tensor *tg_stop_gradient(tg_tensor *x) { return run_unary(&stop_gradient_op, x); }
+tg_tensor *tg_zeros_like(tg_tensor *x) { return run_unary(&zeros_like_op, x); }
+tg_tensor *tg_ones_like(tg_tensor *x) { return run_unary(&ones_like_op, x); }
+tg_tensor *tg_cast(tg_tensor *x, tg_dtype dtype) { return tgi_run(&cast_op, &x, 1, &(struct cast){dtype}); }

@@ -1,0 +1,124 @@
+/* The one broadcasting loop. It hands an op's inner loop contiguous pieces in the dtype that the op computes
+ * in: float32 for floats up to that width, float64, int64 for integers and bools, or complex128. */
+#ifndef TAPEGRAD_OPS_ELEMENTWISE_ELEMENTWISE_H
+#define TAPEGRAD_OPS_ELEMENTWISE_ELEMENTWISE_H
+
+#include "ops/promote.h"
+#include "ops/simd/dispatch.h"
+
+/* out may be in[0]. A truth is 0 or 1. */
+typedef void elementwise_loop(const void *const *in, void *out, int64_t count);
+
+/* The loops that are written over vectors of reals. */
+enum real_loop {
+    NO_REAL_LOOP,
+    LOOP_EXP,
+    LOOP_EXPM1,
+    LOOP_LOG,
+    LOOP_LOG1P,
+    LOOP_RSQRT,
+    LOOP_RECIPROCAL,
+    LOOP_SIN,
+    LOOP_COS,
+    LOOP_TAN,
+    LOOP_ASIN,
+    LOOP_ACOS,
+    LOOP_ATAN,
+    LOOP_SINH,
+    LOOP_COSH,
+    LOOP_ASINH,
+    LOOP_ACOSH,
+    LOOP_ATANH,
+    LOOP_ERF,
+    LOOP_FLOOR,
+    LOOP_CEIL,
+    LOOP_ROUND,
+    LOOP_NEG,
+    LOOP_SIGN,
+    LOOP_IS_NAN,
+    LOOP_IS_INF,
+    LOOP_IS_FINITE,
+    LOOP_ADD,
+    LOOP_SUB,
+    LOOP_MUL,
+    LOOP_DIV,
+    LOOP_DIV_NO_NAN,
+    LOOP_CHAIN_MUL,
+    LOOP_CHAIN_DIV,
+    LOOP_POW,
+    LOOP_MAXIMUM,
+    LOOP_MINIMUM,
+    LOOP_SQUARED_DIFFERENCE,
+    LOOP_FLOOR_DIV,
+    LOOP_MOD,
+    LOOP_ATAN2,
+    LOOP_HYPOT,
+    LOOP_EQUAL,
+    LOOP_NOT_EQUAL,
+    LOOP_LESS,
+    LOOP_LESS_EQUAL,
+    LOOP_GREATER,
+    LOOP_GREATER_EQUAL,
+    LOOP_WHERE,
+    LOOP_NOT,
+    REAL_LOOP_COUNT
+};
+
+struct elementwise_loops {
+    elementwise_loop *at[REAL_LOOP_COUNT];
+};
+DECLARE_LOOPS(elementwise)
+
+/* Rough nanoseconds for each element. */
+#define CHEAP 0.12
+#define COSTLY 1.5
+
+enum result_dtype { GIVES_SAME, GIVES_BOOL, GIVES_PART, GIVES_COMPLEX };
+
+/* An element-wise op's family. With no loop for them, bools are computed as float32. */
+struct elementwise {
+    enum real_loop real;
+    double work;
+    elementwise_loop *whole, *complex_numbers;
+    enum result_dtype result;
+};
+
+tg_status tgi_elementwise_shape(struct call *call);
+tg_status tgi_elementwise_kernel(const struct call *call);
+
+/* For an op's initializer: the dtypes that it has loops for, and then its struct elementwise. */
+#define ELEMENTWISE_WITH(own_kernel, dtypes, op_flags, ...)                      \
+    COMPUTES_IN(dtypes), .flags = OP_ELEMENTWISE | OP_READS_HALVES | (op_flags), \
+                         .shape = tgi_elementwise_shape, .kernel = (own_kernel), \
+                         .family = &(const struct elementwise)                   \
+    {                                                                            \
+        __VA_ARGS__                                                              \
+    }
+#define ELEMENTWISE(...) ELEMENTWISE_WITH(tgi_elementwise_kernel, __VA_ARGS__)
+
+/* Defines an inner loop over elements of a type, from an expression in x, or in a and b. */
+#define UNARY_LOOP(name, type, expression)                            \
+    static void name(const void *const *in, void *out, int64_t count) \
+    {                                                                 \
+        for (int64_t i = 0; i < count; i++) {                         \
+            type x = ((const type *)in[0])[i];                        \
+            ((type *)out)[i] = (expression);                          \
+        }                                                             \
+    }
+#define BINARY_LOOP(name, type, expression)                                  \
+    static void name(const void *const *in, void *out, int64_t count)        \
+    {                                                                        \
+        for (int64_t i = 0; i < count; i++) {                                \
+            type a = ((const type *)in[0])[i], b = ((const type *)in[1])[i]; \
+            ((type *)out)[i] = (expression);                                 \
+        }                                                                    \
+    }
+
+static inline tg_tensor *run_unary(const struct op *op, tg_tensor *x) { return tgi_run(op, &x, 1, NULL); }
+
+static inline tg_tensor *run_binary(const struct op *op, tg_tensor *a, tg_tensor *b)
+{
+    return tgi_run(op, (tg_tensor *[]){a, b}, 2, NULL);
+}
+
+#endif

@@ -1,0 +1,159 @@
+#include "ops/attrs.h"
+#include "ops/data/convert.h"
+#include "ops/elementwise/arithmetic.h"
+#include "ops/promote.h"
+#include "ops/registry.h"
+#include "ops/shapes/indexing.h"
+
+struct loss {
+    tg_reduction reduction;
+    double delta;
+};
+
+static tg_status parse_reduction(const struct attr *attr, const tg_attr *value, void *field,
+                                 struct given_attrs *given)
+{
+    static const char *const names[] = {
+        [TG_REDUCE_MEAN] = "mean", [TG_REDUCE_SUM] = "sum", [TG_REDUCE_NONE] = "none"};
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    for (int i = 0; i < COUNT(names); i++) {
+        *(tg_reduction *)field = (tg_reduction)i;
+        if (same_text(names[i], value->as.text)) return TG_OK;
+    }
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute 'reduction' must be 'mean', 'sum' or 'none', but got '%s'",
+                   given->who, value->as.text);
+}
+
+static const struct attr loss_attrs[] = {TEXT_ATTR(loss, reduction, parse_reduction, "mean")};
+static const struct attr huber_attrs[] = {NUMBER_ATTR(loss, delta, tgi_parse_number, 1),
+                                          TEXT_ATTR(loss, reduction, parse_reduction, "mean")};
+
+/* A loss's family: what it is for each element or row, or NULL with the error set. */
+struct loss_formula {
+    tg_tensor *(*terms)(const struct call *call);
+};
+
+static tg_tensor *loss_compose(const struct call *call)
+{
+    tg_reduction reduction = ((const struct loss *)call->attrs)->reduction;
+    if ((unsigned)reduction > TG_REDUCE_NONE)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reduction' is not a tg_reduction", call->op->name);
+    tg_tensor *terms = ((const struct loss_formula *)call->op->family)->terms(call);
+    return reduction == TG_REDUCE_NONE  ? terms
+           : reduction == TG_REDUCE_SUM ? tg_sum(terms, TG_ALL_AXES)
+                                        : tg_mean(terms, TG_ALL_AXES);
+}
+
+static tg_status softmax_cross_entropy_shape(struct call *call)
+{
+    tg_dims rows = call->in[0]->shape;
+    if (rows.count == 0) return tgi_fail_shape(call, "there must be an axis of classes", 0);
+    if (!dtype_in(call->in[1]->dtype, INTEGER_DTYPES)) return tgi_equal_shapes(call);
+    rows.count--;
+    if (!same_shape(&rows, &call->in[1]->shape))
+        return tgi_fail_shapes(call, "integer labels must hold one class for each row", 0, 1);
+    return tgi_check_indices(call, 1, rows.at[rows.count]);
+}
+
+static tg_tensor *softmax_cross_entropy_terms(const struct call *call)
+{
+    const struct value *labels = call->in[1];
+    tg_tensor *logarithms = tg_log_softmax(call->inputs[0], -1);
+    if (!dtype_in(labels->dtype, INTEGER_DTYPES))
+        return tg_neg(tg_sum(tgi_chain_mul(call->inputs[1], logarithms), TG_DIMS(-1)));
+
+    void *data = NULL;
+    tg_tensor *places = tgi_new_tensor(TG_INT64, &labels->shape, &data, call->op->name);
+    for (int64_t row = 0, classes = last_length(&call->in[0]->shape); places && row < labels->size; row++)
+        ((int64_t *)data)[row] = row * classes + whole_at(labels->data, row, labels->dtype);
+    return tg_neg(tg_gather(tg_reshape(logarithms, TG_DIMS(call->in[0]->size)), places, 0));
+}
+
+/* Neither term cancels the other, and a label of 0 or 1 silences one even at an infinite logit. */
+static tg_tensor *sigmoid_cross_entropy_terms(const struct call *call)
+{
+    tg_tensor *logits = call->inputs[0], *labels = call->inputs[1];
+    return tg_sub(tgi_chain_mul(tg_linear(labels, -1, 1), tg_softplus(logits)),
+                  tgi_chain_mul(labels, tg_log_sigmoid(logits)));
+}
+
+static tg_tensor *mean_squared_error_terms(const struct call *call)
+{
+    return tg_squared_difference(call->inputs[0], call->inputs[1]);
+}
+
+static tg_tensor *mean_absolute_error_terms(const struct call *call)
+{
+    return tg_abs(tg_sub(call->inputs[0], call->inputs[1]));
+}
+
+/* The part of the error up to delta is squared, and the rest counts linearly. */
+static tg_tensor *huber_loss_terms(const struct call *call)
+{
+    double delta = ((const struct loss *)call->attrs)->delta;
+    if (!(delta > 0))
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "huber_loss: 'delta' must be above 0, but got %g", delta);
+    tg_tensor *error = tg_sub(call->inputs[0], call->inputs[1]), *limited = tg_clip(error, -delta, delta);
+    return tg_add(tg_scale(tg_square(limited), 0.5), tg_scale(tg_soft_shrink(tg_abs(error), delta), delta));
+}
+
+#define LOSS(name, summary, table, shape_rule, ...)               \
+    static const struct op name##_op = {#name,                    \
+                                        summary,                  \
+                                        INPUTS(__VA_ARGS__),      \
+                                        ATTRS(loss, table),       \
+                                        COMPUTES_IN(REAL_DTYPES), \
+                                        .shape = (shape_rule),    \
+                                        .compose = loss_compose,  \
+                                        .family = &(const struct loss_formula){name##_terms}}
+#define ERRORS \
+    {"predictions", FLOAT_DTYPES, 0}, { "targets", ORDERED_DTYPES, 0 }
+
+LOSS(softmax_cross_entropy,
+     "-sum(label ln softmax(logits)) for each row; labels are classes, or floats shaped like logits",
+     loss_attrs, softmax_cross_entropy_shape, {"logits", FLOAT_DTYPES, 0},
+     {"labels", FLOAT_DTYPES | INTEGER_DTYPES, INPUT_INDEXES});
+LOSS(sigmoid_cross_entropy, "-label ln s(logit) - (1 - label) ln s(-logit)", loss_attrs, tgi_equal_shapes,
+     {"logits", FLOAT_DTYPES, 0}, {"labels", ORDERED_DTYPES, 0});
+LOSS(mean_squared_error, "e^2 for each error e", loss_attrs, tgi_equal_shapes, ERRORS);
+LOSS(mean_absolute_error, "|e| for each error e", loss_attrs, tgi_equal_shapes, ERRORS);
+LOSS(huber_loss, "e^2 / 2 up to |e| = delta, then delta (|e| - delta / 2)", huber_attrs, tgi_equal_shapes,
+     ERRORS);
+
+const struct op *const tgi_loss_ops[] = {&softmax_cross_entropy_op,
+                                         &sigmoid_cross_entropy_op,
+                                         &mean_squared_error_op,
+                                         &mean_absolute_error_op,
+                                         &huber_loss_op,
+                                         NULL};
+
+static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_reduction reduction,
+                           double delta)
+{
+    return tgi_run(op, (tg_tensor *[]){a, b}, 2, &(struct loss){reduction, delta});
+}
+
+#define LOSS_FUNCTIONS(name, first, second)                                                      \
+    tg_tensor *tg_##name(tg_tensor *(first), tg_tensor *(second))                                \
+    {                                                                                            \
+        return run_loss(&name##_op, first, second, TG_REDUCE_MEAN, 0);                           \
+    }                                                                                            \
+    tg_tensor *tg_##name##_with(tg_tensor *(first), tg_tensor *(second), tg_reduction reduction) \
+    {                                                                                            \
+        return run_loss(&name##_op, first, second, reduction, 0);                                \
+    }
+
+LOSS_FUNCTIONS(softmax_cross_entropy, logits, labels)
+LOSS_FUNCTIONS(sigmoid_cross_entropy, logits, labels)
+LOSS_FUNCTIONS(mean_squared_error, predictions, targets)
+LOSS_FUNCTIONS(mean_absolute_error, predictions, targets)
+
+tg_tensor *tg_huber_loss(tg_tensor *predictions, tg_tensor *targets, double delta)
+{
+    return run_loss(&huber_loss_op, predictions, targets, TG_REDUCE_MEAN, delta);
+}
+
+tg_tensor *tg_huber_loss_with(tg_tensor *predictions, tg_tensor *targets, double delta, tg_reduction reduction)
+{
+    return run_loss(&huber_loss_op, predictions, targets, reduction, delta);
+}

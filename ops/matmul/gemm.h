@@ -1,0 +1,51 @@
+/* The matrix product under matmul, dense and the convolutions. */
+#ifndef TAPEGRAD_OPS_MATMUL_GEMM_H
+#define TAPEGRAD_OPS_MATMUL_GEMM_H
+
+#include "ops/activations/activation.h"
+
+/* One of the strides, which count elements, is 1. */
+struct matrix {
+    const void *data;
+    int64_t row_stride, column_stride;
+};
+
+static inline struct matrix row_major(const void *data, int64_t columns, bool is_transposed)
+{
+    return is_transposed ? (struct matrix){data, 1, columns} : (struct matrix){data, columns, 1};
+}
+
+/* c = activation(a b + bias), or c += a b, for a [m, k] and b [k, n]. m and n are not 0. */
+struct product {
+    tg_dtype dtype;
+    int64_t m, n, k;
+    struct matrix a, b;
+    void *c;
+    int64_t c_stride;
+    bool accumulates;
+    const void *bias;                 /* [n], or NULL */
+    const struct activation_use *use; /* or NULL */
+};
+
+/* Rough nanoseconds. */
+static inline double work_of(const struct product *product)
+{
+    return (double)product->m * (double)product->n * ((double)product->k + 4) *
+           (double)dtype_size(product->dtype) / 150;
+}
+
+/* For real and complex dtypes, on as many threads as pay. */
+tg_status tgi_multiply(const struct product *product, const char *who);
+
+/* Applies the product's activation to a block of c. */
+void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
+                        int64_t columns);
+
+struct gemm_loops {
+    size_t (*scratch_bytes)(const struct product *product);         /* enough for any part of it, too */
+    void (*multiply)(const struct product *product, void *scratch); /* on this thread */
+    int tile_rows, tile_columns;
+};
+DECLARE_LOOPS(gemm)
+
+#endif

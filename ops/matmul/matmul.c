@@ -1,0 +1,257 @@
+/* matmul and dense. */
+#include "ops/elementwise/arithmetic.h"
+#include "ops/matmul/gemm.h"
+#include "ops/promote.h"
+#include "ops/reductions/reduce.h"
+#include "ops/registry.h"
+#include "runtime/pool.h"
+
+struct matmul {
+    bool transpose_a, transpose_b;
+};
+
+static const struct attr matmul_attrs[] = {NUMBER_ATTR(matmul, transpose_a, tgi_parse_flag, 0),
+                                           NUMBER_ATTR(matmul, transpose_b, tgi_parse_flag, 0)};
+
+/* An operand as a batch of matrices. A vector is a row on the left and a column on the right. */
+struct operand {
+    tg_dims batch;
+    int64_t rows, columns; /* as stored */
+};
+
+static struct operand operand_of(const tg_dims *shape, bool is_left)
+{
+    int64_t last = last_length(shape);
+    if (shape->count == 1) return (struct operand){{0}, is_left ? 1 : last, is_left ? last : 1};
+    struct operand operand = {*shape, shape->at[shape->count - 2], last};
+    operand.batch.count -= 2;
+    return operand;
+}
+
+static tg_status matmul_shape(struct call *call)
+{
+    struct matmul *attrs = call->attrs;
+    int a_rank = call->in[0]->shape.count, b_rank = call->in[1]->shape.count;
+    if (a_rank == 0 || b_rank == 0) return tgi_fail_shapes(call, "neither may be a scalar", 0, 1);
+    attrs->transpose_a &= a_rank > 1;
+    attrs->transpose_b &= b_rank > 1;
+    struct operand a = operand_of(&call->in[0]->shape, true), b = operand_of(&call->in[1]->shape, false);
+    if ((attrs->transpose_a ? a.rows : a.columns) != (attrs->transpose_b ? b.columns : b.rows))
+        return tgi_fail_shapes(call, "the inner lengths must be equal", 0, 1);
+
+    tg_dims *shape = &call->out->shape;
+    *shape = a.batch;
+    if (!tgi_broadcast_shapes(shape, &b.batch))
+        return tgi_fail_shapes(call, "the batch axes must broadcast", 0, 1);
+    if (a_rank > 1) shape->at[shape->count++] = attrs->transpose_a ? a.columns : a.rows;
+    if (b_rank > 1) shape->at[shape->count++] = attrs->transpose_b ? b.rows : b.columns;
+    return TG_OK;
+}
+
+struct batch {
+    struct operand a, b;
+    tg_dims shape;
+    struct product first;
+    char *scratch;
+    size_t scratch_bytes;
+};
+
+static int64_t start_in(const struct operand *operand, const tg_dims *batch, int64_t index)
+{
+    int64_t start = 0, stride = operand->rows * operand->columns;
+    for (int own = operand->batch.count - 1, axis = batch->count - 1; own >= 0; own--, axis--) {
+        if (operand->batch.at[own] > 1) start += index % batch->at[axis] * stride;
+        stride *= operand->batch.at[own];
+        index /= batch->at[axis];
+    }
+    return start;
+}
+
+static struct product product_at(const struct batch *batch, int64_t index)
+{
+    struct product product = batch->first;
+    product.a.data = const_element_at(product.a.data, start_in(&batch->a, &batch->shape, index), product.dtype);
+    product.b.data = const_element_at(product.b.data, start_in(&batch->b, &batch->shape, index), product.dtype);
+    product.c = element_at(product.c, index * product.m * product.n, product.dtype);
+    return product;
+}
+
+static void multiply_range(void *context, int64_t begin, int64_t end, int worker)
+{
+    const struct batch *batch = context;
+    for (int64_t index = begin; index < end; index++) {
+        struct product product = product_at(batch, index);
+        gemm_loops(product.dtype)->multiply(&product, batch->scratch + (size_t)worker * batch->scratch_bytes);
+    }
+}
+
+static tg_status multiply_batch(struct batch *batch, int64_t count, const char *who)
+{
+    if (count < tg_threads() || dtype_in(batch->first.dtype, COMPLEX_DTYPES)) {
+        for (int64_t index = 0; index < count; index++) {
+            struct product product = product_at(batch, index);
+            if (tgi_multiply(&product, who)) return tg_error();
+        }
+        return TG_OK;
+    }
+    int workers = tgi_workers_for(count, (double)count * work_of(&batch->first));
+    batch->scratch_bytes = gemm_loops(batch->first.dtype)->scratch_bytes(&batch->first);
+    if (!(batch->scratch = tgi_alloc((size_t)workers, batch->scratch_bytes, who))) return TG_ERROR_MEMORY;
+    tgi_run_on_workers(multiply_range, batch, count, 1, workers);
+    tgi_free(batch->scratch);
+    return TG_OK;
+}
+
+static tg_status matmul_kernel(const struct call *call)
+{
+    const struct matmul *attrs = call->attrs;
+    struct operand a = operand_of(&call->in[0]->shape, true), b = operand_of(&call->in[1]->shape, false);
+    int64_t n = attrs->transpose_b ? b.rows : b.columns;
+    struct product product = {call->out->dtype,
+                              attrs->transpose_a ? a.columns : a.rows,
+                              n,
+                              attrs->transpose_a ? a.rows : a.columns,
+                              row_major(call->in[0]->data, a.columns, attrs->transpose_a),
+                              row_major(call->in[1]->data, b.columns, attrs->transpose_b),
+                              call->out->data,
+                              n};
+    /* Against one b, a batch of a is one tall matrix. */
+    if (b.batch.count == 0 && !attrs->transpose_a) product.m = call->out->size / n;
+    if (product.m * n == call->out->size) return tgi_multiply(&product, call->op->name);
+
+    struct batch batch = {a, b, a.batch, product};
+    tgi_broadcast_shapes(&batch.shape, &b.batch);
+    return multiply_batch(&batch, call->out->size / (product.m * n), call->op->name);
+}
+
+static tg_tensor *reshaped_if_other(tg_tensor *x, tg_dims shape)
+{
+    return x && !same_shape(&value_at(x)->shape, &shape) ? tg_reshape(x, shape) : x;
+}
+
+/* With every axis but the last run together. */
+static tg_tensor *as_matrix(tg_tensor *x)
+{
+    const tg_dims *shape = x ? &value_at(x)->shape : NULL;
+    return x ? reshaped_if_other(x, TG_DIMS(product_of(shape, 0, shape->count - 1), last_length(shape))) : NULL;
+}
+
+static void matmul_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    const struct matmul *attrs = node->attrs;
+    tg_dims a_shape = node->in[0].shape, b_shape = node->in[1].shape, y_shape = node->out->shape;
+    if (b_shape.count == 1) {
+        tgi_insert_axis(&b_shape, 1, 1);
+        tgi_insert_axis(&y_shape, y_shape.count, 1);
+    }
+    if (a_shape.count == 1) {
+        tgi_insert_axis(&a_shape, 0, 1);
+        tgi_insert_axis(&y_shape, y_shape.count - 1, 1);
+    }
+    tg_tensor *a = reshaped_if_other(node->inputs[0], a_shape),
+              *b = reshaped_if_other(node->inputs[1], b_shape);
+    dy = reshaped_if_other(dy, y_shape);
+
+    if (node->wanted[0]) {
+        b = tgi_conjugate(b);
+        tg_tensor *da = attrs->transpose_a ? tg_matmul_with(b, dy, attrs->transpose_b, true)
+                                           : tg_matmul_with(dy, b, false, !attrs->transpose_b);
+        dx[0] = reshaped_if_other(tgi_sum_to(da, &a_shape), node->in[0].shape);
+    }
+    if (node->wanted[1]) {
+        a = tgi_conjugate(a);
+        if (b_shape.count == 2 && !attrs->transpose_a) {
+            a = as_matrix(a);
+            dy = as_matrix(dy);
+        }
+        tg_tensor *db = attrs->transpose_b ? tg_matmul_with(dy, a, true, attrs->transpose_a)
+                                           : tg_matmul_with(a, dy, !attrs->transpose_a, false);
+        dx[1] = reshaped_if_other(tgi_sum_to(db, &b_shape), node->in[1].shape);
+    }
+}
+
+static const struct op matmul_op = {
+    "matmul",
+    "the matrix product, with NumPy's rules for vectors and batches",
+    INPUTS({"a", DIFFERENTIABLE_DTYPES, INPUT_SAVED}, {"b", DIFFERENTIABLE_DTYPES, INPUT_SAVED}),
+    ATTRS(matmul, matmul_attrs),
+    COMPUTES_IN(REAL_DTYPES | COMPLEX_DTYPES),
+    .shape = matmul_shape,
+    .kernel = matmul_kernel,
+    .gradient = matmul_gradient};
+
+/* ---- dense ---- */
+
+struct dense {
+    struct activation_use activation;
+};
+
+static const struct attr dense_attrs[] = {TEXT_ATTR(dense, activation, tgi_parse_activation, "identity")};
+
+static tg_status dense_shape(struct call *call)
+{
+    tg_dims *shape = &call->out->shape;
+    const tg_dims *weights = &call->in[1]->shape;
+    if (shape->count == 0 || weights->count != 2 || weights->at[0] != last_length(shape))
+        return tgi_fail_shapes(call, "the shapes must be [..., in] and [in, out]", 0, 1);
+    if (call->in[2] && !same_shape(&call->in[2]->shape, &TG_DIMS(weights->at[1])))
+        return tgi_fail_shapes(call, "the shapes must be [in, out] and [out]", 1, 2);
+    shape->at[shape->count - 1] = weights->at[1];
+    return TG_OK;
+}
+
+static tg_status affine_kernel(const struct call *call)
+{
+    const struct activation_use *use = call->attrs;
+    int64_t k = call->in[1]->shape.at[0], n = call->in[1]->shape.at[1];
+    return tgi_multiply(
+        &(struct product){call->out->dtype, call->out->size / n, n, k, row_major(call->in[0]->data, k, false),
+                          row_major(call->in[1]->data, n, false), call->out->data, n,
+                          .bias = call->in[2] ? call->in[2]->data : NULL, .use = use->activation ? use : NULL},
+        call->op->name);
+}
+
+static void affine_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    if (node->wanted[2]) dx[2] = sum_to_input(node, 2, dy);
+    if (node->wanted[1]) dx[1] = tg_matmul_with(as_matrix(node->inputs[0]), as_matrix(dy), true, false);
+    if (node->wanted[0]) dx[0] = tg_matmul_with(dy, node->inputs[1], false, true);
+}
+
+#define DENSE_INPUTS                                                                 \
+    INPUTS({"x", FLOAT_DTYPES, INPUT_SAVED}, {"weights", FLOAT_DTYPES, INPUT_SAVED}, \
+           {"bias", FLOAT_DTYPES, INPUT_OPTIONAL})
+
+static const struct op affine_op = {"dense", DENSE_INPUTS, .shape = dense_shape, .kernel = affine_kernel,
+                                    .gradient = affine_gradient};
+
+static tg_tensor *dense_compose(const struct call *call) { return tgi_run_fused(&affine_op, call); }
+
+static const struct op dense_op = {"dense",
+                                   "activation(x weights + bias); also takes the activation's attributes",
+                                   DENSE_INPUTS,
+                                   ATTRS(dense, dense_attrs),
+                                   COMPUTES_IN(REAL_DTYPES),
+                                   .compose = dense_compose};
+
+const struct op *const tgi_matmul_ops[] = {&matmul_op, &dense_op, NULL};
+
+tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) { return tg_matmul_with(a, b, false, false); }
+
+tg_tensor *tg_matmul_with(tg_tensor *a, tg_tensor *b, bool transpose_a, bool transpose_b)
+{
+    return tgi_run(&matmul_op, (tg_tensor *[]){a, b}, 2, &(struct matmul){transpose_a, transpose_b});
+}
+
+tg_tensor *tg_dense(tg_tensor *x, tg_tensor *weights, tg_tensor *bias, const char *activation)
+{
+    return tg_dense_with(x, weights, bias, activation, NULL, 0);
+}
+
+tg_tensor *tg_dense_with(tg_tensor *x, tg_tensor *weights, tg_tensor *bias, const char *activation,
+                         const tg_attr *attrs, int attr_count)
+{
+    struct dense dense;
+    return tgi_run_with_activation(&dense_op, (tg_tensor *[]){x, weights, bias}, activation, attrs, attr_count,
+                                   &dense.activation);
+}

@@ -1,0 +1,58 @@
+#include "ops/promote.h"
+
+static inline bool promotes(const struct call *call, int i)
+{
+    return is_promoted(input_at(call->op, i), call->in[i]);
+}
+
+/* TG_NO_DTYPE, with the error set, if there is none. */
+static tg_dtype common_dtype(const struct call *call)
+{
+    tg_dtype common = TG_NO_DTYPE;
+    bool has_weak = false;
+    for (int i = 0; i < call->count; i++) {
+        if (!promotes(call, i)) continue;
+        if (call->in[i]->is_weak && (call->op->flags & OP_ELEMENTWISE)) {
+            has_weak = true;
+            continue;
+        }
+        tg_dtype dtype = call->in[i]->dtype, both = common ? tgi_promote_dtypes(common, dtype) : dtype;
+        if (!both)
+            tg_fail(TG_ERROR_DTYPE, "%s: '%s' is a %s tensor, which does not mix with %s", call->op->name,
+                    input_at(call->op, i)->name, tg_dtype_name(dtype), tg_dtype_name(common));
+        if (!(common = both)) return TG_NO_DTYPE;
+    }
+    return has_weak && !dtype_in(common, DIFFERENTIABLE_DTYPES) ? TG_FLOAT32 : common;
+}
+
+static bool can_compute_in(const struct call *call, tg_dtype dtype)
+{
+    bool reads_halves = (call->op->flags & OP_READS_HALVES) && !call->thread->tape.is_recording;
+    return dtype_in(dtype, call->op->native_dtypes | (reads_halves ? HALF_DTYPES : 0));
+}
+
+static tg_tensor *run_promoted(const struct call *call)
+{
+    tg_dtype common = common_dtype(call), computed = can_compute_in(call, common) ? common : TG_FLOAT32;
+    tg_tensor **inputs = tgi_alloc((size_t)call->count, sizeof(void *), call->op->name);
+    if (!inputs) return NULL;
+    bool is_half = dtype_in(common, HALF_DTYPES);
+    for (int i = 0; i < call->count; i++) {
+        inputs[i] = call->inputs[i];
+        if (promotes(call, i))
+            inputs[i] = cast_if_other(is_half ? cast_if_other(inputs[i], common) : inputs[i], computed);
+    }
+    tg_tensor *result = tgi_run(call->op, inputs, call->count, call->attrs);
+    tgi_free(inputs);
+    return result && is_half && value_at(result)->dtype == TG_FLOAT32 ? tg_cast(result, common) : result;
+}
+
+tg_tensor *tgi_promote(struct call *call)
+{
+    tg_dtype common = common_dtype(call);
+    if (!common) return NULL;
+    bool is_ready = can_compute_in(call, common);
+    for (int i = 0; i < call->count; i++)
+        if (promotes(call, i) && call->in[i]->dtype != common) is_ready = false;
+    return is_ready ? tgi_run_unadapted(call) : tgi_run_formula(call, run_promoted);
+}

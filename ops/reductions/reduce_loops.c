@@ -1,0 +1,78 @@
+#include "ops/reductions/reduce.h"
+#include "ops/simd/vector.h"
+
+typedef vreal combine_function(vreal, vreal);
+
+/* Up to this many steps are taken in sequence; more are halved, so rounding errors grow with the logarithm. */
+enum { SEQUENTIAL_STEPS = 32, CHAINS = 4 };
+
+ALWAYS_INLINE vreal combine_row(combine_function *combine, double identity,
+                                vreal (*recurse)(const real *, int64_t), const real *x, int64_t length)
+{
+    if (length > SEQUENTIAL_STEPS * CHAINS * LANES) {
+        int64_t half = round_up(length / 2, CHAINS * LANES);
+        return combine(recurse(x, half), recurse(x + half, length - half));
+    }
+    vreal a = v_splat(identity), b = a, c = a, d = a;
+    int64_t i = 0;
+    for (; i + CHAINS * LANES <= length; i += CHAINS * LANES) {
+        a = combine(a, v_load(x + i));
+        b = combine(b, v_load(x + i + LANES));
+        c = combine(c, v_load(x + i + 2 * LANES));
+        d = combine(d, v_load(x + i + 3 * LANES));
+    }
+    for (; i + LANES <= length; i += LANES) a = combine(a, v_load(x + i));
+    if (i < length)
+        b = combine(b, v_select(v_first_lanes(length - i), v_load_part(x + i, length - i), v_splat(identity)));
+    return combine(combine(a, b), combine(c, d));
+}
+
+typedef void columns_loop(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
+
+ALWAYS_INLINE void combine_columns(combine_function *combine, double identity, columns_loop *recurse,
+                                   const real *x, real *y, int64_t count, int64_t length, int64_t stride)
+{
+    if (length > SEQUENTIAL_STEPS) {
+        real rest[STRIP_COLUMNS];
+        int64_t half = round_up(length / 2, CHAINS);
+        recurse(x, y, count, half, stride);
+        recurse(x + half * stride, rest, count, length - half, stride);
+        for (int64_t j = 0; j < count; j += LANES)
+            v_store_up_to(y + j, combine(v_load_up_to(y + j, count - j), v_load_up_to(rest + j, count - j)),
+                          count - j);
+        return;
+    }
+    for (int64_t j = 0; j < count; j += LANES) {
+        vreal a = v_splat(identity), b = a;
+        int64_t i = 0;
+        for (; i + 2 <= length; i += 2) {
+            a = combine(a, v_load_up_to(x + i * stride + j, count - j));
+            b = combine(b, v_load_up_to(x + (i + 1) * stride + j, count - j));
+        }
+        if (i < length) a = combine(a, v_load_up_to(x + i * stride + j, count - j));
+        v_store_up_to(y + j, combine(a, b), count - j);
+    }
+}
+
+#define COMBINER(name, combine, identity)                                                              \
+    static vreal name##_lanes(const real *x, int64_t length)                                           \
+    {                                                                                                  \
+        return combine_row(combine, identity, name##_lanes, x, length);                                \
+    }                                                                                                  \
+    static void name##_rows(const void *x, void *y, int64_t count, int64_t length)                     \
+    {                                                                                                  \
+        for (int64_t i = 0; i < count; i++)                                                            \
+            ((real *)y)[i] = v_across(combine, name##_lanes((const real *)x + i * length, length))[0]; \
+    }                                                                                                  \
+    static void name##_columns(const void *x, void *y, int64_t count, int64_t length, int64_t stride)  \
+    {                                                                                                  \
+        combine_columns(combine, identity, name##_columns, x, y, count, length, stride);               \
+    }
+
+COMBINER(sum, v_add, 0)
+COMBINER(prod, v_mul, 1)
+COMBINER(max, v_maximum, -HUGE_VAL)
+COMBINER(min, v_minimum, HUGE_VAL)
+
+DEFINE_LOOPS(reduce) = {{sum_rows, prod_rows, max_rows, min_rows},
+                        {sum_columns, prod_columns, max_columns, min_columns}};

@@ -1,0 +1,10 @@
+/* What normalization shares with the statistics. */
+#ifndef TAPEGRAD_OPS_REDUCTIONS_STATISTICS_H
+#define TAPEGRAD_OPS_REDUCTIONS_STATISTICS_H
+
+#include "runtime/base.h"
+
+/* x less its mean along the axes, without the loss of digits that a large offset would cause. */
+tg_tensor *tgi_centered(tg_tensor *x, tg_dims axes);
+
+#endif

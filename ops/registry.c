@@ -1,0 +1,155 @@
+#include "ops/registry.h"
+
+#include <pthread.h>
+
+#include "ops/attrs.h"
+
+const struct op_family tgi_op_families[] = {
+    {"Activations", tgi_activation_ops},
+    {"Gated activations", tgi_gated_ops},
+    {"Softmax", tgi_softmax_ops},
+    {"Quantization", tgi_quantization_ops},
+    {"Functions", tgi_math_ops},
+    {"Arithmetic", tgi_arithmetic_ops},
+    {"Comparison and logic", tgi_logic_ops},
+    {"Copies", tgi_copy_ops},
+    {"Complex numbers", tgi_complex_ops},
+    {"Reductions", tgi_reduction_ops},
+    {"Statistics", tgi_statistics_ops},
+    {"Order", tgi_order_ops},
+    {"Scans", tgi_scan_ops},
+    {"Views", tgi_view_ops},
+    {"Rearranging", tgi_rearranging_ops},
+    {"Joining", tgi_joining_ops},
+    {"Indexing", tgi_indexing_ops},
+    {"Matrix products", tgi_matmul_ops},
+    {"Convolution", tgi_convolution_ops},
+    {"Pooling", tgi_pooling_ops},
+    {"Normalization", tgi_normalization_ops},
+    {"Attention", tgi_attention_ops},
+    {"Losses", tgi_loss_ops},
+    {NULL, NULL},
+};
+
+/* An open hash table of the built-in ops, which must stay well under this many. */
+enum { TABLE_SIZE = 1024 };
+static const struct op *table[TABLE_SIZE];
+
+/* Registered ops form a list that only grows, so readers need no lock. */
+struct registered {
+    const struct op *op;
+    struct registered *_Atomic next;
+};
+static struct registered *_Atomic first_registered;
+
+static const struct op **place_of(const char *name)
+{
+    unsigned hash = 0;
+    for (const char *c = name; *c; c++) hash = hash % TABLE_SIZE * 33 + (unsigned char)*c;
+    while (table[hash % TABLE_SIZE] && !same_text(table[hash % TABLE_SIZE]->name, name)) hash++;
+    return &table[hash % TABLE_SIZE];
+}
+
+static void fill_table(void)
+{
+    for (const struct op_family *family = tgi_op_families; family->title; family++)
+        for (const struct op *const *op = family->ops; *op; op++) *place_of((*op)->name) = *op;
+}
+
+const struct op *tgi_find_op(const char *name)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_table);
+    const struct op *op = *place_of(name);
+    for (const struct registered *entry = first_registered; entry && !op; entry = entry->next)
+        if (same_text(entry->op->name, name)) op = entry->op;
+    return op;
+}
+
+/* Counts *index down by one for each op that it passes. */
+static const struct op *skip_ops(int *index)
+{
+    for (const struct op_family *family = tgi_op_families; family->title; family++)
+        for (const struct op *const *op = family->ops; *op; op++)
+            if ((*index)-- == 0) return *op;
+    for (const struct registered *entry = first_registered; entry; entry = entry->next)
+        if ((*index)-- == 0) return entry->op;
+    return NULL;
+}
+
+const struct op *tgi_op_at(int index) { return index < 0 ? NULL : skip_ops(&index); }
+
+int tg_op_count(void)
+{
+    int left = INT32_MAX;
+    skip_ops(&left);
+    return INT32_MAX - left;
+}
+
+const char *tg_op_name(int index)
+{
+    const struct op *op = tgi_op_at(index);
+    if (op) return op->name;
+    return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'index' must be 0 to %d, but got %d", __func__,
+                         tg_op_count() - 1, index);
+}
+
+tg_status tgi_check_new_name(const char *name, const char *who)
+{
+    if (!name) return tgi_fail_missing(who, "name");
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    if (length > 0 && !name[length]) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: 'name' must be letters, digits and underscores, but got '%s'", who,
+                   name);
+}
+
+tg_status tgi_register(const struct op *op, const char *who)
+{
+    struct registered *entry = tgi_alloc(1, sizeof *entry, who);
+    if (!entry) return TG_ERROR_MEMORY;
+    entry->op = op;
+    atomic_init(&entry->next, NULL);
+
+    tgi_lock();
+    bool is_taken = tgi_find_op(op->name) != NULL;
+    struct registered *_Atomic *end = &first_registered;
+    while (*end) end = &(*end)->next;
+    if (!is_taken) *end = entry;
+    tgi_unlock();
+    if (!is_taken) return TG_OK;
+    tgi_free(entry);
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: the name '%s' is taken", who, op->name);
+}
+
+static tg_status check_input_count(const struct op *op, int count)
+{
+    if (op->inputs[0].flags & INPUT_REPEATS) return TG_OK;
+    int fewest = op->input_count;
+    while (op->inputs[fewest - 1].flags & INPUT_OPTIONAL) fewest--;
+    if (count >= fewest && count <= op->input_count) return TG_OK;
+    if (fewest == op->input_count)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: takes %d input%s, but got %d", op->name, fewest,
+                       fewest > 1 ? "s" : "", count);
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: takes %d to %d inputs, but got %d", op->name, fewest,
+                   op->input_count, count);
+}
+
+tg_tensor *tg_call(const char *op, tg_tensor *const *inputs, int input_count, const tg_attr *attrs,
+                   int attr_count)
+{
+    if (!tgi_is_array(inputs, input_count, __func__, "inputs")) return NULL;
+    if (tg_error() != TG_OK && contains(inputs, input_count, NULL)) return NULL;
+    if (!is_given(op, __func__, "op")) return NULL;
+    const struct op *found = tgi_find_op(op);
+    if (!found) return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: unknown op '%s'", __func__, op);
+
+    union any_attrs fields;
+    memset(&fields, 0, found->attrs_size);
+    if (check_input_count(found, input_count) || tgi_parse_attrs(found, attrs, attr_count, op, &fields))
+        return NULL;
+    if (found->inputs[0].flags & INPUT_REPEATS) return tgi_run_on_list(found, inputs, input_count, &fields);
+
+    tg_tensor *all[8];
+    for (int i = 0; i < found->input_count; i++) all[i] = i < input_count ? inputs[i] : TG_NO_TENSOR;
+    return tgi_run(found, all, found->input_count, &fields);
+}

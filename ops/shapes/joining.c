@@ -1,0 +1,145 @@
+/* Joining tensors, and cutting them apart again. */
+#include "ops/shapes/joining.h"
+#include "ops/attrs.h"
+#include "ops/data/strided.h"
+#include "ops/promote.h"
+#include "ops/registry.h"
+#include "runtime/scope.h"
+
+struct join {
+    int axis;
+};
+
+static const struct attr join_attrs[] = {NUMBER_ATTR(join, axis, tgi_parse_int, 0)};
+
+static tg_status check_quantization(const struct call *call, int input)
+{
+    const struct quantization *first = &call->in[0]->quantization, *other = &call->in[input]->quantization;
+    if (!dtype_in(call->out->dtype, QUANTIZED_DTYPES) ||
+        (first->scale == other->scale && first->offset == other->offset))
+        return TG_OK;
+    return tg_fail(TG_ERROR_DTYPE, "%s: tensors 0 and %d of 'xs' differ in scale or offset", call->op->name,
+                   input);
+}
+
+static tg_status concat_shape(struct call *call)
+{
+    int *axis = &((struct join *)call->attrs)->axis;
+    tg_dims *shape = &call->out->shape;
+    if (tgi_resolve_axis(axis, shape, call->op->name)) return tg_error();
+    int64_t total = 0;
+    for (int i = 0; i < call->count; i++) {
+        const tg_dims *other = &call->in[i]->shape;
+        if (other->count == shape->count) shape->at[*axis] = other->at[*axis];
+        if (!same_shape(shape, other))
+            return tgi_fail_shapes(call, "the shapes may differ only along the axis", 0, i);
+        if (check_quantization(call, i)) return TG_ERROR_DTYPE;
+        total = min64(total + other->at[*axis], 2 * MAX_ELEMENTS);
+    }
+    shape->at[*axis] = total;
+    return TG_OK;
+}
+
+static tg_status stack_shape(struct call *call)
+{
+    int *axis = &((struct join *)call->attrs)->axis;
+    for (int i = 1; i < call->count; i++) {
+        if (!same_shape(&call->out->shape, &call->in[i]->shape))
+            return tgi_fail_shapes(call, "the shapes must be equal", 0, i);
+        if (check_quantization(call, i)) return TG_ERROR_DTYPE;
+    }
+    if (tgi_resolve_new_axis(axis, &call->out->shape, call->op->name)) return tg_error();
+    tgi_insert_axis(&call->out->shape, *axis, call->count);
+    return TG_OK;
+}
+
+static tg_status join_kernel(const struct call *call)
+{
+    const struct value *out = call->out;
+    int64_t outer = product_of(&out->shape, 0, ((const struct join *)call->attrs)->axis), start = 0;
+    for (int i = 0; i < call->count; i++) {
+        struct strided view;
+        start_view(&view, out->dtype);
+        add_view_axis(&view, outer, out->size / outer);
+        add_view_axis(&view, call->in[i]->size / outer, 1);
+        view.start = start;
+        tgi_scatter_view(out->data, &view, call->in[i]->data);
+        start += call->in[i]->size / outer;
+    }
+    return TG_OK;
+}
+
+tg_tensor *tgi_slice_along(tg_tensor *x, int axis, int64_t first, int64_t count)
+{
+    tg_dims begin = {.count = axis + 1}, size = begin;
+    for (int i = 0; i < axis; i++) size.at[i] = -1;
+    begin.at[axis] = first;
+    size.at[axis] = count;
+    return tg_slice(x, begin, size);
+}
+
+static void join_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    int axis = ((const struct join *)node->attrs)->axis;
+    bool is_stack = node->out->shape.count > node->in[0].shape.count;
+    int64_t first = 0;
+    for (int i = 0; i < node->count; i++) {
+        int64_t length = is_stack ? 1 : node->in[i].shape.at[axis];
+        if (node->wanted[i]) dx[i] = tg_reshape(tgi_slice_along(dy, axis, first, length), node->in[i].shape);
+        first += length;
+    }
+}
+
+#define JOIN(name, summary)                                                        \
+    static const struct op name##_op = {#name,                                     \
+                                        summary,                                   \
+                                        INPUTS({"xs", ALL_DTYPES, INPUT_REPEATS}), \
+                                        ATTRS(join, join_attrs),                   \
+                                        COMPUTES_IN(ALL_DTYPES),                   \
+                                        .shape = name##_shape,                     \
+                                        .kernel = join_kernel,                     \
+                                        .gradient = join_gradient}
+
+JOIN(concat, "the tensors joined along an axis");
+JOIN(stack, "the tensors joined along a new axis");
+
+const struct op *const tgi_joining_ops[] = {&concat_op, &stack_op, NULL};
+
+tg_tensor *tg_concat(tg_tensor *const *xs, int count, int axis)
+{
+    return tgi_run_on_list(&concat_op, xs, count, &(struct join){axis});
+}
+
+tg_tensor *tg_stack(tg_tensor *const *xs, int count, int axis)
+{
+    return tgi_run_on_list(&stack_op, xs, count, &(struct join){axis});
+}
+
+static tg_status cut(tg_tensor *x, int axis, tg_tensor **parts, int count, bool drops_axis, const char *who)
+{
+    const struct value *value = value_of(x, who, "x");
+    if (!value || !tgi_is_array(parts, count, who, "parts") || tgi_resolve_axis(&axis, &value->shape, who))
+        return tgi_clear_results(parts, count);
+    int64_t length = value->shape.at[axis];
+    if (drops_axis ? length != count : count == 0 || length % count != 0) {
+        tg_fail(TG_ERROR_SHAPE, "%s: axis %d of shape %s does not give %d parts", who, axis,
+                DIMS_TEXT(&value->shape), count);
+        return tgi_clear_results(parts, count);
+    }
+    tg_scope_begin();
+    for (int i = 0; i < count; i++) {
+        parts[i] = tgi_slice_along(x, axis, i * (length / count), length / count);
+        if (drops_axis) parts[i] = tg_squeeze(parts[i], TG_DIMS(axis));
+    }
+    return tgi_end_scope_with_all(tgi_thread(), parts, count);
+}
+
+tg_status tg_split(tg_tensor *x, int axis, tg_tensor **parts, int count)
+{
+    return cut(x, axis, parts, count, false, __func__);
+}
+
+tg_status tg_unstack(tg_tensor *x, int axis, tg_tensor **parts, int count)
+{
+    return cut(x, axis, parts, count, true, __func__);
+}

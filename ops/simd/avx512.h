@@ -1,0 +1,51 @@
+/* The operations of vector.h for AVX-512. */
+#ifndef TAPEGRAD_OPS_SIMD_AVX512_H
+#define TAPEGRAD_OPS_SIMD_AVX512_H
+
+#include <immintrin.h>
+#include <sleef.h>
+
+#define VECTOR_REGISTERS 32
+#define AVX(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+#define SLEEF(name, accuracy) \
+    BY_PRECISION(Sleef_##name##f16_##accuracy##avx512f, Sleef_##name##d8_##accuracy##avx512f)
+
+typedef BY_PRECISION(__mmask16, __mmask8) lane_bits;
+
+ALWAYS_INLINE lane_bits first_lane_bits(int64_t count) { return (lane_bits)((1U << count) - 1); }
+
+ALWAYS_INLINE vreal v_fma(vreal a, vreal b, vreal c) { return AVX(fmadd)(a, b, c); }
+ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b)
+{
+    return (vreal)((mask & (vmask)a) | (~mask & (vmask)b));
+}
+ALWAYS_INLINE vreal v_min(vreal a, vreal b) { return AVX(min)(a, b); }
+ALWAYS_INLINE vreal v_max(vreal a, vreal b) { return AVX(max)(a, b); }
+ALWAYS_INLINE bool v_any(vmask mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0; }
+ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
+{
+    return (a == a) & (b == b);
+} // NOLINT(misc-redundant-expression)
+ALWAYS_INLINE vreal v_sqrt(vreal x) { return AVX(sqrt)(x); }
+ALWAYS_INLINE vreal v_floor(vreal x) { return AVX(floor)(x); }
+ALWAYS_INLINE vreal v_ceil(vreal x) { return AVX(ceil)(x); }
+ALWAYS_INLINE vreal v_round(vreal x) { return SLEEF(rint, )(x); }
+ALWAYS_INLINE vreal v_load_part(const real *from, int64_t count)
+{
+    return AVX(maskz_loadu)(first_lane_bits(count), from);
+}
+ALWAYS_INLINE void v_store_part(real *to, vreal x, int64_t count)
+{
+    AVX(mask_storeu)(to, first_lane_bits(count), x);
+}
+
+#if PRECISION == 32
+#define HAS_FLOAT16_VECTORS
+ALWAYS_INLINE vreal v_load_float16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
+ALWAYS_INLINE void v_store_float16(void *to, vreal x)
+{
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+#endif
+
+#endif

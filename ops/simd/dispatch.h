@@ -1,0 +1,31 @@
+/* A file of loops is compiled once for each target and precision, and ends with a table of them. This
+ * declares those tables, and picks one. */
+#ifndef TAPEGRAD_OPS_SIMD_DISPATCH_H
+#define TAPEGRAD_OPS_SIMD_DISPATCH_H
+
+#include "runtime/target.h"
+
+#define DECLARE_LOOP_TABLES(name, target) \
+    extern const struct name##_loops tgi_##name##_##target##_32, tgi_##name##_##target##_64;
+#define LOOP_TABLES(name, target) {&tgi_##name##_##target##_32, &tgi_##name##_##target##_64},
+
+/* Given `struct x_loops`, defines x_loops_for(target, dtype) and x_loops(dtype). Any dtype but float64 gets
+ * the float32 table. */
+#define DECLARE_LOOPS(name)                                                                         \
+    FOR_EACH_TARGET(DECLARE_LOOP_TABLES, name)                                                      \
+    static inline const struct name##_loops *name##_loops_for(int target, tg_dtype dtype)           \
+    {                                                                                               \
+        static const struct name##_loops *const tables[][2] = {FOR_EACH_TARGET(LOOP_TABLES, name)}; \
+        return tables[target][dtype == TG_FLOAT64];                                                 \
+    }                                                                                               \
+    static inline const struct name##_loops *name##_loops(tg_dtype dtype)                           \
+    {                                                                                               \
+        return name##_loops_for(current_target(), dtype);                                           \
+    }
+
+/* In the file of loops: DEFINE_LOOPS(x) = {...}; */
+#define LOOP_TABLE_NAME(name, target, precision) tgi_##name##_##target##_##precision
+#define EXPANDED_TABLE_NAME(name, target, precision) LOOP_TABLE_NAME(name, target, precision)
+#define DEFINE_LOOPS(name) const struct name##_loops EXPANDED_TABLE_NAME(name, TARGET, PRECISION)
+
+#endif

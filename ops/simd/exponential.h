@@ -1,0 +1,98 @@
+/* The exponential and its relatives, for arguments that cannot overflow. tools/fit_polynomials.sollya fits the
+ * polynomials. All of these keep NaN. */
+#ifndef TAPEGRAD_OPS_SIMD_EXPONENTIAL_H
+#define TAPEGRAD_OPS_SIMD_EXPONENTIAL_H
+
+#include "ops/simd/vector.h"
+
+/* The coefficients run from the highest power down. */
+ALWAYS_INLINE vreal v_polynomial(vreal x, const real *coefficients, int count)
+{
+    vreal sum = v_broadcast(coefficients[0]);
+#pragma GCC unroll 16
+    for (int i = 1; i < count; i++) sum = v_fma(sum, x, v_broadcast(coefficients[i]));
+    return sum;
+}
+
+/* Below this, v_exp gives exactly 0. */
+#define LOWEST_EXPONENT BY_PRECISION(-88.0, -709.0)
+
+/* e^x as scale (1 + rest), from which e^x and e^x - 1 both follow without cancellation. */
+struct exponential {
+    vreal scale, rest;
+};
+
+/* For x <= 0. With x = n ln 2 + r, the scale is 2^n and the rest is e^r - 1. */
+ALWAYS_INLINE struct exponential v_exponential(vreal x)
+{
+#if PRECISION == 32
+    static const real coefficients[] = {0x1.6b7382p-10F, 0x1.12279ep-7F, 0x1.555716p-5F, 0x1.5554bp-3F,
+                                        0x1.fffffep-2F};
+#else
+    static const real coefficients[] = {0x1.ae77f8c8fe473p-26, 0x1.28a2a321a8512p-22, 0x1.71de80d5cb11ep-19,
+                                        0x1.a019a68fffa8p-16,  0x1.a01a0177fe5cbp-13, 0x1.6c16c17f33c9cp-10,
+                                        0x1.1111111118825p-7,  0x1.55555555521p-5,    0x1.555555555553bp-3,
+                                        0x1.0000000000005p-1};
+#endif
+    /* Adding this rounds to a whole number, and leaves it biased in the low bits, ready to shift into an
+     * exponent. */
+    const vreal rounder = v_splat(BY_PRECISION(0x1.8p23 + 127, 0x1.8p52 + 1023));
+    /* The first part of ln 2 is short enough for n times it to be exact. */
+    const double ln2_high = BY_PRECISION(0x1.62e4p-1, 0x1.62e42feep-1);
+    const double ln2_low = BY_PRECISION(0x1.7f7d1cf79abcap-20, 0x1.a39ef35793c76p-33);
+
+    x = v_at_least(x, LOWEST_EXPONENT);
+    vreal biased = v_fma(x, v_splat(M_LOG2E), rounder), n = biased - rounder;
+    vreal r = v_fma(n, v_splat(-ln2_low), v_fma(n, v_splat(-ln2_high), x));
+    return (struct exponential){(vreal)((vbits)biased << BY_PRECISION(23, 52)),
+                                v_fma(v_polynomial(r, coefficients, COUNT(coefficients)), r * r, r)};
+}
+
+ALWAYS_INLINE vreal v_exp_of(struct exponential e) { return v_fma(e.scale, e.rest, e.scale); }
+ALWAYS_INLINE vreal v_expm1_of(struct exponential e) { return v_fma(e.scale, e.rest, e.scale - 1); }
+
+/* For x <= 0. */
+ALWAYS_INLINE vreal v_exp(vreal x) { return v_exp_of(v_exponential(x)); }
+
+/* ln(1 + e), for e from 0 to 1. */
+ALWAYS_INLINE vreal v_log1p(vreal e)
+{
+#if PRECISION == 32
+    static const real coefficients[] = {-0x1.b22adep-9F, 0x1.4a9226p-6F,  -0x1.d7efa8p-5F,
+                                        0x1.b53c48p-4F,  -0x1.3a6736p-3F, 0x1.935568p-3F,
+                                        -0x1.ff2556p-3F, 0x1.554ddap-2F,  -0x1.ffffd2p-2F};
+    return v_fma(v_polynomial(e, coefficients, COUNT(coefficients)), e * e, e);
+#elif defined(SLEEF)
+    return SLEEF(log1p, u10)(e);
+#else
+    return v_each(log1p, e);
+#endif
+}
+
+/* The chance that a standard normal number exceeds a >= 0, given bell = e^(-a a / 2). */
+ALWAYS_INLINE vreal v_normal_tail(vreal a, vreal bell)
+{
+#if PRECISION == 32
+    static const real coefficients[] = {0x1.b2d8d2p-6F,  -0x1.413b16p-3F, 0x1.37f306p-2F,
+                                        -0x1.b9dbd2p-3F, 0x1.abb04cp-3F,  0x1.e8874cp-6F,
+                                        0x1.ac5466p-4F,  0x1.93079ap-4F,  0x1.98cd12p-4F};
+    vreal t = 4 / (a + 4);
+    return bell * t * v_polynomial(t, coefficients, COUNT(coefficients));
+#else
+    (void)bell;
+    return v_each(erfc, a * M_SQRT1_2) * 0.5;
+#endif
+}
+
+/* The sigmoid and its slope, from one exponential that is at most 1. Neither subtracts. */
+struct logistic {
+    vreal value, slope;
+};
+
+ALWAYS_INLINE struct logistic v_logistic(vreal x)
+{
+    vreal e = v_exp(v_minus_abs(x)), one = v_splat(1), sum = one + e;
+    return (struct logistic){v_select(x < 0, e, one) / sum, e / v_fma(e, e + 2, one)};
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* The operations of vector.h in plain C, for any CPU and any width. */
+#ifndef TAPEGRAD_OPS_SIMD_PORTABLE_H
+#define TAPEGRAD_OPS_SIMD_PORTABLE_H
+
+#ifndef VECTOR_REGISTERS
+#define VECTOR_REGISTERS 16
+#endif
+
+ALWAYS_INLINE vreal v_fma(vreal a, vreal b, vreal c) { return a * b + c; }
+ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b)
+{
+    return (vreal)((mask & (vmask)a) | (~mask & (vmask)b));
+}
+ALWAYS_INLINE vreal v_min(vreal a, vreal b) { return v_select(a < b, a, b); }
+ALWAYS_INLINE vreal v_max(vreal a, vreal b) { return v_select(a > b, a, b); }
+ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
+{
+    return (a == a) & (b == b);
+} // NOLINT(misc-redundant-expression)
+ALWAYS_INLINE vreal v_sqrt(vreal x) { return v_each(LIBM(sqrt), x); }
+static inline vreal v_floor(vreal x) { return v_each(LIBM(floor), x); }
+static inline vreal v_ceil(vreal x) { return v_each(LIBM(ceil), x); }
+static inline vreal v_round(vreal x) { return v_each(LIBM(roundeven), x); }
+
+ALWAYS_INLINE bool v_any(vmask mask)
+{
+    real_mask any = 0;
+    for (int i = 0; i < LANES; i++) any |= mask[i];
+    return any != 0;
+}
+
+#include "ops/simd/parts.h"
+
+#endif

@@ -1,0 +1,150 @@
+/* Vectors of `real`, for code that is written once and compiled for each TARGET and PRECISION.
+ *
+ * vreal is one of the compiler's vector types, so + - * / and comparisons work on it; a comparison gives a
+ * vmask of all-ones and all-zeros lanes. Each target's header adds what has no operator:
+ *
+ *   v_fma(a, b, c)          a b + c, fused where the CPU can
+ *   v_min, v_max(a, b)      NaN if b is NaN; either if only a is
+ *   v_select(mask, a, b)    a where the mask is set, else b
+ *   v_any(mask)             whether any lane is set
+ *   v_are_numbers(a, b)     set where neither is NaN
+ *   v_sqrt, v_floor, v_ceil, v_round
+ *   v_load_part, v_store_part    the first count lanes; the others load as zeros
+ *   SLEEF(name, accuracy)        SLEEF's function for a vreal, if the target has them
+ *   v_load_float16, v_store_float16, if HAS_FLOAT16_VECTORS */
+#ifndef TAPEGRAD_OPS_SIMD_VECTOR_H
+#define TAPEGRAD_OPS_SIMD_VECTOR_H
+
+#include <float.h>
+#include <math.h>
+
+#include "ops/simd/dispatch.h"
+
+/* A file that only describes the loops sees them as this target has them. */
+#ifndef TARGET
+#define TARGET portable
+#define TARGET_HEADER "ops/simd/portable.h"
+#define VECTOR_BYTES 16
+#define PRECISION 32
+#endif
+
+#if PRECISION == 32
+typedef float real;
+typedef int32_t real_mask;
+typedef uint32_t real_bits;
+#define REAL_DTYPE TG_FLOAT32
+#define BY_PRECISION(for_32, for_64) for_32
+#define LIBM(name) name##f
+#else
+typedef double real;
+typedef int64_t real_mask;
+typedef uint64_t real_bits;
+#define REAL_DTYPE TG_FLOAT64
+#define BY_PRECISION(for_32, for_64) for_64
+#define LIBM(name) name
+#endif
+
+typedef real vreal __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_mask vmask __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits vbits __attribute__((vector_size(VECTOR_BYTES)));
+typedef real unaligned_vreal __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+
+#define LANES ((int64_t)(VECTOR_BYTES / sizeof(real)))
+
+/* Subtracting zero, unlike adding it, changes no value, so this compiles to one broadcast. */
+ALWAYS_INLINE vreal v_broadcast(real x) { return x - (vreal){0}; }
+ALWAYS_INLINE vreal v_splat(double x) { return v_broadcast((real)x); }
+ALWAYS_INLINE vreal v_load(const real *from) { return *(const unaligned_vreal *)from; }
+ALWAYS_INLINE void v_store(real *to, vreal x) { *(unaligned_vreal *)to = x; }
+
+/* Set in the lanes below count. */
+ALWAYS_INLINE vmask v_first_lanes(int64_t count)
+{
+    static const real_mask numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vmask lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes < (real_mask)count;
+}
+
+ALWAYS_INLINE vreal v_each(real (*f)(real), vreal x)
+{
+    for (int i = 0; i < LANES; i++) x[i] = f(x[i]);
+    return x;
+}
+
+ALWAYS_INLINE vreal v_each_pair(real (*f)(real, real), vreal a, vreal b)
+{
+    for (int i = 0; i < LANES; i++) a[i] = f(a[i], b[i]);
+    return a;
+}
+
+#include TARGET_HEADER
+
+/* A whole vector if count is at least LANES, else that many lanes. */
+ALWAYS_INLINE vreal v_load_up_to(const real *from, int64_t count)
+{
+    return count >= LANES ? v_load(from) : v_load_part(from, count);
+}
+
+ALWAYS_INLINE void v_store_up_to(real *to, vreal x, int64_t count)
+{
+    if (count >= LANES)
+        v_store(to, x);
+    else
+        v_store_part(to, x, count);
+}
+
+/* x where the mask is set, or is not, and 0 elsewhere. */
+ALWAYS_INLINE vreal v_if(vmask mask, vreal x) { return (vreal)(mask & (vmask)x); }
+ALWAYS_INLINE vreal v_unless(vmask mask, vreal x) { return (vreal)(~mask & (vmask)x); }
+
+ALWAYS_INLINE vmask v_sign_bit(void) { return (vmask)v_splat(-0.0); }
+ALWAYS_INLINE vreal v_abs(vreal x) { return v_unless(v_sign_bit(), x); }
+ALWAYS_INLINE vreal v_minus_abs(vreal x) { return (vreal)((vmask)x | v_sign_bit()); }
+
+/* x, negated where the sign bit of `sign` is set. */
+ALWAYS_INLINE vreal v_times_sign(vreal x, vreal sign)
+{
+    return (vreal)((vmask)x ^ ((vmask)sign & v_sign_bit()));
+}
+
+ALWAYS_INLINE vmask v_is_nan(vreal x) { return x != x; } // NOLINT(misc-redundant-expression)
+
+/* y, but NaN where x is. A lane of all ones is a NaN. */
+ALWAYS_INLINE vreal v_keep_nan(vreal x, vreal y) { return (vreal)((vmask)y | v_is_nan(x)); }
+
+/* These keep NaN. */
+ALWAYS_INLINE vreal v_at_least(vreal x, double lowest) { return v_max(v_splat(lowest), x); }
+ALWAYS_INLINE vreal v_at_most(vreal x, double highest) { return v_min(v_splat(highest), x); }
+ALWAYS_INLINE vreal v_clamp(vreal x, double lowest, double highest)
+{
+    return v_at_most(v_at_least(x, lowest), highest);
+}
+ALWAYS_INLINE vreal v_maximum(vreal a, vreal b) { return v_keep_nan(a, v_max(a, b)); }
+ALWAYS_INLINE vreal v_minimum(vreal a, vreal b) { return v_keep_nan(a, v_min(a, b)); }
+ALWAYS_INLINE vreal v_sign(vreal x) { return v_keep_nan(x, v_if(x != 0, v_times_sign(v_splat(1), x))); }
+
+/* The product of the chain rule: zero times infinity is zero, since nothing flows through a zero. */
+ALWAYS_INLINE vreal v_chain(vreal a, vreal b)
+{
+    vreal product = a * b;
+    return v_unless(v_is_nan(product) & v_are_numbers(a, b), product);
+}
+
+/* Combines all lanes, in a fixed tree, and leaves the result in each. */
+ALWAYS_INLINE vreal v_across(vreal (*combine)(vreal, vreal), vreal x)
+{
+#pragma GCC unroll 4
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        vreal partners = x;
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) partners[i] = x[i ^ distance];
+        x = combine(x, partners);
+    }
+    return x;
+}
+
+ALWAYS_INLINE vreal v_add(vreal a, vreal b) { return a + b; }
+ALWAYS_INLINE vreal v_mul(vreal a, vreal b) { return a * b; }
+
+#endif
