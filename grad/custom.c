@@ -1,0 +1,261 @@
+/* Custom gradients and registered ops. The user's forward function runs unrecorded. Then one op is recorded
+ * whose inputs are its result, the user's inputs and the tensors that it saved. */
+#include "grad/function.h"
+#include "ops/attrs.h"
+#include "ops/registry.h"
+#include "runtime/scope.h"
+#include "runtime/text.h"
+
+enum { MOST_INPUTS = 8, MOST_ATTRS = 8 };
+
+struct custom {
+    const struct op *recorded_op;
+    tg_forward_function *forward;
+    tg_backward_function *backward;
+    void *context;
+    int input_count, saved_count, attr_count;
+    tg_attr attrs[MOST_ATTRS];
+};
+
+struct forward_frame {
+    tg_frame frame; /* first, so that tg_frame_save can find the rest */
+    const char *who;
+    tg_tensor **operands; /* of the recorded op; the saved ones are outside any scope */
+    size_t count, capacity;
+    bool has_failed;
+};
+
+static tg_status add_operand(struct forward_frame *call, tg_tensor *x)
+{
+    if (call->count == call->capacity) {
+        tg_tensor **operands = tgi_grow(call->operands, &call->capacity, 1, sizeof(void *), call->who);
+        if (!operands) return TG_ERROR_MEMORY;
+        call->operands = operands;
+    }
+    const struct value *value = x == TG_NO_TENSOR ? NULL : value_at(x);
+    tg_tensor *own = value ? tg_keep(tgi_handle_to(tgi_thread(), value, call->who)) : x;
+    if (own) call->operands[call->count++] = own;
+    return status_of(own);
+}
+
+tg_status tg_frame_save(tg_frame *frame, tg_tensor *x)
+{
+    if (!frame) return tgi_fail_missing(__func__, "frame");
+    if (frame->output)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: only a forward function can save tensors", __func__);
+    struct forward_frame *call = (struct forward_frame *)frame;
+    if (value_of(x, __func__, "x") && add_operand(call, x) == TG_OK) return TG_OK;
+    call->has_failed = true;
+    return tg_error();
+}
+
+/* The tape outlives the caller's strings, so the attributes' texts travel as the last operand. */
+static tg_tensor *texts_of(const struct custom *custom)
+{
+    const char *texts[MOST_ATTRS];
+    for (int i = 0; i < custom->attr_count; i++)
+        texts[i] = custom->attrs[i].kind == TG_ATTR_TEXT ? custom->attrs[i].as.text : "";
+    return custom->attr_count ? tg_from_data(TG_STRING, TG_DIMS(custom->attr_count), texts) : TG_NO_TENSOR;
+}
+
+static tg_tensor *gradient_from_user(const struct node *node, int input, tg_tensor *gradient)
+{
+    if (gradient == TG_NO_TENSOR) return gradient;
+    if (live_slot(gradient)) return tgi_handle_to(tgi_thread(), value_at(gradient), node->op->name);
+    if (!gradient && tg_error() != TG_OK) return NULL;
+    return tgi_fail_null(TG_ERROR_GRADIENT, "%s: 'backward' must give a gradient for input %d", node->op->name,
+                         input);
+}
+
+static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    struct thread *thread = tgi_thread();
+    struct custom custom = *(const struct custom *)node->attrs;
+    for (int i = 0; i < custom.attr_count; i++)
+        if (custom.attrs[i].kind == TG_ATTR_TEXT)
+            custom.attrs[i].as.text = ((const char *const *)node->in[node->count - 1].data)[i];
+
+    /* The user's function may dispose what it is given, so it must not get the walk's own handle to dy. */
+    tg_tensor **gradients = dx + 1, **saved = node->inputs + 1 + custom.input_count;
+    for (int i = 0; i < custom.input_count; i++) gradients[i] = NULL;
+    for (int i = 0; i < custom.saved_count; i++)
+        if (saved[i] == TG_NO_TENSOR) saved[i] = node->output;
+    tg_tensor *weights = tgi_handle_to(thread, value_at(dy), node->op->name);
+    tg_frame frame = {node->inputs + 1, custom.input_count, custom.attrs, custom.attr_count,
+                      custom.context,   node->output,       saved,        custom.saved_count,
+                      node->wanted + 1};
+
+    struct fence outer = raise_fence(thread);
+    if (weights) custom.backward(&frame, weights, gradients);
+    tgi_lower_fence(thread, outer);
+    for (int i = 0; i < custom.input_count; i++)
+        if (frame.wanted[i]) gradients[i] = gradient_from_user(node, i, gradients[i]);
+}
+
+#define RECORDED_OP(op_name, rule)                                                                 \
+    {                                                                                              \
+        op_name, .inputs = recorded_inputs, .input_count = 2, .attrs_size = sizeof(struct custom), \
+                 .flags = OP_SAVES_OUTPUT, .shape = tgi_share_first_input, .gradient = (rule)      \
+    }
+
+static const struct input recorded_inputs[] = {{"result", ALL_DTYPES, 0},
+                                               {"inputs", ALL_DTYPES, INPUT_OPTIONAL | INPUT_SAVED}};
+
+/* How a saved tensor depends on the inputs was not recorded. Tying it to them with this op, which has no rule,
+ * makes a higher order through it an error where it would otherwise be silently wrong. */
+static const struct op saved_op = {"tg_frame_save", INPUTS({"inputs", ALL_DTYPES, 0}),
+                                   .shape = tgi_share_first_input};
+
+static tg_status tie_saved(struct forward_frame *call, size_t index, const tg_tensor *result)
+{
+    tg_tensor **operands = call->operands, *saved = operands[index];
+    int input_count = call->frame.input_count;
+    for (int i = 1; i <= input_count; i++)
+        if (value_at(operands[i])->id == value_at(saved)->id) return TG_OK;
+
+    operands[0] = saved;
+    tg_tensor *tied = value_at(saved)->id == value_at(result)->id
+                          ? TG_NO_TENSOR
+                          : tg_keep(tgi_run(&saved_op, operands, 1 + input_count, NULL));
+    operands[0] = TG_NO_TENSOR;
+    if (!tied) return tg_error();
+    tg_dispose(saved);
+    operands[index] = tied;
+    return TG_OK;
+}
+
+static tg_tensor *forward_and_record(struct forward_frame *call, struct custom *custom)
+{
+    struct thread *thread = tgi_thread();
+    if (add_operand(call, TG_NO_TENSOR)) return NULL;
+    for (int i = 0; i < custom->input_count; i++)
+        if (!value_of(call->frame.inputs[i], call->who, "inputs") || add_operand(call, call->frame.inputs[i]))
+            return NULL;
+
+    set_pauses(thread, thread->tape.pauses + 1);
+    struct fence outer = raise_fence(thread);
+    tg_tensor *result = custom->forward(&call->frame);
+    tgi_lower_fence(thread, outer);
+    set_pauses(thread, thread->tape.pauses - 1);
+    if (call->has_failed || !tgi_checked_result(result, call->who, "forward")) return NULL;
+
+    custom->saved_count = (int)call->count - 1 - custom->input_count;
+    for (size_t i = 1 + (size_t)custom->input_count; i < call->count; i++)
+        if (tie_saved(call, i, result)) return NULL;
+    tg_tensor *texts = texts_of(custom);
+    if (!texts || add_operand(call, texts)) return NULL;
+    call->operands[0] = result;
+    return tgi_run(custom->recorded_op, call->operands, (int)call->count, custom);
+}
+
+static tg_tensor *run_custom(struct custom *custom, tg_tensor *const *inputs)
+{
+    struct thread *thread = tgi_thread();
+    struct forward_frame call = {
+        {inputs, custom->input_count, custom->attrs, custom->attr_count, .context = custom->context},
+        .who = custom->recorded_op->name,
+    };
+    size_t tape_length = thread->tape.length;
+    begin_scope(thread);
+    tg_tensor *result = forward_and_record(&call, custom);
+    for (size_t i = 1; i < call.count; i++) tg_dispose(call.operands[i]);
+    tgi_free(call.operands);
+    if (!result) forget_records_since(thread, tape_length);
+    return end_scope_with(thread, result);
+}
+
+tg_tensor *tg_custom_gradient(tg_forward_function *forward, tg_backward_function *backward, void *context,
+                              tg_tensor *const *inputs, int count)
+{
+    static const struct op op = RECORDED_OP("tg_custom_gradient", custom_gradient);
+    if (!forward || !backward) {
+        tgi_fail_missing(__func__, forward ? "backward" : "forward");
+        return NULL;
+    }
+    if (!tgi_is_array(inputs, count, __func__, "inputs")) return NULL;
+    return run_custom(&(struct custom){&op, forward, backward, context, .input_count = count}, inputs);
+}
+
+/* ---- Registered ops ---- */
+
+struct registered_op {
+    struct op op, recorded_op;
+    struct custom custom;
+    struct input inputs[MOST_INPUTS];
+    struct attr attrs[MOST_ATTRS];
+    char texts[]; /* every name and default text */
+};
+
+static tg_tensor *run_registered(const struct call *call)
+{
+    const struct registered_op *registered = call->op->family;
+    struct custom custom = registered->custom;
+    memcpy(custom.attrs, call->attrs, call->op->attrs_size);
+    return run_custom(&custom, call->inputs);
+}
+
+/* Also counts the bytes of its texts. */
+static tg_status check_definition(const tg_op_definition *definition, const char *who, size_t *text_bytes)
+{
+    if (tgi_check_new_name(definition->name, who)) return tg_error();
+    if (!definition->forward) return tgi_fail_missing(who, "forward");
+    if (definition->input_count < 1 || definition->input_count > MOST_INPUTS ||
+        definition->attr_count > MOST_ATTRS)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must have 1 to %d inputs and at most %d attributes", who,
+                       definition->name, MOST_INPUTS, MOST_ATTRS);
+    if (definition->dtypes & ~(uint32_t)ALL_DTYPES)
+        return tg_fail(TG_ERROR_DTYPE, "%s: 'dtypes' of '%s' has a bit that is no dtype", who,
+                       definition->name);
+    if (!is_given(definition->input_names, who, "input_names") ||
+        tgi_check_attrs(definition->attrs, definition->attr_count, who))
+        return tg_error();
+
+    *text_bytes = strlen(definition->name) + 1;
+    for (int i = 0; i < definition->input_count; i++) {
+        if (!is_given(definition->input_names[i], who, "input_names")) return tg_error();
+        *text_bytes += strlen(definition->input_names[i]) + 1;
+    }
+    for (int i = 0; i < definition->attr_count; i++) {
+        const tg_attr *attr = &definition->attrs[i];
+        *text_bytes += strlen(attr->name) + 1 + (attr->kind == TG_ATTR_TEXT ? strlen(attr->as.text) + 1 : 0);
+    }
+    return TG_OK;
+}
+
+tg_status tg_register_op(const tg_op_definition *definition)
+{
+    tg_op_definition given = {0};
+    size_t text_bytes = 0;
+    if (tgi_read_struct(&given, sizeof given, definition, __func__, "definition") ||
+        check_definition(&given, __func__, &text_bytes))
+        return tg_error();
+    struct registered_op *new = tgi_alloc(1, sizeof *new + text_bytes, __func__);
+    if (!new) return TG_ERROR_MEMORY;
+
+    char *room = new->texts;
+    const char *name = keep_text(&room, given.name);
+    for (int i = 0; i < given.input_count; i++)
+        new->inputs[i] =
+            (struct input){keep_text(&room, given.input_names[i]), given.dtypes ? given.dtypes : ALL_DTYPES, 0};
+    for (int i = 0; i < given.attr_count; i++) {
+        tg_attr fallback = given.attrs[i];
+        fallback.name = keep_text(&room, fallback.name);
+        if (fallback.kind == TG_ATTR_TEXT) fallback.as.text = keep_text(&room, fallback.as.text);
+        new->attrs[i] = (struct attr){fallback, tgi_parse_verbatim, (size_t)i * sizeof(tg_attr), false};
+    }
+    new->recorded_op = (struct op)RECORDED_OP(name, given.backward ? custom_gradient : NULL);
+    new->custom = (struct custom){&new->recorded_op, given.forward,     given.backward,
+                                  given.context,     given.input_count, .attr_count = given.attr_count};
+    new->op = (struct op){name,
+                          "",
+                          new->inputs,
+                          given.input_count,
+                          new->attrs,
+                          given.attr_count,
+                          (size_t)given.attr_count * sizeof(tg_attr),
+                          .compose = run_registered,
+                          .family = new};
+    if (tgi_register(&new->op, __func__) == TG_OK) return TG_OK;
+    tgi_free(new);
+    return tg_error();
+}

@@ -1,0 +1,33 @@
+/* The tape as a Graphviz graph: a box for each op, and an ellipse for each value from outside. */
+#include "grad/tape.h"
+
+/* Op names are identifiers and so need no escaping. */
+static void write_node(FILE *stream, const struct value *value, const char *op)
+{
+    fprintf(stream, "  v%llu [label=\"%s%s%s%s\", shape=%s];\n", (unsigned long long)value->id, op,
+            *op ? "\\n" : "", tg_dtype_name(value->dtype), DIMS_TEXT(&value->shape), *op ? "box" : "ellipse");
+}
+
+tg_status tg_tape_write_dot(FILE *stream)
+{
+    const struct thread *thread = tgi_thread();
+    size_t start = 0;
+    if (!is_given(stream, __func__, "stream") || tgi_innermost_tape(thread, __func__, &start))
+        return tg_error();
+
+    /* The last statement about a node wins, so going backwards turns every op's result into a box. */
+    fputs("digraph tape {\n", stream);
+    for (size_t index = thread->tape.length; index-- > start;) {
+        const struct record *record = thread->tape.records->records[index];
+        if (!record) continue;
+        write_node(stream, &record->out, record->op->name);
+        for (int i = 0; i < record->count; i++) {
+            if (!record->in[i].id) continue;
+            write_node(stream, &record->in[i], "");
+            fprintf(stream, "  v%llu -> v%llu [label=\"%s\"];\n", (unsigned long long)record->in[i].id,
+                    (unsigned long long)record->out.id, input_at(record->op, i)->name);
+        }
+    }
+    fputs("}\n", stream);
+    return tgi_finish_stream(stream, __func__);
+}

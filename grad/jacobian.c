@@ -1,0 +1,123 @@
+/* Whole derivatives and their products, from repeated and nested backward passes. */
+#include "grad/backward.h"
+#include "grad/function.h"
+#include "runtime/scope.h"
+
+struct problem {
+    const char *who;
+    tg_function *f;
+    void *context;
+    tg_tensor *v;         /* or TG_NO_TENSOR */
+    bool is_second_order; /* differentiates f's gradient, not f */
+    bool has_outer_tape;
+};
+
+static tg_tensor *gradient(const struct problem *problem, tg_tensor *y, tg_tensor *dy, tg_tensor *x)
+{
+    tg_tensor *dx = NULL;
+    tgi_backward(tgi_thread(), &(struct backward_request){problem->who, y, dy, &x, 1, &dx, .ends_tape = false});
+    return dx;
+}
+
+/* The last pass needs recording only if something outside may differentiate it. */
+static tg_tensor *last_gradient(const struct problem *problem, tg_tensor *y, tg_tensor *dy, tg_tensor *x)
+{
+    if (!problem->has_outer_tape) tg_tape_pause();
+    tg_tensor *dx = gradient(problem, y, dy, x);
+    if (!problem->has_outer_tape) tg_tape_resume();
+    return dx;
+}
+
+static tg_tensor *jacobian_row(const struct problem *problem, tg_tensor *y, tg_tensor *x, int64_t element)
+{
+    tg_scope_begin();
+    tg_tensor *index = tg_from_data(TG_INT64, TG_NO_DIMS, &element);
+    tg_tensor *unit = tg_reshape(tg_one_hot(index, value_at(y)->size, value_at(y)->dtype), value_at(y)->shape);
+    return tg_scope_return(last_gradient(problem, y, unit, x));
+}
+
+static tg_tensor *whole_jacobian(const struct problem *problem, tg_tensor *y, tg_tensor *x)
+{
+    const struct value *input = value_at(x), *output = value_at(y);
+    tg_dims shape = output->shape;
+    if (shape.count + input->shape.count > TG_MAX_RANK || output->size > INT32_MAX)
+        return tgi_fail_null(TG_ERROR_SHAPE, "%s: the derivative of shape %s by shape %s is too large",
+                             problem->who, DIMS_TEXT(&shape), DIMS_TEXT(&input->shape));
+    for (int i = 0; i < input->shape.count; i++) shape.at[shape.count++] = input->shape.at[i];
+    if (output->size == 0) return tg_zeros(input->dtype, shape);
+
+    int count = (int)output->size, done = 0;
+    tg_tensor **rows = tgi_alloc((size_t)count, sizeof(void *), problem->who);
+    while (rows && done < count &&
+           (rows[done] = tg_reshape(jacobian_row(problem, y, x, done), TG_DIMS(input->size))))
+        done++;
+    tg_tensor *jacobian = done == count ? tg_reshape(tg_concat(rows, count, 0), shape) : NULL;
+    tgi_free(rows);
+    return jacobian;
+}
+
+static tg_tensor *derivative(const struct problem *problem, tg_tensor *x)
+{
+    struct thread *thread = tgi_thread();
+    tg_tensor *argument = tgi_handle_to(thread, value_at(x), problem->who);
+    tg_tensor *y =
+        argument ? tgi_call_function(thread, problem->f, problem->context, &argument, problem->who) : NULL;
+    if (!y || tgi_check_tensor_dtype(value_at(y)->dtype, FLOAT_DTYPES, problem->who, "f(x)")) return NULL;
+    if (problem->is_second_order) {
+        if (value_at(y)->shape.count > 0)
+            return tgi_fail_null(TG_ERROR_SHAPE, "%s: f must return a scalar, but returned shape %s",
+                                 problem->who, DIMS_TEXT(&value_at(y)->shape));
+        if (!(y = gradient(problem, y, TG_NO_TENSOR, x))) return NULL;
+    }
+    if (problem->v == TG_NO_TENSOR) return whole_jacobian(problem, y, x);
+    if (problem->is_second_order) return last_gradient(problem, y, problem->v, x); /* a Hessian is symmetric */
+
+    /* J' u is linear in u, and its gradient by u, weighted by v, is J v. */
+    tg_tensor *u = tg_ones(value_at(y)->dtype, value_at(y)->shape);
+    return last_gradient(problem, gradient(problem, y, u, x), problem->v, u);
+}
+
+static tg_status check_direction(const struct value *x, const tg_tensor *handle, const char *who)
+{
+    const struct value *v = value_of(handle, who, "v");
+    if (!v || tgi_check_tensor_dtype(v->dtype, TG_DTYPE_BIT(x->dtype), who, "v")) return tg_error();
+    if (same_shape(&v->shape, &x->shape)) return TG_OK;
+    return tg_fail(TG_ERROR_SHAPE, "%s: 'v' has shape %s, but 'x' has shape %s", who, DIMS_TEXT(&v->shape),
+                   DIMS_TEXT(&x->shape));
+}
+
+static tg_tensor *solve(struct problem problem, tg_tensor *x, bool needs_v)
+{
+    const struct value *value = value_of(x, problem.who, "x");
+    if (!value || tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, problem.who, "x") ||
+        (!problem.f && tgi_fail_missing(problem.who, "f")) ||
+        (needs_v && check_direction(value, problem.v, problem.who)))
+        return NULL;
+
+    struct thread *thread = tgi_thread();
+    problem.has_outer_tape = thread->tape.is_recording;
+    begin_scope(thread);
+    tg_tensor *clone = tg_clone(x);
+    tgi_begin_tape(thread);
+    return end_scope_with(thread, clone ? derivative(&problem, clone) : NULL);
+}
+
+tg_tensor *tg_jacobian(tg_function *f, void *context, tg_tensor *x)
+{
+    return solve((struct problem){__func__, f, context, TG_NO_TENSOR, .is_second_order = false}, x, false);
+}
+
+tg_tensor *tg_hessian(tg_function *f, void *context, tg_tensor *x)
+{
+    return solve((struct problem){__func__, f, context, TG_NO_TENSOR, .is_second_order = true}, x, false);
+}
+
+tg_tensor *tg_jacobian_vector_product(tg_function *f, void *context, tg_tensor *x, tg_tensor *v)
+{
+    return solve((struct problem){__func__, f, context, v, .is_second_order = false}, x, true);
+}
+
+tg_tensor *tg_hessian_vector_product(tg_function *f, void *context, tg_tensor *x, tg_tensor *v)
+{
+    return solve((struct problem){__func__, f, context, v, .is_second_order = true}, x, true);
+}
