@@ -1,0 +1,59 @@
+project('tapegrad', 'c', version: '1.0.0', license: 'MIT', meson_version: '>=1.0',
+        default_options: ['c_std=c11', 'buildtype=release', 'warning_level=3'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+
+# Every target's vector code must round as its source says, so nothing is fused or reordered unasked.
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-Wno-missing-field-initializers', language: 'c')
+library_args = ['-DTAPEGRAD_VERSION="@0@"'.format(meson.project_version())] + cc.get_supported_arguments(
+  '-fno-math-errno', '-fno-trapping-math', '-fno-semantic-interposition',
+  '-Wconversion', '-Wshadow', '-Wcast-qual', '-Wdouble-promotion', '-Wformat=2', '-Wmissing-prototypes',
+  '-Wstrict-prototypes', '-Wundef', '-Wvla', '-Wwrite-strings')
+if get_option('b_sanitize') != 'none'
+  library_args += '-DTAPEGRAD_CHECKED'
+endif
+
+public_includes = include_directories('include')
+includes = [public_includes, include_directories('.')]
+libm = cc.find_library('m')
+library_deps = [libm, dependency('threads'), dependency('openblas'), dependency('sleef')]
+
+# Each folder adds to these. Loop sources are compiled once for each target and precision.
+sources = []
+loop_sources = []
+subdir('include')
+subdir('runtime')
+subdir('ops')
+subdir('grad')
+if get_option('io')
+  subdir('io')
+endif
+subdir('train')
+subdir('ops/simd')
+
+libraries = both_libraries('tapegrad', sources, objects: loop_objects, c_args: library_args,
+  include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
+  # Thread destructors and the pool's workers outlive dlclose, so the code must too.
+  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'], version: meson.project_version(), install: true)
+tapegrad_dep = declare_dependency(link_with: libraries.get_shared_lib(), include_directories: public_includes)
+# For the tests and tools that look inside.
+internal_dep = declare_dependency(link_with: libraries.get_static_lib(), include_directories: includes,
+                                  dependencies: library_deps)
+
+# The library refers to jemalloc only weakly, so a program must keep the linker from dropping it.
+jemalloc_link_args = ['-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state']
+has_jemalloc = get_option('b_sanitize') == 'none' and dependency('jemalloc', required: false).found()
+jemalloc_dep = declare_dependency(link_args: has_jemalloc ? jemalloc_link_args : [])
+
+subdir('mpi')
+subdir('tools')
+subdir('bench')
+if get_option('examples') and not meson.is_subproject()
+  subdir('examples')
+endif
+
+check = dependency('check', required: get_option('tests').disable_auto_if(meson.is_subproject()))
+if check.found()
+  subdir('tests')
+endif
