@@ -1,1 +1,2 @@
+sources += files('batcher.c', 'generator.c')
 subdir('optimizers')

@@ -1,0 +1,208 @@
+/* Taking rows from a data set: mini-batches, and the train and test split. */
+#include <math.h>
+
+#include "runtime/scope.h"
+#include "runtime/tensor.h"
+#include "train/generator.h"
+
+struct tg_batcher {
+    tg_batcher_state state;
+    int64_t *order;      /* NULL if the rows come in their own */
+    int64_t order_epoch; /* the one that order is for, or -1 */
+    int count;
+    tg_tensor *xs[];
+};
+
+/* The length that the tensors' first axes share; 0, with the error set, unless there is one. */
+static int64_t count_rows(tg_tensor *const *xs, int count, const char *who)
+{
+    if (count < 1) {
+        tg_fail(TG_ERROR_ARGUMENT, "%s: the count of 'xs' must be at least 1, but got %d", who, count);
+        return 0;
+    }
+    if (!is_given(xs, who, "xs")) return 0;
+    for (int i = 0; i < count; i++) {
+        const struct value *x = value_of(xs[i], who, "xs");
+        if (!x) return 0;
+        const tg_dims *first = &value_at(xs[0])->shape;
+        if (x->shape.count == 0 || x->shape.at[0] == 0) {
+            tg_fail(TG_ERROR_SHAPE, "%s: there must be rows, but xs[%d] has shape %s", who, i,
+                    DIMS_TEXT(&x->shape));
+            return 0;
+        }
+        if (x->shape.at[0] != first->at[0]) {
+            tg_fail(TG_ERROR_SHAPE,
+                    "%s: the first axes must have one length, but xs[0] has shape %s and xs[%d] has shape %s",
+                    who, DIMS_TEXT(first), i, DIMS_TEXT(&x->shape));
+            return 0;
+        }
+    }
+    return value_at(xs[0])->shape.at[0];
+}
+
+/* A result that fails is NULL. */
+static void gather_rows(tg_tensor *const *xs, int count, const int64_t *order, int64_t rows,
+                        tg_tensor **results)
+{
+    tg_tensor *indices = tg_from_data(TG_INT64, TG_DIMS(rows), order);
+    for (int i = 0; i < count; i++) results[i] = tg_gather(xs[i], indices, 0);
+    tg_dispose(indices);
+}
+
+static tg_status drop_results(tg_tensor **results, int count)
+{
+    for (int i = 0; i < count; i++) tg_dispose(results[i]);
+    return tgi_clear_results(results, count);
+}
+
+static tg_batcher *new_batcher(tg_tensor *const *xs, int count, int64_t batch_size, const char *who)
+{
+    int64_t rows = count_rows(xs, count, who);
+    if (!rows) return NULL;
+    if (batch_size < 1)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'batch_size' must be at least 1, but got %lld", who,
+                             (long long)batch_size);
+    tg_batcher *batcher = tgi_alloc(1, sizeof *batcher + (size_t)count * sizeof(tg_tensor *), who);
+    if (!batcher) return NULL;
+    *batcher = (tg_batcher){.state = {sizeof batcher->state, rows, batch_size, 0, 0}, .order_epoch = -1};
+    for (int i = 0; i < count; i++) {
+        /* The same value as the caller's, so a batch's gradient reaches the caller's tensor. */
+        tg_tensor *x = tgi_handle_to(tgi_thread(), value_at(xs[i]), who);
+        if (!x) {
+            tg_batcher_free(batcher);
+            return NULL;
+        }
+        batcher->xs[batcher->count++] = tg_keep(x);
+    }
+    return batcher;
+}
+
+tg_batcher *tg_batcher_in_order(tg_tensor *const *xs, int count, int64_t batch_size)
+{
+    return new_batcher(xs, count, batch_size, __func__);
+}
+
+tg_batcher *tg_batcher_shuffled(tg_generator *generator, tg_tensor *const *xs, int count, int64_t batch_size)
+{
+    if (!is_given(generator, __func__, "generator")) return NULL;
+    tg_batcher *batcher = new_batcher(xs, count, batch_size, __func__);
+    if (!batcher) return NULL;
+    batcher->order = tgi_alloc((size_t)batcher->state.rows, sizeof *batcher->order, __func__);
+    if (!batcher->order) {
+        tg_batcher_free(batcher);
+        return NULL;
+    }
+    batcher->state.seed = next_word(generator);
+    return batcher;
+}
+
+void tg_batcher_free(tg_batcher *batcher)
+{
+    if (!batcher) return;
+    drop_results(batcher->xs, batcher->count);
+    tgi_free(batcher->order);
+    tgi_free(batcher);
+}
+
+int64_t tg_batcher_length(const tg_batcher *batcher)
+{
+    return is_given(batcher, __func__, "batcher") ? divide_up(batcher->state.rows, batcher->state.batch_size)
+                                                  : -1;
+}
+
+/* An epoch's order follows from the seed and its number, so resuming needs no history. */
+static const int64_t *order_of(tg_batcher *batcher, int64_t epoch)
+{
+    if (batcher->order_epoch != epoch) {
+        tg_generator stream = {word_at((tg_generator){batcher->state.seed}, epoch)};
+        tgi_permute(stream, batcher->order, batcher->state.rows);
+        batcher->order_epoch = epoch;
+    }
+    return batcher->order;
+}
+
+tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count)
+{
+    if (!is_given(batcher, __func__, "batcher") || !is_given(batch, __func__, "batch"))
+        return tgi_clear_results(batch, count);
+    if (count != batcher->count) {
+        tg_fail(TG_ERROR_ARGUMENT, "%s: the count of 'batch' must be the batcher's, %d, but got %d", __func__,
+                batcher->count, count);
+        return tgi_clear_results(batch, count);
+    }
+    tg_batcher_state *state = &batcher->state;
+    int64_t length = tg_batcher_length(batcher), first = state->position % length * state->batch_size;
+    int64_t rows = min64(state->batch_size, state->rows - first);
+    if (batcher->order)
+        gather_rows(batcher->xs, count, order_of(batcher, state->position / length) + first, rows, batch);
+    else
+        for (int i = 0; i < count; i++) batch[i] = tg_rows(batcher->xs[i], first, rows);
+    if (contains(batch, count, NULL)) return drop_results(batch, count);
+    state->position = state->position < INT64_MAX ? state->position + 1 : 0;
+    return TG_OK;
+}
+
+tg_status tg_batcher_get_state(const tg_batcher *batcher, tg_batcher_state *state)
+{
+    if (!is_given(batcher, __func__, "batcher") || tgi_check_struct_size(state, __func__, "state"))
+        return tg_error();
+    tgi_write_struct(state, &batcher->state, sizeof batcher->state);
+    return TG_OK;
+}
+
+tg_status tg_batcher_set_state(tg_batcher *batcher, const tg_batcher_state *state)
+{
+    if (!is_given(batcher, __func__, "batcher")) return tg_error();
+    tg_batcher_state next = batcher->state;
+    if (tgi_read_struct(&next, sizeof next, state, __func__, "state")) return tg_error();
+    if (next.rows != batcher->state.rows || next.batch_size != batcher->state.batch_size)
+        return tg_fail(TG_ERROR_SHAPE,
+                       "%s: 'state' is for %lld rows in batches of %lld, but the batcher has %lld in batches "
+                       "of %lld",
+                       __func__, (long long)next.rows, (long long)next.batch_size,
+                       (long long)batcher->state.rows, (long long)batcher->state.batch_size);
+    if (next.position < 0)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: the position in 'state' must not be negative, but got %lld",
+                       __func__, (long long)next.position);
+    batcher->state = next;
+    batcher->order_epoch = -1;
+    return TG_OK;
+}
+
+/* Leaves the results in parts, those for training first, so that train or test may be xs itself. */
+static tg_status split(tg_generator *generator, tg_tensor *const *xs, int count, int64_t rows,
+                       double test_fraction, tg_tensor **parts, const char *who)
+{
+    double nearest = round(test_fraction * (double)rows);
+    if (!(nearest >= 1 && nearest < (double)rows))
+        return tg_fail(TG_ERROR_ARGUMENT,
+                       "%s: 'test_fraction' must leave some of the %lld rows on each side, but got %g", who,
+                       (long long)rows, test_fraction);
+    int64_t test_rows = (int64_t)nearest, *order = tgi_alloc((size_t)rows, sizeof *order, who);
+    if (!order) return TG_ERROR_MEMORY;
+    tgi_permute(*generator, order, rows);
+    gather_rows(xs, count, order + test_rows, rows - test_rows, parts);
+    gather_rows(xs, count, order, test_rows, parts + count);
+    tgi_free(order);
+    if (contains(parts, 2 * count, NULL)) return drop_results(parts, 2 * count);
+    skip_words(generator, rows);
+    return TG_OK;
+}
+
+tg_status tg_train_test_split(tg_generator *generator, tg_tensor *const *xs, int count, double test_fraction,
+                              tg_tensor **train, tg_tensor **test)
+{
+    bool has_pointers = is_given(generator, __func__, "generator") && is_given(train, __func__, "train") &&
+                        is_given(test, __func__, "test");
+    int64_t rows = has_pointers ? count_rows(xs, count, __func__) : 0;
+    tg_tensor **parts = rows ? tgi_alloc((size_t)count, 2 * sizeof(tg_tensor *), __func__) : NULL;
+    if (!parts || split(generator, xs, count, rows, test_fraction, parts, __func__)) {
+        tgi_free(parts);
+        tgi_clear_results(train, count);
+        return tgi_clear_results(test, count);
+    }
+    memcpy(train, parts, (size_t)count * sizeof(tg_tensor *));
+    memcpy(test, parts + count, (size_t)count * sizeof(tg_tensor *));
+    tgi_free(parts);
+    return TG_OK;
+}
