@@ -36,6 +36,7 @@ libraries = both_libraries('tapegrad', sources, objects: loop_objects, c_args: l
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
   # Thread destructors and the pool's workers outlive dlclose, so the code must too.
   link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'], version: meson.project_version(), install: true)
+alias_target('shared-library', libraries.get_shared_lib())
 tapegrad_dep = declare_dependency(link_with: libraries.get_shared_lib(), include_directories: public_includes)
 # For the tests and tools that look inside.
 internal_dep = declare_dependency(link_with: libraries.get_static_lib(), include_directories: includes,

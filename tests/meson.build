@@ -15,3 +15,5 @@ foreach program : test_programs
                   dependencies: [test_support, program.get('dependencies', [])]),
        protocol: 'tap', env: {'CK_TAP_LOG_FILE_NAME': '-', 'CK_VERBOSITY': 'silent'}, timeout: 1800)
 endforeach
+
+executable('list_targets', 'list_targets.c', dependencies: tapegrad_dep)
