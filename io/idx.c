@@ -1,0 +1,42 @@
+/* IDX, the format of MNIST: two zero bytes, a type, a rank, the lengths and the elements, all big-endian. */
+#include "io/elements.h"
+#include "io/formats.h"
+
+static const struct element_type *type_coded(uint8_t code)
+{
+    switch (code) {
+    case 0x08: return tgi_element_type(UNSIGNED_KIND, 1);
+    case 0x09: return tgi_element_type(SIGNED_KIND, 1);
+    case 0x0B: return tgi_element_type(SIGNED_KIND, 2);
+    case 0x0C: return tgi_element_type(SIGNED_KIND, 4);
+    case 0x0D: return tgi_element_type(FLOAT_KIND, 4);
+    case 0x0E: return tgi_element_type(FLOAT_KIND, 8);
+    default: return NULL;
+    }
+}
+
+static tg_status read_header(const struct source *source, struct stored_array *array)
+{
+    struct {
+        uint8_t zeros[2], type, rank;
+    } start;
+    if (tgi_read_source(source, 0, &start, sizeof start)) return tg_error();
+    array->type = type_coded(start.type);
+    if (!array->type) return tgi_fail_format(source, "IDX has no element type 0x%02X", start.type);
+    if (start.rank > TG_MAX_RANK)
+        return tgi_fail_format(source, "the array has %d axes; the most is %d", start.rank, TG_MAX_RANK);
+
+    uint32_t lengths[TG_MAX_RANK];
+    size_t bytes = start.rank * sizeof *lengths;
+    if (tgi_read_source(source, sizeof start, lengths, bytes)) return tg_error();
+    array->shape.count = start.rank;
+    for (int i = 0; i < start.rank; i++) array->shape.at[i] = __builtin_bswap32(lengths[i]);
+    array->offset = sizeof start + bytes;
+    return tgi_check_array_fills(source, array, array->type->size);
+}
+
+tg_tensor *tgi_read_idx(struct source *source)
+{
+    struct stored_array array = {.is_big_endian = true};
+    return read_header(source, &array) ? NULL : tgi_read_array(source, &array, array.type->dtype);
+}
