@@ -1,0 +1,108 @@
+/* What an optimizer is. A method says which loop it runs, with what coefficients, and what state it keeps. */
+#ifndef TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
+#define TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
+
+#include "runtime/tensor.h"
+#include "train/optimizers/update_loops.h"
+
+struct search_limits {
+    int iterations, evaluations, history;
+    double gradient_tolerance, change_tolerance;
+};
+
+struct method {
+    const char *name;
+    enum rule rule;
+    struct coefficients coefficients;       /* those that never change */
+    const char *moment_names[MOMENT_COUNT]; /* as checkpoints have them; NULL for a moment that is not kept */
+    double initial_second_moment, rate_decay, decoupled_weight_decay;
+    /* Adjusts the coefficients, which hold the scheduled rate, for a variable's step, counted from 1. */
+    void (*adjust)(const struct method *method, double step, struct coefficients *coefficients);
+    /* A method that evaluates the loss itself has these instead of a rule. */
+    tg_status (*search)(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who);
+    struct search_limits limits;
+};
+
+/* An array that lasts from step to step, and so belongs in a checkpoint. */
+struct state {
+    const char *name;
+    tg_tensor *tensor; /* the optimizer's own, and never shared; NULL if it is not kept */
+};
+
+enum { FLOAT32_COPY = MOMENT_COUNT, STATE_COUNT };
+
+/* What is kept for one variable. Its state holds reals of its state_dtype. */
+struct member {
+    int64_t steps; /* falls behind the optimizer's when the variable is skipped */
+    struct state state[STATE_COUNT];
+    tg_tensor *sum; /* of accumulated gradients; NULL while there are none */
+};
+
+struct schedule {
+    double base_rate;
+    int64_t warmup_steps, cosine_steps, decay_steps;
+    double final_factor, decay_factor;
+};
+
+struct tg_optimizer {
+    struct method method;
+    struct schedule schedule;
+    int64_t steps;
+    double clip_norm, clip_value;
+    bool skips_unconnected, requires_finite, has_sums;
+    struct state shared_state[STATE_COUNT]; /* spans all variables */
+    int count;
+    tg_tensor **variables, **gradients; /* the second is room for the step at hand */
+    struct member members[];
+};
+
+/* The dtype that a variable is updated in. */
+static inline tg_dtype state_dtype(tg_dtype dtype) { return dtype_in(dtype, HALF_DTYPES) ? TG_FLOAT32 : dtype; }
+
+/* A complex element counts as two. */
+static inline int64_t reals_in(const struct value *value)
+{
+    return dtype_in(value->dtype, COMPLEX_DTYPES) ? 2 * value->size : value->size;
+}
+
+/* ---- optimizer.c ---- */
+
+/* Ranges that a setting can be held to. None has NaN, and only a limit may be infinite. */
+enum range { NOT_NEGATIVE, POSITIVE, BELOW_ONE, UP_TO_ONE, LIMIT };
+
+/* These say whether an argument is good, and set the error if not. */
+bool tgi_is_in_range(double value, enum range range, const char *who, const char *argument);
+bool tgi_is_optimizer(const tg_optimizer *optimizer, const char *who);
+bool tgi_has_live_variables(const tg_optimizer *optimizer, const char *who); /* and is an optimizer */
+
+tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *variables, int count,
+                                double learning_rate, const char *who);
+
+/* Makes a state with every real set to initial. */
+tg_status tgi_make_state(struct state *state, const char *name, tg_dtype dtype, const tg_dims *shape,
+                         double initial, const char *who);
+
+/* ---- step.c ---- */
+
+/* Ends the tape, and leaves the gradients of the loss in optimizer->gradients and the current scope.
+ * An unconnected variable gets TG_NO_TENSOR. */
+tg_status tgi_find_gradients(tg_optimizer *optimizer, tg_tensor *loss, const char *who);
+
+/* The same for the loss that f computes, on a tape of its own. */
+tg_status tgi_evaluate(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who);
+
+/* Whether count is that of the optimizer's variables, and the array is there; sets the error if not. */
+bool tgi_is_one_for_each(const tg_optimizer *optimizer, const void *gradients, int count, const char *who);
+
+/* ---- update.c. These work on optimizer->gradients. ---- */
+
+/* Each fails only if the optimizer is set to mind. */
+tg_status tgi_check_connected(const tg_optimizer *optimizer, const char *who);
+tg_status tgi_check_finite(const tg_optimizer *optimizer, const char *who);
+
+/* Checks, clips and updates: all variables, or none. */
+tg_status tgi_update(tg_optimizer *optimizer, const char *who);
+
+double tgi_dot(const double *a, const double *b, int64_t count);
+
+#endif

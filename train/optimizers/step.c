@@ -1,0 +1,121 @@
+/* The ways to a step's gradients: from a loss, from a function, or from the caller. */
+#include "grad/backward.h"
+#include "grad/function.h"
+#include "runtime/scope.h"
+#include "train/optimizers/optimizer.h"
+
+static bool is_loss(const tg_tensor *loss, const char *who)
+{
+    const struct value *value = value_of(loss, who, "loss");
+    if (!value || tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, who, "loss")) return false;
+    if (value->size != 1)
+        tg_fail(TG_ERROR_SHAPE, "%s: 'loss' must be a scalar, but has shape %s; take its tg_mean or tg_sum",
+                who, DIMS_TEXT(&value->shape));
+    return value->size == 1;
+}
+
+tg_status tgi_find_gradients(tg_optimizer *optimizer, tg_tensor *loss, const char *who)
+{
+    /* Without a y, the backward pass only ends the tape and passes on the pending error. */
+    struct backward_request request = {who, .ends_tape = true};
+    if (is_loss(loss, who) && tgi_has_live_variables(optimizer, who))
+        request = (struct backward_request){who,
+                                            loss,
+                                            TG_NO_TENSOR,
+                                            optimizer->variables,
+                                            optimizer->count,
+                                            optimizer->gradients,
+                                            TG_UNCONNECTED_NO_TENSOR,
+                                            .ends_tape = true};
+    return tgi_backward(tgi_thread(), &request);
+}
+
+tg_status tgi_evaluate(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who)
+{
+    struct thread *thread = tgi_thread();
+    tgi_begin_tape(thread);
+    tg_tensor *y = tgi_call_function(thread, f, context, optimizer->variables, who);
+    if (tgi_find_gradients(optimizer, y, who)) return thread->error;
+    *loss = tg_item(y);
+    return TG_OK;
+}
+
+static bool has_no_sums(const tg_optimizer *optimizer, const char *who)
+{
+    if (optimizer->has_sums)
+        tg_fail(TG_ERROR_ARGUMENT,
+                "%s: 'optimizer' holds accumulated gradients; call tg_apply_accumulated first", who);
+    return !optimizer->has_sums;
+}
+
+tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
+{
+    struct thread *thread = tgi_thread();
+    begin_scope(thread);
+    bool has_failed = tgi_find_gradients(optimizer, loss, __func__) || !has_no_sums(optimizer, __func__) ||
+                      tgi_update(optimizer, __func__);
+    tgi_end_scope(thread, NULL, 0);
+    return has_failed ? thread->error : TG_OK;
+}
+
+tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *context, double *loss)
+{
+    if (!tgi_has_live_variables(optimizer, __func__) || !has_no_sums(optimizer, __func__)) return tg_error();
+    if (!f) return tgi_fail_missing(__func__, "f");
+
+    struct thread *thread = tgi_thread();
+    double first_loss = 0;
+    begin_scope(thread);
+    bool has_failed =
+        optimizer->method.search
+            ? optimizer->method.search(optimizer, f, context, &first_loss, __func__) != TG_OK
+            : tgi_evaluate(optimizer, f, context, &first_loss, __func__) || tgi_update(optimizer, __func__);
+    tgi_end_scope(thread, NULL, 0);
+    if (has_failed) return thread->error;
+    if (loss) *loss = first_loss;
+    return TG_OK;
+}
+
+bool tgi_is_one_for_each(const tg_optimizer *optimizer, const void *gradients, int count, const char *who)
+{
+    if (count == optimizer->count) return is_given(gradients, who, "gradients");
+    tg_fail(TG_ERROR_ARGUMENT, "%s: 'count' must be %d, as the optimizer has that many variables, but got %d",
+            who, optimizer->count, count);
+    return false;
+}
+
+/* A handle with its own hold, so that a gradient which is itself a variable keeps its value through the step.
+ */
+static tg_tensor *checked_gradient(tg_tensor *gradient, const struct value *variable, int index,
+                                   const char *who)
+{
+    if (gradient == TG_NO_TENSOR) return gradient;
+    const struct value *value = value_of(gradient, who, "gradients");
+    if (!value) return NULL;
+    bool fits_dtype = value->dtype == variable->dtype || value->dtype == state_dtype(variable->dtype);
+    if (fits_dtype && same_shape(&value->shape, &variable->shape))
+        return tgi_handle_to(tgi_thread(), value, who);
+    return tgi_fail_null(fits_dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE,
+                         "%s: number %d of 'gradients' must be %s%s, as its variable is, but got %s%s", who,
+                         index, tg_dtype_name(variable->dtype), DIMS_TEXT(&variable->shape),
+                         tg_dtype_name(value->dtype), DIMS_TEXT(&value->shape));
+}
+
+tg_status tg_apply_gradients(tg_optimizer *optimizer, tg_tensor *const *gradients, int count)
+{
+    if (!tgi_has_live_variables(optimizer, __func__) || !has_no_sums(optimizer, __func__) ||
+        !tgi_is_one_for_each(optimizer, gradients, count, __func__))
+        return tg_error();
+
+    struct thread *thread = tgi_thread();
+    tg_status status = TG_OK;
+    begin_scope(thread);
+    for (int i = 0; status == TG_OK && i < count; i++) {
+        optimizer->gradients[i] =
+            checked_gradient(gradients[i], value_at(optimizer->variables[i]), i, __func__);
+        status = status_of(optimizer->gradients[i]);
+    }
+    if (status == TG_OK) status = tgi_update(optimizer, __func__);
+    tgi_end_scope(thread, NULL, 0);
+    return status;
+}
