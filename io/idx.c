@@ -35,7 +35,7 @@ static tg_status read_header(const struct source *source, struct stored_array *a
     return tgi_check_array_fills(source, array, array->type->size);
 }
 
-tg_tensor *tgi_read_idx(struct source *source)
+tg_tensor *tgi_read_idx(const struct source *source)
 {
     struct stored_array array = {.is_big_endian = true};
     return read_header(source, &array) ? NULL : tgi_read_array(source, &array, array.type->dtype);
