@@ -13,6 +13,9 @@ library_args = ['-DTAPEGRAD_VERSION="@0@"'.format(meson.project_version())] + cc
 if get_option('b_sanitize') != 'none'
   library_args += '-DTAPEGRAD_CHECKED'
 endif
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]

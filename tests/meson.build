@@ -2,18 +2,22 @@ test_support = declare_dependency(
   link_with: static_library('test_support', 'support.c', include_directories: includes, dependencies: check),
   dependencies: [internal_dep, jemalloc_dep, check])
 
-# Each folder adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
-test_programs = []
+# Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
 foreach folder : ['runtime', 'ops', 'grad', 'behaviour', 'optimizers', 'train', 'embedding'] + (get_option('io') ? ['io'] : [])
+  test_programs = []
   subdir(folder)
-endforeach
-
-foreach program : test_programs
-  test(program['name'],
-       executable('test_' + program['name'], program['sources'], implicit_include_directories: false,
-                  c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-                  dependencies: [test_support, program.get('dependencies', [])]),
-       protocol: 'tap', env: {'CK_TAP_LOG_FILE_NAME': '-', 'CK_VERBOSITY': 'silent'}, timeout: 1800)
+  foreach program : test_programs
+    test(program['name'],
+         executable('test_' + program['name'], program['sources'], implicit_include_directories: false,
+                    c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+                    dependencies: [test_support, program.get('dependencies', [])]),
+         suite: folder, depends: program.get('depends', []), protocol: 'tap', timeout: 1800,
+         env: {'CK_TAP_LOG_FILE_NAME': '-', 'CK_VERBOSITY': 'silent'})
+  endforeach
 endforeach
 
 executable('list_targets', 'list_targets.c', dependencies: tapegrad_dep)
+
+if get_option('fuzzers')
+  subdir('fuzz')
+endif

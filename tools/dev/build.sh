@@ -23,6 +23,14 @@ configure() {
         options=('-Db_sanitize=address,undefined' -Doptimization=1 -Ddebug=true
             '-Dc_args=-g1 -fno-sanitize-recover=all')
         ;;
+    tsan) options=(-Db_sanitize=thread -Doptimization=1 -Ddebug=true -Dc_args=-g1 -Dmpi=disabled) ;;
+    fuzz)
+        compiler=$(cached clang) packages+=(clang libclang-rt-dev llvm)
+        options=(-Dfuzzers=true '-Db_sanitize=address,undefined' -Db_lundef=false -Doptimization=1 -Ddebug=true
+            '-Dc_args=-g1 -fno-sanitize-recover=all' -Dmpi=disabled)
+        ;;
+    cross) options=(--cross-file build-cross/machine.ini -Dwerror=true -Dio=false -Dmpi=disabled) ;;
+    emulate) options=(-Demulate_avx512=true -Dio=false) ;;
     *) die "no build variant '$1'" ;;
     esac
     # This also lets lint's gcc build come from the compiler cache.

@@ -1,0 +1,329 @@
+/* Reads its input as a program of API calls, sensible or not, over a few registers that hold tensors.
+ * Besides what the sanitizers see, it checks that a call fails exactly when it sets an error, that every
+ * result can be read whole, and that nothing is left alive. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "ops/attrs.h"
+#include "ops/registry.h"
+
+enum { REGISTERS = 8, MOST_STEPS = 64, MOST_DEPTH = 2, MOST_HANDLES = 1024, MEMORY_LIMIT = 1 << 18 };
+
+static struct machine {
+    const uint8_t *next, *end;
+    tg_tensor *registers[REGISTERS], *handles[MOST_HANDLES];
+    int newest, handle_count, steps, depth;
+    int allocations_until_failure;
+} machine;
+
+static void require(bool condition, const char *problem)
+{
+    if (condition) return;
+    fprintf(stderr, "%s; the pending error is \"%s\"\n", problem, tg_error_message());
+    abort();
+}
+
+/* ---- Arguments. Small bytes, and the zeros past the input's end, give the ordinary ones. ---- */
+
+static int below(int bound) { return machine.next < machine.end ? *machine.next++ % bound : 0; }
+
+#define ONE_OF(type, ...) (((type[]){__VA_ARGS__})[below(COUNT(((type[]){__VA_ARGS__})))])
+
+static int64_t any_integer(void)
+{
+    if (below(8) < 7) return ONE_OF(int64_t, 2, 1, 0, 3, -1, 4, 2, 1);
+    return ONE_OF(int64_t, -2, -3, 5, 8, 9, 17, 33, 100, 65536, INT32_MAX, INT32_MIN, 1LL << 32, 1LL << 53,
+                  1LL << 62, INT64_MAX, INT64_MIN);
+}
+
+static int any_int(void) { return (int)any_integer(); }
+
+static double any_number(void)
+{
+    if (below(2) == 0) return (double)any_integer();
+    return ONE_OF(double, 0.5, -0.25, 1e-5, -0.0, 1e-40, 88, -104, 3e38, 1e300, INFINITY, -INFINITY, NAN);
+}
+
+static tg_dtype any_dtype(void) { return below(2) ? (tg_dtype)below(TG_QINT16 + 2) : TG_FLOAT32; }
+
+static tg_dims any_dims(void)
+{
+    tg_dims dims = {.count = ONE_OF(int, 2, 1, 0, 4, 3, -1, 2, 4, 1, -3, 5, 8, 9, -2)};
+    for (int i = 0; i < dims.count && i < TG_MAX_RANK; i++) dims.at[i] = any_integer();
+    return dims;
+}
+
+static const char *any_op_name(void) { return tg_op_name(below(tg_op_count())); }
+
+static const char *any_text(void)
+{
+    switch (below(4)) {
+    case 0: return tg_dtype_name(any_dtype());
+    case 1: return any_op_name();
+    default: return ONE_OF(const char *, "same", "valid", "mean", "sum", "none", "elu", "", NULL);
+    }
+}
+
+static tg_tensor *any_tensor(void)
+{
+    int age = below(2 * REGISTERS + 1);
+    if (age == 2 * REGISTERS) return ONE_OF(tg_tensor *, TG_NO_TENSOR, NULL, (tg_tensor *)&machine);
+    return machine.registers[(machine.newest + REGISTERS - age % REGISTERS) % REGISTERS];
+}
+
+static int any_tensors(tg_tensor **xs)
+{
+    int count = ONE_OF(int, 1, 2, 3, 0);
+    for (int i = 0; i < count; i++) xs[i] = any_tensor();
+    return count;
+}
+
+static int any_attrs(const struct op *op, tg_attr *attrs)
+{
+    int count = 0;
+    for (int i = 0; i < op->attr_count; i++) {
+        const tg_attr *fallback = &op->attrs[i].fallback;
+        if (!fallback->name || (!op->attrs[i].is_required && below(2) == 0)) continue;
+        switch (below(8) < 7 ? (int)fallback->kind : below(3)) {
+        case TG_ATTR_NUMBER: attrs[count++] = tg_number_attr(fallback->name, any_number()); break;
+        case TG_ATTR_DIMS: attrs[count++] = tg_dims_attr(fallback->name, any_dims()); break;
+        default: attrs[count++] = tg_text_attr(fallback->name, any_text());
+        }
+    }
+    return count;
+}
+
+/* ---- Results ---- */
+
+static void check_status(tg_status status) { require(status == tg_error(), "the status is not the error"); }
+
+static void store(tg_tensor *x)
+{
+    require((x == NULL) == (tg_error() != TG_OK), "the result and the error disagree");
+    if (!x || x == TG_NO_TENSOR) return;
+    const volatile uint8_t *bytes = tg_data(x);
+    require(bytes != NULL, "the result is not a tensor");
+    size_t size = (size_t)tg_size(x) * tg_dtype_size(tg_dtype_of(x));
+    if (size > 0) (void)(bytes[0] + bytes[size - 1]);
+    require(machine.handle_count < MOST_HANDLES, "more results than the steps can make");
+    machine.handles[machine.handle_count++] = x;
+    machine.newest = (machine.newest + 1) % REGISTERS;
+    machine.registers[machine.newest] = x;
+}
+
+static void store_all(tg_status status, tg_tensor **results, int count)
+{
+    check_status(status);
+    for (int i = 0; i < count; i++) store(results[i]);
+}
+
+/* ---- Instructions ---- */
+
+static void step(void);
+
+static void make_tensor(void)
+{
+    enum { MOST_GIVEN = 256 };
+    tg_dtype dtype = any_dtype();
+    tg_dims shape = any_dims();
+    double size = 1, values[MOST_GIVEN];
+    for (int i = 0; i < shape.count && i < TG_MAX_RANK; i++) size *= (double)shape.at[i];
+    if (size > MOST_GIVEN || size <= 0) {
+        store(tg_fill(dtype, shape, any_number()));
+        return;
+    }
+    const char *texts[MOST_GIVEN];
+    double first = any_number(), stride = any_number();
+    for (int i = 0; i < MOST_GIVEN; i++) {
+        values[i] = first + stride * (i % 3);
+        texts[i] = i % 2 ? "text" : "";
+    }
+    if (dtype == TG_STRING)
+        store(tg_from_data(dtype, shape, texts));
+    else if (dtype >= TG_QUINT8)
+        store(tg_from_codes(dtype, shape, values, any_number(), any_int()));
+    else
+        store(tg_cast(machine.handles[machine.handle_count++] = tg_from_doubles(shape, values), dtype));
+}
+
+static void make_from_rule(void)
+{
+    switch (below(5)) {
+    case 0: store(tg_scalar(any_number())); break;
+    case 1: store(tg_range(any_dtype(), any_number(), any_number(), any_number())); break;
+    case 2: store(tg_linspace(any_dtype(), any_number(), any_number(), any_integer())); break;
+    case 3: store(tg_eye(any_dtype(), any_integer(), any_integer())); break;
+    default: store(tg_variable(any_tensor()));
+    }
+}
+
+static void call_op(void)
+{
+    const struct op *op = tgi_find_op(any_op_name());
+    tg_tensor *inputs[8];
+    tg_attr attrs[16];
+    int count = op->input_count;
+    if (op->inputs[0].flags & INPUT_REPEATS)
+        count = any_tensors(inputs);
+    else
+        for (int i = 0; i < count; i++) inputs[i] = any_tensor();
+    int attr_count = any_attrs(op, attrs);
+    store(tg_call(op->name, inputs, count, attrs, attr_count));
+}
+
+/* What tg_call cannot reach: several results, and integers too wide for an attribute. */
+static void call_typed_function(void)
+{
+    tg_tensor *x = any_tensor(), *results[4];
+    int count = 1 + below(COUNT(results));
+    switch (below(11)) {
+    case 0: store_all(tg_split(x, any_int(), results, count), results, count); break;
+    case 1: store_all(tg_unstack(x, any_int(), results, count), results, count); break;
+    case 2: store_all(tg_top_k(x, any_integer(), &results[0], &results[1]), results, 2); break;
+    case 3: store_all(tg_moments(x, any_dims(), below(2), &results[0], &results[1]), results, 2); break;
+    case 4: store(tg_rows(x, any_integer(), any_integer())); break;
+    case 5: store(tg_one_hot(x, any_integer(), any_dtype())); break;
+    case 6: store(tg_band_part(x, any_integer(), any_integer())); break;
+    case 7: store(tg_segment_sum(x, any_tensor(), any_integer())); break;
+    case 8: store(tg_conv1d(x, any_tensor(), any_integer(), any_integer(), any_dims())); break;
+    case 9: store(tg_activation_gradient(x, any_tensor(), any_text(), NULL, 0)); break;
+    default: store(tg_activation_gradient_from_output(x, any_tensor(), any_text(), NULL, 0));
+    }
+}
+
+static void write_tensor(void)
+{
+    tg_tensor *x = any_tensor();
+    switch (below(4)) {
+    case 0: store(tg_activate_in_place(x, any_op_name(), NULL, 0)); break;
+    case 1: store(tg_softmax_in_place(x, any_int(), any_number())); break;
+    case 2: check_status(tg_assign(x, any_tensor())); break;
+    default: store(tg_mutable_data(x) ? x : NULL);
+    }
+}
+
+static void read_tensor(void)
+{
+    static FILE *nowhere;
+    if (!nowhere) nowhere = fopen("/dev/null", "w");
+    double values[2 * 16];
+    switch (below(3)) {
+    case 0: check_status(tg_print_to(nowhere, any_tensor())); break;
+    case 1: check_status(tg_tape_write_dot(nowhere)); break;
+    default: check_status(tg_read(any_tensor(), any_dtype(), values, below(COUNT(values) / 2 + 1)));
+    }
+}
+
+static void change_state(void)
+{
+    switch (below(12)) {
+    case 0: tg_tape_begin(); break;
+    case 1: tg_tape_end(); break;
+    case 2: tg_tape_pause(); break;
+    case 3: tg_tape_resume(); break;
+    case 4: tg_scope_begin(); break;
+    case 5: tg_scope_end(); break;
+    case 6: store(tg_scope_return(any_tensor())); break;
+    case 7: store(tg_keep(any_tensor())); break;
+    case 8: tg_dispose(any_tensor()); break;
+    case 9: tg_set_debug_numerics(below(2)); break;
+    case 10: check_status(tg_set_target(tg_target_name(below(3)))); break;
+    default: machine.allocations_until_failure = below(32);
+    }
+}
+
+/* The next few instructions are the body of a callback. */
+static tg_tensor *run_body(tg_tensor *const *xs, void *context)
+{
+    (void)context;
+    machine.registers[machine.newest] = xs[0];
+    machine.depth++;
+    for (int left = 1 + below(4); left > 0; left--) step();
+    machine.depth--;
+    tg_error_clear();
+    return any_tensor();
+}
+
+static tg_tensor *run_forward(tg_frame *frame)
+{
+    return tg_frame_save(frame, any_tensor()) ? NULL : run_body(frame->inputs, NULL);
+}
+
+static void run_backward(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients)
+{
+    machine.registers[(machine.newest + REGISTERS - 1) % REGISTERS] = frame->saved[0];
+    tg_tensor *gradient = run_body(&dy, NULL);
+    for (int i = 0; i < frame->input_count; i++) gradients[i] = gradient;
+}
+
+static void differentiate(void)
+{
+    if (machine.depth >= MOST_DEPTH) return;
+    tg_tensor *y = any_tensor(), *dy = below(2) ? any_tensor() : TG_NO_TENSOR, *xs[3], *gradients[3];
+    int count = any_tensors(xs);
+    switch (below(8)) {
+    case 0: store_all(tg_gradients(y, dy, xs, count, gradients), gradients, count); break;
+    case 1: store_all(tg_backward_with(y, dy, xs, count, gradients, below(4)), gradients, count); break;
+    case 2: store_all(tg_grads(run_body, NULL, xs, count, dy, gradients), gradients, count); break;
+    case 3: store(tg_jacobian_vector_product(run_body, NULL, y, dy)); break;
+    case 4: store(tg_hessian_vector_product(run_body, NULL, y, dy)); break;
+    case 5: store(tg_size(y) <= 16 ? tg_hessian(run_body, NULL, y) : y); break;
+    default:
+        if (count > 0) store(tg_custom_gradient(run_forward, run_backward, NULL, xs, count));
+    }
+}
+
+static void step(void)
+{
+    static void (*const instructions[])(void) = {
+        call_op,      make_tensor, differentiate,       change_state,   call_op,
+        write_tensor, read_tensor, call_typed_function, make_from_rule,
+    };
+    if (machine.steps++ >= MOST_STEPS) return;
+    tg_error_clear();
+    instructions[below(COUNT(instructions))]();
+}
+
+/* ---- One run ---- */
+
+/* The limit on tensors does not cover a kernel's scratch memory, so this has one too. */
+static void *allocate(size_t size, size_t alignment, void *context)
+{
+    (void)context;
+    void *block = NULL;
+    if (machine.allocations_until_failure-- == 0 || size > 16 * (size_t)MEMORY_LIMIT) return NULL;
+    return posix_memalign(&block, alignment, size) == 0 ? block : NULL;
+}
+
+static void release(void *block, size_t size, void *context)
+{
+    (void)size;
+    (void)context;
+    free(block);
+}
+
+static void repeat_until_error(void (*end)(void))
+{
+    for (tg_error_clear(); tg_error() == TG_OK;) end();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    machine = (struct machine){.next = data, .end = data + size, .allocations_until_failure = -1};
+    tg_error_clear();
+    tg_set_allocator(&(tg_allocator_definition){sizeof(tg_allocator_definition), allocate, release, NULL});
+    tg_set_memory_limit(MEMORY_LIMIT);
+    tg_set_debug_numerics(false);
+    tg_set_target("portable");
+    tg_tape_begin();
+    for (int i = 0; i < REGISTERS; i++) store(tg_ones(TG_FLOAT32, i < 4 ? TG_DIMS(2, 2, 2, 2) : TG_DIMS(2, 2)));
+
+    while (machine.next < machine.end && machine.steps < MOST_STEPS) step();
+
+    repeat_until_error(tg_scope_end);
+    repeat_until_error(tg_tape_end);
+    repeat_until_error(tg_tape_resume);
+    for (int i = 0; i < machine.handle_count; i++) tg_dispose(machine.handles[i]);
+    require(tg_live_tensors() == 0 && tg_live_bytes() == 0, "something was left alive");
+    return 0;
+}
