@@ -1,2 +1,5 @@
-sources += files('batcher.c', 'generator.c')
+sources += files(
+  'accuracy.c', 'batcher.c', 'dropout.c', 'generator.c', 'label.c', 'plot.c', 'plot_svg.c', 'progress.c',
+  'random_floats.c', 'random_integers.c', 'standardization.c',
+)
 subdir('optimizers')

@@ -17,11 +17,12 @@ TG_BEGIN_DECLARATIONS
  * step, and one every ten seconds until then. The loss shown is the mean of the latest 100 steps. */
 typedef struct tg_progress tg_progress;
 
-/* A bar for that many steps, whose clock starts now. It belongs to the caller, and stream must outlive it.
- * NULL on failure. */
+/* A bar for that many steps, whose clock starts now. It shows up to 60 characters of label. It belongs to the
+ * caller, and stream must outlive it. NULL on failure. */
 TG_API tg_progress *tg_progress_new(FILE *stream, const char *label, int64_t steps);
 
-/* Counts a step. The last one ends the line, and one past the last is an error. */
+/* Counts a step, even if the stream then refuses. The last one ends the line, and one past the last is an
+ * error. */
 TG_API tg_status tg_progress_step(tg_progress *progress, double loss);
 
 /* Ends the line if the loop stopped early. Silent on NULL. */
@@ -38,7 +39,8 @@ TG_API tg_plot *tg_plot_new(const char *title);
 TG_API tg_status tg_plot_add(tg_plot *plot, const char *label, int64_t step, double loss);
 
 /* Writes the curves so far as SVG. Points that share a column of pixels are drawn as their mean. The scale is
- * logarithmic if the losses are positive and span a factor of more than 100. */
+ * logarithmic if the losses are positive and span a factor of more than 100. There is room for 70 characters of
+ * the title and 20 of a label. */
 TG_API tg_status tg_plot_write_svg(const tg_plot *plot, FILE *stream);
 
 /* Silent on NULL. */

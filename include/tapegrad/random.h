@@ -49,7 +49,8 @@ TG_API tg_tensor *tg_random_permutation(tg_generator *generator, int64_t count);
 TG_API tg_tensor *tg_random_categorical(tg_generator *generator, tg_tensor *logits, int64_t count);
 
 /* Zeros each element of a float x with probability rate, from 0 up to but without 1, and divides the rest by
- * 1 - rate. Has gradients of every order, and keeps no mask for them. Pass a rate of 0 to evaluate. */
+ * 1 - rate. Has gradients of every order, and keeps no mask for them. To evaluate, pass a rate of 0, which
+ * draws nothing. */
 TG_API tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double rate);
 
 /* ---- Initial weights, for a dense layer [in, out] or a filter [..., in, out] ----

@@ -1,0 +1,10 @@
+/* The progress bar with its clock laid open, so that tests need not wait. */
+#ifndef TAPEGRAD_TRAIN_PROGRESS_H
+#define TAPEGRAD_TRAIN_PROGRESS_H
+
+#include "runtime/base.h"
+
+/* tg_progress_step, that many seconds after the bar was made. */
+tg_status tgi_progress_step_at(tg_progress *progress, double loss, double seconds, const char *who);
+
+#endif
