@@ -1,0 +1,21 @@
+# Each example is also a test, with the arguments that shorten it.
+examples = {
+  'xor': [],
+  'char_transformer': [files('../LICENSE'), '100'],
+  'custom_activation': [],
+  'embed': [],
+}
+if get_option('io')
+  examples += {'fashion_mnist': ['2'], 'cnn': ['100']}
+endif
+
+example_deps = [tapegrad_dep, jemalloc_dep, libm, dependency('threads')]
+programs = {}
+foreach name, arguments : examples
+  programs += {name: executable(name, name + '.c', dependencies: example_deps)}
+  test(name, programs[name], args: arguments, suite: 'examples', timeout: 1800)
+endforeach
+if get_option('io')
+  test('fashion_mnist_without_data', programs['fashion_mnist'], args: ['5', meson.current_build_dir() / 'absent'],
+       suite: 'examples', timeout: 1800)
+endif

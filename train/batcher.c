@@ -4,6 +4,7 @@
 #include "runtime/scope.h"
 #include "runtime/tensor.h"
 #include "train/generator.h"
+#include "train/object.h"
 
 struct tg_batcher {
     tg_batcher_state state;
@@ -84,7 +85,7 @@ tg_batcher *tg_batcher_in_order(tg_tensor *const *xs, int count, int64_t batch_s
 
 tg_batcher *tg_batcher_shuffled(tg_generator *generator, tg_tensor *const *xs, int count, int64_t batch_size)
 {
-    if (!is_given(generator, __func__, "generator")) return NULL;
+    if (!is_made(generator, __func__, "generator")) return NULL;
     tg_batcher *batcher = new_batcher(xs, count, batch_size, __func__);
     if (!batcher) return NULL;
     batcher->order = tgi_alloc((size_t)batcher->state.rows, sizeof *batcher->order, __func__);
@@ -106,8 +107,8 @@ void tg_batcher_free(tg_batcher *batcher)
 
 int64_t tg_batcher_length(const tg_batcher *batcher)
 {
-    return is_given(batcher, __func__, "batcher") ? divide_up(batcher->state.rows, batcher->state.batch_size)
-                                                  : -1;
+    return is_made(batcher, __func__, "batcher") ? divide_up(batcher->state.rows, batcher->state.batch_size)
+                                                 : -1;
 }
 
 /* An epoch's order follows from the seed and its number, so resuming needs no history. */
@@ -123,7 +124,7 @@ static const int64_t *order_of(tg_batcher *batcher, int64_t epoch)
 
 tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count)
 {
-    if (!is_given(batcher, __func__, "batcher") || !is_given(batch, __func__, "batch"))
+    if (!is_made(batcher, __func__, "batcher") || !is_given(batch, __func__, "batch"))
         return tgi_clear_results(batch, count);
     if (count != batcher->count) {
         tg_fail(TG_ERROR_ARGUMENT, "%s: the count of 'batch' must be the batcher's, %d, but got %d", __func__,
@@ -144,7 +145,7 @@ tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count)
 
 tg_status tg_batcher_get_state(const tg_batcher *batcher, tg_batcher_state *state)
 {
-    if (!is_given(batcher, __func__, "batcher") || tgi_check_struct_size(state, __func__, "state"))
+    if (!is_made(batcher, __func__, "batcher") || tgi_check_struct_size(state, __func__, "state"))
         return tg_error();
     tgi_write_struct(state, &batcher->state, sizeof batcher->state);
     return TG_OK;
@@ -152,7 +153,7 @@ tg_status tg_batcher_get_state(const tg_batcher *batcher, tg_batcher_state *stat
 
 tg_status tg_batcher_set_state(tg_batcher *batcher, const tg_batcher_state *state)
 {
-    if (!is_given(batcher, __func__, "batcher")) return tg_error();
+    if (!is_made(batcher, __func__, "batcher")) return tg_error();
     tg_batcher_state next = batcher->state;
     if (tgi_read_struct(&next, sizeof next, state, __func__, "state")) return tg_error();
     if (next.rows != batcher->state.rows || next.batch_size != batcher->state.batch_size)
@@ -192,7 +193,7 @@ static tg_status split(tg_generator *generator, tg_tensor *const *xs, int count,
 tg_status tg_train_test_split(tg_generator *generator, tg_tensor *const *xs, int count, double test_fraction,
                               tg_tensor **train, tg_tensor **test)
 {
-    bool has_pointers = is_given(generator, __func__, "generator") && is_given(train, __func__, "train") &&
+    bool has_pointers = is_made(generator, __func__, "generator") && is_given(train, __func__, "train") &&
                         is_given(test, __func__, "test");
     int64_t rows = has_pointers ? count_rows(xs, count, __func__) : 0;
     tg_tensor **parts = rows ? tgi_alloc((size_t)count, 2 * sizeof(tg_tensor *), __func__) : NULL;

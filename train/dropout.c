@@ -4,6 +4,7 @@
 #include "ops/promote.h"
 #include "runtime/pool.h"
 #include "train/generator.h"
+#include "train/object.h"
 
 struct dropout {
     tg_generator stream;
@@ -72,7 +73,7 @@ static const struct op dropout_op = {"dropout",
 tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double rate)
 {
     const struct value *value = value_of(x, __func__, "x");
-    if (!value || !is_given(generator, __func__, "generator") ||
+    if (!value || !is_made(generator, __func__, "generator") ||
         tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, __func__, "x"))
         return NULL;
     if (!(rate >= 0 && rate < 1))

@@ -2,6 +2,7 @@
 
 #include "runtime/error.h"
 #include "runtime/memory.h"
+#include "train/object.h"
 
 tg_generator *tg_generator_new(uint64_t seed)
 {
@@ -14,14 +15,14 @@ void tg_generator_free(tg_generator *generator) { tgi_free(generator); }
 
 tg_status tg_generator_get_state(const tg_generator *generator, uint64_t *state)
 {
-    if (!is_given(generator, __func__, "generator") || !is_given(state, __func__, "state")) return tg_error();
+    if (!is_made(generator, __func__, "generator") || !is_given(state, __func__, "state")) return tg_error();
     *state = generator->state;
     return TG_OK;
 }
 
 tg_status tg_generator_set_state(tg_generator *generator, uint64_t state)
 {
-    if (!is_given(generator, __func__, "generator")) return tg_error();
+    if (!is_made(generator, __func__, "generator")) return tg_error();
     generator->state = state;
     return TG_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/error.h"
 #include "runtime/memory.h"
+#include "train/object.h"
 
 tg_plot *tg_plot_new(const char *title)
 {
@@ -40,7 +41,7 @@ static tg_status add_point(struct curve *curve, struct point point, const char *
 
 tg_status tg_plot_add(tg_plot *plot, const char *label, int64_t step, double loss)
 {
-    if (!is_given(plot, __func__, "plot") || !is_given(label, __func__, "label")) return tg_error();
+    if (!is_made(plot, __func__, "plot") || !is_given(label, __func__, "label")) return tg_error();
     struct point point = {step, loss};
     for (int i = 0; i < plot->count; i++)
         if (same_text(plot->curves[i].label, label)) return add_point(&plot->curves[i], point, __func__);

@@ -4,6 +4,7 @@
 #include "runtime/error.h"
 #include "runtime/text.h"
 #include "train/label.h"
+#include "train/object.h"
 #include "train/plot.h"
 
 /* In pixels. The curves lie between LEFT, RIGHT, TOP and BOTTOM, and the legend to the right of them. */
@@ -157,7 +158,7 @@ static void draw_curve(const struct canvas *canvas, const struct curve *curve, i
 
 tg_status tg_plot_write_svg(const tg_plot *plot, FILE *stream)
 {
-    if (!is_given(plot, __func__, "plot") || !is_given(stream, __func__, "stream")) return tg_error();
+    if (!is_made(plot, __func__, "plot") || !is_given(stream, __func__, "stream")) return tg_error();
     struct canvas canvas = {stream};
     choose_axes(&canvas, plot);
     print(&canvas,

@@ -10,6 +10,7 @@
 #include "runtime/memory.h"
 #include "runtime/text.h"
 #include "train/label.h"
+#include "train/object.h"
 
 enum { RECENT_LOSSES = 100, LABEL_CHARACTERS = 60, WIDEST_BAR = 20, NARROWEST_BAR = 5, LINE_BYTES = 512 };
 
@@ -128,6 +129,6 @@ tg_status tgi_progress_step_at(tg_progress *progress, double loss, double second
 
 tg_status tg_progress_step(tg_progress *progress, double loss)
 {
-    if (!is_given(progress, __func__, "progress")) return tg_error();
+    if (!is_made(progress, __func__, "progress")) return tg_error();
     return tgi_progress_step_at(progress, loss, now() - progress->start, __func__);
 }

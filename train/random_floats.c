@@ -5,6 +5,7 @@
 #include "runtime/pool.h"
 #include "runtime/tensor.h"
 #include "train/generator.h"
+#include "train/object.h"
 #include "train/reproducible_math.h"
 
 enum distribution { UNIFORM, NORMAL, TRUNCATED_NORMAL };
@@ -55,7 +56,7 @@ static void draw_range(void *context, int64_t begin, int64_t end, int worker)
 static tg_tensor *drawn(tg_generator *generator, tg_dtype dtype, const tg_dims *shape, struct draw *draw,
                         const char *who)
 {
-    if (!is_given(generator, who, "generator")) return NULL;
+    if (!is_made(generator, who, "generator")) return NULL;
     tg_tensor *x = tgi_new_tensor(dtype, shape, &draw->data, who);
     if (!x) return NULL;
     draw->stream = *generator;

@@ -2,6 +2,7 @@
 #include "ops/data/convert.h"
 #include "runtime/tensor.h"
 #include "train/generator.h"
+#include "train/object.h"
 #include "train/reproducible_math.h"
 
 static bool holds(tg_dtype dtype, int64_t x)
@@ -11,7 +12,7 @@ static bool holds(tg_dtype dtype, int64_t x)
 
 tg_tensor *tg_random_integers(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t low, int64_t high)
 {
-    if (!is_given(generator, __func__, "generator") || tgi_check_dtype(dtype, INTEGER_DTYPES, __func__))
+    if (!is_made(generator, __func__, "generator") || tgi_check_dtype(dtype, INTEGER_DTYPES, __func__))
         return NULL;
     if (low >= high || !holds(dtype, low) || !holds(dtype, high - 1))
         return tgi_fail_null(TG_ERROR_ARGUMENT,
@@ -40,7 +41,7 @@ static bool is_count(int64_t count, const char *who)
 
 tg_tensor *tg_random_permutation(tg_generator *generator, int64_t count)
 {
-    if (!is_given(generator, __func__, "generator") || !is_count(count, __func__)) return NULL;
+    if (!is_made(generator, __func__, "generator") || !is_count(count, __func__)) return NULL;
     void *order = NULL;
     tg_tensor *x = tgi_new_tensor(TG_INT64, &TG_DIMS(count), &order, __func__);
     if (!x) return NULL;
@@ -98,7 +99,7 @@ static tg_status draw_classes(tg_generator *generator, const struct value *logit
 tg_tensor *tg_random_categorical(tg_generator *generator, tg_tensor *logits, int64_t count)
 {
     const struct value *value = value_of(logits, __func__, "logits");
-    if (!value || !is_given(generator, __func__, "generator") || !is_count(count, __func__) ||
+    if (!value || !is_made(generator, __func__, "generator") || !is_count(count, __func__) ||
         tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, __func__, "logits"))
         return NULL;
     tg_dims shape = value->shape;

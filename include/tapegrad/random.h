@@ -1,7 +1,8 @@
 /* Random tensors. There is no hidden generator: each function takes one, and moves it on unless it fails.
  *
  * The same seed and calls give the same bits on every target, architecture and thread count. The stream is
- * SplitMix64, which is no use for secrets. One thread at a time may use a generator. */
+ * SplitMix64, which is no use for secrets. One thread at a time may use a generator. A NULL one keeps the
+ * pending error, as a NULL tensor does. */
 #ifndef TAPEGRAD_RANDOM_H
 #define TAPEGRAD_RANDOM_H
 

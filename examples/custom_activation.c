@@ -1,0 +1,79 @@
+/* Two ways to add an activation, each checked against finite differences and then trained with. Both are the
+ * snake function, x + sin(a x)^2 / a: first with a = 1, and then with an a that each unit learns. */
+#include <math.h>
+#include <tapegrad.h>
+
+enum { WIDTH = 16, POINTS = 64, STEPS = 2000 };
+enum { WEIGHTS1, BIAS1, WEIGHTS2, BIAS2, FREQUENCIES, VARIABLES };
+
+/* With no parameter, register plain C functions. The name then works wherever a built-in one does. */
+static double snake(double x) { return x + sin(x) * sin(x); }
+static double snake_derivative(double x) { return 1 + sin(2 * x); }
+static double snake_second_derivative(double x) { return 2 * cos(2 * x); }
+
+static tg_tensor *fixed_model(tg_tensor *const *v, void *x)
+{
+    return tg_dense(tg_dense(x, v[WEIGHTS1], v[BIAS1], "snake"), v[WEIGHTS2], v[BIAS2], "identity");
+}
+
+/* With a parameter to learn, write it in ops, and the tape finds the gradients. */
+static tg_tensor *learnable_snake(tg_tensor *x, tg_tensor *a)
+{
+    return tg_add(x, tg_div(tg_square(tg_sin(tg_mul(a, x))), a));
+}
+
+static tg_tensor *learnable_model(tg_tensor *const *v, void *x)
+{
+    tg_tensor *hidden = learnable_snake(tg_dense(x, v[WEIGHTS1], v[BIAS1], "identity"), v[FREQUENCIES]);
+    return tg_dense(hidden, v[WEIGHTS2], v[BIAS2], "identity");
+}
+
+/* Fits x + sin(3 x) with the first count variables, and returns whether that went well. */
+static bool check_and_fit(const char *name, tg_function *model, int count)
+{
+    tg_scope_begin();
+    tg_tensor *x = tg_expand_dims(tg_linspace(TG_FLOAT32, -2, 2, POINTS), 1);
+    tg_tensor *y = tg_add(x, tg_sin(tg_scale(x, 3)));
+    tg_generator *generator = tg_generator_new(1);
+    tg_tensor *v[VARIABLES];
+    v[WEIGHTS1] = tg_variable(tg_he_uniform(generator, TG_FLOAT32, TG_DIMS(1, WIDTH)));
+    v[BIAS1] = tg_variable(tg_random_uniform(generator, TG_FLOAT32, TG_DIMS(WIDTH), -1, 1));
+    v[WEIGHTS2] = tg_variable(tg_glorot_uniform(generator, TG_FLOAT32, TG_DIMS(WIDTH, 1)));
+    v[BIAS2] = tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(1)));
+    v[FREQUENCIES] = tg_variable(tg_ones(TG_FLOAT32, TG_DIMS(WIDTH)));
+
+    tg_gradient_report report = {.struct_size = sizeof report};
+    tg_check_gradients(model, tg_cast(x, TG_FLOAT64), v, count, 2, 1e-6, &report);
+    printf("%s: first and second derivatives are within %.0e of finite differences\n", name, report.error);
+
+    tg_optimizer *adam = tg_adam(v, count, 0.02);
+    tg_optimizer_set_cosine_decay(adam, STEPS, 0);
+    for (int step = 0; step < STEPS; step++) {
+        tg_scope_begin();
+        tg_tape_begin();
+        tg_minimize(adam, tg_mean_squared_error(model(v, x), y));
+        tg_scope_end();
+    }
+    double error = tg_item(tg_mean_squared_error(model(v, x), y));
+    printf("%s: mean squared error %.1e, with a from %.2f to %.2f\n", name, error,
+           tg_item(tg_min(v[FREQUENCIES], TG_ALL_AXES)), tg_item(tg_max(v[FREQUENCIES], TG_ALL_AXES)));
+
+    tg_optimizer_free(adam);
+    for (int i = 0; i < VARIABLES; i++) tg_dispose(v[i]);
+    tg_generator_free(generator);
+    tg_scope_end();
+    return error < 1e-3;
+}
+
+int main(void)
+{
+    tg_set_error_handler(tg_abort_on_error, NULL); /* so a failed gradient check ends the program */
+    tg_register_activation(&(tg_activation_definition){.struct_size = sizeof(tg_activation_definition),
+                                                       .name = "snake",
+                                                       .value = snake,
+                                                       .derivative = snake_derivative,
+                                                       .second_derivative = snake_second_derivative});
+    bool fixed_fits = check_and_fit("registered", fixed_model, FREQUENCIES);
+    bool learnable_fits = check_and_fit("learnable", learnable_model, VARIABLES);
+    return fixed_fits && learnable_fits ? 0 : 1;
+}
