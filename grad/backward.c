@@ -15,9 +15,11 @@ struct entry {
 struct walk {
     struct thread *thread;
     const struct backward_request *request;
+    const struct value *xs;
     size_t start, end; /* the records that can lie between an x and y */
     struct entry *table;
     int table_bits;
+    bool uses_up_records;
     /* For the record at hand, one of each per input: */
     struct entry **entries;
     tg_tensor **inputs, **dx;
@@ -78,8 +80,7 @@ static tg_status prepare(struct walk *walk, uint64_t y_id)
 
 static void find_dependents(const struct walk *walk)
 {
-    for (int i = 0; i < walk->request->count; i++)
-        insert(walk, value_at(walk->request->xs[i])->id)->is_x = true;
+    for (int i = 0; i < walk->request->count; i++) insert(walk, walk->xs[i].id)->is_x = true;
     for (size_t index = walk->start; index < walk->end; index++) {
         const struct record *record = record_at(walk, index);
         for (int i = 0; record && i < record->count; i++) {
@@ -106,6 +107,15 @@ static tg_status check_gradient(const struct record *record, int input, const tg
                    tg_dtype_name(dx->dtype), DIMS_TEXT(&dx->shape));
 }
 
+/* An infinity that the forward pass was given does not excuse one in a gradient, but a NaN does. */
+COLD static enum finiteness worst_that_went_in(const struct record *record, const struct value *dy)
+{
+    bool has_nan = record->out.buffer && tgi_finiteness(&record->out) == HAS_NAN;
+    for (int i = 0; i < record->count; i++)
+        has_nan |= record->in[i].buffer && tgi_finiteness(&record->in[i]) == HAS_NAN;
+    return has_nan ? HAS_NAN : tgi_finiteness(dy);
+}
+
 /* Leaves the rule's results in walk->dx, each with a handle of its own. */
 static tg_status run_rule(const struct walk *walk, struct record *record, tg_tensor *dy)
 {
@@ -126,7 +136,7 @@ static tg_status run_rule(const struct walk *walk, struct record *record, tg_ten
         dx[i] = TG_NO_TENSOR;
     }
     bool checks_numerics = thread->checks_numerics && thread->op_depth == 0;
-    enum finiteness went_in = checks_numerics ? tgi_finiteness(value_at(dy)) : HAS_NAN;
+    enum finiteness went_in = checks_numerics ? worst_that_went_in(record, value_at(dy)) : HAS_NAN;
 
     thread->op_depth++;
     record->op->gradient(&node, dy, dx);
@@ -144,18 +154,53 @@ static tg_status run_rule(const struct walk *walk, struct record *record, tg_ten
     return TG_OK;
 }
 
+static inline tg_status convert(struct thread *thread, struct entry *entry, tg_dtype dtype)
+{
+    tg_tensor *old = entry->gradient;
+    if (!old || value_at(old)->dtype == dtype) return TG_OK;
+    entry->gradient = tg_cast(old, dtype);
+    tgi_dispose(thread, old);
+    return status_of(entry->gradient);
+}
+
+/* 16-bit gradients are summed in float32, and rounded once when they are read. */
 static tg_status accumulate(struct thread *thread, struct entry *entry, tg_tensor *gradient)
 {
     if (!entry->gradient) {
         entry->gradient = gradient;
         return TG_OK;
     }
+    if (dtype_in(value_at(entry->gradient)->dtype, HALF_DTYPES) && convert(thread, entry, TG_FLOAT32))
+        return thread->error;
     bool overwrites_new = is_writable(value_at(gradient));
     tg_tensor *sum = overwrites_new ? gradient : entry->gradient,
               *term = overwrites_new ? entry->gradient : gradient;
     entry->gradient = tgi_add_in_place(sum, term);
     tgi_dispose(thread, term);
     return status_of(entry->gradient);
+}
+
+/* Turns dy into the input's gradient, in whichever buffer is no longer needed. */
+static tg_status run_gradient_kernel(const struct walk *walk, struct record *record, tg_tensor *dy)
+{
+    struct thread *thread = walk->thread;
+    struct value *weights = value_at(dy), dx = *weights;
+    const struct value *memo = record->memo && walk->uses_up_records ? &record->memo->value : NULL;
+    const struct value *spent = is_writable(weights)                                   ? weights
+                                : memo && memo->dtype == dx.dtype && is_writable(memo) ? memo
+                                                                                       : NULL;
+    if (spent)
+        hold_value(&dx, spent);
+    else if (allocate_value(thread, &dx, record->op->name))
+        return TG_ERROR_MEMORY;
+
+    struct node node = {record->op, attrs_of(record), 1, record->in, &record->out, .memo = &record->memo};
+    tg_status status = dx.size > 0 ? record->op->gradient_kernel(&node, weights, &dx) : TG_OK;
+    release_buffer(thread, weights->buffer);
+    weights->buffer = dx.buffer;
+    weights->data = dx.data;
+    commit_write(thread, weights);
+    return status;
 }
 
 static tg_status differentiate(const struct walk *walk, struct record *record)
@@ -175,8 +220,12 @@ static tg_status differentiate(const struct walk *walk, struct record *record)
         return tg_fail(TG_ERROR_GRADIENT, "%s: gradient function not found for '%s'", walk->request->who,
                        record->op->name);
 
+    if (convert(thread, out, record->out.dtype)) return thread->error;
     tg_tensor *dy = out->is_x ? handle_if_saved(walk, value_at(out->gradient)) : out->gradient;
     if (!dy) return thread->error;
+    if (record->op->gradient_kernel && !thread->tape.is_recording && !thread->checks_numerics)
+        return run_gradient_kernel(walk, record, dy) ? thread->error : accumulate(thread, walk->entries[0], dy);
+
     begin_scope(thread);
     tg_status status = run_rule(walk, record, dy);
     tgi_end_scope(thread, walk->dx, status ? 0 : record->count);
@@ -200,7 +249,7 @@ static const struct op gradient_op = {
 static tg_tensor *gradient_for(const struct walk *walk, int index)
 {
     const struct backward_request *request = walk->request;
-    const struct value *x = value_at(request->xs[index]);
+    const struct value *x = &walk->xs[index];
     struct entry *entry = find(walk, x->id);
     if (!entry->reaches_y && request->unconnected == TG_UNCONNECTED_NO_TENSOR) return TG_NO_TENSOR;
     if (!entry->reaches_y && request->unconnected == TG_UNCONNECTED_ERROR)
@@ -210,6 +259,7 @@ static tg_tensor *gradient_for(const struct walk *walk, int index)
             "recorded op leads from its current value to y",
             request->who, index, DIMS_TEXT(&x->shape));
 
+    if (convert(walk->thread, entry, x->dtype)) return NULL;
     tg_tensor *gradient = entry->gradient ? entry->gradient : tg_zeros(x->dtype, x->shape);
     if (walk->thread->tape.is_recording)
         return tgi_run(&gradient_op, (tg_tensor *[]){gradient, request->y, request->dy}, 3, NULL);
@@ -242,21 +292,24 @@ static tg_status walk_back(struct walk *walk)
     find_dependents(walk);
     if (seed(walk)) return thread->error;
 
-    bool uses_up_records = request->ends_tape && !thread->tape.is_recording;
-    if (uses_up_records && request->disposes_y) tgi_dispose(thread, request->y);
+    walk->uses_up_records = request->ends_tape && !thread->tape.is_recording;
+    if (walk->uses_up_records && request->disposes_y) tgi_dispose(thread, request->y);
     for (size_t index = walk->end; index-- > walk->start;) {
         if (differentiate(walk, record_at(walk, index))) return thread->error;
-        if (uses_up_records) tgi_free_record(thread, index);
+        if (walk->uses_up_records) tgi_free_record(thread, index);
     }
-    for (int i = 0; i < request->count; i++) {
-        /* A custom rule has run since the xs were checked. */
-        const struct value *x = value_of(request->xs[i], request->who, "x");
-        if (x && !find(walk, x->id))
-            return tg_fail(TG_ERROR_GRADIENT, "%s: x number %d was written during the backward pass",
-                           request->who, i);
-        if (!x || !(request->gradients[i] = gradient_for(walk, i))) return thread->error;
-    }
+    for (int i = 0; i < request->count; i++)
+        if (!(request->gradients[i] = gradient_for(walk, i))) return thread->error;
     return TG_OK;
+}
+
+static inline const struct value *differentiable_value(const tg_tensor *x, const char *who,
+                                                       const char *argument)
+{
+    const struct value *value = value_of(x, who, argument);
+    if (!value || dtype_in(value->dtype, DIFFERENTIABLE_DTYPES)) return value;
+    tgi_check_tensor_dtype(value->dtype, DIFFERENTIABLE_DTYPES, who, argument);
+    return NULL;
 }
 
 static tg_status check_dy(const struct value *y, const tg_tensor *handle, const char *who)
@@ -272,38 +325,23 @@ static tg_status check_dy(const struct value *y, const tg_tensor *handle, const 
     return TG_OK;
 }
 
-static inline const struct value *differentiable_value(const tg_tensor *x, const char *who,
-                                                       const char *argument)
+static tg_status check_y(const struct backward_request *request)
 {
-    const struct value *value = value_of(x, who, argument);
-    if (!value || dtype_in(value->dtype, DIFFERENTIABLE_DTYPES)) return value;
-    tgi_check_tensor_dtype(value->dtype, DIFFERENTIABLE_DTYPES, who, argument);
-    return NULL;
-}
-
-static tg_status check_request(const struct backward_request *request)
-{
-    const char *who = request->who;
-    if (!value_of(request->y, who, "y") || !is_given(request->xs, who, "xs") ||
-        !is_given(request->gradients, who, "gradients"))
-        return tg_error();
-    if (request->count < 1)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'count' must be at least 1, but got %d", who, request->count);
-    if ((unsigned)request->unconnected > TG_UNCONNECTED_NO_TENSOR)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'unconnected' is not a tg_unconnected", who);
-    for (int i = 0; i < request->count; i++)
-        if (!differentiable_value(request->xs[i], who, "x")) return tg_error();
-    const struct value *y = differentiable_value(request->y, who, "y");
+    const struct value *y = differentiable_value(request->y, request->who, "y");
     if (!y) return tg_error();
-    return request->dy == TG_NO_TENSOR ? TG_OK : check_dy(y, request->dy, who);
+    return request->dy == TG_NO_TENSOR ? TG_OK : check_dy(y, request->dy, request->who);
 }
 
-tg_status tgi_backward(struct thread *thread, const struct backward_request *request)
+tg_status tgi_walk(struct thread *thread, const struct backward_request *request, const struct value *xs)
 {
-    struct walk walk = {.thread = thread, .request = request};
+    struct walk walk;
+    walk.thread = thread;
+    walk.request = request;
+    walk.xs = xs;
+    walk.table = NULL;
     bool leaves_tape = request->ends_tape && thread->tape.depth > thread->tape.floor;
-    bool has_failed = check_request(request) ||
-                      (request->ends_tape && tgi_check_can_end_tape(thread, request->who)) ||
+    bool has_failed = !xs || check_y(request) ||
+                      (request->ends_tape && !leaves_tape && tgi_check_can_end_tape(thread, request->who)) ||
                       tgi_innermost_tape(thread, request->who, &walk.start);
     if (leaves_tape) walk.start = tgi_leave_tape(thread);
 
@@ -317,6 +355,37 @@ tg_status tgi_backward(struct thread *thread, const struct backward_request *req
     }
     if (leaves_tape) tgi_drop_unowned_records(thread, walk.start);
     return has_failed ? tgi_clear_results(request->gradients, request->count) : TG_OK;
+}
+
+struct value *tgi_describe_xs(const struct backward_request *request, struct value few[FEW_XS])
+{
+    const char *who = request->who;
+    if (!is_given(request->xs, who, "xs") || !is_given(request->gradients, who, "gradients")) return NULL;
+    if (request->count < 1)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'count' must be at least 1, but got %d", who,
+                             request->count);
+    if ((unsigned)request->unconnected > TG_UNCONNECTED_NO_TENSOR)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'unconnected' is not a tg_unconnected", who);
+
+    struct value *xs = request->count <= FEW_XS ? few : tgi_alloc((size_t)request->count, sizeof *xs, who);
+    for (int i = 0; xs && i < request->count; i++) {
+        const struct value *x = differentiable_value(request->xs[i], who, "x");
+        if (!x) {
+            if (xs != few) tgi_free(xs);
+            return NULL;
+        }
+        xs[i] = *x;
+    }
+    return xs;
+}
+
+tg_status tgi_backward(struct thread *thread, const struct backward_request *request)
+{
+    struct value few[FEW_XS];
+    struct value *xs = value_of(request->y, request->who, "y") ? tgi_describe_xs(request, few) : NULL;
+    tg_status status = tgi_walk(thread, request, xs);
+    if (xs != few) tgi_free(xs);
+    return status;
 }
 
 tg_status tg_gradients(tg_tensor *y, tg_tensor *dy, tg_tensor *const *xs, int count, tg_tensor **gradients)

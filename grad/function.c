@@ -12,71 +12,73 @@ tg_tensor *tgi_checked_result(tg_tensor *result, const char *who, const char *ca
                          result ? "one that is disposed, or never was one" : "NULL");
 }
 
+/* Also ends the scope that f is called in. */
+static inline tg_tensor *call_and_end_scope(struct thread *thread, tg_function *f, void *context,
+                                            tg_tensor *const *xs, const char *who)
+{
+    struct fence outer = raise_fence(thread);
+    tg_tensor *y = f(xs, context);
+    tgi_lower_fence(thread, outer);
+    if (!is_newest_in_scope(thread, y))
+        y = tgi_checked_result(y, who, "f") ? tgi_handle_to(thread, value_at(y), who) : NULL;
+    return end_scope_with(thread, y);
+}
+
 tg_tensor *tgi_call_function(struct thread *thread, tg_function *f, void *context, tg_tensor *const *xs,
                              const char *who)
 {
     begin_scope(thread);
-    struct fence outer = raise_fence(thread);
-    tg_tensor *y = f(xs, context);
-    tgi_lower_fence(thread, outer);
-    y = tgi_checked_result(y, who, "f");
-    if (y && !is_newest_in_scope(thread, y)) y = tgi_handle_to(thread, value_at(y), who);
-    return end_scope_with(thread, y);
+    return call_and_end_scope(thread, f, context, xs, who);
 }
 
-/* f gets clones, so that nested calls on one tensor do not mix, and handles apart from the walk's, so that it
- * may dispose or overwrite them. `clones` has room for both. */
-static tg_status differentiate(struct thread *thread, tg_function *f, void *context,
-                               struct backward_request request, tg_tensor **clones, tg_tensor **value)
+/* A clone, so that nested calls on one tensor do not mix. x becomes its description. Only an outer tape needs
+ * to see the op. */
+static inline tg_tensor *clone_for_f(struct thread *thread, tg_tensor *handle, struct value *x, const char *who)
 {
-    tg_tensor **arguments = clones + request.count;
-    for (int i = 0; i < request.count; i++) {
-        const struct value *x = value_of(request.xs[i], request.who, "x");
-        if (!x || (!dtype_in(x->dtype, DIFFERENTIABLE_DTYPES) &&
-                   tgi_check_tensor_dtype(x->dtype, DIFFERENTIABLE_DTYPES, request.who, "x")))
-            return thread->error;
-        clones[i] = tg_clone(request.xs[i]);
-        if (!clones[i] || !(arguments[i] = tgi_handle_to(thread, value_at(clones[i]), request.who)))
-            return thread->error;
-    }
-    if (request.dy != TG_NO_TENSOR && !value_of(request.dy, request.who, "dy")) return thread->error;
+    tg_tensor *clone = thread->tape.is_recording ? tg_clone(handle) : tgi_handle_to(thread, x, who);
+    if (!clone) return NULL;
+    if (!thread->tape.is_recording) value_at(clone)->id = new_id(thread);
+    x->id = value_at(clone)->id;
+    return clone;
+}
 
-    tgi_begin_tape(thread);
-    request.xs = clones;
-    request.y = tgi_call_function(thread, f, context, arguments, request.who);
-    request.disposes_y = !value;
-    if (value) *value = request.y;
-    return tgi_backward(thread, &request);
+static inline tg_status differentiate(tg_function *f, void *context, struct backward_request *request,
+                                      struct value *xs)
+{
+    struct thread *thread = tgi_thread();
+    size_t tape_length = thread->tape.length;
+    tg_tensor *few[FEW_XS];
+    tg_tensor **clones =
+        request->count <= FEW_XS ? few : tgi_alloc((size_t)request->count, sizeof(void *), request->who);
+    int count = 0;
+    begin_scope(thread);
+    while (clones && count < request->count &&
+           (clones[count] = clone_for_f(thread, request->xs[count], &xs[count], request->who)))
+        count++;
+
+    /* The tape outlives f's scope, so that the walk can free whatever f made as it goes. */
+    tgi_begin_tape_in(thread, thread->scopes.depth - 1);
+    request->y = count == request->count ? call_and_end_scope(thread, f, context, clones, request->who)
+                                         : end_scope_with(thread, NULL);
+    if (clones != few) tgi_free(clones);
+    tg_status status = tgi_walk(thread, request, xs);
+    if (status) forget_records_since(thread, tape_length);
+    if (status || request->disposes_y) tgi_dispose(thread, request->y);
+    return status;
 }
 
 static tg_status value_and_grads(tg_function *f, void *context, tg_tensor *const *xs, int count, tg_tensor *dy,
                                  tg_tensor **value, tg_tensor **gradients, const char *who)
 {
-    if (value) *value = NULL;
-    if (!f || count < 1 || !is_given(xs, who, "xs") || !is_given(gradients, who, "gradients")) {
-        if (!f) tgi_fail_missing(who, "f");
-        if (count < 1) tg_fail(TG_ERROR_ARGUMENT, "%s: 'count' must be at least 1, but got %d", who, count);
-        return tgi_clear_results(gradients, count);
-    }
-    tg_tensor *few[8];
-    tg_tensor **handles = count <= COUNT(few) / 2 ? few : tgi_alloc(2 * (size_t)count, sizeof(void *), who);
-    if (!handles) return tgi_clear_results(gradients, count);
-
-    struct thread *thread = tgi_thread();
-    size_t tape_length = thread->tape.length;
-    begin_scope(thread);
-    struct backward_request request = {who, NULL, dy, xs, count, gradients, .ends_tape = true};
-    tg_status status = differentiate(thread, f, context, request, handles, value);
-
-    int result_count = 0;
-    for (int i = 0; status == TG_OK && i < count; i++) handles[result_count++] = gradients[i];
-    if (status == TG_OK && value) handles[result_count++] = *value;
-    tgi_end_scope(thread, handles, result_count);
-    if (handles != few) tgi_free(handles);
-    if (status == TG_OK) return TG_OK;
-    forget_records_since(thread, tape_length);
-    if (value) *value = NULL;
-    return tgi_clear_results(gradients, count);
+    struct backward_request request = {
+        who, NULL, dy, xs, count, gradients, .ends_tape = true, .disposes_y = !value};
+    struct value few[FEW_XS];
+    struct value *described = tgi_describe_xs(&request, few);
+    bool has_failed = !described || (dy != TG_NO_TENSOR && !value_of(dy, who, "dy")) ||
+                      (!f && tgi_fail_missing(who, "f")) || differentiate(f, context, &request, described);
+    if (described != few) tgi_free(described);
+    if (value) *value = has_failed ? NULL : request.y;
+    return has_failed ? tgi_clear_results(gradients, count) : TG_OK;
 }
 
 tg_status tg_grads(tg_function *f, void *context, tg_tensor *const *xs, int count, tg_tensor *dy,

@@ -98,7 +98,7 @@ static tg_tensor *solve(struct problem problem, tg_tensor *x, bool needs_v)
     problem.has_outer_tape = thread->tape.is_recording;
     begin_scope(thread);
     tg_tensor *clone = tg_clone(x);
-    tgi_begin_tape(thread);
+    tg_tape_begin();
     return end_scope_with(thread, clone ? derivative(&problem, clone) : NULL);
 }
 

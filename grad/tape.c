@@ -11,7 +11,7 @@ static inline void keep_value(struct value *kept, const struct value *value, boo
         kept->buffer = NULL;
 }
 
-static tg_status add_record(struct thread *thread, const struct call *call)
+static tg_status add_record(struct thread *thread, struct call *call)
 {
     const struct op *op = call->op;
     struct tape *tape = thread->tape.records;
@@ -28,6 +28,7 @@ static tg_status add_record(struct thread *thread, const struct call *call)
     record->op = op;
     record->count = call->count;
     record->memo = NULL;
+    call->memo = &record->memo;
     keep_value(&record->out, call->out, op->flags & OP_SAVES_OUTPUT);
     for (int i = 0; i < call->count; i++) {
         if (call->in[i])
@@ -129,7 +130,7 @@ COLD static void grow_marks(struct tape *tape)
     tape->mark_capacity *= 2;
 }
 
-void tgi_begin_tape(struct thread *thread)
+void tgi_begin_tape_in(struct thread *thread, int scope_depth)
 {
     struct tape_state *state = &thread->tape;
     if (!state->hooks) start_using_tapes(thread);
@@ -137,7 +138,7 @@ void tgi_begin_tape(struct thread *thread)
     state->depth++;
     if (lacks_mark(thread)) return;
     state->records->marks[state->depth - 1] =
-        (struct tape_mark){state->length, thread->scopes.depth, state->pauses, state->pause_floor};
+        (struct tape_mark){state->length, scope_depth, state->pauses, state->pause_floor};
     state->pause_floor = 0;
     set_pauses(thread, 0);
 }

@@ -29,7 +29,10 @@ struct tape {
     struct tape_mark first_marks[8];
 };
 
-void tgi_begin_tape(struct thread *thread);
+/* Begins a tape that ends, at the latest, with the scope at that depth. */
+void tgi_begin_tape_in(struct thread *thread, int scope_depth);
+
+static inline void tgi_begin_tape(struct thread *thread) { tgi_begin_tape_in(thread, thread->scopes.depth); }
 
 /* Where the innermost tape starts; fails if there is none. */
 tg_status tgi_innermost_tape(const struct thread *thread, const char *who, size_t *start);

@@ -69,6 +69,15 @@ void tgi_zero_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
     (void)dx;
 }
 
+struct value *tgi_new_memo(const struct call *call)
+{
+    struct memo *memo = *call->memo = tgi_alloc(1, sizeof *memo, call->op->name);
+    if (!memo) return NULL;
+    *memo = (struct memo){*call->out, SIZE_MAX};
+    memo->value.id = new_id(call->thread);
+    return allocate_value(call->thread, &memo->value, call->op->name) ? NULL : &memo->value;
+}
+
 tg_tensor *tgi_memoized(const struct node *node, tg_tensor *(*make)(const struct node *node))
 {
     struct thread *thread = tgi_thread();
@@ -95,9 +104,10 @@ static inline tg_status describe_result(struct call *call)
     *out = *call->in[0];
     out->buffer = NULL;
     out->is_weak = false;
-    if (!call->op->shape) return TG_OK;
-    if (call->op->shape(call)) return call->thread->error;
-    return tgi_check_shape(&out->shape, call->op->name, &out->size);
+    if (call->op->shape && call->op->shape(call)) return call->thread->error;
+    return !call->op->shape || same_shape(&out->shape, &call->in[0]->shape)
+               ? TG_OK
+               : tgi_check_shape(&out->shape, call->op->name, &out->size);
 }
 
 /* Takes over the hold on the new value. */
@@ -196,6 +206,15 @@ tg_tensor *tgi_run_unadapted(struct call *call)
     return y;
 }
 
+/* A NULL input stands for an earlier failure, which comes before any other. */
+COLD static void refuse_input(const struct call *call, int index)
+{
+    const struct input *input = input_at(call->op, index);
+    if (call->thread->error && contains(call->inputs, call->count, NULL)) return;
+    const struct value *value = value_of(call->inputs[index], call->op->name, input->name);
+    if (value) tgi_check_tensor_dtype(value->dtype, input->dtypes, call->op->name, input->name);
+}
+
 /* Finds the inputs' values and checks their dtypes. Returns the set of those that promote, or 0 on failure. */
 static inline dtype_set resolve_inputs(const struct call *call, const struct value **values)
 {
@@ -204,12 +223,12 @@ static inline dtype_set resolve_inputs(const struct call *call, const struct val
         const struct input *input = input_at(call->op, i);
         values[i] = NULL;
         if (call->inputs[i] == TG_NO_TENSOR && (input->flags & INPUT_OPTIONAL)) continue;
-        const struct value *value = values[i] = value_of(call->inputs[i], call->op->name, input->name);
-        if (!value) return 0;
-        if (!dtype_in(value->dtype, input->dtypes)) {
-            tgi_check_tensor_dtype(value->dtype, input->dtypes, call->op->name, input->name);
+        const struct slot *slot = live_slot(call->inputs[i]);
+        if (!slot || !(input->dtypes & TG_DTYPE_BIT(slot->value.dtype))) {
+            refuse_input(call, i);
             return 0;
         }
+        const struct value *value = values[i] = &slot->value;
         if (is_promoted(input, value)) promoted |= TG_DTYPE_BIT(value->dtype);
     }
     return promoted;
@@ -221,7 +240,7 @@ static tg_tensor *run(const struct op *op, tg_tensor *const *inputs, int count, 
     const struct value **values =
         count <= COUNT(few) ? few : tgi_alloc((size_t)count, sizeof(void *), op->name);
     if (!values) return NULL;
-    struct call call = {op, tgi_thread(), inputs, values, count, attrs, NULL, NOT_A_VIEW, is_in_place};
+    struct call call = {op, tgi_thread(), inputs, values, count, attrs, NULL, NOT_A_VIEW, is_in_place, NULL};
 
     tg_tensor *result = NULL;
     dtype_set dtypes = resolve_inputs(&call, values);

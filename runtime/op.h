@@ -34,6 +34,7 @@ struct call {
     struct value *out;  /* starts with the dtype and shape of the first input */
     int64_t view_start; /* a shape rule sets it to share the first input's buffer from that element on */
     bool is_in_place;   /* the result becomes the first input's new value */
+    struct memo **memo; /* of its record, if it has one */
 };
 
 /* A recorded call, as its gradient rule sees it. */
@@ -54,6 +55,9 @@ struct memo {
     struct value value;
     size_t record; /* where the op that made it stands on the tape */
 };
+
+/* For a kernel that finds the memo along the way: gives its record one, shaped like the result, to fill. */
+struct value *tgi_new_memo(const struct call *call);
 
 /* The node's memo, made by `make` unless it is there. TG_NO_TENSOR passes through and is not kept. */
 tg_tensor *tgi_memoized(const struct node *node, tg_tensor *(*make)(const struct node *node));
@@ -87,6 +91,10 @@ struct op {
 
     /* ...or a formula in other ops, which runs in a scope of its own and brings their gradients. */
     tg_tensor *(*compose)(const struct call *call);
+
+    /* For an op of one input: its rule as one loop, for passes that are not recorded. The node has no handles.
+     * dx is not empty, and may be dy's buffer or the memo's. */
+    tg_status (*gradient_kernel)(const struct node *node, const struct value *dy, const struct value *dx);
 
     const void *family; /* whatever the functions that several ops share need to tell them apart */
 };

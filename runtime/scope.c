@@ -9,7 +9,8 @@ tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who)
 {
     size_t count = 0;
     for (size_t i = 0; i < scopes->count; i++)
-        if (is_still_owned(scopes->owned[i].tensor)) scopes->owned[count++] = scopes->owned[i];
+        if (scopes->ending || is_still_owned(scopes->owned[i].tensor))
+            scopes->owned[count++] = scopes->owned[i];
     scopes->count = count;
     if (count + scopes->reserved < scopes->capacity / 2) return TG_OK;
 
@@ -30,24 +31,22 @@ void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count)
     int depth = scopes->depth;
     if (thread->tape.depth > 0) thread->tape.hooks->end_since(thread, depth, INT_MAX);
 
-    /* The results sink to the bottom of the scope's entries, where they join the next scope's. */
-    size_t bottom = scopes->count;
-    while (bottom > 0 && scopes->owned[bottom - 1].depth == depth) bottom--;
-    for (size_t i = bottom; count > 0 && i < scopes->count; i++) {
+    size_t kept = scopes->count;
+    while (kept > 0 && scopes->owned[kept - 1].depth == depth) kept--;
+    /* Nothing is cached across a disposal, because a wrapped buffer's release callback may use the library. */
+    scopes->ending++;
+    for (size_t i = kept; i < scopes->count; i++) {
         tg_tensor *x = scopes->owned[i].tensor;
-        if (!is_still_owned(x) || !contains(results, count, x)) continue;
-        if (depth == 1) {
+        if (!is_still_owned(x)) continue;
+        if (!contains(results, count, x))
+            tgi_dispose(thread, x);
+        else if (depth == 1)
             set_in_scope(x, false);
-        } else {
-            scopes->owned[i] = scopes->owned[bottom];
-            scopes->owned[bottom++] = (struct owned_tensor){x, depth - 1};
-        }
+        else
+            scopes->owned[kept++] = (struct owned_tensor){x, depth - 1};
     }
-    /* One at a time, because a wrapped buffer's release callback may use the library. */
-    while (scopes->count > 0 && scopes->owned[scopes->count - 1].depth == depth) {
-        tg_tensor *x = scopes->owned[--scopes->count].tensor;
-        if (is_still_owned(x)) tgi_dispose(thread, x);
-    }
+    scopes->ending--;
+    scopes->count = kept;
     scopes->depth = depth - 1;
 }
 

@@ -11,7 +11,7 @@ struct tape;
 
 /* How the runtime reaches the tape without knowing it. Set when a thread first begins one. */
 struct tape_hooks {
-    tg_status (*record)(struct thread *thread, const struct call *call);
+    tg_status (*record)(struct thread *thread, struct call *call);
     void (*forget_since)(struct thread *thread, size_t length); /* undoes the records of a failed op */
     void (*end_since)(struct thread *thread, int scope_depth, int tape_depth); /* tapes at or past either */
     bool (*has_record)(const struct thread *thread, size_t index, uint64_t id);
@@ -29,6 +29,7 @@ struct tape_state {
 
 struct scope_state {
     int depth, floor; /* likewise */
+    int ending;       /* while above 0, entries must stay where they are */
     struct owned_tensor *owned;
     size_t count, reserved, capacity;
 };

@@ -5,10 +5,10 @@
 #include "ops/registry.h"
 #include "runtime/pool.h"
 
-tg_status tgi_check_parameters(const struct activation_use *use, const char *who)
+inline tg_status tgi_check_parameters(const struct activation_use *use, const char *who)
 {
     const struct activation *activation = use->activation;
-    for (int i = 0; i < parameter_count(activation); i++)
+    for (int i = 0; i < MOST_PARAMETERS; i++)
         if (isnan(use->parameters[i]))
             return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must not be NaN", who,
                            activation->attrs[i].fallback.name);
@@ -50,6 +50,7 @@ struct job {
     const tg_kernel *kernel;
     const struct value *x, *y;
     const uint8_t *table;
+    const struct value *slope;
 };
 
 static void activate_floats(void *context, int64_t begin, int64_t end, int worker)
@@ -59,6 +60,31 @@ static void activate_floats(void *context, int64_t begin, int64_t end, int worke
     job->kernel->forward(element_at(job->x->data, begin, job->x->dtype),
                          element_at(job->y->data, begin, job->x->dtype), (size_t)(end - begin),
                          job->use->parameters, job->kernel->context);
+}
+
+static struct loop_set loops_of(const struct activation *activation, tg_dtype dtype)
+{
+    return activation->loops(activation, current_target(), dtype);
+}
+
+static void activate_with_slope(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    tg_dtype dtype = job->x->dtype;
+    loops_of(job->use->activation, dtype)
+        .both(element_at(job->x->data, begin, dtype), element_at(job->y->data, begin, dtype),
+              element_at(job->slope->data, begin, dtype), end - begin, job->use->parameters);
+}
+
+/* On a tape, the slope comes almost free with the value, and the backward pass is then one multiplication. */
+static bool keeps_slope(const struct call *call, const struct job *job)
+{
+    enum { FEWEST_ELEMENTS = 256 }; /* fewer do not repay the memo */
+    tg_dtype dtype = call->out->dtype;
+    return call->memo && call->out->size >= FEWEST_ELEMENTS && dtype_in(dtype, REAL_DTYPES) &&
+           job->kernel->forward == loops_of(job->use->activation, dtype).forward &&
+           loops_of(job->use->activation, dtype).both;
 }
 
 static void activate_integers(void *context, int64_t begin, int64_t end, int worker)
@@ -126,6 +152,9 @@ tg_status tgi_activation_kernel(const struct call *call)
         for (int code = 0; code < COUNT(table); code++) table[code] = (uint8_t)code;
         requantize(&job, table, table, COUNT(table));
         task = look_up_codes;
+    } else if (keeps_slope(call, &job)) {
+        if (!(job.slope = tgi_new_memo(call))) return TG_ERROR_MEMORY;
+        task = activate_with_slope;
     }
     parallel_for(task, &job, call->out->size, PIECE_FLOATS,
                  use->activation->work * (dtype == TG_FLOAT32 ? 1 : 2));

@@ -18,9 +18,11 @@ struct activation_use {
 };
 
 /* The loops for one target and precision. */
-struct loop_pair {
+struct loop_set {
     tg_forward_loop *forward;
     tg_gradient_loop *gradient;
+    /* Value and slope together, where they share costly work; or NULL. y may be x. */
+    void (*both)(const void *x, void *y, void *slope, int64_t count, const double *parameters);
 };
 
 /* The second derivative, in ordinary ops so that every further order follows; TG_NO_TENSOR for zeros. */
@@ -36,7 +38,7 @@ struct activation {
     struct op op; /* its family is the activation, and its summary the formula */
     struct attr attrs[MOST_PARAMETERS + 2];
     struct kernel_set *kernels;
-    struct loop_pair (*loops)(const struct activation *activation, int target, tg_dtype dtype);
+    struct loop_set (*loops)(const struct activation *activation, int target, tg_dtype dtype);
     void *context; /* for those loops */
     int index;     /* among the built-in ones, or -1 */
     double work;   /* rough nanoseconds for each float32 */
@@ -54,6 +56,8 @@ tg_status tgi_activation_shape(struct call *call);
 tg_status tgi_activation_kernel(const struct call *call);
 tg_tensor *tgi_activation_of_complex(struct call *call);
 gradient_rule tgi_activation_gradient;
+tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy,
+                                         const struct value *dx);
 
 /* The parts of an activation's initializer that all share. The op reads x, or y if `saves` is OP_SAVES_OUTPUT.
  */
@@ -71,6 +75,7 @@ gradient_rule tgi_activation_gradient;
            tgi_activation_shape,                                                                     \
            tgi_activation_kernel,                                                                    \
            tgi_activation_gradient,                                                                  \
+           .gradient_kernel = tgi_activation_gradient_kernel,                                        \
            .family = (self)},                                                                        \
     .attrs[MOST_PARAMETERS] = NUMBER_ATTR(activation_use, out_scale, tgi_parse_number, (double)NAN), \
     .attrs[MOST_PARAMETERS + 1] = NUMBER_ATTR(activation_use, out_offset, tgi_parse_number, (double)NAN)
@@ -117,7 +122,7 @@ tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call);
 enum { FOR_EACH_ACTIVATION(ACTIVATION_INDEX) ACTIVATION_COUNT };
 
 struct activation_loops {
-    struct loop_pair at[ACTIVATION_COUNT];
+    struct loop_set at[ACTIVATION_COUNT];
 };
 DECLARE_LOOPS(activation)
 

@@ -2,7 +2,7 @@
 #include "ops/activations/formula.h"
 #include "ops/registry.h"
 
-static struct loop_pair builtin_loops(const struct activation *activation, int target, tg_dtype dtype)
+static struct loop_set builtin_loops(const struct activation *activation, int target, tg_dtype dtype)
 {
     return activation_loops_for(target, dtype)->at[activation->index];
 }

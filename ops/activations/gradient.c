@@ -3,7 +3,7 @@
 #include "ops/activations/activation.h"
 #include "ops/data/convert.h"
 #include "ops/elementwise/arithmetic.h"
-#include "ops/promote.h"
+#include "ops/elementwise/elementwise.h"
 #include "runtime/pool.h"
 
 struct job {
@@ -36,28 +36,37 @@ static void slope_alone(void *context, int64_t begin, int64_t end, int worker)
         run_loop(job, &ones, at, min64(at + PIECE_DOUBLES, end));
 }
 
-/* The inputs are x alone, or dy and x. */
-static tg_status slope_kernel(const struct call *call)
+static tg_status fail_unknown(const struct activation_use *use, const char *what)
 {
-    const struct activation_use *use = call->attrs;
-    struct job job = {use, tgi_gradient_kernel(use->activation, call->out->dtype), call->in[call->count - 1],
-                      call->in[0], call->out};
-    parallel_for(call->count == 1 ? slope_alone : times_slope, &job, call->out->size, PIECE_FLOATS,
-                 use->activation->work * 1.25);
+    return tg_fail(TG_ERROR_GRADIENT, "%s: gradient function not found: the activation has no %s",
+                   use->activation->op.name, what);
+}
+
+static inline tg_status run_job(range_task *task, const struct activation_use *use, const struct value *x,
+                                const struct value *dy, const struct value *dx)
+{
+    struct job job = {use, tgi_gradient_kernel(use->activation, dx->dtype), x, dy, dx};
+    if (!job.kernel->gradient) return fail_unknown(use, "derivative");
+    parallel_for(task, &job, dx->size, PIECE_FLOATS, use->activation->work * 1.25);
     return TG_OK;
 }
 
-static tg_tensor *fail_unknown(const struct activation_use *use, const char *what)
+static tg_status slope_kernel(const struct call *call)
 {
-    return tgi_fail_null(TG_ERROR_GRADIENT, "%s: gradient function not found: the activation has no %s",
-                         use->activation->op.name, what);
+    return run_job(slope_alone, call->attrs, call->in[0], NULL, call->out);
+}
+
+static tg_status times_slope_kernel(const struct call *call)
+{
+    return run_job(times_slope, call->attrs, call->in[0], call->in[1], call->out);
 }
 
 static tg_tensor *curvature(const struct node *node)
 {
     const struct activation_use *use = node->attrs;
-    if (!use->activation->curvature) return fail_unknown(use, "second derivative");
-    return use->activation->curvature(node->inputs[0], node->output, use);
+    if (use->activation->curvature) return use->activation->curvature(node->inputs[0], node->output, use);
+    fail_unknown(use, "second derivative");
+    return NULL;
 }
 
 static void slope_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -73,9 +82,9 @@ static const struct op slope_op = {"activation_slope",
                                    .kernel = slope_kernel,
                                    .gradient = slope_gradient};
 
-static const struct op times_slope_op = {"activation_gradient",
-                                         INPUTS({"dy", FLOAT_DTYPES, 0}, {"x", FLOAT_DTYPES, 0}),
-                                         .attrs_size = sizeof(struct activation_use), .kernel = slope_kernel};
+static const struct op times_slope_op = {"tg_activation_gradient",
+                                         INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
+                                         .kernel = times_slope_kernel};
 
 /* In float32 for a 16-bit x, so that the product with dy is rounded once. */
 static tg_tensor *slope_at(tg_tensor *x, struct activation_use use)
@@ -96,13 +105,27 @@ static tg_tensor *slope_of_node(const struct node *node)
 
 void tgi_activation_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    struct activation_use use = *(const struct activation_use *)node->attrs;
-    if (!tgi_gradient_kernel(use.activation, node->out->dtype)->gradient)
-        *dx = fail_unknown(&use, "derivative");
-    else if (*node->memo || tgi_thread()->tape.is_recording)
-        *dx = cast_if_other(tgi_chain_mul_in_place(dy, tgi_memoized(node, slope_of_node)), node->out->dtype);
-    else
-        *dx = tgi_run_in_place(&times_slope_op, (tg_tensor *[]){dy, saved_point(node)}, 2, &use);
+    *dx = cast_if_other(tgi_chain_mul_in_place(dy, tgi_memoized(node, slope_of_node)), node->out->dtype);
+}
+
+static void times_memo(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    tg_dtype dtype = job->dx->dtype;
+    const void *factors[] = {element_at(job->dy->data, begin, dtype), element_at(job->x->data, begin, dtype)};
+    elementwise_loops(dtype)->at[LOOP_CHAIN_MUL](factors, element_at(job->dx->data, begin, dtype), end - begin);
+}
+
+tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy,
+                                         const struct value *dx)
+{
+    const struct memo *memo = *node->memo;
+    if (!memo || memo->value.dtype != dx->dtype)
+        return run_job(times_slope, node->attrs, node->in->buffer ? node->in : node->out, dy, dx);
+    parallel_for(times_memo, &(struct job){.x = &memo->value, .dy = dy, .dx = dx}, dx->size, PIECE_FLOATS,
+                 CHEAP);
+    return TG_OK;
 }
 
 /* ---- Without a tape ---- */
@@ -110,10 +133,8 @@ void tgi_activation_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
 static tg_tensor *from_input(const struct call *call)
 {
     struct activation_use *use = call->attrs;
-    if (!tgi_gradient_kernel(use->activation, call->out->dtype)->gradient)
-        return fail_unknown(use, "derivative");
     if (call->thread->tape.is_recording) return tgi_chain_mul(call->inputs[1], slope_at(call->inputs[0], *use));
-    return tgi_run(&times_slope_op, (tg_tensor *[]){call->inputs[1], call->inputs[0]}, 2, use);
+    return tgi_run(&times_slope_op, call->inputs, 2, use);
 }
 
 static tg_tensor *from_output(const struct call *call)

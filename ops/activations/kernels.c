@@ -52,7 +52,7 @@ COLD static void make_own_kernels(const struct activation *activation, int targe
     tgi_lock();
     for (int i = 0; i < FLOAT_DTYPE_COUNT && !set->selected[target][i]; i++) {
         tg_dtype dtype = (tg_dtype)(TG_FLOAT32 + i);
-        struct loop_pair loops = activation->loops(activation, target, dtype);
+        struct loop_set loops = activation->loops(activation, target, dtype);
         tg_kernel *kernel = &set->own[target][i];
         *kernel = (tg_kernel){sizeof *kernel, activation->op.name, tg_target_name(target),
                               dtype,          any_layout,          own_alias,

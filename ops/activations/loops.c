@@ -3,51 +3,68 @@
 
 typedef struct point formula(vreal x, struct parameters p);
 
-/* Two vectors a turn give the CPU independent work while it waits on a long formula. */
-ALWAYS_INLINE void forward(formula *at, bool is_long, const real *x, real *y, int64_t count,
-                           const double *parameters)
+/* What a loop reads and writes. */
+struct arrays {
+    const real *x, *dy;
+    real *y, *slope;
+};
+
+enum outputs { VALUE = 1, SLOPE = 2, GRADIENT = 4 };
+
+ALWAYS_INLINE void store_point(enum outputs outputs, struct arrays to, int64_t i, struct point point,
+                               int64_t count)
 {
-    struct parameters p = {parameters[0], parameters[1]};
-    int64_t i = 0;
-    for (; is_long && i + 2 * LANES <= count; i += 2 * LANES) {
-        vreal first = at(v_load(x + i), p).value, second = at(v_load(x + i + LANES), p).value;
-        v_store(y + i, first);
-        v_store(y + i + LANES, second);
-    }
-    for (; i < count; i += LANES) v_store_up_to(y + i, at(v_load_up_to(x + i, count - i), p).value, count - i);
+    if (outputs & GRADIENT) point.slope = v_chain(v_load_up_to(to.dy + i, count), point.slope);
+    if (outputs & VALUE) v_store_up_to(to.y + i, point.value, count);
+    if (outputs & (SLOPE | GRADIENT)) v_store_up_to(to.slope + i, point.slope, count);
 }
 
-ALWAYS_INLINE void gradient(formula *at, bool is_long, const real *x, const real *dy, real *dx, int64_t count,
-                            const double *parameters)
+/* Several vectors a turn give the CPU independent work while it waits on a long formula. */
+ALWAYS_INLINE void run(formula *at, int vectors, enum outputs outputs, struct arrays arrays, int64_t count,
+                       const double *parameters)
 {
     struct parameters p = {parameters[0], parameters[1]};
     int64_t i = 0;
-    for (; is_long && i + 2 * LANES <= count; i += 2 * LANES) {
-        vreal first = v_chain(v_load(dy + i), at(v_load(x + i), p).slope);
-        vreal second = v_chain(v_load(dy + i + LANES), at(v_load(x + i + LANES), p).slope);
-        v_store(dx + i, first);
-        v_store(dx + i + LANES, second);
+    for (; vectors > 1 && i + vectors * LANES <= count; i += vectors * LANES) {
+        struct point points[4];
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) points[v] = at(v_load(arrays.x + i + v * LANES), p);
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) store_point(outputs, arrays, i + v * LANES, points[v], LANES);
     }
     for (; i < count; i += LANES)
-        v_store_up_to(dx + i,
-                      v_chain(v_load_up_to(dy + i, count - i), at(v_load_up_to(x + i, count - i), p).slope),
-                      count - i);
+        store_point(outputs, arrays, i, at(v_load_up_to(arrays.x + i, count - i), p), count - i);
 }
 
-#define IS_LONG(traits) (PRECISION == 32 && ((traits)&EXPONENTIAL))
+/* Unrolling costs space, so it goes to the loops that training spends its time in. */
+#ifndef UNROLL
+#define UNROLL 4
+#endif
+#ifdef SLEEF
+#define VECTORS_FOR(traits) (PRECISION == 32 && ((traits)&EXPONENTIAL) ? UNROLL : 1)
+#else
+#define VECTORS_FOR(traits) 1
+#endif
 
-#define ACTIVATION(name, arguments, text, traits, ...)                                         \
-    static void name##_forward(const void *x, void *y, size_t count, const double *parameters, \
-                               UNUSED void *context)                                           \
-    {                                                                                          \
-        forward(name##_at, IS_LONG(traits), x, y, (int64_t)count, parameters);                 \
-    }                                                                                          \
-    static void name##_gradient(const void *x, const void *dy, void *dx, size_t count,         \
-                                const double *parameters, UNUSED void *context)                \
-    {                                                                                          \
-        gradient(name##_at, IS_LONG(traits), x, dy, dx, (int64_t)count, parameters);           \
-    }
+#define ACTIVATION(name, arguments, text, traits, ...)                                                      \
+    static void name##_forward(const void *x, void *y, size_t count, const double *parameters,              \
+                               UNUSED void *context)                                                        \
+    {                                                                                                       \
+        run(name##_at, VECTORS_FOR(traits), VALUE, (struct arrays){x, .y = y}, (int64_t)count, parameters); \
+    }                                                                                                       \
+    static void name##_gradient(const void *x, const void *dy, void *dx, size_t count,                      \
+                                const double *parameters, UNUSED void *context)                             \
+    {                                                                                                       \
+        run(name##_at, 1, GRADIENT, (struct arrays){x, dy, .slope = dx}, (int64_t)count, parameters);       \
+    }                                                                                                       \
+    static inline void name##_both(const void *x, void *y, void *slope, int64_t count,                      \
+                                   const double *parameters)                                                \
+    {                                                                                                       \
+        run(name##_at, VECTORS_FOR(traits), VALUE | SLOPE, (struct arrays){x, NULL, y, slope}, count,       \
+            parameters);                                                                                    \
+    }                                                                                                       \
+    enum { name##_is_costly = ((traits)&EXPONENTIAL) != 0 };
 #include "ops/activation_formulas.h"
 
-#define LOOP_PAIR(name) {name##_forward, name##_gradient},
-DEFINE_LOOPS(activation) = {{FOR_EACH_ACTIVATION(LOOP_PAIR)}};
+#define LOOP_SET(name) {name##_forward, name##_gradient, name##_is_costly ? name##_both : NULL},
+DEFINE_LOOPS(activation) = {{FOR_EACH_ACTIVATION(LOOP_SET)}};

@@ -63,11 +63,11 @@ static void run(const struct function *orders, tg_dtype dtype, const void *x, co
 USER_LOOPS(32, TG_FLOAT32)
 USER_LOOPS(64, TG_FLOAT64)
 
-static struct loop_pair user_loops(const struct activation *activation, int target, tg_dtype dtype)
+static struct loop_set user_loops(const struct activation *activation, int target, tg_dtype dtype)
 {
     (void)target;
-    struct loop_pair loops = dtype == TG_FLOAT64 ? (struct loop_pair){forward_64, gradient_64}
-                                                 : (struct loop_pair){forward_32, gradient_32};
+    struct loop_set loops = dtype == TG_FLOAT64 ? (struct loop_set){forward_64, gradient_64}
+                                                : (struct loop_set){forward_32, gradient_32};
     if (!exists((const struct function *)activation->context + 1)) loops.gradient = NULL;
     return loops;
 }

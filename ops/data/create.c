@@ -6,7 +6,9 @@
 
 static tg_tensor *new_numeric(tg_dtype dtype, tg_dims shape, void **data, const char *who)
 {
-    return tgi_check_dtype(dtype, NUMERIC_DTYPES, who) ? NULL : tgi_new_tensor(dtype, &shape, data, who);
+    return tgi_check_dims(&shape, who, "shape") || tgi_check_dtype(dtype, NUMERIC_DTYPES, who)
+               ? NULL
+               : tgi_new_tensor(dtype, &shape, data, who);
 }
 
 static tg_tensor *filled(tg_dtype dtype, tg_dims shape, double value, const char *who)

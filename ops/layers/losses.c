@@ -2,6 +2,7 @@
 #include "ops/data/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
+#include "ops/reductions/statistics.h"
 #include "ops/registry.h"
 #include "ops/shapes/indexing.h"
 
@@ -32,17 +33,6 @@ static const struct attr huber_attrs[] = {NUMBER_ATTR(loss, delta, tgi_parse_num
 struct loss_formula {
     tg_tensor *(*terms)(const struct call *call);
 };
-
-static tg_tensor *loss_compose(const struct call *call)
-{
-    tg_reduction reduction = ((const struct loss *)call->attrs)->reduction;
-    if ((unsigned)reduction > TG_REDUCE_NONE)
-        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reduction' is not a tg_reduction", call->op->name);
-    tg_tensor *terms = ((const struct loss_formula *)call->op->family)->terms(call);
-    return reduction == TG_REDUCE_NONE  ? terms
-           : reduction == TG_REDUCE_SUM ? tg_sum(terms, TG_ALL_AXES)
-                                        : tg_mean(terms, TG_ALL_AXES);
-}
 
 static tg_status softmax_cross_entropy_shape(struct call *call)
 {
@@ -94,7 +84,22 @@ static tg_tensor *huber_loss_terms(const struct call *call)
     if (!(delta > 0))
         return tgi_fail_null(TG_ERROR_ARGUMENT, "huber_loss: 'delta' must be above 0, but got %g", delta);
     tg_tensor *error = tg_sub(call->inputs[0], call->inputs[1]), *limited = tg_clip(error, -delta, delta);
-    return tg_add(tg_scale(tg_square(limited), 0.5), tg_scale(tg_soft_shrink(tg_abs(error), delta), delta));
+    return tg_add(tg_scale(tg_square(limited), 0.5),
+                  tgi_chain_mul(tg_soft_shrink(tg_abs(error), delta), tg_scalar(delta)));
+}
+
+static tg_tensor *loss_compose(const struct call *call)
+{
+    tg_reduction reduction = ((const struct loss *)call->attrs)->reduction;
+    if ((unsigned)reduction > TG_REDUCE_NONE)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reduction' is not a tg_reduction", call->op->name);
+    const struct loss_formula *formula = call->op->family;
+    if (formula->terms == mean_squared_error_terms && reduction == TG_REDUCE_MEAN)
+        return tgi_mean_square(tg_sub(call->inputs[0], call->inputs[1]), TG_ALL_AXES, false);
+    tg_tensor *terms = formula->terms(call);
+    return reduction == TG_REDUCE_NONE  ? terms
+           : reduction == TG_REDUCE_SUM ? tg_sum(terms, TG_ALL_AXES)
+                                        : tg_mean(terms, TG_ALL_AXES);
 }
 
 #define LOSS(name, summary, table, shape_rule, ...)               \

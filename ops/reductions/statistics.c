@@ -29,10 +29,18 @@ tg_tensor *tgi_centered(tg_tensor *x, tg_dims axes)
     return tg_sub(near_zero, tg_mean_with(near_zero, axes, true));
 }
 
+tg_tensor *tgi_mean_square(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    tg_tensor *mean = tg_mean_with(tg_square(x), axes, keep_dims);
+    if (!mean || tgi_finiteness(value_at(mean)) != HAS_INFINITY) return mean;
+    double share = (double)value_at(mean)->size / (double)value_at(x)->size;
+    return tg_sum_with(tg_square(tg_scale(x, sqrt(share))), axes, keep_dims);
+}
+
 static tg_tensor *variance_compose(const struct call *call)
 {
     const struct reduction *attrs = call->attrs;
-    return tg_mean_with(tg_square(tgi_centered(call->inputs[0], attrs->axes)), attrs->axes, attrs->keep_dims);
+    return tgi_mean_square(tgi_centered(call->inputs[0], attrs->axes), attrs->axes, attrs->keep_dims);
 }
 
 /* Any constant shift gives the same result; the largest element keeps the exponentials in range. */

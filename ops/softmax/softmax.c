@@ -25,7 +25,9 @@ static tg_status softmax_shape(struct call *call)
 }
 
 struct job {
-    const struct call *call;
+    enum softmax_loop loop;
+    const struct value *first, *second, *result;
+    double scale;
     struct around_axis x;
     float *scratch; /* for 16-bit slabs that do not fit on the stack */
 };
@@ -33,18 +35,16 @@ struct job {
 static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
-    const struct call *call = job->call;
-    tg_dtype dtype = call->out->dtype;
+    tg_dtype dtype = job->result->dtype;
     int64_t slab_size = job->x.length * job->x.inner;
-    void (*loop)(const struct softmax_work *) =
-        softmax_loops(dtype)->at[*(const enum softmax_loop *)call->op->family];
-    struct softmax_work work = {element_at(call->in[0]->data, begin * slab_size, dtype),
-                                element_at(call->in[call->count - 1]->data, begin * slab_size, dtype),
-                                element_at(call->out->data, begin * slab_size, dtype),
+    void (*loop)(const struct softmax_work *) = softmax_loops(dtype)->at[job->loop];
+    struct softmax_work work = {element_at(job->first->data, begin * slab_size, dtype),
+                                element_at(job->second->data, begin * slab_size, dtype),
+                                element_at(job->result->data, begin * slab_size, dtype),
                                 end - begin,
                                 job->x.length,
                                 job->x.inner,
-                                ((const struct softmax *)call->attrs)->scale};
+                                job->scale};
     if (dtype_in(dtype, REAL_DTYPES)) {
         loop(&work);
         return;
@@ -53,77 +53,79 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
     work.first = work.second = work.result = job->scratch ? job->scratch + worker * slab_size : piece.floats;
     for (int64_t slab = begin; slab < end; slab += work.slabs) {
         work.slabs = min64(end - slab, max64(PIECE_FLOATS / slab_size, 1));
-        tgi_read_elements(work.result, TG_FLOAT32, call->in[0], slab * slab_size, work.slabs * slab_size);
+        tgi_read_elements(work.result, TG_FLOAT32, job->first, slab * slab_size, work.slabs * slab_size);
         loop(&work);
-        tgi_convert(element_at(call->out->data, slab * slab_size, dtype), dtype, work.result, TG_FLOAT32,
+        tgi_convert(element_at(job->result->data, slab * slab_size, dtype), dtype, work.result, TG_FLOAT32,
                     work.slabs * slab_size);
     }
 }
 
-static tg_status softmax_kernel(const struct call *call)
+static tg_status run_job(struct job job, const struct softmax *attrs, const char *who)
 {
-    struct job job = {call, around_axis(&call->out->shape, ((const struct softmax *)call->attrs)->axis), NULL};
+    job.scale = attrs->scale;
+    job.x = around_axis(&job.result->shape, attrs->axis);
     int64_t slab_size = job.x.length * job.x.inner;
-    int workers = tgi_workers_for(job.x.outer, (double)call->out->size * WORK_PER_ELEMENT);
-    if (dtype_in(call->out->dtype, HALF_DTYPES) && slab_size > PIECE_FLOATS &&
-        !(job.scratch = tgi_alloc((size_t)slab_size, (size_t)workers * sizeof(float), call->op->name)))
+    int workers = tgi_workers_for(job.x.outer, (double)job.result->size * WORK_PER_ELEMENT);
+    if (dtype_in(job.result->dtype, HALF_DTYPES) && slab_size > PIECE_FLOATS &&
+        !(job.scratch = tgi_alloc((size_t)slab_size, (size_t)workers * sizeof(float), who)))
         return TG_ERROR_MEMORY;
     tgi_run_on_workers(run_slabs, &job, job.x.outer, 1, workers);
     tgi_free(job.scratch);
     return TG_OK;
 }
 
-#define RUNS(loop) \
-    .shape = softmax_shape, .kernel = softmax_kernel, .family = &(const enum softmax_loop) { loop }
+struct softmax_family {
+    enum softmax_loop forward, gradient;
+};
 
-/* The gradients as one loop each, for passes that are not recorded. */
-static const struct op softmax_gradient_op = {"softmax", INPUTS({"dy", REAL_DTYPES, 0}, {"y", REAL_DTYPES, 0}),
-                                              RUNS(SOFTMAX_GRADIENT)};
-static const struct op log_softmax_gradient_op = {
-    "log_softmax", INPUTS({"dy", REAL_DTYPES, 0}, {"y", REAL_DTYPES, 0}), RUNS(LOG_SOFTMAX_GRADIENT)};
-
-static tg_tensor *times_jacobian(tg_tensor *y, tg_tensor *dy, struct softmax attrs)
+static tg_status softmax_kernel(const struct call *call)
 {
-    if (!tgi_thread()->tape.is_recording)
-        return tgi_run_in_place(&softmax_gradient_op, (tg_tensor *[]){dy, y}, 2, &attrs);
-    tg_tensor *sum = tg_sum_with(tgi_chain_mul(dy, y), TG_DIMS(attrs.axis), true);
-    return tgi_chain_mul(y, tg_sub(dy, attrs.scale == 0 ? sum : tg_scale(sum, 1 / attrs.scale)));
+    const struct softmax_family *family = call->op->family;
+    return run_job((struct job){family->forward, call->in[0], call->in[0], call->out}, call->attrs,
+                   call->op->name);
+}
+
+static tg_status gradient_kernel(const struct node *node, const struct value *dy, const struct value *dx)
+{
+    const struct softmax_family *family = node->op->family;
+    return run_job((struct job){family->gradient, dy, node->out, dx}, node->attrs, node->op->name);
+}
+
+static tg_tensor *times_jacobian(tg_tensor *y, tg_tensor *dy, const struct softmax *attrs)
+{
+    tg_tensor *sum = tg_sum_with(tgi_chain_mul(dy, y), TG_DIMS(attrs->axis), true);
+    return tgi_chain_mul(y, tg_sub(dy, attrs->scale == 0 ? sum : tg_scale(sum, 1 / attrs->scale)));
 }
 
 static void softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    *dx = times_jacobian(node->output, dy, *(const struct softmax *)node->attrs);
+    *dx = times_jacobian(node->output, dy, node->attrs);
 }
 
 static void log_softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    struct softmax attrs = *(const struct softmax *)node->attrs;
-    if (tgi_thread()->tape.is_recording)
-        *dx = tg_sub(dy, tgi_chain_mul(tg_exp(node->output), tg_sum_with(dy, TG_DIMS(attrs.axis), true)));
-    else
-        *dx = tgi_run_in_place(&log_softmax_gradient_op, (tg_tensor *[]){dy, node->output}, 2, &attrs);
+    tg_tensor *sum = tg_sum_with(dy, TG_DIMS(((const struct softmax *)node->attrs)->axis), true);
+    *dx = tg_sub(dy, tgi_chain_mul(tg_exp(node->output), sum));
 }
 
-static const struct op softmax_op = {"softmax",
-                                     "scale e^x over its sum along the axis; a logit of -inf gets 0",
-                                     INPUTS({"logits", FLOAT_DTYPES, 0}),
-                                     ATTRS(softmax, softmax_attrs),
-                                     .flags = OP_SAVES_OUTPUT | OP_READS_HALVES,
-                                     COMPUTES_IN(REAL_DTYPES),
-                                     RUNS(SOFTMAX),
+#define RUNS(...)                                                                                              \
+    INPUTS({"logits", FLOAT_DTYPES, 0}),                                                                       \
+        .flags = OP_SAVES_OUTPUT | OP_READS_HALVES, COMPUTES_IN(REAL_DTYPES), .shape = softmax_shape,          \
+        .kernel = softmax_kernel, .gradient_kernel = gradient_kernel, .family = &(const struct softmax_family) \
+    {                                                                                                          \
+        __VA_ARGS__                                                                                            \
+    }
+
+static const struct op softmax_op = {"softmax", "scale e^x over its sum along the axis; a logit of -inf gets 0",
+                                     RUNS(SOFTMAX, SOFTMAX_GRADIENT), ATTRS(softmax, softmax_attrs),
                                      .gradient = softmax_gradient};
-static const struct op log_softmax_op = {"log_softmax",
-                                         "the logarithm of the softmax",
-                                         INPUTS({"logits", FLOAT_DTYPES, 0}),
-                                         ATTRS(softmax, log_softmax_attrs),
-                                         .flags = OP_SAVES_OUTPUT | OP_READS_HALVES,
-                                         COMPUTES_IN(REAL_DTYPES),
-                                         RUNS(LOG_SOFTMAX),
-                                         .gradient = log_softmax_gradient};
+static const struct op log_softmax_op = {"log_softmax", "the logarithm of the softmax",
+                                         RUNS(LOG_SOFTMAX, LOG_SOFTMAX_GRADIENT),
+                                         ATTRS(softmax, log_softmax_attrs), .gradient = log_softmax_gradient};
 
 static tg_tensor *from_output(const struct call *call)
 {
-    return times_jacobian(call->inputs[0], tg_clone(call->inputs[1]), *(const struct softmax *)call->attrs);
+    return times_jacobian(call->inputs[0], call->inputs[1], call->attrs);
 }
 
 static const struct op from_output_op = {
