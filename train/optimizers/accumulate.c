@@ -7,11 +7,10 @@
  * is applied here, in float32 at least, where a small one cannot make a 16-bit gradient underflow. */
 static tg_status add_sums_to_gradients(tg_optimizer *optimizer, double weight)
 {
-    tg_tensor *factor = tg_scalar(weight);
     for (int i = 0; i < optimizer->count; i++) {
         tg_tensor *gradient = optimizer->gradients[i], *sum = optimizer->members[i].sum;
         if (gradient == TG_NO_TENSOR) continue;
-        tg_tensor *term = tg_mul(tg_cast(gradient, state_dtype(value_at(gradient)->dtype)), factor);
+        tg_tensor *term = tg_scale(tg_cast(gradient, state_dtype(value_at(gradient)->dtype)), weight);
         optimizer->gradients[i] = term && sum ? tgi_add_in_place(term, sum) : term;
         if (!optimizer->gradients[i]) return tg_error();
     }

@@ -1,2 +1,4 @@
-sources += files('accumulate.c', 'methods.c', 'optimizer.c', 'schedule.c', 'step.c', 'update.c')
+sources += files(
+  'accumulate.c', 'lbfgs.c', 'line_search.c', 'methods.c', 'optimizer.c', 'schedule.c', 'step.c', 'update.c',
+)
 loop_sources += files('update_loops.c')

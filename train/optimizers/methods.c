@@ -11,7 +11,7 @@ struct request {
     double learning_rate;
 };
 
-static tg_optimizer *make(struct request request, const struct method *method)
+COLD static tg_optimizer *make(struct request request, const struct method *method)
 {
     if (!tgi_is_in_range(method->coefficients.weight_decay + method->decoupled_weight_decay, NOT_NEGATIVE,
                          request.who, "weight_decay") ||
@@ -32,7 +32,7 @@ static void adjust_sgd(const struct method *method, double step, struct coeffici
     if (step == 1) c->first.take = 1;
 }
 
-static tg_optimizer *sgd(struct request request, double momentum, double dampening, double weight_decay,
+COLD static tg_optimizer *sgd(struct request request, double momentum, double dampening, double weight_decay,
                          bool nesterov)
 {
     if (!tgi_is_in_range(momentum, UP_TO_ONE, request.who, "momentum") ||
@@ -80,7 +80,7 @@ static void adjust_adam(const struct method *method, double step, struct coeffic
     adjust_adamax(method, step, c);
 }
 
-static tg_optimizer *with_betas(struct request request, struct method method, double beta1, double beta2,
+COLD static tg_optimizer *with_betas(struct request request, struct method method, double beta1, double beta2,
                                 double epsilon)
 {
     if (!tgi_is_in_range(beta1, BELOW_ONE, request.who, "beta1") ||
@@ -155,7 +155,7 @@ tg_optimizer *tg_adamax_with(tg_tensor *const *variables, int count, double lear
 
 /* ---- RMSProp, and Adagrad, which is RMSProp that never forgets ---- */
 
-static tg_optimizer *rmsprop(struct request request, double alpha, double epsilon, double weight_decay,
+COLD static tg_optimizer *rmsprop(struct request request, double alpha, double epsilon, double weight_decay,
                              double momentum, bool centered)
 {
     if (!tgi_is_in_range(alpha, BELOW_ONE, request.who, "alpha") ||
@@ -187,7 +187,7 @@ static void adjust_adagrad(const struct method *method, double step, struct coef
     c->rate /= 1 + (step - 1) * method->rate_decay;
 }
 
-static tg_optimizer *adagrad(struct request request, double rate_decay, double initial_sum, double epsilon,
+COLD static tg_optimizer *adagrad(struct request request, double rate_decay, double initial_sum, double epsilon,
                              double weight_decay)
 {
     if (!tgi_is_in_range(rate_decay, NOT_NEGATIVE, request.who, "rate_decay") ||
@@ -219,7 +219,7 @@ tg_optimizer *tg_adagrad_with(tg_tensor *const *variables, int count, double lea
 
 /* ---- Adadelta ---- */
 
-static tg_optimizer *adadelta(struct request request, double rho, double epsilon, double weight_decay)
+COLD static tg_optimizer *adadelta(struct request request, double rho, double epsilon, double weight_decay)
 {
     if (!tgi_is_in_range(rho, UP_TO_ONE, request.who, "rho")) return NULL;
     struct method method = {

@@ -74,7 +74,7 @@ static tg_status make_member(struct member *member, const struct method *method,
         if (name && tgi_make_state(&member->state[i], name, dtype, &variable->shape, initial, who))
             return tg_error();
     }
-    if (dtype == variable->dtype) return TG_OK;
+    if (dtype == variable->dtype || method->search) return TG_OK;
     /* The first step fills the copy, as it does after any write to the variable. */
     return tgi_make_state(&member->state[FLOAT32_COPY], "float32_copy", dtype, &variable->shape, 0, who);
 }

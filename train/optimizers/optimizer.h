@@ -6,8 +6,9 @@
 #include "train/optimizers/update_loops.h"
 
 struct search_limits {
-    int iterations, evaluations, history;
-    double gradient_tolerance, change_tolerance;
+    int iterations, evaluations;
+ double gradient_tolerance, change_tolerance;
+ int history;
 };
 
 struct method {

@@ -1,0 +1,305 @@
+/* L-BFGS. It sees all variables as one float64 vector, whatever their dtypes. */
+#include "ops/data/convert.h"
+#include "runtime/scope.h"
+#include "train/optimizers/line_search.h"
+#include "train/optimizers/optimizer.h"
+
+/* The shared state. The first two have a row for each remembered iteration, newest first, and then zeros. */
+enum { MOVES, GRADIENT_CHANGES, LAST_MOVE, LAST_GRADIENT };
+_Static_assert(LAST_GRADIENT + 1 == STATE_COUNT, "every shared state is in use");
+
+/* One call of tg_minimize_function. */
+struct run {
+    tg_optimizer *optimizer;
+    tg_function *f;
+    void *context;
+    const char *who;
+    int64_t size, iterations;
+    int remembered;
+    double *moves, *gradient_changes, *last_move, *last_gradient; /* the shared state */
+    double *position, *gradient, *direction, *trial_position;
+    double *curvatures, *weights; /* one for each row */
+    struct line_search search;
+};
+
+/* ---- Vectors ---- */
+
+static void add_multiple(double *sum, const double *base, double factor, const double *x, int64_t size)
+{
+    for (int64_t i = 0; i < size; i++) sum[i] = base[i] + factor * x[i];
+}
+
+static void scale(double *product, double factor, const double *x, int64_t size)
+{
+    for (int64_t i = 0; i < size; i++) product[i] = factor * x[i];
+}
+
+static double largest_magnitude(const double *x, int64_t size)
+{
+    double largest = 0;
+    for (int64_t i = 0; i < size; i++) largest = fabs(x[i]) > largest ? fabs(x[i]) : largest;
+    return largest;
+}
+
+/* Reads tensors shaped like the variables; TG_NO_TENSOR is zeros. */
+static void flatten(const tg_optimizer *optimizer, tg_tensor *const *tensors, double *vector)
+{
+    for (int i = 0; i < optimizer->count; i++) {
+        const struct value *variable = value_at(optimizer->variables[i]);
+        int64_t reals = reals_in(variable);
+        if (tensors[i] == TG_NO_TENSOR)
+            tgi_fill(vector, TG_FLOAT64, reals, 0);
+        else
+            tgi_convert(vector, TG_FLOAT64, value_at(tensors[i])->data, part_dtype(variable->dtype), reals);
+        vector += reals;
+    }
+}
+
+/* ---- The loss ---- */
+
+static tg_status set_variables(const struct run *run, const double *position)
+{
+    struct thread *thread = tgi_thread();
+    for (int i = 0; i < run->optimizer->count; i++) {
+        struct value *variable = value_at(run->optimizer->variables[i]);
+        if (prepare_write(thread, variable, run->who)) return thread->error;
+        tgi_convert(variable->data, part_dtype(variable->dtype), position, TG_FLOAT64, reals_in(variable));
+        commit_write(thread, variable);
+        position += reals_in(variable);
+    }
+    return TG_OK;
+}
+
+/* Where the loss or the gradient is not finite, gives an infinite loss, from which a search backs off. */
+static tg_status evaluate(const struct run *run, double *loss, double *gradient)
+{
+    struct thread *thread = tgi_thread();
+    tg_optimizer *optimizer = run->optimizer;
+    begin_scope(thread);
+    bool has_failed = tgi_evaluate(optimizer, run->f, run->context, loss, run->who) ||
+                      tgi_check_connected(optimizer, run->who);
+    if (!has_failed) flatten(optimizer, optimizer->gradients, gradient);
+    tgi_end_scope(thread, NULL, 0);
+    if (has_failed) return thread->error;
+    if (!isfinite(*loss) || !isfinite(tgi_dot(gradient, gradient, run->size))) *loss = HUGE_VAL;
+    return TG_OK;
+}
+
+static tg_status evaluate_on_line(void *context, struct point *point)
+{
+    const struct run *run = context;
+    add_multiple(run->trial_position, run->position, point->distance, run->direction, run->size);
+    if (set_variables(run, run->trial_position) || evaluate(run, &point->loss, point->gradient))
+        return tg_error();
+    point->slope = tgi_dot(point->gradient, run->direction, run->size);
+    return TG_OK;
+}
+
+/* ---- The estimate of the inverse Hessian ---- */
+
+static void recall_history(struct run *run)
+{
+    for (; run->remembered < run->optimizer->method.limits.history; run->remembered++) {
+        int64_t row = run->remembered * run->size;
+        run->curvatures[run->remembered] = tgi_dot(run->moves + row, run->gradient_changes + row, run->size);
+        if (run->curvatures[run->remembered] == 0) break;
+    }
+}
+
+static void push_row(double *rows, int kept, const double *row, int64_t size)
+{
+    memmove(rows + size, rows, (size_t)(kept * size) * sizeof *rows);
+    memcpy(rows, row, (size_t)size * sizeof *rows);
+}
+
+/* Only a move along which the loss curves upwards keeps the estimate positive definite. */
+static void remember_last_move(struct run *run)
+{
+    double *change = run->direction; /* which is free until it is chosen */
+    add_multiple(change, run->gradient, -1, run->last_gradient, run->size);
+    double curvature = tgi_dot(run->last_move, change, run->size);
+    if (curvature <= 1e-10) return;
+
+    int kept = (int)min64(run->remembered, run->optimizer->method.limits.history - 1);
+    push_row(run->moves, kept, run->last_move, run->size);
+    push_row(run->gradient_changes, kept, change, run->size);
+    push_row(run->curvatures, kept, &curvature, 1);
+    run->remembered = kept + 1;
+}
+
+/* The two-loop recursion: minus the estimate times the gradient. */
+static void choose_direction(const struct run *run)
+{
+    int64_t size = run->size;
+    double *direction = run->direction;
+    scale(direction, -1, run->gradient, size);
+    if (run->remembered == 0) return;
+
+    for (int i = 0; i < run->remembered; i++) {
+        run->weights[i] = tgi_dot(run->moves + i * size, direction, size) / run->curvatures[i];
+        add_multiple(direction, direction, -run->weights[i], run->gradient_changes + i * size, size);
+    }
+    scale(direction, run->curvatures[0] / tgi_dot(run->gradient_changes, run->gradient_changes, size),
+          direction, size);
+    for (int i = run->remembered; i-- > 0;) {
+        double correction = tgi_dot(run->gradient_changes + i * size, direction, size) / run->curvatures[i];
+        add_multiple(direction, direction, run->weights[i] - correction, run->moves + i * size, size);
+    }
+}
+
+/* ---- A step ---- */
+
+/* The very first direction is the bare gradient, whose length says nothing about the right distance. */
+static double first_distance(const struct run *run)
+{
+    double length = 0;
+    for (int64_t i = 0; run->iterations == 1 && i < run->size; i++) length += fabs(run->gradient[i]);
+    return tg_optimizer_learning_rate(run->optimizer) / fmax(length, 1);
+}
+
+static tg_status iterate(struct run *run, double loss)
+{
+    const struct search_limits *limits = &run->optimizer->method.limits;
+    struct line_search *search = &run->search;
+    int64_t size = run->size;
+    for (int i = 0; i < limits->iterations; i++) {
+        if (largest_magnitude(run->gradient, size) <= limits->gradient_tolerance) break;
+        run->iterations++;
+        remember_last_move(run);
+        choose_direction(run);
+        scale(run->last_gradient, 1, run->gradient, size);
+
+        search->start = (struct point){0, loss, tgi_dot(run->gradient, run->direction, size), run->last_gradient};
+        search->resolution = limits->change_tolerance / largest_magnitude(run->direction, size);
+        struct point end = search->start;
+        if (end.slope < -limits->change_tolerance && tgi_search_line(search, first_distance(run), &end))
+            return tg_error();
+
+        scale(run->last_move, end.distance, run->direction, size);
+        add_multiple(run->position, run->position, 1, run->last_move, size);
+        scale(run->gradient, 1, end.gradient, size);
+        if (search->evaluations_left <= 0 || end.distance <= search->resolution ||
+            fabs(end.loss - loss) < limits->change_tolerance)
+            break;
+        loss = end.loss;
+    }
+    return set_variables(run, run->position);
+}
+
+/* The variables and then the shared state: all that a step writes. */
+static tg_tensor *written_tensor(const tg_optimizer *optimizer, int index)
+{
+    return index < optimizer->count ? optimizer->variables[index]
+                                    : optimizer->shared_state[index - optimizer->count].tensor;
+}
+
+static tg_status descend(struct run *run, double *loss)
+{
+    const tg_optimizer *optimizer = run->optimizer;
+    double **states[] = {[MOVES] = &run->moves,
+                         [GRADIENT_CHANGES] = &run->gradient_changes,
+                         [LAST_MOVE] = &run->last_move,
+                         [LAST_GRADIENT] = &run->last_gradient};
+    for (int i = 0; i < STATE_COUNT; i++) {
+        struct value *state = value_at(optimizer->shared_state[i].tensor);
+        if (prepare_write(tgi_thread(), state, run->who)) return tg_error();
+        *states[i] = state->data;
+    }
+    flatten(optimizer, optimizer->variables, run->position);
+    if (evaluate(run, loss, run->gradient)) return tg_error();
+    if (isinf(*loss))
+        return tg_fail(TG_ERROR_NUMERIC, "%s: lbfgs cannot start where the loss or its gradient is not finite",
+                       run->who);
+    recall_history(run);
+    return iterate(run, *loss);
+}
+
+/* Holding the old values makes the step write to copies, so that a failure can put them back. */
+static tg_status descend_or_restore(struct run *run, struct value *old_values, double *loss)
+{
+    struct thread *thread = tgi_thread();
+    int count = run->optimizer->count + STATE_COUNT;
+    for (int i = 0; i < count; i++) hold_value(&old_values[i], value_at(written_tensor(run->optimizer, i)));
+    tg_status status = descend(run, loss);
+    for (int i = 0; i < count; i++) {
+        struct slot *slot = live_slot(written_tensor(run->optimizer, i)); /* f may have disposed it */
+        if (status && slot) {
+            release_value(thread, &slot->value);
+            slot->value = old_values[i];
+        } else {
+            release_value(thread, &old_values[i]);
+        }
+    }
+    return status;
+}
+
+static tg_status take_step(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who)
+{
+    const struct search_limits *limits = &optimizer->method.limits;
+    struct run run = {optimizer, f, context, who, value_at(optimizer->shared_state[LAST_MOVE].tensor)->size,
+                      optimizer->members[0].steps};
+    run.search = (struct line_search){evaluate_on_line, &run, .evaluations_left = limits->evaluations - 1};
+    double **vectors[] = {&run.position, &run.gradient, &run.direction, &run.trial_position,
+                          &run.search.gradients[0], &run.search.gradients[1], &run.search.gradients[2]};
+    int64_t stride = run.size + 1; /* tells vectors apart even if they are empty */
+    double *room = tgi_alloc((size_t)(COUNT(vectors) * stride + 2 * (int64_t)limits->history), sizeof *room, who);
+    struct value *old_values =
+        room ? tgi_alloc((size_t)optimizer->count + STATE_COUNT, sizeof *old_values, who) : NULL;
+
+    tg_status status = status_of(old_values);
+    if (old_values) {
+        for (int i = 0; i < COUNT(vectors); i++) *vectors[i] = room + i * stride;
+        run.curvatures = room + COUNT(vectors) * stride;
+        run.weights = run.curvatures + limits->history;
+        status = descend_or_restore(&run, old_values, loss);
+    }
+    tgi_free(old_values);
+    tgi_free(room);
+    if (status) return status;
+    for (int i = 0; i < optimizer->count; i++) optimizer->members[i].steps = run.iterations;
+    optimizer->steps++;
+    return TG_OK;
+}
+
+/* ---- Making one ---- */
+
+COLD static tg_optimizer *lbfgs(tg_tensor *const *variables, int count, double learning_rate,
+                           struct search_limits limits, const char *who)
+{
+    static const char *const names[] = {[MOVES] = "moves",
+                                        [GRADIENT_CHANGES] = "gradient_changes",
+                                        [LAST_MOVE] = "last_move",
+                                        [LAST_GRADIENT] = "last_gradient"};
+    if (!tgi_is_in_range(limits.iterations, POSITIVE, who, "max_iterations") ||
+        !tgi_is_in_range(limits.evaluations, POSITIVE, who, "max_evaluations") ||
+        !tgi_is_in_range(limits.gradient_tolerance, NOT_NEGATIVE, who, "gradient_tolerance") ||
+        !tgi_is_in_range(limits.change_tolerance, NOT_NEGATIVE, who, "change_tolerance") ||
+        !tgi_is_in_range(limits.history, POSITIVE, who, "history"))
+        return NULL;
+    struct method method = {"lbfgs", .search = take_step, .limits = limits};
+    tg_optimizer *optimizer = tgi_new_optimizer(&method, variables, count, learning_rate, who);
+    if (!optimizer) return NULL;
+
+    int64_t size = 0;
+    for (int i = 0; i < count; i++) size += reals_in(value_at(variables[i]));
+    for (int i = 0; i < STATE_COUNT; i++) {
+        tg_dims shape = i < LAST_MOVE ? TG_DIMS(limits.history, size) : TG_DIMS(size);
+        if (tgi_make_state(&optimizer->shared_state[i], names[i], TG_FLOAT64, &shape, 0, who) == TG_OK) continue;
+        tg_optimizer_free(optimizer);
+        return NULL;
+    }
+    return optimizer;
+}
+
+tg_optimizer *tg_lbfgs(tg_tensor *const *variables, int count, double learning_rate)
+{
+    return lbfgs(variables, count, learning_rate, (struct search_limits){20, 25, 1e-7, 1e-9, 100}, __func__);
+}
+
+tg_optimizer *tg_lbfgs_with(tg_tensor *const *variables, int count, double learning_rate, int max_iterations,
+                            int max_evaluations, double gradient_tolerance, double change_tolerance, int history)
+{
+    return lbfgs(variables, count, learning_rate,
+                 (struct search_limits){max_iterations, max_evaluations, gradient_tolerance, change_tolerance, history},
+                 __func__);
+}
