@@ -3,3 +3,6 @@ sources += files(
   'random_floats.c', 'random_integers.c', 'standardization.c',
 )
 subdir('optimizers')
+if get_option('io')
+  subdir('checkpoints')
+endif

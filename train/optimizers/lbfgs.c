@@ -169,7 +169,8 @@ static tg_status iterate(struct run *run, double loss)
         choose_direction(run);
         scale(run->last_gradient, 1, run->gradient, size);
 
-        search->start = (struct point){0, loss, tgi_dot(run->gradient, run->direction, size), run->last_gradient};
+        search->start =
+            (struct point){0, loss, tgi_dot(run->gradient, run->direction, size), run->last_gradient};
         search->resolution = limits->change_tolerance / largest_magnitude(run->direction, size);
         struct point end = search->start;
         if (end.slope < -limits->change_tolerance && tgi_search_line(search, first_distance(run), &end))
@@ -233,16 +234,27 @@ static tg_status descend_or_restore(struct run *run, struct value *old_values, d
     return status;
 }
 
-static tg_status take_step(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who)
+static tg_status take_step(tg_optimizer *optimizer, tg_function *f, void *context, double *loss,
+                           const char *who)
 {
     const struct search_limits *limits = &optimizer->method.limits;
-    struct run run = {optimizer, f, context, who, value_at(optimizer->shared_state[LAST_MOVE].tensor)->size,
+    struct run run = {optimizer,
+                      f,
+                      context,
+                      who,
+                      value_at(optimizer->shared_state[LAST_MOVE].tensor)->size,
                       optimizer->members[0].steps};
     run.search = (struct line_search){evaluate_on_line, &run, .evaluations_left = limits->evaluations - 1};
-    double **vectors[] = {&run.position, &run.gradient, &run.direction, &run.trial_position,
-                          &run.search.gradients[0], &run.search.gradients[1], &run.search.gradients[2]};
+    double **vectors[] = {&run.position,
+                          &run.gradient,
+                          &run.direction,
+                          &run.trial_position,
+                          &run.search.gradients[0],
+                          &run.search.gradients[1],
+                          &run.search.gradients[2]};
     int64_t stride = run.size + 1; /* tells vectors apart even if they are empty */
-    double *room = tgi_alloc((size_t)(COUNT(vectors) * stride + 2 * (int64_t)limits->history), sizeof *room, who);
+    double *room =
+        tgi_alloc((size_t)(COUNT(vectors) * stride + 2 * (int64_t)limits->history), sizeof *room, who);
     struct value *old_values =
         room ? tgi_alloc((size_t)optimizer->count + STATE_COUNT, sizeof *old_values, who) : NULL;
 
@@ -264,7 +276,7 @@ static tg_status take_step(tg_optimizer *optimizer, tg_function *f, void *contex
 /* ---- Making one ---- */
 
 COLD static tg_optimizer *lbfgs(tg_tensor *const *variables, int count, double learning_rate,
-                           struct search_limits limits, const char *who)
+                                struct search_limits limits, const char *who)
 {
     static const char *const names[] = {[MOVES] = "moves",
                                         [GRADIENT_CHANGES] = "gradient_changes",
@@ -284,7 +296,8 @@ COLD static tg_optimizer *lbfgs(tg_tensor *const *variables, int count, double l
     for (int i = 0; i < count; i++) size += reals_in(value_at(variables[i]));
     for (int i = 0; i < STATE_COUNT; i++) {
         tg_dims shape = i < LAST_MOVE ? TG_DIMS(limits.history, size) : TG_DIMS(size);
-        if (tgi_make_state(&optimizer->shared_state[i], names[i], TG_FLOAT64, &shape, 0, who) == TG_OK) continue;
+        if (tgi_make_state(&optimizer->shared_state[i], names[i], TG_FLOAT64, &shape, 0, who) == TG_OK)
+            continue;
         tg_optimizer_free(optimizer);
         return NULL;
     }
@@ -297,9 +310,11 @@ tg_optimizer *tg_lbfgs(tg_tensor *const *variables, int count, double learning_r
 }
 
 tg_optimizer *tg_lbfgs_with(tg_tensor *const *variables, int count, double learning_rate, int max_iterations,
-                            int max_evaluations, double gradient_tolerance, double change_tolerance, int history)
+                            int max_evaluations, double gradient_tolerance, double change_tolerance,
+                            int history)
 {
-    return lbfgs(variables, count, learning_rate,
-                 (struct search_limits){max_iterations, max_evaluations, gradient_tolerance, change_tolerance, history},
-                 __func__);
+    return lbfgs(
+        variables, count, learning_rate,
+        (struct search_limits){max_iterations, max_evaluations, gradient_tolerance, change_tolerance, history},
+        __func__);
 }

@@ -86,7 +86,8 @@ static tg_status narrow(struct line_search *search, struct bracket *bracket)
         else if (is_flat_enough(search, trial))
             set_ends(bracket, *trial, *trial);
         else
-            *bracket = (struct bracket){*trial, trial->slope * (high->distance - low->distance) >= 0 ? *low : *high};
+            *bracket =
+                (struct bracket){*trial, trial->slope * (high->distance - low->distance) >= 0 ? *low : *high};
     }
     return TG_OK;
 }

@@ -33,7 +33,7 @@ static void adjust_sgd(const struct method *method, double step, struct coeffici
 }
 
 COLD static tg_optimizer *sgd(struct request request, double momentum, double dampening, double weight_decay,
-                         bool nesterov)
+                              bool nesterov)
 {
     if (!tgi_is_in_range(momentum, UP_TO_ONE, request.who, "momentum") ||
         !tgi_is_in_range(dampening, UP_TO_ONE, request.who, "dampening"))
@@ -81,7 +81,7 @@ static void adjust_adam(const struct method *method, double step, struct coeffic
 }
 
 COLD static tg_optimizer *with_betas(struct request request, struct method method, double beta1, double beta2,
-                                double epsilon)
+                                     double epsilon)
 {
     if (!tgi_is_in_range(beta1, BELOW_ONE, request.who, "beta1") ||
         !tgi_is_in_range(beta2, BELOW_ONE, request.who, "beta2"))
@@ -156,7 +156,7 @@ tg_optimizer *tg_adamax_with(tg_tensor *const *variables, int count, double lear
 /* ---- RMSProp, and Adagrad, which is RMSProp that never forgets ---- */
 
 COLD static tg_optimizer *rmsprop(struct request request, double alpha, double epsilon, double weight_decay,
-                             double momentum, bool centered)
+                                  double momentum, bool centered)
 {
     if (!tgi_is_in_range(alpha, BELOW_ONE, request.who, "alpha") ||
         !tgi_is_in_range(momentum, UP_TO_ONE, request.who, "momentum"))
@@ -188,7 +188,7 @@ static void adjust_adagrad(const struct method *method, double step, struct coef
 }
 
 COLD static tg_optimizer *adagrad(struct request request, double rate_decay, double initial_sum, double epsilon,
-                             double weight_decay)
+                                  double weight_decay)
 {
     if (!tgi_is_in_range(rate_decay, NOT_NEGATIVE, request.who, "rate_decay") ||
         !tgi_is_in_range(initial_sum, NOT_NEGATIVE, request.who, "initial_sum"))

@@ -7,8 +7,8 @@
 
 struct search_limits {
     int iterations, evaluations;
- double gradient_tolerance, change_tolerance;
- int history;
+    double gradient_tolerance, change_tolerance;
+    int history;
 };
 
 struct method {

@@ -1,0 +1,227 @@
+#include "train/checkpoints/layout.h"
+
+#include "train/generator.h"
+#include "train/optimizers/optimizer.h"
+
+enum kind { VARIABLE = 1, OPTIMIZER, GENERATOR, BATCHER, NUMBER, INTEGER };
+
+tg_checkpoint_item tg_checkpoint_variable(const char *name, tg_tensor *variable)
+{
+    return (tg_checkpoint_item){name, VARIABLE, variable};
+}
+
+tg_checkpoint_item tg_checkpoint_optimizer(const char *name, tg_optimizer *optimizer)
+{
+    return (tg_checkpoint_item){name, OPTIMIZER, optimizer};
+}
+
+tg_checkpoint_item tg_checkpoint_generator(const char *name, tg_generator *generator)
+{
+    return (tg_checkpoint_item){name, GENERATOR, generator};
+}
+
+tg_checkpoint_item tg_checkpoint_batcher(const char *name, tg_batcher *batcher)
+{
+    return (tg_checkpoint_item){name, BATCHER, batcher};
+}
+
+tg_checkpoint_item tg_checkpoint_number(const char *name, double *number)
+{
+    return (tg_checkpoint_item){name, NUMBER, number};
+}
+
+tg_checkpoint_item tg_checkpoint_integer(const char *name, int64_t *integer)
+{
+    return (tg_checkpoint_item){name, INTEGER, integer};
+}
+
+/* ---- Fields ---- */
+
+/* Parts that are NULL are left out. */
+struct path {
+    const char *parts[3];
+};
+
+static char *joined(struct path path, const char *who)
+{
+    size_t size = 0;
+    for (int i = 0; i < COUNT(path.parts); i++) size += path.parts[i] ? strlen(path.parts[i]) + 1 : 0;
+    char *text = tgi_alloc(size, 1, who), *end = text;
+    for (int i = 0; text && i < COUNT(path.parts); i++)
+        if (path.parts[i]) end = stpcpy(stpcpy(end, i ? "/" : ""), path.parts[i]);
+    return text;
+}
+
+static tg_status add_field(struct layout *layout, struct path path, const struct field *field)
+{
+    if (layout->field_count == layout->field_capacity) {
+        struct field *fields = tgi_grow(layout->fields, &layout->field_capacity, layout->field_count + 1,
+                                        sizeof *fields, layout->who);
+        if (!fields) return TG_ERROR_MEMORY;
+        layout->fields = fields;
+    }
+    struct field *added = &layout->fields[layout->field_count++];
+    *added = *field;
+    added->name = joined(path, layout->who);
+    return status_of(added->name);
+}
+
+COLD static tg_status add_scalar(struct layout *layout, struct path path, tg_dtype dtype, enum demand demand,
+                                 void *data)
+{
+    return add_field(layout, path, &(struct field){.dtype = dtype, .demand = demand, .data = data});
+}
+
+COLD static tg_status add_constant(struct layout *layout, struct path path, int64_t constant)
+{
+    return add_field(layout, path,
+                     &(struct field){.dtype = TG_INT64, .demand = UNCHANGED, .constant = constant});
+}
+
+COLD static tg_status add_tensor(struct layout *layout, struct path path, tg_tensor *tensor)
+{
+    struct value *value = value_at(tensor);
+    struct field field = {.dtype = value->dtype, .shape = value->shape, .data = value->data};
+    if (slot_at(tensor)->is_variable) field.variable = value;
+    if (value->dtype == TG_COMPLEX128) { /* which safetensors lacks */
+        field.dtype = TG_FLOAT64;
+        if (field.shape.count < TG_MAX_RANK) field.shape.at[field.shape.count++] = 1;
+        field.shape.at[field.shape.count - 1] *= 2;
+    }
+    return add_field(layout, path, &field);
+}
+
+/* ---- Items ---- */
+
+static tg_status add_variable(struct layout *layout, const char *name, tg_tensor *variable)
+{
+    const struct value *value = tgi_variable_value(variable, layout->who, name);
+    if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, layout->who, name)) return tg_error();
+    return add_tensor(layout, (struct path){{name}}, variable);
+}
+
+static tg_status add_states(struct layout *layout, const char *name, const char *owner,
+                            const struct state *states)
+{
+    for (int i = 0; i < STATE_COUNT; i++)
+        if (states[i].tensor &&
+            add_tensor(layout, (struct path){{name, owner, states[i].name}}, states[i].tensor))
+            return tg_error();
+    return TG_OK;
+}
+
+static const char *name_of_variable(const struct layout *layout, const tg_tensor *variable)
+{
+    for (int i = 0; i < layout->item_count; i++)
+        if (layout->items[i].object == variable) return layout->items[i].name;
+    return NULL;
+}
+
+/* State goes by its variable's name, so that reordering the variables cannot hand it to another. Shared state
+ * does depend on the order, so there the order is stored too. */
+static tg_status add_optimizer(struct layout *layout, const char *name, tg_optimizer *optimizer)
+{
+    if (optimizer->has_sums)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' holds accumulated gradients; apply or discard them first",
+                       layout->who, name);
+    if (add_scalar(layout, (struct path){{name, "steps"}}, TG_INT64, A_COUNT, &optimizer->steps) ||
+        add_scalar(layout, (struct path){{name, "learning_rate"}}, TG_FLOAT64, A_RATE,
+                   &optimizer->schedule.base_rate) ||
+        add_states(layout, name, NULL, optimizer->shared_state))
+        return tg_error();
+
+    for (int i = 0; i < optimizer->count; i++) {
+        struct member *member = &optimizer->members[i];
+        const char *variable = name_of_variable(layout, optimizer->variables[i]);
+        if (!variable)
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: variable number %d of '%s' is not among 'items'",
+                           layout->who, i, name);
+        if (add_scalar(layout, (struct path){{name, variable, "steps"}}, TG_INT64, A_COUNT, &member->steps) ||
+            add_states(layout, name, variable, member->state) ||
+            (optimizer->shared_state[0].tensor &&
+             add_constant(layout, (struct path){{name, variable, "index"}}, i)))
+            return tg_error();
+    }
+    return TG_OK;
+}
+
+static tg_status add_batcher(struct layout *layout, const char *name, const tg_batcher *batcher,
+                             tg_batcher_state *state)
+{
+    state->struct_size = sizeof *state;
+    bool has_failed =
+        tg_batcher_get_state(batcher, state) ||
+        add_constant(layout, (struct path){{name, "rows"}}, state->rows) ||
+        add_constant(layout, (struct path){{name, "batch_size"}}, state->batch_size) ||
+        add_scalar(layout, (struct path){{name, "seed"}}, TG_INT64, ANYTHING, &state->seed) ||
+        add_scalar(layout, (struct path){{name, "position"}}, TG_INT64, A_COUNT, &state->position);
+    return has_failed ? tg_error() : TG_OK;
+}
+
+static tg_status add_item(struct layout *layout, const tg_checkpoint_item *item, struct section *section)
+{
+    static const char *const kinds[] = {[VARIABLE] = "variable",
+                                        [GENERATOR] = "generator",
+                                        [BATCHER] = "batcher",
+                                        [NUMBER] = "number",
+                                        [INTEGER] = "integer"};
+    struct path path = {{item->name}};
+    void *object = item->object;
+    section->kind = item->kind == OPTIMIZER ? ((tg_optimizer *)object)->method.name : kinds[item->kind];
+    section->key = joined((struct path){{VERSION_KEY, item->name}}, layout->who);
+    if (!section->key) return TG_ERROR_MEMORY;
+    switch (item->kind) {
+    case VARIABLE: return add_variable(layout, item->name, object);
+    case OPTIMIZER: return add_optimizer(layout, item->name, object);
+    case GENERATOR: return add_scalar(layout, path, TG_INT64, ANYTHING, &((tg_generator *)object)->state);
+    case BATCHER: return add_batcher(layout, item->name, object, &section->batcher);
+    default: return add_scalar(layout, path, item->kind == NUMBER ? TG_FLOAT64 : TG_INT64, ANYTHING, object);
+    }
+}
+
+static tg_status check_item(const tg_checkpoint_item *items, int index, const char *who)
+{
+    const tg_checkpoint_item *item = &items[index];
+    if (item->kind < VARIABLE || item->kind > INTEGER)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: number %d of 'items' was not made by a tg_checkpoint_ function",
+                       who, index);
+    if (!item->name || !*item->name || strchr(item->name, '/'))
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: number %d of 'items' must have a name, without '/'", who, index);
+    for (int i = 0; i < index; i++)
+        if (same_text(items[i].name, item->name))
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: 'items' has the name '%s' twice", who, item->name);
+    if (item->object) return TG_OK;
+    return tg_error() ? tg_error() : tgi_fail_missing(who, item->name);
+}
+
+tg_status tgi_lay_out(struct layout *layout, const tg_checkpoint_item *items, int count, const char *who)
+{
+    *layout = (struct layout){who, items};
+    if (count < 1) return tg_fail(TG_ERROR_ARGUMENT, "%s: 'count' must be at least 1, but got %d", who, count);
+    if (!is_given(items, who, "items")) return TG_ERROR_ARGUMENT;
+    for (int i = 0; i < count; i++)
+        if (check_item(items, i, who)) return tg_error();
+
+    layout->sections = tgi_alloc((size_t)count, sizeof *layout->sections, who);
+    if (!layout->sections) return TG_ERROR_MEMORY;
+    memset(layout->sections, 0, (size_t)count * sizeof *layout->sections);
+    layout->item_count = count;
+    for (int i = 0; i < count; i++)
+        if (add_item(layout, &items[i], &layout->sections[i])) return tg_error();
+    return TG_OK;
+}
+
+void tgi_free_layout(struct layout *layout)
+{
+    for (size_t i = 0; i < layout->field_count; i++) tgi_free(layout->fields[i].name);
+    for (int i = 0; i < layout->item_count; i++) tgi_free(layout->sections[i].key);
+    tgi_free(layout->fields);
+    tgi_free(layout->sections);
+}
+
+void tgi_update_items(const struct layout *layout)
+{
+    for (int i = 0; i < layout->item_count; i++)
+        if (layout->items[i].kind == BATCHER) /* the fields' demands have ruled out a failure */
+            tg_batcher_set_state(layout->items[i].object, &layout->sections[i].batcher);
+}
