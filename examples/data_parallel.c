@@ -1,0 +1,69 @@
+/* An MLP learns two interleaved spirals, with each rank training on examples of its own:
+ *
+ *     mpiexec -n 4 data_parallel
+ */
+#include <stdlib.h>
+#include <tapegrad.h>
+#include <tapegrad/mpi.h>
+
+enum { HIDDEN = 64, BATCH = 64, STEPS = 600, VARIABLES = 6 };
+
+/* New points [count, 2], each on the spiral that its label names. */
+static tg_tensor *draw_points(tg_generator *generator, tg_tensor *labels)
+{
+    tg_dims shape = tg_shape(labels);
+    tg_tensor *turn = tg_random_uniform(generator, TG_FLOAT32, shape, 1, 8);
+    tg_tensor *angle = tg_add(turn, tg_scale(tg_cast(labels, TG_FLOAT32), 3.14159265));
+    tg_tensor *radius = tg_random_normal(generator, TG_FLOAT32, shape, 0, 0.1);
+    radius = tg_add(radius, tg_scale(turn, 0.3));
+    return tg_stack((tg_tensor *[]){tg_mul(radius, tg_cos(angle)), tg_mul(radius, tg_sin(angle))}, 2, 1);
+}
+
+static tg_tensor *predict(tg_tensor *const *w, tg_tensor *points)
+{
+    return tg_dense(tg_dense(tg_dense(points, w[0], w[1], "elu"), w[2], w[3], "elu"), w[4], w[5], "identity");
+}
+
+int main(int argc, char **argv)
+{
+    int rank = 0, ranks = 0;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    tg_set_error_handler(tg_abort_on_error, NULL);
+    tg_scope_begin();
+
+    /* Each rank has its own seed, so all start from the weights of rank 0. */
+    tg_generator *generator = tg_generator_new((uint64_t)rank);
+    const int widths[] = {2, HIDDEN, HIDDEN, 2};
+    tg_tensor *w[VARIABLES];
+    for (int i = 0; i < VARIABLES; i += 2) {
+        w[i] = tg_variable(tg_he_normal(generator, TG_FLOAT32, TG_DIMS(widths[i / 2], widths[i / 2 + 1])));
+        w[i + 1] = tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(widths[i / 2 + 1])));
+    }
+    tg_mpi_broadcast(w, VARIABLES, 0, MPI_COMM_WORLD);
+
+    tg_optimizer *adam = tg_adam(w, VARIABLES, 0.01);
+    tg_optimizer_set_cosine_decay(adam, STEPS, 0);
+    tg_mpi_optimizer *together = tg_mpi_optimizer_new(adam, MPI_COMM_WORLD);
+    for (int step = 0; step < STEPS; step++) {
+        tg_scope_begin();
+        tg_tensor *labels = tg_random_integers(generator, TG_INT32, TG_DIMS(BATCH), 0, 2);
+        tg_tensor *points = draw_points(generator, labels);
+        tg_tape_begin();
+        tg_mpi_minimize(together, tg_softmax_cross_entropy(predict(w, points), labels));
+        tg_scope_end();
+    }
+
+    tg_tensor *labels = tg_random_integers(generator, TG_INT32, TG_DIMS(2000), 0, 2);
+    double accuracy = tg_accuracy(predict(w, draw_points(generator, labels)), labels);
+    printf("rank %d of %d: test accuracy %.1f%%\n", rank, ranks, 100 * accuracy);
+
+    tg_mpi_optimizer_free(together);
+    tg_optimizer_free(adam);
+    for (int i = 0; i < VARIABLES; i++) tg_dispose(w[i]);
+    tg_generator_free(generator);
+    tg_scope_end();
+    MPI_Finalize();
+    return accuracy >= 0.98 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
