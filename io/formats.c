@@ -68,6 +68,7 @@ static tg_tensor *read_tensor(struct source *source)
     switch (format) {
     case NPY_FORMAT: return tgi_read_npy(source);
     case IDX_FORMAT: return tgi_read_idx(source);
+    case CSV_FORMAT: return tgi_read_csv(source);
     default: fail_other_format(source, format); return NULL;
     }
 }

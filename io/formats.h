@@ -13,5 +13,6 @@ tg_status tgi_expect_format(const struct source *source, enum format expected);
 
 tg_tensor *tgi_read_npy(const struct source *source);
 tg_tensor *tgi_read_idx(const struct source *source);
+tg_tensor *tgi_read_csv(struct source *source);
 
 #endif

@@ -31,7 +31,7 @@ static tg_status parse(const struct source *source, const char *text, size_t siz
     errno = 0;
     *json = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
     /* Jansson reports some of malloc's failures as syntax errors, and others not at all. */
-    if (errno == ENOMEM) return tgi_fail_system(source->who, "read", source->path);
+    if (errno == ENOMEM) return tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", source->who);
     if (*json) return TG_OK;
     return tgi_fail_format(source, "the header is not valid JSON at its byte %d: %s", error.position,
                            error.text);
