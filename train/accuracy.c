@@ -20,7 +20,7 @@ static tg_status check_arguments(const struct value *logits, const struct value 
     if (tgi_check_tensor_dtype(logits->dtype, FLOAT_DTYPES, who, "logits") ||
         tgi_check_tensor_dtype(labels->dtype, ORDERED_DTYPES, who, "labels"))
         return TG_ERROR_DTYPE;
-    if (logits->shape.count == 0 || logits->size == 0)
+    if (logits->shape.count < 2 || logits->size == 0)
         return tg_fail(TG_ERROR_SHAPE, "%s: there must be rows and classes, but 'logits' has shape %s", who,
                        DIMS_TEXT(&logits->shape));
     if (same_shape(&logits->shape, &labels->shape)) return TG_OK;

@@ -68,9 +68,9 @@ TG_API tg_status tg_standardization(tg_tensor *reference, tg_dims axes, tg_tenso
 TG_API tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
                                          tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum);
 
-/* The fraction of the rows of logits [..., classes] whose first largest element is the label's; NaN on failure.
- * labels holds an integer class for each row, or is shaped like logits. A row of one logit is a sigmoid's, and
- * stands for class 1 if it is above 0. A row with a NaN counts as wrong. */
+/* The fraction of the rows of logits [rows, ..., classes] whose first largest element is the label's; NaN on
+ * failure. labels holds an integer class for each row, or is shaped like logits. A row of one logit is a
+ * sigmoid's, and stands for class 1 if it is above 0. A row with a NaN counts as wrong. */
 TG_API double tg_accuracy(tg_tensor *logits, tg_tensor *labels);
 
 TG_END_DECLARATIONS
