@@ -1,6 +1,7 @@
 # Each example is also a test, with the arguments that shorten it.
 examples = {
   'xor': [],
+  'pinn': [],
   'char_transformer': [files('../LICENSE'), '100'],
   'custom_activation': [],
   'embed': [],

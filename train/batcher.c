@@ -50,8 +50,11 @@ static void gather_rows(tg_tensor *const *xs, int count, const int64_t *order, i
     tg_dispose(indices);
 }
 
-static tg_status drop_results(tg_tensor **results, int count)
+/* If a result failed, undoes the others, and the tape since it had that length. */
+static tg_status keep_all_or_none(tg_tensor **results, int count, size_t tape_length)
 {
+    if (!contains(results, count, NULL)) return TG_OK;
+    forget_records_since(tgi_thread(), tape_length);
     for (int i = 0; i < count; i++) tg_dispose(results[i]);
     return tgi_clear_results(results, count);
 }
@@ -100,7 +103,7 @@ tg_batcher *tg_batcher_shuffled(tg_generator *generator, tg_tensor *const *xs, i
 void tg_batcher_free(tg_batcher *batcher)
 {
     if (!batcher) return;
-    drop_results(batcher->xs, batcher->count);
+    for (int i = 0; i < batcher->count; i++) tg_dispose(batcher->xs[i]);
     tgi_free(batcher->order);
     tgi_free(batcher);
 }
@@ -134,11 +137,12 @@ tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count)
     tg_batcher_state *state = &batcher->state;
     int64_t length = tg_batcher_length(batcher), first = state->position % length * state->batch_size;
     int64_t rows = min64(state->batch_size, state->rows - first);
+    size_t tape_length = tgi_thread()->tape.length;
     if (batcher->order)
         gather_rows(batcher->xs, count, order_of(batcher, state->position / length) + first, rows, batch);
     else
         for (int i = 0; i < count; i++) batch[i] = tg_rows(batcher->xs[i], first, rows);
-    if (contains(batch, count, NULL)) return drop_results(batch, count);
+    if (keep_all_or_none(batch, count, tape_length)) return tg_error();
     state->position = state->position < INT64_MAX ? state->position + 1 : 0;
     return TG_OK;
 }
@@ -182,10 +186,11 @@ static tg_status split(tg_generator *generator, tg_tensor *const *xs, int count,
     int64_t test_rows = (int64_t)nearest, *order = tgi_alloc((size_t)rows, sizeof *order, who);
     if (!order) return TG_ERROR_MEMORY;
     tgi_permute(*generator, order, rows);
+    size_t tape_length = tgi_thread()->tape.length;
     gather_rows(xs, count, order + test_rows, rows - test_rows, parts);
     gather_rows(xs, count, order, test_rows, parts + count);
     tgi_free(order);
-    if (contains(parts, 2 * count, NULL)) return drop_results(parts, 2 * count);
+    if (keep_all_or_none(parts, 2 * count, tape_length)) return tg_error();
     skip_words(generator, rows);
     return TG_OK;
 }

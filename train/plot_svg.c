@@ -105,10 +105,12 @@ static void draw_axes(const struct canvas *canvas)
     }
     for (int i = 0; i <= (int)(losses->last - losses->first); i++) {
         double y = pixel_of(losses, losses->first + i, BOTTOM, TOP), at = (losses->first + i) * losses->tick;
+        double loss = losses->is_logarithmic ? pow(10, at) : at;
+        if (at != 0 && !isnormal(loss)) continue; /* the outermost ticks can lie beyond the doubles */
         print(canvas,
               "<path d=\"M%d %.1fH%d\" stroke=\"#ddd\"/><text x=\"%d\" y=\"%.1f\" "
               "text-anchor=\"end\">%g</text>\n",
-              LEFT, y, RIGHT, LEFT - 8, y + 4, losses->is_logarithmic ? pow(10, at) : at);
+              LEFT, y, RIGHT, LEFT - 8, y + 4, loss);
     }
     print(canvas,
           "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">step</text>\n"

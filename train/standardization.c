@@ -14,6 +14,14 @@ static const struct value *data_value(tg_tensor *x, const char *who, const char 
     return value && tgi_check_tensor_dtype(value->dtype, ORDERED_DTYPES, who, argument) == TG_OK ? value : NULL;
 }
 
+/* Ends a scope that began when the tape had that length. After a failure, the tape keeps nothing of it. */
+static tg_status end_formula(size_t tape_length, tg_tensor **results, int count)
+{
+    struct thread *thread = tgi_thread();
+    if (contains(results, count, NULL)) forget_records_since(thread, tape_length);
+    return tgi_end_scope_with_all(thread, results, count);
+}
+
 enum { MEAN, DEVIATION, STATISTICS };
 
 static tg_status find_statistics(tg_tensor *reference, tg_dims axes, tg_tensor **statistics, const char *who)
@@ -25,6 +33,7 @@ static tg_status find_statistics(tg_tensor *reference, tg_dims axes, tg_tensor *
         return tg_fail(TG_ERROR_SHAPE, "%s: there must be data, but 'reference' has shape %s", who,
                        DIMS_TEXT(&value->shape));
 
+    size_t tape_length = tgi_thread()->tape.length;
     tg_scope_begin();
     tg_tensor *x = widened(reference);
     statistics[MEAN] = tg_mean_with(x, axes, true);
@@ -35,7 +44,7 @@ static tg_status find_statistics(tg_tensor *reference, tg_dims axes, tg_tensor *
     tg_tape_resume();
     tg_tensor *variance = tg_mean_with(tg_square(tg_div(tg_sub(x, statistics[MEAN]), unit)), axes, true);
     statistics[DEVIATION] = tg_mul(tg_sqrt(tg_where(is_constant, one, variance)), unit);
-    return tgi_end_scope_with_all(tgi_thread(), statistics, STATISTICS);
+    return end_formula(tape_length, statistics, STATISTICS);
 }
 
 tg_status tg_standardization(tg_tensor *reference, tg_dims axes, tg_tensor **mean, tg_tensor **deviation)
@@ -52,6 +61,7 @@ tg_tensor *tg_standardize(tg_tensor *x, tg_tensor *reference, tg_dims axes)
 {
     const struct value *value = data_value(x, __func__, "x");
     if (!value) return NULL;
+    size_t tape_length = tgi_thread()->tape.length;
     tg_scope_begin();
     tg_tensor *statistics[STATISTICS] = {NULL, NULL};
     if (find_statistics(reference, axes, statistics, __func__)) return end_scope_with(tgi_thread(), NULL);
@@ -60,7 +70,8 @@ tg_tensor *tg_standardize(tg_tensor *x, tg_tensor *reference, tg_dims axes)
             ? tg_div(tg_sub(widened(x), statistics[MEAN]), statistics[DEVIATION])
             : tgi_fail_null(TG_ERROR_SHAPE, "%s: 'x' has shape %s, but the statistics of 'reference' have %s",
                             __func__, DIMS_TEXT(&value->shape), DIMS_TEXT(&value_at(statistics[MEAN])->shape));
-    return end_scope_with(tgi_thread(), y);
+    end_formula(tape_length, &y, 1);
+    return y;
 }
 
 static tg_status check_running(tg_tensor *running, const tg_dims *shape, const char *who, const char *argument)
@@ -92,6 +103,15 @@ static tg_tensor *moved_towards(tg_tensor *running, tg_tensor *target, double mo
     return cast_if_other(moved, value_at(running)->dtype);
 }
 
+/* What tg_batch_norm gives for these inputs, so that a model has one dtype in training and in evaluation. */
+static tg_dtype common_dtype(tg_tensor *const *inputs, int count)
+{
+    tg_dtype dtype = value_at(inputs[0])->dtype;
+    for (int i = 1; i < count; i++)
+        if (inputs[i] != TG_NO_TENSOR) dtype = tgi_promote_dtypes(dtype, value_at(inputs[i])->dtype);
+    return dtype;
+}
+
 tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
                                   tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum)
 {
@@ -106,23 +126,27 @@ tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tens
     tg_dims axes = {shape.count - 1, {0, 1, 2, 3, 4, 5, 6}};
     double n = (double)product_of(&shape, 0, axes.count);
 
+    size_t tape_length = tgi_thread()->tape.length;
     tg_scope_begin();
     tg_tensor *wide = widened(x), *mean = NULL, *variance = NULL;
     tg_moments(wide, axes, false, &mean, &variance);
     tg_tensor *y = tg_batch_norm(wide, mean, variance, offset, scale, epsilon);
-    if (y && wide != x) y = tg_cast(y, value_at(x)->dtype);
+    if (y)
+        y = cast_if_other(y,
+                          common_dtype((tg_tensor *[]){x, running_mean, running_variance, offset, scale}, 5));
 
     tg_tape_pause();
     tg_tensor *next_mean = moved_towards(running_mean, mean, momentum);
     tg_tensor *next_variance = moved_towards(running_variance, tg_scale(variance, n / (n - 1)), momentum);
     tg_tape_resume();
     /* Both change or neither: an assignment to a prepared variable cannot fail. */
-    bool is_ready = y && next_mean && next_variance &&
-                    prepare_write(tgi_thread(), value_at(running_mean), __func__) == TG_OK &&
-                    prepare_write(tgi_thread(), value_at(running_variance), __func__) == TG_OK;
-    if (is_ready) {
+    if (!next_mean || !next_variance || !y || prepare_write(tgi_thread(), value_at(running_mean), __func__) ||
+        prepare_write(tgi_thread(), value_at(running_variance), __func__)) {
+        y = NULL;
+    } else {
         tg_assign(running_mean, next_mean);
         tg_assign(running_variance, next_variance);
     }
-    return end_scope_with(tgi_thread(), is_ready ? y : NULL);
+    end_formula(tape_length, &y, 1);
+    return y;
 }

@@ -1,6 +1,7 @@
 /* Out of memory at each allocation in turn: the error says so, nothing leaks and nothing changes. */
 #include <stdlib.h>
 
+#include "runtime/thread.h"
 #include "tests/train/seeded.h"
 
 static long allocations_left, blocks;
@@ -101,10 +102,10 @@ static bool succeeds(bool (*call)(void), long allocations)
     allocations_left = allocations;
     bool has_succeeded = call();
     allocations_left = -1;
-    tg_tape_end();
     if (!has_succeeded) {
         ASSERT_ERROR(TG_ERROR_MEMORY, "");
         ck_assert_uint_eq(tg_live_tensors(), old_tensors);
+        ck_assert_uint_eq(tgi_thread()->tape.length, 0);
         ck_assert_uint_eq(generator.state, old_state);
         ck_assert_int_eq(position_of(batchers[0]) + position_of(batchers[1]), old_positions);
         for (int i = 0; i < 2; i++) ASSERT_COPY(running[i], old_running[i]);

@@ -93,12 +93,26 @@ START_TEST(batch_norm_uses_the_batch_and_moves_the_running_statistics)
     tg_tensor *mean = tg_variable(TG_VECTOR(10, 20)), *variance = tg_variable(TG_VECTOR(1, 2));
     tg_tensor *old_mean = tg_clone(mean), *offset = LIST_OF(dtype, 1, 0), *scale = LIST_OF(dtype, 4, 5);
     tg_tensor *y = tg_batch_norm_training(x, mean, variance, offset, scale, 3, 0.25);
-    ASSERT_SHAPE(y, dtype, TG_DIMS(2, 2, 2));
+    ASSERT_SHAPE(y, tg_dtype_of(tg_batch_norm(x, mean, variance, offset, scale, 3)), TG_DIMS(2, 2, 2));
     double far = 5 * 300 / sqrt(90003);
     ASSERT_CLOSE(y, tolerance_in(dtype), 0, -1, far, 3, far, -1, -far, 3, -far);
     ASSERT_NEAR(mean, 8, 15);
     ASSERT_NEAR(variance, 0.75 + 0.25 * 4 / 3, 1.5 + 0.25 * 90000 * 4 / 3);
     ASSERT_EXACTLY(old_mean, 10, 20);
+    tg_dispose(mean);
+    tg_dispose(variance);
+}
+END_TEST
+
+START_TEST(batch_norm_keeps_a_model_in_its_one_dtype)
+{
+    tg_dtype dtype = every_float_dtype[_i];
+    tg_tensor *mean = tg_variable(LIST_OF(dtype, 0)), *variance = tg_variable(LIST_OF(dtype, 1));
+    ASSERT_COPY(
+        tg_batch_norm_training(MATRIX(dtype, 2, 1, 5), mean, variance, TG_NO_TENSOR, TG_NO_TENSOR, 0, 1),
+        MATRIX(dtype, 2, -1, 1));
+    ASSERT_COPY(mean, LIST_OF(dtype, 3));
+    ASSERT_COPY(variance, LIST_OF(dtype, 8));
     tg_dispose(mean);
     tg_dispose(variance);
 }
@@ -190,6 +204,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, gradients_pass_through_the_statistics);
     tcase_add_test(cases, standardizing_refuses_bad_arguments);
     ADD_FOR_ROWS(batch_norm_uses_the_batch_and_moves_the_running_statistics, every_float_dtype);
+    ADD_FOR_ROWS(batch_norm_keeps_a_model_in_its_one_dtype, every_float_dtype);
     tcase_add_test(cases, a_refused_batch_leaves_the_running_statistics);
     ADD_FOR_ROWS(accuracy_counts_the_first_largest_logit, every_float_dtype);
     tcase_add_test(cases, one_logit_is_a_sigmoids);
