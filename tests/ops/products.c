@@ -1,0 +1,169 @@
+/* matmul and dense against three loops. */
+#include <math.h>
+#include <string.h>
+
+#include "tests/ops/naive.h"
+
+static const struct size {
+    int64_t m, n, k;
+    const char *why;
+} sizes[] = {
+    {47, 33, 5, "one block of rows, less one"},
+    {49, 65, 7, "a last block of rows too short for a tile"},
+    {103, 17, 3, "several blocks of rows"},
+    {13, 35, 257, "two blocks of depth, and b packed"},
+    {8, 20, 520, "three blocks of depth"},
+    {7, 259, 9, "two blocks of columns"},
+    {9, 530, 40, "threads share out the columns"},
+    {301, 40, 30, "threads share out the rows"},
+    {70, 150, 131, "a transposed a is packed"},
+    {56, 144, 260, "the same, with rows left for tiles of 4"},
+    {1, 7, 4500, "dot products, in several blocks"},
+    {2, 131, 70, "a few rows, as scaled rows of b"},
+    {261, 1, 37, "one column, as scaled rows of a transposed a"},
+    {30, 2, 67, "a few columns, as dot products"},
+    {2, 2, 0, "a sum of nothing"},
+    {300, 1, 0, "the same, in one column"},
+};
+
+/* Adds a b to c. Bit 0 of transposes is for a, and bit 1 for b. */
+static double *naive_product(const double *a, const double *b, struct size s, int transposes, double *c)
+{
+    for (int64_t i = 0; i < s.m; i++)
+        for (int64_t j = 0; j < s.n; j++)
+            for (int64_t p = 0; p < s.k; p++)
+                c[i * s.n + j] += a[transposes & 1 ? p * s.m + i : i * s.k + p] *
+                                  b[transposes & 2 ? j * s.k + p : p * s.n + j];
+    return c;
+}
+
+static tg_dims batch_of(tg_dims batch, int64_t rows, int64_t columns, bool is_transposed)
+{
+    batch.at[batch.count++] = is_transposed ? columns : rows;
+    batch.at[batch.count++] = is_transposed ? rows : columns;
+    return batch;
+}
+
+static tg_tensor *naive_batches(tg_tensor *a, tg_tensor *b, tg_dims batch, struct size s, int transposes)
+{
+    tg_dims a_batch = tg_shape(a), b_batch = tg_shape(b);
+    a_batch.count -= 2;
+    b_batch.count -= 2;
+    const double *as = elements_of(a), *bs = elements_of(b);
+    double *c = zeroed_doubles(size_of(batch) * s.m * s.n);
+    for (int64_t i = 0; i < size_of(batch); i++)
+        naive_product(as + index_of(position_of(i, batch), a_batch) * s.m * s.k,
+                      bs + index_of(position_of(i, batch), b_batch) * s.k * s.n, s, transposes,
+                      c + i * s.m * s.n);
+    return tg_from_doubles(batch_of(batch, s.m, s.n, false), c);
+}
+
+static const char *wrong_product(tg_dtype dtype, tg_dims a_batch, tg_dims b_batch, tg_dims batch, struct size s,
+                                 int transposes)
+{
+    tg_tensor *a = drawn_wholes(dtype, batch_of(a_batch, s.m, s.k, transposes & 1));
+    tg_tensor *b = drawn_wholes(dtype, batch_of(b_batch, s.k, s.n, transposes & 2));
+    tg_tensor *expected = naive_batches(tg_real(a), tg_real(b), batch, s, transposes);
+    if (dtype == TG_COMPLEX64 || dtype == TG_COMPLEX128)
+        expected = tg_complex(tg_sub(expected, naive_batches(tg_imag(a), tg_imag(b), batch, s, transposes)),
+                              tg_add(naive_batches(tg_real(a), tg_imag(b), batch, s, transposes),
+                                     naive_batches(tg_imag(a), tg_real(b), batch, s, transposes)));
+    return wrong_copy(tg_matmul_with(a, b, transposes & 1, transposes & 2), tg_cast(expected, dtype));
+}
+
+static const char *wrong_matrices(tg_dtype dtype, struct size s, int transposes)
+{
+    tg_scope_begin();
+    const char *wrong = wrong_product(dtype, TG_NO_DIMS, TG_NO_DIMS, TG_NO_DIMS, s, transposes);
+    tg_scope_end();
+    return wrong;
+}
+
+START_TEST(matmul_holds_at_every_tile_edge)
+{
+    tg_dtype dtype = _i & 4 ? TG_FLOAT64 : TG_FLOAT32;
+    for (int m = 1; m <= 14; m++)
+        for (int n = 1; n <= 67; n += n < 18 ? 1 : 7)
+            ASSERT_FOR(wrong_matrices(dtype, (struct size){m, n, 1 + (m + n) % 9}, _i % 4), "%d by %d", m, n);
+}
+END_TEST
+
+START_TEST(matmul_holds_at_every_block_edge)
+{
+    choose_threads(_i);
+    for (int variant = 0; variant < 8; variant++)
+        ASSERT_FOR(wrong_matrices(variant & 4 ? TG_FLOAT64 : TG_FLOAT32, sizes[_i / 2], variant % 4),
+                   "%s, variant %d", sizes[_i / 2].why, variant);
+}
+END_TEST
+
+static const char *wrong_random_batch(void)
+{
+    tg_dims batch = drawn_shape(0, 40), narrow = drawn_narrowing(batch);
+    struct size s = {0};
+    s.m = draw_below(20);
+    s.n = draw_below(20);
+    s.k = draw_below(4) ? draw_below(40) : draw_below(2);
+    tg_dtype dtype = (tg_dtype)(TG_FLOAT32 + draw_below(6));
+    int64_t variant = draw_below(8);
+    return wrong_product(dtype, variant & 4 ? batch : narrow, variant & 4 ? narrow : batch, batch, s,
+                         (int)variant % 4);
+}
+
+START_TEST(batches_broadcast_in_every_dtype) { run_seeds(_i, 100, wrong_random_batch); }
+END_TEST
+
+START_TEST(a_vector_is_a_row_on_the_left_and_a_column_on_the_right)
+{
+    tg_tensor *v = TG_VECTOR(1, 10), *matrix = TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 2), 1, 2, 3, 4);
+    ASSERT_COPY(tg_matmul(v, matrix), TG_VECTOR(31, 42));
+    ASSERT_COPY(tg_matmul(matrix, v), TG_VECTOR(21, 43));
+    ASSERT_COPY(tg_matmul(v, v), tg_scalar(101));
+    ASSERT_COPY(tg_matmul_with(v, v, true, true), tg_scalar(101));
+}
+END_TEST
+
+START_TEST(dense_adds_its_bias_and_activates_exactly_once)
+{
+    struct size s = sizes[_i / 2];
+    choose_threads(_i);
+    for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
+        tg_tensor *x = drawn_wholes(dtype, TG_DIMS(s.m, s.k)),
+                  *weights = drawn_wholes(dtype, TG_DIMS(s.k, s.n));
+        tg_tensor *bias = drawn_wholes(dtype, TG_DIMS(s.n));
+        const double *biases = elements_of(bias);
+        double *y = naive_product(elements_of(x), elements_of(weights), s, 0, zeroed_doubles(s.m * s.n));
+        for (int64_t i = 0; i < s.m * s.n; i++)
+            y[i] = fmax(y[i] + biases[i % s.n], (y[i] + biases[i % s.n]) / 4);
+        tg_attr alpha = tg_number_attr("alpha", 0.25);
+        ASSERT_FOR(wrong_values(tg_dense_with(x, weights, bias, "leaky_relu", &alpha, 1), y, s.m * s.n, 0, 0),
+                   "%s", s.why);
+    }
+}
+END_TEST
+
+START_TEST(dense_takes_every_activation)
+{
+    tg_tensor *x = drawn_wholes(TG_FLOAT32, TG_DIMS(2, 3, 4)),
+              *weights = drawn_wholes(TG_FLOAT32, TG_DIMS(4, 5));
+    tg_attr bounds[] = {WITH_NUMBER("min", -3), WITH_NUMBER("max", 2)};
+    for (int i = 0; i < tg_op_count(); i++) {
+        const char *op = tg_op_name(i);
+        int count = strcmp(op, "clip") == 0 ? COUNT(bounds) : 0;
+        if (tg_is_activation(op))
+            ASSERT_FOR(wrong_copy(tg_dense_with(x, weights, TG_NO_TENSOR, op, bounds, count),
+                                  tg_activate_with(tg_matmul(x, weights), op, bounds, count)),
+                       "%s", op);
+    }
+}
+END_TEST
+
+void add_tests(TCase *cases)
+{
+    tcase_add_loop_test(cases, matmul_holds_at_every_tile_edge, 0, 8);
+    tcase_add_loop_test(cases, matmul_holds_at_every_block_edge, 0, 2 * COUNT(sizes));
+    tcase_add_loop_test(cases, batches_broadcast_in_every_dtype, 0, 4);
+    tcase_add_test(cases, a_vector_is_a_row_on_the_left_and_a_column_on_the_right);
+    tcase_add_loop_test(cases, dense_adds_its_bias_and_activates_exactly_once, 0, 2 * COUNT(sizes));
+    tcase_add_test(cases, dense_takes_every_activation);
+}

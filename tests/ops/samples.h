@@ -1,0 +1,70 @@
+/* One or more uses of every op, for the tests that walk the registry. An activation with no sample gets a
+ * plain one; any other op without one fails a test. */
+#ifndef TAPEGRAD_TESTS_OPS_SAMPLES_H
+#define TAPEGRAD_TESTS_OPS_SAMPLES_H
+
+#include "tests/support.h"
+
+enum { MOST_SAMPLE_INPUTS = 5, MOST_SAMPLE_ATTRS = 5 };
+
+/* In a sample's shapes and attributes, the length that each test chooses. */
+enum { N = -100 };
+
+enum dtype_groups {
+    FLOATS = TG_DTYPE_BIT(TG_FLOAT32) | TG_DTYPE_BIT(TG_FLOAT64) | TG_DTYPE_BIT(TG_FLOAT16) |
+             TG_DTYPE_BIT(TG_BFLOAT16),
+    COMPLEX = TG_DTYPE_BIT(TG_COMPLEX64) | TG_DTYPE_BIT(TG_COMPLEX128),
+    INDICES = TG_DTYPE_BIT(TG_INT32) | TG_DTYPE_BIT(TG_INT64),
+    INTEGERS = INDICES | TG_DTYPE_BIT(TG_UINT8),
+    BOOLS = TG_DTYPE_BIT(TG_BOOL),
+    CODES = TG_DTYPE_BIT(TG_QUINT8) | TG_DTYPE_BIT(TG_QINT8) | TG_DTYPE_BIT(TG_QINT16),
+    ORDERED = FLOATS | INTEGERS | BOOLS,
+    NUMBERS = ORDERED | COMPLEX,
+    ANYTHING = NUMBERS | CODES | TG_DTYPE_BIT(TG_STRING),
+};
+
+/* An input is drawn evenly from low to high, in its own dtype or else in the one under test. */
+struct operand {
+    double low, high;
+    tg_dtype dtype;
+    tg_dims shape;
+};
+
+struct sample {
+    const char *op;
+    uint32_t dtypes; /* that the op takes for the inputs that have none of their own */
+    tg_tensor *(*typed)(tg_tensor *const *x, int64_t n); /* the same use through the typed function, or NULL */
+    struct operand inputs[MOST_SAMPLE_INPUTS];
+    tg_attr attrs[MOST_SAMPLE_ATTRS];
+};
+
+int sample_count(void);
+struct sample sample_at(int index);
+
+/* A sample made ready for tg_call. */
+struct trial {
+    const char *op;
+    tg_tensor *inputs[MOST_SAMPLE_INPUTS];
+    int count;
+    tg_attr attrs[MOST_SAMPLE_ATTRS + 1];
+    int attr_count;
+};
+
+struct trial trial_of(int sample, tg_dtype dtype, int64_t n);
+
+/* The same with its inputs of one dtype cast to another. */
+struct trial recast(struct trial trial, tg_dtype from, tg_dtype to);
+
+tg_tensor *run_trial(const struct trial *trial);
+
+static inline bool is_among(tg_dtype dtype, uint32_t dtypes) { return (dtypes & TG_DTYPE_BIT(dtype)) != 0; }
+
+/* The result, and the gradient of each input that has one; TG_NO_TENSOR for the others. */
+struct outcome {
+    tg_tensor *y, *dy, *gradients[MOST_SAMPLE_INPUTS];
+};
+
+/* The gradients are weighted by numbers that depend only on y's shape, and are exact in every float dtype. */
+struct outcome outcome_of(const struct trial *trial);
+
+#endif
