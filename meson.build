@@ -50,11 +50,14 @@ jemalloc_link_args = ['-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state']
 has_jemalloc = get_option('b_sanitize') == 'none' and dependency('jemalloc', required: false).found()
 jemalloc_dep = declare_dependency(link_args: has_jemalloc ? jemalloc_link_args : [])
 
+subdir('packaging')
 subdir('mpi')
-subdir('tools')
-subdir('bench')
-if get_option('examples') and not meson.is_subproject()
-  subdir('examples')
+if not meson.is_subproject()
+  subdir('tools')
+  subdir('bench')
+  if get_option('examples')
+    subdir('examples')
+  endif
 endif
 
 check = dependency('check', required: get_option('tests').disable_auto_if(meson.is_subproject()))

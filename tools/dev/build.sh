@@ -5,10 +5,23 @@ LIBRARY_PACKAGES=(libopenblas-dev libsleef-dev libjemalloc-dev zlib1g-dev libjan
 # shellcheck disable=SC2034 # a Ninja target, for the other scripts
 SHARED_LIBRARY=shared-library
 
+# In CI every warning is an error, which also lets lint's gcc build come from the compiler cache.
+CI_OPTIONS=()
+[[ ${CI:-} != true ]] || CI_OPTIONS=(-Dwerror=true)
+
 folder_of() { if [[ $1 == release ]]; then echo build; else echo "build-$1"; fi; }
 
 # Meson finds ccache by itself only for the default compiler.
 cached() { if command -v ccache >/dev/null; then echo "ccache $1"; else echo "$1"; fi; }
+
+# use_sanitizers LIST [FLAG...]
+# Sets configure's variables.
+use_sanitizers() {
+    compiler=$(cached clang)
+    packages+=(clang libclang-rt-dev llvm)
+    options=("-Db_sanitize=$1" -Db_lundef=false -Doptimization=1 -Ddebug=false
+        "-Dc_args=-g1 -fno-sanitize-recover=all ${*:2}" "-Dc_link_args=${*:2}")
+}
 
 # configure VARIANT
 configure() {
@@ -16,25 +29,19 @@ configure() {
     local packages=(gcc libc6-dev meson ninja-build pkgconf python3 "${LIBRARY_PACKAGES[@]}" mpich libmpich-dev)
     case $1 in
     release) ;;
-    gcc | clang)
-        compiler=$(cached "$1") options=(-Dwerror=true) packages+=("$1")
-        ;;
-    sanitize)
-        options=('-Db_sanitize=address,undefined' -Doptimization=1 -Ddebug=true
-            '-Dc_args=-g1 -fno-sanitize-recover=all')
-        ;;
-    tsan) options=(-Db_sanitize=thread -Doptimization=1 -Ddebug=true -Dc_args=-g1 -Dmpi=disabled) ;;
+    gcc) compiler=$(cached gcc) options=(-Dwerror=true) ;;
+    # Its warnings do not depend on the optimizer, so this one doubles as the debug build.
+    clang) compiler=$(cached clang) options=(-Dwerror=true -Dbuildtype=debug) packages+=(clang) ;;
+    sanitize) use_sanitizers address,undefined -fprofile-instr-generate -fcoverage-mapping ;;
+    tsan) use_sanitizers thread ;;
     fuzz)
-        compiler=$(cached clang) packages+=(clang libclang-rt-dev llvm)
-        options=(-Dfuzzers=true '-Db_sanitize=address,undefined' -Db_lundef=false -Doptimization=1 -Ddebug=true
-            '-Dc_args=-g1 -fno-sanitize-recover=all' -Dmpi=disabled)
+        use_sanitizers address,undefined
+        options+=(-Dfuzzers=true)
         ;;
-    cross) options=(--cross-file build-cross/machine.ini -Dwerror=true -Dio=false -Dmpi=disabled) ;;
+    cross) options=(--cross-file build-cross/machine.ini -Dio=false -Dmpi=disabled) ;;
     emulate) options=(-Demulate_avx512=true -Dio=false) ;;
     *) die "no build variant '$1'" ;;
     esac
-    # This also lets lint's gcc build come from the compiler cache.
-    if [[ ${CI:-} == true ]]; then options+=(-Dwerror=true); fi
 
     need "${packages[@]}"
     folder=$(folder_of "$1")
@@ -42,7 +49,7 @@ configure() {
         quietly ninja -C "$folder" build.ninja
     else
         say "configuring $folder/"
-        quietly env ${compiler:+"CC=$compiler"} meson setup "$folder" "${options[@]}"
+        quietly env ${compiler:+"CC=$compiler"} meson setup "$folder" "${options[@]}" "${CI_OPTIONS[@]}"
     fi
 }
 

@@ -14,7 +14,7 @@ dev_fuzz() {
         mkdir -p "${inputs[0]}" build-fuzz/found
         [[ ! -d tests/fuzz/seeds/$name ]] || inputs+=("tests/fuzz/seeds/$name")
         UBSAN_OPTIONS=print_stacktrace=1 "build-fuzz/tests/fuzz/$name" -max_total_time="$seconds" -timeout=60 \
-            -seed="${FUZZ_SEED:-0}" -artifact_prefix="build-fuzz/found/$name-" "${inputs[@]}" \
+            -len_control=10 -seed="${FUZZ_SEED:-0}" -artifact_prefix="build-fuzz/found/$name-" "${inputs[@]}" \
             2>"build-fuzz/$name.log" || die "$(tail -n 80 "build-fuzz/$name.log")"
         grep DONE "build-fuzz/$name.log"
     done

@@ -29,7 +29,31 @@ dev_test() {
     run_tests_on_every_target release "$@"
 }
 
+# The sanitizers' build counts the lines that it runs, so that coverage needs no second pass over the tests.
 dev_sanitize() {
     need locales
-    run_tests_on_every_target sanitize "$@"
+    rm -rf build-sanitize/profiles
+    LLVM_PROFILE_FILE=$PWD/build-sanitize/profiles/%m.profraw UBSAN_OPTIONS=print_stacktrace=1 \
+        run_tests_on_every_target sanitize "$@"
+}
+
+dev_coverage() {
+    local least_percent=95 data=(build-sanitize/libtapegrad.so --instr-profile=build-sanitize/lines.profdata)
+    dev_sanitize "$@"
+    llvm-profdata merge -o build-sanitize/lines.profdata build-sanitize/profiles/*.profraw
+    llvm-cov show "${data[@]}" --show-instantiations=false >build-sanitize/coverage.txt
+    say "each line's count is in build-sanitize/coverage.txt"
+    llvm-cov export "${data[@]}" --format=lcov | awk -F '[:,]' -v least=$least_percent '
+        $1 == "DA" { lines++; covered += $3 > 0 }
+        END {
+            printf "%d of %d lines ran: %.1f%%\n", covered, lines, 100 * covered / lines
+            exit 100 * covered < least * lines
+        }' || die "coverage is under $least_percent%"
+}
+
+dev_tsan() {
+    (($#)) || set -- threads
+    configure tsan
+    # Check forks for each case.
+    TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0 run_tests tsan portable "$@"
 }

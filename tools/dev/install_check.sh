@@ -1,0 +1,104 @@
+# shellcheck shell=bash
+# Uses the last commit as a user would, outside the checkout: from its tarball, installed, and as a subproject.
+
+MOST_STRIPPED_BYTES=1500000
+
+check_shared_library() {
+    local foreign size
+    foreign=$(nm -D --defined-only --format=just-symbols "$1" | sed '/^tg_/d')
+    [[ -z $foreign ]] || die "the library exports more than tg_ symbols: $foreign"
+    [[ $(readelf -d "$1") =~ soname:\ \[libtapegrad\.so\.[0-9]+\] ]] || die "the soname has no version"
+    ! needs_jemalloc "$1" || die "the library needs jemalloc, so dlopen would fail"
+    strip -o stripped.so "$1"
+    size=$(stat -c %s stripped.so)
+    ((size <= MOST_STRIPPED_BYTES)) || die "the library is $size bytes stripped, above $MOST_STRIPPED_BYTES"
+    say "the library exports only tg_ symbols, and is $size bytes stripped"
+}
+
+needs_jemalloc() { [[ $(readelf -d "$1") == *libjemalloc* ]]; }
+
+# check_example WAY COMMAND...
+# The example must print the same whichever way it was built.
+check_example() {
+    "${@:2}" >printed
+    [[ -s printed ]] || die "$1: the example printed nothing"
+    [[ -f expected ]] || cp printed expected
+    diff expected printed || die "$1: the example printed something else"
+    [[ $1 != *jemalloc* ]] || needs_jemalloc "$2" || die "$1: the linker dropped jemalloc"
+    say "the example runs: $1"
+}
+
+install_from_tarball() {
+    mkdir source
+    tar -xf "$1" -C source --strip-components=1
+    say "building and testing the tarball"
+    quietly meson setup source/build source --prefix="$PWD/prefix" --libdir=lib "${CI_OPTIONS[@]}"
+    quietly meson test -C source/build --no-suite examples
+    quietly meson install -C source/build
+    rm -r source
+}
+
+check_pkg_config() {
+    local strict=(-Wall -Wextra -pedantic -Werror) plain jemalloc static
+    read -ra plain < <(pkg-config --cflags --libs tapegrad)
+    read -ra jemalloc < <(pkg-config --cflags --libs tapegrad-jemalloc)
+    read -ra static < <(pkg-config --static --cflags --libs tapegrad | sed 's/-ltapegrad/-l:libtapegrad.a/')
+
+    cc -std=c11 "${strict[@]}" example.c "${plain[@]}" -o example
+    check_example "pkg-config" ./example
+    cc -std=c11 "${strict[@]}" example.c "${jemalloc[@]}" -o example
+    check_example "pkg-config, with jemalloc" ./example
+    cc -std=c11 "${strict[@]}" example.c "${static[@]}" -o example
+    LD_LIBRARY_PATH='' check_example "pkg-config, static" ./example
+    c++ -std=c++17 "${strict[@]}" -x c++ example.c "${plain[@]}" -o example
+    check_example "as C++17" ./example
+    cc -shared -fPIC example.c "${plain[@]}" -o example.so
+    cc install/host.c -ldl -o host
+    check_example "loaded with dlopen" ./host ./example.so
+}
+
+check_cmake() {
+    cp example.c install/cmake/
+    quietly cmake -S install/cmake -B with-cmake -G Ninja -DCMAKE_PREFIX_PATH="$PWD/prefix"
+    quietly ninja -C with-cmake
+    check_example "CMake, with jemalloc" with-cmake/shared
+    check_example "CMake, static" with-cmake/static
+}
+
+# check_subproject CHECKOUT
+check_subproject() {
+    cp example.c install/meson/
+    mkdir install/meson/subprojects
+    cat >install/meson/subprojects/tapegrad.wrap <<END
+[wrap-git]
+url = file://$1
+revision = $(git -C "$1" rev-parse HEAD)
+
+[provide]
+dependency_names = tapegrad, tapegrad-jemalloc
+END
+    quietly meson setup with-meson install/meson --buildtype=plain --force-fallback-for=tapegrad
+    quietly ninja -C with-meson shared static
+    check_example "a Meson subproject, with jemalloc" with-meson/shared
+    check_example "a Meson subproject, static" with-meson/static
+}
+
+dev_install_check() {
+    local checkout=$PWD
+    need git g++ cmake binutils locales
+    configure release
+    rm -rf build/meson-dist
+    quietly meson dist -C build --no-tests --allow-dirty --formats gztar
+
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    cp -r tests/install "$scratch"
+    awk '/^```c$/ { inside = 1; next } inside && /^```/ { exit } inside' README.md >"$scratch/example.c"
+    cd "$scratch" || exit
+
+    install_from_tarball "$checkout"/build/meson-dist/*.tar.gz
+    check_shared_library prefix/lib/libtapegrad.so
+    PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_pkg_config
+    check_cmake
+    check_subproject "$checkout"
+}
