@@ -1,0 +1,34 @@
+shared_library = libraries.get_shared_lib()
+exports = custom_target(output: 'exports.txt', capture: true,
+                        command: [find_program('nm'), '-D', '--defined-only', '-j', shared_library])
+defines = ['-DEXPORTS="@0@"'.format(exports.full_path()), '-DSHARED_LIBRARY="@0@"'.format(shared_library.full_path())]
+
+# Few systems have a locale with a decimal comma ready, but many have the source of one.
+locales = []
+if fs.exists('/usr/share/i18n/locales/de_DE')
+  locales = custom_target(output: 'comma', command: [
+    find_program('localedef'), '--no-archive', '-i', 'de_DE', '-f', 'ISO-8859-1', meson.current_build_dir() / 'comma'])
+  defines += '-DLOCALES="@0@"'.format(meson.current_build_dir())
+endif
+
+calls = files('allocator.c', 'calls/arguments.c', 'calls/core.c', 'calls/ops.c', 'calls/probe.c',
+              'calls/test_calls.c', 'calls/train.c')
+if get_option('io')
+  calls += files('calls/io.c')
+  defines += ['-DHAS_IO', '-DSCRATCH="@0@"'.format(meson.current_build_dir())]
+endif
+
+embedding = declare_dependency(compile_args: defines, dependencies: dependency('dl'))
+test_programs += [
+  {'name': 'calls', 'sources': calls, 'dependencies': embedding, 'depends': exports},
+  {'name': 'host', 'sources': files('model.c', 'test_host.c'), 'dependencies': embedding,
+   'depends': [locales, shared_library]},
+  {'name': 'huge', 'sources': files('test_huge.c')},
+  {'name': 'out_of_memory', 'sources': files('allocator.c', 'model.c', 'test_out_of_memory.c'),
+   'dependencies': embedding},
+  {'name': 'threads', 'sources': files('model.c', 'test_threads.c')},
+]
+
+mpi_includes = get_variable('has_mpi', false) ? mpi.get_variable(pkgconfig: 'includedir', default_value: '') : ''
+test('documented_code', find_program('python3'), protocol: 'tap', suite: 'embedding', timeout: 1800,
+     args: [files('compile_docs.py'), meson.project_source_root(), mpi_includes, cc.cmd_array()])

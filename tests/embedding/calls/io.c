@@ -1,0 +1,112 @@
+#include <dlpack/dlpack.h>
+
+#include "tests/embedding/calls/arguments.h"
+
+DEFINE_FREE(tg_safetensors_close)
+
+static const char file[] = SCRATCH "/probed";
+
+static const char *new_path(void)
+{
+    return is_spoiled("NULL") ? NULL : EITHER(file, SCRATCH "/no_such/file", "no_such");
+}
+
+/* The path of the file that the call saves. */
+#define SAVED(call) ((void)PREPARED((call) == TG_OK ? TG_NO_TENSOR : NULL), new_path())
+
+#define TEXTS(a, b) GIVEN(((const char *[]){GIVEN(a), EITHER(b, a, a)}))
+#define NAMED_TENSORS TEXTS("weights", "bias"), PAIR(matrix(), quantized()), two()
+#define METADATA TEXTS("author", "title"), GIVEN(((const char *[]){"a", GIVEN("b")})), two()
+#define LIMITS (&(tg_file_limits){.struct_size = EITHER(sizeof(tg_file_limits), 0, "struct_size")})
+
+static const char *npy_path(void) { return SAVED(tg_save(file, matrix())); }
+
+static const char *safetensors_path(void) { return SAVED(tg_save_named_with(file, NAMED_TENSORS, METADATA)); }
+
+static const char *csv_path(void)
+{
+    FILE *table = fopen(file, "w");
+    ck_assert(table && fputs("x,y,kind\n1,2,cat\n3,4,dog\n", table) >= 0 && fclose(table) == 0);
+    return new_path();
+}
+
+static tg_safetensors *open_file(void)
+{
+    static double foreign;
+    tg_safetensors *opened =
+        PREPARED(OWNED(tg_safetensors, tg_safetensors_close, tg_safetensors_open(safetensors_path())));
+    if (is_spoiled("not an open")) tg_safetensors_close(opened);
+    return is_spoiled("not an open") ? (tg_safetensors *)&foreign : GIVEN(opened);
+}
+
+void call_files(void)
+{
+    CALL(tg_save, new_path(), EITHER(anything(), quantized(), "qint8"));
+    CALL(tg_load, npy_path());
+    CALL(tg_load_with, npy_path(), LIMITS);
+    CALL(tg_save_named, new_path(), NAMED_TENSORS);
+    CALL(tg_save_named_with, new_path(), NAMED_TENSORS, METADATA);
+    CALL(tg_load_named, safetensors_path(), name("bias"));
+    CALL_AND_FREE(tg_safetensors, tg_safetensors_close, tg_safetensors_open, safetensors_path());
+    CALL_AND_FREE(tg_safetensors, tg_safetensors_close, tg_safetensors_open_with, safetensors_path(), LIMITS);
+    SUCCEEDS(tg_safetensors_close, (NULL));
+    CALL(tg_safetensors_count, open_file());
+    CALL(tg_safetensors_name, open_file(), (int)amount(1));
+    CALL(tg_safetensors_has, open_file(), GIVEN("bias"));
+    CALL(tg_safetensors_dtype, open_file(), name("bias"));
+    CALL(tg_safetensors_shape, open_file(), name("bias"));
+    CALL(tg_safetensors_load, open_file(), name("bias"));
+    CALL(tg_safetensors_metadata_count, open_file());
+    CALL(tg_safetensors_metadata_key, open_file(), (int)amount(1));
+    CALL(tg_safetensors_metadata, open_file(), GIVEN("title"));
+    CALL(tg_load_csv, csv_path(),
+         &(tg_csv_options){EITHER(sizeof(tg_csv_options), 0, "struct_size"),
+                           .label_column = EITHER("kind", "no_such", "no_such")},
+         STRUCT(tg_table, .values = NULL));
+}
+
+#define ITEMS                                                                                      \
+    GIVEN(((tg_checkpoint_item[]){                                                                 \
+        tg_checkpoint_variable(EITHER("weights", NULL, "name"), handle(new_variable(TG_DIMS(2)))), \
+        tg_checkpoint_generator("generator", generator())})),                                      \
+        two()
+
+static const char *checkpoint_path(void) { return SAVED(tg_save_checkpoint(file, ITEMS)); }
+
+static void delete_managed(DLManagedTensor *managed)
+{
+    if (managed) managed->deleter(managed);
+}
+DEFINE_FREE(delete_managed)
+
+static DLManagedTensor *foreign_tensor(void)
+{
+    static float values[2];
+    static int64_t length;
+    static DLManagedTensor managed;
+    length = amount(2);
+    managed.dl_tensor = (DLTensor){GIVEN(values),
+                                   {EITHER(kDLCPU, kDLCUDA, "CPU"), 0},
+                                   (int)amount(1),
+                                   {kDLFloat, EITHER(32, 24, "24"), 1},
+                                   GIVEN(&length)};
+    return GIVEN(&managed);
+}
+
+void call_exchange(void)
+{
+    CALL_AND_FREE(DLManagedTensor, delete_managed, tg_to_dlpack, matrix());
+    CALL_AND_FREE(DLManagedTensor, delete_managed, tg_to_dlpack_shared, matrix());
+    CALL(tg_from_dlpack, foreign_tensor());
+    CALL(tg_from_dlpack_shared, foreign_tensor());
+
+    SUCCEEDS(tg_checkpoint_variable, (NULL, NULL));
+    SUCCEEDS(tg_checkpoint_optimizer, (NULL, NULL));
+    SUCCEEDS(tg_checkpoint_generator, (NULL, NULL));
+    SUCCEEDS(tg_checkpoint_batcher, (NULL, NULL));
+    SUCCEEDS(tg_checkpoint_number, (NULL, NULL));
+    SUCCEEDS(tg_checkpoint_integer, (NULL, NULL));
+    CALL(tg_save_checkpoint, new_path(), ITEMS);
+    CALL(tg_load_checkpoint, checkpoint_path(), ITEMS);
+    CALL(tg_load_checkpoint_with, checkpoint_path(), ITEMS, true, LIMITS);
+}
