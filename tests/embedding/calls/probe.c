@@ -31,6 +31,9 @@ int probe(void (*calls)(void), enum fault chosen)
     fault = chosen;
     problem_count = 0;
     use_counting_allocator();
+    /* A thread keeps the arrays of its first scope and tape, which would count as a leak. */
+    tg_tape_begin();
+    tg_neg(tg_scalar(1));
     tg_scope_end(); /* the fixture's, so that there can be an end too many */
     calls();
     tg_scope_begin();
