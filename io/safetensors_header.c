@@ -24,13 +24,27 @@ static tg_status check_nesting(const struct source *source, const char *text, si
     return TG_OK;
 }
 
+struct feed {
+    const char *at, *end;
+};
+
+/* When Jansson cannot grow a token, it drops a byte and carries on. So it gets one byte at a time, and none
+ * once malloc has set errno. */
+static size_t feed_byte(void *buffer, size_t capacity, void *context)
+{
+    (void)capacity;
+    struct feed *feed = context;
+    if (errno == ENOMEM || feed->at == feed->end) return 0;
+    *(char *)buffer = *feed->at++;
+    return 1;
+}
+
 static tg_status parse(const struct source *source, const char *text, size_t size, json_t **json)
 {
     if (check_nesting(source, text, size)) return TG_ERROR_FORMAT;
     json_error_t error;
     errno = 0;
-    *json = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
-    /* Jansson reports some of malloc's failures as syntax errors, and others not at all. */
+    *json = json_load_callback(feed_byte, &(struct feed){text, text + size}, JSON_REJECT_DUPLICATES, &error);
     if (errno == ENOMEM) return tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", source->who);
     if (*json) return TG_OK;
     return tgi_fail_format(source, "the header is not valid JSON at its byte %d: %s", error.position,

@@ -216,11 +216,11 @@ static tg_status find_content(struct source *source)
     struct stream stream = {0};
     if (!S_ISREG(file.st_mode) && finish_stream(source, &stream, drain(source, &stream))) return tg_error();
 
-    /* The third byte names deflate, and the top bits of the fourth are reserved. */
-    uint8_t start[4];
+    /* The length of a safetensors header can look like gzip's magic, but gzip's ninth byte is never a brace. */
+    char start[9];
     if (source->size < sizeof start) return TG_OK;
     if (tgi_read_source(source, 0, start, sizeof start)) return tg_error();
-    return memcmp(start, "\x1F\x8B\x08", 3) == 0 && start[3] < 0x20 ? gunzip(source) : TG_OK;
+    return memcmp(start, "\x1F\x8B\x08", 3) == 0 && start[8] != '{' ? gunzip(source) : TG_OK;
 }
 
 tg_status tgi_open_source(struct source *source, const char *path, const tg_file_limits *limits,

@@ -1,0 +1,155 @@
+#include <math.h>
+
+#include "tests/io/scratch.h"
+
+#define OPTIONS(...) (&(tg_csv_options){sizeof(tg_csv_options), __VA_ARGS__})
+
+static const char flowers[] = "Length,note,width,kind\n"
+                              "5.5,\"tall, thin\",3,virginica\n"
+                              "4.5,,2,\"\"\"wild\"\" setosa\"\n"
+                              "6,seen 2 times,1,virginica\n";
+
+static tg_table read_table(const char *text, const tg_csv_options *options)
+{
+    tg_table table = {sizeof table};
+    ASSERT_OK(tg_load_csv(text_file(text), options, &table));
+    return table;
+}
+
+static void assert_refused(const char *text, const tg_csv_options *options, tg_status status, const char *cause)
+{
+    tg_table table = {sizeof table, TG_NO_TENSOR, TG_NO_TENSOR, TG_NO_TENSOR, TG_NO_TENSOR};
+    size_t live = tg_live_tensors();
+    ASSERT_FAILS_WITH(tg_load_csv(text_file(text), options, &table), status, cause);
+    ck_assert(!table.values && !table.column_names && !table.labels && !table.class_names);
+    ck_assert_uint_eq(tg_live_tensors(), live);
+}
+
+START_TEST(picks_columns_and_classes_by_name)
+{
+    const char *columns[] = {"width", "length"};
+    tg_table table = read_table(flowers, OPTIONS(columns, 2, .label_column = "kind"));
+    ASSERT_EXACTLY(table.values, 3, 5.5, 2, 4.5, 1, 6);
+    assert_strings(table.column_names, "width|Length");
+    ASSERT_SHAPE(table.labels, TG_INT32, TG_DIMS(3));
+    ASSERT_EXACTLY(table.labels, 1, 0, 1);
+    assert_strings(table.class_names, "\"wild\" setosa|virginica");
+
+    table = read_table("a,A\n1,2\n", OPTIONS((const char *[]){"A"}, 1));
+    ASSERT_EXACTLY(table.values, 2);
+    ck_assert(table.labels == TG_NO_TENSOR && table.class_names == TG_NO_TENSOR);
+}
+END_TEST
+
+START_TEST(takes_the_label_by_position)
+{
+    tg_table table = read_table("1.5 2 no\n3 4 yes\n", OPTIONS(.label_position = -1));
+    ASSERT_EXACTLY(table.values, 1.5, 2, 3, 4);
+    assert_strings(table.class_names, "no|yes");
+
+    table = read_table("10,1\n9,2\n-1,3\n9,4\n", OPTIONS(.label_position = 1));
+    assert_strings(table.column_names, "2");
+    assert_strings(table.class_names, "-1|9|10");
+    ASSERT_EXACTLY(table.labels, 2, 1, 0, 1);
+
+    table = read_table("kind\tx\nRoute 66\t1\n9\t2\n10\t3\n", OPTIONS(.label_position = 1));
+    assert_strings(table.class_names, "10|9|Route 66");
+}
+END_TEST
+
+START_TEST(refuses_wrong_columns)
+{
+    assert_refused(flowers, NULL, TG_ERROR_FORMAT, "line 2, column 2: 'tall, thin' is not a number");
+    assert_refused(flowers, OPTIONS((const char *[]){"mass"}, 1), TG_ERROR_ARGUMENT,
+                   "no column named 'mass'; it has 'Length' 'note'");
+    assert_refused(flowers, OPTIONS(.label_position = -5), TG_ERROR_ARGUMENT, "has 4 columns");
+    assert_refused("a,a\n1,2\n", OPTIONS(.label_column = "a"), TG_ERROR_FORMAT, "2 columns are named 'a'");
+    assert_refused("a,b\n1,x\n2,\n", OPTIONS(.label_column = "b"), TG_ERROR_FORMAT, "line 3, column 2");
+    assert_refused("a,b\n1,x\n2,\"y\n", OPTIONS(.label_column = "b"), TG_ERROR_FORMAT, "stray quote");
+}
+END_TEST
+
+START_TEST(empty_cells_are_nan_when_asked)
+{
+    const tg_csv_options *options = OPTIONS(.empty_is_nan = true);
+    ASSERT_EXACTLY(read_table("a,b\n,\n1,\n\nn/a,2\n,\n", options).values, NAN, NAN, 1, NAN, NAN, 2);
+    ASSERT_EXACTLY(read_table("1\t\t3\n4\t5\t\n", options).values, 1, NAN, 3, 4, 5, NAN);
+    ASSERT_EXACTLY(read_table("a\n1\n\n2\n\n", options).values, 1, NAN, 2);
+    assert_refused("a,b\n1,2\n3\n4,5\n", options, TG_ERROR_FORMAT, "line 3, column 2");
+}
+END_TEST
+
+START_TEST(options_settle_what_is_ambiguous)
+{
+    ASSERT_EXACTLY(read_table("price\n1,5\n2,25\n", OPTIONS(.decimal_mark = ',')).values, 1.5, 2.25);
+    ASSERT_EXACTLY(read_table("price\n1,5\n2,25\n", OPTIONS(.separator = ',')).values, 1, 5, 2, 25);
+    ASSERT_EXACTLY(read_table("1;2,500\n", OPTIONS(.decimal_mark = ',')).values, 1, 2.5);
+    ASSERT_EXACTLY(read_table("1;2,500\n", OPTIONS(.decimal_mark = '.')).values, 1, 2500);
+    ASSERT_EXACTLY(read_table("sep=;\n1:2\n", OPTIONS(.separator = ':')).values, 1, 2);
+    assert_strings(read_table("a,b\ncm,g\n1,2\n", OPTIONS(.skip_lines = 1)).column_names, "cm|g");
+
+    tg_table table = read_table("id,2023\n1,2\n", OPTIONS(.header = TG_CSV_HEADER_PRESENT));
+    assert_strings(table.column_names, "id|2023");
+    ASSERT_EXACTLY(table.values, 1, 2);
+    ASSERT_EXACTLY(read_table("0,1\n5,6\n", OPTIONS(.header = TG_CSV_HEADER_PRESENT)).values, 5, 6);
+    assert_refused("0,1\n", OPTIONS(.header = TG_CSV_HEADER_PRESENT), TG_ERROR_FORMAT, "no data under line 1");
+    assert_refused("net mass x\n1 2\n3 4\n", OPTIONS(.header = TG_CSV_HEADER_PRESENT), TG_ERROR_FORMAT,
+                   "title");
+
+    table = read_table("x,1\n7,2\n", OPTIONS(.header = TG_CSV_HEADER_ABSENT, .label_position = 1));
+    assert_strings(table.class_names, "7|x");
+    assert_refused("a,b\n1,2\n", OPTIONS(.header = TG_CSV_HEADER_ABSENT), TG_ERROR_FORMAT, "line 1, column 1");
+}
+END_TEST
+
+START_TEST(columns_that_are_left_out_still_tell_the_decimal_mark)
+{
+    const tg_csv_options *options = OPTIONS((const char *[]){"a"}, 1);
+    ASSERT_EXACTLY(read_table("a\tb\n1.500\t2,5\n", options).values, 1500);
+    ASSERT_EXACTLY(read_table("a\tb\n1.500\t10.200.100.100\n", options).values, 1.5);
+}
+END_TEST
+
+START_TEST(converts_a_named_encoding)
+{
+    assert_strings(read_table("\x80,b\n1,2\n", OPTIONS(.encoding = "CP1252")).column_names, "\u20AC|b");
+    assert_refused("1,2\n\xFF", OPTIONS(.encoding = "UTF-8"), TG_ERROR_FORMAT, "line 2: the text is not UTF-8");
+    assert_refused("1,2\n", OPTIONS(.encoding = "runes"), TG_ERROR_ARGUMENT, "'runes'");
+}
+END_TEST
+
+START_TEST(checks_its_arguments)
+{
+    const struct {
+        const tg_csv_options *options;
+        const char *cause;
+    } wrong[] = {
+        {&(tg_csv_options){0}, "struct_size"},
+        {OPTIONS(.column_count = 1), "'columns'"},
+        {OPTIONS((const char *[]){NULL}, 1), "must not hold NULL"},
+        {OPTIONS(.header = (tg_csv_header)3), "header"},
+        {OPTIONS(.skip_lines = -1), "skip_lines"},
+        {OPTIONS(.separator = '"'), "separator"},
+        {OPTIONS(.decimal_mark = ';'), "decimal_mark"},
+        {OPTIONS(.encoding = ""), "encoding"},
+        {OPTIONS(.label_column = "1", .label_position = 1), "both set"},
+        {OPTIONS(.limits = &(tg_file_limits){0}), "'limits'"},
+    };
+    for (int i = 0; i < COUNT(wrong); i++)
+        assert_refused("1", wrong[i].options, TG_ERROR_ARGUMENT, wrong[i].cause);
+    assert_refused("1", OPTIONS(.dtype = TG_INT32), TG_ERROR_DTYPE, "float32 or float64");
+    ASSERT_FAILS_WITH(tg_load_csv(text_file("1"), NULL, NULL), TG_ERROR_ARGUMENT, "'table'");
+}
+END_TEST
+
+void add_tests(TCase *cases)
+{
+    tcase_add_test(cases, picks_columns_and_classes_by_name);
+    tcase_add_test(cases, takes_the_label_by_position);
+    tcase_add_test(cases, refuses_wrong_columns);
+    tcase_add_test(cases, empty_cells_are_nan_when_asked);
+    tcase_add_test(cases, options_settle_what_is_ambiguous);
+    tcase_add_test(cases, columns_that_are_left_out_still_tell_the_decimal_mark);
+    tcase_add_test(cases, converts_a_named_encoding);
+    tcase_add_test(cases, checks_its_arguments);
+}

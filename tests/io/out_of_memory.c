@@ -1,0 +1,101 @@
+/* Each allocation of each reader and writer fails in turn, Jansson's too. */
+#include <dlpack/dlpack.h>
+#include <errno.h>
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "tests/io/scratch.h"
+
+static int countdown = -1, live_blocks;
+
+static void *allocate(size_t size, size_t alignment, void *context)
+{
+    (void)context;
+    void *block = NULL;
+    if (countdown-- == 0 || posix_memalign(&block, alignment, size)) errno = ENOMEM;
+    live_blocks += block != NULL;
+    return block;
+}
+
+static void release(void *block, size_t size, void *context)
+{
+    (void)size;
+    (void)context;
+    live_blocks -= block != NULL;
+    free(block);
+}
+
+static void *allocate_json(size_t size) { return allocate(size, sizeof(max_align_t), NULL); }
+static void release_json(void *block) { release(block, 0, NULL); }
+
+/* Each gives [1, 2], or NULL. */
+
+static tg_tensor *through_npy(void)
+{
+    const char *path = scratch_path("saved"), *texts[] = {"a", "b"};
+    if (tg_save(path, tg_from_data(TG_STRING, TG_DIMS(2), texts)) || !tg_load(path)) return NULL;
+    return tg_load(
+        npy_file(1, "{'descr':'|u1','fortran_order':True,'shape':(2,)}", (struct bytes)BYTES("\1\2")));
+}
+
+static tg_tensor *through_gzip(void)
+{
+    static char content[1 << 16];
+    snprintf(content, sizeof content, "%*s", (int)sizeof content - 1, "1,2");
+    return tg_load(gzipped_file_of((struct bytes){content, sizeof content - 1}));
+}
+
+static tg_tensor *through_csv(void)
+{
+    tg_table table = {sizeof table};
+    tg_csv_options options = {sizeof options, .label_column = "c", .encoding = "UTF-8"};
+    tg_load_csv(text_file("a,b,c\n1,2,x\n"), &options, &table);
+    return table.values;
+}
+
+static tg_tensor *through_safetensors(void)
+{
+    const char *path = scratch_path("saved"), *name = "model.layers.0.attention.weight_that_has_a_long_name";
+    tg_tensor *x = tg_quantize(TG_VECTOR(1, 2), TG_QINT8, 0.5, 1);
+    return tg_save_named_with(path, &name, &x, 1, &name, &name, 1) ? NULL : tg_load_named(path, name);
+}
+
+static tg_tensor *through_dlpack(void)
+{
+    DLManagedTensor *managed = tg_to_dlpack(TG_VECTOR(1, 2));
+    tg_tensor *x = tg_from_dlpack_shared(managed);
+    if (managed && !x) managed->deleter(managed);
+    return x;
+}
+
+static tg_tensor *(*const journeys[])(void) = {through_npy, through_gzip, through_csv, through_safetensors,
+                                               through_dlpack};
+
+START_TEST(each_failure_is_reported_and_leaks_nothing)
+{
+    ASSERT_EXACTLY(journeys[_i](), 1, 2); /* makes what the thread keeps */
+    tg_set_cache_limit(0);
+    ASSERT_OK(tg_set_allocator(&(tg_allocator_definition){sizeof(tg_allocator_definition), allocate, release}));
+    json_set_alloc_funcs(allocate_json, release_json);
+    int failures = 0, files = count_scratch_files();
+    for (bool has_failed = true; has_failed; failures += has_failed) {
+        tg_scope_begin();
+        countdown = failures;
+        tg_tensor *x = journeys[_i]();
+        has_failed = countdown < 0;
+        countdown = -1;
+        if (has_failed)
+            ASSERT_NULL_WITH(x, TG_ERROR_MEMORY, "out of memory");
+        else
+            ASSERT_EXACTLY(x, 1, 2);
+        tg_scope_end();
+        ck_assert_int_eq(live_blocks, 0);
+        ck_assert_int_eq(count_scratch_files(), files);
+    }
+    ck_assert_int_ge(failures, 4);
+    json_set_alloc_funcs(malloc, free);
+    ASSERT_OK(tg_set_allocator(NULL));
+}
+END_TEST
+
+void add_tests(TCase *cases) { ADD_FOR_ROWS(each_failure_is_reported_and_leaks_nothing, journeys); }
