@@ -30,9 +30,9 @@ static tg_tensor *derivative(tg_tensor *u, tg_tensor *x)
 static tg_tensor *loss_of(tg_tensor *const *v, void *points)
 {
     tg_tensor *x = points, *u = solution(v, x), *du = derivative(u, x), *ddu = derivative(du, x);
-    tg_tensor *equation = tg_mean_squared_error(ddu, tg_neg(u));
+    tg_tensor *equation = tg_mean_squared_error_with(ddu, tg_neg(u), TG_REDUCE_SUM);
     tg_tensor *start = tg_add(tg_square(tg_rows(u, 0, 1)), tg_square(tg_shift(tg_rows(du, 0, 1), -1)));
-    return tg_add(equation, start);
+    return tg_add(equation, tg_scale(start, POINTS));
 }
 
 static bool save(const tg_plot *plot, const char *path)
@@ -54,7 +54,7 @@ int main(int argc, char **argv)
     v[BIAS1] = tg_variable(tg_random_normal(generator, TG_FLOAT64, TG_DIMS(WIDTH), 0, 1));
     v[WEIGHTS2] = tg_variable(tg_glorot_normal(generator, TG_FLOAT64, TG_DIMS(WIDTH, 1)));
 
-    /* With tolerances of 0, since the usual ones would stop while the loss is still falling. */
+    /* Tolerances of 0, since the usual ones would stop it while the loss is still falling. */
     tg_optimizer *lbfgs = tg_lbfgs_with(v, VARIABLES, 1, 20, 25, 0, 0, 100);
     tg_plot *plot = tg_plot_new("u'' = -u, by L-BFGS");
     tg_tensor *points = grid(POINTS);

@@ -15,6 +15,10 @@ enum { TITLE_CHARACTERS = 70, LABEL_CHARACTERS = 20 };
 static const char colours[MAX_CURVES][8] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                                             "#e69f00", "#56b4e9", "#000000", "#999999"};
 
+/* Marks around a path's current point, for a gap and for a point that no line would show. */
+#define CROSS "m-4-4l8 8m0-8l-8 8"
+#define DIAMOND "m0-3l3 3-3 3-3-3z"
+
 /* From the tick first * tick to the tick last * tick, which are powers of ten if it is logarithmic. */
 struct axis {
     double tick, first, last;
@@ -148,10 +152,14 @@ static void draw_curve(const struct canvas *canvas, const struct curve *curve, i
     for (struct column column = {.is_gap = true}; column.end < curve->count;) {
         bool follows_gap = column.is_gap, is_first = column.end == 0;
         column = column_from(canvas, curve, column.end);
-        if (!column.is_gap) /* the line of no length shows a lone point */
-            print(canvas, follows_gap ? "M%.1f %.1fh0" : "L%.1f %.1f", column.x, y_of(canvas, column.loss));
-        else if (!follows_gap || is_first)
-            print(canvas, "M%.1f %dl8 8m0-8l-8 8", column.x - 4, TOP - 4);
+        if (column.is_gap) {
+            if (!follows_gap || is_first) print(canvas, "M%.1f %d" CROSS, column.x, TOP);
+            continue;
+        }
+        bool is_alone =
+            follows_gap && (column.end == curve->count || column_from(canvas, curve, column.end).is_gap);
+        print(canvas, "%c%.1f %.1f%s", follows_gap ? 'M' : 'L', column.x, y_of(canvas, column.loss),
+              is_alone ? DIAMOND : "");
     }
     int y = TOP + 8 + index * LEGEND_LINE;
     print(canvas, "M%d %dh20\"/>\n<text x=\"%d\" y=\"%d\">", RIGHT + 16, y, RIGHT + 42, y + 4);
