@@ -7,7 +7,7 @@ examples = {
   'embed': [],
 }
 if get_option('io')
-  examples += {'fashion_mnist': ['2'], 'cnn': ['100']}
+  examples += {'fashion_mnist': ['2'], 'cnn': ['100'], 'train_csv': []}
 endif
 
 example_deps = [tapegrad_dep, jemalloc_dep, libm, dependency('threads')]

@@ -33,7 +33,7 @@ METHODS: list[tuple[str, float, dict[str, Any]]] = [
     ("Adagrad", 0.2, {}),
     ("Adagrad", 0.2, {"lr_decay": 0.1, "initial_accumulator_value": 0.5, "eps": 1e-2, "weight_decay": 0.1}),
     ("Adadelta", 1, {}),
-    ("Adadelta", 0.5, {"rho": 0.8, "eps": 1e-3, "weight_decay": 0.1}),
+    ("Adadelta", 0.2, {"rho": 0.8, "eps": 1e-3, "weight_decay": 0.1}),
 ]
 
 # A learning rate and the limits. Between them, the rates make the line search widen, narrow and run out.
