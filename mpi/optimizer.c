@@ -163,12 +163,12 @@ static tg_status unpack(tg_mpi_optimizer *self)
 
 /* ---- A step ---- */
 
-/* A rank whose status is already an error only tells the others. */
-static tg_status step(tg_mpi_optimizer *self, tg_status status, tg_tensor *const *gradients, const char *who)
+/* A rank that has already failed has no gradients, and only tells the others. */
+static tg_status step(tg_mpi_optimizer *self, tg_tensor *const *gradients, const char *who)
 {
     int ranks = 0;
     if (tgi_count_ranks(self->communicator, &ranks, who)) return tg_error();
-    if (status == TG_OK) status = pack(self, gradients, who);
+    tg_status status = gradients ? pack(self, gradients, who) : tg_error();
     set_flag(self, FAILURES, status != TG_OK);
     if (tgi_check_mpi(MPI_Allreduce(MPI_IN_PLACE, place(self, 0), self->length,
                                     self->is_wide ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, self->communicator),
@@ -199,12 +199,12 @@ tg_status tg_mpi_minimize(tg_mpi_optimizer *optimizer, tg_tensor *loss)
     if (tgi_check_given(optimizer, "optimizer", __func__) || check_loss(loss, __func__)) {
         tg_status status =
             tg_backward(NULL, TG_NO_TENSOR, NULL, 0, NULL); /* ends the tape, and keeps the error */
-        return optimizer ? step(optimizer, status, NULL, __func__) : status;
+        return optimizer ? step(optimizer, NULL, __func__) : status;
     }
     tg_scope_begin();
     tg_status status = tg_backward_with(loss, TG_NO_TENSOR, optimizer->variables, optimizer->count,
                                         optimizer->gradients, TG_UNCONNECTED_NO_TENSOR);
-    status = step(optimizer, status, optimizer->gradients, __func__);
+    status = step(optimizer, status ? NULL : optimizer->gradients, __func__);
     tg_scope_end();
     return status;
 }
@@ -212,9 +212,8 @@ tg_status tg_mpi_minimize(tg_mpi_optimizer *optimizer, tg_tensor *loss)
 tg_status tg_mpi_apply_gradients(tg_mpi_optimizer *optimizer, tg_tensor *const *gradients, int count)
 {
     if (tgi_check_given(optimizer, "optimizer", __func__)) return tg_error();
-    tg_status status = TG_OK;
-    if (!gradients || count != optimizer->count)
-        status = tg_fail(TG_ERROR_ARGUMENT, "%s: 'gradients' must hold %d tensors, one for each variable",
-                         __func__, optimizer->count);
-    return step(optimizer, status, gradients, __func__);
+    if (gradients && count == optimizer->count) return step(optimizer, gradients, __func__);
+    tg_fail(TG_ERROR_ARGUMENT, "%s: 'gradients' must hold %d tensors, one for each variable", __func__,
+            optimizer->count);
+    return step(optimizer, NULL, __func__);
 }

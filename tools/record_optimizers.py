@@ -40,7 +40,8 @@ METHODS: list[tuple[str, float, dict[str, Any]]] = [
 SEARCHES: list[tuple[float, dict[str, Any]]] = [(1, {})] + [
     (rate, {"max_iter": iterations, "max_eval": evaluations, "tolerance_grad": 1e-7, "tolerance_change": 1e-9,
             "history_size": history})
-    for rate, iterations, evaluations, history in [(1, 4, 50, 2), (0.001, 4, 50, 5), (300, 4, 50, 5), (20, 9, 4, 5)]
+    for rate, iterations, evaluations, history
+    in [(1, 4, 50, 2), (0.001, 4, 50, 5), (300, 4, 50, 5), (20, 9, 4, 5)]
 ]
 SEARCH_STEPS = 2
 

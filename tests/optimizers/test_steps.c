@@ -186,7 +186,7 @@ END_TEST
 
 START_TEST(a_long_gradient_is_clipped_before_weight_decay)
 {
-    tg_tensor *ones = tg_ones(TG_FLOAT64, TG_DIMS(35 * 35)), *x = tg_variable(ones);
+    tg_tensor *ones = tg_ones(TG_FLOAT64, TG_DIMS(35, 35)), *x = tg_variable(ones);
     sgd = tg_sgd_with(&x, 1, 1, 0, 0, 0.5, false);
     ASSERT_OK(tg_optimizer_set_clip_norm(sgd, 7));
     ASSERT_OK(tg_apply_gradients(sgd, &ones, 1));
