@@ -179,7 +179,7 @@ END_TEST
 /* Rules overwrite what they can, which must never be what the caller or the tape still holds. */
 START_TEST(a_recorded_pass_repeats_and_changes_nothing)
 {
-    struct trial trial = trial_of(_i, dtype_for(_i, TG_FLOAT64), 3);
+    struct trial trial = trial_of(_i, dtype_for(_i, TG_FLOAT64), 101); /* long enough for slopes to be kept */
     tg_tensor *before[MOST_SAMPLE_INPUTS];
     for (int i = 0; i < trial.count; i++)
         before[i] = tg_from_doubles(tg_shape(trial.inputs[i]), elements_of(trial.inputs[i]));

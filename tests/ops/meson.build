@@ -4,6 +4,7 @@ samples = declare_dependency(
 foreach name : ['every_op', 'refusals']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c'), 'dependencies': samples}
 endforeach
-foreach name : ['dtypes', 'shapes', 'reductions', 'products', 'images']
+foreach name : ['activations', 'kernels', 'elementwise', 'dtypes', 'shapes', 'reductions', 'products', 'images', 'layers',
+                'pitfalls', 'compositions']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach
