@@ -129,6 +129,29 @@ tg_tensor *backward_by(tg_tensor *y, tg_tensor *x)
     return gradient;
 }
 
+struct metered metered;
+
+static void *allocate_metered(size_t size, size_t alignment, void *context)
+{
+    (void)context;
+    void *block = NULL;
+    if (posix_memalign(&block, alignment, size) != 0) return NULL;
+    metered.allocations++;
+    metered.bytes += size;
+    if (metered.bytes > metered.peak) metered.peak = metered.bytes;
+    return block;
+}
+
+static void release_metered(void *block, size_t size, void *context)
+{
+    (void)context;
+    metered.bytes -= size;
+    free(block);
+}
+
+const tg_allocator_definition metering_allocator = {sizeof metering_allocator, allocate_metered,
+                                                    release_metered};
+
 static uint64_t draws;
 
 void draw_from_seed(uint64_t seed) { draws = seed << 32; }

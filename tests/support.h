@@ -99,6 +99,12 @@ double *zeroed_doubles(int64_t count);
 tg_tensor *gradient_by(tg_tensor *y, tg_tensor *x);
 tg_tensor *backward_by(tg_tensor *y, tg_tensor *x);
 
+/* An allocator that counts all that the library takes, records and tables included. For one thread. */
+extern const tg_allocator_definition metering_allocator;
+extern struct metered {
+    size_t allocations, bytes, peak;
+} metered;
+
 /* ---- Pseudo-random input. Each case starts from seed 0. ---- */
 
 void draw_from_seed(uint64_t seed);

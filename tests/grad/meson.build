@@ -1,0 +1,3 @@
+foreach name : ['tape', 'functions', 'custom', 'mistakes']
+  test_programs += {'name': 'grad_' + name, 'sources': files(name + '.c')}
+endforeach

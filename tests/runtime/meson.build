@@ -1,0 +1,3 @@
+foreach name : ['tensors', 'printing', 'lifetime', 'errors', 'memory', 'machine']
+  test_programs += {'name': 'runtime_' + name, 'sources': files(name + '.c')}
+endforeach
