@@ -47,6 +47,7 @@ static struct profile next_profile(struct scanner *scanner)
 /* The first rows that have a number, as one separator splits them. */
 struct survey {
     struct profile typical; /* of the width that holds the most numbers, the row with the most */
+    const bool *is_numeric; /* for each of its cells */
     size_t rows, end;       /* end is the furthest that rows of that width are filled */
     size_t score;           /* the bytes that splitting turns into numbers */
     size_t plain_score;     /* the same, of rows that hold nothing else */
@@ -108,16 +109,27 @@ static struct survey best_survey(struct scanner top, const struct survey *single
 
 /* ---- The header ---- */
 
-/* Whether the row has a word in a column where the typical row has a number. */
-static bool has_word_for_number(const struct profile *row, const struct profile *typical)
+static enum cell_kind next_kind(struct scanner *scanner)
 {
-    struct scanner ours = row->start, theirs = typical->start;
-    for (size_t i = 0; i < row->extent.end && i < typical->extent.end; i++) {
-        struct cell cell, typical_cell;
-        tgi_next_cell(&ours, &cell);
-        tgi_next_cell(&theirs, &typical_cell);
-        if (tgi_cell_kind(&cell) == WORD_CELL && tgi_cell_kind(&typical_cell) == NUMBER_CELL) return true;
-    }
+    struct cell cell;
+    tgi_next_cell(scanner, &cell);
+    return tgi_cell_kind(&cell);
+}
+
+static bool *find_numeric_columns(const struct profile *typical, const char *who)
+{
+    bool *is_numeric = tgi_alloc(typical->extent.end, sizeof *is_numeric, who);
+    struct scanner scanner = typical->start;
+    for (size_t i = 0; is_numeric && i < typical->extent.end; i++)
+        is_numeric[i] = next_kind(&scanner) == NUMBER_CELL;
+    return is_numeric;
+}
+
+static bool has_word_for_number(const struct profile *row, const struct survey *survey)
+{
+    struct scanner scanner = row->start;
+    for (size_t i = 0; i < row->extent.end && i < survey->typical.extent.end; i++)
+        if (next_kind(&scanner) == WORD_CELL && survey->is_numeric[i]) return true;
     return false;
 }
 
@@ -144,7 +156,7 @@ static enum role role_of(const struct profile *row, const struct survey *survey)
     bool is_as_wide = row->extent.width == survey->typical.extent.width;
     bool has_values = numbers + row->kinds[MISSING_CELL] > 0;
     bool is_prose = words > numbers && words >= survey->typical.kinds[WORD_CELL] + 2;
-    if (has_word_for_number(row, &survey->typical)) {
+    if (has_word_for_number(row, survey)) {
         if (numbers == 0) return spans_table(row, survey) ? HEADER : TITLE;
         if (is_as_wide) return MIXED;
     }
@@ -276,40 +288,44 @@ static char skip_top(struct scanner *top, const tg_csv_options *options)
     return at[4];
 }
 
-static tg_status find_layout(const struct source *source, struct scanner scanner, const tg_csv_options *options,
-                             struct profile *rows, struct layout *layout)
+/* `single` is the survey of the file as one column. */
+static tg_status find_table(const struct source *source, struct scanner scanner, const tg_csv_options *options,
+                            const struct survey *survey, const struct survey *single, struct layout *layout)
 {
-    char stated = skip_top(&scanner, options);
-    struct survey single = take_survey(scanner, (char)(stated ? stated : '\t'), rows);
-    struct survey survey = stated ? single : best_survey(scanner, &single, rows);
-    if (survey.rows == 0)
-        return tgi_fail_format(source, "no cell from line %zu on is a number, so there is no data",
-                               scanner.line);
-    scanner.separator = survey.typical.start.separator;
-    struct preamble top = read_preamble(scanner, &survey, options->header);
+    scanner.separator = survey->typical.start.separator;
+    struct preamble top = read_preamble(scanner, survey, options->header);
 
     /* 1,5 on every line is two columns, unless something speaks for one column of decimals. */
-    bool could_be_single = survey.score > 0 && single.typical.extent.width == 1 && single.rows >= survey.rows &&
-                           !top.header.extent.width;
+    bool could_be_single = survey->score > 0 && single->typical.extent.width == 1 &&
+                           single->rows >= survey->rows && !top.header.extent.width;
     bool has_single_name = top.title_touches && top.title.extent.width == 1;
     if (could_be_single &&
-        (options->decimal_mark == scanner.separator || (has_single_name && survey.is_ragged))) {
-        survey = single;
-        scanner.separator = '\t';
-        top = read_preamble(scanner, &survey, options->header);
-    } else if (could_be_single && (has_single_name || survey.has_padded_number)) {
+        (options->decimal_mark == scanner.separator || (has_single_name && survey->is_ragged)))
+        return find_table(source, scanner, options, single, single, layout);
+    if (could_be_single && (has_single_name || survey->has_padded_number))
         return fail_ambiguous(
-            source, &single.typical,
+            source, &single->typical,
             "could be one number or several; set separator or decimal_mark in tg_csv_options");
-    }
-    return place_table(source, &top, &survey, options->header, layout);
+    return place_table(source, &top, survey, options->header, layout);
 }
 
 tg_status tgi_find_layout(const struct source *source, struct scanner top, const tg_csv_options *options,
                           struct layout *layout)
 {
     struct profile *rows = tgi_alloc(SAMPLED_ROWS, sizeof *rows, source->who);
-    tg_status status = rows ? find_layout(source, top, options, rows, layout) : TG_ERROR_MEMORY;
+    if (!rows) return TG_ERROR_MEMORY;
+    char stated = skip_top(&top, options);
+    struct survey single = take_survey(top, (char)(stated ? stated : '\t'), rows);
+    struct survey survey = stated ? single : best_survey(top, &single, rows);
     tgi_free(rows);
+    if (survey.rows == 0)
+        return tgi_fail_format(source, "no cell from line %zu on is a number, so there is no data", top.line);
+
+    bool *is_numeric = find_numeric_columns(&survey.typical, source->who);
+    if (!is_numeric) return TG_ERROR_MEMORY;
+    survey.is_numeric = is_numeric;
+    single.is_numeric = &(const bool){true};
+    tg_status status = find_table(source, top, options, &survey, &single, layout);
+    tgi_free(is_numeric);
     return status;
 }
