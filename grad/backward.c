@@ -1,5 +1,6 @@
 #include "grad/backward.h"
 
+#include "grad/chain.h"
 #include "ops/elementwise/arithmetic.h"
 #include "runtime/scope.h"
 
@@ -180,29 +181,6 @@ static tg_status accumulate(struct thread *thread, struct entry *entry, tg_tenso
     return status_of(entry->gradient);
 }
 
-/* Turns dy into the input's gradient, in whichever buffer is no longer needed. */
-static tg_status run_gradient_kernel(const struct walk *walk, struct record *record, tg_tensor *dy)
-{
-    struct thread *thread = walk->thread;
-    struct value *weights = value_at(dy), dx = *weights;
-    const struct value *memo = record->memo && walk->uses_up_records ? &record->memo->value : NULL;
-    const struct value *spent = is_writable(weights)                                   ? weights
-                                : memo && memo->dtype == dx.dtype && is_writable(memo) ? memo
-                                                                                       : NULL;
-    if (spent)
-        hold_value(&dx, spent);
-    else if (allocate_value(thread, &dx, record->op->name))
-        return TG_ERROR_MEMORY;
-
-    struct node node = {record->op, attrs_of(record), 1, record->in, &record->out, .memo = &record->memo};
-    tg_status status = dx.size > 0 ? record->op->gradient_kernel(&node, weights, &dx) : TG_OK;
-    release_buffer(thread, weights->buffer);
-    weights->buffer = dx.buffer;
-    weights->data = dx.data;
-    commit_write(thread, weights);
-    return status;
-}
-
 static tg_status differentiate(const struct walk *walk, struct record *record)
 {
     struct thread *thread = walk->thread;
@@ -223,8 +201,10 @@ static tg_status differentiate(const struct walk *walk, struct record *record)
     if (convert(thread, out, record->out.dtype)) return thread->error;
     tg_tensor *dy = out->is_x ? handle_if_saved(walk, value_at(out->gradient)) : out->gradient;
     if (!dy) return thread->error;
-    if (record->op->gradient_kernel && !thread->tape.is_recording && !thread->checks_numerics)
-        return run_gradient_kernel(walk, record, dy) ? thread->error : accumulate(thread, walk->entries[0], dy);
+    if (record->op->gradient_kernel && can_use_gradient_kernels(thread))
+        return tgi_run_gradient_kernel(thread, record, value_at(dy), walk->uses_up_records)
+                   ? thread->error
+                   : accumulate(thread, walk->entries[0], dy);
 
     begin_scope(thread);
     tg_status status = run_rule(walk, record, dy);
@@ -269,31 +249,27 @@ static tg_tensor *gradient_for(const struct walk *walk, int index)
     return gradient;
 }
 
-static tg_status seed(const struct walk *walk)
+/* dy, with a handle of the walk's own. From here on, the walk needs y only to record its results. */
+static inline tg_tensor *take_dy(const struct walk *walk)
 {
     const struct backward_request *request = walk->request;
     const struct value *y = value_at(request->y);
-    struct entry *entry = find(walk, y->id);
-    if (!entry) return TG_OK;
-    entry->reaches_y = true;
-    if (request->dy == TG_NO_TENSOR)
-        entry->gradient = tg_ones(y->dtype, y->shape);
-    else if (value_at(request->dy)->is_weak)
-        entry->gradient = tg_cast(request->dy, y->dtype);
-    else
-        entry->gradient = handle_if_saved(walk, value_at(request->dy));
-    return status_of(entry->gradient);
+    tg_tensor *dy = request->dy == TG_NO_TENSOR      ? tg_ones(y->dtype, y->shape)
+                    : value_at(request->dy)->is_weak ? tg_cast(request->dy, y->dtype)
+                                                     : handle_if_saved(walk, value_at(request->dy));
+    if (walk->uses_up_records && request->disposes_y) tgi_dispose(walk->thread, request->y);
+    return dy;
 }
 
-static tg_status walk_back(struct walk *walk)
+static tg_status walk_back(struct walk *walk, uint64_t y_id)
 {
     struct thread *thread = walk->thread;
     const struct backward_request *request = walk->request;
     find_dependents(walk);
-    if (seed(walk)) return thread->error;
+    struct entry *y = find(walk, y_id);
+    if (y) y->reaches_y = true;
+    if (y && !(y->gradient = take_dy(walk))) return thread->error;
 
-    walk->uses_up_records = request->ends_tape && !thread->tape.is_recording;
-    if (walk->uses_up_records && request->disposes_y) tgi_dispose(thread, request->y);
     for (size_t index = walk->end; index-- > walk->start;) {
         if (differentiate(walk, record_at(walk, index))) return thread->error;
         if (walk->uses_up_records) tgi_free_record(thread, index);
@@ -332,27 +308,44 @@ static tg_status check_y(const struct backward_request *request)
     return request->dy == TG_NO_TENSOR ? TG_OK : check_dy(y, request->dy, request->who);
 }
 
+static tg_status walk_graph(struct walk *walk, uint64_t y_id)
+{
+    struct thread *thread = walk->thread;
+    size_t length = thread->tape.length;
+    if (prepare(walk, y_id)) return TG_ERROR_MEMORY;
+    begin_scope(thread);
+    tg_status status = walk_back(walk, y_id);
+    tgi_end_scope(thread, walk->request->gradients, status ? 0 : walk->request->count);
+    tgi_put_block(thread, block_of(walk->table));
+    if (status) forget_records_since(thread, length);
+    return status;
+}
+
+static inline tg_status find_gradients(struct walk *walk)
+{
+    struct thread *thread = walk->thread;
+    const struct backward_request *request = walk->request;
+    uint64_t y_id = value_at(request->y)->id;
+    walk->uses_up_records = request->ends_tape && !thread->tape.is_recording;
+    if (!walk->uses_up_records || request->count > 1 || !can_use_gradient_kernels(thread) ||
+        !tgi_is_chain(thread, walk->start, walk->xs->id, y_id))
+        return walk_graph(walk, y_id);
+
+    tg_tensor *gradient = *request->gradients = take_dy(walk);
+    if (gradient && tgi_walk_chain(thread, walk->start, value_at(gradient)) == TG_OK) return TG_OK;
+    tgi_dispose(thread, gradient);
+    return thread->error;
+}
+
 tg_status tgi_walk(struct thread *thread, const struct backward_request *request, const struct value *xs)
 {
-    struct walk walk;
-    walk.thread = thread;
-    walk.request = request;
-    walk.xs = xs;
-    walk.table = NULL;
+    struct walk walk = {thread, request, xs};
     bool leaves_tape = request->ends_tape && thread->tape.depth > thread->tape.floor;
     bool has_failed = !xs || check_y(request) ||
                       (request->ends_tape && !leaves_tape && tgi_check_can_end_tape(thread, request->who)) ||
                       tgi_innermost_tape(thread, request->who, &walk.start);
     if (leaves_tape) walk.start = tgi_leave_tape(thread);
-
-    if (!has_failed) {
-        size_t length = thread->tape.length;
-        begin_scope(thread);
-        has_failed = prepare(&walk, value_at(request->y)->id) || walk_back(&walk);
-        tgi_end_scope(thread, request->gradients, has_failed ? 0 : request->count);
-        if (walk.table) tgi_put_block(thread, block_of(walk.table));
-        if (has_failed) forget_records_since(thread, length);
-    }
+    has_failed = has_failed || find_gradients(&walk);
     if (leaves_tape) tgi_drop_unowned_records(thread, walk.start);
     return has_failed ? tgi_clear_results(request->gradients, request->count) : TG_OK;
 }

@@ -63,7 +63,7 @@ static inline tg_status differentiate(tg_function *f, void *context, struct back
     if (clones != few) tgi_free(clones);
     tg_status status = tgi_walk(thread, request, xs);
     if (status) forget_records_since(thread, tape_length);
-    if (status || request->disposes_y) tgi_dispose(thread, request->y);
+    if (status || (request->disposes_y && thread->tape.is_recording)) tgi_dispose(thread, request->y);
     return status;
 }
 

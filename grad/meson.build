@@ -1,3 +1,3 @@
 sources += files(
-  'backward.c', 'checker.c', 'custom.c', 'dot.c', 'function.c', 'jacobian.c', 'tape.c',
+  'backward.c', 'chain.c', 'checker.c', 'custom.c', 'dot.c', 'function.c', 'jacobian.c', 'tape.c',
 )

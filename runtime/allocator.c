@@ -1,6 +1,7 @@
 #include "runtime/allocator.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "runtime/error.h"
 
@@ -21,11 +22,24 @@ static bool has_jemalloc(void)
 /* Every block is aligned alike, and jemalloc's flags for that are the alignment's logarithm. */
 enum { JEMALLOC_ALIGN_64 = 6 };
 
+/* Where Linux gives huge pages only on request, a large tensor otherwise spends much of its time on TLB misses.
+ */
+static void *with_huge_pages(void *block, size_t size)
+{
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t lead = (0 - (uintptr_t)block) % HUGE_PAGE;
+    if (block && size >= lead + HUGE_PAGE)
+        madvise((char *)block + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+    return block;
+}
+
 static void *jemalloc_allocate(size_t size, size_t alignment, void *context)
 {
     (void)alignment;
     (void)context;
-    return mallocx(size, JEMALLOC_ALIGN_64);
+    return with_huge_pages(mallocx(size, JEMALLOC_ALIGN_64), size);
 }
 
 static void jemalloc_release(void *block, size_t size, void *context)
@@ -38,7 +52,7 @@ static void *system_allocate(size_t size, size_t alignment, void *context)
 {
     (void)context;
     void *block = NULL;
-    return posix_memalign(&block, alignment, size) == 0 ? block : NULL;
+    return posix_memalign(&block, alignment, size) == 0 ? with_huge_pages(block, size) : NULL;
 }
 
 static void system_release(void *block, size_t size, void *context)

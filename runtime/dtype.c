@@ -60,6 +60,7 @@ tg_status tgi_check_tensor_dtype(tg_dtype dtype, dtype_set wanted, const char *w
 tg_status tgi_check_dtype(tg_dtype dtype, dtype_set wanted, const char *who)
 {
     if (dtype_in(dtype, wanted)) return TG_OK;
+    if (dtype == TG_NO_DTYPE && tg_error() != TG_OK) return tg_error(); /* from a tg_dtype_of that failed */
     return tg_fail(TG_ERROR_DTYPE, "Argument 'dtype' passed to '%s' must be %s, but got %s", who,
                    tgi_dtypes_text(wanted).text, tg_dtype_name(dtype));
 }

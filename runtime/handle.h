@@ -21,7 +21,7 @@ struct slot {
     };
 };
 
-extern struct slot *_Atomic tgi_slot_chunks[1 << (INDEX_BITS - CHUNK_BITS)];
+INTERNAL struct slot *_Atomic tgi_slot_chunks[1 << (INDEX_BITS - CHUNK_BITS)];
 
 /* The slot that a handle points to, live or not; NULL if there is none. */
 static inline struct slot *slot_at(const tg_tensor *x)
@@ -39,7 +39,13 @@ static inline struct slot *live_slot(const tg_tensor *x)
 }
 
 /* The value of a handle that is known to be live. */
-static inline struct value *value_at(const tg_tensor *x) { return &slot_at(x)->value; }
+static inline struct value *value_at(const tg_tensor *x)
+{
+    uint64_t index = (uintptr_t)x % (1 << INDEX_BITS);
+    return &atomic_load_explicit(&tgi_slot_chunks[index >> CHUNK_BITS],
+                                 memory_order_relaxed)[index % (1 << CHUNK_BITS)]
+                .value;
+}
 
 static inline bool contains(tg_tensor *const *tensors, int count, const tg_tensor *x)
 {

@@ -17,7 +17,7 @@ enum target { TARGET_PORTABLE, TARGET_COUNT };
 #define FOR_EACH_TARGET(apply, name) apply(name, portable)
 #endif
 
-extern _Atomic int tgi_chosen_target; /* -1 before the first use */
+INTERNAL _Atomic int tgi_chosen_target; /* -1 before the first use */
 COLD int tgi_choose_target(void);
 
 static inline int current_target(void)

@@ -58,7 +58,7 @@ TG_API tg_tensor *tg_segment_sum(tg_tensor *x, tg_tensor *ids, int64_t segments)
 TG_API tg_tensor *tg_one_hot(tg_tensor *indices, int64_t depth, tg_dtype dtype);
 
 /* Zeros what lies more than lower below or upper above the diagonal of the last two axes of a numeric x.
- * -1 keeps that whole side. */
+ * A negative count keeps that whole side. */
 TG_API tg_tensor *tg_band_part(tg_tensor *x, int64_t lower, int64_t upper);
 
 TG_END_DECLARATIONS

@@ -6,7 +6,7 @@
 #include "ops/reductions/reduce.h"
 #include "ops/registry.h"
 
-BINARY_LOOP(complex_loop, double complex, CMPLX(creal(a), creal(b)))
+BINARY_LOOP(complex_loop, double complex, __builtin_complex(creal(a), creal(b)))
 UNARY_LOOP(imag_loop, double complex, cimag(x))
 UNARY_LOOP(conj_loop, double complex, conj(x))
 UNARY_LOOP(angle_loop, double complex, carg(x))

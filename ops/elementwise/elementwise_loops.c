@@ -43,6 +43,13 @@ ALWAYS_INLINE vreal v_up_to(double limit, vreal fast, real (*libm)(real), vreal 
 ALWAYS_INLINE vreal v_truth(vmask mask) { return v_if(mask, v_splat(1)); }
 ALWAYS_INLINE vmask v_is_inf(vreal x) { return v_abs(x) == (real)INFINITY; }
 
+/* SLEEF's overflows a little early. */
+static inline vreal v_pow(vreal a, vreal b)
+{
+    vreal power = MATH_OF_PAIR(pow, u10, a, b);
+    return v_any(v_is_inf(power)) ? v_select(v_is_inf(power), v_each_pair(LIBM(pow), a, b), power) : power;
+}
+
 /* The remainder with the sign of a. */
 static inline vreal v_fmod(vreal a, vreal b)
 {
@@ -106,7 +113,7 @@ BINARY(div_loop, a / b)
 BINARY(div_no_nan_loop, v_unless(b == 0, a / b))
 BINARY(chain_mul_loop, v_chain(a, b))
 BINARY(chain_div_loop, v_chain_div(a, b))
-BINARY(pow_loop, MATH_OF_PAIR(pow, u10, a, b))
+BINARY(pow_loop, v_pow(a, b))
 BINARY(maximum_loop, v_maximum(a, b))
 BINARY(minimum_loop, v_minimum(a, b))
 BINARY(squared_difference_loop, v_square(a - b))

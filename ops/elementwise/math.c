@@ -8,7 +8,7 @@
 
 UNARY_LOOP(complex_exp, double complex, cexp(x))
 UNARY_LOOP(complex_log, double complex, clog(x))
-UNARY_LOOP(complex_reciprocal, double complex, CMPLX(1, 0) / x)
+UNARY_LOOP(complex_reciprocal, double complex, __builtin_complex(1.0, 0.0) / x)
 
 static tg_tensor *one_minus(tg_tensor *x) { return tg_linear(x, -1, 1); }
 
