@@ -96,10 +96,8 @@ static tg_status describe(const DLTensor *tensor, struct imported *in, const cha
     if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: 'managed' is on device type %d; move it to the CPU first", who,
                        (int)tensor->device.device_type);
-    in->type = type_of(tensor->dtype, who);
     in->shape.count = tensor->ndim;
-    if (!in->type || !tgi_is_array(tensor->shape, tensor->ndim, who, "shape") ||
-        tgi_check_dims(&in->shape, who, "shape"))
+    if (!tgi_is_array(tensor->shape, tensor->ndim, who, "shape") || tgi_check_dims(&in->shape, who, "shape"))
         return tg_error();
     for (int axis = 0; axis < tensor->ndim; axis++) in->shape.at[axis] = tensor->shape[axis];
     if (tgi_check_shape(&in->shape, who, &in->size) || !tgi_is_array(tensor->data, in->size, who, "data"))
@@ -139,8 +137,8 @@ static tg_tensor *from_dlpack(DLManagedTensor *managed, bool is_shared, const ch
         if (tg_error() == TG_OK) tgi_fail_missing(who, "managed");
         return NULL;
     }
-    struct imported in = {0};
-    if (describe(&managed->dl_tensor, &in, who)) return NULL;
+    struct imported in = {type_of(managed->dl_tensor.dtype, who)};
+    if (!in.type || describe(&managed->dl_tensor, &in, who)) return NULL;
     if (is_shared && can_share(&in)) return tg_wrap(in.type->dtype, in.shape, in.data, delete_managed, managed);
     tg_tensor *x = copy_in(&in, who);
     if (x) delete_managed(managed);

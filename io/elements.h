@@ -19,9 +19,9 @@ enum element_kind {
 
 struct element_type {
     enum element_kind kind;
-    uint8_t size;
+    unsigned size;
     tg_dtype dtype; /* that it loads as, which may be wider */
-    char name[5];   /* in safetensors, or "" */
+    char name[8];   /* in safetensors, or "" */
 };
 
 /* Each gives NULL if there is no such type. A quantized dtype is stored as its codes. */

@@ -15,28 +15,31 @@ static const struct element_type *type_coded(uint8_t code)
     }
 }
 
-static tg_status read_header(const struct source *source, struct stored_array *array)
-{
-    struct {
-        uint8_t zeros[2], type, rank;
-    } start;
-    if (tgi_read_source(source, 0, &start, sizeof start)) return tg_error();
-    array->type = type_coded(start.type);
-    if (!array->type) return tgi_fail_format(source, "IDX has no element type 0x%02X", start.type);
-    if (start.rank > TG_MAX_RANK)
-        return tgi_fail_format(source, "the array has %d axes; the most is %d", start.rank, TG_MAX_RANK);
+struct start {
+    uint8_t zeros[2], type, rank;
+};
 
+static tg_status read_shape(const struct source *source, uint8_t rank, struct stored_array *array)
+{
+    if (rank > TG_MAX_RANK)
+        return tgi_fail_format(source, "the array has %d axes; the most is %d", rank, TG_MAX_RANK);
     uint32_t lengths[TG_MAX_RANK];
-    size_t bytes = start.rank * sizeof *lengths;
-    if (tgi_read_source(source, sizeof start, lengths, bytes)) return tg_error();
-    array->shape.count = start.rank;
-    for (int i = 0; i < start.rank; i++) array->shape.at[i] = __builtin_bswap32(lengths[i]);
-    array->offset = sizeof start + bytes;
+    size_t bytes = rank * sizeof *lengths;
+    if (tgi_read_source(source, sizeof(struct start), lengths, bytes)) return tg_error();
+    array->shape.count = rank;
+    for (int i = 0; i < rank; i++) array->shape.at[i] = __builtin_bswap32(lengths[i]);
+    array->offset = sizeof(struct start) + bytes;
     return tgi_check_array_fills(source, array, array->type->size);
 }
 
 tg_tensor *tgi_read_idx(const struct source *source)
 {
-    struct stored_array array = {.is_big_endian = true};
-    return read_header(source, &array) ? NULL : tgi_read_array(source, &array, array.type->dtype);
+    struct start start;
+    if (tgi_read_source(source, 0, &start, sizeof start)) return NULL;
+    struct stored_array array = {type_coded(start.type), .is_big_endian = true};
+    if (!array.type) {
+        tgi_fail_format(source, "IDX has no element type 0x%02X", start.type);
+        return NULL;
+    }
+    return read_shape(source, start.rank, &array) ? NULL : tgi_read_array(source, &array, array.type->dtype);
 }

@@ -115,10 +115,10 @@ START_TEST(a_refused_tensor_stays_with_the_caller)
     ASSERT_NULL_WITH(tg_from_dlpack(&managed), TG_ERROR_SHAPE, "negative length");
     tensor->ndim = 9;
     ASSERT_NULL_WITH(tg_from_dlpack(&managed), TG_ERROR_SHAPE, "count is 9");
-    tensor->dtype.lanes = 4;
-    ASSERT_NULL_WITH(tg_from_dlpack(&managed), TG_ERROR_DTYPE, "4 lanes");
     tensor->device.device_type = kDLCUDA;
     ASSERT_NULL_WITH(tg_from_dlpack(&managed), TG_ERROR_ARGUMENT, "move it to the CPU");
+    tensor->dtype.lanes = 4;
+    ASSERT_NULL_WITH(tg_from_dlpack(&managed), TG_ERROR_DTYPE, "4 lanes");
     ck_assert_int_eq(deletions, 0);
 
     ASSERT_NULL_WITH(tg_from_dlpack(NULL), TG_ERROR_ARGUMENT, "'managed'");
