@@ -37,11 +37,8 @@ ALWAYS_INLINE void run(formula *at, int vectors, enum outputs outputs, struct ar
 }
 
 /* Unrolling costs space, so it goes to the loops that training spends its time in. */
-#ifndef UNROLL
-#define UNROLL 4
-#endif
 #ifdef SLEEF
-#define VECTORS_FOR(traits) (PRECISION == 32 && ((traits)&EXPONENTIAL) ? UNROLL : 1)
+#define VECTORS_FOR(traits) (PRECISION == 32 && ((traits)&EXPONENTIAL) ? (VECTOR_BYTES > 32 ? 2 : 4) : 1)
 #else
 #define VECTORS_FOR(traits) 1
 #endif

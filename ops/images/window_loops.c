@@ -88,6 +88,10 @@ ALWAYS_INLINE void pool_place(enum pooling_loop loop, bool has_maxima, struct po
     real *to = job.to;
     real taps = (real)(at.rows * at.columns);
     vreal result = v_splat(loop == POOL_MAXIMA ? -HUGE_VAL : 0), maxima = result, weight = result;
+    /* A power of two changes no digit, and keeps the sum for a mean from overflowing. */
+    real shrink = loop == POOL_GATHER && !has_maxima
+                      ? 1 / (real)(UINT64_C(1) << (64 - __builtin_clzll((uint64_t)(at.rows * at.columns) | 1)))
+                      : 1;
     vmask is_found = {0};
     if (has_maxima) maxima = v_load_up_to((const real *)job.maxima + at.output, at.lanes);
     if (loop == POOL_SCATTER) weight = v_load_up_to(from + at.output, at.lanes);
@@ -102,13 +106,14 @@ ALWAYS_INLINE void pool_place(enum pooling_loop loop, bool has_maxima, struct po
                 is_found |= counts;
             }
             if (loop == POOL_MAXIMA) result = v_maximum(v_load_up_to(from + tap, at.lanes), result);
-            if (loop == POOL_GATHER) result += v_if(counts, v_load_up_to(from + tap, at.lanes));
+            if (loop == POOL_GATHER) result += v_if(counts, v_load_up_to(from + tap, at.lanes)) * shrink;
             if (loop == POOL_SCATTER)
                 v_store_up_to(to + tap, v_load_up_to(to + tap, at.lanes) + v_if(counts, weight), at.lanes);
         }
     }
     if (loop != POOL_SCATTER)
-        v_store_up_to(to + at.output, loop == POOL_GATHER && !has_maxima ? result / taps : result, at.lanes);
+        v_store_up_to(to + at.output, loop == POOL_GATHER && !has_maxima ? result / (taps * shrink) : result,
+                      at.lanes);
 }
 
 ALWAYS_INLINE void pool_image(enum pooling_loop loop, bool has_maxima, struct pooling job)

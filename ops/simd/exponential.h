@@ -73,11 +73,10 @@ ALWAYS_INLINE vreal v_log1p(vreal e)
 ALWAYS_INLINE vreal v_normal_tail(vreal a, vreal bell)
 {
 #if PRECISION == 32
-    static const real coefficients[] = {0x1.b2d8d2p-6F,  -0x1.413b16p-3F, 0x1.37f306p-2F,
-                                        -0x1.b9dbd2p-3F, 0x1.abb04cp-3F,  0x1.e8874cp-6F,
-                                        0x1.ac5466p-4F,  0x1.93079ap-4F,  0x1.98cd12p-4F};
-    vreal t = 4 / (a + 4);
-    return bell * t * v_polynomial(t, coefficients, COUNT(coefficients));
+    static const real coefficients[] = {-0x1.a2cb4ap-8F, 0x1.dbc79cp-4F, -0x1.565636p-2F,
+                                        0x1.510fc8p-3F,  0x1.b64874p-1F, -0x1.0d56fep1F,
+                                        0x1.33b882p1F,   -0x1.988412p0F, 0x1p-1F};
+    return bell * v_polynomial(a / (a + 4), coefficients, COUNT(coefficients));
 #else
     (void)bell;
     return v_each(erfc, a * M_SQRT1_2) * 0.5;

@@ -1,5 +1,5 @@
 # name: [header, vector bytes, flags]. runtime/target.h has the same list.
-targets = {'portable': ['portable', 16, []]}
+targets = {'portable': ['portable', 16, get_option('optimization') == '3' ? ['-O2'] : []]} # smaller, for a fallback
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   targets += {'avx2': ['avx2', 32, avx2_flags]}
@@ -13,12 +13,15 @@ elif host_machine.cpu_family() == 'aarch64'
   targets += {'neon': ['neon', 16, []]}
 endif
 
+# Interleaves the independent vectors of an unrolled formula, which x86's gcc otherwise leaves in sequence.
+scheduling = cc.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure'] : []
+
 loop_objects = []
 foreach name, target : targets
   foreach precision : ['32', '64']
     loop_objects += static_library(name + '_' + precision, loop_sources, pic: true,
       implicit_include_directories: false,
-      c_args: library_args + target[2] + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
+      c_args: library_args + target[2] + scheduling + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
                                           '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision],
       include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
     ).extract_all_objects(recursive: false)
