@@ -37,7 +37,8 @@ METHODS: list[tuple[str, float, dict[str, Any]]] = [
 ]
 
 # A learning rate and the limits. Between them, the rates make the line search widen, narrow and run out.
-SEARCHES: list[tuple[float, dict[str, Any]]] = [(1, {})] + [
+SEARCHES: list[tuple[float, dict[str, Any]]] = [(1, {})]
+SEARCHES += [
     (rate, {"max_iter": iterations, "max_eval": evaluations, "tolerance_grad": 1e-7, "tolerance_change": 1e-9,
             "history_size": history})
     for rate, iterations, evaluations, history
