@@ -104,7 +104,7 @@ static void store(tg_tensor *x)
     const volatile uint8_t *bytes = tg_data(x);
     require(bytes != NULL, "the result is not a tensor");
     size_t size = (size_t)tg_size(x) * tg_dtype_size(tg_dtype_of(x));
-    if (size > 0) (void)(bytes[0] + bytes[size - 1]);
+    if (bytes && size > 0) (void)(bytes[0] + bytes[size - 1]);
     require(machine.handle_count < MOST_HANDLES, "more results than the steps can make");
     machine.handles[machine.handle_count++] = x;
     machine.newest = (machine.newest + 1) % REGISTERS;

@@ -4,6 +4,17 @@
 
 ABI_BASELINE=packaging/libtapegrad.abi
 
+# What is inside FILE, and inside the structs that the public headers only name, is no part of the ABI.
+write_suppressions() {
+    local opaque
+    opaque=$(sed -nE 's/^typedef struct (tg_[a-z_]+) \1;.*/\1/p' include/tapegrad/*.h | paste -sd '|')
+    cat >"$1" <<END
+[suppress_type]
+type_kind = struct
+name_regexp = ^(_IO_FILE|$opaque)$
+END
+}
+
 dev_abi() {
     need abigail-tools
     build clang "$SHARED_LIBRARY"
@@ -13,7 +24,9 @@ dev_abi() {
     case ${1:-} in
     --rewrite) cp build-clang/libtapegrad.abi $ABI_BASELINE ;;
     '')
-        abidiff --no-added-syms --no-default-suppression $ABI_BASELINE build-clang/libtapegrad.abi ||
+        write_suppressions build-clang/opaque.abignore
+        abidiff --no-added-syms --no-default-suppression --suppressions build-clang/opaque.abignore \
+            $ABI_BASELINE build-clang/libtapegrad.abi ||
             die "the ABI has changed by more than additions"
         say "the ABI holds all that the baseline does"
         ;;

@@ -40,7 +40,7 @@ dev_sanitize() {
 dev_coverage() {
     local least_percent=95 data=(build-sanitize/libtapegrad.so --instr-profile=build-sanitize/lines.profdata)
     dev_sanitize "$@"
-    llvm-profdata merge -o build-sanitize/lines.profdata build-sanitize/profiles/*.profraw
+    llvm-profdata merge --failure-mode=all -o build-sanitize/lines.profdata build-sanitize/profiles/*.profraw
     llvm-cov show "${data[@]}" --show-instantiations=false >build-sanitize/coverage.txt
     say "each line's count is in build-sanitize/coverage.txt"
     llvm-cov export "${data[@]}" --format=lcov | awk -F '[:,]' -v least=$least_percent '

@@ -15,7 +15,7 @@
 enum fault { NO_FAULT, BAD_ARGUMENTS, NO_MEMORY };
 
 /* Runs a group of calls, prints each problem and returns how many there were. */
-int probe(void (*calls)(void), enum fault fault);
+int probe(void (*calls)(void), enum fault chosen);
 
 bool was_probed(const char *function);
 
