@@ -73,10 +73,11 @@ ALWAYS_INLINE vreal v_log1p(vreal e)
 ALWAYS_INLINE vreal v_normal_tail(vreal a, vreal bell)
 {
 #if PRECISION == 32
-    static const real coefficients[] = {-0x1.a2cb4ap-8F, 0x1.dbc79cp-4F, -0x1.565636p-2F,
-                                        0x1.510fc8p-3F,  0x1.b64874p-1F, -0x1.0d56fep1F,
-                                        0x1.33b882p1F,   -0x1.988412p0F, 0x1p-1F};
-    return bell * v_polynomial(a / (a + 4), coefficients, COUNT(coefficients));
+    static const real coefficients[] = {0x1.d780bap-6F, -0x1.009248p-4F, -0x1.4e1f78p-5F,
+                                        0x1.8323e2p-3F, 0x1.1faa42p-4F,  -0x1.9849f6p-1F,
+                                        0x1.4ef3fcp0F,  -0x1.18843cp0F,  0x1p-1F};
+    vreal u = a / (a + 4), p = v_polynomial(u, coefficients, COUNT(coefficients));
+    return bell * v_fma(-u, p, p);
 #else
     (void)bell;
     return v_each(erfc, a * M_SQRT1_2) * 0.5;
