@@ -185,6 +185,21 @@ START_TEST(variables_have_gradients)
 }
 END_TEST
 
+START_TEST(minimizing_needs_a_scalar_loss_of_all_variables)
+{
+    tg_tensor *variables[] = {tg_variable(TG_VECTOR(3, 4)), tg_variable(TG_VECTOR(5, 6))};
+    ASSERT_NULL_WITH(tg_adam(variables, 0, 0.1), TG_ERROR_ARGUMENT, "tg_adam");
+    tg_optimizer *adam = tg_adam(variables, 2, 0.1);
+    tg_tape_begin();
+    ASSERT_FAILS_WITH(tg_minimize(adam, tg_mul(variables[0], variables[1])), TG_ERROR_SHAPE, "scalar");
+    tg_tape_begin();
+    ASSERT_FAILS_WITH(tg_minimize(adam, tg_sum(variables[0], TG_ALL_AXES)), TG_ERROR_GRADIENT, "tg_minimize");
+    ASSERT_EXACTLY(tg_concat(variables, 2, 0), 3, 4, 5, 6);
+    tg_optimizer_free(adam);
+    for (int i = 0; i < COUNT(variables); i++) tg_dispose(variables[i]);
+}
+END_TEST
+
 static tg_tensor *square_forward(tg_frame *frame)
 {
     return tg_frame_save(frame, frame->inputs[0]) ? NULL : tg_square(frame->inputs[0]);
@@ -323,6 +338,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, an_int32_x_is_an_error);
     tcase_add_test(cases, a_missing_rule_does_not_cut_the_graph);
     tcase_add_test(cases, variables_have_gradients);
+    tcase_add_test(cases, minimizing_needs_a_scalar_loss_of_all_variables);
     tcase_add_test(cases, a_custom_gradient_replaces_the_inner_ops);
     tcase_add_test(cases, a_buffer_counts_once_and_goes_with_its_last_user);
     tcase_add_test(cases, a_scope_frees_all_but_its_result_and_what_is_kept);
