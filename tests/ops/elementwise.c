@@ -93,6 +93,7 @@ static const struct {
     {"mul", mul_of},
     {"div", div_of},
     {"div_no_nan", div_no_nan_of},
+    {"pow", pow},
     {"maximum", maximum_of},
     {"minimum", minimum_of},
     {"squared_difference", squared_difference_of},

@@ -184,6 +184,7 @@ static void check_sine(const char *name, tg_dtype dtype, double tolerance)
     tg_tensor *slope = gradient_by(tg_dense(x, eye, TG_NO_TENSOR, name), x), *curvature = gradient_by(slope, x);
     ASSERT_NOTHING_WRONG(wrong_tensor(slope, tg_cos(wide), 0, tolerance));
     ASSERT_NOTHING_WRONG(wrong_tensor(curvature, tg_neg(tg_sin(wide)), 0, tolerance));
+    ASSERT_NULL_WITH(backward_by(curvature, x), TG_ERROR_GRADIENT, "has no third derivative");
 }
 
 START_TEST(a_users_activation_works_everywhere)

@@ -27,6 +27,7 @@ START_TEST(no_intermediate_overflows_in_a_value)
     ASSERT_RELATIVE(rms_norm(apart), 1, -1);
     ASSERT_RELATIVE(tg_abs(LIST_OF(TG_COMPLEX128, 3e300, 4e300, 3e-300, 4e-300)), 5e300, 5e-300);
     ASSERT_RELATIVE(tg_reciprocal(LIST_OF(TG_COMPLEX64, 1e30, 1e30)), 5e-31, -5e-31);
+    ASSERT_RELATIVE(tg_avg_pool(tg_reshape(huge, TG_DIMS(1, 1, 2, 1)), TG_DIMS(1, 2)), 3e38);
 }
 END_TEST
 
