@@ -22,10 +22,7 @@ ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b)
 ALWAYS_INLINE vreal v_min(vreal a, vreal b) { return AVX(min)(a, b); }
 ALWAYS_INLINE vreal v_max(vreal a, vreal b) { return AVX(max)(a, b); }
 ALWAYS_INLINE bool v_any(vmask mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0; }
-ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
-{
-    return (a == a) & (b == b);
-} // NOLINT(misc-redundant-expression)
+ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b) { return (a < b) | (a >= b); }
 ALWAYS_INLINE vreal v_sqrt(vreal x) { return AVX(sqrt)(x); }
 ALWAYS_INLINE vreal v_floor(vreal x) { return AVX(floor)(x); }
 ALWAYS_INLINE vreal v_ceil(vreal x) { return AVX(ceil)(x); }

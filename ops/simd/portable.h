@@ -13,10 +13,7 @@ ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b)
 }
 ALWAYS_INLINE vreal v_min(vreal a, vreal b) { return v_select(a < b, a, b); }
 ALWAYS_INLINE vreal v_max(vreal a, vreal b) { return v_select(a > b, a, b); }
-ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
-{
-    return (a == a) & (b == b);
-} // NOLINT(misc-redundant-expression)
+ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b) { return (a < b) | (a >= b); }
 ALWAYS_INLINE vreal v_sqrt(vreal x) { return v_each(LIBM(sqrt), x); }
 static inline vreal v_floor(vreal x) { return v_each(LIBM(floor), x); }
 static inline vreal v_ceil(vreal x) { return v_each(LIBM(ceil), x); }

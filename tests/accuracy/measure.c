@@ -23,7 +23,9 @@ static const struct format formats[] = {
 struct errors bounds_for(tg_dtype dtype)
 {
     double wide = 1e-12 / DBL_EPSILON;
-    return dtype == TG_FLOAT32 ? (struct errors){{4}, {8}} : dtype == TG_FLOAT64 ? (struct errors){{wide}, {wide}} : (struct errors){{1}, {1}};
+    return dtype == TG_FLOAT32   ? (struct errors){{4}, {8}}
+           : dtype == TG_FLOAT64 ? (struct errors){{wide}, {wide}}
+                                 : (struct errors){{1}, {1}};
 }
 
 void keep_worst(struct errors *worst, struct errors other)
@@ -36,7 +38,8 @@ static double ulp_of(double x, const struct format *format)
 {
     uint64_t bits;
     memcpy(&bits, &x, sizeof bits);
-    int64_t exponent = max64((int64_t)(bits >> 52 & 0x7FF) - 1023, format->lowest_exponent) - format->fraction_bits;
+    int64_t exponent =
+        max64((int64_t)(bits >> 52 & 0x7FF) - 1023, format->lowest_exponent) - format->fraction_bits;
     bits = (uint64_t)(max64(exponent, -1022) + 1023) << 52;
     memcpy(&x, &bits, sizeof x);
     return x;
@@ -57,7 +60,8 @@ struct subject {
     tg_dtype dtype;
 };
 
-static void run_kernel(const struct subject *subject, tg_dtype dtype, const double *x, double *values, double *slopes, int count)
+static void run_kernel(const struct subject *subject, tg_dtype dtype, const double *x, double *values,
+                       double *slopes, int count)
 {
     double stored[BATCH], ones[BATCH], result[BATCH];
     const tg_kernel *kernel = tgi_selected_kernel(subject->use.activation, dtype);
@@ -80,11 +84,15 @@ static struct truth truth_at(const struct subject *subject, double x)
 static struct truth allowance_at(const struct subject *subject, double x, struct truth truth)
 {
     const struct reference *reference = subject->reference;
-    if (!reference || (!reference->value_is_sensitive && !reference->slope_is_sensitive)) return (struct truth){0, 0};
+    if (!reference || (!reference->value_is_sensitive && !reference->slope_is_sensitive))
+        return (struct truth){0, 0};
     double step = 4 * ulp_of(x, &formats[subject->dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32]);
     struct truth above = reference->at(x + step), below = reference->at(x - step);
-    return (struct truth){reference->value_is_sensitive ? fmax(fabs(above.value - truth.value), fabs(below.value - truth.value)) : 0,
-                          reference->slope_is_sensitive ? fmax(fabs(above.slope - truth.slope), fabs(below.slope - truth.slope)) : 0};
+    return (struct truth){
+        reference->value_is_sensitive ? fmax(fabs(above.value - truth.value), fabs(below.value - truth.value))
+                                      : 0,
+        reference->slope_is_sensitive ? fmax(fabs(above.slope - truth.slope), fabs(below.slope - truth.slope))
+                                      : 0};
 }
 
 static void measure_batch(const struct subject *subject, const double *x, int count, struct errors *worst)
@@ -110,7 +118,8 @@ static double input_of(uint64_t pattern, tg_dtype dtype)
     return (double)float_of_bits((uint32_t)pattern) * (dtype == TG_FLOAT64 ? 1 + M_PI * 1e-8 : 1);
 }
 
-struct errors measure(const struct activation *activation, tg_dtype dtype, uint64_t first, uint64_t end, uint64_t stride)
+struct errors measure(const struct activation *activation, tg_dtype dtype, uint64_t first, uint64_t end,
+                      uint64_t stride)
 {
     struct subject subject = {reference_for(activation->op.name), with_defaults(activation), dtype};
     struct errors worst = {{0}, {0}};
@@ -122,6 +131,64 @@ struct errors measure(const struct activation *activation, tg_dtype dtype, uint6
             count += isfinite(x[count]) != 0;
         }
         if (count > 0) measure_batch(&subject, x, count, &worst);
+    }
+    return worst;
+}
+
+/* Over a run of neighbouring floats, the truth is nearly always a straight line to within RESOLUTION. Checking
+ * a run against that line costs a fraction of calling libm for each input; a run that is bent, or that holds an
+ * error which may be the worst so far, is measured input by input. */
+enum { RUN = 128 };
+#define RESOLUTION 0.004 /* ULP */
+
+#if defined(__x86_64__) && !defined(__clang__)
+__attribute__((target_clones("avx2", "default")))
+#endif
+static bool
+is_near_line(const float *got, double first, double step, double limit)
+{
+    int64_t misses = 0;
+    for (int i = 0; i < RUN; i++) misses += !(fabs((double)got[i] - (first + step * i)) <= limit);
+    return misses == 0;
+}
+
+static bool holds_nothing_worse(const float *got, double first, double middle, double last, double worst)
+{
+    const struct format *format = &formats[TG_FLOAT32];
+    double step = (last - first) / (RUN - 1), smallest = fmin(fabs(first), fabs(last));
+    if (!(smallest <= format->largest)) { /* NaN, or an overflow */
+        const char *bytes = (const char *)got;
+        return memcmp(bytes, bytes + sizeof *got, (RUN - 1) * sizeof *got) == 0 &&
+               error_of((double)*got, first, 0, format) == 0 && error_of((double)*got, last, 0, format) == 0;
+    }
+
+    double ulp = first * last < 0 ? 0 : ulp_of(smallest, format),
+           bend = fabs(first + step * (RUN >> 1) - middle);
+    bool is_negligible = fmax(fabs(first), fabs(last)) < NEGLIGIBLE / 2 && bend < NEGLIGIBLE / 8;
+    if (!is_negligible && !(bend <= RESOLUTION / 2 * ulp)) return false;
+    return is_near_line(got, first, step, is_negligible ? NEGLIGIBLE / 2 : (worst + RESOLUTION) * ulp);
+}
+
+struct errors measure_every_float32(const struct activation *activation, uint64_t first, uint64_t end)
+{
+    struct subject subject = {reference_for(activation->op.name), with_defaults(activation), TG_FLOAT32};
+    const tg_kernel *kernel = tgi_selected_kernel(activation, TG_FLOAT32);
+    struct errors worst = {{0}, {0}};
+    float x[RUN], ones[RUN], values[RUN], slopes[RUN];
+    tgi_fill(ones, TG_FLOAT32, RUN, 1);
+    for (uint64_t start = first; start < end; start += RUN) {
+        for (uint32_t i = 0; i < RUN; i++) x[i] = float_of_bits((uint32_t)start + i);
+        if (!isfinite(x[0])) continue;
+        kernel->forward(x, values, RUN, subject.use.parameters, kernel->context);
+        kernel->gradient(x, ones, slopes, RUN, subject.use.parameters, kernel->context);
+        struct truth a = truth_at(&subject, (double)x[0]), b = truth_at(&subject, (double)x[RUN >> 1]),
+                     c = truth_at(&subject, (double)x[RUN - 1]);
+        if (holds_nothing_worse(values, a.value, b.value, c.value, worst.value.error) &&
+            holds_nothing_worse(slopes, a.slope, b.slope, c.slope, worst.slope.error))
+            continue;
+        double wide[RUN];
+        tgi_convert(wide, TG_FLOAT64, x, TG_FLOAT32, RUN);
+        measure_batch(&subject, wide, RUN, &worst);
     }
     return worst;
 }

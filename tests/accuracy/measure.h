@@ -28,6 +28,11 @@ void keep_worst(struct errors *worst, struct errors other);
 /* The worst errors of the current target's kernel over the finite inputs among the bit patterns first,
  * first + stride, ... below end. The patterns are the dtype's own, or float32's for float64, where they are
  * moved off the float32 grid. */
-struct errors measure(const struct activation *activation, tg_dtype dtype, uint64_t first, uint64_t end, uint64_t stride);
+struct errors measure(const struct activation *activation, tg_dtype dtype, uint64_t first, uint64_t end,
+                      uint64_t stride);
+
+/* The same for float32 with a stride of 1, to within 0.01 ULP and much faster. Both ends are multiples of 128.
+ */
+struct errors measure_every_float32(const struct activation *activation, uint64_t first, uint64_t end);
 
 #endif

@@ -25,9 +25,13 @@ static void sweep_parts(void *context, int64_t begin, int64_t end, int worker)
     struct sweep *sweep = context;
     for (int64_t part = begin; part < end; part++) {
         uint64_t first = (uint64_t)part * PART_PATTERNS;
-        sweep->parts[part] = measure(sweep->activation, TG_FLOAT32, first, first + PART_PATTERNS, sweep->stride);
+        sweep->parts[part] =
+            sweep->stride == 1
+                ? measure_every_float32(sweep->activation, first, first + PART_PATTERNS)
+                : measure(sweep->activation, TG_FLOAT32, first, first + PART_PATTERNS, sweep->stride);
         int done = ++sweep->done;
-        if (isatty(STDERR_FILENO)) fprintf(stderr, "%s %d%%\033[K\r", sweep->activation->op.name, 100 * done / PARTS);
+        if (isatty(STDERR_FILENO))
+            fprintf(stderr, "%s %d%%\033[K\r", sweep->activation->op.name, 100 * done / PARTS);
     }
 }
 
@@ -39,8 +43,8 @@ static bool holds_bounds(const struct activation *activation, uint64_t stride)
     for (int part = 0; part < PARTS; part++) keep_worst(&worst, sweep.parts[part]);
 
     if (isatty(STDERR_FILENO)) fputs("\033[K", stderr);
-    printf("%s\t%s\t%.2f\t%.9g\t%.2f\t%.9g\n", activation->op.name, tg_target(), worst.value.error, worst.value.at,
-           worst.slope.error, worst.slope.at);
+    printf("%s\t%s\t%.2f\t%.9g\t%.2f\t%.9g\n", activation->op.name, tg_target(), worst.value.error,
+           worst.value.at, worst.slope.error, worst.slope.at);
     fflush(stdout);
     return is_within(worst, bounds_for(TG_FLOAT32));
 }

@@ -5,9 +5,9 @@
 AT(mish)
 {
     vreal e = v_exp(v_minus_abs(x)), a = v_select(x < 0, e, v_splat(1)), b = v_select(x < 0, v_splat(1), e);
-    vreal two_b = b + b, two_bb = two_b * b, n = a * (a + two_b), d = n + two_bb;
-    vreal bend = v_clamp(x + x, -FAR_OUT * 2, FAR_OUT * 2) * a * two_bb * (a + b);
-    return (struct point){v_at_least(x, -FAR_OUT) * (n / d), v_fma(n, d, bend) / (d * d)};
+    vreal bb = b * b, g = a + (b + b), n = a * g, d = v_fma(a, g, bb + bb);
+    vreal bend = v_clamp(x, -FAR_OUT, FAR_OUT) * (4 * bb), numerator = v_fma(g, d, v_fma(bend, a, bend * b));
+    return (struct point){v_at_least(x, -FAR_OUT) * (n / d), a * numerator / (d * d)};
 }
 
 /* With t = tanh(softplus x), t' = (1 - t t) s(x), and the curvature is t' (2 + x (s(-x) - 2 t s(x))). */
