@@ -6,7 +6,7 @@
 
 struct product {
     int m, n, k;
-    const char *form; /* whether a and b are as they are (n) or transposed (t) */
+    char form[4]; /* whether a and b are as they are (n) or transposed (t) */
     tg_dtype dtype;
     tg_tensor *a, *b, *c;
 };

@@ -73,9 +73,10 @@ static tg_status value_and_grads(tg_function *f, void *context, tg_tensor *const
     struct backward_request request = {
         who, NULL, dy, xs, count, gradients, .ends_tape = true, .disposes_y = !value};
     struct value few[FEW_XS];
-    struct value *described = tgi_describe_xs(&request, few);
+    struct value *described = f ? tgi_describe_xs(&request, few) : NULL;
+    if (!f) tgi_fail_missing(who, "f");
     bool has_failed = !described || (dy != TG_NO_TENSOR && !value_of(dy, who, "dy")) ||
-                      (!f && tgi_fail_missing(who, "f")) || differentiate(f, context, &request, described);
+                      differentiate(f, context, &request, described);
     if (described != few) tgi_free(described);
     if (value) *value = has_failed ? NULL : request.y;
     return has_failed ? tgi_clear_results(gradients, count) : TG_OK;

@@ -133,10 +133,7 @@ static void delete_managed(void *context)
 
 static tg_tensor *from_dlpack(DLManagedTensor *managed, bool is_shared, const char *who)
 {
-    if (!managed) {
-        if (tg_error() == TG_OK) tgi_fail_missing(who, "managed");
-        return NULL;
-    }
+    if (!is_made(managed, who, "managed")) return NULL;
     struct imported in = {type_of(managed->dl_tensor.dtype, who)};
     if (!in.type || describe(&managed->dl_tensor, &in, who)) return NULL;
     if (is_shared && can_share(&in)) return tg_wrap(in.type->dtype, in.shape, in.data, delete_managed, managed);

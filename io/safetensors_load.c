@@ -26,7 +26,7 @@ static struct file **link_to(const tg_safetensors *handle)
  */
 static const struct file *file_of(const tg_safetensors *handle, const char *who)
 {
-    if (!handle && (tg_error() != TG_OK || !is_given(handle, who, "file"))) return NULL;
+    if (!is_made(handle, who, "file")) return NULL;
     tgi_lock();
     const struct file *file = *link_to(handle);
     tgi_unlock();

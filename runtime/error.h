@@ -17,6 +17,12 @@ static inline bool is_given(const void *pointer, const char *who, const char *ar
     return pointer != NULL;
 }
 
+/* is_given for what a constructor returned: like a NULL tensor, it keeps the pending error, which says why. */
+static inline bool is_made(const void *object, const char *who, const char *argument)
+{
+    return object || (tg_error() == TG_OK && is_given(object, who, argument));
+}
+
 /* Whether an array argument and its count make sense together; sets the error if not. */
 bool tgi_is_array(const void *array, int64_t count, const char *who, const char *argument);
 

@@ -101,7 +101,7 @@ tg_tensor *tgi_memoized(const struct node *node, tg_tensor *(*make)(const struct
 static inline tg_status describe_result(struct call *call)
 {
     struct value *out = call->out;
-    *out = *call->in[0];
+    *out = *call->in[0]; // NOLINT(clang-analyzer-core.NullDereference): no first input is optional
     out->buffer = NULL;
     out->is_weak = false;
     if (call->op->shape && call->op->shape(call)) return call->thread->error;

@@ -47,7 +47,7 @@ static int best_target(void)
 
 int tgi_target_named(const char *name)
 {
-    for (int target = 0; target <= best_target(); target++)
+    for (int target = 0; target < TARGET_COUNT && target <= best_target(); target++)
         if (same_text(names[target], name)) return target;
     return -1;
 }

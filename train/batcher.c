@@ -4,7 +4,6 @@
 #include "runtime/scope.h"
 #include "runtime/tensor.h"
 #include "train/generator.h"
-#include "train/object.h"
 
 struct tg_batcher {
     tg_batcher_state state;

@@ -2,9 +2,9 @@
  * keeps the generator's state in place of a mask. */
 #include "ops/data/convert.h"
 #include "ops/promote.h"
+#include "runtime/error.h"
 #include "runtime/pool.h"
 #include "train/generator.h"
-#include "train/object.h"
 
 struct dropout {
     tg_generator stream;

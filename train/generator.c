@@ -2,7 +2,6 @@
 
 #include "runtime/error.h"
 #include "runtime/memory.h"
-#include "train/object.h"
 
 tg_generator *tg_generator_new(uint64_t seed)
 {

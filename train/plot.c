@@ -2,7 +2,6 @@
 
 #include "runtime/error.h"
 #include "runtime/memory.h"
-#include "train/object.h"
 
 tg_plot *tg_plot_new(const char *title)
 {

@@ -4,7 +4,6 @@
 #include "runtime/error.h"
 #include "runtime/text.h"
 #include "train/label.h"
-#include "train/object.h"
 #include "train/plot.h"
 
 /* In pixels. The curves lie between LEFT, RIGHT, TOP and BOTTOM, and the legend to the right of them. */

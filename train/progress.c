@@ -10,7 +10,6 @@
 #include "runtime/memory.h"
 #include "runtime/text.h"
 #include "train/label.h"
-#include "train/object.h"
 
 enum { RECENT_LOSSES = 100, LABEL_CHARACTERS = 60, WIDEST_BAR = 20, NARROWEST_BAR = 5, LINE_BYTES = 512 };
 

@@ -5,7 +5,6 @@
 #include "runtime/pool.h"
 #include "runtime/tensor.h"
 #include "train/generator.h"
-#include "train/object.h"
 #include "train/reproducible_math.h"
 
 enum distribution { UNIFORM, NORMAL, TRUNCATED_NORMAL };

@@ -2,7 +2,6 @@
 #include "ops/data/convert.h"
 #include "runtime/tensor.h"
 #include "train/generator.h"
-#include "train/object.h"
 #include "train/reproducible_math.h"
 
 static bool holds(tg_dtype dtype, int64_t x)

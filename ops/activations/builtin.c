@@ -19,13 +19,16 @@ static inline tg_tensor *run_with(const struct activation *activation, tg_tensor
 }
 
 #define TYPED_FUNCTION_0(name) \
-    tg_tensor *tg_##name(tg_tensor *x) { return run_with(&name##_activation, x, 0, 0, 0); }
-#define TYPED_FUNCTION_1(name) \
-    tg_tensor *tg_##name(tg_tensor *x, double alpha) { return run_with(&name##_activation, x, 1, alpha, 0); }
-#define TYPED_FUNCTION_2(name)                                    \
-    tg_tensor *tg_##name(tg_tensor *x, double alpha, double beta) \
-    {                                                             \
-        return run_with(&name##_activation, x, 2, alpha, beta);   \
+    extern tg_tensor *tg_##name(tg_tensor *x) { return run_with(&name##_activation, x, 0, 0, 0); }
+#define TYPED_FUNCTION_1(name)                               \
+    extern tg_tensor *tg_##name(tg_tensor *x, double alpha)  \
+    {                                                        \
+        return run_with(&name##_activation, x, 1, alpha, 0); \
+    }
+#define TYPED_FUNCTION_2(name)                                           \
+    extern tg_tensor *tg_##name(tg_tensor *x, double alpha, double beta) \
+    {                                                                    \
+        return run_with(&name##_activation, x, 2, alpha, beta);          \
     }
 
 #define DTYPES_FOR(traits)                                                              \

@@ -30,8 +30,8 @@ static inline int32_t saturated_int32(real x)
 
 static inline uint8_t saturated_uint8(real x) { return (uint8_t)(x >= UINT8_MAX ? UINT8_MAX : x > 0 ? x : 0); }
 
-#define EACH(statement)                            \
-    for (int64_t i = 0; i < count; i++) statement; \
+#define EACH(statement)                              \
+    for (int64_t i = 0; i < count; i++) (statement); \
     break
 
 static void to_real(void *restrict reals, const void *restrict from, tg_dtype dtype, int64_t count)

@@ -14,32 +14,68 @@ ALWAYS_INLINE void move_run(real *to, const real *from, int64_t count, bool is_r
         v_store_part(to + i, v_load_part(from + i, count - i) + v_load_part(to + i, count - i), count - i);
 }
 
+/* For any one window of an image. Neighbouring taps are one run, unless they are dilated. */
+ALWAYS_INLINE void move_patch(const struct window *w, struct taps down, struct taps across, real *to,
+                              const real *from, bool is_read)
+{
+    int64_t run_taps = w->across.dilation == 1 ? across.end - across.first : 1;
+    if (is_read) memset(to, 0, (size_t)(w->down.taps * w->across.taps * w->channels) * sizeof(real));
+    for (int64_t i = down.first; i < down.end; i++) {
+        for (int64_t j = across.first; j < across.end; j += run_taps) {
+            int64_t in_image = ((down.origin + i * w->down.dilation) * w->across.input + across.origin +
+                                j * w->across.dilation) *
+                               w->channels;
+            int64_t in_patch = (i * w->across.taps + j) * w->channels;
+            move_run(to + (is_read ? in_patch : in_image), from + (is_read ? in_image : in_patch),
+                     run_taps * w->channels, is_read);
+        }
+    }
+}
+
+/* For count neighbouring windows that lie wholly inside the image and are not dilated across: most of them. */
+ALWAYS_INLINE void move_inner_patches(const struct window *w, real *to, const real *from, int64_t count,
+                                      bool is_read)
+{
+    int64_t run = w->across.taps * w->channels, rows = w->down.taps;
+    int64_t next_row = w->down.dilation * w->across.input * w->channels,
+            next_window = w->across.stride * w->channels - rows * next_row;
+    for (int64_t in_patch = 0, in_image = 0; count > 0; count--, in_image += next_window) {
+        for (int64_t i = 0; i < rows; i++, in_patch += run, in_image += next_row) {
+            if (is_read && run < LANES)
+                v_store(to + in_patch, v_load_part(from + in_image, run));
+            else
+                move_run(to + (is_read ? in_patch : in_image), from + (is_read ? in_image : in_patch), run,
+                         is_read);
+        }
+    }
+}
+
 ALWAYS_INLINE void move_patches(const struct window *window, real *to, const real *from, int64_t pixel,
                                 int64_t count, bool is_read)
 {
     const struct window w = *window;
-    int64_t channels = w.channels, patch_row = w.across.taps * channels, patch_size = w.down.taps * patch_row;
+    int64_t channels = w.channels, patch_size = w.down.taps * w.across.taps * channels;
     int64_t image_row = w.across.input * channels, column = pixel % w.across.output,
             row = pixel / w.across.output;
 
     for (int64_t patch = 0, end = count * patch_size; patch < end; row++, column = 0) {
         struct taps down = taps_at(&w.down, row % w.down.output);
-        int64_t top = (row / w.down.output * w.down.input + down.origin) * image_row;
+        int64_t top = row / w.down.output * w.down.input * image_row;
         for (; column < w.across.output && patch < end; column++, patch += patch_size) {
             struct taps across = taps_at(&w.across, column);
-            if (is_read && (down.end - down.first) * (across.end - across.first) < w.down.taps * w.across.taps)
-                memset(to + patch, 0, (size_t)patch_size * sizeof(real));
-            /* Neighbouring taps are one run, unless they are dilated. */
-            int64_t run_taps = w.across.dilation == 1 ? across.end - across.first : 1;
-            for (int64_t i = down.first; i < down.end; i++) {
-                for (int64_t j = across.first; j < across.end; j += run_taps) {
-                    int64_t in_image = top + i * w.down.dilation * image_row +
-                                       (across.origin + j * w.across.dilation) * channels;
-                    int64_t in_patch = patch + i * patch_row + j * channels;
-                    move_run(to + (is_read ? in_patch : in_image), from + (is_read ? in_image : in_patch),
-                             run_taps * channels, is_read);
-                }
+            bool is_inside =
+                (down.end - down.first) * (across.end - across.first) == w.down.taps * w.across.taps;
+            if (is_inside && w.across.dilation == 1) {
+                int64_t inside = (w.across.input - w.across.taps - across.origin) / w.across.stride + 1;
+                int64_t windows = min64(min64(inside, w.across.output - column), (end - patch) / patch_size);
+                int64_t in_image = top + down.origin * image_row + across.origin * channels;
+                move_inner_patches(&w, to + (is_read ? patch : in_image), from + (is_read ? in_image : patch),
+                                   windows, is_read);
+                column += windows - 1;
+                patch += (windows - 1) * patch_size;
+                continue;
             }
+            move_patch(&w, down, across, to + (is_read ? patch : top), from + (is_read ? top : patch), is_read);
         }
     }
 }
@@ -82,16 +118,20 @@ struct place {
     int64_t lanes;
 };
 
+/* Keeps a sum of count terms from overflowing. Being a power of two, it changes no digit. */
+static inline real shrinking_factor(int64_t count)
+{
+    return 1 / (real)(UINT64_C(1) << (64 - __builtin_clzll((uint64_t)count | 1)));
+}
+
 ALWAYS_INLINE void pool_place(enum pooling_loop loop, bool has_maxima, struct pooling job, struct place at)
 {
     const real *from = job.from, *x = job.x;
     real *to = job.to;
     real taps = (real)(at.rows * at.columns);
     vreal result = v_splat(loop == POOL_MAXIMA ? -HUGE_VAL : 0), maxima = result, weight = result;
-    /* A power of two changes no digit, and keeps the sum for a mean from overflowing. */
-    real shrink = loop == POOL_GATHER && !has_maxima
-                      ? 1 / (real)(UINT64_C(1) << (64 - __builtin_clzll((uint64_t)(at.rows * at.columns) | 1)))
-                      : 1;
+    bool is_mean = loop == POOL_GATHER && !has_maxima;
+    real shrink = is_mean ? shrinking_factor(at.rows * at.columns) : 1;
     vmask is_found = {0};
     if (has_maxima) maxima = v_load_up_to((const real *)job.maxima + at.output, at.lanes);
     if (loop == POOL_SCATTER) weight = v_load_up_to(from + at.output, at.lanes);
@@ -112,8 +152,7 @@ ALWAYS_INLINE void pool_place(enum pooling_loop loop, bool has_maxima, struct po
         }
     }
     if (loop != POOL_SCATTER)
-        v_store_up_to(to + at.output, loop == POOL_GATHER && !has_maxima ? result / (taps * shrink) : result,
-                      at.lanes);
+        v_store_up_to(to + at.output, is_mean ? result / (taps * shrink) : result, at.lanes);
 }
 
 ALWAYS_INLINE void pool_image(enum pooling_loop loop, bool has_maxima, struct pooling job)

@@ -139,7 +139,7 @@ static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_r
 }
 
 #define LOSS_FUNCTIONS(name, first, second)                                                      \
-    tg_tensor *tg_##name(tg_tensor *(first), tg_tensor *(second))                                \
+    extern tg_tensor *tg_##name(tg_tensor *(first), tg_tensor *(second))                         \
     {                                                                                            \
         return run_loss(&name##_op, first, second, TG_REDUCE_MEAN, 0);                           \
     }                                                                                            \

@@ -44,7 +44,7 @@ void tgi_activate_block(const struct product *product, int64_t row, int64_t rows
 struct gemm_loops {
     size_t (*scratch_bytes)(const struct product *product);         /* enough for any part of it, too */
     void (*multiply)(const struct product *product, void *scratch); /* on this thread */
-    int tile_rows, tile_columns;
+    int64_t tile_rows, tile_columns;
 };
 DECLARE_LOOPS(gemm)
 

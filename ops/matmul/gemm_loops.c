@@ -24,6 +24,28 @@ struct tile {
     int64_t start_stride;
 };
 
+ALWAYS_INLINE void finish_tile(const struct tile *tile, vreal sums[TILE_ROWS][TILE_VECTORS], int rows,
+                               int vectors)
+{
+    real *c = tile->c;
+    const real *start = tile->start;
+    int64_t c_stride = tile->c_stride, start_stride = tile->start_stride,
+            last = tile->columns - (vectors - 1) * LANES;
+    if (start) {
+#pragma GCC unroll 6
+        for (int i = 0; i < rows; i++)
+#pragma GCC unroll 4
+            for (int j = 0; j < vectors; j++)
+                sums[i][j] +=
+                    v_load_up_to(start + i * start_stride + j * LANES, j < vectors - 1 ? LANES : last);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; i++)
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; j++)
+            v_store_up_to(c + i * c_stride + j * LANES, sums[i][j], j < vectors - 1 ? LANES : last);
+}
+
 ALWAYS_INLINE void multiply_tile(const struct tile *tile, int rows, int vectors)
 {
     vreal sums[TILE_ROWS][TILE_VECTORS];
@@ -50,23 +72,7 @@ ALWAYS_INLINE void multiply_tile(const struct tile *tile, int rows, int vectors)
         }
     }
 
-    real *c = tile->c;
-    const real *start = tile->start;
-    int64_t c_stride = tile->c_stride, start_stride = tile->start_stride,
-            last = tile->columns - (vectors - 1) * LANES;
-    if (start) {
-#pragma GCC unroll 6
-        for (int i = 0; i < rows; i++)
-#pragma GCC unroll 4
-            for (int j = 0; j < vectors; j++)
-                sums[i][j] +=
-                    v_load_up_to(start + i * start_stride + j * LANES, j < vectors - 1 ? LANES : last);
-    }
-#pragma GCC unroll 6
-    for (int i = 0; i < rows; i++)
-#pragma GCC unroll 4
-        for (int j = 0; j < vectors; j++)
-            v_store_up_to(c + i * c_stride + j * LANES, sums[i][j], j < vectors - 1 ? LANES : last);
+    finish_tile(tile, sums, rows, vectors);
 }
 
 #define TILE(rows, name, vectors) \
@@ -196,6 +202,27 @@ static void multiply_rows(const struct product *p, const struct block_of_b *bloc
     }
 }
 
+static void multiply_block(const struct product *p, struct block_of_b *block, real *a_panels)
+{
+    bool reads_in_place = p->b.column_stride == 1 && block->depth * p->b.row_stride <= UNPACKED_SPAN;
+    int64_t in_whole_vectors =
+        block->columns % LANES ? block->columns - block->columns % TILE_COLUMNS : block->columns;
+    block->unpacked = reads_in_place ? in_whole_vectors : 0;
+    const real *b = (const real *)p->b.data + block->k * p->b.row_stride + block->column * p->b.column_stride;
+    if (block->unpacked < block->columns)
+        pack_b(block->panels, p->b, b + block->unpacked, block->depth, block->columns - block->unpacked);
+
+    for (int64_t row = 0, rows = 0; row < p->m; row += rows) {
+        /* A short last block would get poor tiles. */
+        rows = p->m - row <= BLOCK_ROWS              ? p->m - row
+               : p->m - row < BLOCK_ROWS + TILE_ROWS ? BLOCK_ROWS / 2
+                                                     : BLOCK_ROWS;
+        multiply_rows(p, block, row, rows, a_panels);
+        if (p->use && block->k + block->depth == p->k)
+            tgi_activate_block(p, row, rows, block->column, block->columns);
+    }
+}
+
 /* The size of each of the fewest equal parts that are no larger than `most`. */
 static inline int64_t even_part(int64_t total, int64_t most, int64_t multiple)
 {
@@ -221,24 +248,7 @@ static void multiply_in_tiles(const struct product *p, real *scratch)
         block.columns = min64(most_columns, p->n - block.column);
         for (block.k = 0; block.k < p->k; block.k += most_depth) {
             block.depth = min64(most_depth, p->k - block.k);
-            bool reads_in_place = p->b.column_stride == 1 && block.depth * p->b.row_stride <= UNPACKED_SPAN;
-            block.unpacked = !reads_in_place         ? 0
-                             : block.columns % LANES ? block.columns - block.columns % TILE_COLUMNS
-                                                     : block.columns;
-            if (block.unpacked < block.columns)
-                pack_b(scratch, p->b,
-                       (const real *)p->b.data + block.k * p->b.row_stride +
-                           (block.column + block.unpacked) * p->b.column_stride,
-                       block.depth, block.columns - block.unpacked);
-            for (int64_t row = 0, rows = 0; row < p->m; row += rows) {
-                /* A short last block would get poor tiles. */
-                rows = p->m - row <= BLOCK_ROWS              ? p->m - row
-                       : p->m - row < BLOCK_ROWS + TILE_ROWS ? BLOCK_ROWS / 2
-                                                             : BLOCK_ROWS;
-                multiply_rows(p, &block, row, rows, scratch + b_scratch_count(p));
-                if (p->use && block.k + block.depth == p->k)
-                    tgi_activate_block(p, row, rows, block.column, block.columns);
-            }
+            multiply_block(p, &block, scratch + b_scratch_count(p));
         }
     }
 }

@@ -9,7 +9,7 @@ enum { SEQUENTIAL_STEPS = 32, CHAINS = 4 };
 ALWAYS_INLINE vreal combine_row(combine_function *combine, double identity,
                                 vreal (*recurse)(const real *, int64_t), const real *x, int64_t length)
 {
-    if (length > SEQUENTIAL_STEPS * CHAINS * LANES) {
+    if (length > LANES * CHAINS * SEQUENTIAL_STEPS) {
         int64_t half = round_up(length / 2, CHAINS * LANES);
         return combine(recurse(x, half), recurse(x + half, length - half));
     }

@@ -15,7 +15,10 @@ static struct sigmoids sigmoids(double x)
     return (struct sigmoids){e / (1 + e), 1 / (1 + e)};
 }
 
-static double limited(double x, double lowest, double highest) { return x < lowest ? lowest : x > highest ? highest : x; }
+static double limited(double x, double lowest, double highest)
+{
+    return x < lowest ? lowest : x > highest ? highest : x;
+}
 
 static double softplus_of(double x) { return x > 700 ? x : x < -700 ? 0 : log1p(exp(x)); }
 
@@ -84,16 +87,35 @@ static struct truth gelu_erf_at(double x)
     return (struct truth){x * chance, chance + x * exp(-x * x / 2) / sqrt(2 * M_PI)};
 }
 
-static const struct reference references[] = {
-    {"identity", identity_at}, {"linear", identity_at}, {"abs", abs_at}, {"square", square_at}, {"sqrt", sqrt_at},
-    {"relu", relu_at}, {"relu6", relu6_at}, {"bounded_relu", relu6_at}, {"clip", clip_at}, {"leaky_relu", leaky_relu_at},
-    {"thresholded_relu", thresholded_relu_at}, {"step", step_at}, {"elu", elu_at}, {"celu", elu_at}, {"selu", selu_at},
-    {"sigmoid", sigmoid_at}, {"log_sigmoid", log_sigmoid_at}, {"hard_sigmoid", hard_sigmoid_at, true, false},
-    {"tanh", tanh_at}, {"scaled_tanh", tanh_at}, {"softplus", softplus_at}, {"softsign", softsign_at},
-    {"swish", swish_at, false, true}, {"hard_swish", hard_swish_at, true, true}, {"mish", mish_at, true, true},
-    {"gelu", gelu_at, true, true}, {"gelu_erf", gelu_erf_at, true, true}, {"soft_shrink", soft_shrink_at},
-    {"hard_shrink", hard_shrink_at},
-};
+static const struct reference references[] = {{"identity", identity_at},
+                                              {"linear", identity_at},
+                                              {"abs", abs_at},
+                                              {"square", square_at},
+                                              {"sqrt", sqrt_at},
+                                              {"relu", relu_at},
+                                              {"relu6", relu6_at},
+                                              {"bounded_relu", relu6_at},
+                                              {"clip", clip_at},
+                                              {"leaky_relu", leaky_relu_at},
+                                              {"thresholded_relu", thresholded_relu_at},
+                                              {"step", step_at},
+                                              {"elu", elu_at},
+                                              {"celu", elu_at},
+                                              {"selu", selu_at},
+                                              {"sigmoid", sigmoid_at},
+                                              {"log_sigmoid", log_sigmoid_at},
+                                              {"hard_sigmoid", hard_sigmoid_at, true, false},
+                                              {"tanh", tanh_at},
+                                              {"scaled_tanh", tanh_at},
+                                              {"softplus", softplus_at},
+                                              {"softsign", softsign_at},
+                                              {"swish", swish_at, false, true},
+                                              {"hard_swish", hard_swish_at, true, true},
+                                              {"mish", mish_at, true, true},
+                                              {"gelu", gelu_at, true, true},
+                                              {"gelu_erf", gelu_erf_at, true, true},
+                                              {"soft_shrink", soft_shrink_at},
+                                              {"hard_shrink", hard_shrink_at}};
 
 const struct reference *reference_for(const char *name)
 {

@@ -21,6 +21,7 @@ START_TEST(no_intermediate_overflows_in_a_value)
     ASSERT_RELATIVE(tg_mean_squared_error(spike, tg_zeros_like(spike)), 2.25e38);
     ASSERT_RELATIVE(tg_mean_absolute_error(huge, tg_zeros_like(huge)), 3e38);
     ASSERT_RELATIVE(tg_huber_loss(apart, tg_zeros_like(apart), 1), 1e30);
+    ASSERT_RELATIVE(tg_huber_loss(TG_VECTOR(3), TG_VECTOR(1), HUGE_VAL), 2);
     ASSERT_RELATIVE(tg_sigmoid_cross_entropy(apart, TG_VECTOR(0, 1)), 1e30);
     ASSERT_RELATIVE(tg_log_softmax(apart, 0), 0, -2e30);
     ASSERT_RELATIVE(layer_norm(apart), 1, -1);

@@ -61,8 +61,8 @@ tg_status tg_apply_accumulated(tg_optimizer *optimizer)
 
 tg_status tg_take_accumulated(tg_optimizer *optimizer, tg_tensor **gradients, int count)
 {
-    if (!tgi_is_optimizer(optimizer, __func__) || !tgi_is_one_for_each(optimizer, gradients, count, __func__) ||
-        !has_sums(optimizer, __func__))
+    if (!is_made(optimizer, __func__, "optimizer") ||
+        !tgi_is_one_for_each(optimizer, gradients, count, __func__) || !has_sums(optimizer, __func__))
         return tgi_clear_results(gradients, count);
 
     struct thread *thread = tgi_thread();
@@ -76,7 +76,7 @@ tg_status tg_take_accumulated(tg_optimizer *optimizer, tg_tensor **gradients, in
 
 tg_status tg_discard_accumulated(tg_optimizer *optimizer)
 {
-    if (!tgi_is_optimizer(optimizer, __func__)) return tg_error();
+    if (!is_made(optimizer, __func__, "optimizer")) return tg_error();
     for (int i = 0; i < optimizer->count; i++) {
         tg_dispose(optimizer->members[i].sum);
         optimizer->members[i].sum = NULL;

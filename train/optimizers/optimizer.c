@@ -22,15 +22,9 @@ bool tgi_is_in_range(double value, enum range range, const char *who, const char
     return false;
 }
 
-bool tgi_is_optimizer(const tg_optimizer *optimizer, const char *who)
-{
-    if (!optimizer && tg_error() == TG_OK) tgi_fail_missing(who, "optimizer");
-    return optimizer != NULL;
-}
-
 bool tgi_has_live_variables(const tg_optimizer *optimizer, const char *who)
 {
-    if (!tgi_is_optimizer(optimizer, who)) return false;
+    if (!is_made(optimizer, who, "optimizer")) return false;
     for (int i = 0; i < optimizer->count; i++) {
         if (live_slot(optimizer->variables[i])) continue;
         tg_fail(TG_ERROR_ARGUMENT, "%s: variable number %d of the optimizer was disposed", who, i);
@@ -120,14 +114,15 @@ void tg_optimizer_free(tg_optimizer *optimizer)
 
 tg_tensor *const *tg_optimizer_variables(const tg_optimizer *optimizer, int *count)
 {
-    if (!tgi_is_optimizer(optimizer, __func__) || !is_given(count, __func__, "count")) return NULL;
+    if (!is_made(optimizer, __func__, "optimizer") || !is_given(count, __func__, "count")) return NULL;
     *count = optimizer->count;
     return optimizer->variables;
 }
 
 static tg_status check_clipping(const tg_optimizer *optimizer, double limit, const char *who)
 {
-    if (!tgi_is_optimizer(optimizer, who) || !tgi_is_in_range(limit, LIMIT, who, "limit")) return tg_error();
+    if (!is_made(optimizer, who, "optimizer") || !tgi_is_in_range(limit, LIMIT, who, "limit"))
+        return tg_error();
     if (!optimizer->method.search || isinf(limit)) return TG_OK;
     return tg_fail(TG_ERROR_ARGUMENT, "%s: %s cannot clip, because its line search needs true gradients", who,
                    optimizer->method.name);
@@ -149,14 +144,14 @@ tg_status tg_optimizer_set_clip_value(tg_optimizer *optimizer, double limit)
 
 tg_status tg_optimizer_set_skip_unconnected(tg_optimizer *optimizer, bool on)
 {
-    if (!tgi_is_optimizer(optimizer, __func__)) return tg_error();
+    if (!is_made(optimizer, __func__, "optimizer")) return tg_error();
     optimizer->skips_unconnected = on;
     return TG_OK;
 }
 
 tg_status tg_optimizer_set_require_finite(tg_optimizer *optimizer, bool on)
 {
-    if (!tgi_is_optimizer(optimizer, __func__)) return tg_error();
+    if (!is_made(optimizer, __func__, "optimizer")) return tg_error();
     optimizer->requires_finite = on;
     return TG_OK;
 }

@@ -73,7 +73,6 @@ enum range { NOT_NEGATIVE, POSITIVE, BELOW_ONE, UP_TO_ONE, LIMIT };
 
 /* These say whether an argument is good, and set the error if not. */
 bool tgi_is_in_range(double value, enum range range, const char *who, const char *argument);
-bool tgi_is_optimizer(const tg_optimizer *optimizer, const char *who);
 bool tgi_has_live_variables(const tg_optimizer *optimizer, const char *who); /* and is an optimizer */
 
 tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *variables, int count,

@@ -21,18 +21,18 @@ static double rate_after(const struct schedule *schedule, int64_t steps)
 
 double tg_optimizer_learning_rate(const tg_optimizer *optimizer)
 {
-    return tgi_is_optimizer(optimizer, __func__) ? rate_after(&optimizer->schedule, optimizer->steps)
-                                                 : (double)NAN;
+    return is_made(optimizer, __func__, "optimizer") ? rate_after(&optimizer->schedule, optimizer->steps)
+                                                     : (double)NAN;
 }
 
 int64_t tg_optimizer_steps(const tg_optimizer *optimizer)
 {
-    return tgi_is_optimizer(optimizer, __func__) ? optimizer->steps : -1;
+    return is_made(optimizer, __func__, "optimizer") ? optimizer->steps : -1;
 }
 
 tg_status tg_optimizer_set_learning_rate(tg_optimizer *optimizer, double learning_rate)
 {
-    if (!tgi_is_optimizer(optimizer, __func__) ||
+    if (!is_made(optimizer, __func__, "optimizer") ||
         !tgi_is_in_range(learning_rate, NOT_NEGATIVE, __func__, "learning_rate"))
         return tg_error();
     optimizer->schedule.base_rate = learning_rate;
@@ -41,7 +41,7 @@ tg_status tg_optimizer_set_learning_rate(tg_optimizer *optimizer, double learnin
 
 static bool can_schedule(const tg_optimizer *optimizer, int64_t steps, const char *who)
 {
-    return tgi_is_optimizer(optimizer, who) && tgi_is_in_range((double)steps, NOT_NEGATIVE, who, "steps");
+    return is_made(optimizer, who, "optimizer") && tgi_is_in_range((double)steps, NOT_NEGATIVE, who, "steps");
 }
 
 tg_status tg_optimizer_set_warmup(tg_optimizer *optimizer, int64_t steps)
