@@ -1,5 +1,6 @@
 #include "tests/embedding/calls/arguments.h"
 
+DEFINE_FREE(tg_dispose)
 DEFINE_FREE(tg_generator_free)
 DEFINE_FREE(tg_batcher_free)
 DEFINE_FREE(tg_optimizer_free)
@@ -54,7 +55,13 @@ void call_data(void)
     CALL(tg_accuracy, matrix(), indices());
 }
 
-#define VARIABLES PAIR(numeric(new_variable(TG_DIMS(2, 2))), numeric(new_variable(TG_DIMS(2)))), two()
+static tg_tensor *trainable(tg_dims shape)
+{
+    if (is_spoiled("int32")) return PREPARED(OWNED(tg_tensor, tg_dispose, tg_variable(ones(TG_INT32, shape))));
+    return handle(EITHER(new_variable(shape), ones(TG_FLOAT32, shape), "variable"));
+}
+
+#define VARIABLES PAIR(trainable(TG_DIMS(2, 2)), trainable(TG_DIMS(2))), two()
 #define CALL_OPTIMIZER(function, ...) \
     CALL_AND_FREE(tg_optimizer, tg_optimizer_free, function, VARIABLES, __VA_ARGS__)
 
