@@ -194,7 +194,7 @@ static tg_status differentiate(const struct walk *walk, struct record *record)
         if (walk->wanted[i]) walk->entries[i]->reaches_y = is_any_wanted = true;
     }
     if (!is_any_wanted || !out->gradient) return TG_OK;
-    if (!record->op->gradient)
+    if (!record->op->gradient || !dtype_in(record->out.dtype, DIFFERENTIABLE_DTYPES))
         return tg_fail(TG_ERROR_GRADIENT, "%s: gradient function not found for '%s'", walk->request->who,
                        record->op->name);
 

@@ -58,10 +58,37 @@ static tg_tensor *texts_of(const struct custom *custom)
     return custom->attr_count ? tg_from_data(TG_STRING, TG_DIMS(custom->attr_count), texts) : TG_NO_TENSOR;
 }
 
-static tg_tensor *gradient_from_user(const struct node *node, int input, tg_tensor *gradient)
+/* The first input, tied to the others by an op with no rule. It stands where the tape did not see how a value
+ * was made, so that a higher order through it is an error and not silently wrong. */
+#define UNSEEN_OP(name)                                                         \
+    {                                                                           \
+        name, INPUTS({"inputs", ALL_DTYPES, 0}), .shape = tgi_share_first_input \
+    }
+static const struct op saved_op = UNSEEN_OP("tg_frame_save"),
+                       unrecorded_op = UNSEEN_OP("a backward function's unrecorded result");
+
+/* Whether a value is dy, one of the node's, or the result of an op that was recorded from `start` on. */
+static bool is_on_tape(const struct node *node, const tg_tensor *dy, size_t start, uint64_t id)
 {
+    const struct thread *thread = tgi_thread();
+    bool is_known = id == value_at(dy)->id || id == node->out->id;
+    for (int i = 0; i < node->count; i++) is_known |= id == node->in[i].id;
+    for (size_t index = start; index < thread->tape.length; index++)
+        is_known |= thread->tape.hooks->has_record(thread, index, id);
+    return is_known;
+}
+
+static tg_tensor *gradient_from_user(const struct node *node, int input, tg_tensor *gradient, tg_tensor *dy,
+                                     size_t start)
+{
+    struct thread *thread = tgi_thread();
     if (gradient == TG_NO_TENSOR) return gradient;
-    if (live_slot(gradient)) return tgi_handle_to(tgi_thread(), value_at(gradient), node->op->name);
+    if (live_slot(gradient) && thread->tape.is_recording &&
+        !is_on_tape(node, dy, start, value_at(gradient)->id))
+        return tgi_run(&unrecorded_op,
+                       (tg_tensor *[]){gradient, dy, tgi_handle_to(thread, node->out, node->op->name)}, 3,
+                       NULL);
+    if (live_slot(gradient)) return tgi_handle_to(thread, value_at(gradient), node->op->name);
     if (!gradient && tg_error() != TG_OK) return NULL;
     return tgi_fail_null(TG_ERROR_GRADIENT, "%s: 'backward' must give a gradient for input %d", node->op->name,
                          input);
@@ -85,11 +112,12 @@ static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
                       custom.context,   node->output,       saved,        custom.saved_count,
                       node->wanted + 1};
 
+    size_t start = thread->tape.length;
     struct fence outer = raise_fence(thread);
     if (weights) custom.backward(&frame, weights, gradients);
     tgi_lower_fence(thread, outer);
     for (int i = 0; i < custom.input_count; i++)
-        if (frame.wanted[i]) gradients[i] = gradient_from_user(node, i, gradients[i]);
+        if (frame.wanted[i]) gradients[i] = gradient_from_user(node, i, gradients[i], dy, start);
 }
 
 #define RECORDED_OP(op_name, rule)                                                                 \
@@ -101,11 +129,6 @@ static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
 static const struct input recorded_inputs[] = {{"result", ALL_DTYPES, 0},
                                                {"inputs", ALL_DTYPES, INPUT_OPTIONAL | INPUT_SAVED}};
 
-/* How a saved tensor depends on the inputs was not recorded. Tying it to them with this op, which has no rule,
- * makes a higher order through it an error where it would otherwise be silently wrong. */
-static const struct op saved_op = {"tg_frame_save", INPUTS({"inputs", ALL_DTYPES, 0}),
-                                   .shape = tgi_share_first_input};
-
 static tg_status tie_saved(struct forward_frame *call, size_t index, const tg_tensor *result)
 {
     tg_tensor **operands = call->operands, *saved = operands[index];
@@ -113,10 +136,11 @@ static tg_status tie_saved(struct forward_frame *call, size_t index, const tg_te
     for (int i = 1; i <= input_count; i++)
         if (value_at(operands[i])->id == value_at(saved)->id) return TG_OK;
 
+    bool is_result = value_at(saved)->id == value_at(result)->id;
+    commit_write(tgi_thread(),
+                 value_at(saved)); /* a tensor from outside must not seem to have a path to the result */
     operands[0] = saved;
-    tg_tensor *tied = value_at(saved)->id == value_at(result)->id
-                          ? TG_NO_TENSOR
-                          : tg_keep(tgi_run(&saved_op, operands, 1 + input_count, NULL));
+    tg_tensor *tied = is_result ? TG_NO_TENSOR : tg_keep(tgi_run(&saved_op, operands, 1 + input_count, NULL));
     operands[0] = TG_NO_TENSOR;
     if (!tied) return tg_error();
     tg_dispose(saved);
@@ -144,7 +168,8 @@ static tg_tensor *forward_and_record(struct forward_frame *call, struct custom *
         if (tie_saved(call, i, result)) return NULL;
     tg_tensor *texts = texts_of(custom);
     if (!texts || add_operand(call, texts)) return NULL;
-    call->operands[0] = result;
+    if (!(call->operands[0] = tgi_handle_to(thread, value_at(result), call->who))) return NULL;
+    commit_write(thread, value_at(call->operands[0])); /* as for a saved tensor */
     return tgi_run(custom->recorded_op, call->operands, (int)call->count, custom);
 }
 

@@ -95,11 +95,14 @@ static tg_tensor *solve(struct problem problem, tg_tensor *x, bool needs_v)
         return NULL;
 
     struct thread *thread = tgi_thread();
+    size_t tape_length = thread->tape.length;
     problem.has_outer_tape = thread->tape.is_recording;
     begin_scope(thread);
     tg_tensor *clone = tg_clone(x);
     tg_tape_begin();
-    return end_scope_with(thread, clone ? derivative(&problem, clone) : NULL);
+    tg_tensor *result = end_scope_with(thread, clone ? derivative(&problem, clone) : NULL);
+    if (!result) forget_records_since(thread, tape_length);
+    return result;
 }
 
 tg_tensor *tg_jacobian(tg_function *f, void *context, tg_tensor *x)

@@ -59,7 +59,7 @@ TG_API tg_tensor *tg_activate_with(tg_tensor *x, const char *activation, const t
 TG_API tg_tensor *tg_activate_in_place(tg_tensor *x, const char *activation, const tg_attr *attrs,
                                        int attr_count);
 
-/* dy times the slope at x, with no tape. The shapes must be equal. */
+/* dy times the slope at x; needs no tape. The shapes must be equal. */
 TG_API tg_tensor *tg_activation_gradient(tg_tensor *x, tg_tensor *dy, const char *activation,
                                          const tg_attr *attrs, int attr_count);
 
@@ -83,7 +83,7 @@ TG_API tg_tensor *tg_softmax_with(tg_tensor *logits, int axis, double scale);
 /* Gives logits the result and returns it, as tg_activate_in_place does. */
 TG_API tg_tensor *tg_softmax_in_place(tg_tensor *logits, int axis, double scale);
 
-/* y (dy - sum(dy y)) along axis, with no tape: the gradient of an unscaled softmax whose output is y. */
+/* y (dy - sum(dy y)) along axis; needs no tape. The gradient of an unscaled softmax whose output is y. */
 TG_API tg_tensor *tg_softmax_gradient_from_output(tg_tensor *y, tg_tensor *dy, int axis);
 
 /* The logarithm of the softmax. */

@@ -1,8 +1,10 @@
 /* Checkpoints: all that a training run needs to go on with the same bits, in one safetensors file.
  *
  *     tg_checkpoint_item run[] = {tg_checkpoint_variable("weights", weights),
- *                                 tg_checkpoint_optimizer("adam", adam), tg_checkpoint_integer("epoch",
- * &epoch)}; tg_save_checkpoint("run.safetensors", run, 3); tg_load_checkpoint("run.safetensors", run, 3);
+ *                                 tg_checkpoint_optimizer("adam", adam),
+ *                                 tg_checkpoint_integer("epoch", &epoch)};
+ *     tg_save_checkpoint("run.safetensors", run, 3);
+ *     tg_load_checkpoint("run.safetensors", run, 3);
  *
  * These functions are absent from a library built with -Dio=false. docs/checkpoints.md has the format. */
 #ifndef TAPEGRAD_CHECKPOINT_H
@@ -17,7 +19,8 @@
 TG_BEGIN_DECLARATIONS
 
 /* A name, and the caller's object that is saved under it and loaded into. Make one with the functions below,
- * which only keep their two pointers: saving and loading check them. Names are distinct UTF-8, without '/'. */
+ * which only keep their two pointers: saving and loading check them. Names are distinct UTF-8, without '/'.
+ * The layout is final: new sorts of item get a new kind. */
 typedef struct tg_checkpoint_item {
     const char *name;
     int kind;

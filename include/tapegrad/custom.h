@@ -28,7 +28,7 @@ TG_API tg_status tg_register_activation(const tg_activation_definition *definiti
 
 /* ---- Gradients and ops ---- */
 
-/* What the library hands to one call's forward and backward functions. */
+/* What the library hands to one call's forward and backward functions. Pass the pointer on, never a copy. */
 typedef struct tg_frame {
     tg_tensor *const *inputs;
     int input_count;
@@ -48,7 +48,8 @@ typedef tg_tensor *tg_forward_function(tg_frame *frame);
 
 /* Sets gradients[i] for each wanted input, with that input's shape and dtype; TG_NO_TENSOR stands for zeros.
  * If it is made of ordinary ops on dy, the inputs and the output, higher orders follow. A higher order
- * through any other saved tensor is TG_ERROR_GRADIENT. */
+ * through any other saved tensor, or through a gradient that no op made, is TG_ERROR_GRADIENT. A factor that
+ * is written by hand and then used in an op counts as a constant. */
 typedef void tg_backward_function(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients);
 
 /* In a forward function, keeps x's current value for the backward function. */

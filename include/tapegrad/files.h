@@ -98,6 +98,7 @@ typedef struct tg_csv_options {
     char separator;    /* ' ' stands for any run of spaces and tabs */
     char decimal_mark; /* '.' or ','; the other may then group thousands */
     bool empty_is_nan; /* an empty cell, NA, N/A, #N/A or null is NaN rather than an error */
+    char reserved;     /* 0; leaves no padding, so that a later field changes struct_size */
 } tg_csv_options;
 
 /* What tg_load_csv gives. The caller sets struct_size. The tensors belong to the current scope. */

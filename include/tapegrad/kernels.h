@@ -9,7 +9,8 @@ TG_BEGIN_DECLARATIONS
 /* y[i] = f(x[i]). parameters holds the activation's, in the order of its typed function. y may be x. */
 typedef void tg_forward_loop(const void *x, void *y, size_t count, const double *parameters, void *context);
 
-/* dx[i] = dy[i] f'(x[i]). dx may be x or dy. */
+/* dx[i] = dy[i] f'(x[i]). dx may be x or dy. The tape keeps only the output of identity, linear, relu and step,
+ * whose slopes are the same there, and passes that as x. */
 typedef void tg_gradient_loop(const void *x, const void *dy, void *dx, size_t count, const double *parameters,
                               void *context);
 

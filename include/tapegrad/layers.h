@@ -23,12 +23,13 @@ TG_API tg_tensor *tg_dense_with(tg_tensor *x, tg_tensor *weights, tg_tensor *bia
 #define TG_PADDING_VALID TG_NO_DIMS          /* none */
 #define TG_PADDING_SAME TG_DIMS_COUNTING(-3) /* ceil(length / stride) results; an odd rest goes last */
 
-/* activation(x * filter + bias), for filter [height, width, in, out]. tg_call also takes the activation's
- * parameters. */
+/* activation(x * filter + bias), for filter [height, width, in, out]. attrs holds the activation's parameters.
+ */
 TG_API tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg_dims padding,
                             const char *activation);
 TG_API tg_tensor *tg_conv2d_with(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg_dims strides,
-                                 tg_dims dilations, tg_dims padding, const char *activation);
+                                 tg_dims dilations, tg_dims padding, const char *activation,
+                                 const tg_attr *attrs, int attr_count);
 
 /* Filters each channel on its own, with filter [height, width, in, multiplier]. */
 TG_API tg_tensor *tg_depthwise_conv2d(tg_tensor *x, tg_tensor *filter, tg_dims strides, tg_dims dilations,
@@ -55,7 +56,8 @@ TG_API tg_tensor *tg_avg_pool_with(tg_tensor *x, tg_dims window, tg_dims strides
 TG_API tg_tensor *tg_batch_norm(tg_tensor *x, tg_tensor *mean, tg_tensor *variance, tg_tensor *offset,
                                 tg_tensor *scale, double epsilon);
 
-/* The same, with the mean and variance of x's last axis. */
+/* The same, with the mean and variance of x's last axis. The scale comes first here, as in PyTorch; in
+ * tg_batch_norm the offset does, as in TensorFlow.js. */
 TG_API tg_tensor *tg_layer_norm(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, double epsilon);
 
 /* x / sqrt(mean(x x) + epsilon) * scale, along the last axis. */

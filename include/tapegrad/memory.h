@@ -58,8 +58,8 @@ typedef struct tg_allocator_definition {
     void *context;
 } tg_allocator_definition;
 
-/* Takes all further memory from allocator, or from the default one if it is NULL. A block goes back to
- * the allocator that gave it. No other thread may be inside the library during this call. */
+/* Takes all new blocks from allocator, or from the default one if it is NULL. A block from before may still be
+ * cached and reused, and goes back to the allocator that gave it. No other thread may be inside the library. */
 TG_API tg_status tg_set_allocator(const tg_allocator_definition *allocator);
 
 TG_END_DECLARATIONS

@@ -37,7 +37,10 @@ tg_status tgi_activation_shape(struct call *call)
 
 static tg_tensor *complex_formula(const struct call *call)
 {
-    return activation_of(call->op)->of_complex(call->inputs[0]);
+    tg_tensor *y = activation_of(call->op)->of_complex(call->inputs[0]);
+    if (!y || !call->is_in_place || value_at(y)->dtype == call->in[0]->dtype) return y;
+    return tgi_fail_null(TG_ERROR_DTYPE, "%s: the result of a complex 'x' is real, and cannot take its place",
+                         call->op->name);
 }
 
 tg_tensor *tgi_activation_of_complex(struct call *call)
@@ -82,9 +85,9 @@ static bool keeps_slope(const struct call *call, const struct job *job)
 {
     enum { FEWEST_ELEMENTS = 256 }; /* fewer do not repay the memo */
     tg_dtype dtype = call->out->dtype;
-    return call->memo && call->out->size >= FEWEST_ELEMENTS && dtype_in(dtype, REAL_DTYPES) &&
-           job->kernel->forward == loops_of(job->use->activation, dtype).forward &&
-           loops_of(job->use->activation, dtype).both;
+    if (!call->memo || call->out->size < FEWEST_ELEMENTS || !dtype_in(dtype, REAL_DTYPES)) return false;
+    struct loop_set own = loops_of(job->use->activation, dtype);
+    return own.both && job->kernel->forward == own.forward && job->kernel->gradient == own.gradient;
 }
 
 static void activate_integers(void *context, int64_t begin, int64_t end, int worker)

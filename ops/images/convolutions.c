@@ -143,15 +143,15 @@ const struct op *const tgi_convolution_ops[] = {&conv2d_op, &depthwise_conv2d_op
 
 tg_tensor *tg_conv2d(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg_dims padding, const char *activation)
 {
-    return tg_conv2d_with(x, filter, bias, TG_NO_DIMS, TG_NO_DIMS, padding, activation);
+    return tg_conv2d_with(x, filter, bias, TG_NO_DIMS, TG_NO_DIMS, padding, activation, NULL, 0);
 }
 
 tg_tensor *tg_conv2d_with(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg_dims strides, tg_dims dilations,
-                          tg_dims padding, const char *activation)
+                          tg_dims padding, const char *activation, const tg_attr *attrs, int attr_count)
 {
-    struct conv attrs = {.strides = strides, .dilations = dilations, .padding = padding};
-    return tgi_run_with_activation(&conv2d_op, (tg_tensor *[]){x, filter, bias}, activation, NULL, 0,
-                                   &attrs.activation);
+    struct conv conv = {.strides = strides, .dilations = dilations, .padding = padding};
+    return tgi_run_with_activation(&conv2d_op, (tg_tensor *[]){x, filter, bias}, activation, attrs, attr_count,
+                                   &conv.activation);
 }
 
 tg_tensor *tg_depthwise_conv2d(tg_tensor *x, tg_tensor *filter, tg_dims strides, tg_dims dilations,

@@ -38,7 +38,10 @@ static void multiply_with_blas(const struct product *p)
 {
     struct blas_matrix a = for_blas(p->a, p->m, p->k), b = for_blas(p->b, p->k, p->n);
     int m = (int)p->m, n = (int)p->n, k = (int)p->k, c_stride = (int)p->c_stride;
-    if (p->dtype == TG_FLOAT64)
+    if (p->dtype == TG_FLOAT32)
+        cblas_sgemm(CblasRowMajor, a.transpose, b.transpose, m, n, k, 1, p->a.data, a.stride, p->b.data,
+                    b.stride, 0, p->c, c_stride);
+    else if (p->dtype == TG_FLOAT64)
         cblas_dgemm(CblasRowMajor, a.transpose, b.transpose, m, n, k, 1, p->a.data, a.stride, p->b.data,
                     b.stride, 0, p->c, c_stride);
     else if (p->dtype == TG_COMPLEX64)
@@ -47,6 +50,20 @@ static void multiply_with_blas(const struct product *p)
     else
         cblas_zgemm(CblasRowMajor, a.transpose, b.transpose, m, n, k, (const double[]){1, 0}, p->a.data,
                     a.stride, p->b.data, b.stride, (const double[]){0, 0}, p->c, c_stride);
+}
+
+/* OpenBLAS measures faster once every side is long, if it has vector kernels for the CPU: it falls back to SSE
+ * on those that it does not know. Its threads are its own, so there must be as many as were asked for. */
+static bool suits_blas(const struct product *p)
+{
+    enum { SHORTEST_SIDE = 1024 };
+    static const char *const cores[] = {"Haswell", "Zen", "SkylakeX", "Cooperlake", "SapphireRapids"};
+    if (min64(min64(p->m, p->n), p->k) < SHORTEST_SIDE || p->bias || p->use || p->accumulates ||
+        !fits_blas(p) || current_target() == TARGET_PORTABLE || openblas_get_num_threads() != tg_threads())
+        return false;
+    for (int i = 0; i < COUNT(cores); i++)
+        if (same_text(openblas_get_corename(), cores[i])) return true;
+    return false;
 }
 
 struct job {
@@ -79,7 +96,7 @@ static void multiply_parts(void *context, int64_t begin, int64_t end, int worker
 
 tg_status tgi_multiply(const struct product *product, const char *who)
 {
-    if (dtype_in(product->dtype, COMPLEX_DTYPES)) {
+    if (dtype_in(product->dtype, COMPLEX_DTYPES) || suits_blas(product)) {
         if (!fits_blas(product))
             return tg_fail(TG_ERROR_SHAPE, "%s: a complex matrix may have at most %d rows or columns", who,
                            INT_MAX);

@@ -152,7 +152,8 @@ is_near_line(const float *got, double first, double step, double limit)
     return misses == 0;
 }
 
-static bool holds_nothing_worse(const float *got, double first, double middle, double last, double worst)
+static bool holds_nothing_worse(const float *got, double first, double middle, double last, double worst,
+                                double allowance)
 {
     const struct format *format = &formats[TG_FLOAT32];
     double step = (last - first) / (RUN - 1), smallest = fmin(fabs(first), fabs(last));
@@ -166,7 +167,8 @@ static bool holds_nothing_worse(const float *got, double first, double middle, d
            bend = fabs(first + step * (RUN >> 1) - middle);
     bool is_negligible = fmax(fabs(first), fabs(last)) < NEGLIGIBLE / 2 && bend < NEGLIGIBLE / 8;
     if (!is_negligible && !(bend <= RESOLUTION / 2 * ulp)) return false;
-    return is_near_line(got, first, step, is_negligible ? NEGLIGIBLE / 2 : (worst + RESOLUTION) * ulp);
+    return is_near_line(got, first, step,
+                        is_negligible ? NEGLIGIBLE / 2 : (worst + RESOLUTION) * ulp + allowance * 0.999);
 }
 
 struct errors measure_every_float32(const struct activation *activation, uint64_t first, uint64_t end)
@@ -183,8 +185,9 @@ struct errors measure_every_float32(const struct activation *activation, uint64_
         kernel->gradient(x, ones, slopes, RUN, subject.use.parameters, kernel->context);
         struct truth a = truth_at(&subject, (double)x[0]), b = truth_at(&subject, (double)x[RUN >> 1]),
                      c = truth_at(&subject, (double)x[RUN - 1]);
-        if (holds_nothing_worse(values, a.value, b.value, c.value, worst.value.error) &&
-            holds_nothing_worse(slopes, a.slope, b.slope, c.slope, worst.slope.error))
+        struct truth allowance = allowance_at(&subject, (double)x[RUN >> 1], b);
+        if (holds_nothing_worse(values, a.value, b.value, c.value, worst.value.error, allowance.value) &&
+            holds_nothing_worse(slopes, a.slope, b.slope, c.slope, worst.slope.error, allowance.slope))
             continue;
         double wide[RUN];
         tgi_convert(wide, TG_FLOAT64, x, TG_FLOAT32, RUN);

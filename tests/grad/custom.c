@@ -241,6 +241,53 @@ START_TEST(a_bad_definition_registers_nothing)
 }
 END_TEST
 
+static tg_tensor *doubling_forward(tg_frame *frame)
+{
+    return frame->context && tg_frame_save(frame, frame->context) ? NULL : tg_scale(frame->inputs[0], 2);
+}
+
+static void handwritten_backward(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients)
+{
+    (void)frame;
+    float gradient = (float)(2 * tg_item(dy));
+    gradients[0] = tg_from_floats(TG_DIMS(1), &gradient);
+}
+
+static tg_tensor *doubled(tg_tensor *const *xs, void *context)
+{
+    return tg_custom_gradient(doubling_forward, handwritten_backward, context, xs, 1);
+}
+
+START_TEST(what_the_tape_did_not_see_is_an_error_and_not_zeros)
+{
+    tg_tensor *x = TG_VECTOR(3), *captured = TG_VECTOR(5);
+    ASSERT_EXACTLY(tg_jacobian(doubled, NULL, x), 2);
+    ASSERT_NULL_WITH(tg_jacobian_vector_product(doubled, NULL, x, x), TG_ERROR_GRADIENT, "unrecorded result");
+    tg_tape_begin();
+    ASSERT_NULL_WITH(backward_by(doubled(&x, captured), captured), TG_ERROR_GRADIENT,
+                     "Cannot compute gradient");
+}
+END_TEST
+
+static tg_tensor *dequantizing_forward(tg_frame *frame) { return tg_dequantize(frame->inputs[0]); }
+
+static void quantized_backward(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients)
+{
+    (void)dy;
+    gradients[0] = frame->inputs[0];
+}
+
+START_TEST(a_quantized_gradient_is_refused)
+{
+    tg_tensor *x = TG_VECTOR(3);
+    tg_tape_begin();
+    tg_tensor *codes = tg_relu(tg_quantize(x, TG_QINT8, 1, 0));
+    ASSERT_NULL_WITH(
+        backward_by(tg_custom_gradient(dequantizing_forward, quantized_backward, NULL, &codes, 1), x),
+        TG_ERROR_GRADIENT, "not found for 'relu'");
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, backward_is_asked_only_for_what_is_wanted);
@@ -250,5 +297,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_failing_callback_leaves_nothing_behind);
     tcase_add_test(cases, a_registered_op_is_called_and_checked_like_any_other);
     tcase_add_test(cases, an_op_with_no_backward_function_stops_a_gradient_loudly);
+    tcase_add_test(cases, what_the_tape_did_not_see_is_an_error_and_not_zeros);
+    tcase_add_test(cases, a_quantized_gradient_is_refused);
     tcase_add_test(cases, a_bad_definition_registers_nothing);
 }

@@ -133,11 +133,11 @@ static const char *wrong_conv2d(struct layout l, tg_dtype dtype)
     struct problem p = convolved(&l, dtype, false);
     tg_tape_begin();
     tg_tensor *y = tg_conv2d_with(p.xs[0], p.xs[1], TG_NO_TENSOR, strides_of(l), dilations_of(l), padding_of(l),
-                                  "identity");
+                                  "identity", NULL, 0);
     const char *wrong = wrong_outcome(&p, y, 2, 0);
     tg_tensor *bias = drawn_wholes(dtype, TG_DIMS(l.out));
-    tg_tensor *fused =
-        tg_conv2d_with(p.xs[0], p.xs[1], bias, strides_of(l), dilations_of(l), padding_of(l), "square");
+    tg_tensor *fused = tg_conv2d_with(p.xs[0], p.xs[1], bias, strides_of(l), dilations_of(l), padding_of(l),
+                                      "square", NULL, 0);
     return wrong ? wrong : wrong_copy(fused, tg_square(tg_add(y, bias)));
 }
 

@@ -183,7 +183,8 @@ void call_layers(void)
     CALL(tg_dense, matrix(), matching(), bias(), name("elu"));
     CALL_AS("elu", tg_dense_with, matrix(), matching(), bias(), name("elu"), ALPHA, (int)amount(1));
     CALL(tg_conv2d, images(), images(), bias(), padding(), name("elu"));
-    CALL(tg_conv2d_with, images(), images(), bias(), steps(), steps(), padding(), name("elu"));
+    CALL_AS("elu", tg_conv2d_with, images(), images(), bias(), steps(), steps(), padding(), name("elu"), ALPHA,
+            (int)amount(1));
     CALL(tg_depthwise_conv2d, images(), images(), steps(), steps(), padding());
     CALL(tg_conv2d_transpose, images(), images(), shape(TG_DIMS(2, 3, 3, 2)), steps(), padding());
     CALL(tg_conv1d, floats(TG_DIMS(2, 2, 2)), floats(TG_DIMS(2, 2, 2)), amount(1), amount(1),
