@@ -21,6 +21,27 @@
         }                                                                                   \
     }
 
+/* The few ops that training spends time in get a loop that need not watch for the end at every vector. */
+ALWAYS_INLINE void run_unrolled(vreal (*combine)(vreal, vreal), const void *const *in, real *out, int64_t count)
+{
+    const real *a = in[0], *b = in[1];
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES)
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < 4 * LANES; at += LANES)
+            v_store(out + i + at, combine(v_load(a + i + at), v_load(b + i + at)));
+    for (; i < count; i += LANES)
+        v_store_up_to(out + i, combine(v_load_up_to(a + i, count - i), v_load_up_to(b + i, count - i)),
+                      count - i);
+}
+
+static void add_loop(const void *const *in, void *out, int64_t count) { run_unrolled(v_add, in, out, count); }
+static void mul_loop(const void *const *in, void *out, int64_t count) { run_unrolled(v_mul, in, out, count); }
+static void chain_mul_loop(const void *const *in, void *out, int64_t count)
+{
+    run_unrolled(v_chain, in, out, count);
+}
+
 #ifdef SLEEF
 /* Some of SLEEF's functions hold only up to a size, past which libm takes over. */
 ALWAYS_INLINE vreal v_up_to(double limit, vreal fast, real (*libm)(real), vreal x)
@@ -106,12 +127,9 @@ UNARY(is_inf_loop, v_truth(v_is_inf(x)))
 UNARY(is_finite_loop, v_truth(v_abs(x) < (real)INFINITY))
 UNARY(not_loop, 1 - x)
 
-BINARY(add_loop, a + b)
 BINARY(sub_loop, a - b)
-BINARY(mul_loop, v_mul(a, b))
 BINARY(div_loop, a / b)
 BINARY(div_no_nan_loop, v_unless(b == 0, a / b))
-BINARY(chain_mul_loop, v_chain(a, b))
 BINARY(chain_div_loop, v_chain_div(a, b))
 BINARY(pow_loop, v_pow(a, b))
 BINARY(maximum_loop, v_maximum(a, b))
