@@ -100,18 +100,20 @@ tg_status tgi_elementwise_kernel(const struct call *call);
 #define UNARY_LOOP(name, type, expression)                            \
     static void name(const void *const *in, void *out, int64_t count) \
     {                                                                 \
+        const void *xs = in[0];                                       \
         for (int64_t i = 0; i < count; i++) {                         \
-            type x = ((const type *)in[0])[i];                        \
+            type x = ((const type *)xs)[i];                           \
             ((type *)out)[i] = (expression);                          \
         }                                                             \
     }
-#define BINARY_LOOP(name, type, expression)                                  \
-    static void name(const void *const *in, void *out, int64_t count)        \
-    {                                                                        \
-        for (int64_t i = 0; i < count; i++) {                                \
-            type a = ((const type *)in[0])[i], b = ((const type *)in[1])[i]; \
-            ((type *)out)[i] = (expression);                                 \
-        }                                                                    \
+#define BINARY_LOOP(name, type, expression)                            \
+    static void name(const void *const *in, void *out, int64_t count)  \
+    {                                                                  \
+        const void *as = in[0], *bs = in[1];                           \
+        for (int64_t i = 0; i < count; i++) {                          \
+            type a = ((const type *)as)[i], b = ((const type *)bs)[i]; \
+            ((type *)out)[i] = (expression);                           \
+        }                                                              \
     }
 
 static inline tg_tensor *run_unary(const struct op *op, tg_tensor *x) { return tgi_run(op, &x, 1, NULL); }

@@ -27,6 +27,21 @@ ALWAYS_INLINE vreal combine_row(combine_function *combine, double identity,
     return combine(combine(a, b), combine(c, d));
 }
 
+/* Rows shorter than a vector take a lane each. Lanes past the last row repeat it. */
+ALWAYS_INLINE void combine_short_rows(combine_function *combine, const real *x, real *y, int64_t count,
+                                      int64_t length)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        vreal result = {0}, column = {0};
+        for (int64_t j = 0; j < length; j++) {
+#pragma GCC unroll 16
+            for (int lane = 0; lane < LANES; lane++) column[lane] = x[min64(i + lane, count - 1) * length + j];
+            result = j > 0 ? combine(result, column) : column;
+        }
+        v_store_up_to(y + i, result, count - i);
+    }
+}
+
 typedef void columns_loop(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
 
 ALWAYS_INLINE void combine_columns(combine_function *combine, double identity, columns_loop *recurse,
@@ -61,7 +76,8 @@ ALWAYS_INLINE void combine_columns(combine_function *combine, double identity, c
     }                                                                                                  \
     static void name##_rows(const void *x, void *y, int64_t count, int64_t length)                     \
     {                                                                                                  \
-        for (int64_t i = 0; i < count; i++)                                                            \
+        if (length < LANES) combine_short_rows(combine, x, y, count, length);                          \
+        for (int64_t i = 0; length >= LANES && i < count; i++)                                         \
             ((real *)y)[i] = v_across(combine, name##_lanes((const real *)x + i * length, length))[0]; \
     }                                                                                                  \
     static void name##_columns(const void *x, void *y, int64_t count, int64_t length, int64_t stride)  \

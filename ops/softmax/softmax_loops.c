@@ -139,8 +139,38 @@ ALWAYS_INLINE void log_softmax_gradient_lines(struct lines *lines)
               load(lines, lines->first, at, 0) - v_chain(v_exp(load(lines, lines->second, at, 0)), sum));
 }
 
-ALWAYS_INLINE void for_all_lines(void (*run)(struct lines *), const struct softmax_work *work)
+typedef void softmax_function(const struct softmax_work *work);
+
+enum { SHORT_LINE = 12 };
+
+/* Short lines would leave most lanes idle, so they are turned to take a lane each. Lanes past the last repeat
+ * it. */
+static void for_short_lines(softmax_function *run, const struct softmax_work *work)
 {
+    real first[SHORT_LINE * LANES], second[SHORT_LINE * LANES];
+    int64_t length = work->length;
+    for (int64_t line = 0; line < work->slabs; line += LANES) {
+        for (int64_t lane = 0; lane < LANES; lane++) {
+            int64_t start = min64(line + lane, work->slabs - 1) * length;
+            for (int64_t i = 0; i < length; i++) {
+                first[i * LANES + lane] = ((const real *)work->first)[start + i];
+                second[i * LANES + lane] = ((const real *)work->second)[start + i];
+            }
+        }
+        run(&(struct softmax_work){first, second, first, 1, length, LANES, work->scale});
+        for (int64_t lane = 0; lane < min64(LANES, work->slabs - line); lane++)
+            for (int64_t i = 0; i < length; i++)
+                ((real *)work->result)[(line + lane) * length + i] = first[i * LANES + lane];
+    }
+}
+
+ALWAYS_INLINE void for_all_lines(softmax_function *self, void (*run)(struct lines *),
+                                 const struct softmax_work *work)
+{
+    if (work->inner == 1 && work->length <= SHORT_LINE) {
+        for_short_lines(self, work);
+        return;
+    }
     int64_t length = work->length, inner = work->inner, slab_size = length * inner;
     for (int64_t slab = 0; slab < work->slabs; slab++) {
         for (int64_t column = 0; column < inner; column += LANES) {
@@ -165,12 +195,18 @@ ALWAYS_INLINE void for_all_lines(void (*run)(struct lines *), const struct softm
     }
 }
 
-static void softmax(const struct softmax_work *work) { for_all_lines(softmax_lines, work); }
-static void log_softmax(const struct softmax_work *work) { for_all_lines(log_softmax_lines, work); }
-static void softmax_gradient(const struct softmax_work *work) { for_all_lines(softmax_gradient_lines, work); }
+static void softmax(const struct softmax_work *work) { for_all_lines(softmax, softmax_lines, work); }
+static void log_softmax(const struct softmax_work *work)
+{
+    for_all_lines(log_softmax, log_softmax_lines, work);
+}
+static void softmax_gradient(const struct softmax_work *work)
+{
+    for_all_lines(softmax_gradient, softmax_gradient_lines, work);
+}
 static void log_softmax_gradient(const struct softmax_work *work)
 {
-    for_all_lines(log_softmax_gradient_lines, work);
+    for_all_lines(log_softmax_gradient, log_softmax_gradient_lines, work);
 }
 
 DEFINE_LOOPS(softmax) = {{softmax, log_softmax, softmax_gradient, log_softmax_gradient}};

@@ -86,6 +86,28 @@ static tg_kernel marked_kernel(const char *op, const char *layout, const char *a
 
 static tg_tensor *shrunk(tg_tensor *x) { return tg_soft_shrink(x, 1); }
 
+START_TEST(a_selected_gradient_loop_is_used_at_every_size)
+{
+    tg_kernel kernel = *kernel_of("softplus", TG_FLOAT32, "def");
+    kernel.alias = "steep";
+    kernel.gradient = times_context;
+    kernel.context = marked_kernel("softplus", "any", "steep").context;
+    ASSERT_OK(tg_register_kernel(&kernel));
+    ASSERT_OK(tg_select_kernel(&kernel));
+    ASSERT_EXACTLY(tg_min(tg_grad(tg_softplus, tg_zeros(TG_FLOAT32, TG_DIMS(1000)), TG_NO_TENSOR), TG_ALL_AXES),
+                   100);
+    ASSERT_OK(tg_select_kernel(kernel_of("softplus", TG_FLOAT32, "def")));
+}
+END_TEST
+
+START_TEST(in_place_keeps_the_dtype)
+{
+    tg_tensor *x = LIST_OF(TG_COMPLEX64, 3, 4);
+    ASSERT_NULL_WITH(tg_activate_in_place(x, "abs", NULL, 0), TG_ERROR_DTYPE, "cannot take its place");
+    ASSERT_EXACTLY(tg_activate_in_place(x, "square", NULL, 0), -7, 24);
+}
+END_TEST
+
 START_TEST(ops_use_the_selected_kernel)
 {
     char alias[] = "plain";
@@ -247,6 +269,8 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(a_kernel_on_buffers_matches_its_op, every_float_dtype);
     tcase_add_test(cases, running_a_kernel_checks_its_parameters);
     tcase_add_test(cases, ops_use_the_selected_kernel);
+    tcase_add_test(cases, a_selected_gradient_loop_is_used_at_every_size);
+    tcase_add_test(cases, in_place_keeps_the_dtype);
     tcase_add_test(cases, a_key_must_be_new_and_whole);
     ADD_FOR_ROWS(a_users_activation_works_everywhere, sines_three_ways);
     tcase_add_test(cases, an_order_that_was_left_out_is_an_error);

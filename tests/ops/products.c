@@ -158,8 +158,23 @@ START_TEST(dense_takes_every_activation)
 }
 END_TEST
 
+/* Products this large may go to OpenBLAS. (a b) v is a (b v), which takes only thin products. */
+START_TEST(the_largest_products_are_right)
+{
+    tg_dtype dtype = _i ? TG_FLOAT64 : TG_FLOAT32;
+    tg_tensor *a = drawn_tensor(dtype, _i ? TG_DIMS(1025, 1024) : TG_DIMS(1024, 1025), -1, 1);
+    tg_tensor *b = drawn_tensor(dtype, _i ? TG_DIMS(1025, 1026) : TG_DIMS(1026, 1025), -1, 1);
+    tg_tensor *v = drawn_tensor(dtype, TG_DIMS(1026), -1, 1);
+    tg_tensor *expected = tg_matmul_with(a, tg_matmul_with(b, v, !_i, false), _i, false);
+    ASSERT_NOTHING_WRONG(
+        wrong_tensor(tg_matmul(tg_matmul_with(a, b, _i, !_i), v), expected, 0, _i ? 1e-10 : 1e-2));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    /* Elsewhere they would only be slow. */
+    if (strcmp(tg_target(), "avx2") == 0) tcase_add_loop_test(cases, the_largest_products_are_right, 0, 2);
     tcase_add_loop_test(cases, matmul_holds_at_every_tile_edge, 0, 8);
     tcase_add_loop_test(cases, matmul_holds_at_every_block_edge, 0, 2 * COUNT(sizes));
     tcase_add_loop_test(cases, batches_broadcast_in_every_dtype, 0, 4);
