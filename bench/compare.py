@@ -68,8 +68,10 @@ def training_step(name: str) -> Call:
     def step() -> None:
         adam.zero_grad()
         y = model(x)
-        loss = F.mse_loss(derivative(derivative(y)) + y, targets) if name == "pinn" else F.cross_entropy(y, targets)
-        loss.backward()
+        if name == "pinn":
+            F.mse_loss(derivative(derivative(y)) + y, targets).backward()
+        else:
+            F.cross_entropy(y, targets).backward()
         adam.step()
     return step
 
@@ -92,8 +94,8 @@ def write_chart(path: str, ratios: dict[str, float]) -> None:
         return 230 + 170 * math.log10(ratio)
 
     bottom = 44 + 22 * len(ratios)
-    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{bottom + 26}" font-family="sans-serif" '
-             'font-size="12">', '<rect width="100%" height="100%" fill="#fff"/>',
+    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{bottom + 26}" '
+             'font-family="sans-serif" font-size="12">', '<rect width="100%" height="100%" fill="#fff"/>',
              '<text x="10" y="22" font-size="14">PyTorch\'s time over Tapegrad\'s (logarithmic)</text>']
     for tick in (1, 3, 10, 30, 100):
         parts.append(f'<path d="M{place(tick):.0f} 36V{bottom}" stroke="#ccc"/><text x="{place(tick):.0f}" '
@@ -113,7 +115,8 @@ def main() -> None:
         torch.set_num_threads(int(threads))
         torch.set_flush_denormal(True)
     peer = f"PyTorch {torch.__version__}" if HAS_TORCH else "PyTorch is not installed"
-    print(f"Threads: {threads}; {setting}; {peer}.\n\n| Row | µs | PyTorch µs | Ratio | Note |\n|---|--:|--:|--:|---|")
+    print(f"Threads: {threads}; {setting}; {peer}.\n")
+    print("| Row | µs | PyTorch µs | Ratio | Note |\n|---|--:|--:|--:|---|")
     ratios = {}
     for name, ours, note in rows:
         theirs = torch_microseconds(name) if HAS_TORCH else None
