@@ -18,18 +18,17 @@ static inline tg_tensor *run_with(const struct activation *activation, tg_tensor
     return tgi_run(&activation->op, &x, 1, &use);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it takes the * of a declaration for a product
 #define TYPED_FUNCTION_0(name) \
-    extern tg_tensor *tg_##name(tg_tensor *x) { return run_with(&name##_activation, x, 0, 0, 0); }
-#define TYPED_FUNCTION_1(name)                               \
-    extern tg_tensor *tg_##name(tg_tensor *x, double alpha)  \
-    {                                                        \
-        return run_with(&name##_activation, x, 1, alpha, 0); \
+    tg_tensor *tg_##name(tg_tensor *x) { return run_with(&name##_activation, x, 0, 0, 0); }
+#define TYPED_FUNCTION_1(name) \
+    tg_tensor *tg_##name(tg_tensor *x, double alpha) { return run_with(&name##_activation, x, 1, alpha, 0); }
+#define TYPED_FUNCTION_2(name)                                    \
+    tg_tensor *tg_##name(tg_tensor *x, double alpha, double beta) \
+    {                                                             \
+        return run_with(&name##_activation, x, 2, alpha, beta);   \
     }
-#define TYPED_FUNCTION_2(name)                                           \
-    extern tg_tensor *tg_##name(tg_tensor *x, double alpha, double beta) \
-    {                                                                    \
-        return run_with(&name##_activation, x, 2, alpha, beta);          \
-    }
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define DTYPES_FOR(traits)                                                              \
     (FLOAT_DTYPES | QUANTIZED_DTYPES | ((traits)&TAKES_INTEGERS ? INTEGER_DTYPES : 0) | \

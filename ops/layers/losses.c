@@ -138,8 +138,9 @@ static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_r
     return tgi_run(op, (tg_tensor *[]){a, b}, 2, &(struct loss){reduction, delta});
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it takes the * of a declaration for a product
 #define LOSS_FUNCTIONS(name, first, second)                                                      \
-    extern tg_tensor *tg_##name(tg_tensor *(first), tg_tensor *(second))                         \
+    tg_tensor *tg_##name(tg_tensor *(first), tg_tensor *(second))                                \
     {                                                                                            \
         return run_loss(&name##_op, first, second, TG_REDUCE_MEAN, 0);                           \
     }                                                                                            \
@@ -147,6 +148,7 @@ static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_r
     {                                                                                            \
         return run_loss(&name##_op, first, second, reduction, 0);                                \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 LOSS_FUNCTIONS(softmax_cross_entropy, logits, labels)
 LOSS_FUNCTIONS(sigmoid_cross_entropy, logits, labels)
