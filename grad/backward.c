@@ -1,292 +1,7 @@
 #include "grad/backward.h"
 
 #include "grad/chain.h"
-#include "ops/elementwise/arithmetic.h"
-#include "runtime/scope.h"
-
-/* A value that is an x or depends on one. */
-struct entry {
-    uint64_t id;         /* 0 in an empty place of the table */
-    tg_tensor *gradient; /* NULL while it is zeros; in the walk's scope */
-    bool is_x;
-    bool reaches_y;
-    bool is_handed_out;
-};
-
-struct walk {
-    struct thread *thread;
-    const struct backward_request *request;
-    const struct value *xs;
-    size_t start, end; /* the records that can lie between an x and y */
-    struct entry *table;
-    int table_bits;
-    bool uses_up_records;
-    /* For the record at hand, one of each per input: */
-    struct entry **entries;
-    tg_tensor **inputs, **dx;
-    bool *wanted;
-};
-
-static inline struct entry *place_of(const struct walk *walk, uint64_t id)
-{
-    size_t mask = ((size_t)1 << walk->table_bits) - 1;
-    size_t index = id * UINT64_C(0x9E3779B97F4A7C15) >> (64 - walk->table_bits);
-    while (walk->table[index].id && walk->table[index].id != id) index = (index + 1) & mask;
-    return &walk->table[index];
-}
-
-static inline struct entry *find(const struct walk *walk, uint64_t id)
-{
-    struct entry *entry = place_of(walk, id);
-    return entry->id ? entry : NULL;
-}
-
-static inline struct entry *insert(const struct walk *walk, uint64_t id)
-{
-    struct entry *entry = place_of(walk, id);
-    entry->id = id;
-    return entry;
-}
-
-/* A rule may record, which can move the array. */
-static inline struct record *record_at(const struct walk *walk, size_t index)
-{
-    return walk->thread->tape.records->records[index];
-}
-
-/* Finds y's record, and makes the table and the arrays in one block. */
-static tg_status prepare(struct walk *walk, uint64_t y_id)
-{
-    size_t widest = 0;
-    walk->end = walk->start;
-    for (size_t i = walk->start; i < walk->thread->tape.length && walk->end == walk->start; i++) {
-        const struct record *record = record_at(walk, i);
-        if (record && (size_t)record->count > widest) widest = (size_t)record->count;
-        if (record && record->out.id == y_id) walk->end = i + 1;
-    }
-    size_t most_entries = walk->end - walk->start + (size_t)walk->request->count;
-    walk->table_bits = 64 - __builtin_clzll(2 * most_entries - 1);
-    size_t table_bytes = sizeof(struct entry) << walk->table_bits;
-    struct block *block = tgi_get_block(
-        walk->thread, table_bytes + widest * (3 * sizeof(void *) + sizeof(bool)), walk->request->who);
-    if (!block) return TG_ERROR_MEMORY;
-
-    walk->table = memset(payload_of(block), 0, table_bytes);
-    walk->entries = (void *)(walk->table + ((size_t)1 << walk->table_bits));
-    walk->inputs = (void *)(walk->entries + widest);
-    walk->dx = walk->inputs + widest;
-    walk->wanted = (void *)(walk->dx + widest);
-    return TG_OK;
-}
-
-static void find_dependents(const struct walk *walk)
-{
-    for (int i = 0; i < walk->request->count; i++) insert(walk, walk->xs[i].id)->is_x = true;
-    for (size_t index = walk->start; index < walk->end; index++) {
-        const struct record *record = record_at(walk, index);
-        for (int i = 0; record && i < record->count; i++) {
-            if (!find(walk, record->in[i].id)) continue;
-            insert(walk, record->out.id);
-            break;
-        }
-    }
-}
-
-static inline tg_tensor *handle_if_saved(const struct walk *walk, const struct value *value)
-{
-    return value->buffer ? tgi_handle_to(walk->thread, value, walk->request->who) : TG_NO_TENSOR;
-}
-
-static tg_status check_gradient(const struct record *record, int input, const tg_tensor *gradient)
-{
-    if (!gradient) return tg_error();
-    const struct value *x = &record->in[input], *dx = value_at(gradient);
-    if (dx->dtype == x->dtype && same_shape(&dx->shape, &x->shape)) return TG_OK;
-    return tg_fail(dx->dtype == x->dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE,
-                   "the gradient of '%s' for its input '%s' must be %s%s, but got %s%s", record->op->name,
-                   input_at(record->op, input)->name, tg_dtype_name(x->dtype), DIMS_TEXT(&x->shape),
-                   tg_dtype_name(dx->dtype), DIMS_TEXT(&dx->shape));
-}
-
-/* An infinity that the forward pass was given does not excuse one in a gradient, but a NaN does. */
-COLD static enum finiteness worst_that_went_in(const struct record *record, const struct value *dy)
-{
-    bool has_nan = record->out.buffer && tgi_finiteness(&record->out) == HAS_NAN;
-    for (int i = 0; i < record->count; i++)
-        has_nan |= record->in[i].buffer && tgi_finiteness(&record->in[i]) == HAS_NAN;
-    return has_nan ? HAS_NAN : tgi_finiteness(dy);
-}
-
-/* Leaves the rule's results in walk->dx, each with a handle of its own. */
-static tg_status run_rule(const struct walk *walk, struct record *record, tg_tensor *dy)
-{
-    struct thread *thread = walk->thread;
-    tg_tensor **dx = walk->dx;
-    struct node node = {record->op,
-                        attrs_of(record),
-                        record->count,
-                        record->in,
-                        &record->out,
-                        walk->inputs,
-                        handle_if_saved(walk, &record->out),
-                        walk->wanted,
-                        &record->memo};
-    if (!node.output) return thread->error;
-    for (int i = 0; i < record->count; i++) {
-        if (!(walk->inputs[i] = handle_if_saved(walk, &record->in[i]))) return thread->error;
-        dx[i] = TG_NO_TENSOR;
-    }
-    bool checks_numerics = thread->checks_numerics && thread->op_depth == 0;
-    enum finiteness went_in = checks_numerics ? worst_that_went_in(record, value_at(dy)) : HAS_NAN;
-
-    thread->op_depth++;
-    record->op->gradient(&node, dy, dx);
-    thread->op_depth--;
-
-    for (int i = 0; i < record->count; i++) {
-        if (!walk->wanted[i]) dx[i] = TG_NO_TENSOR;
-        if (dx[i] == TG_NO_TENSOR) continue;
-        if (check_gradient(record, i, dx[i])) return thread->error;
-        if (checks_numerics &&
-            tgi_check_numerics(value_at(dx[i]), went_in, "the gradient of ", record->op->name))
-            return thread->error;
-        if (contains(dx, i, dx[i]) && !(dx[i] = handle_if_saved(walk, value_at(dx[i])))) return thread->error;
-    }
-    return TG_OK;
-}
-
-static inline tg_status convert(struct thread *thread, struct entry *entry, tg_dtype dtype)
-{
-    tg_tensor *old = entry->gradient;
-    if (!old || value_at(old)->dtype == dtype) return TG_OK;
-    entry->gradient = tg_cast(old, dtype);
-    tgi_dispose(thread, old);
-    return status_of(entry->gradient);
-}
-
-/* 16-bit gradients are summed in float32, and rounded once when they are read. */
-static tg_status accumulate(struct thread *thread, struct entry *entry, tg_tensor *gradient)
-{
-    if (!entry->gradient) {
-        entry->gradient = gradient;
-        return TG_OK;
-    }
-    if (dtype_in(value_at(entry->gradient)->dtype, HALF_DTYPES) && convert(thread, entry, TG_FLOAT32))
-        return thread->error;
-    bool overwrites_new = is_writable(value_at(gradient));
-    tg_tensor *sum = overwrites_new ? gradient : entry->gradient,
-              *term = overwrites_new ? entry->gradient : gradient;
-    entry->gradient = tgi_add_in_place(sum, term);
-    tgi_dispose(thread, term);
-    return status_of(entry->gradient);
-}
-
-static tg_status differentiate(const struct walk *walk, struct record *record)
-{
-    struct thread *thread = walk->thread;
-    struct entry *out = record ? find(walk, record->out.id) : NULL;
-    if (!out || !out->reaches_y) return TG_OK;
-
-    bool is_any_wanted = false;
-    for (int i = 0; i < record->count; i++) {
-        walk->entries[i] = find(walk, record->in[i].id);
-        walk->wanted[i] = walk->entries[i] != NULL;
-        if (walk->wanted[i]) walk->entries[i]->reaches_y = is_any_wanted = true;
-    }
-    if (!is_any_wanted || !out->gradient) return TG_OK;
-    if (!record->op->gradient || !dtype_in(record->out.dtype, DIFFERENTIABLE_DTYPES))
-        return tg_fail(TG_ERROR_GRADIENT, "%s: gradient function not found for '%s'", walk->request->who,
-                       record->op->name);
-
-    if (convert(thread, out, record->out.dtype)) return thread->error;
-    tg_tensor *dy = out->is_x ? handle_if_saved(walk, value_at(out->gradient)) : out->gradient;
-    if (!dy) return thread->error;
-    if (record->op->gradient_kernel && can_use_gradient_kernels(thread))
-        return tgi_run_gradient_kernel(thread, record, value_at(dy), walk->uses_up_records)
-                   ? thread->error
-                   : accumulate(thread, walk->entries[0], dy);
-
-    begin_scope(thread);
-    tg_status status = run_rule(walk, record, dy);
-    tgi_end_scope(thread, walk->dx, status ? 0 : record->count);
-    if (status) return status;
-    if (!contains(walk->dx, record->count, dy)) tgi_dispose(thread, dy);
-
-    for (int i = 0; i < record->count; i++)
-        if (walk->dx[i] != TG_NO_TENSOR && accumulate(thread, walk->entries[i], walk->dx[i]))
-            return thread->error;
-    return TG_OK;
-}
-
-/* The first input under a new id, which counts as depending on the others but sends them nothing. */
-static const struct op gradient_op = {
-    "gradient",
-    INPUTS({"gradient", ALL_DTYPES, 0}, {"y", ALL_DTYPES, 0}, {"dy", ALL_DTYPES, INPUT_OPTIONAL}),
-    .shape = tgi_share_first_input,
-    .gradient = tgi_pass_gradient,
-};
-
-static tg_tensor *gradient_for(const struct walk *walk, int index)
-{
-    const struct backward_request *request = walk->request;
-    const struct value *x = &walk->xs[index];
-    struct entry *entry = find(walk, x->id);
-    if (!entry->reaches_y && request->unconnected == TG_UNCONNECTED_NO_TENSOR) return TG_NO_TENSOR;
-    if (!entry->reaches_y && request->unconnected == TG_UNCONNECTED_ERROR)
-        return tgi_fail_null(
-            TG_ERROR_GRADIENT,
-            "%s: Cannot compute gradient of y=f(x) with respect to x number %d, of shape %s: no "
-            "recorded op leads from its current value to y",
-            request->who, index, DIMS_TEXT(&x->shape));
-
-    if (convert(walk->thread, entry, x->dtype)) return NULL;
-    tg_tensor *gradient = entry->gradient ? entry->gradient : tg_zeros(x->dtype, x->shape);
-    if (walk->thread->tape.is_recording)
-        return tgi_run(&gradient_op, (tg_tensor *[]){gradient, request->y, request->dy}, 3, NULL);
-    if (gradient && entry->is_handed_out) gradient = handle_if_saved(walk, value_at(gradient));
-    if (gradient) commit_write(walk->thread, value_at(gradient));
-    entry->is_handed_out = true;
-    return gradient;
-}
-
-/* dy, with a handle of the walk's own. From here on, the walk needs y only to record its results. */
-static inline tg_tensor *take_dy(const struct walk *walk)
-{
-    const struct backward_request *request = walk->request;
-    const struct value *y = value_at(request->y);
-    tg_tensor *dy = request->dy == TG_NO_TENSOR      ? tg_ones(y->dtype, y->shape)
-                    : value_at(request->dy)->is_weak ? tg_cast(request->dy, y->dtype)
-                                                     : handle_if_saved(walk, value_at(request->dy));
-    if (walk->uses_up_records && request->disposes_y) tgi_dispose(walk->thread, request->y);
-    return dy;
-}
-
-static tg_status walk_back(struct walk *walk, uint64_t y_id)
-{
-    struct thread *thread = walk->thread;
-    const struct backward_request *request = walk->request;
-    find_dependents(walk);
-    struct entry *y = find(walk, y_id);
-    if (y) y->reaches_y = true;
-    if (y && !(y->gradient = take_dy(walk))) return thread->error;
-
-    for (size_t index = walk->end; index-- > walk->start;) {
-        if (differentiate(walk, record_at(walk, index))) return thread->error;
-        if (walk->uses_up_records) tgi_free_record(thread, index);
-    }
-    for (int i = 0; i < request->count; i++)
-        if (!(request->gradients[i] = gradient_for(walk, i))) return thread->error;
-    return TG_OK;
-}
-
-static inline const struct value *differentiable_value(const tg_tensor *x, const char *who,
-                                                       const char *argument)
-{
-    const struct value *value = value_of(x, who, argument);
-    if (!value || dtype_in(value->dtype, DIFFERENTIABLE_DTYPES)) return value;
-    tgi_check_tensor_dtype(value->dtype, DIFFERENTIABLE_DTYPES, who, argument);
-    return NULL;
-}
+#include "grad/walk.h"
 
 static tg_status check_dy(const struct value *y, const tg_tensor *handle, const char *who)
 {
@@ -301,82 +16,37 @@ static tg_status check_dy(const struct value *y, const tg_tensor *handle, const 
     return TG_OK;
 }
 
-static tg_status check_y(const struct backward_request *request)
+static inline tg_status find_gradients(struct thread *thread, const struct backward_request *request,
+                                       const struct value *xs, uint64_t y_id, size_t start)
 {
-    const struct value *y = differentiable_value(request->y, request->who, "y");
-    if (!y) return tg_error();
-    return request->dy == TG_NO_TENSOR ? TG_OK : check_dy(y, request->dy, request->who);
-}
+    if (request->count > 1 || !request->ends_tape || !can_use_gradient_kernels(thread) ||
+        !is_chain(thread, start, xs->id, y_id))
+        return tgi_walk_graph(thread, request, xs, start);
 
-static tg_status walk_graph(struct walk *walk, uint64_t y_id)
-{
-    struct thread *thread = walk->thread;
-    size_t length = thread->tape.length;
-    if (prepare(walk, y_id)) return TG_ERROR_MEMORY;
-    begin_scope(thread);
-    tg_status status = walk_back(walk, y_id);
-    tgi_end_scope(thread, walk->request->gradients, status ? 0 : walk->request->count);
-    tgi_put_block(thread, block_of(walk->table));
-    if (status) forget_records_since(thread, length);
-    return status;
-}
-
-static inline tg_status find_gradients(struct walk *walk)
-{
-    struct thread *thread = walk->thread;
-    const struct backward_request *request = walk->request;
-    uint64_t y_id = value_at(request->y)->id;
-    walk->uses_up_records = request->ends_tape && !thread->tape.is_recording;
-    if (!walk->uses_up_records || request->count > 1 || !can_use_gradient_kernels(thread) ||
-        !tgi_is_chain(thread, walk->start, walk->xs->id, y_id))
-        return walk_graph(walk, y_id);
-
-    tg_tensor *gradient = *request->gradients = take_dy(walk);
-    if (gradient && tgi_walk_chain(thread, walk->start, value_at(gradient)) == TG_OK) return TG_OK;
+    tg_tensor *gradient = *request->gradients = take_dy(thread, request);
+    if (gradient && tgi_walk_chain(thread, start, value_at(gradient)) == TG_OK) return TG_OK;
     tgi_dispose(thread, gradient);
     return thread->error;
 }
 
-tg_status tgi_walk(struct thread *thread, const struct backward_request *request, const struct value *xs)
-{
-    struct walk walk = {thread, request, xs};
-    bool leaves_tape = request->ends_tape && thread->tape.depth > thread->tape.floor;
-    bool has_failed = !xs || check_y(request) ||
-                      (request->ends_tape && !leaves_tape && tgi_check_can_end_tape(thread, request->who)) ||
-                      tgi_innermost_tape(thread, request->who, &walk.start);
-    if (leaves_tape) walk.start = tgi_leave_tape(thread);
-    has_failed = has_failed || find_gradients(&walk);
-    if (leaves_tape) tgi_drop_unowned_records(thread, walk.start);
-    return has_failed ? tgi_clear_results(request->gradients, request->count) : TG_OK;
-}
-
-struct value *tgi_describe_xs(const struct backward_request *request, struct value few[FEW_XS])
+tg_status tgi_backward_to(struct thread *thread, const struct backward_request *request, const struct value *xs)
 {
     const char *who = request->who;
-    if (!is_given(request->xs, who, "xs") || !is_given(request->gradients, who, "gradients")) return NULL;
-    if (request->count < 1)
-        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'count' must be at least 1, but got %d", who,
-                             request->count);
-    if ((unsigned)request->unconnected > TG_UNCONNECTED_NO_TENSOR)
-        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'unconnected' is not a tg_unconnected", who);
-
-    struct value *xs = request->count <= FEW_XS ? few : tgi_alloc((size_t)request->count, sizeof *xs, who);
-    for (int i = 0; xs && i < request->count; i++) {
-        const struct value *x = differentiable_value(request->xs[i], who, "x");
-        if (!x) {
-            if (xs != few) tgi_free(xs);
-            return NULL;
-        }
-        xs[i] = *x;
-    }
-    return xs;
+    const struct value *y = xs ? differentiable_value(request->y, who, "y") : NULL;
+    bool has_failed = !y || (request->dy != TG_NO_TENSOR && check_dy(y, request->dy, who)) ||
+                      check_tape(thread, request->ends_tape, who);
+    bool leaves_tape = request->ends_tape && thread->tape.depth > thread->tape.floor;
+    size_t start = leaves_tape ? leave_tape(thread) : thread->tape.start;
+    has_failed = has_failed || find_gradients(thread, request, xs, y->id, start);
+    if (leaves_tape) drop_unowned_records(thread, start);
+    return has_failed ? tgi_clear_results(request->gradients, request->count) : TG_OK;
 }
 
 tg_status tgi_backward(struct thread *thread, const struct backward_request *request)
 {
     struct value few[FEW_XS];
     struct value *xs = value_of(request->y, request->who, "y") ? tgi_describe_xs(request, few) : NULL;
-    tg_status status = tgi_walk(thread, request, xs);
+    tg_status status = tgi_backward_to(thread, request, xs);
     if (xs != few) tgi_free(xs);
     return status;
 }

@@ -1,41 +1,48 @@
 #include "grad/chain.h"
 
-tg_status tgi_run_gradient_kernel(struct thread *thread, struct record *record, struct value *dy,
-                                  bool uses_up_record)
+/* Returns a hold on the buffer for dx, and sets where its elements start. */
+static inline struct block *buffer_for(struct thread *thread, const struct record *record,
+                                       const struct value *dy, bool uses_up_record, void **dx)
 {
-    const struct value *memo = record->memo && uses_up_record ? &record->memo->value : NULL;
-    struct value dx = *dy;
-    if (is_writable(dy))
-        hold_buffer(dx.buffer);
-    else if (memo && memo->dtype == dx.dtype && is_writable(memo))
-        hold_value(&dx, memo);
-    else if (allocate_value(thread, &dx, record->op->name))
-        return TG_ERROR_MEMORY;
+    const struct value *memo = uses_up_record && record->memo ? &record->memo->value : NULL;
+    const struct value *spare = is_writable(dy)                                         ? dy
+                                : memo && memo->dtype == dy->dtype && is_writable(memo) ? memo
+                                                                                        : NULL;
+    if (spare) {
+        *dx = spare->data;
+        hold_buffer(spare->buffer);
+        return spare->buffer;
+    }
+    struct block *buffer = tgi_new_buffer(thread, bytes_of(dy), record->op->name);
+    if (buffer) *dx = payload_of(buffer);
+    return buffer;
+}
 
+ALWAYS_INLINE tg_status run_gradient_kernel(struct thread *thread, struct record *record, struct value *dy,
+                                            bool uses_up_record)
+{
+    void *dx = NULL;
+    struct block *buffer = buffer_for(thread, record, dy, uses_up_record, &dx);
+    if (!buffer) return TG_ERROR_MEMORY;
     struct node node = {record->op, attrs_of(record), 1, record->in, &record->out, .memo = &record->memo};
-    tg_status status = dx.size > 0 ? record->op->gradient_kernel(&node, dy, &dx) : TG_OK;
+    tg_status status = dy->size > 0 ? record->op->gradient_kernel(&node, dy, dx) : TG_OK;
     release_buffer(thread, dy->buffer);
-    dy->buffer = dx.buffer;
-    dy->data = dx.data;
+    dy->buffer = buffer;
+    dy->data = dx;
     commit_write(thread, dy);
     return status;
 }
 
-bool tgi_is_chain(const struct thread *thread, size_t start, uint64_t x_id, uint64_t y_id)
+tg_status tgi_run_gradient_kernel(struct thread *thread, struct record *record, struct value *dy,
+                                  bool uses_up_record)
 {
-    uint64_t id = x_id;
-    for (size_t index = start; index < thread->tape.length; index++) {
-        const struct record *record = thread->tape.records->records[index];
-        if (!record || !record->op->gradient_kernel || record->in[0].id != id) return false;
-        id = record->out.id;
-    }
-    return id == y_id && id != x_id;
+    return run_gradient_kernel(thread, record, dy, uses_up_record);
 }
 
 tg_status tgi_walk_chain(struct thread *thread, size_t start, struct value *dy)
 {
     while (thread->tape.length > start) {
-        if (tgi_run_gradient_kernel(thread, thread->tape.records->records[thread->tape.length - 1], dy, true))
+        if (run_gradient_kernel(thread, thread->tape.records->records[thread->tape.length - 1], dy, true))
             return thread->error;
         tgi_free_record(thread, --thread->tape.length);
     }

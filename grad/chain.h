@@ -15,7 +15,16 @@ tg_status tgi_run_gradient_kernel(struct thread *thread, struct record *record, 
 
 /* Whether the records from start on lead from x to y in one line of such steps, as activations of activations
  * do. Nothing then has to be looked up or summed. */
-bool tgi_is_chain(const struct thread *thread, size_t start, uint64_t x_id, uint64_t y_id);
+static inline bool is_chain(const struct thread *thread, size_t start, uint64_t x_id, uint64_t y_id)
+{
+    uint64_t id = x_id;
+    for (size_t index = start; index < thread->tape.length; index++) {
+        const struct record *record = thread->tape.records->records[index];
+        if (!record || !record->op->gradient_kernel || record->in[0].id != id) return false;
+        id = record->out.id;
+    }
+    return id == y_id && id != x_id;
+}
 
 /* Turns dy into the gradient of a chain's x, and uses the records up. */
 tg_status tgi_walk_chain(struct thread *thread, size_t start, struct value *dy);

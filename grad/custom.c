@@ -1,21 +1,9 @@
-/* Custom gradients and registered ops. The user's forward function runs unrecorded. Then one op is recorded
- * whose inputs are its result, the user's inputs and the tensors that it saved. */
+/* The user's forward function runs unrecorded. Then one op is recorded whose inputs are its result, the user's
+ * inputs and the tensors that it saved. */
+#include "grad/custom.h"
+
 #include "grad/function.h"
-#include "ops/attrs.h"
-#include "ops/registry.h"
 #include "runtime/scope.h"
-#include "runtime/text.h"
-
-enum { MOST_INPUTS = 8, MOST_ATTRS = 8 };
-
-struct custom {
-    const struct op *recorded_op;
-    tg_forward_function *forward;
-    tg_backward_function *backward;
-    void *context;
-    int input_count, saved_count, attr_count;
-    tg_attr attrs[MOST_ATTRS];
-};
 
 struct forward_frame {
     tg_frame frame; /* first, so that tg_frame_save can find the rest */
@@ -115,19 +103,19 @@ static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
     size_t start = thread->tape.length;
     struct fence outer = raise_fence(thread);
     if (weights) custom.backward(&frame, weights, gradients);
-    tgi_lower_fence(thread, outer);
+    lower_fence(thread, outer);
     for (int i = 0; i < custom.input_count; i++)
         if (frame.wanted[i]) gradients[i] = gradient_from_user(node, i, gradients[i], dy, start);
 }
 
-#define RECORDED_OP(op_name, rule)                                                                 \
-    {                                                                                              \
-        op_name, .inputs = recorded_inputs, .input_count = 2, .attrs_size = sizeof(struct custom), \
-                 .flags = OP_SAVES_OUTPUT, .shape = tgi_share_first_input, .gradient = (rule)      \
-    }
-
-static const struct input recorded_inputs[] = {{"result", ALL_DTYPES, 0},
-                                               {"inputs", ALL_DTYPES, INPUT_OPTIONAL | INPUT_SAVED}};
+const struct op tgi_custom_op = {
+    "tg_custom_gradient",
+    INPUTS({"result", ALL_DTYPES, 0}, {"inputs", ALL_DTYPES, INPUT_OPTIONAL | INPUT_SAVED}),
+    .attrs_size = sizeof(struct custom),
+    .flags = OP_SAVES_OUTPUT,
+    .shape = tgi_share_first_input,
+    .gradient = custom_gradient,
+};
 
 static tg_status tie_saved(struct forward_frame *call, size_t index, const tg_tensor *result)
 {
@@ -159,7 +147,7 @@ static tg_tensor *forward_and_record(struct forward_frame *call, struct custom *
     set_pauses(thread, thread->tape.pauses + 1);
     struct fence outer = raise_fence(thread);
     tg_tensor *result = custom->forward(&call->frame);
-    tgi_lower_fence(thread, outer);
+    lower_fence(thread, outer);
     set_pauses(thread, thread->tape.pauses - 1);
     if (call->has_failed || !tgi_checked_result(result, call->who, "forward")) return NULL;
 
@@ -173,7 +161,7 @@ static tg_tensor *forward_and_record(struct forward_frame *call, struct custom *
     return tgi_run(custom->recorded_op, call->operands, (int)call->count, custom);
 }
 
-static tg_tensor *run_custom(struct custom *custom, tg_tensor *const *inputs)
+tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs)
 {
     struct thread *thread = tgi_thread();
     struct forward_frame call = {
@@ -186,101 +174,17 @@ static tg_tensor *run_custom(struct custom *custom, tg_tensor *const *inputs)
     for (size_t i = 1; i < call.count; i++) tg_dispose(call.operands[i]);
     tgi_free(call.operands);
     if (!result) forget_records_since(thread, tape_length);
-    return end_scope_with(thread, result);
+    return tgi_end_scope_with(thread, result);
 }
 
 tg_tensor *tg_custom_gradient(tg_forward_function *forward, tg_backward_function *backward, void *context,
                               tg_tensor *const *inputs, int count)
 {
-    static const struct op op = RECORDED_OP("tg_custom_gradient", custom_gradient);
     if (!forward || !backward) {
         tgi_fail_missing(__func__, forward ? "backward" : "forward");
         return NULL;
     }
     if (!tgi_is_array(inputs, count, __func__, "inputs")) return NULL;
-    return run_custom(&(struct custom){&op, forward, backward, context, .input_count = count}, inputs);
-}
-
-/* ---- Registered ops ---- */
-
-struct registered_op {
-    struct op op, recorded_op;
-    struct custom custom;
-    struct input inputs[MOST_INPUTS];
-    struct attr attrs[MOST_ATTRS];
-    char texts[]; /* every name and default text */
-};
-
-static tg_tensor *run_registered(const struct call *call)
-{
-    const struct registered_op *registered = call->op->family;
-    struct custom custom = registered->custom;
-    memcpy(custom.attrs, call->attrs, call->op->attrs_size);
-    return run_custom(&custom, call->inputs);
-}
-
-/* Also counts the bytes of its texts. */
-static tg_status check_definition(const tg_op_definition *definition, const char *who, size_t *text_bytes)
-{
-    if (tgi_check_new_name(definition->name, who)) return tg_error();
-    if (!definition->forward) return tgi_fail_missing(who, "forward");
-    if (definition->input_count < 1 || definition->input_count > MOST_INPUTS ||
-        definition->attr_count > MOST_ATTRS)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must have 1 to %d inputs and at most %d attributes", who,
-                       definition->name, MOST_INPUTS, MOST_ATTRS);
-    if (definition->dtypes & ~(uint32_t)ALL_DTYPES)
-        return tg_fail(TG_ERROR_DTYPE, "%s: 'dtypes' of '%s' has a bit that is no dtype", who,
-                       definition->name);
-    if (!is_given(definition->input_names, who, "input_names") ||
-        tgi_check_attrs(definition->attrs, definition->attr_count, who))
-        return tg_error();
-
-    *text_bytes = strlen(definition->name) + 1;
-    for (int i = 0; i < definition->input_count; i++) {
-        if (!is_given(definition->input_names[i], who, "input_names")) return tg_error();
-        *text_bytes += strlen(definition->input_names[i]) + 1;
-    }
-    for (int i = 0; i < definition->attr_count; i++) {
-        const tg_attr *attr = &definition->attrs[i];
-        *text_bytes += strlen(attr->name) + 1 + (attr->kind == TG_ATTR_TEXT ? strlen(attr->as.text) + 1 : 0);
-    }
-    return TG_OK;
-}
-
-tg_status tg_register_op(const tg_op_definition *definition)
-{
-    tg_op_definition given = {0};
-    size_t text_bytes = 0;
-    if (tgi_read_struct(&given, sizeof given, definition, __func__, "definition") ||
-        check_definition(&given, __func__, &text_bytes))
-        return tg_error();
-    struct registered_op *new = tgi_alloc(1, sizeof *new + text_bytes, __func__);
-    if (!new) return TG_ERROR_MEMORY;
-
-    char *room = new->texts;
-    const char *name = keep_text(&room, given.name);
-    for (int i = 0; i < given.input_count; i++)
-        new->inputs[i] =
-            (struct input){keep_text(&room, given.input_names[i]), given.dtypes ? given.dtypes : ALL_DTYPES, 0};
-    for (int i = 0; i < given.attr_count; i++) {
-        tg_attr fallback = given.attrs[i];
-        fallback.name = keep_text(&room, fallback.name);
-        if (fallback.kind == TG_ATTR_TEXT) fallback.as.text = keep_text(&room, fallback.as.text);
-        new->attrs[i] = (struct attr){fallback, tgi_parse_verbatim, (size_t)i * sizeof(tg_attr), false};
-    }
-    new->recorded_op = (struct op)RECORDED_OP(name, given.backward ? custom_gradient : NULL);
-    new->custom = (struct custom){&new->recorded_op, given.forward,     given.backward,
-                                  given.context,     given.input_count, .attr_count = given.attr_count};
-    new->op = (struct op){name,
-                          "",
-                          new->inputs,
-                          given.input_count,
-                          new->attrs,
-                          given.attr_count,
-                          (size_t)given.attr_count * sizeof(tg_attr),
-                          .compose = run_registered,
-                          .family = new};
-    if (tgi_register(&new->op, __func__) == TG_OK) return TG_OK;
-    tgi_free(new);
-    return tg_error();
+    return tgi_run_custom(&(struct custom){&tgi_custom_op, forward, backward, context, .input_count = count},
+                          inputs);
 }

@@ -1,7 +1,7 @@
 /* The tape as a Graphviz graph: a box for each op, and an ellipse for each value from outside. */
 #include "grad/tape.h"
 
-/* Op names are identifiers and so need no escaping. */
+/* No op's name has a character that needs escaping. */
 static void write_node(FILE *stream, const struct value *value, const char *op)
 {
     fprintf(stream, "  v%llu [label=\"%s%s%s%s\", shape=%s];\n", (unsigned long long)value->id, op,
@@ -11,13 +11,11 @@ static void write_node(FILE *stream, const struct value *value, const char *op)
 tg_status tg_tape_write_dot(FILE *stream)
 {
     const struct thread *thread = tgi_thread();
-    size_t start = 0;
-    if (!is_given(stream, __func__, "stream") || tgi_innermost_tape(thread, __func__, &start))
-        return tg_error();
+    if (!is_given(stream, __func__, "stream") || check_tape(thread, false, __func__)) return tg_error();
 
     /* The last statement about a node wins, so going backwards turns every op's result into a box. */
     fputs("digraph tape {\n", stream);
-    for (size_t index = thread->tape.length; index-- > start;) {
+    for (size_t index = thread->tape.length; index-- > thread->tape.start;) {
         const struct record *record = thread->tape.records->records[index];
         if (!record) continue;
         write_node(stream, &record->out, record->op->name);

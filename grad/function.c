@@ -2,7 +2,6 @@
 #include "grad/function.h"
 
 #include "grad/backward.h"
-#include "runtime/scope.h"
 
 tg_tensor *tgi_checked_result(tg_tensor *result, const char *who, const char *callback)
 {
@@ -13,15 +12,15 @@ tg_tensor *tgi_checked_result(tg_tensor *result, const char *who, const char *ca
 }
 
 /* Also ends the scope that f is called in. */
-static inline tg_tensor *call_and_end_scope(struct thread *thread, tg_function *f, void *context,
+ALWAYS_INLINE tg_tensor *call_and_end_scope(struct thread *thread, tg_function *f, void *context,
                                             tg_tensor *const *xs, const char *who)
 {
     struct fence outer = raise_fence(thread);
     tg_tensor *y = f(xs, context);
-    tgi_lower_fence(thread, outer);
+    lower_fence(thread, outer);
     if (!is_newest_in_scope(thread, y))
         y = tgi_checked_result(y, who, "f") ? tgi_handle_to(thread, value_at(y), who) : NULL;
-    return end_scope_with(thread, y);
+    return tgi_end_scope_with(thread, y);
 }
 
 tg_tensor *tgi_call_function(struct thread *thread, tg_function *f, void *context, tg_tensor *const *xs,
@@ -33,35 +32,34 @@ tg_tensor *tgi_call_function(struct thread *thread, tg_function *f, void *contex
 
 /* A clone, so that nested calls on one tensor do not mix. x becomes its description. Only an outer tape needs
  * to see the op. */
-static inline tg_tensor *clone_for_f(struct thread *thread, tg_tensor *handle, struct value *x, const char *who)
+ALWAYS_INLINE tg_tensor *clone_for_f(struct thread *thread, tg_tensor *handle, struct value *x, const char *who)
 {
-    tg_tensor *clone = thread->tape.is_recording ? tg_clone(handle) : tgi_handle_to(thread, x, who);
+    bool is_recorded = thread->tape.is_recording;
+    tg_tensor *clone = is_recorded ? tg_clone(handle) : tgi_handle_to(thread, value_at(handle), who);
     if (!clone) return NULL;
-    if (!thread->tape.is_recording) value_at(clone)->id = new_id(thread);
-    x->id = value_at(clone)->id;
+    struct value *cloned = value_at(clone);
+    x->id = cloned->id = is_recorded ? cloned->id : new_id(thread);
     return clone;
 }
 
-static inline tg_status differentiate(tg_function *f, void *context, struct backward_request *request,
-                                      struct value *xs)
+/* For checked and described xs, with room for as many clones. */
+ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, struct backward_request *request,
+                                      struct value *xs, tg_tensor **clones, int count)
 {
+    const char *who = request->who;
+    if (request->dy != TG_NO_TENSOR && !value_of(request->dy, who, "dy")) return tg_error();
     struct thread *thread = tgi_thread();
     size_t tape_length = thread->tape.length;
-    tg_tensor *few[FEW_XS];
-    tg_tensor **clones =
-        request->count <= FEW_XS ? few : tgi_alloc((size_t)request->count, sizeof(void *), request->who);
-    int count = 0;
+    int cloned = 0;
     begin_scope(thread);
-    while (clones && count < request->count &&
-           (clones[count] = clone_for_f(thread, request->xs[count], &xs[count], request->who)))
-        count++;
+    while (cloned < count && (clones[cloned] = clone_for_f(thread, request->xs[cloned], &xs[cloned], who)))
+        cloned++;
 
     /* The tape outlives f's scope, so that the walk can free whatever f made as it goes. */
-    tgi_begin_tape_in(thread, thread->scopes.depth - 1);
-    request->y = count == request->count ? call_and_end_scope(thread, f, context, clones, request->who)
-                                         : end_scope_with(thread, NULL);
-    if (clones != few) tgi_free(clones);
-    tg_status status = tgi_walk(thread, request, xs);
+    begin_tape(thread, thread->scopes.depth - 1);
+    request->y = cloned == count ? call_and_end_scope(thread, f, context, clones, who)
+                                 : tgi_end_scope_with(thread, NULL);
+    tg_status status = tgi_backward_to(thread, request, xs);
     if (status) forget_records_since(thread, tape_length);
     if (status || (request->disposes_y && thread->tape.is_recording)) tgi_dispose(thread, request->y);
     return status;
@@ -75,8 +73,9 @@ static tg_status value_and_grads(tg_function *f, void *context, tg_tensor *const
     struct value few[FEW_XS];
     struct value *described = f ? tgi_describe_xs(&request, few) : NULL;
     if (!f) tgi_fail_missing(who, "f");
-    bool has_failed = !described || (dy != TG_NO_TENSOR && !value_of(dy, who, "dy")) ||
-                      differentiate(f, context, &request, described);
+    tg_tensor **clones = described ? tgi_alloc((size_t)count, sizeof(void *), who) : NULL;
+    bool has_failed = !clones || differentiate(f, context, &request, described, clones, count);
+    tgi_free(clones);
     if (described != few) tgi_free(described);
     if (value) *value = has_failed ? NULL : request.y;
     return has_failed ? tgi_clear_results(gradients, count) : TG_OK;
@@ -94,31 +93,40 @@ tg_status tg_value_and_grads(tg_function *f, void *context, tg_tensor *const *xs
     return value_and_grads(f, context, xs, count, dy, value, gradients, __func__);
 }
 
-/* A function of one tensor, with or without a context. */
-struct unary {
-    tg_tensor *(*plain)(tg_tensor *x);
-    tg_tensor *(*with_context)(tg_tensor *x, void *context);
-    void *context;
-};
-
-static tg_tensor *call_unary(tg_tensor *const *xs, void *context)
+/* The same for one x, compiled without the loops and arrays. */
+ALWAYS_INLINE tg_tensor *value_and_grad(tg_function *f, void *context, tg_tensor *x, tg_tensor *dy,
+                                        tg_tensor **value, const char *who)
 {
-    const struct unary *f = context;
-    return f->plain ? f->plain(xs[0]) : f->with_context(xs[0], f->context);
+    tg_tensor *gradient = NULL, *clone = NULL;
+    struct backward_request request = {
+        who, NULL, dy, &x, 1, &gradient, .ends_tape = true, .disposes_y = !value};
+    if (value) *value = NULL;
+    if (!f) tgi_fail_missing(who, "f");
+    const struct value *given = f ? differentiable_value(x, who, "x") : NULL;
+    if (!given) return NULL;
+    struct value described = *given;
+    if (differentiate(f, context, &request, &described, &clone, 1)) return NULL;
+    if (value) *value = request.y;
+    return gradient;
 }
+
+typedef tg_tensor *plain_function(tg_tensor *x);
+
+static tg_tensor *call_plain(tg_tensor *const *xs, void *f) { return (*(plain_function **)f)(xs[0]); }
 
 tg_tensor *tg_grad(tg_tensor *(*f)(tg_tensor *), tg_tensor *x, tg_tensor *dy)
 {
-    tg_tensor *gradient = NULL;
-    value_and_grads(f ? call_unary : NULL, &(struct unary){.plain = f}, &x, 1, dy, NULL, &gradient, __func__);
-    return gradient;
+    return value_and_grad(f ? call_plain : NULL, &f, x, dy, NULL, __func__);
 }
 
-tg_tensor *tg_value_and_grad(tg_tensor *(*f)(tg_tensor *x, void *context), void *context, tg_tensor *x,
-                             tg_tensor *dy, tg_tensor **value)
+tg_tensor *tgi_call_unary(tg_tensor *const *xs, void *call)
 {
-    tg_tensor *gradient = NULL;
-    value_and_grads(f ? call_unary : NULL, &(struct unary){NULL, f, context}, &x, 1, dy, value, &gradient,
-                    __func__);
-    return gradient;
+    const struct unary_call *unary = call;
+    return unary->f(xs[0], unary->context);
+}
+
+tg_tensor *tg_value_and_grad(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *dy,
+                             tg_tensor **value)
+{
+    return value_and_grad(f ? tgi_call_unary : NULL, &(struct unary_call){f, context}, x, dy, value, __func__);
 }

@@ -11,4 +11,11 @@ tg_tensor *tgi_checked_result(tg_tensor *result, const char *who, const char *ca
 tg_tensor *tgi_call_function(struct thread *thread, tg_function *f, void *context, tg_tensor *const *xs,
                              const char *who);
 
+/* A function of one tensor passes for one of several as tgi_call_unary, with this as its context. */
+struct unary_call {
+    tg_unary_function *f;
+    void *context;
+};
+tg_function tgi_call_unary;
+
 #endif

@@ -5,8 +5,7 @@
 
 struct problem {
     const char *who;
-    tg_function *f;
-    void *context;
+    struct unary_call call;
     tg_tensor *v;         /* or TG_NO_TENSOR */
     bool is_second_order; /* differentiates f's gradient, not f */
     bool has_outer_tape;
@@ -60,8 +59,8 @@ static tg_tensor *derivative(const struct problem *problem, tg_tensor *x)
 {
     struct thread *thread = tgi_thread();
     tg_tensor *argument = tgi_handle_to(thread, value_at(x), problem->who);
-    tg_tensor *y =
-        argument ? tgi_call_function(thread, problem->f, problem->context, &argument, problem->who) : NULL;
+    struct unary_call call = problem->call;
+    tg_tensor *y = argument ? tgi_call_function(thread, tgi_call_unary, &call, &argument, problem->who) : NULL;
     if (!y || tgi_check_tensor_dtype(value_at(y)->dtype, FLOAT_DTYPES, problem->who, "f(x)")) return NULL;
     if (problem->is_second_order) {
         if (value_at(y)->shape.count > 0)
@@ -90,7 +89,7 @@ static tg_tensor *solve(struct problem problem, tg_tensor *x, bool needs_v)
 {
     const struct value *value = value_of(x, problem.who, "x");
     if (!value || tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, problem.who, "x") ||
-        (!problem.f && tgi_fail_missing(problem.who, "f")) ||
+        (!problem.call.f && tgi_fail_missing(problem.who, "f")) ||
         (needs_v && check_direction(value, problem.v, problem.who)))
         return NULL;
 
@@ -100,27 +99,27 @@ static tg_tensor *solve(struct problem problem, tg_tensor *x, bool needs_v)
     begin_scope(thread);
     tg_tensor *clone = tg_clone(x);
     tg_tape_begin();
-    tg_tensor *result = end_scope_with(thread, clone ? derivative(&problem, clone) : NULL);
+    tg_tensor *result = tgi_end_scope_with(thread, clone ? derivative(&problem, clone) : NULL);
     if (!result) forget_records_since(thread, tape_length);
     return result;
 }
 
-tg_tensor *tg_jacobian(tg_function *f, void *context, tg_tensor *x)
+tg_tensor *tg_jacobian(tg_unary_function *f, void *context, tg_tensor *x)
 {
-    return solve((struct problem){__func__, f, context, TG_NO_TENSOR, .is_second_order = false}, x, false);
+    return solve((struct problem){__func__, {f, context}, TG_NO_TENSOR, .is_second_order = false}, x, false);
 }
 
-tg_tensor *tg_hessian(tg_function *f, void *context, tg_tensor *x)
+tg_tensor *tg_hessian(tg_unary_function *f, void *context, tg_tensor *x)
 {
-    return solve((struct problem){__func__, f, context, TG_NO_TENSOR, .is_second_order = true}, x, false);
+    return solve((struct problem){__func__, {f, context}, TG_NO_TENSOR, .is_second_order = true}, x, false);
 }
 
-tg_tensor *tg_jacobian_vector_product(tg_function *f, void *context, tg_tensor *x, tg_tensor *v)
+tg_tensor *tg_jacobian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v)
 {
-    return solve((struct problem){__func__, f, context, v, .is_second_order = false}, x, true);
+    return solve((struct problem){__func__, {f, context}, v, .is_second_order = false}, x, true);
 }
 
-tg_tensor *tg_hessian_vector_product(tg_function *f, void *context, tg_tensor *x, tg_tensor *v)
+tg_tensor *tg_hessian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v)
 {
-    return solve((struct problem){__func__, f, context, v, .is_second_order = true}, x, true);
+    return solve((struct problem){__func__, {f, context}, v, .is_second_order = true}, x, true);
 }

@@ -1,6 +1,6 @@
 #include "grad/tape.h"
 
-#include "runtime/scope.h"
+#include "runtime/cache.h"
 
 static inline void keep_value(struct value *kept, const struct value *value, bool needs_elements)
 {
@@ -21,7 +21,7 @@ static tg_status add_record(struct thread *thread, struct call *call)
         tape->records = records;
     }
     size_t size = sizeof(struct record) + (size_t)call->count * sizeof(struct value) + op->attrs_size;
-    struct block *block = tgi_get_block(thread, size, op->name);
+    struct block *block = get_block(thread, size, op->name);
     if (!block) return TG_ERROR_MEMORY;
 
     struct record *record = tape->records[thread->tape.length++] = payload_of(block);
@@ -51,7 +51,7 @@ void tgi_free_record(struct thread *thread, size_t index)
         release_value(thread, &record->memo->value);
         tgi_free(record->memo);
     }
-    tgi_put_block(thread, block_of(record));
+    put_block(thread, block_of(record));
 }
 
 static bool has_record(const struct thread *thread, size_t index, uint64_t id)
@@ -65,42 +65,11 @@ static void forget_since(struct thread *thread, size_t length)
     while (thread->tape.length > length) tgi_free_record(thread, --thread->tape.length);
 }
 
-void tgi_drop_unowned_records(struct thread *thread, size_t start)
-{
-    if (!thread->tape.is_recording) forget_since(thread, start);
-}
-
-/* Beginning a tape cannot fail. If the marks cannot grow, the tapes past the last one share it, and fail
- * when they are asked for gradients. */
-static bool lacks_mark(const struct thread *thread)
-{
-    return (size_t)thread->tape.depth > thread->tape.records->mark_capacity;
-}
-
-static const struct tape_mark *innermost_mark(const struct thread *thread)
-{
-    const struct tape *tape = thread->tape.records;
-    return &tape->marks[(lacks_mark(thread) ? tape->mark_capacity : (size_t)thread->tape.depth) - 1];
-}
-
-size_t tgi_leave_tape(struct thread *thread)
-{
-    if (lacks_mark(thread)) {
-        thread->tape.depth--;
-        return thread->tape.length;
-    }
-    const struct tape_mark *mark = innermost_mark(thread);
-    thread->tape.depth--;
-    thread->tape.pause_floor = mark->outer_pause_floor;
-    set_pauses(thread, mark->outer_pauses);
-    return mark->start;
-}
-
 static void end_since(struct thread *thread, int scope_depth, int tape_depth)
 {
     while (thread->tape.depth > 0 &&
-           (thread->tape.depth >= tape_depth || innermost_mark(thread)->scope_depth >= scope_depth))
-        tgi_drop_unowned_records(thread, tgi_leave_tape(thread));
+           (thread->tape.depth >= tape_depth || thread->tape.scope_depth >= scope_depth))
+        drop_unowned_records(thread, leave_tape(thread));
 }
 
 static void free_tape(struct thread *thread)
@@ -111,16 +80,16 @@ static void free_tape(struct thread *thread)
     if (tape->marks != tape->first_marks) tgi_free(tape->marks);
 }
 
-COLD static void start_using_tapes(struct thread *thread)
+static void start_using_tapes(struct tape_state *state)
 {
     static const struct tape_hooks hooks = {add_record, forget_since, end_since, has_record, free_tape};
     static _Thread_local struct tape tape;
     tape = (struct tape){.marks = tape.first_marks, .mark_capacity = COUNT(tape.first_marks)};
-    thread->tape.hooks = &hooks;
-    thread->tape.records = &tape;
+    state->hooks = &hooks;
+    state->records = &tape;
 }
 
-COLD static void grow_marks(struct tape *tape)
+static void grow_marks(struct tape *tape)
 {
     struct tape_mark *marks = tgi_alloc(2 * tape->mark_capacity, sizeof *marks, "tg_tape_begin");
     if (!marks) return;
@@ -130,46 +99,36 @@ COLD static void grow_marks(struct tape *tape)
     tape->mark_capacity *= 2;
 }
 
-void tgi_begin_tape_in(struct thread *thread, int scope_depth)
+void tgi_make_room_for_mark(struct tape_state *tape)
 {
-    struct tape_state *state = &thread->tape;
-    if (!state->hooks) start_using_tapes(thread);
-    if ((size_t)state->depth == state->records->mark_capacity) grow_marks(state->records);
-    state->depth++;
-    if (lacks_mark(thread)) return;
-    state->records->marks[state->depth - 1] =
-        (struct tape_mark){state->length, scope_depth, state->pauses, state->pause_floor};
-    state->pause_floor = 0;
-    set_pauses(thread, 0);
+    if (tape->records)
+        grow_marks(tape->records);
+    else
+        start_using_tapes(tape);
 }
 
-static tg_status fail_without_tape(const char *who)
+tg_status tgi_fail_unusable_tape(const struct thread *thread, const char *who)
 {
-    return tg_fail(TG_ERROR_GRADIENT, "%s: no tape is open; call tg_tape_begin before the ops", who);
-}
-
-tg_status tgi_innermost_tape(const struct thread *thread, const char *who, size_t *start)
-{
-    if (thread->tape.depth == 0) return fail_without_tape(who);
-    if (lacks_mark(thread)) return tg_fail(TG_ERROR_MEMORY, "%s: memory ran out when this tape began", who);
-    *start = innermost_mark(thread)->start;
-    return TG_OK;
-}
-
-tg_status tgi_check_can_end_tape(const struct thread *thread, const char *who)
-{
-    if (thread->tape.depth > thread->tape.floor) return TG_OK;
-    if (thread->tape.depth == 0) return fail_without_tape(who);
+    const struct tape_state *tape = &thread->tape;
+    if (tape->depth == 0)
+        return tg_fail(TG_ERROR_GRADIENT, "%s: no tape is open; call tg_tape_begin before the ops", who);
+    if (lacks_mark(tape)) return tg_fail(TG_ERROR_MEMORY, "%s: memory ran out when this tape began", who);
     return tg_fail(TG_ERROR_GRADIENT, "%s: a callback cannot end a tape that its caller began", who);
 }
 
-void tg_tape_begin(void) { tgi_begin_tape(tgi_thread()); }
+void tg_tape_begin(void)
+{
+    struct thread *thread = tgi_thread();
+    begin_tape(thread, thread->scopes.depth);
+}
 
 void tg_tape_end(void)
 {
     struct thread *thread = tgi_thread();
-    if (tgi_check_can_end_tape(thread, __func__) == TG_OK)
-        tgi_drop_unowned_records(thread, tgi_leave_tape(thread));
+    if (thread->tape.depth > thread->tape.floor)
+        drop_unowned_records(thread, leave_tape(thread));
+    else
+        tgi_fail_unusable_tape(thread, __func__);
 }
 
 void tg_tape_pause(void)

@@ -3,6 +3,7 @@
 #define TAPEGRAD_GRAD_TAPE_H
 
 #include "runtime/op.h"
+#include "runtime/scope.h"
 
 /* Only the values that the op's rule reads hold their buffers. An input that was left out has id 0. */
 struct record {
@@ -15,10 +16,10 @@ struct record {
 
 static inline const void *attrs_of(const struct record *record) { return &record->in[record->count]; }
 
+/* What a tape's end restores. */
 struct tape_mark {
     size_t start;
-    int scope_depth;
-    int outer_pauses, outer_pause_floor;
+    int scope_depth, pauses, pause_floor;
 };
 
 struct tape {
@@ -29,22 +30,61 @@ struct tape {
     struct tape_mark first_marks[8];
 };
 
+/* Beginning a tape cannot fail. If the marks cannot grow, the tapes past the last one share it, and fail when
+ * they are asked for gradients. */
+static inline bool lacks_mark(const struct tape_state *tape)
+{
+    return (size_t)tape->depth > tape->records->mark_capacity;
+}
+
+COLD void tgi_make_room_for_mark(struct tape_state *tape);
+
 /* Begins a tape that ends, at the latest, with the scope at that depth. */
-void tgi_begin_tape_in(struct thread *thread, int scope_depth);
-
-static inline void tgi_begin_tape(struct thread *thread) { tgi_begin_tape_in(thread, thread->scopes.depth); }
-
-/* Where the innermost tape starts; fails if there is none. */
-tg_status tgi_innermost_tape(const struct thread *thread, const char *who, size_t *start);
-
-/* Fails unless there is a tape that the caller may end. */
-tg_status tgi_check_can_end_tape(const struct thread *thread, const char *who);
+static inline void begin_tape(struct thread *thread, int scope_depth)
+{
+    struct tape_state *tape = &thread->tape;
+    if (!tape->records || (size_t)tape->depth == tape->records->mark_capacity) tgi_make_room_for_mark(tape);
+    tape->depth++;
+    if (lacks_mark(tape)) return;
+    tape->records->marks[tape->depth - 1] =
+        (struct tape_mark){tape->start, tape->scope_depth, tape->pauses, tape->pause_floor};
+    tape->start = tape->length;
+    tape->scope_depth = scope_depth;
+    tape->pauses = tape->pause_floor = 0;
+    tape->is_recording = true;
+}
 
 /* Ends the innermost tape, but leaves its records. Returns where they start. */
-size_t tgi_leave_tape(struct thread *thread);
+static inline size_t leave_tape(struct thread *thread)
+{
+    struct tape_state *tape = &thread->tape;
+    bool has_mark = !lacks_mark(tape);
+    tape->depth--;
+    if (!has_mark) return tape->length;
+    size_t start = tape->start;
+    const struct tape_mark *outer = &tape->records->marks[tape->depth];
+    tape->start = outer->start;
+    tape->scope_depth = outer->scope_depth;
+    tape->pause_floor = outer->pause_floor;
+    set_pauses(thread, outer->pauses);
+    return start;
+}
 
 /* Frees the records from start on, unless a tape is recording and so takes them over. */
-void tgi_drop_unowned_records(struct thread *thread, size_t start);
+static inline void drop_unowned_records(struct thread *thread, size_t start)
+{
+    if (!thread->tape.is_recording) forget_records_since(thread, start);
+}
+
+COLD tg_status tgi_fail_unusable_tape(const struct thread *thread, const char *who);
+
+/* Fails unless there is a tape to read, and, if `ends_it`, one that the caller may end. */
+static inline tg_status check_tape(const struct thread *thread, bool ends_it, const char *who)
+{
+    const struct tape_state *tape = &thread->tape;
+    return tape->depth > (ends_it ? tape->floor : 0) && !lacks_mark(tape) ? TG_OK
+                                                                          : tgi_fail_unusable_tape(thread, who);
+}
 
 void tgi_free_record(struct thread *thread, size_t index);
 

@@ -11,7 +11,8 @@
  *   Errors     A call that fails returns NULL or a non-zero status and sets the thread's error. A NULL
  *              tensor makes the next call fail too, so one check covers a whole expression (error.h).
  *   Ownership  A new tensor belongs to the innermost scope, or to the caller outside any (memory.h).
- *   Names      tg_<op>_with is tg_<op> with all of its attributes as arguments.
+ *   Names      tg_<op>_with is tg_<op> with all of its attributes as arguments, and so is
+ *              tg_<op>_in_place.
  *   Growth     A struct that the caller fills starts with struct_size, to be set to its sizeof, so
  *              that later versions can add fields.
  */

@@ -46,7 +46,7 @@ attr_parser tgi_parse_number, tgi_parse_int, tgi_parse_int64, tgi_parse_flag, tg
 /* Room for any op's attributes. */
 union any_attrs {
     max_align_t alignment;
-    tg_attr bytes[8];
+    tg_attr bytes[MOST_ATTRS];
 };
 
 /* Checks that a list is well formed and repeats no name. */

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include "ops/attrs.h"
-
 const struct op_family tgi_op_families[] = {
     {"Activations", tgi_activation_ops},
     {"Gated activations", tgi_gated_ops},
@@ -119,37 +117,4 @@ tg_status tgi_register(const struct op *op, const char *who)
     if (!is_taken) return TG_OK;
     tgi_free(entry);
     return tg_fail(TG_ERROR_ARGUMENT, "%s: the name '%s' is taken", who, op->name);
-}
-
-static tg_status check_input_count(const struct op *op, int count)
-{
-    if (op->inputs[0].flags & INPUT_REPEATS) return TG_OK;
-    int fewest = op->input_count;
-    while (op->inputs[fewest - 1].flags & INPUT_OPTIONAL) fewest--;
-    if (count >= fewest && count <= op->input_count) return TG_OK;
-    if (fewest == op->input_count)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: takes %d input%s, but got %d", op->name, fewest,
-                       fewest > 1 ? "s" : "", count);
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: takes %d to %d inputs, but got %d", op->name, fewest,
-                   op->input_count, count);
-}
-
-tg_tensor *tg_call(const char *op, tg_tensor *const *inputs, int input_count, const tg_attr *attrs,
-                   int attr_count)
-{
-    if (!tgi_is_array(inputs, input_count, __func__, "inputs")) return NULL;
-    if (tg_error() != TG_OK && contains(inputs, input_count, NULL)) return NULL;
-    if (!is_given(op, __func__, "op")) return NULL;
-    const struct op *found = tgi_find_op(op);
-    if (!found) return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: unknown op '%s'", __func__, op);
-
-    union any_attrs fields;
-    memset(&fields, 0, found->attrs_size);
-    if (check_input_count(found, input_count) || tgi_parse_attrs(found, attrs, attr_count, op, &fields))
-        return NULL;
-    if (found->inputs[0].flags & INPUT_REPEATS) return tgi_run_on_list(found, inputs, input_count, &fields);
-
-    tg_tensor *all[8];
-    for (int i = 0; i < found->input_count; i++) all[i] = i < input_count ? inputs[i] : TG_NO_TENSOR;
-    return tgi_run(found, all, found->input_count, &fields);
 }

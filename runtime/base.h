@@ -9,6 +9,7 @@
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define INTERNAL extern __attribute__((visibility("hidden"))) /* saves hot data a load through the GOT */
+#define NEVER_INLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 
 _Static_assert(sizeof(void *) == 8, "handles need 64-bit pointers");

@@ -1,7 +1,7 @@
 #include "runtime/buffer.h"
 
+#include "runtime/cache.h"
 #include "runtime/error.h"
-#include "runtime/thread.h"
 
 /* A thread reports to the shared count only in steps this large, so that small ops share no cache line. */
 enum { REPORT_STEP = 64 << 10 };
@@ -18,7 +18,12 @@ void tgi_report_bytes(struct thread *thread)
     atomic_fetch_add(&reported_bytes, atomic_exchange(&thread->unreported_bytes, 0));
 }
 
-static inline void count_bytes(struct thread *thread, int64_t change)
+static inline int64_t unreported_after(const struct thread *thread, int64_t change)
+{
+    return atomic_load_explicit(&thread->unreported_bytes, memory_order_relaxed) + change;
+}
+
+static void count_bytes(struct thread *thread, int64_t change)
 {
     int64_t unreported = add_to_own_counter(&thread->unreported_bytes, change);
     if (unreported > REPORT_STEP || unreported < -REPORT_STEP) tgi_report_bytes(thread);
@@ -34,15 +39,14 @@ static inline struct block *start_buffer(struct block *block, size_t live_bytes,
     return block;
 }
 
-struct block *tgi_new_buffer(struct thread *thread, size_t bytes, const char *who)
+NEVER_INLINE static struct block *new_buffer_slowly(struct thread *thread, size_t bytes, const char *who)
 {
-    int64_t live = atomic_load_explicit(&reported_bytes, memory_order_relaxed) +
-                   atomic_load_explicit(&thread->unreported_bytes, memory_order_relaxed) + (int64_t)bytes;
+    int64_t live = atomic_load(&reported_bytes) + unreported_after(thread, (int64_t)bytes);
     int64_t limit = atomic_load_explicit(&byte_limit, memory_order_relaxed);
     if (live > limit)
         return tgi_fail_null(TG_ERROR_MEMORY, "%s: out of memory: %zu more bytes would pass the limit of %lld",
                              who, bytes, (long long)limit);
-    struct block *block = tgi_get_block(thread, bytes, who);
+    struct block *block = get_block(thread, bytes, who);
     if (!block) return NULL;
     count_bytes(thread, (int64_t)bytes);
     int64_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
@@ -51,9 +55,23 @@ struct block *tgi_new_buffer(struct thread *thread, size_t bytes, const char *wh
     return start_buffer(block, bytes, false, false);
 }
 
+/* In a steady loop of small ops there is nothing to refuse, report, remember or allocate. */
+struct block *tgi_new_buffer(struct thread *thread, size_t bytes, const char *who)
+{
+    int64_t unreported = unreported_after(thread, (int64_t)bytes);
+    int64_t live = atomic_load_explicit(&reported_bytes, memory_order_relaxed) + unreported;
+    bool is_routine = unreported <= REPORT_STEP &&
+                      live <= atomic_load_explicit(&peak_bytes, memory_order_relaxed) &&
+                      live <= atomic_load_explicit(&byte_limit, memory_order_relaxed);
+    struct block *block = is_routine ? cached_block(thread, bytes) : NULL;
+    if (!block) return new_buffer_slowly(thread, bytes, who);
+    atomic_store_explicit(&thread->unreported_bytes, unreported, memory_order_relaxed);
+    return start_buffer(block, bytes, false, false);
+}
+
 struct block *tgi_foreign_buffer(struct thread *thread, bool is_read_only, const char *who)
 {
-    struct block *block = tgi_get_block(thread, sizeof(struct foreign), who);
+    struct block *block = get_block(thread, sizeof(struct foreign), who);
     if (!block) return NULL;
     tgi_on_buffer_release(block, NULL, NULL);
     return start_buffer(block, 0, true, is_read_only);
@@ -64,12 +82,23 @@ void tgi_on_buffer_release(struct block *buffer, tg_release_callback *release, v
     *(struct foreign *)payload_of(buffer) = (struct foreign){release, context};
 }
 
-void tgi_free_buffer(struct thread *thread, struct block *buffer)
+NEVER_INLINE static void free_buffer_slowly(struct thread *thread, struct block *buffer)
 {
     const struct foreign *owner = payload_of(buffer);
     if (buffer->is_foreign && owner->release) owner->release(owner->context);
     count_bytes(thread, -(int64_t)buffer->live_bytes);
-    tgi_put_block(thread, buffer);
+    put_block(thread, buffer);
+}
+
+void tgi_free_buffer(struct thread *thread, struct block *buffer)
+{
+    int64_t unreported = unreported_after(thread, -(int64_t)buffer->live_bytes);
+    if (buffer->is_foreign || unreported < -REPORT_STEP) {
+        free_buffer_slowly(thread, buffer);
+        return;
+    }
+    atomic_store_explicit(&thread->unreported_bytes, unreported, memory_order_relaxed);
+    put_block(thread, buffer);
 }
 
 size_t tg_live_bytes(void)

@@ -4,6 +4,8 @@
 
 #include "runtime/memory.h"
 
+struct thread;
+
 /* Each returns a block with one holder, or NULL with the error set. */
 struct block *tgi_new_buffer(struct thread *thread, size_t bytes, const char *who);
 struct block *tgi_foreign_buffer(struct thread *thread, bool is_read_only, const char *who);

@@ -21,6 +21,7 @@ enum {
     WHOLE_DTYPES = INTEGER_DTYPES | BOOL_DTYPE,
     ORDERED_DTYPES = FLOAT_DTYPES | WHOLE_DTYPES,
     NUMERIC_DTYPES = ORDERED_DTYPES | COMPLEX_DTYPES,
+    NUMERIC_BUT_HALVES = NUMERIC_DTYPES & ~HALF_DTYPES,
     ALL_DTYPES = NUMERIC_DTYPES | QUANTIZED_DTYPES | TG_DTYPE_BIT(TG_STRING),
 };
 
@@ -54,6 +55,12 @@ static inline size_t dtype_size(tg_dtype dtype)
 static inline tg_dtype part_dtype(tg_dtype dtype)
 {
     return dtype == TG_COMPLEX64 ? TG_FLOAT32 : dtype == TG_COMPLEX128 ? TG_FLOAT64 : dtype;
+}
+
+/* The dtype of a sum or a product of many. */
+static inline tg_dtype total_dtype(tg_dtype dtype)
+{
+    return dtype == TG_BOOL || dtype == TG_UINT8 ? TG_INT32 : dtype;
 }
 
 /* The address of an element. */

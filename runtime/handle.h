@@ -1,18 +1,17 @@
-/* Handles. A tg_tensor pointer is a number: a live bit, a generation and the index of a slot. Slots never
- * move and are never freed, so any number can be checked without being followed. */
+/* Handles. A tg_tensor pointer is a number: from the top, a set bit, a generation, a slot in a chunk, and the
+ * chunk. Slots never move and are never freed, so any number can be checked without being followed. */
 #ifndef TAPEGRAD_RUNTIME_HANDLE_H
 #define TAPEGRAD_RUNTIME_HANDLE_H
 
 #include "runtime/thread.h"
 #include "runtime/value.h"
 
-enum { INDEX_BITS = 26, CHUNK_BITS = 10 };
-
-/* No address has this bit, so no real pointer passes for a handle. */
-#define LIVE_BIT (UINT64_C(1) << 63)
+enum { CHUNK_BITS = 16, SLOT_BITS = 10, INDEX_BITS = CHUNK_BITS + SLOT_BITS };
 
 struct slot {
-    _Atomic uint64_t handle; /* the live one, or the next one without its live bit */
+    /* While the slot is free, its next handle with the lowest bit flipped. That number leads to another chunk,
+     * so one comparison tells whether a handle is live. */
+    _Atomic uint64_t handle;
     _Atomic bool is_in_scope;
     bool is_variable;
     union {
@@ -21,31 +20,35 @@ struct slot {
     };
 };
 
-INTERNAL struct slot *_Atomic tgi_slot_chunks[1 << (INDEX_BITS - CHUNK_BITS)];
+INTERNAL struct slot *_Atomic tgi_slot_chunks[1 << CHUNK_BITS];
 
-/* The slot that a handle points to, live or not; NULL if there is none. */
-static inline struct slot *slot_at(const tg_tensor *x)
+static inline struct slot *chunk_of(const tg_tensor *x)
 {
-    uint64_t index = (uintptr_t)x % (1 << INDEX_BITS);
-    struct slot *chunk = atomic_load_explicit(&tgi_slot_chunks[index >> CHUNK_BITS], memory_order_acquire);
-    return chunk && ((uintptr_t)x & LIVE_BIT) ? chunk + index % (1 << CHUNK_BITS) : NULL;
+    return atomic_load_explicit(&tgi_slot_chunks[(uintptr_t)x % (1 << CHUNK_BITS)], memory_order_acquire);
+}
+
+static inline size_t place_in_chunk(const tg_tensor *x)
+{
+    return ((uintptr_t)x >> CHUNK_BITS) % (1 << SLOT_BITS);
+}
+
+/* The slot of a handle that is, or once was, live. */
+static inline struct slot *slot_at(const tg_tensor *x) { return chunk_of(x) + place_in_chunk(x); }
+
+static inline bool is_slot_of(const struct slot *slot, const tg_tensor *x)
+{
+    return atomic_load_explicit(&slot->handle, memory_order_acquire) == (uintptr_t)x;
 }
 
 /* NULL, with no error, unless x is live. */
 static inline struct slot *live_slot(const tg_tensor *x)
 {
-    struct slot *slot = slot_at(x);
-    return slot && atomic_load_explicit(&slot->handle, memory_order_acquire) == (uintptr_t)x ? slot : NULL;
+    struct slot *chunk = chunk_of(x);
+    return chunk && is_slot_of(&chunk[place_in_chunk(x)], x) ? &chunk[place_in_chunk(x)] : NULL;
 }
 
 /* The value of a handle that is known to be live. */
-static inline struct value *value_at(const tg_tensor *x)
-{
-    uint64_t index = (uintptr_t)x % (1 << INDEX_BITS);
-    return &atomic_load_explicit(&tgi_slot_chunks[index >> CHUNK_BITS],
-                                 memory_order_relaxed)[index % (1 << CHUNK_BITS)]
-                .value;
-}
+static inline struct value *value_at(const tg_tensor *x) { return &slot_at(x)->value; }
 
 static inline bool contains(tg_tensor *const *tensors, int count, const tg_tensor *x)
 {
@@ -67,19 +70,10 @@ static inline struct value *value_of(const tg_tensor *x, const char *who, const 
     return NULL;
 }
 
-/* Making a tensor takes two steps, so that its value can be built in place and the second cannot fail. A
- * reserved slot must be published or given back. */
-struct slot *tgi_reserve_slot(struct thread *thread, const char *who);
-tg_tensor *tgi_publish_slot(struct thread *thread, struct slot *slot);
-void tgi_give_back_slot(struct thread *thread, struct slot *slot);
-
 /* A new handle, in the current scope, with its own hold on the value. */
 tg_tensor *tgi_handle_to(struct thread *thread, const struct value *value, const char *who);
 
 /* Disposes x if it is live. */
 void tgi_dispose(struct thread *thread, const tg_tensor *x);
-
-/* Passes some of the thread's free slots to the process. */
-void tgi_return_slots(struct thread *thread, int count);
 
 #endif

@@ -10,8 +10,8 @@ enum { BLOCK_ALIGNMENT = 64, SIZE_CLASSES = 224, SMALL_SIZE_CLASSES = 44 /* up t
 
 /* The header in front of each block's payload. */
 struct block {
-    _Alignas(BLOCK_ALIGNMENT) struct block *next; /* while it is cached */
-    size_t capacity;
+    _Alignas(BLOCK_ALIGNMENT) struct block *next;             /* while it is cached */
+    size_t bytes;                                             /* with this header */
     void (*release)(void *block, size_t size, void *context); /* of the allocator that gave it */
     void *release_context;
     int size_class;
@@ -28,14 +28,8 @@ struct block_cache {
     struct block *lists[SMALL_SIZE_CLASSES];
 };
 
-struct thread;
-
 static inline void *payload_of(struct block *block) { return block + 1; }
 static inline struct block *block_of(void *payload) { return (struct block *)payload - 1; }
-
-/* NULL, with the error set, when out of memory. */
-struct block *tgi_get_block(struct thread *thread, size_t size, const char *who);
-void tgi_put_block(struct thread *thread, struct block *block);
 
 /* Like malloc and free, for count elements of size bytes. Overflow and exhaustion set the error. */
 void *tgi_alloc(size_t count, size_t size, const char *who);
@@ -47,8 +41,5 @@ void *tgi_grow(void *array, size_t *capacity, size_t wanted, size_t size, const 
 
 /* A copy to be freed with tgi_free. */
 char *tgi_copy_text(const char *text, const char *who);
-
-/* Empties a thread's cache. */
-void tgi_release_thread_cache(struct thread *thread);
 
 #endif

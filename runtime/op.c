@@ -1,6 +1,6 @@
 #include "runtime/op.h"
 
-#include "runtime/scope.h"
+#include "runtime/slots.h"
 
 enum { NOT_A_VIEW = -1 };
 
@@ -98,7 +98,7 @@ tg_tensor *tgi_memoized(const struct node *node, tg_tensor *(*make)(const struct
     return made;
 }
 
-static inline tg_status describe_result(struct call *call)
+ALWAYS_INLINE tg_status describe_result(struct call *call)
 {
     struct value *out = call->out;
     *out = *call->in[0]; // NOLINT(clang-analyzer-core.NullDereference): no first input is optional
@@ -135,10 +135,10 @@ tg_tensor *tgi_run_formula(struct call *call, tg_tensor *(*formula)(const struct
         result = replace_first_input(call, value_at(result));
     }
     if (!result) forget_records_since(thread, tape_length);
-    return end_scope_with(thread, result);
+    return tgi_end_scope_with(thread, result);
 }
 
-static inline bool can_overwrite_first_input(const struct call *call)
+NEVER_INLINE static bool can_overwrite_first_input(const struct call *call)
 {
     const struct value *old = call->in[0];
     if (!is_writable(old) || bytes_of(old) != bytes_of(call->out) || checks_numerics(call->thread))
@@ -148,7 +148,7 @@ static inline bool can_overwrite_first_input(const struct call *call)
     return true;
 }
 
-static inline tg_status give_result_a_buffer(const struct call *call)
+ALWAYS_INLINE tg_status give_result_a_buffer(const struct call *call)
 {
     const struct value *first = call->in[0];
     struct value *out = call->out;
@@ -160,7 +160,7 @@ static inline tg_status give_result_a_buffer(const struct call *call)
     return TG_OK;
 }
 
-static inline tg_status fill_result(const struct call *call)
+ALWAYS_INLINE tg_status fill_result(const struct call *call)
 {
     struct value *out = call->out;
     if (call->view_start != NOT_A_VIEW || out->size == 0) return TG_OK;
@@ -171,7 +171,7 @@ static inline tg_status fill_result(const struct call *call)
 
 /* Whatever can run out of memory comes before the kernel, which may overwrite its input. Quantized results
  * are recorded so that a gradient through them is an error, not silently cut. */
-static inline tg_status compute(struct call *call)
+ALWAYS_INLINE tg_status compute(struct call *call)
 {
     struct thread *thread = call->thread;
     if (describe_result(call) || give_result_a_buffer(call)) return thread->error;
@@ -186,22 +186,27 @@ static inline tg_status compute(struct call *call)
     return thread->error;
 }
 
+ALWAYS_INLINE tg_tensor *run_into_new_tensor(struct call *call)
+{
+    struct thread *thread = call->thread;
+    struct slot *slot = reserve_slot(thread, call->op->name);
+    if (!slot) return NULL;
+    call->out = &slot->value;
+    if (compute(call) == TG_OK) return publish_slot(thread, slot);
+    give_back_slot(thread, slot);
+    return NULL;
+}
+
 tg_tensor *tgi_run_unadapted(struct call *call)
 {
-    struct slot *slot = NULL;
+    if (!call->op->compose && !call->is_in_place) return run_into_new_tensor(call);
     struct value result;
-    if (!call->op->compose && !call->is_in_place && !(slot = tgi_reserve_slot(call->thread, call->op->name)))
-        return NULL;
-    call->out = slot ? &slot->value : &result;
-
+    call->out = &result;
     tg_tensor *y = NULL;
-    if (call->op->compose) {
-        if (describe_result(call) == TG_OK) y = tgi_run_formula(call, call->op->compose);
-    } else if (compute(call) == TG_OK) {
-        y = slot ? tgi_publish_slot(call->thread, slot) : replace_first_input(call, &result);
-    } else if (slot) {
-        tgi_give_back_slot(call->thread, slot);
-    }
+    if (!call->op->compose)
+        y = compute(call) ? NULL : replace_first_input(call, &result);
+    else if (describe_result(call) == TG_OK)
+        y = tgi_run_formula(call, call->op->compose);
     call->out = NULL;
     return y;
 }
@@ -216,13 +221,13 @@ COLD static void refuse_input(const struct call *call, int index)
 }
 
 /* Finds the inputs' values and checks their dtypes. Returns the set of those that promote, or 0 on failure. */
-static inline dtype_set resolve_inputs(const struct call *call, const struct value **values)
+ALWAYS_INLINE dtype_set resolve_inputs(const struct call *call, const struct value **values, int count)
 {
     dtype_set promoted = TG_DTYPE_BIT(TG_NO_DTYPE);
-    for (int i = 0; i < call->count; i++) {
-        const struct input *input = input_at(call->op, i);
+    for (int i = 0; i < count; i++) {
+        const struct input *input = i == 0 ? call->op->inputs : input_at(call->op, i);
         values[i] = NULL;
-        if (call->inputs[i] == TG_NO_TENSOR && (input->flags & INPUT_OPTIONAL)) continue;
+        if (i > 0 && call->inputs[i] == TG_NO_TENSOR && (input->flags & INPUT_OPTIONAL)) continue;
         const struct slot *slot = live_slot(call->inputs[i]);
         if (!slot || !(input->dtypes & TG_DTYPE_BIT(slot->value.dtype))) {
             refuse_input(call, i);
@@ -234,28 +239,39 @@ static inline dtype_set resolve_inputs(const struct call *call, const struct val
     return promoted;
 }
 
+/* `values` has room for the inputs'. */
+ALWAYS_INLINE tg_tensor *run_with(const struct op *op, tg_tensor *const *inputs, const struct value **values,
+                                  int count, void *attrs, bool is_in_place)
+{
+    struct call call = {op, tgi_thread(), inputs, values, count, attrs, NULL, NOT_A_VIEW, is_in_place, NULL};
+    dtype_set dtypes = resolve_inputs(&call, values, count);
+    if (!dtypes) return NULL;
+    dtypes &= ALL_DTYPES;
+    bool is_native = !(dtypes & (dtypes - 1)) && !(dtypes & ~op->native_dtypes);
+    if (!is_native && op->adapt) return op->adapt(&call);
+    return op->compose || is_in_place ? tgi_run_unadapted(&call) : run_into_new_tensor(&call);
+}
+
 static tg_tensor *run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs, bool is_in_place)
 {
-    const struct value *few[8];
+    const struct value *few[MOST_INPUTS];
     const struct value **values =
         count <= COUNT(few) ? few : tgi_alloc((size_t)count, sizeof(void *), op->name);
-    if (!values) return NULL;
-    struct call call = {op, tgi_thread(), inputs, values, count, attrs, NULL, NOT_A_VIEW, is_in_place, NULL};
-
-    tg_tensor *result = NULL;
-    dtype_set dtypes = resolve_inputs(&call, values);
-    if (dtypes) {
-        dtypes &= ALL_DTYPES;
-        bool is_native = !(dtypes & (dtypes - 1)) && !(dtypes & ~op->native_dtypes);
-        result = op->adapt && !is_native ? op->adapt(&call) : tgi_run_unadapted(&call);
-    }
+    tg_tensor *result = values ? run_with(op, inputs, values, count, attrs, is_in_place) : NULL;
     if (values != few) tgi_free(values);
     return result;
 }
 
+/* The commonest case, compiled without the loops. */
+NEVER_INLINE static tg_tensor *run_on_one(const struct op *op, tg_tensor *const *input, void *attrs)
+{
+    const struct value *value = NULL;
+    return run_with(op, input, &value, 1, attrs, false);
+}
+
 tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
-    return run(op, inputs, count, attrs, false);
+    return count == 1 ? run_on_one(op, inputs, attrs) : run(op, inputs, count, attrs, false);
 }
 
 tg_tensor *tgi_run_on_list(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)

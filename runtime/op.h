@@ -4,8 +4,11 @@
 
 #include "runtime/tensor.h"
 
+/* Of an op whose input does not repeat. */
+enum { MOST_INPUTS = 8, MOST_ATTRS = 8 };
+
 enum input_flags {
-    INPUT_OPTIONAL = 1 << 0, /* may be TG_NO_TENSOR, and is then NULL among the values */
+    INPUT_OPTIONAL = 1 << 0, /* not the first; may be TG_NO_TENSOR, and is then NULL among the values */
     INPUT_REPEATS = 1 << 1,  /* as the only input: stands for any number */
     INPUT_SAVED = 1 << 2,    /* the gradient rule reads its elements */
     INPUT_INDEXES = 1 << 3,  /* if it is integer or bool, it takes no part in promotion */
@@ -93,8 +96,8 @@ struct op {
     tg_tensor *(*compose)(const struct call *call);
 
     /* For an op of one input: its rule as one loop, for passes that are not recorded. The node has no handles.
-     * dx is not empty, and may be dy's buffer or the memo's. */
-    tg_status (*gradient_kernel)(const struct node *node, const struct value *dy, const struct value *dx);
+     * dx is laid out as dy is, which is not empty, and may be its elements or the memo's. */
+    tg_status (*gradient_kernel)(const struct node *node, const struct value *dy, void *dx);
 
     const void *family; /* whatever the functions that several ops share need to tell them apart */
 };

@@ -3,14 +3,16 @@
 #include <limits.h>
 
 #include "runtime/error.h"
+#include "runtime/slots.h"
 
 /* Drops the entries of disposed and kept tensors first, so a long-lived scope does not grow for ever. */
 tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who)
 {
     size_t count = 0;
-    for (size_t i = 0; i < scopes->count; i++)
-        if (scopes->ending || is_still_owned(scopes->owned[i].tensor))
-            scopes->owned[count++] = scopes->owned[i];
+    for (size_t i = 0; i < scopes->count; i++) {
+        const tg_tensor *x = scopes->owned[i].tensor;
+        if (scopes->ending || is_still_owned(slot_at(x), x)) scopes->owned[count++] = scopes->owned[i];
+    }
     scopes->count = count;
     if (count + scopes->reserved < scopes->capacity / 2) return TG_OK;
 
@@ -20,16 +22,16 @@ tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who)
     return owned ? TG_OK : TG_ERROR_MEMORY;
 }
 
-static inline void set_in_scope(const tg_tensor *x, bool is_in_scope)
+static inline void take_out_of_scope(struct slot *slot)
 {
-    atomic_store_explicit(&slot_at(x)->is_in_scope, is_in_scope, memory_order_relaxed);
+    atomic_store_explicit(&slot->is_in_scope, false, memory_order_relaxed);
 }
 
-void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count)
+ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, int count)
 {
     struct scope_state *scopes = &thread->scopes;
     int depth = scopes->depth;
-    if (thread->tape.depth > 0) thread->tape.hooks->end_since(thread, depth, INT_MAX);
+    if (thread->tape.scope_depth >= depth) thread->tape.hooks->end_since(thread, depth, INT_MAX);
 
     size_t kept = scopes->count;
     while (kept > 0 && scopes->owned[kept - 1].depth == depth) kept--;
@@ -37,17 +39,29 @@ void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count)
     scopes->ending++;
     for (size_t i = kept; i < scopes->count; i++) {
         tg_tensor *x = scopes->owned[i].tensor;
-        if (!is_still_owned(x)) continue;
+        struct slot *slot = slot_at(x);
+        if (!is_still_owned(slot, x)) continue;
         if (!contains(results, count, x))
-            tgi_dispose(thread, x);
+            vacate_slot(thread, slot, x);
         else if (depth == 1)
-            set_in_scope(x, false);
+            take_out_of_scope(slot);
         else
             scopes->owned[kept++] = (struct owned_tensor){x, depth - 1};
     }
     scopes->ending--;
     scopes->count = kept;
     scopes->depth = depth - 1;
+}
+
+void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count)
+{
+    end_scope(thread, results, count);
+}
+
+tg_tensor *tgi_end_scope_with(struct thread *thread, tg_tensor *result)
+{
+    end_scope(thread, &result, 1);
+    return result;
 }
 
 tg_status tgi_end_scope_with_all(struct thread *thread, tg_tensor **results, int count)
@@ -63,7 +77,7 @@ void tgi_end_all_scopes(struct thread *thread)
     tgi_free(thread->scopes.owned);
 }
 
-void tgi_lower_fence(struct thread *thread, struct fence outer)
+void tgi_end_what_callback_left(struct thread *thread)
 {
     struct scope_state *scopes = &thread->scopes;
     if (thread->tape.depth > thread->tape.floor)
@@ -73,10 +87,6 @@ void tgi_lower_fence(struct thread *thread, struct fence outer)
     for (size_t i = scopes->count; i > 0 && scopes->owned[i - 1].depth > scopes->floor; i--)
         scopes->owned[i - 1].depth = scopes->floor;
     scopes->depth = scopes->floor;
-
-    scopes->floor = outer.scope_floor;
-    thread->tape.floor = outer.tape_floor;
-    thread->tape.pause_floor = outer.pause_floor;
 }
 
 void tg_scope_begin(void) { begin_scope(tgi_thread()); }
@@ -99,12 +109,12 @@ tg_tensor *tg_scope_return(tg_tensor *x)
 {
     struct thread *thread = tgi_thread();
     if (!can_end_scope(thread, __func__)) return NULL;
-    return end_scope_with(thread, value_of(x, __func__, "x") ? x : NULL);
+    return tgi_end_scope_with(thread, value_of(x, __func__, "x") ? x : NULL);
 }
 
 tg_tensor *tg_keep(tg_tensor *x)
 {
     if (!value_of(x, __func__, "x")) return NULL;
-    set_in_scope(x, false);
+    take_out_of_scope(slot_at(x));
     return x;
 }

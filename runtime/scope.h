@@ -12,23 +12,15 @@ struct owned_tensor {
 
 COLD tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who);
 
-/* After this, add_to_scope cannot fail. */
-static inline tg_status reserve_in_scope(struct thread *thread, const char *who)
+static inline bool has_room_in_scope(const struct scope_state *scopes)
 {
-    struct scope_state *scopes = &thread->scopes;
-    bool has_room = scopes->depth == 0 || scopes->count + scopes->reserved < scopes->capacity;
-    return has_room ? TG_OK : tgi_make_room_in_scope(scopes, who);
+    return scopes->count + scopes->reserved < scopes->capacity || scopes->depth == 0;
 }
 
-static inline void add_to_scope(struct scope_state *scopes, tg_tensor *x)
+/* For the tensor of an entry, which may have been disposed or kept since. */
+static inline bool is_still_owned(const struct slot *slot, const tg_tensor *x)
 {
-    if (scopes->depth > 0) scopes->owned[scopes->count++] = (struct owned_tensor){x, scopes->depth};
-}
-
-static inline bool is_still_owned(const tg_tensor *x)
-{
-    const struct slot *slot = live_slot(x);
-    return slot && atomic_load_explicit(&slot->is_in_scope, memory_order_relaxed);
+    return is_slot_of(slot, x) && atomic_load_explicit(&slot->is_in_scope, memory_order_relaxed);
 }
 
 static inline bool is_newest_in_scope(const struct thread *thread, const tg_tensor *x)
@@ -36,18 +28,13 @@ static inline bool is_newest_in_scope(const struct thread *thread, const tg_tens
     const struct scope_state *scopes = &thread->scopes;
     if (scopes->count == 0) return false;
     const struct owned_tensor *newest = &scopes->owned[scopes->count - 1];
-    return newest->tensor == x && newest->depth == scopes->depth && is_still_owned(x);
+    return newest->tensor == x && newest->depth == scopes->depth && is_still_owned(slot_at(x), x);
 }
 
 /* The library's own scopes. Those of the results that the scope owns pass to the next one out. */
 static inline void begin_scope(struct thread *thread) { thread->scopes.depth++; }
 void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count);
-
-static inline tg_tensor *end_scope_with(struct thread *thread, tg_tensor *result)
-{
-    tgi_end_scope(thread, &result, 1);
-    return result;
-}
+tg_tensor *tgi_end_scope_with(struct thread *thread, tg_tensor *result);
 
 /* Ends the scope and hands out all of the results, or, if one is NULL, none: then all are set to NULL. */
 tg_status tgi_end_scope_with_all(struct thread *thread, tg_tensor **results, int count);
@@ -68,7 +55,17 @@ static inline struct fence raise_fence(struct thread *thread)
     return outer;
 }
 
-void tgi_lower_fence(struct thread *thread, struct fence outer);
+COLD void tgi_end_what_callback_left(struct thread *thread);
+
+static inline void lower_fence(struct thread *thread, struct fence outer)
+{
+    if (thread->scopes.depth != thread->scopes.floor || thread->tape.depth != thread->tape.floor ||
+        thread->tape.pauses != thread->tape.pause_floor)
+        tgi_end_what_callback_left(thread);
+    thread->scopes.floor = outer.scope_floor;
+    thread->tape.floor = outer.tape_floor;
+    thread->tape.pause_floor = outer.pause_floor;
+}
 
 static inline void set_pauses(struct thread *thread, int pauses)
 {

@@ -3,8 +3,8 @@
 #include <pthread.h>
 
 #include "runtime/buffer.h"
-#include "runtime/handle.h"
-#include "runtime/scope.h"
+#include "runtime/cache.h"
+#include "runtime/slots.h"
 
 static _Thread_local struct thread this_thread;
 

@@ -8,6 +8,7 @@ struct owned_tensor;
 struct slot;
 struct call;
 struct tape;
+struct thread;
 
 /* How the runtime reaches the tape without knowing it. Set when a thread first begins one. */
 struct tape_hooks {
@@ -22,7 +23,8 @@ struct tape_state {
     bool is_recording;
     int depth, floor; /* tapes up to the floor belong to a callback's caller */
     int pauses, pause_floor;
-    size_t length; /* records on all open tapes */
+    int scope_depth;      /* the innermost tape ends, at the latest, with this scope; 0 if there is none */
+    size_t start, length; /* where its records start, and where all end */
     const struct tape_hooks *hooks;
     struct tape *records;
 };

@@ -107,7 +107,7 @@ static void write_ops(void)
 static void write_curve(FILE *plot, const struct activation *activation, bool is_slope)
 {
     enum { POINTS = 140 };
-    const tg_kernel *kernel = tgi_selected_kernel(activation, TG_FLOAT64);
+    const tg_kernel *kernel = selected_kernel(activation, TG_FLOAT64);
     struct activation_use use = with_defaults(activation);
     double before = (double)NAN;
     fprintf(plot, "<path stroke=\"%s d=\"", is_slope ? "#d55e00\" stroke-dasharray=\"4 2\"" : "#0072b2\"");

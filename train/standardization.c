@@ -64,7 +64,7 @@ tg_tensor *tg_standardize(tg_tensor *x, tg_tensor *reference, tg_dims axes)
     size_t tape_length = tgi_thread()->tape.length;
     tg_scope_begin();
     tg_tensor *statistics[STATISTICS] = {NULL, NULL};
-    if (find_statistics(reference, axes, statistics, __func__)) return end_scope_with(tgi_thread(), NULL);
+    if (find_statistics(reference, axes, statistics, __func__)) return tgi_end_scope_with(tgi_thread(), NULL);
     tg_tensor *y =
         tgi_broadcasts_to(&value_at(statistics[MEAN])->shape, &value->shape)
             ? tg_div(tg_sub(widened(x), statistics[MEAN]), statistics[DEVIATION])

@@ -1,5 +1,6 @@
 /* Your own activations, gradients and ops. Registration is for the whole process, lasts until it ends and
- * may happen on any thread. A name that is taken is TG_ERROR_ARGUMENT. */
+ * may happen on any thread. A name that is taken is TG_ERROR_ARGUMENT. A name that is free today stays free:
+ * an op that a later version adds gives way to a program's own. */
 #ifndef TAPEGRAD_CUSTOM_H
 #define TAPEGRAD_CUSTOM_H
 
@@ -28,7 +29,8 @@ TG_API tg_status tg_register_activation(const tg_activation_definition *definiti
 
 /* ---- Gradients and ops ---- */
 
-/* What the library hands to one call's forward and backward functions. Pass the pointer on, never a copy. */
+/* What the library hands to one call's forward and backward functions. Pass the pointer on, never a copy:
+ * later versions may add fields. */
 typedef struct tg_frame {
     tg_tensor *const *inputs;
     int input_count;

@@ -15,15 +15,16 @@ TG_BEGIN_DECLARATIONS
 
 /* ---- Of a function. Each call has its own tape and scope: whatever else f made is disposed. ---- */
 
-/* A function of several tensors, with the caller's context. It returns NULL to fail. */
+/* Functions of one tensor and of several, with the caller's context. They return NULL to fail. */
+typedef tg_tensor *tg_unary_function(tg_tensor *x, void *context);
 typedef tg_tensor *tg_function(tg_tensor *const *xs, void *context);
 
 /* The gradient of f at x. Calls nest, to any order. */
 TG_API tg_tensor *tg_grad(tg_tensor *(*f)(tg_tensor *), tg_tensor *x, tg_tensor *dy);
 
 /* The same for an f with a context. Also gives f(x) through value, unless that is NULL. */
-TG_API tg_tensor *tg_value_and_grad(tg_tensor *(*f)(tg_tensor *x, void *context), void *context, tg_tensor *x,
-                                    tg_tensor *dy, tg_tensor **value);
+TG_API tg_tensor *tg_value_and_grad(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *dy,
+                                    tg_tensor **value);
 
 /* One gradient for each of count inputs. */
 TG_API tg_status tg_grads(tg_function *f, void *context, tg_tensor *const *xs, int count, tg_tensor *dy,
@@ -31,17 +32,17 @@ TG_API tg_status tg_grads(tg_function *f, void *context, tg_tensor *const *xs, i
 TG_API tg_status tg_value_and_grads(tg_function *f, void *context, tg_tensor *const *xs, int count,
                                     tg_tensor *dy, tg_tensor **value, tg_tensor **gradients);
 
-/* The next four take an f of the one float tensor xs[0], and can be differentiated again. */
+/* The next four take a float x, and can be differentiated again. */
 
 /* Every derivative of f, with y's axes followed by x's. One backward pass for each element of y. */
-TG_API tg_tensor *tg_jacobian(tg_function *f, void *context, tg_tensor *x);
+TG_API tg_tensor *tg_jacobian(tg_unary_function *f, void *context, tg_tensor *x);
 
 /* Every second derivative of a scalar f, with x's axes twice. */
-TG_API tg_tensor *tg_hessian(tg_function *f, void *context, tg_tensor *x);
+TG_API tg_tensor *tg_hessian(tg_unary_function *f, void *context, tg_tensor *x);
 
 /* The Jacobian, or the Hessian of a scalar f, times a v shaped like x, without forming the matrix. */
-TG_API tg_tensor *tg_jacobian_vector_product(tg_function *f, void *context, tg_tensor *x, tg_tensor *v);
-TG_API tg_tensor *tg_hessian_vector_product(tg_function *f, void *context, tg_tensor *x, tg_tensor *v);
+TG_API tg_tensor *tg_jacobian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v);
+TG_API tg_tensor *tg_hessian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v);
 
 /* ---- On a tape ----
  * Between tg_tape_begin and the tape's end, the thread's differentiable ops are recorded; nothing has to be

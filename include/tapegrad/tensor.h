@@ -75,7 +75,7 @@ TG_API tg_dtype tg_dtype_of(tg_tensor *x);
 /* On failure the count is -2, which every call refuses. */
 TG_API tg_dims tg_shape(tg_tensor *x);
 
-/* The length of one axis, which may be negative; -1 on failure. */
+/* The length of one axis, or -1 on failure. A negative axis counts from the last. */
 TG_API int64_t tg_dim(tg_tensor *x, int axis);
 
 /* The number of elements; -1 on failure. */

@@ -83,9 +83,8 @@ static void activate_with_slope(void *context, int64_t begin, int64_t end, int w
 /* On a tape, the slope comes almost free with the value, and the backward pass is then one multiplication. */
 static bool keeps_slope(const struct call *call, const struct job *job)
 {
-    enum { FEWEST_ELEMENTS = 256 }; /* fewer do not repay the memo */
     tg_dtype dtype = call->out->dtype;
-    if (!call->memo || call->out->size < FEWEST_ELEMENTS || !dtype_in(dtype, REAL_DTYPES)) return false;
+    if (!call->memo || !dtype_in(dtype, REAL_DTYPES)) return false;
     struct loop_set own = loops_of(job->use->activation, dtype);
     return own.both && job->kernel->forward == own.forward && job->kernel->gradient == own.gradient;
 }
@@ -139,28 +138,41 @@ static void look_up_codes(void *context, int64_t begin, int64_t end, int worker)
     for (int64_t i = begin; i < end; i++) y[i] = table[x[i]];
 }
 
-tg_status tgi_activation_kernel(const struct call *call)
+NEVER_INLINE static void activate_wholes_or_codes(const struct call *call)
 {
     const struct activation_use *use = call->attrs;
     tg_dtype dtype = call->out->dtype;
-    bool is_float = dtype_in(dtype, FLOAT_DTYPES);
     uint8_t table[UINT8_MAX + 1];
-    struct job job = {use, tgi_selected_kernel(use->activation, is_float ? dtype : TG_FLOAT32), call->in[0],
-                      call->out, table};
-
-    range_task *task = is_float             ? activate_floats
-                       : dtype == TG_QINT16 ? activate_16_bit_codes
-                                            : activate_integers;
+    struct job job = {use, selected_kernel(use->activation, TG_FLOAT32), call->in[0], call->out, table};
+    range_task *task = dtype == TG_QINT16 ? activate_16_bit_codes : activate_integers;
     if (dtype == TG_QUINT8 || dtype == TG_QINT8) {
         for (int code = 0; code < COUNT(table); code++) table[code] = (uint8_t)code;
         requantize(&job, table, table, COUNT(table));
         task = look_up_codes;
-    } else if (keeps_slope(call, &job)) {
-        if (!(job.slope = tgi_new_memo(call))) return TG_ERROR_MEMORY;
-        task = activate_with_slope;
     }
-    parallel_for(task, &job, call->out->size, PIECE_FLOATS,
-                 use->activation->work * (dtype == TG_FLOAT32 ? 1 : 2));
+    parallel_for(task, &job, call->out->size, PIECE_FLOATS, 2 * use->activation->work);
+}
+
+NEVER_INLINE static tg_status activate_many_floats(const struct call *call, const tg_kernel *kernel)
+{
+    struct job job = {call->attrs, kernel, call->in[0], call->out};
+    if (keeps_slope(call, &job) && !(job.slope = tgi_new_memo(call))) return TG_ERROR_MEMORY;
+    parallel_for(job.slope ? activate_with_slope : activate_floats, &job, call->out->size, PIECE_FLOATS,
+                 job.use->activation->work * (call->out->dtype == TG_FLOAT32 ? 1 : 2));
+    return TG_OK;
+}
+
+tg_status tgi_activation_kernel(const struct call *call)
+{
+    const struct activation_use *use = call->attrs;
+    const struct value *y = call->out;
+    if (!dtype_in(y->dtype, FLOAT_DTYPES)) {
+        activate_wholes_or_codes(call);
+        return TG_OK;
+    }
+    const tg_kernel *kernel = selected_kernel(use->activation, y->dtype);
+    if (y->size > FEW_ELEMENTS) return activate_many_floats(call, kernel);
+    kernel->forward(call->in[0]->data, y->data, (size_t)y->size, use->parameters, kernel->context);
     return TG_OK;
 }
 

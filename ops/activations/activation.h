@@ -10,6 +10,9 @@
 
 enum { MOST_PARAMETERS = 2, FLOAT_DTYPE_COUNT = 4 };
 
+/* So few repay neither a memo nor a thought of threads. */
+enum { FEW_ELEMENTS = 255 };
+
 /* An activation with its attributes. */
 struct activation_use {
     const struct activation *activation;
@@ -56,8 +59,7 @@ tg_status tgi_activation_shape(struct call *call);
 tg_status tgi_activation_kernel(const struct call *call);
 tg_tensor *tgi_activation_of_complex(struct call *call);
 gradient_rule tgi_activation_gradient;
-tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy,
-                                         const struct value *dx);
+tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *dx);
 
 /* The parts of an activation's initializer that all share. The op reads x, or y if `saves` is OP_SAVES_OUTPUT.
  */
@@ -108,9 +110,25 @@ attr_parser tgi_parse_activation;
 
 tg_status tgi_check_parameters(const struct activation_use *use, const char *who);
 
-/* The kernel that ops use for a float dtype, and the one that their gradients use. */
-const tg_kernel *tgi_selected_kernel(const struct activation *activation, tg_dtype dtype);
-const tg_kernel *tgi_gradient_kernel(const struct activation *activation, tg_dtype dtype);
+_Static_assert(TG_BFLOAT16 - TG_FLOAT32 == FLOAT_DTYPE_COUNT - 1, "the float dtypes are neighbours");
+static inline int float_index(tg_dtype dtype) { return (int)dtype - TG_FLOAT32; }
+
+/* The kernel that the activation came with, for a float dtype. Makes the target's kernels on first use. */
+const tg_kernel *tgi_own_kernel(const struct activation *activation, int target, tg_dtype dtype);
+
+/* The kernel that ops use, and the one that their gradients use. */
+static inline const tg_kernel *selected_kernel(const struct activation *activation, tg_dtype dtype)
+{
+    int target = current_target();
+    const tg_kernel *kernel = activation->kernels->selected[target][float_index(dtype)];
+    return kernel ? kernel : tgi_own_kernel(activation, target, dtype);
+}
+
+static inline const tg_kernel *selected_gradient_kernel(const struct activation *activation, tg_dtype dtype)
+{
+    const tg_kernel *kernel = selected_kernel(activation, dtype);
+    return kernel->gradient ? kernel : tgi_own_kernel(activation, current_target(), dtype);
+}
 
 /* Runs a layer whose attributes start with its activation. `linear` applies that too while its result is in
  * cache, unless it is NULL. On a tape the two are recorded apart, so that every order of gradient follows. */

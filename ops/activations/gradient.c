@@ -9,13 +9,15 @@
 struct job {
     const struct activation_use *use;
     const tg_kernel *kernel;
-    const struct value *x, *dy, *dx;
+    const struct value *x;
+    const void *dy;
+    void *dx;
 };
 
 static void run_loop(const struct job *job, const void *dy, int64_t begin, int64_t end)
 {
     job->kernel->gradient(element_at(job->x->data, begin, job->x->dtype), dy,
-                          element_at(job->dx->data, begin, job->x->dtype), (size_t)(end - begin),
+                          element_at(job->dx, begin, job->x->dtype), (size_t)(end - begin),
                           job->use->parameters, job->kernel->context);
 }
 
@@ -23,7 +25,7 @@ static void times_slope(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const struct job *job = context;
-    run_loop(job, element_at(job->dy->data, begin, job->dy->dtype), begin, end);
+    run_loop(job, const_element_at(job->dy, begin, job->x->dtype), begin, end);
 }
 
 static void slope_alone(void *context, int64_t begin, int64_t end, int worker)
@@ -42,29 +44,30 @@ static tg_status fail_unknown(const struct activation_use *use, const char *what
                    use->activation->op.name, what);
 }
 
-static inline tg_status run_job(range_task *task, const struct activation_use *use, const struct value *x,
-                                const struct value *dy, const struct value *dx)
+static tg_status run_job(range_task *task, const struct activation_use *use, const struct value *x,
+                         const void *dy, void *dx)
 {
-    struct job job = {use, tgi_gradient_kernel(use->activation, dx->dtype), x, dy, dx};
+    struct job job = {use, selected_gradient_kernel(use->activation, x->dtype), x, dy, dx};
     if (!job.kernel->gradient) return fail_unknown(use, "derivative");
-    parallel_for(task, &job, dx->size, PIECE_FLOATS, use->activation->work * 1.25);
+    parallel_for(task, &job, x->size, PIECE_FLOATS, use->activation->work * 1.25);
     return TG_OK;
 }
 
 static tg_status slope_kernel(const struct call *call)
 {
-    return run_job(slope_alone, call->attrs, call->in[0], NULL, call->out);
+    return run_job(slope_alone, call->attrs, call->in[0], NULL, call->out->data);
 }
 
 static tg_status times_slope_kernel(const struct call *call)
 {
-    return run_job(times_slope, call->attrs, call->in[0], call->in[1], call->out);
+    return run_job(times_slope, call->attrs, call->in[0], call->in[1]->data, call->out->data);
 }
 
 static tg_tensor *curvature(const struct node *node)
 {
     const struct activation_use *use = node->attrs;
-    if (use->activation->curvature) return use->activation->curvature(node->inputs[0], node->output, use);
+    tg_tensor *x = node->inputs[node->count - 1];
+    if (use->activation->curvature) return use->activation->curvature(x, node->output, use);
     fail_unknown(use, "second derivative");
     return NULL;
 }
@@ -72,7 +75,7 @@ static tg_tensor *curvature(const struct node *node)
 static void slope_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     tg_tensor *factor = tgi_memoized(node, curvature);
-    if (factor != TG_NO_TENSOR) *dx = tgi_chain_mul_in_place(dy, factor);
+    if (factor != TG_NO_TENSOR) dx[node->count - 1] = tgi_chain_mul_in_place(dy, factor);
 }
 
 static const struct op slope_op = {"activation_slope",
@@ -81,6 +84,14 @@ static const struct op slope_op = {"activation_slope",
                                    .flags = OP_SAVES_OUTPUT,
                                    .kernel = slope_kernel,
                                    .gradient = slope_gradient};
+
+/* The same where the forward pass has found the elements. */
+static const struct op known_slope_op = {"activation_slope",
+                                         INPUTS({"slope", REAL_DTYPES, 0}, {"x", REAL_DTYPES, INPUT_SAVED}),
+                                         .attrs_size = sizeof(struct activation_use),
+                                         .flags = OP_SAVES_OUTPUT,
+                                         .shape = tgi_share_first_input,
+                                         .gradient = slope_gradient};
 
 static const struct op times_slope_op = {"tg_activation_gradient",
                                          INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
@@ -100,7 +111,11 @@ static tg_tensor *saved_point(const struct node *node)
 
 static tg_tensor *slope_of_node(const struct node *node)
 {
-    return slope_at(saved_point(node), *(const struct activation_use *)node->attrs);
+    struct activation_use use = *(const struct activation_use *)node->attrs;
+    const struct memo *memo = *node->memo;
+    if (!memo || memo->value.dtype != node->out->dtype) return slope_at(saved_point(node), use);
+    tg_tensor *known = tgi_handle_to(tgi_thread(), &memo->value, node->op->name);
+    return tgi_run(&known_slope_op, (tg_tensor *[]){known, saved_point(node)}, 2, &use);
 }
 
 void tgi_activation_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -112,19 +127,29 @@ static void times_memo(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const struct job *job = context;
-    tg_dtype dtype = job->dx->dtype;
-    const void *factors[] = {element_at(job->dy->data, begin, dtype), element_at(job->x->data, begin, dtype)};
-    elementwise_loops(dtype)->at[LOOP_CHAIN_MUL](factors, element_at(job->dx->data, begin, dtype), end - begin);
+    tg_dtype dtype = job->x->dtype;
+    const void *factors[] = {const_element_at(job->dy, begin, dtype), element_at(job->x->data, begin, dtype)};
+    elementwise_loops(dtype)->at[LOOP_CHAIN_MUL](factors, element_at(job->dx, begin, dtype), end - begin);
 }
 
-tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy,
-                                         const struct value *dx)
+NEVER_INLINE static void multiply_by_memo(const struct memo *memo, const void *dy, void *dx)
+{
+    parallel_for(times_memo, &(struct job){.x = &memo->value, .dy = dy, .dx = dx}, memo->value.size,
+                 PIECE_FLOATS, CHEAP);
+}
+
+tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *dx)
 {
     const struct memo *memo = *node->memo;
-    if (!memo || memo->value.dtype != dx->dtype)
-        return run_job(times_slope, node->attrs, node->in->buffer ? node->in : node->out, dy, dx);
-    parallel_for(times_memo, &(struct job){.x = &memo->value, .dy = dy, .dx = dx}, dx->size, PIECE_FLOATS,
-                 CHEAP);
+    if (memo && memo->value.dtype == dy->dtype) {
+        multiply_by_memo(memo, dy->data, dx);
+        return TG_OK;
+    }
+    const struct activation_use *use = node->attrs;
+    const struct value *x = node->in->buffer ? node->in : node->out;
+    const tg_kernel *kernel = selected_kernel(use->activation, x->dtype);
+    if (x->size > FEW_ELEMENTS || !kernel->gradient) return run_job(times_slope, use, x, dy->data, dx);
+    kernel->gradient(x->data, dy->data, dx, (size_t)x->size, use->parameters, kernel->context);
     return TG_OK;
 }
 

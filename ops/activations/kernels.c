@@ -14,9 +14,6 @@ struct added_kernel {
 };
 static struct added_kernel *_Atomic first_added;
 
-_Static_assert(TG_BFLOAT16 - TG_FLOAT32 == FLOAT_DTYPE_COUNT - 1, "the float dtypes are neighbours");
-static inline int float_index(tg_dtype dtype) { return (int)dtype - TG_FLOAT32; }
-
 /* A 16-bit kernel converts pieces for the float32 one. Its context is itself, in its activation's set. */
 static const tg_kernel *float32_kernel_beside(const tg_kernel *half) { return half - float_index(half->dtype); }
 
@@ -67,28 +64,10 @@ COLD static void make_own_kernels(const struct activation *activation, int targe
     tgi_unlock();
 }
 
-static inline const tg_kernel *selected_kernel(const struct activation *activation, int target, tg_dtype dtype)
+const tg_kernel *tgi_own_kernel(const struct activation *activation, int target, tg_dtype dtype)
 {
-    const tg_kernel *_Atomic *selected = &activation->kernels->selected[target][float_index(dtype)];
-    if (!*selected) make_own_kernels(activation, target);
-    return *selected;
-}
-
-static const tg_kernel *own_kernel(const struct activation *activation, int target, tg_dtype dtype)
-{
-    selected_kernel(activation, target, dtype);
+    if (!activation->kernels->selected[target][float_index(dtype)]) make_own_kernels(activation, target);
     return &activation->kernels->own[target][float_index(dtype)];
-}
-
-const tg_kernel *tgi_selected_kernel(const struct activation *activation, tg_dtype dtype)
-{
-    return selected_kernel(activation, current_target(), dtype);
-}
-
-const tg_kernel *tgi_gradient_kernel(const struct activation *activation, tg_dtype dtype)
-{
-    const tg_kernel *kernel = tgi_selected_kernel(activation, dtype);
-    return kernel->gradient ? kernel : own_kernel(activation, current_target(), dtype);
 }
 
 struct search {
@@ -118,7 +97,7 @@ static void consider_own_kernels(struct search *search, const struct activation 
 {
     for (int target = 0; activation && tg_target_name(target); target++)
         for (int i = 0; i < FLOAT_DTYPE_COUNT; i++)
-            consider(search, own_kernel(activation, target, (tg_dtype)(TG_FLOAT32 + i)));
+            consider(search, tgi_own_kernel(activation, target, (tg_dtype)(TG_FLOAT32 + i)));
 }
 
 int tg_find_kernels(const char *op, const char *target, tg_dtype dtype, const char *layout, const char *alias,

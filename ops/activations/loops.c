@@ -38,10 +38,13 @@ ALWAYS_INLINE void run(formula *at, int vectors, enum outputs outputs, struct ar
 
 /* Unrolling costs space, so it goes to the loops that training spends its time in. */
 #ifdef SLEEF
-#define VECTORS_FOR(traits) (PRECISION == 32 && ((traits)&EXPONENTIAL) ? (VECTOR_BYTES > 32 ? 2 : 4) : 1)
+#define VECTORS_FOR(traits) (PRECISION == 64 ? 1 : ((traits)&EXPONENTIAL) && VECTOR_BYTES <= 32 ? 4 : 2)
 #else
 #define VECTORS_FOR(traits) 1
 #endif
+
+/* A costly activation's gradient mostly comes from the slope that was kept with its value. */
+#define GRADIENT_VECTORS_FOR(traits) ((traits)&EXPONENTIAL ? 1 : VECTORS_FOR(traits))
 
 #define ACTIVATION(name, arguments, text, traits, ...)                                                      \
     static void name##_forward(const void *x, void *y, size_t count, const double *parameters,              \
@@ -52,7 +55,8 @@ ALWAYS_INLINE void run(formula *at, int vectors, enum outputs outputs, struct ar
     static void name##_gradient(const void *x, const void *dy, void *dx, size_t count,                      \
                                 const double *parameters, UNUSED void *context)                             \
     {                                                                                                       \
-        run(name##_at, 1, GRADIENT, (struct arrays){x, dy, .slope = dx}, (int64_t)count, parameters);       \
+        run(name##_at, GRADIENT_VECTORS_FOR(traits), GRADIENT, (struct arrays){x, dy, .slope = dx},         \
+            (int64_t)count, parameters);                                                                    \
     }                                                                                                       \
     static inline void name##_both(const void *x, void *y, void *slope, int64_t count,                      \
                                    const double *parameters)                                                \

@@ -6,9 +6,7 @@
 
 static tg_tensor *new_numeric(tg_dtype dtype, tg_dims shape, void **data, const char *who)
 {
-    return tgi_check_dims(&shape, who, "shape") || tgi_check_dtype(dtype, NUMERIC_DTYPES, who)
-               ? NULL
-               : tgi_new_tensor(dtype, &shape, data, who);
+    return tgi_check_dtype(dtype, NUMERIC_DTYPES, who) ? NULL : tgi_new_tensor(dtype, &shape, data, who);
 }
 
 static tg_tensor *filled(tg_dtype dtype, tg_dims shape, double value, const char *who)
@@ -48,6 +46,8 @@ tg_tensor *tg_range(tg_dtype dtype, double start, double stop, double step)
                              "%s: start, stop and step must be finite and step not 0, but got %g, %g and %g",
                              __func__, start, stop, step);
     double count = fmin(fmax(ceil((stop - start) / step), 0), 2.0 * (double)MAX_ELEMENTS);
+    double last = fma(count - 1, step, start); /* which rounding can bring to stop */
+    if (count > 0 && (step > 0 ? last >= stop : last <= stop)) count--;
     return progression(dtype, start, step, (int64_t)count, __func__);
 }
 

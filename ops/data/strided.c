@@ -1,8 +1,9 @@
 #include "ops/data/strided.h"
 
+#include "ops/data/transpose.h"
 #include "runtime/pool.h"
 
-enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 8 };
+enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 16 };
 
 void tgi_broadcast_view(struct strided *view, const struct value *value, const tg_dims *shape)
 {
@@ -28,10 +29,15 @@ ALWAYS_INLINE void copy_run(char *restrict to, int64_t to_step, const char *rest
 
 /* Several rows at once, so that each cache line that is read serves them all. */
 ALWAYS_INLINE void copy_transposed(char *restrict to, const char *restrict from, int64_t from_step,
-                                   int64_t count, int64_t size)
+                                   int64_t rows, int64_t count, int64_t size)
 {
+    if (size == sizeof(float) || size == sizeof(double)) {
+        transpose_loops(size == sizeof(float) ? TG_FLOAT32 : TG_FLOAT64)
+            ->copy(to, count, from, from_step / size, count, rows);
+        return;
+    }
     for (int64_t i = 0; i < count; i++)
-        for (int64_t row = 0; row < TRANSPOSED_ROWS; row++)
+        for (int64_t row = 0; row < rows; row++)
             memcpy(to + (row * count + i) * size, from + i * from_step + row * size, (size_t)size);
 }
 
@@ -59,10 +65,10 @@ ALWAYS_INLINE void copy_sized(const struct copy *copy, int64_t begin, int64_t en
     for (int64_t at = begin, column = index[last]; at < end; column = 0) {
         int64_t count = min64(row_length - column, end - at), rows = 1;
         int64_t dense = (at - copy->dense_start) * size, strided = row_start * size + column * step;
-        if (is_transposed && column == 0 && end - at >= TRANSPOSED_ROWS * row_length &&
-            index[last - 1] + TRANSPOSED_ROWS <= view->length[last - 1]) {
-            copy_transposed(copy->to + dense, copy->from + strided, step, count, size);
-            rows = TRANSPOSED_ROWS;
+        if (is_transposed && count == row_length) {
+            rows = min64(min64(TRANSPOSED_ROWS, view->length[last - 1] - index[last - 1]),
+                         (end - at) / row_length);
+            copy_transposed(copy->to + dense, copy->from + strided, step, rows, count, size);
         } else if (copy->is_gather) {
             copy_run(copy->to + dense, size, copy->from + strided, step, count, size);
         } else {

@@ -9,7 +9,6 @@
 #include "ops/registry.h"
 
 enum {
-    ALL_BUT_HALVES = NUMERIC_DTYPES & ~HALF_DTYPES,
     REAL_OR_WHOLE = REAL_DTYPES | WHOLE_DTYPES,
     REAL_OR_COMPLEX = REAL_DTYPES | COMPLEX_DTYPES,
 };
@@ -49,6 +48,11 @@ BINARY_LOOP(whole_maximum, int64_t, max64(a, b))
 BINARY_LOOP(whole_minimum, int64_t, min64(a, b))
 BINARY_LOOP(whole_quotient, int64_t, whole_floor_div(a, b))
 BINARY_LOOP(whole_remainder, int64_t, whole_mod(a, b))
+BINARY_LOOP(int32_add, uint32_t, a + b)
+BINARY_LOOP(int32_sub, uint32_t, a - b)
+BINARY_LOOP(int32_mul, uint32_t, (a * b))
+BINARY_LOOP(int32_maximum, int32_t, a > b ? a : b)
+BINARY_LOOP(int32_minimum, int32_t, a < b ? a : b)
 
 /* C's own operators follow Annex G at infinities, NaNs and zeros, and scale to avoid overflow. */
 UNARY_LOOP(complex_neg, double complex, -x)
@@ -178,20 +182,23 @@ static void hypot_gradient(const struct node *node, tg_tensor *dy, tg_tensor **d
 /* ---- The ops ---- */
 
 static const struct op neg_op = {"neg", "-x", INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}),
-                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_NEG, CHEAP, whole_neg, complex_neg),
+                                 ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_NEG, CHEAP, whole_neg, complex_neg),
                                  .gradient = neg_gradient};
 static const struct op sign_op = {"sign", "-1, 0 or 1", INPUTS({"x", FLOAT_DTYPES | INTEGER_DTYPES, 0}),
                                   ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_SIGN, CHEAP, whole_sign),
                                   .gradient = tgi_zero_gradient};
-static const struct op add_op = {"add", "a + b", OPERANDS(NUMERIC_DTYPES, 0),
-                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_ADD, CHEAP, whole_add, complex_add),
-                                 .gradient = add_gradient};
-static const struct op sub_op = {"sub", "a - b", OPERANDS(NUMERIC_DTYPES, 0),
-                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_SUB, CHEAP, whole_sub, complex_sub),
-                                 .gradient = sub_gradient};
-static const struct op mul_op = {"mul", "a b", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
-                                 ELEMENTWISE(ALL_BUT_HALVES, 0, LOOP_MUL, CHEAP, whole_mul, complex_mul),
-                                 .gradient = mul_gradient};
+static const struct op add_op = {
+    "add", "a + b", OPERANDS(NUMERIC_DTYPES, 0),
+    ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_ADD, CHEAP, whole_add, complex_add, .int32 = int32_add),
+    .gradient = add_gradient};
+static const struct op sub_op = {
+    "sub", "a - b", OPERANDS(NUMERIC_DTYPES, 0),
+    ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_SUB, CHEAP, whole_sub, complex_sub, .int32 = int32_sub),
+    .gradient = sub_gradient};
+static const struct op mul_op = {
+    "mul", "a b", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
+    ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_MUL, CHEAP, whole_mul, complex_mul, .int32 = int32_mul),
+    .gradient = mul_gradient};
 static const struct op chain_mul_op = {
     "chain_mul", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
     ELEMENTWISE(REAL_OR_COMPLEX, 0, LOOP_CHAIN_MUL, CHEAP, NULL, complex_chain_mul), .gradient = mul_gradient};
@@ -221,10 +228,12 @@ static const struct op pow_op = {
     .gradient = pow_gradient};
 static const struct op maximum_op = {
     "maximum", "the larger; a tie sends the gradient to a", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
-    ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_MAXIMUM, CHEAP, whole_maximum), .gradient = maximum_gradient};
+    ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_MAXIMUM, CHEAP, whole_maximum, .int32 = int32_maximum),
+    .gradient = maximum_gradient};
 static const struct op minimum_op = {
     "minimum", "the smaller; a tie sends the gradient to a", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
-    ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_MINIMUM, CHEAP, whole_minimum), .gradient = minimum_gradient};
+    ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_MINIMUM, CHEAP, whole_minimum, .int32 = int32_minimum),
+    .gradient = minimum_gradient};
 static const struct op squared_difference_op = {
     "squared_difference", "(a - b)^2", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
     ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_SQUARED_DIFFERENCE, CHEAP, whole_squared_difference),
@@ -261,7 +270,7 @@ static tg_tensor *add_n_compose(const struct call *call)
 static const struct op add_n_op = {"add_n",
                                    "the sum of tensors of one shape and dtype",
                                    INPUTS({"xs", NUMERIC_DTYPES, INPUT_REPEATS}),
-                                   .native_dtypes = ALL_BUT_HALVES,
+                                   .native_dtypes = NUMERIC_BUT_HALVES,
                                    .adapt = add_n_adapt,
                                    .shape = add_n_shape,
                                    .compose = add_n_compose};
@@ -315,12 +324,13 @@ tg_tensor *tgi_chain_mul_in_place(tg_tensor *a, tg_tensor *b)
     return tgi_run_in_place(&chain_mul_op, (tg_tensor *[]){a, b}, 2, NULL);
 }
 
-/* Floats take tg_linear, which needs no tensor for the number and does not round it to 16 bits. */
+/* Floats take tg_linear, which needs no tensor for the number and does not round it to 16 bits. But it
+ * refuses NaN, and takes 0 times infinity for 0. */
 static tg_tensor *with_number(const struct op *op, tg_tensor *x, double number, const char *who)
 {
     const struct value *value = value_of(x, who, "x");
     if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, who, "x")) return NULL;
-    if (dtype_in(value->dtype, FLOAT_DTYPES) && !isnan(number))
+    if (dtype_in(value->dtype, FLOAT_DTYPES) && !isnan(number) && number != 0)
         return op == &mul_op ? tg_linear(x, number, 0) : tg_linear(x, 1, number);
     tg_tensor *scalar = tg_scalar(number), *result = run_binary(op, x, scalar);
     tg_dispose(scalar);

@@ -113,6 +113,8 @@ tg_status tgi_elementwise_kernel(const struct call *call)
     struct job job = {call, NULL, dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32};
     if (dtype_in(dtype, COMPLEX_DTYPES) || family->real == NO_REAL_LOOP)
         job = (struct job){call, family->complex_numbers, TG_COMPLEX128};
+    else if (dtype == TG_INT32 && family->int32)
+        job = (struct job){call, family->int32, TG_INT32};
     else if (dtype_in(dtype, WHOLE_DTYPES) && family->whole)
         job = (struct job){call, family->whole, TG_INT64};
     else

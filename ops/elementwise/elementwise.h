@@ -1,5 +1,6 @@
 /* The one broadcasting loop. It hands an op's inner loop contiguous pieces in the dtype that the op computes
- * in: float32 for floats up to that width, float64, int64 for integers and bools, or complex128. */
+ * in: float32 for floats up to that width, float64, int64 for integers and bools (or int32 for that
+ * dtype), or complex128. */
 #ifndef TAPEGRAD_OPS_ELEMENTWISE_ELEMENTWISE_H
 #define TAPEGRAD_OPS_ELEMENTWISE_ELEMENTWISE_H
 
@@ -81,6 +82,7 @@ struct elementwise {
     double work;
     elementwise_loop *whole, *complex_numbers;
     enum result_dtype result;
+    elementwise_loop *int32; /* for the commonest ops, which would spend most of their time converting */
 };
 
 tg_status tgi_elementwise_shape(struct call *call);

@@ -37,9 +37,23 @@ ALWAYS_INLINE void run_unrolled(vreal (*combine)(vreal, vreal), const void *cons
 
 static void add_loop(const void *const *in, void *out, int64_t count) { run_unrolled(v_add, in, out, count); }
 static void mul_loop(const void *const *in, void *out, int64_t count) { run_unrolled(v_mul, in, out, count); }
+
+/* The plain products are right unless one is NaN, and one test finds that for four vectors. */
 static void chain_mul_loop(const void *const *in, void *out, int64_t count)
 {
-    run_unrolled(v_chain, in, out, count);
+    const real *a = in[0], *b = in[1];
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        vreal products[4];
+#pragma GCC unroll 4
+        for (int v = 0; v < 4; v++) products[v] = v_load(a + i + v * LANES) * v_load(b + i + v * LANES);
+        if (v_any(~(v_are_numbers(products[0], products[1]) & v_are_numbers(products[2], products[3])))) break;
+#pragma GCC unroll 4
+        for (int v = 0; v < 4; v++) v_store((real *)out + i + v * LANES, products[v]);
+    }
+    for (; i < count; i += LANES)
+        v_store_up_to((real *)out + i, v_chain(v_load_up_to(a + i, count - i), v_load_up_to(b + i, count - i)),
+                      count - i);
 }
 
 #ifdef SLEEF

@@ -63,7 +63,7 @@ static const struct op where_op = {
     "where", "a where the condition holds, else b",
     INPUTS({"condition", BOOL_DTYPE, INPUT_SAVED | INPUT_INDEXES}, {"a", NUMERIC_DTYPES, 0},
            {"b", NUMERIC_DTYPES, 0}),
-    ELEMENTWISE(NUMERIC_DTYPES & ~HALF_DTYPES, 0, LOOP_WHERE, 2 * CHEAP, whole_where, complex_where),
+    ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_WHERE, 2 * CHEAP, whole_where, complex_where),
     .gradient = where_gradient};
 
 tg_tensor *tg_where(tg_tensor *condition, tg_tensor *a, tg_tensor *b)

@@ -1,6 +1,7 @@
 /* Pooling is linear once the maxima are known: gathering from windows and scattering to them are each the
  * other's gradient. */
-#include "ops/images/window.h"
+#include "ops/images/pooling.h"
+
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "runtime/pool.h"
@@ -51,10 +52,10 @@ static void pool_images(void *context, int64_t begin, int64_t end, int worker)
     const struct value *x = call->count > 1 ? call->in[1] : NULL,
                        *maxima = call->count > 1 ? call->in[2] : NULL;
     for (int64_t i = begin; i < end; i++)
-        window_loops(call->out->dtype)
-            ->pool[loop_of(call->op)](&(struct pooling){&((const struct pool *)call->attrs)->made,
-                                                        image_of(call->in[0], i), image_of(x, i),
-                                                        image_of(maxima, i), image_of(call->out, i)});
+        pooling_loops(call->out->dtype)
+            ->at[loop_of(call->op)](&(struct pooling){&((const struct pool *)call->attrs)->made,
+                                                      image_of(call->in[0], i), image_of(x, i),
+                                                      image_of(maxima, i), image_of(call->out, i)});
 }
 
 static tg_status pool_kernel(const struct call *call)

@@ -54,16 +54,6 @@ static inline tg_dims output_shape(const struct window *window, int64_t channels
     return TG_DIMS(window->images, window->down.output, window->across.output, channels);
 }
 
-/* One image of each, for pooling. With x and its maxima, a window's weight is all on its first maximum.
- * Without, it is spread evenly. */
-struct pooling {
-    const struct window *window;
-    const void *from, *x, *maxima;
-    void *to;
-};
-
-enum pooling_loop { POOL_MAXIMA, POOL_GATHER, POOL_SCATTER, POOLING_LOOP_COUNT };
-
 /* A patch is what one window covers, as [taps down, taps across, channels]. Pixels are outputs, counted over
  * all images. Patches need room for one more vector after them. */
 struct window_loops {
@@ -75,7 +65,6 @@ struct window_loops {
      * the product of the other two. */
     void (*multiply_depthwise)(void *to, const void *a, const void *b, const int64_t strides[3][2],
                                int64_t count, int64_t taps, int64_t channels);
-    void (*pool[POOLING_LOOP_COUNT])(const struct pooling *pooling);
 };
 DECLARE_LOOPS(window)
 

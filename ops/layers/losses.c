@@ -1,10 +1,9 @@
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
 #include "ops/elementwise/arithmetic.h"
+#include "ops/layers/classes.h"
 #include "ops/promote.h"
 #include "ops/reductions/statistics.h"
 #include "ops/registry.h"
-#include "ops/shapes/indexing.h"
 
 struct loss {
     tg_reduction reduction;
@@ -29,9 +28,10 @@ static const struct attr loss_attrs[] = {TEXT_ATTR(loss, reduction, parse_reduct
 static const struct attr huber_attrs[] = {NUMBER_ATTR(loss, delta, tgi_parse_number, 1),
                                           TEXT_ATTR(loss, reduction, parse_reduction, "mean")};
 
-/* A loss's family: what it is for each element or row, or NULL with the error set. */
+/* A loss's family. Both give NULL with the error set. */
 struct loss_formula {
-    tg_tensor *(*terms)(const struct call *call);
+    tg_tensor *(*terms)(const struct call *call); /* for each element or row */
+    tg_tensor *(*mean)(const struct call *call);  /* only where a term can overflow though the mean does not */
 };
 
 static tg_status softmax_cross_entropy_shape(struct call *call)
@@ -40,23 +40,15 @@ static tg_status softmax_cross_entropy_shape(struct call *call)
     if (rows.count == 0) return tgi_fail_shape(call, "there must be an axis of classes", 0);
     if (!dtype_in(call->in[1]->dtype, INTEGER_DTYPES)) return tgi_equal_shapes(call);
     rows.count--;
-    if (!same_shape(&rows, &call->in[1]->shape))
-        return tgi_fail_shapes(call, "integer labels must hold one class for each row", 0, 1);
-    return tgi_check_indices(call, 1, rows.at[rows.count]);
+    if (same_shape(&rows, &call->in[1]->shape)) return TG_OK;
+    return tgi_fail_shapes(call, "integer labels must hold one class for each row", 0, 1);
 }
 
 static tg_tensor *softmax_cross_entropy_terms(const struct call *call)
 {
-    const struct value *labels = call->in[1];
-    tg_tensor *logarithms = tg_log_softmax(call->inputs[0], -1);
-    if (!dtype_in(labels->dtype, INTEGER_DTYPES))
-        return tg_neg(tg_sum(tgi_chain_mul(call->inputs[1], logarithms), TG_DIMS(-1)));
-
-    void *data = NULL;
-    tg_tensor *places = tgi_new_tensor(TG_INT64, &labels->shape, &data, call->op->name);
-    for (int64_t row = 0, classes = last_length(&call->in[0]->shape); places && row < labels->size; row++)
-        ((int64_t *)data)[row] = row * classes + whole_at(labels->data, row, labels->dtype);
-    return tg_neg(tg_gather(tg_reshape(logarithms, TG_DIMS(call->in[0]->size)), places, 0));
+    tg_tensor *logarithms = tg_log_softmax(call->inputs[0], -1), *labels = call->inputs[1];
+    if (dtype_in(call->in[1]->dtype, INTEGER_DTYPES)) return tgi_negated_at_labels(logarithms, labels);
+    return tg_neg(tg_sum(tgi_chain_mul(labels, logarithms), TG_DIMS(-1)));
 }
 
 /* Neither term cancels the other, and a label of 0 or 1 silences one even at an infinite logit. */
@@ -70,6 +62,11 @@ static tg_tensor *sigmoid_cross_entropy_terms(const struct call *call)
 static tg_tensor *mean_squared_error_terms(const struct call *call)
 {
     return tg_squared_difference(call->inputs[0], call->inputs[1]);
+}
+
+static tg_tensor *mean_squared_error_mean(const struct call *call)
+{
+    return tgi_mean_square(tg_sub(call->inputs[0], call->inputs[1]), TG_ALL_AXES, false);
 }
 
 static tg_tensor *mean_absolute_error_terms(const struct call *call)
@@ -94,15 +91,14 @@ static tg_tensor *loss_compose(const struct call *call)
     if ((unsigned)reduction > TG_REDUCE_NONE)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reduction' is not a tg_reduction", call->op->name);
     const struct loss_formula *formula = call->op->family;
-    if (formula->terms == mean_squared_error_terms && reduction == TG_REDUCE_MEAN)
-        return tgi_mean_square(tg_sub(call->inputs[0], call->inputs[1]), TG_ALL_AXES, false);
+    if (formula->mean && reduction == TG_REDUCE_MEAN) return formula->mean(call);
     tg_tensor *terms = formula->terms(call);
     return reduction == TG_REDUCE_NONE  ? terms
            : reduction == TG_REDUCE_SUM ? tg_sum(terms, TG_ALL_AXES)
                                         : tg_mean(terms, TG_ALL_AXES);
 }
 
-#define LOSS(name, summary, table, shape_rule, ...)               \
+#define LOSS(name, summary, table, shape_rule, mean, ...)         \
     static const struct op name##_op = {#name,                    \
                                         summary,                  \
                                         INPUTS(__VA_ARGS__),      \
@@ -110,19 +106,19 @@ static tg_tensor *loss_compose(const struct call *call)
                                         COMPUTES_IN(REAL_DTYPES), \
                                         .shape = (shape_rule),    \
                                         .compose = loss_compose,  \
-                                        .family = &(const struct loss_formula){name##_terms}}
+                                        .family = &(const struct loss_formula){name##_terms, mean}}
 #define ERRORS \
     {"predictions", FLOAT_DTYPES, 0}, { "targets", ORDERED_DTYPES, 0 }
 
 LOSS(softmax_cross_entropy,
      "-sum(label ln softmax(logits)) for each row; labels are classes, or floats shaped like logits",
-     loss_attrs, softmax_cross_entropy_shape, {"logits", FLOAT_DTYPES, 0},
+     loss_attrs, softmax_cross_entropy_shape, NULL, {"logits", FLOAT_DTYPES, 0},
      {"labels", FLOAT_DTYPES | INTEGER_DTYPES, INPUT_INDEXES});
-LOSS(sigmoid_cross_entropy, "-label ln s(logit) - (1 - label) ln s(-logit)", loss_attrs, tgi_equal_shapes,
+LOSS(sigmoid_cross_entropy, "-label ln s(logit) - (1 - label) ln s(-logit)", loss_attrs, tgi_equal_shapes, NULL,
      {"logits", FLOAT_DTYPES, 0}, {"labels", ORDERED_DTYPES, 0});
-LOSS(mean_squared_error, "e^2 for each error e", loss_attrs, tgi_equal_shapes, ERRORS);
-LOSS(mean_absolute_error, "|e| for each error e", loss_attrs, tgi_equal_shapes, ERRORS);
-LOSS(huber_loss, "e^2 / 2 up to |e| = delta, then delta (|e| - delta / 2)", huber_attrs, tgi_equal_shapes,
+LOSS(mean_squared_error, "e^2 for each error e", loss_attrs, tgi_equal_shapes, mean_squared_error_mean, ERRORS);
+LOSS(mean_absolute_error, "|e| for each error e", loss_attrs, tgi_equal_shapes, NULL, ERRORS);
+LOSS(huber_loss, "e^2 / 2 up to |e| = delta, then delta (|e| - delta / 2)", huber_attrs, tgi_equal_shapes, NULL,
      ERRORS);
 
 const struct op *const tgi_loss_ops[] = {&softmax_cross_entropy_op,

@@ -48,4 +48,12 @@ struct gemm_loops {
 };
 DECLARE_LOOPS(gemm)
 
+/* An operand that spans no more than this is read where it lies. */
+enum { UNPACKED_BYTES = 32 << 10 };
+
+struct thin_loops {
+    bool (*multiply)(const struct product *product); /* or does nothing, if tiles suit the product better */
+};
+DECLARE_LOOPS(thin)
+
 #endif

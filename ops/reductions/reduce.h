@@ -17,8 +17,7 @@ extern const struct attr tgi_reduction_attrs[2];
 
 tg_status tgi_reduction_shape(struct call *call);
 
-/* The shape with the reduced axes left at length 1, and how many elements go into each result. */
-tg_dims tgi_kept_shape(const tg_dims *shape, axis_set reduced);
+/* How many elements go into each result. */
 int64_t tgi_reduced_count(const tg_dims *shape, axis_set reduced);
 
 /* Combines x along the axes into out, which is real, complex or whole as x is, and not empty. */

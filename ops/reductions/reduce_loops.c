@@ -1,5 +1,5 @@
 #include "ops/reductions/reduce.h"
-#include "ops/simd/vector.h"
+#include "ops/simd/columns.h"
 
 typedef vreal combine_function(vreal, vreal);
 
@@ -27,16 +27,27 @@ ALWAYS_INLINE vreal combine_row(combine_function *combine, double identity,
     return combine(combine(a, b), combine(c, d));
 }
 
-/* Rows shorter than a vector take a lane each. Lanes past the last row repeat it. */
+/* Short rows take a lane each. Their last columns are read with some of the next row's, so the last rows, which
+ * have none after them, are read from a copy. */
+enum { SHORT_ROW = 2 * LANES - 1 };
+
 ALWAYS_INLINE void combine_short_rows(combine_function *combine, const real *x, real *y, int64_t count,
                                       int64_t length)
 {
+    real copy[LANES * SHORT_ROW + GROUP_LANES];
     for (int64_t i = 0; i < count; i += LANES) {
-        vreal result = {0}, column = {0};
-        for (int64_t j = 0; j < length; j++) {
-#pragma GCC unroll 16
-            for (int lane = 0; lane < LANES; lane++) column[lane] = x[min64(i + lane, count - 1) * length + j];
-            result = j > 0 ? combine(result, column) : column;
+        const real *rows = x + i * length;
+        if ((count - i - LANES) * length < GROUP_LANES) {
+            memset(copy, 0, (size_t)(LANES * length + GROUP_LANES) * sizeof(real));
+            rows = memcpy(copy, rows, (size_t)(min64(count - i, LANES) * length) * sizeof(real));
+        }
+        vreal result = {0};
+        for (int64_t j = 0; j < length; j += GROUP_LANES) {
+            struct columns columns = v_load_columns(rows + j, length);
+            result = j > 0 ? combine(result, columns.at[0]) : columns.at[0];
+#pragma GCC unroll 4
+            for (int k = 1; k < GROUP_LANES; k++)
+                if (j + k < length) result = combine(result, columns.at[k]);
         }
         v_store_up_to(y + i, result, count - i);
     }
@@ -44,10 +55,25 @@ ALWAYS_INLINE void combine_short_rows(combine_function *combine, const real *x, 
 
 typedef void columns_loop(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
 
+/* Many narrow rows that lie together are first combined as fewer wide ones, which fill their vectors. */
+NEVER_INLINE static bool combine_folded(columns_loop *combine, const real *x, real *y, int64_t count,
+                                        int64_t length, int64_t stride)
+{
+    enum { NARROW = STRIP_COLUMNS / 2 / LANES };
+    if (count != stride || count > min64(NARROW, 2 * LANES) || length < 8 * LANES) return false;
+    real folded[STRIP_COLUMNS];
+    int64_t width = LANES * count, left = length % LANES;
+    combine(x, folded, width, length / LANES, width);
+    memcpy(folded + width, x + (length - left) * count, (size_t)(left * count) * sizeof(real));
+    combine(folded, y, count, LANES + left, count);
+    return true;
+}
+
 ALWAYS_INLINE void combine_columns(combine_function *combine, double identity, columns_loop *recurse,
                                    const real *x, real *y, int64_t count, int64_t length, int64_t stride)
 {
     if (length > SEQUENTIAL_STEPS) {
+        if (combine_folded(recurse, x, y, count, length, stride)) return;
         real rest[STRIP_COLUMNS];
         int64_t half = round_up(length / 2, CHAINS);
         recurse(x, y, count, half, stride);
@@ -57,7 +83,19 @@ ALWAYS_INLINE void combine_columns(combine_function *combine, double identity, c
                           count - j);
         return;
     }
-    for (int64_t j = 0; j < count; j += LANES) {
+    int64_t j = 0;
+    for (; j + CHAINS * LANES <= count; j += CHAINS * LANES) {
+        vreal chains[CHAINS];
+#pragma GCC unroll 4
+        for (int v = 0; v < CHAINS; v++) chains[v] = v_splat(identity);
+        for (int64_t i = 0; i < length; i++)
+#pragma GCC unroll 4
+            for (int v = 0; v < CHAINS; v++)
+                chains[v] = combine(chains[v], v_load(x + i * stride + j + v * LANES));
+#pragma GCC unroll 4
+        for (int v = 0; v < CHAINS; v++) v_store(y + j + v * LANES, chains[v]);
+    }
+    for (; j < count; j += LANES) {
         vreal a = v_splat(identity), b = a;
         int64_t i = 0;
         for (; i + 2 <= length; i += 2) {
@@ -69,18 +107,20 @@ ALWAYS_INLINE void combine_columns(combine_function *combine, double identity, c
     }
 }
 
+/* Inlining the recursion would only multiply the code. */
 #define COMBINER(name, combine, identity)                                                              \
-    static vreal name##_lanes(const real *x, int64_t length)                                           \
+    NEVER_INLINE static vreal name##_lanes(const real *x, int64_t length)                              \
     {                                                                                                  \
         return combine_row(combine, identity, name##_lanes, x, length);                                \
     }                                                                                                  \
     static void name##_rows(const void *x, void *y, int64_t count, int64_t length)                     \
     {                                                                                                  \
-        if (length < LANES) combine_short_rows(combine, x, y, count, length);                          \
-        for (int64_t i = 0; length >= LANES && i < count; i++)                                         \
+        if (length <= SHORT_ROW) combine_short_rows(combine, x, y, count, length);                     \
+        for (int64_t i = 0; length > SHORT_ROW && i < count; i++)                                      \
             ((real *)y)[i] = v_across(combine, name##_lanes((const real *)x + i * length, length))[0]; \
     }                                                                                                  \
-    static void name##_columns(const void *x, void *y, int64_t count, int64_t length, int64_t stride)  \
+    NEVER_INLINE static void name##_columns(const void *x, void *y, int64_t count, int64_t length,     \
+                                            int64_t stride)                                            \
     {                                                                                                  \
         combine_columns(combine, identity, name##_columns, x, y, count, length, stride);               \
     }

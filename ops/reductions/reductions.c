@@ -7,7 +7,7 @@
 const struct attr tgi_reduction_attrs[2] = {DIMS_ATTR(reduction, axes, -1),
                                             NUMBER_ATTR(reduction, keep_dims, tgi_parse_flag, 0)};
 
-tg_dims tgi_kept_shape(const tg_dims *shape, axis_set reduced)
+static tg_dims kept_shape(const tg_dims *shape, axis_set reduced)
 {
     tg_dims kept = *shape;
     for (int axis = 0; axis < kept.count; axis++)
@@ -38,7 +38,7 @@ tg_status tgi_reduction_shape(struct call *call)
 
 static tg_status accumulating_shape(struct call *call)
 {
-    if (call->out->dtype == TG_BOOL || call->out->dtype == TG_UINT8) call->out->dtype = TG_INT32;
+    call->out->dtype = total_dtype(call->out->dtype);
     return tgi_reduction_shape(call);
 }
 
@@ -59,7 +59,7 @@ static tg_status reduction_kernel(const struct call *call)
 /* A tensor shaped like the result, with the reduced axes put back at length 1. */
 static tg_tensor *kept(const struct node *node, tg_tensor *x)
 {
-    return tg_reshape(x, tgi_kept_shape(&node->in[0].shape, ((const struct reduction *)node->attrs)->reduced));
+    return tg_reshape(x, kept_shape(&node->in[0].shape, ((const struct reduction *)node->attrs)->reduced));
 }
 
 static void sum_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)

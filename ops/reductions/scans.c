@@ -16,7 +16,7 @@ static const struct attr scan_attrs[] = {NUMBER_ATTR(scan, axis, tgi_parse_int, 
 
 static tg_status scan_shape(struct call *call)
 {
-    if (call->out->dtype == TG_BOOL || call->out->dtype == TG_UINT8) call->out->dtype = TG_INT32;
+    call->out->dtype = total_dtype(call->out->dtype);
     return tgi_resolve_axis(&((struct scan *)call->attrs)->axis, &call->out->shape, call->op->name);
 }
 

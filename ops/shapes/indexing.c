@@ -7,17 +7,23 @@
 #include "ops/registry.h"
 #include "runtime/pool.h"
 
+/* The position of the first one out of range, or else their count. */
+ALWAYS_INLINE int64_t first_outside(const struct value *indices, tg_dtype dtype, int64_t limit)
+{
+    int64_t i = 0;
+    while (i < indices->size && (uint64_t)whole_at(indices->data, i, dtype) < (uint64_t)limit) i++;
+    return i;
+}
+
 tg_status tgi_check_indices(const struct call *call, int input, int64_t limit)
 {
     const struct value *indices = call->in[input];
-    for (int64_t i = 0; i < indices->size; i++) {
-        int64_t index = whole_at(indices->data, i, indices->dtype);
-        if (index < 0 || index >= limit)
-            return tg_fail(TG_ERROR_SHAPE, "%s: element %lld of '%s' is %lld, outside the range [0, %lld)",
-                           call->op->name, (long long)i, input_at(call->op, input)->name, (long long)index,
-                           (long long)limit);
-    }
-    return TG_OK;
+    int64_t i = indices->dtype == TG_INT32 ? first_outside(indices, TG_INT32, limit)
+                                           : first_outside(indices, indices->dtype, limit);
+    if (i == indices->size) return TG_OK;
+    return tg_fail(TG_ERROR_SHAPE, "%s: element %lld of '%s' is %lld, outside the range [0, %lld)",
+                   call->op->name, (long long)i, input_at(call->op, input)->name,
+                   (long long)whole_at(indices->data, i, indices->dtype), (long long)limit);
 }
 
 /* ---- gather, and the sum that is its gradient ---- */
@@ -163,7 +169,7 @@ static const struct op segment_sum_op = {
     "row i of x added to row ids[i]",
     INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}, {"ids", INDEX_DTYPES, INPUT_SAVED | INPUT_INDEXES}),
     ATTRS(segment_sum, segment_sum_attrs),
-    COMPUTES_IN(NUMERIC_DTYPES & ~HALF_DTYPES),
+    COMPUTES_IN(NUMERIC_BUT_HALVES),
     .shape = segment_sum_shape,
     .kernel = segment_sum_kernel,
     .gradient = segment_sum_gradient};

@@ -10,7 +10,7 @@ struct rearrangement {
     void (*view)(struct strided *view, const struct call *call);
 };
 
-static tg_status gather_kernel(const struct call *call)
+static tg_status rearrange_kernel(const struct call *call)
 {
     struct strided view;
     start_view(&view, call->out->dtype);
@@ -25,7 +25,7 @@ static tg_status gather_kernel(const struct call *call)
                                         INPUTS({"x", ALL_DTYPES, 0}), \
                                         ATTRS(name, name##_attrs),    \
                                         .shape = name##_shape,        \
-                                        .kernel = gather_kernel,      \
+                                        .kernel = rearrange_kernel,   \
                                         .gradient = name##_gradient,  \
                                         .family = &(const struct rearrangement){name##_view}}
 

@@ -20,6 +20,17 @@ ALWAYS_INLINE vreal v_load_part(const real *from, int64_t count)
     return AVX(maskload)(from, (__m256i)v_first_lanes(count));
 }
 
+ALWAYS_INLINE vreal v_zip_low(vreal a, vreal b) { return AVX(unpacklo)(a, b); }
+ALWAYS_INLINE vreal v_zip_high(vreal a, vreal b) { return AVX(unpackhi)(a, b); }
+ALWAYS_INLINE vreal v_load_groups(const real *from, int64_t stride)
+{
+    return BY_PRECISION(_mm256_loadu2_m128, _mm256_loadu2_m128d)(from + stride, from);
+}
+ALWAYS_INLINE void v_store_groups(real *to, int64_t stride, vreal x)
+{
+    BY_PRECISION(_mm256_storeu2_m128, _mm256_storeu2_m128d)(to + stride, to, x);
+}
+
 /* These intrinsics may be macros, which AVX() cannot name. */
 ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
 {

@@ -36,6 +36,23 @@ ALWAYS_INLINE void v_store_part(real *to, vreal x, int64_t count)
     AVX(mask_storeu)(to, first_lane_bits(count), x);
 }
 
+ALWAYS_INLINE vreal v_zip_low(vreal a, vreal b) { return AVX(unpacklo)(a, b); }
+ALWAYS_INLINE vreal v_zip_high(vreal a, vreal b) { return AVX(unpackhi)(a, b); }
+ALWAYS_INLINE vreal v_load_groups(const real *from, int64_t stride)
+{
+    __m512 x = _mm512_castps128_ps512(_mm_loadu_ps((const float *)from));
+    x = _mm512_insertf32x4(x, _mm_loadu_ps((const float *)(from + stride)), 1);
+    x = _mm512_insertf32x4(x, _mm_loadu_ps((const float *)(from + 2 * stride)), 2);
+    return (vreal)_mm512_insertf32x4(x, _mm_loadu_ps((const float *)(from + 3 * stride)), 3);
+}
+ALWAYS_INLINE void v_store_groups(real *to, int64_t stride, vreal x)
+{
+    _mm_storeu_ps((float *)to, _mm512_castps512_ps128((__m512)x));
+    _mm_storeu_ps((float *)(to + stride), _mm512_extractf32x4_ps((__m512)x, 1));
+    _mm_storeu_ps((float *)(to + 2 * stride), _mm512_extractf32x4_ps((__m512)x, 2));
+    _mm_storeu_ps((float *)(to + 3 * stride), _mm512_extractf32x4_ps((__m512)x, 3));
+}
+
 #if PRECISION == 32
 #define HAS_FLOAT16_VECTORS
 ALWAYS_INLINE vreal v_load_float16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }

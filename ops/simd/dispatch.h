@@ -28,4 +28,7 @@
 #define EXPANDED_TABLE_NAME(name, target, precision) LOOP_TABLE_NAME(name, target, precision)
 #define DEFINE_LOOPS(name) const struct name##_loops EXPANDED_TABLE_NAME(name, TARGET, PRECISION)
 
+/* In a file of loops: another file's table, for the same target and precision. */
+#define SIBLING_LOOPS(name) (&EXPANDED_TABLE_NAME(name, TARGET, PRECISION))
+
 #endif

@@ -54,6 +54,15 @@ ALWAYS_INLINE vreal v_expm1_of(struct exponential e) { return v_fma(e.scale, e.r
 /* For x <= 0. */
 ALWAYS_INLINE vreal v_exp(vreal x) { return v_exp_of(v_exponential(x)); }
 
+ALWAYS_INLINE vreal v_log(vreal x)
+{
+#ifdef SLEEF
+    return SLEEF(log, u10)(x);
+#else
+    return v_each(LIBM(log), x);
+#endif
+}
+
 /* ln(1 + e), for e from 0 to 1. */
 ALWAYS_INLINE vreal v_log1p(vreal e)
 {

@@ -13,15 +13,16 @@ elif host_machine.cpu_family() == 'aarch64'
   targets += {'neon': ['neon', 16, []]}
 endif
 
-# Interleaves the independent vectors of an unrolled formula, which x86's gcc otherwise leaves in sequence.
-scheduling = cc.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure'] : []
+# Left alone, x86's gcc keeps the independent vectors of an unrolled formula in sequence, and turns a loop of a few
+# vector stores into a call to memset.
+tuning = cc.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure', '-fno-tree-loop-distribute-patterns'] : []
 
 loop_objects = []
 foreach name, target : targets
   foreach precision : ['32', '64']
     loop_objects += static_library(name + '_' + precision, loop_sources, pic: true,
       implicit_include_directories: false,
-      c_args: library_args + target[2] + scheduling + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
+      c_args: library_args + target[2] + tuning + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
                                           '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision],
       include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
     ).extract_all_objects(recursive: false)

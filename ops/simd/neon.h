@@ -20,6 +20,8 @@ ALWAYS_INLINE vreal v_sqrt(vreal x) { return NEON(vsqrt)(x); }
 ALWAYS_INLINE vreal v_floor(vreal x) { return NEON(vrndm)(x); }
 ALWAYS_INLINE vreal v_ceil(vreal x) { return NEON(vrndp)(x); }
 ALWAYS_INLINE vreal v_round(vreal x) { return NEON(vrndn)(x); }
+ALWAYS_INLINE vreal v_zip_low(vreal a, vreal b) { return NEON(vzip1)(a, b); }
+ALWAYS_INLINE vreal v_zip_high(vreal a, vreal b) { return NEON(vzip2)(a, b); }
 
 #include "ops/simd/parts.h"
 

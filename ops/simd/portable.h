@@ -26,6 +26,17 @@ ALWAYS_INLINE bool v_any(vmask mask)
     return any != 0;
 }
 
+ALWAYS_INLINE vreal v_zip_from(int64_t first, vreal a, vreal b)
+{
+    vreal zipped = a;
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++)
+        zipped[i] = (i % 2 ? b : a)[i - i % GROUP_LANES + first + i % GROUP_LANES / 2];
+    return zipped;
+}
+ALWAYS_INLINE vreal v_zip_low(vreal a, vreal b) { return v_zip_from(0, a, b); }
+ALWAYS_INLINE vreal v_zip_high(vreal a, vreal b) { return v_zip_from(GROUP_LANES / 2, a, b); }
+
 #include "ops/simd/parts.h"
 
 #endif

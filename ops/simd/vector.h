@@ -10,6 +10,8 @@
  *   v_are_numbers(a, b)     set where neither is NaN
  *   v_sqrt, v_floor, v_ceil, v_round
  *   v_load_part, v_store_part    the first count lanes; the others load as zeros
+ *   v_load_groups, v_store_groups    each group of 16 bytes from, or to, a place of its own
+ *   v_zip_low, v_zip_high(a, b)      in each group, alternate lanes of a and b from its lower or upper half
  *   SLEEF(name, accuracy)        SLEEF's function for a vreal, if the target has them
  *   v_load_float16, v_store_float16, if HAS_FLOAT16_VECTORS */
 #ifndef TAPEGRAD_OPS_SIMD_VECTOR_H
@@ -50,6 +52,8 @@ typedef real_bits vbits __attribute__((vector_size(VECTOR_BYTES)));
 typedef real unaligned_vreal __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(real)))
+
+#define GROUP_LANES ((int64_t)(16 / sizeof(real)))
 
 /* Subtracting zero, unlike adding it, changes no value, so this compiles to one broadcast. */
 ALWAYS_INLINE vreal v_broadcast(real x) { return x - (vreal){0}; }

@@ -26,7 +26,8 @@ static tg_status softmax_shape(struct call *call)
 
 struct job {
     enum softmax_loop loop;
-    const struct value *first, *second, *result;
+    const struct value *first, *second;
+    void *result;
     double scale;
     struct around_axis x;
     float *scratch; /* for 16-bit slabs that do not fit on the stack */
@@ -35,12 +36,12 @@ struct job {
 static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
-    tg_dtype dtype = job->result->dtype;
+    tg_dtype dtype = job->first->dtype;
     int64_t slab_size = job->x.length * job->x.inner;
     void (*loop)(const struct softmax_work *) = softmax_loops(dtype)->at[job->loop];
     struct softmax_work work = {element_at(job->first->data, begin * slab_size, dtype),
                                 element_at(job->second->data, begin * slab_size, dtype),
-                                element_at(job->result->data, begin * slab_size, dtype),
+                                element_at(job->result, begin * slab_size, dtype),
                                 end - begin,
                                 job->x.length,
                                 job->x.inner,
@@ -55,7 +56,7 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
         work.slabs = min64(end - slab, max64(PIECE_FLOATS / slab_size, 1));
         tgi_read_elements(work.result, TG_FLOAT32, job->first, slab * slab_size, work.slabs * slab_size);
         loop(&work);
-        tgi_convert(element_at(job->result->data, slab * slab_size, dtype), dtype, work.result, TG_FLOAT32,
+        tgi_convert(element_at(job->result, slab * slab_size, dtype), dtype, work.result, TG_FLOAT32,
                     work.slabs * slab_size);
     }
 }
@@ -63,10 +64,10 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
 static tg_status run_job(struct job job, const struct softmax *attrs, const char *who)
 {
     job.scale = attrs->scale;
-    job.x = around_axis(&job.result->shape, attrs->axis);
+    job.x = around_axis(&job.first->shape, attrs->axis);
     int64_t slab_size = job.x.length * job.x.inner;
-    int workers = tgi_workers_for(job.x.outer, (double)job.result->size * WORK_PER_ELEMENT);
-    if (dtype_in(job.result->dtype, HALF_DTYPES) && slab_size > PIECE_FLOATS &&
+    int workers = tgi_workers_for(job.x.outer, (double)job.first->size * WORK_PER_ELEMENT);
+    if (dtype_in(job.first->dtype, HALF_DTYPES) && slab_size > PIECE_FLOATS &&
         !(job.scratch = tgi_alloc((size_t)slab_size, (size_t)workers * sizeof(float), who)))
         return TG_ERROR_MEMORY;
     tgi_run_on_workers(run_slabs, &job, job.x.outer, 1, workers);
@@ -81,11 +82,11 @@ struct softmax_family {
 static tg_status softmax_kernel(const struct call *call)
 {
     const struct softmax_family *family = call->op->family;
-    return run_job((struct job){family->forward, call->in[0], call->in[0], call->out}, call->attrs,
+    return run_job((struct job){family->forward, call->in[0], call->in[0], call->out->data}, call->attrs,
                    call->op->name);
 }
 
-static tg_status gradient_kernel(const struct node *node, const struct value *dy, const struct value *dx)
+static tg_status gradient_kernel(const struct node *node, const struct value *dy, void *dx)
 {
     const struct softmax_family *family = node->op->family;
     return run_job((struct job){family->gradient, dy, node->out, dx}, node->attrs, node->op->name);

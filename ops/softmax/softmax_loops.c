@@ -1,3 +1,4 @@
+#include "ops/data/transpose.h"
 #include "ops/simd/exponential.h"
 #include "ops/softmax/softmax.h"
 
@@ -105,7 +106,7 @@ ALWAYS_INLINE void softmax_lines(struct lines *lines)
 ALWAYS_INLINE void log_softmax_lines(struct lines *lines)
 {
     vreal shift = shift_of(lines), sum = v_at_least(sum_of(lines, exponential, shift), 1);
-    vreal logarithm = lines->lanes_share_line ? v_broadcast(LIBM(log)(sum[0])) : v_each(LIBM(log), sum);
+    vreal logarithm = lines->lanes_share_line ? v_broadcast(LIBM(log)(sum[0])) : v_log(sum);
     for (int64_t at = 0; at < lines->end; at += lines->stride)
         store(lines, at, load(lines, lines->first, at, 0) - shift - logarithm);
 }
@@ -139,38 +140,31 @@ ALWAYS_INLINE void log_softmax_gradient_lines(struct lines *lines)
               load(lines, lines->first, at, 0) - v_chain(v_exp(load(lines, lines->second, at, 0)), sum));
 }
 
-typedef void softmax_function(const struct softmax_work *work);
+typedef void softmax_function(const struct softmax_work *work, bool lanes_share_line);
 
-enum { SHORT_LINE = 12 };
+enum { SHORT_LINE = 24, TURNED_LINES = 32 };
 
-/* Short lines would leave most lanes idle, so they are turned to take a lane each. Lanes past the last repeat
- * it. */
+/* Short lines would leave most lanes idle, so they are turned to take a lane each. */
 static void for_short_lines(softmax_function *run, const struct softmax_work *work)
 {
-    real first[SHORT_LINE * LANES], second[SHORT_LINE * LANES];
+    real first[SHORT_LINE * TURNED_LINES], second[SHORT_LINE * TURNED_LINES];
+    const struct transpose_loops *turn = SIBLING_LOOPS(transpose);
     int64_t length = work->length;
-    for (int64_t line = 0; line < work->slabs; line += LANES) {
-        for (int64_t lane = 0; lane < LANES; lane++) {
-            int64_t start = min64(line + lane, work->slabs - 1) * length;
-            for (int64_t i = 0; i < length; i++) {
-                first[i * LANES + lane] = ((const real *)work->first)[start + i];
-                second[i * LANES + lane] = ((const real *)work->second)[start + i];
-            }
-        }
-        run(&(struct softmax_work){first, second, first, 1, length, LANES, work->scale});
-        for (int64_t lane = 0; lane < min64(LANES, work->slabs - line); lane++)
-            for (int64_t i = 0; i < length; i++)
-                ((real *)work->result)[(line + lane) * length + i] = first[i * LANES + lane];
+    for (int64_t line = 0; line < work->slabs; line += TURNED_LINES) {
+        int64_t count = min64(TURNED_LINES, work->slabs - line), start = line * length;
+        turn->copy(first, count, (const real *)work->first + start, length, count, length);
+        if (work->second != work->first)
+            turn->copy(second, count, (const real *)work->second + start, length, count, length);
+        run(&(struct softmax_work){first, work->second != work->first ? second : first, first, 1, length, count,
+                                   work->scale},
+            false);
+        turn->copy((real *)work->result + start, length, first, count, length, count);
     }
 }
 
-ALWAYS_INLINE void for_all_lines(softmax_function *self, void (*run)(struct lines *),
-                                 const struct softmax_work *work)
+ALWAYS_INLINE void for_all_lines(void (*run)(struct lines *), const struct softmax_work *work,
+                                 bool lanes_share_line)
 {
-    if (work->inner == 1 && work->length <= SHORT_LINE) {
-        for_short_lines(self, work);
-        return;
-    }
     int64_t length = work->length, inner = work->inner, slab_size = length * inner;
     for (int64_t slab = 0; slab < work->slabs; slab++) {
         for (int64_t column = 0; column < inner; column += LANES) {
@@ -182,9 +176,9 @@ ALWAYS_INLINE void for_all_lines(softmax_function *self, void (*run)(struct line
                                   length - length % LANES,
                                   length,
                                   length % LANES,
-                                  inner == 1,
+                                  lanes_share_line,
                                   (real)work->scale};
-            if (inner > 1) {
+            if (!lanes_share_line) {
                 lines.stride = inner;
                 lines.end = slab_size;
                 lines.whole_end = column + LANES <= inner ? slab_size : 0;
@@ -195,18 +189,22 @@ ALWAYS_INLINE void for_all_lines(softmax_function *self, void (*run)(struct line
     }
 }
 
-static void softmax(const struct softmax_work *work) { for_all_lines(softmax, softmax_lines, work); }
-static void log_softmax(const struct softmax_work *work)
-{
-    for_all_lines(log_softmax, log_softmax_lines, work);
-}
-static void softmax_gradient(const struct softmax_work *work)
-{
-    for_all_lines(softmax_gradient, softmax_gradient_lines, work);
-}
-static void log_softmax_gradient(const struct softmax_work *work)
-{
-    for_all_lines(log_softmax_gradient, log_softmax_gradient_lines, work);
-}
+#define SOFTMAX_LOOP(name)                                                                \
+    static void name##_in_vectors(const struct softmax_work *work, bool lanes_share_line) \
+    {                                                                                     \
+        for_all_lines(name##_lines, work, lanes_share_line);                              \
+    }                                                                                     \
+    static void name(const struct softmax_work *work)                                     \
+    {                                                                                     \
+        if (work->inner == 1 && work->length <= SHORT_LINE)                               \
+            for_short_lines(name##_in_vectors, work);                                     \
+        else                                                                              \
+            name##_in_vectors(work, work->inner == 1);                                    \
+    }
+
+SOFTMAX_LOOP(softmax)
+SOFTMAX_LOOP(log_softmax)
+SOFTMAX_LOOP(softmax_gradient)
+SOFTMAX_LOOP(log_softmax_gradient)
 
 DEFINE_LOOPS(softmax) = {{softmax, log_softmax, softmax_gradient, log_softmax_gradient}};

@@ -64,7 +64,7 @@ static void run_kernel(const struct subject *subject, tg_dtype dtype, const doub
                        double *slopes, int count)
 {
     double stored[BATCH], ones[BATCH], result[BATCH];
-    const tg_kernel *kernel = tgi_selected_kernel(subject->use.activation, dtype);
+    const tg_kernel *kernel = selected_kernel(subject->use.activation, dtype);
     tgi_convert(stored, dtype, x, TG_FLOAT64, count);
     tgi_fill(ones, dtype, count, 1);
     kernel->forward(stored, result, (size_t)count, subject->use.parameters, kernel->context);
@@ -174,7 +174,7 @@ static bool holds_nothing_worse(const float *got, double first, double middle, d
 struct errors measure_every_float32(const struct activation *activation, uint64_t first, uint64_t end)
 {
     struct subject subject = {reference_for(activation->op.name), with_defaults(activation), TG_FLOAT32};
-    const tg_kernel *kernel = tgi_selected_kernel(activation, TG_FLOAT32);
+    const tg_kernel *kernel = selected_kernel(activation, TG_FLOAT32);
     struct errors worst = {{0}, {0}};
     float x[RUN], ones[RUN], values[RUN], slopes[RUN];
     tgi_fill(ones, TG_FLOAT32, RUN, 1);

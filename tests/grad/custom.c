@@ -253,9 +253,9 @@ static void handwritten_backward(const tg_frame *frame, tg_tensor *dy, tg_tensor
     gradients[0] = tg_from_floats(TG_DIMS(1), &gradient);
 }
 
-static tg_tensor *doubled(tg_tensor *const *xs, void *context)
+static tg_tensor *doubled(tg_tensor *x, void *context)
 {
-    return tg_custom_gradient(doubling_forward, handwritten_backward, context, xs, 1);
+    return tg_custom_gradient(doubling_forward, handwritten_backward, context, &x, 1);
 }
 
 START_TEST(what_the_tape_did_not_see_is_an_error_and_not_zeros)
@@ -264,8 +264,7 @@ START_TEST(what_the_tape_did_not_see_is_an_error_and_not_zeros)
     ASSERT_EXACTLY(tg_jacobian(doubled, NULL, x), 2);
     ASSERT_NULL_WITH(tg_jacobian_vector_product(doubled, NULL, x, x), TG_ERROR_GRADIENT, "unrecorded result");
     tg_tape_begin();
-    ASSERT_NULL_WITH(backward_by(doubled(&x, captured), captured), TG_ERROR_GRADIENT,
-                     "Cannot compute gradient");
+    ASSERT_NULL_WITH(backward_by(doubled(x, captured), captured), TG_ERROR_GRADIENT, "Cannot compute gradient");
 }
 END_TEST
 

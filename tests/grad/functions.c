@@ -130,23 +130,23 @@ START_TEST(a_failing_f_leaves_its_error_and_nothing_else)
 END_TEST
 
 /* Of x = (a, b): [[a a, a b], [b a, b b]]. */
-static tg_tensor *outer_square(tg_tensor *const *xs, void *context)
+static tg_tensor *outer_square(tg_tensor *x, void *context)
 {
     (void)context;
-    return tg_mul(tg_expand_dims(xs[0], -1), xs[0]);
+    return tg_mul(tg_expand_dims(x, -1), x);
 }
 
 /* a a b + b b b */
-static tg_tensor *cubic(tg_tensor *const *xs, void *context)
+static tg_tensor *cubic(tg_tensor *x, void *context)
 {
     (void)context;
-    return tg_sum(tg_mul(tg_square(xs[0]), tg_rows(xs[0], 1, 1)), TG_ALL_AXES);
+    return tg_sum(tg_mul(tg_square(x), tg_rows(x, 1, 1)), TG_ALL_AXES);
 }
 
-static tg_tensor *total(tg_tensor *const *xs, void *context)
+static tg_tensor *total(tg_tensor *x, void *context)
 {
     (void)context;
-    return tg_sum(xs[0], TG_ALL_AXES);
+    return tg_sum(x, TG_ALL_AXES);
 }
 
 START_TEST(jacobians_and_hessians_have_their_values_and_axes)
@@ -174,10 +174,7 @@ START_TEST(flat_and_empty_derivatives_are_zeros)
 }
 END_TEST
 
-static tg_tensor *curved(tg_tensor *const *xs, void *context)
-{
-    return tg_sigmoid(tg_scale(cubic(xs, context), 0.5));
-}
+static tg_tensor *curved(tg_tensor *x, void *context) { return tg_sigmoid(tg_scale(cubic(x, context), 0.5)); }
 
 static tg_tensor *all_four(tg_tensor *const *xs, void *context)
 {
@@ -193,10 +190,10 @@ START_TEST(all_four_can_be_differentiated_again)
 }
 END_TEST
 
-static tg_tensor *position_of_largest(tg_tensor *const *xs, void *context)
+static tg_tensor *position_of_largest(tg_tensor *x, void *context)
 {
     (void)context;
-    return tg_argmax(xs[0], 0);
+    return tg_argmax(x, 0);
 }
 
 START_TEST(all_four_check_their_arguments)
@@ -214,6 +211,24 @@ START_TEST(all_four_check_their_arguments)
 }
 END_TEST
 
+static tg_tensor *exponential(tg_tensor *x, void *context)
+{
+    (void)context;
+    return tg_exp(x);
+}
+
+/* The records would otherwise keep the exponential alive until the outer tape ends. */
+START_TEST(a_failed_derivative_leaves_nothing_on_an_outer_tape)
+{
+    tg_tensor *x = TG_VECTOR(2, 3);
+    tg_tape_begin();
+    size_t bytes = tg_live_bytes();
+    ASSERT_NULL_WITH(tg_hessian(exponential, NULL, x), TG_ERROR_SHAPE, "must return a scalar");
+    ck_assert_uint_eq(tg_live_bytes(), bytes);
+    tg_tape_end();
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, the_context_reaches_f_and_the_value_is_optional);
@@ -226,4 +241,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, flat_and_empty_derivatives_are_zeros);
     tcase_add_test(cases, all_four_can_be_differentiated_again);
     tcase_add_test(cases, all_four_check_their_arguments);
+    tcase_add_test(cases, a_failed_derivative_leaves_nothing_on_an_outer_tape);
 }

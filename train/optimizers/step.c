@@ -33,7 +33,7 @@ tg_status tgi_find_gradients(tg_optimizer *optimizer, tg_tensor *loss, const cha
 tg_status tgi_evaluate(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who)
 {
     struct thread *thread = tgi_thread();
-    tgi_begin_tape(thread);
+    tg_tape_begin();
     tg_tensor *y = tgi_call_function(thread, f, context, optimizer->variables, who);
     if (tgi_find_gradients(optimizer, y, who)) return thread->error;
     *loss = tg_item(y);

@@ -1,0 +1,21 @@
+/* Running a user's forward function as one op, whose gradient is their backward function. */
+#ifndef TAPEGRAD_GRAD_CUSTOM_H
+#define TAPEGRAD_GRAD_CUSTOM_H
+
+#include "runtime/op.h"
+
+/* What the tape records. A registered op has a copy under its own name. */
+extern const struct op tgi_custom_op;
+
+struct custom {
+    const struct op *recorded_op;
+    tg_forward_function *forward;
+    tg_backward_function *backward;
+    void *context;
+    int input_count, saved_count, attr_count;
+    tg_attr attrs[MOST_ATTRS];
+};
+
+tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs);
+
+#endif

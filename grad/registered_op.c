@@ -1,0 +1,89 @@
+/* tg_register_op: a custom gradient with a name, checked inputs and attributes. */
+#include "grad/custom.h"
+#include "ops/attrs.h"
+#include "ops/registry.h"
+#include "runtime/text.h"
+
+struct registered_op {
+    struct op op, recorded_op;
+    struct custom custom;
+    struct input inputs[MOST_INPUTS];
+    struct attr attrs[MOST_ATTRS];
+    char texts[]; /* every name and default text */
+};
+
+static tg_tensor *run_registered(const struct call *call)
+{
+    const struct registered_op *registered = call->op->family;
+    struct custom custom = registered->custom;
+    memcpy(custom.attrs, call->attrs, call->op->attrs_size);
+    return tgi_run_custom(&custom, call->inputs);
+}
+
+/* Also counts the bytes of its texts. */
+static tg_status check_definition(const tg_op_definition *definition, const char *who, size_t *text_bytes)
+{
+    if (tgi_check_new_name(definition->name, who)) return tg_error();
+    if (!definition->forward) return tgi_fail_missing(who, "forward");
+    if (definition->input_count < 1 || definition->input_count > MOST_INPUTS ||
+        definition->attr_count > MOST_ATTRS)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must have 1 to %d inputs and at most %d attributes", who,
+                       definition->name, MOST_INPUTS, MOST_ATTRS);
+    if (definition->dtypes & ~(uint32_t)ALL_DTYPES)
+        return tg_fail(TG_ERROR_DTYPE, "%s: 'dtypes' of '%s' has a bit that is no dtype", who,
+                       definition->name);
+    if (!is_given(definition->input_names, who, "input_names") ||
+        tgi_check_attrs(definition->attrs, definition->attr_count, who))
+        return tg_error();
+
+    *text_bytes = strlen(definition->name) + 1;
+    for (int i = 0; i < definition->input_count; i++) {
+        if (!is_given(definition->input_names[i], who, "input_names")) return tg_error();
+        *text_bytes += strlen(definition->input_names[i]) + 1;
+    }
+    for (int i = 0; i < definition->attr_count; i++) {
+        const tg_attr *attr = &definition->attrs[i];
+        *text_bytes += strlen(attr->name) + 1 + (attr->kind == TG_ATTR_TEXT ? strlen(attr->as.text) + 1 : 0);
+    }
+    return TG_OK;
+}
+
+tg_status tg_register_op(const tg_op_definition *definition)
+{
+    tg_op_definition given = {0};
+    size_t text_bytes = 0;
+    if (tgi_read_struct(&given, sizeof given, definition, __func__, "definition") ||
+        check_definition(&given, __func__, &text_bytes))
+        return tg_error();
+    struct registered_op *new = tgi_alloc(1, sizeof *new + text_bytes, __func__);
+    if (!new) return TG_ERROR_MEMORY;
+
+    char *room = new->texts;
+    const char *name = keep_text(&room, given.name);
+    for (int i = 0; i < given.input_count; i++)
+        new->inputs[i] =
+            (struct input){keep_text(&room, given.input_names[i]), given.dtypes ? given.dtypes : ALL_DTYPES, 0};
+    for (int i = 0; i < given.attr_count; i++) {
+        tg_attr fallback = given.attrs[i];
+        fallback.name = keep_text(&room, fallback.name);
+        if (fallback.kind == TG_ATTR_TEXT) fallback.as.text = keep_text(&room, fallback.as.text);
+        new->attrs[i] = (struct attr){fallback, tgi_parse_verbatim, (size_t)i * sizeof(tg_attr), false};
+    }
+    new->recorded_op = tgi_custom_op;
+    new->recorded_op.name = name;
+    if (!given.backward) new->recorded_op.gradient = NULL;
+    new->custom = (struct custom){&new->recorded_op, given.forward,     given.backward,
+                                  given.context,     given.input_count, .attr_count = given.attr_count};
+    new->op = (struct op){name,
+                          "",
+                          new->inputs,
+                          given.input_count,
+                          new->attrs,
+                          given.attr_count,
+                          (size_t)given.attr_count * sizeof(tg_attr),
+                          .compose = run_registered,
+                          .family = new};
+    if (tgi_register(&new->op, __func__) == TG_OK) return TG_OK;
+    tgi_free(new);
+    return tg_error();
+}

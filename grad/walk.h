@@ -1,0 +1,11 @@
+/* The walk back through any graph of records. */
+#ifndef TAPEGRAD_GRAD_WALK_H
+#define TAPEGRAD_GRAD_WALK_H
+
+#include "grad/request.h"
+
+/* For a checked request, whose xs are described and whose records begin at start. */
+tg_status tgi_walk_graph(struct thread *thread, const struct backward_request *request, const struct value *xs,
+                         size_t start);
+
+#endif

@@ -1,0 +1,22 @@
+/* The loops of pooling. */
+#ifndef TAPEGRAD_OPS_IMAGES_POOLING_H
+#define TAPEGRAD_OPS_IMAGES_POOLING_H
+
+#include "ops/images/window.h"
+
+/* One image of each. With x and its maxima, a window's weight is all on its first maximum.
+ * Without, it is spread evenly. */
+struct pooling {
+    const struct window *window;
+    const void *from, *x, *maxima;
+    void *to;
+};
+
+enum pooling_loop { POOL_MAXIMA, POOL_GATHER, POOL_SCATTER, POOLING_LOOP_COUNT };
+
+struct pooling_loops {
+    void (*at[POOLING_LOOP_COUNT])(const struct pooling *pooling);
+};
+DECLARE_LOOPS(pooling)
+
+#endif
