@@ -24,7 +24,9 @@ static void widen_to(struct table *table, const struct extent *record)
 static tg_status measure(struct table *table)
 {
     struct scanner scanner = table->layout.header.at ? table->layout.header : table->layout.data;
-    struct extent top = tgi_next_record(&scanner, NULL, 0), narrowest = top;
+    struct extent top = tgi_next_record(&scanner, NULL, 0);
+    while (top.filled == 0 && scanner.at < scanner.end) top = tgi_next_record(&scanner, NULL, 0);
+    struct extent narrowest = top;
     table->width = top.width;
     table->first = top.first;
     table->end = top.end;
@@ -179,6 +181,8 @@ static const char *wrong_option(const tg_csv_options *options)
     if (!strchr(".,", options->decimal_mark)) return "decimal_mark must be '.' or ','";
     if (options->label_column && options->label_position) return "label_column and label_position are both set";
     if (options->encoding && !*options->encoding) return "encoding must not be empty";
+    if (options->reserved) return "reserved must be 0";
+    if (options->columns && !options->column_count) return "columns is set, but column_count is 0";
     for (int i = 0; i < options->column_count; i++)
         if (!options->columns[i]) return "columns must not hold NULL";
     return NULL;

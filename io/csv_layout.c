@@ -169,6 +169,7 @@ static enum role role_of(const struct profile *row, const struct survey *survey)
 struct preamble {
     struct profile header, title, comment; /* the last of each */
     struct profile first_row;              /* the first after the header, or else the first that is no title */
+    struct scanner after_comments;         /* the line after the last comment above the first row, or the top */
     enum role first_role;
     size_t rival_line;  /* of another header, with no blank line between them */
     bool title_touches; /* no blank line is between the title and the first row */
@@ -189,12 +190,13 @@ static void note_comment(struct preamble *top, struct scanner *scanner)
     tgi_skip_line(scanner);
     text.at++;
     text.end = scanner->at;
+    if (!top->first_row.extent.width) top->after_comments = *scanner;
     top->comment = next_profile(&text);
 }
 
 static struct preamble read_preamble(struct scanner scanner, const struct survey *survey, tg_csv_header header)
 {
-    struct preamble top = {0};
+    struct preamble top = {.after_comments = scanner};
     bool follows_blank = false;
     for (enum role role = TITLE; role != DATA && scanner.at < scanner.end;) {
         if (is_comment(&scanner)) {
@@ -248,7 +250,7 @@ static tg_status settle_header(const struct source *source, const struct preambl
         role_of(&top->comment, survey) == HEADER) {
         layout->header = top->comment.start;
     } else if (header == TG_CSV_HEADER_PRESENT) {
-        layout->header = first->start;
+        layout->header = layout->data = first->start;
         tgi_next_record(&layout->data, NULL, 0);
     }
     return TG_OK;
@@ -258,6 +260,8 @@ static tg_status place_table(const struct source *source, const struct preamble 
                              const struct survey *survey, tg_csv_header header, struct layout *layout)
 {
     *layout = (struct layout){.header = top->header.start, .data = top->first_row.start};
+    /* Rows of empty cells at the top may count, but under a title they are spacing. */
+    if (top->first_row.extent.width && !top->title.extent.width) layout->data = top->after_comments;
     if (top->rival_line)
         return fail_ambiguous(source, &top->header,
                               "starts a second line of words, which could be the header, units or mistyped "

@@ -14,5 +14,7 @@ bool tgi_convert_text(iconv_t converter, char **to, const char *end, const char 
 {
     char *input = (char *)(uintptr_t)from; /* iconv only reads it */
     size_t room = (size_t)(end - *to);
-    return iconv(converter, &input, &size, to, &room) != SIZE_MAX;
+    /* The second call flushes: CP1255 and CP1258 hold a letter back, in case an accent follows. */
+    return iconv(converter, &input, &size, to, &room) != SIZE_MAX &&
+           iconv(converter, NULL, NULL, to, &room) != SIZE_MAX;
 }

@@ -84,18 +84,38 @@ static bool replace(const char *target, const struct stat *old, const struct chu
     return false;
 }
 
+/* Not realpath, which fails for a link to a file that does not exist yet. */
+static bool follow_links(char target[PATH_MAX], const char *path)
+{
+    enum { MOST_LINKS = 40 }; /* as in Linux */
+    char link[PATH_MAX];
+    int start = 0;
+    for (int links = 0; links <= MOST_LINKS; links++) {
+        if (tgi_format(target + start, (size_t)(PATH_MAX - start), "%s", path) >= PATH_MAX - start) {
+            errno = ENAMETOOLONG;
+            return false;
+        }
+        ssize_t length = readlink(target, link, sizeof link - 1);
+        if (length < 0) return errno == EINVAL || errno == ENOENT;
+        link[length] = '\0';
+        start = link[0] == '/' ? 0 : directory_length(target);
+        path = link;
+    }
+    errno = ELOOP;
+    return false;
+}
+
 tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count, const char *who)
 {
     struct stat old;
-    if (stat(path, &old) != 0)
-        return errno == ENOENT && replace(path, NULL, chunks, count) ? TG_OK
-                                                                     : tgi_fail_system(who, "write", path);
-    if (!S_ISREG(old.st_mode))
+    bool exists = stat(path, &old) == 0;
+    if (exists && !S_ISREG(old.st_mode))
         return tg_fail(TG_ERROR_FILE, "%s: cannot write %s: it is not a regular file", who, path);
 
     /* As a plain write would, respect a read-only file and go through a symbolic link. */
     char target[PATH_MAX];
-    bool is_done = faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0 && realpath(path, target) &&
-                   replace(target, &old, chunks, count);
+    bool may_write = exists ? faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0 : errno == ENOENT;
+    bool is_done =
+        may_write && follow_links(target, path) && replace(target, exists ? &old : NULL, chunks, count);
     return is_done ? TG_OK : tgi_fail_system(who, "write", path);
 }

@@ -102,15 +102,28 @@ struct stream {
     size_t size, capacity, expected;
 };
 
-/* Sets how many bytes may be added next. That stays small, so the limit is soon noticed. */
+/* Doubles the capacity, but only up to one byte past the limit, which is enough to notice it. */
+static tg_status grow(const struct source *source, struct stream *stream)
+{
+    enum { FIRST_CAPACITY = 4096 };
+    size_t limit = source->limits.max_decompressed_bytes;
+    size_t capacity =
+        stream->capacity ? 2 * stream->capacity : (size_t)max64((int64_t)stream->expected + 1, FIRST_CAPACITY);
+    if (capacity > limit) capacity = limit + 1;
+    char *bytes = tgi_alloc(capacity, 1, source->who);
+    if (!bytes) return TG_ERROR_MEMORY;
+    if (stream->bytes) memcpy(bytes, stream->bytes, stream->size);
+    tgi_free(stream->bytes);
+    stream->bytes = bytes;
+    stream->capacity = capacity;
+    return TG_OK;
+}
+
+/* Sets how many bytes may be added next, which must fit zlib's counters. */
 static tg_status make_room(const struct source *source, struct stream *stream, size_t *room)
 {
     enum { STEP = 1 << 20 };
-    if (stream->size == stream->capacity) {
-        char *bytes = tgi_grow(stream->bytes, &stream->capacity, stream->expected + 1, 1, source->who);
-        if (!bytes) return TG_ERROR_MEMORY;
-        stream->bytes = bytes;
-    }
+    if (stream->size == stream->capacity && grow(source, stream)) return TG_ERROR_MEMORY;
     *room = stream->capacity - stream->size < STEP ? stream->capacity - stream->size : STEP;
     return TG_OK;
 }
@@ -190,8 +203,9 @@ static tg_status gunzip(struct source *source)
                      .zalloc = zlib_allocate,
                      .zfree = zlib_release,
                      .opaque = source};
-    if (inflateInit2(&zlib, GZIP_WRAPPER + MAX_WBITS) != Z_OK)
-        return tg_fail(TG_ERROR_MEMORY, "%s: out of memory for zlib", source->who);
+    int result = inflateInit2(&zlib, GZIP_WRAPPER + MAX_WBITS);
+    if (result == Z_MEM_ERROR) return TG_ERROR_MEMORY; /* which zlib_allocate has set */
+    if (result != Z_OK) return tgi_fail_format(source, "zlib cannot start: %s", zError(result));
     tg_status status = inflate_members(source, &zlib, &stream);
     inflateEnd(&zlib);
     return finish_stream(source, &stream, status);

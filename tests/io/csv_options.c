@@ -75,6 +75,12 @@ START_TEST(empty_cells_are_nan_when_asked)
     ASSERT_EXACTLY(read_table("a,b\n,\n1,\n\nn/a,2\n,\n", options).values, NAN, NAN, 1, NAN, NAN, 2);
     ASSERT_EXACTLY(read_table("1\t\t3\n4\t5\t\n", options).values, 1, NAN, 3, 4, 5, NAN);
     ASSERT_EXACTLY(read_table("a\n1\n\n2\n\n", options).values, 1, NAN, 2);
+    ASSERT_EXACTLY(read_table(",\n\n,\n1,2\n", options).values, NAN, NAN, NAN, NAN, 1, 2);
+    ASSERT_EXACTLY(read_table("\n# a,b\n,\n1,2\n", options).values, NAN, NAN, 1, 2);
+    ASSERT_EXACTLY(read_table("Title\n,,\n1,2,3\n", options).values, 1, 2, 3);
+    ASSERT_EXACTLY(
+        read_table(",\n0,1\n5,6\n", OPTIONS(.empty_is_nan = true, .header = TG_CSV_HEADER_PRESENT)).values, 5,
+        6);
     assert_refused("a,b\n1,2\n3\n4,5\n", options, TG_ERROR_FORMAT, "line 3, column 2");
 }
 END_TEST
@@ -113,6 +119,12 @@ END_TEST
 START_TEST(converts_a_named_encoding)
 {
     assert_strings(read_table("\x80,b\n1,2\n", OPTIONS(.encoding = "CP1252")).column_names, "\u20AC|b");
+    /* These two hold a letter back until they know that no accent follows. */
+    assert_strings(read_table("a,b\n1,tra", OPTIONS(.encoding = "CP1258", .label_column = "b")).class_names,
+                   "tra");
+    assert_strings(
+        read_table("a,b\n1,\xE0\xE1", OPTIONS(.encoding = "CP1255", .label_column = "b")).class_names,
+        "\u05D0\u05D1");
     assert_refused("1,2\n\xFF", OPTIONS(.encoding = "UTF-8"), TG_ERROR_FORMAT, "line 2: the text is not UTF-8");
     assert_refused("1,2\n", OPTIONS(.encoding = "runes"), TG_ERROR_ARGUMENT, "'runes'");
 }
@@ -127,6 +139,8 @@ START_TEST(checks_its_arguments)
         {&(tg_csv_options){0}, "struct_size"},
         {OPTIONS(.column_count = 1), "'columns'"},
         {OPTIONS((const char *[]){NULL}, 1), "must not hold NULL"},
+        {OPTIONS((const char *[]){"1"}), "column_count is 0"},
+        {OPTIONS(.reserved = 1), "reserved"},
         {OPTIONS(.header = (tg_csv_header)3), "header"},
         {OPTIONS(.skip_lines = -1), "skip_lines"},
         {OPTIONS(.separator = '"'), "separator"},

@@ -125,6 +125,21 @@ START_TEST(reads_a_pipe)
 }
 END_TEST
 
+START_TEST(the_limit_on_gzip_bounds_the_memory_too)
+{
+    enum { LIMIT = (1 << 20) + 1, ZLIB_AND_FILE = 1 << 17 };
+    static char content[8 << 20];
+    const char *path = gzipped_file_of((struct bytes){content, sizeof content});
+    tg_file_limits limits = {sizeof limits, .max_decompressed_bytes = _i ? LIMIT : 100};
+    tg_set_cache_limit(0);
+    ASSERT_OK(tg_set_allocator(&metering_allocator));
+    ASSERT_NULL_WITH(tg_load_with(path, &limits), TG_ERROR_FORMAT, "max_decompressed_bytes");
+    /* While the buffer grows, there are two. */
+    ck_assert_uint_le(metered.peak, 2 * limits.max_decompressed_bytes + ZLIB_AND_FILE);
+    ASSERT_OK(tg_set_allocator(NULL));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(reads_idx_gzipped_or_not, idx_files);
@@ -135,4 +150,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, reads_every_gzip_member_and_checks_it);
     tcase_add_test(cases, limits_what_gzip_expands_to);
     tcase_add_test(cases, reads_a_pipe);
+    tcase_add_loop_test(cases, the_limit_on_gzip_bounds_the_memory_too, 0, 2);
 }

@@ -134,6 +134,18 @@ START_TEST(only_regular_files_are_replaced)
 }
 END_TEST
 
+START_TEST(a_save_goes_through_links_to_a_file_that_is_not_there_yet)
+{
+    ck_assert_int_eq(symlink("saved", scratch_path("near")), 0);
+    ck_assert_int_eq(symlink(scratch_path("near"), scratch_path("far")), 0);
+    ASSERT_OK(tg_save(scratch_path("far"), TG_VECTOR(3)));
+    ck_assert(S_ISLNK(mode_of(scratch_path("far"))) && S_ISLNK(mode_of(scratch_path("near"))));
+    ASSERT_EXACTLY(tg_load(scratch_path("saved")), 3);
+    ck_assert_int_eq(symlink("loop", scratch_path("loop")), 0);
+    ASSERT_FAILS_WITH(tg_save(scratch_path("loop"), TG_VECTOR(3)), TG_ERROR_FILE, "symbolic links");
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, a_disk_that_fills_while_writing, 0, FORMATS);
@@ -142,4 +154,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, permissions_and_links_are_kept);
     tcase_add_test(cases, a_bare_name_is_in_the_working_directory);
     tcase_add_test(cases, only_regular_files_are_replaced);
+    tcase_add_test(cases, a_save_goes_through_links_to_a_file_that_is_not_there_yet);
 }
