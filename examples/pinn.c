@@ -38,7 +38,7 @@ static tg_tensor *loss_of(tg_tensor *const *v, void *points)
 static bool save(const tg_plot *plot, const char *path)
 {
     FILE *file = fopen(path, "w");
-    bool is_saved = file && tg_plot_write_svg(plot, file) == TG_OK;
+    bool is_saved = file && tg_plot_write_svg(file, plot) == TG_OK;
     if (file && fclose(file) != 0) is_saved = false;
     if (!is_saved) perror(path);
     return is_saved;

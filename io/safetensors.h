@@ -9,8 +9,16 @@
 
 #define METADATA_NAME "__metadata__"
 
+/* Metadata keys that start so are the library's. */
+#define RESERVED_KEY "tapegrad."
+
+static inline bool is_reserved(const char *key)
+{
+    return strncmp(key, RESERVED_KEY, strlen(RESERVED_KEY)) == 0;
+}
+
 /* A quantized tensor is stored as its codes, with "dtype scale offset" under this key and its name. */
-#define QUANTIZATION_KEY "tapegrad.quantization."
+#define QUANTIZATION_KEY RESERVED_KEY "quantization."
 
 /* The name in a key that starts with QUANTIZATION_KEY, or NULL. */
 static inline const char *quantized_name_in(const char *key)
@@ -31,7 +39,7 @@ struct entry {
 struct catalog {
     json_t *json, *metadata;
     struct entry *entries; /* sorted by name */
-    const char **keys;     /* of the metadata, but for the quantization keys */
+    const char **keys;     /* of the metadata, but for the reserved ones */
     int entry_count, key_count;
 };
 

@@ -131,10 +131,12 @@ static tg_status read_entries(const struct source *source, size_t data_start, st
     if (!catalog->entries) return TG_ERROR_MEMORY;
     const char *name = NULL;
     json_t *json = NULL;
-    json_object_foreach(catalog->json, name,
-                        json) if (!same_text(name, METADATA_NAME) &&
-                                  read_entry(source, data_start, name, json,
-                                             &catalog->entries[catalog->entry_count++])) return TG_ERROR_FORMAT;
+    json_object_foreach(catalog->json, name, json)
+    {
+        if (same_text(name, METADATA_NAME)) continue;
+        if (read_entry(source, data_start, name, json, &catalog->entries[catalog->entry_count++]))
+            return TG_ERROR_FORMAT;
+    }
     if (check_places(source, data_start, catalog)) return TG_ERROR_FORMAT;
     qsort(catalog->entries, (size_t)catalog->entry_count, sizeof *catalog->entries, compare_names);
     return TG_OK;
@@ -152,7 +154,10 @@ static bool read_quantization(const char *text, struct entry *entry, const char 
         end == scale_end || *end)
         return false;
     entry->dtype = dtype;
-    return tgi_make_quantization(dtype, scale, offset, who, &entry->quantization) == TG_OK;
+    bool was_muted = tg_mute_error_handler(true); /* the fault is the file's, as the caller will say */
+    tg_status status = tgi_make_quantization(dtype, scale, offset, who, &entry->quantization);
+    tg_mute_error_handler(was_muted);
+    return status == TG_OK;
 }
 
 static tg_status read_metadata(const struct source *source, struct catalog *catalog)
@@ -169,7 +174,7 @@ static tg_status read_metadata(const struct source *source, struct catalog *cata
     {
         const char *text = json_string_value(json), *name = quantized_name_in(key);
         if (!text) return tgi_fail_format(source, "metadata '%s' is not a string", key);
-        if (!name) catalog->keys[catalog->key_count++] = key;
+        if (!is_reserved(key)) catalog->keys[catalog->key_count++] = key;
         /* Another program may have dropped a tensor and kept the metadata. */
         struct entry *entry = name ? tgi_find_entry(catalog, name) : NULL;
         if (entry && !read_quantization(text, entry, source->who))

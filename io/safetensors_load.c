@@ -1,42 +1,23 @@
 /* Open safetensors files, and what can be asked of them. */
 #include "io/formats.h"
+#include "io/named.h"
 #include "io/safetensors.h"
+#include "runtime/object.h"
 
-/* A handle is a number that is never used twice, so a closed one is told from any later file's. */
 struct file {
-    struct file *next;
-    const tg_safetensors *handle;
     struct source source;
     struct catalog catalog;
     char path[];
 };
 
-/* Under the process's lock. */
-static struct file *open_files;
-static uintptr_t last_handle = UINT64_C(1) << 62;
-
-static struct file **link_to(const tg_safetensors *handle)
-{
-    struct file **link = &open_files;
-    while (*link && (*link)->handle != handle) link = &(*link)->next;
-    return link;
-}
-
-/* NULL, with the error set, unless the handle is open. Like a NULL tensor, a NULL file keeps the first cause.
- */
 static const struct file *file_of(const tg_safetensors *handle, const char *who)
 {
-    if (!is_made(handle, who, "file")) return NULL;
-    tgi_lock();
-    const struct file *file = *link_to(handle);
-    tgi_unlock();
-    if (file) return file;
-    return tgi_fail_null(TG_ERROR_ARGUMENT, "Argument 'file' passed to '%s' is not an open safetensors file",
-                         who);
+    return tgi_object_of(handle, SAFETENSORS_OBJECT, who, "file");
 }
 
 static void free_file(struct file *file)
 {
+    if (!file) return;
     tgi_free_catalog(&file->catalog);
     tgi_close_source(&file->source);
     tgi_free(file);
@@ -58,32 +39,24 @@ static struct file *read_file(const char *path, const tg_file_limits *limits, co
     return NULL;
 }
 
-static tg_safetensors *publish(struct file *file)
+tg_safetensors *tgi_safetensors_open(const char *path, const tg_file_limits *limits, const char *who)
 {
-    if (!file) return NULL;
-    tgi_lock();
-    tg_safetensors *handle = (tg_safetensors *)++last_handle;
-    file->handle = handle;
-    file->next = open_files;
-    open_files = file;
-    tgi_unlock();
+    struct file *file = read_file(path, limits, who);
+    tg_safetensors *handle = tgi_publish_object(file, SAFETENSORS_OBJECT, who);
+    if (!handle) free_file(file);
     return handle;
 }
 
-tg_safetensors *tg_safetensors_open(const char *path) { return publish(read_file(path, NULL, __func__)); }
+tg_safetensors *tg_safetensors_open(const char *path) { return tgi_safetensors_open(path, NULL, __func__); }
 
 tg_safetensors *tg_safetensors_open_with(const char *path, const tg_file_limits *limits)
 {
-    return publish(read_file(path, limits, __func__));
+    return tgi_safetensors_open(path, limits, __func__);
 }
 
 void tg_safetensors_close(tg_safetensors *file)
 {
-    tgi_lock();
-    struct file **link = link_to(file), *closed = *link;
-    if (closed) *link = closed->next;
-    tgi_unlock();
-    if (closed) free_file(closed);
+    free_file(tgi_retire_object(file, SAFETENSORS_OBJECT, __func__, "file"));
 }
 
 /* ---- Tensors ---- */
@@ -125,10 +98,15 @@ static const struct entry *entry_of(const struct file *file, const char *name, c
                          file->path, name, entry->type_name);
 }
 
+tg_dtype tgi_safetensors_dtype(tg_safetensors *file, const char *name, const char *who)
+{
+    const struct entry *entry = entry_of(file_of(file, who), name, who);
+    return entry ? entry->dtype : TG_NO_DTYPE;
+}
+
 tg_dtype tg_safetensors_dtype(tg_safetensors *file, const char *name)
 {
-    const struct entry *entry = entry_of(file_of(file, __func__), name, __func__);
-    return entry ? entry->dtype : TG_NO_DTYPE;
+    return tgi_safetensors_dtype(file, name, __func__);
 }
 
 tg_dims tg_safetensors_shape(tg_safetensors *file, const char *name)
@@ -148,16 +126,21 @@ static tg_tensor *load(const struct file *file, const char *name, const char *wh
     return x;
 }
 
+tg_tensor *tgi_safetensors_load(tg_safetensors *file, const char *name, const char *who)
+{
+    return load(file_of(file, who), name, who);
+}
+
 tg_tensor *tg_safetensors_load(tg_safetensors *file, const char *name)
 {
-    return load(file_of(file, __func__), name, __func__);
+    return tgi_safetensors_load(file, name, __func__);
 }
 
 tg_tensor *tg_load_named(const char *path, const char *name)
 {
     struct file *file = read_file(path, NULL, __func__);
     tg_tensor *x = load(file, name, __func__);
-    if (file) free_file(file);
+    free_file(file);
     return x;
 }
 
@@ -178,6 +161,6 @@ const char *tg_safetensors_metadata_key(tg_safetensors *file, int index)
 const char *tg_safetensors_metadata(tg_safetensors *file, const char *key)
 {
     const struct file *open = file_of(file, __func__);
-    if (!open || !is_given(key, __func__, "key") || quantized_name_in(key)) return NULL;
+    if (!open || !is_given(key, __func__, "key")) return NULL;
     return json_string_value(json_object_get(open->catalog.metadata, key));
 }

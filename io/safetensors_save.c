@@ -1,6 +1,7 @@
 /* Writing safetensors files. */
 #include <errno.h>
 
+#include "io/named.h"
 #include "io/safetensors.h"
 #include "io/sink.h"
 #include "runtime/text.h"
@@ -93,15 +94,16 @@ static tg_status add_tensors(struct save *save, const char *const *names, tg_ten
     return TG_OK;
 }
 
-static tg_status add_metadata(struct save *save, const char *const *keys, const char *const *values, int count)
+static tg_status add_metadata(struct save *save, const struct metadata *metadata)
 {
+    const char *const *keys = metadata->keys, *const *values = metadata->values;
     save->metadata = json_object();
     if (add_member(save, save->header, METADATA_NAME, save->metadata)) return tg_error();
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < metadata->count; i++) {
         if (!is_given(keys[i], save->who, "metadata_keys") ||
             !is_given(values[i], save->who, "metadata_values"))
             return TG_ERROR_ARGUMENT;
-        if (quantized_name_in(keys[i])) return fail_reserved(save, keys[i]);
+        if (is_reserved(keys[i]) && !metadata->may_be_reserved) return fail_reserved(save, keys[i]);
         if (add_member(save, save->metadata, keys[i], json_string(values[i]))) return tg_error();
     }
     return TG_OK;
@@ -126,20 +128,21 @@ static tg_status write_file(struct save *save, const char *path)
     return status;
 }
 
-static tg_status save_named(const char *path, const char *const *names, tg_tensor *const *tensors, int count,
-                            const char *const *keys, const char *const *values, int key_count, const char *who)
+tg_status tgi_save_named(const char *path, const char *const *names, tg_tensor *const *tensors, int count,
+                         struct metadata metadata, const char *who)
 {
     if (!is_given(path, who, "path") || !tgi_is_array(names, count, who, "names") ||
-        !tgi_is_array(tensors, count, who, "tensors") || !tgi_is_array(keys, key_count, who, "metadata_keys") ||
-        !tgi_is_array(values, key_count, who, "metadata_values"))
+        !tgi_is_array(tensors, count, who, "tensors") ||
+        !tgi_is_array(metadata.keys, metadata.count, who, "metadata_keys") ||
+        !tgi_is_array(metadata.values, metadata.count, who, "metadata_values"))
         return TG_ERROR_ARGUMENT;
     struct save save = {who, .chunks = tgi_alloc((size_t)count + 1, sizeof *save.chunks, who),
                         .chunk_count = 1};
     if (!save.chunks) return TG_ERROR_MEMORY;
     errno = 0;
     save.header = json_object();
-    bool has_failed = add_metadata(&save, keys, values, key_count) ||
-                      add_tensors(&save, names, tensors, count) || write_file(&save, path);
+    bool has_failed =
+        add_metadata(&save, &metadata) || add_tensors(&save, names, tensors, count) || write_file(&save, path);
     json_decref(save.header);
     tgi_free(save.chunks);
     return has_failed ? tg_error() : TG_OK;
@@ -147,12 +150,13 @@ static tg_status save_named(const char *path, const char *const *names, tg_tenso
 
 tg_status tg_save_named(const char *path, const char *const *names, tg_tensor *const *tensors, int count)
 {
-    return save_named(path, names, tensors, count, NULL, NULL, 0, __func__);
+    return tgi_save_named(path, names, tensors, count, (struct metadata){0}, __func__);
 }
 
 tg_status tg_save_named_with(const char *path, const char *const *names, tg_tensor *const *tensors, int count,
                              const char *const *metadata_keys, const char *const *metadata_values,
                              int metadata_count)
 {
-    return save_named(path, names, tensors, count, metadata_keys, metadata_values, metadata_count, __func__);
+    return tgi_save_named(path, names, tensors, count,
+                          (struct metadata){metadata_keys, metadata_values, metadata_count}, __func__);
 }

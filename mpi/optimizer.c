@@ -4,14 +4,15 @@
 #include <string.h>
 
 #include "mpi/ranks.h"
+#include "runtime/object.h"
 
-struct tg_mpi_optimizer {
+struct averager {
     tg_tensor *storage; /* of this struct: only a tensor can take memory from the host's allocator */
     tg_optimizer *optimizer;
     MPI_Comm communicator;
     int ranks, count;
-    tg_tensor *const *variables;
-    bool is_wide; /* float64 if any variable is; otherwise float32 */
+    tg_tensor **variables; /* a copy, because the optimizer may be freed first */
+    bool is_wide;          /* float64 if any variable is; otherwise float32 */
     int length;
     tg_tensor *message;
     tg_tensor *gradients[]; /* room for the step at hand */
@@ -29,11 +30,29 @@ static tg_dtype dtype_with(bool has_two_parts, bool has_64_bits)
 
 /* ---- Lifetime ---- */
 
-static tg_status make_message(tg_mpi_optimizer *self, const char *who)
+/* For a count of elements that is known to be good, so it can only run out of memory. */
+static tg_tensor *kept_zeros(tg_dtype dtype, int64_t count, const char *who)
+{
+    bool was_muted = tg_mute_error_handler(true);
+    tg_tensor *zeros = tg_keep(tg_zeros(dtype, TG_DIMS(count)));
+    tgi_report_as(who, zeros ? TG_OK : tg_error(), was_muted);
+    return zeros;
+}
+
+/* Fails unless the optimizer is one, and gives how many micro-batches it holds. */
+static tg_status check_optimizer(const tg_optimizer *optimizer, int64_t *accumulations, const char *who)
+{
+    if (!optimizer && tg_error()) return tg_error(); /* which says why it is NULL */
+    bool was_muted = tg_mute_error_handler(true);
+    *accumulations = tg_optimizer_accumulations(optimizer);
+    return tgi_report_as(who, *accumulations < 0 ? tg_error() : TG_OK, was_muted);
+}
+
+static tg_status make_message(struct averager *self, const char *who)
 {
     int64_t length = 1 + (int64_t)self->count;
     for (int i = 0; i < self->count; i++) {
-        tg_dtype dtype = tgi_dtype_of_argument(self->variables[i], "optimizer", who);
+        tg_dtype dtype = tgi_dtype_of_argument(self->variables[i], who, "variables");
         if (!dtype) return tg_error();
         self->is_wide |= is_wide(dtype);
         length += reals_in(self->variables[i]);
@@ -41,22 +60,31 @@ static tg_status make_message(tg_mpi_optimizer *self, const char *who)
     if (length > INT_MAX)
         return tg_fail(TG_ERROR_SHAPE, "%s: one all-reduce cannot carry %lld numbers", who, (long long)length);
     self->length = (int)length;
-    self->message = tg_keep(tg_zeros(dtype_with(false, self->is_wide), TG_DIMS(length)));
+    self->message = kept_zeros(dtype_with(false, self->is_wide), length, who);
     return self->message ? TG_OK : tg_error();
 }
 
-static tg_mpi_optimizer *make(tg_optimizer *optimizer, MPI_Comm communicator, int ranks, const char *who)
+static void free_averager(struct averager *self)
 {
-    if (tgi_check_given(optimizer, "optimizer", who)) return NULL;
+    if (!self) return;
+    tg_dispose(self->message);
+    tg_dispose(self->storage);
+}
+
+static struct averager *make(tg_optimizer *optimizer, MPI_Comm communicator, int ranks, const char *who)
+{
+    int64_t accumulations = 0;
+    if (check_optimizer(optimizer, &accumulations, who)) return NULL;
     int count = 0;
     tg_tensor *const *variables = tg_optimizer_variables(optimizer, &count);
-    size_t size = sizeof(tg_mpi_optimizer) + (size_t)count * sizeof(void *);
-    tg_tensor *storage = tg_keep(tg_zeros(TG_UINT8, TG_DIMS((int64_t)size)));
-    tg_mpi_optimizer *self = tg_mutable_data(storage);
+    size_t list_size = (size_t)count * sizeof(void *);
+    tg_tensor *storage = kept_zeros(TG_UINT8, (int64_t)(sizeof(struct averager) + 2 * list_size), who);
+    struct averager *self = tg_mutable_data(storage);
     if (!self) return NULL;
-    *self = (tg_mpi_optimizer){storage, optimizer, communicator, ranks, count, variables};
+    *self = (struct averager){storage, optimizer, communicator, ranks, count};
+    self->variables = memcpy(self->gradients + count, variables, list_size);
     if (make_message(self, who) == TG_OK) return self;
-    tg_mpi_optimizer_free(self);
+    free_averager(self);
     return NULL;
 }
 
@@ -64,34 +92,34 @@ tg_mpi_optimizer *tg_mpi_optimizer_new(tg_optimizer *optimizer, MPI_Comm communi
 {
     int ranks = 0;
     if (tgi_count_ranks(communicator, &ranks, __func__)) return NULL;
-    tg_mpi_optimizer *self = make(optimizer, communicator, ranks, __func__);
-    if (!self) {
+    struct averager *self = make(optimizer, communicator, ranks, __func__);
+    tg_mpi_optimizer *handle = tgi_publish_object(self, MPI_OPTIMIZER_OBJECT, __func__);
+    if (!handle) {
+        free_averager(self);
         tgi_agree(tg_error(), NULL, 0, 0, communicator, __func__);
         return NULL;
     }
-    if (tgi_agree(TG_OK, self->variables, self->count, 0, communicator, __func__) == TG_OK) return self;
-    tg_mpi_optimizer_free(self);
+    if (tgi_agree(TG_OK, self->variables, self->count, 0, communicator, __func__) == TG_OK) return handle;
+    tg_mpi_optimizer_free(handle);
     return NULL;
 }
 
 void tg_mpi_optimizer_free(tg_mpi_optimizer *optimizer)
 {
-    if (!optimizer) return;
-    tg_dispose(optimizer->message);
-    tg_dispose(optimizer->storage);
+    free_averager(tgi_retire_object(optimizer, MPI_OPTIMIZER_OBJECT, __func__, "optimizer"));
 }
 
 /* ---- The message ---- */
 
 enum { FAILURES, FIRST_REACHED };
 
-static void *place(const tg_mpi_optimizer *self, int64_t index)
+static void *place(const struct averager *self, int64_t index)
 {
     return (char *)tg_mutable_data(self->message) +
            (size_t)index * (self->is_wide ? sizeof(double) : sizeof(float));
 }
 
-static void set_flag(const tg_mpi_optimizer *self, int index, bool flag)
+static void set_flag(const struct averager *self, int index, bool flag)
 {
     if (self->is_wide)
         *(double *)place(self, index) = flag;
@@ -99,17 +127,17 @@ static void set_flag(const tg_mpi_optimizer *self, int index, bool flag)
         *(float *)place(self, index) = flag;
 }
 
-static bool is_flagged(const tg_mpi_optimizer *self, int index)
+static bool is_flagged(const struct averager *self, int index)
 {
     return self->is_wide ? *(double *)place(self, index) != 0 : *(float *)place(self, index) != 0;
 }
 
 static tg_status check_gradient(tg_tensor *gradient, tg_tensor *variable, int index, const char *who)
 {
-    tg_dtype wanted = tgi_dtype_of_argument(variable, "optimizer", who);
+    tg_dtype wanted = tgi_dtype_of_argument(variable, who, "variables");
     if (!wanted) return tg_error();
     if (gradient == TG_NO_TENSOR) return TG_OK;
-    tg_dtype dtype = tgi_dtype_of_argument(gradient, "gradients", who);
+    tg_dtype dtype = tgi_dtype_of_argument(gradient, who, "gradients");
     if (!dtype) return tg_error();
     tg_dims shape = tg_shape(gradient), wanted_shape = tg_shape(variable);
     bool fits_dtype = dtype == wanted || dtype == dtype_with(is_complex(wanted), is_wide(wanted));
@@ -120,9 +148,14 @@ static tg_status check_gradient(tg_tensor *gradient, tg_tensor *variable, int in
                    "%s: number %d of 'gradients' must have the dtype and shape of its variable", who, index);
 }
 
-static tg_status pack(const tg_mpi_optimizer *self, tg_tensor *const *gradients, const char *who)
+static tg_status pack(const struct averager *self, tg_tensor *const *gradients, const char *who)
 {
-    int64_t offset = FIRST_REACHED + self->count;
+    /* Whatever tg_apply_gradients would refuse on this rank alone must come out before the all-reduce. */
+    int64_t offset = FIRST_REACHED + self->count, accumulations = 0;
+    if (check_optimizer(self->optimizer, &accumulations, who)) return tg_error();
+    if (accumulations)
+        return tg_fail(TG_ERROR_ARGUMENT,
+                       "%s: 'optimizer' holds accumulated gradients; call tg_take_accumulated first", who);
     for (int i = 0; i < self->count; i++) {
         tg_tensor *variable = self->variables[i];
         if (check_gradient(gradients[i], variable, i, who)) return tg_error();
@@ -144,7 +177,7 @@ static tg_status pack(const tg_mpi_optimizer *self, tg_tensor *const *gradients,
 }
 
 /* The gradients are views of the message, but for those that must narrow to float32 again. */
-static tg_status unpack(tg_mpi_optimizer *self)
+static tg_status unpack(struct averager *self)
 {
     int64_t offset = FIRST_REACHED + self->count;
     for (int i = 0; i < self->count; i++) {
@@ -164,7 +197,7 @@ static tg_status unpack(tg_mpi_optimizer *self)
 /* ---- A step ---- */
 
 /* A rank that has already failed has no gradients, and only tells the others. */
-static tg_status step(tg_mpi_optimizer *self, tg_tensor *const *gradients, const char *who)
+static tg_status step(struct averager *self, tg_tensor *const *gradients, const char *who)
 {
     int ranks = 0;
     if (tgi_count_ranks(self->communicator, &ranks, who)) return tg_error();
@@ -177,43 +210,49 @@ static tg_status step(tg_mpi_optimizer *self, tg_tensor *const *gradients, const
     if (status) return status;
     if (is_flagged(self, FAILURES)) return tgi_fail_for_other_rank(who);
 
+    bool was_muted = tg_mute_error_handler(true);
     tg_scope_begin();
     tg_tape_pause(); /* an outer tape must not keep a view of the message */
     status = unpack(self) ? tg_error() : tg_apply_gradients(self->optimizer, self->gradients, self->count);
     tg_tape_resume();
     tg_scope_end();
-    return status ? tg_fail(status, "%s: %s", who, tg_error_message()) : TG_OK;
+    return tgi_report_as(who, status, was_muted);
 }
 
 static tg_status check_loss(tg_tensor *loss, const char *who)
 {
-    tg_dtype dtype = tgi_dtype_of_argument(loss, "loss", who);
+    tg_dtype dtype = tgi_dtype_of_argument(loss, who, "loss");
     if (!dtype) return tg_error();
-    if (is_complex(dtype)) return tg_fail(TG_ERROR_DTYPE, "%s: 'loss' must not be complex", who);
+    if (dtype != TG_FLOAT32 && dtype != TG_FLOAT64 && dtype != TG_FLOAT16 && dtype != TG_BFLOAT16)
+        return tg_fail(TG_ERROR_DTYPE, "%s: 'loss' must be a float tensor, but got %s", who,
+                       tg_dtype_name(dtype));
     if (tg_size(loss) == 1) return TG_OK;
     return tg_fail(TG_ERROR_SHAPE, "%s: 'loss' must be a scalar; take its tg_mean or tg_sum", who);
 }
 
 tg_status tg_mpi_minimize(tg_mpi_optimizer *optimizer, tg_tensor *loss)
 {
-    if (tgi_check_given(optimizer, "optimizer", __func__) || check_loss(loss, __func__)) {
+    struct averager *self = tgi_object_of(optimizer, MPI_OPTIMIZER_OBJECT, __func__, "optimizer");
+    if (!self || check_loss(loss, __func__)) {
         tg_status status =
             tg_backward(NULL, TG_NO_TENSOR, NULL, 0, NULL); /* ends the tape, and keeps the error */
-        return optimizer ? step(optimizer, NULL, __func__) : status;
+        return self ? step(self, NULL, __func__) : status;
     }
     tg_scope_begin();
-    tg_status status = tg_backward_with(loss, TG_NO_TENSOR, optimizer->variables, optimizer->count,
-                                        optimizer->gradients, TG_UNCONNECTED_NO_TENSOR);
-    status = step(optimizer, status ? NULL : optimizer->gradients, __func__);
+    bool was_muted = tg_mute_error_handler(true);
+    tg_status status = tg_backward_with(loss, TG_NO_TENSOR, self->variables, self->count, self->gradients,
+                                        TG_UNCONNECTED_NO_TENSOR);
+    status = step(self, tgi_report_as(__func__, status, was_muted) ? NULL : self->gradients, __func__);
     tg_scope_end();
     return status;
 }
 
 tg_status tg_mpi_apply_gradients(tg_mpi_optimizer *optimizer, tg_tensor *const *gradients, int count)
 {
-    if (tgi_check_given(optimizer, "optimizer", __func__)) return tg_error();
-    if (gradients && count == optimizer->count) return step(optimizer, gradients, __func__);
+    struct averager *self = tgi_object_of(optimizer, MPI_OPTIMIZER_OBJECT, __func__, "optimizer");
+    if (!self) return tg_error();
+    if (gradients && count == self->count) return step(self, gradients, __func__);
     tg_fail(TG_ERROR_ARGUMENT, "%s: 'gradients' must hold %d tensors, one for each variable", __func__,
-            optimizer->count);
-    return step(optimizer, NULL, __func__);
+            self->count);
+    return step(self, NULL, __func__);
 }

@@ -1,12 +1,14 @@
 #include "mpi/ranks.h"
 
+#include <string.h>
+
 tg_status tgi_check_mpi(int code, const char *who)
 {
     if (code == MPI_SUCCESS) return TG_OK;
     char cause[MPI_MAX_ERROR_STRING] = "";
     int length = 0;
     MPI_Error_string(code, cause, &length);
-    return tg_fail(TG_ERROR_FILE, "%s: MPI failed: %s", who, cause);
+    return tg_fail(TG_ERROR_COMMUNICATION, "%s: MPI failed: %s", who, cause);
 }
 
 tg_status tgi_count_ranks(MPI_Comm communicator, int *ranks, const char *who)
@@ -21,21 +23,31 @@ tg_status tgi_count_ranks(MPI_Comm communicator, int *ranks, const char *who)
     return tgi_check_mpi(MPI_Comm_size(communicator, ranks), who);
 }
 
-tg_status tgi_check_given(const void *result, const char *argument, const char *who)
+tg_dtype tgi_dtype_of_argument(tg_tensor *x, const char *who, const char *argument)
 {
-    if (result) return TG_OK;
-    if (tg_error()) return tg_error();
-    return tg_fail(TG_ERROR_ARGUMENT, "Argument '%s' passed to '%s' must not be NULL", argument, who);
+    if (!x && tg_error()) return TG_NO_DTYPE; /* which says why it is NULL */
+    bool was_muted = tg_mute_error_handler(true);
+    tg_dtype dtype = tg_dtype_of(x);
+    tg_mute_error_handler(was_muted);
+    if (!dtype)
+        tg_fail(TG_ERROR_ARGUMENT, "Argument '%s' passed to '%s' must be a Tensor, but got %s", argument, who,
+                x ? "one that is disposed, or never was one" : "NULL");
+    return dtype;
 }
 
-tg_dtype tgi_dtype_of_argument(tg_tensor *x, const char *argument, const char *who)
+tg_status tgi_report_as(const char *who, tg_status status, bool was_muted)
 {
-    if (tgi_check_given(x, argument, who)) return TG_NO_DTYPE;
-    tg_dtype dtype = tg_dtype_of(x);
-    if (!dtype)
-        tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' holds a tensor that was disposed, or never was one", who,
-                argument);
-    return dtype;
+    tg_mute_error_handler(was_muted);
+    if (status == TG_OK) return TG_OK;
+    /* The core starts a message with its function's name, or has that in quotes after the argument's. */
+    const char *message = tg_error_message(), *quote = strstr(message, " passed to 'tg_");
+    if (quote) {
+        const char *name = strchr(quote, '\'') + 1;
+        return tg_fail(status, "%.*s%s%s", (int)(name - message), message, who, name + strcspn(name, "'"));
+    }
+    size_t length = strcspn(message, " ");
+    bool has_name = strncmp(message, "tg_", 3) == 0 && message[length - 1] == ':' && message[length];
+    return tg_fail(status, "%s: %s", who, has_name ? message + length + 1 : message);
 }
 
 tg_status tgi_fail_for_other_rank(const char *who)
@@ -69,5 +81,5 @@ tg_status tgi_agree(tg_status status, tg_tensor *const *tensors, int count, int 
     if (words[FAILURE]) return tgi_fail_for_other_rank(who);
     if (words[HIGHEST] == -words[MINUS_LOWEST]) return TG_OK;
     return tg_fail(TG_ERROR_SHAPE,
-                   "%s: the ranks differ in their variables' number, dtypes or shapes, or in 'root'", who);
+                   "%s: the ranks differ in their tensors' number, dtypes or shapes, or in 'root'", who);
 }

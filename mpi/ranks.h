@@ -1,4 +1,4 @@
-/* Keeping ranks in step. This library is built on the public API alone. */
+/* Keeping ranks in step. This library is built on the public API, and its own copy of runtime/object.c. */
 #ifndef TAPEGRAD_MPI_RANKS_H
 #define TAPEGRAD_MPI_RANKS_H
 
@@ -11,11 +11,12 @@ tg_status tgi_count_ranks(MPI_Comm communicator, int *ranks, const char *who);
 /* Turns an MPI error code into ours. */
 tg_status tgi_check_mpi(int code, const char *who);
 
-/* Fails for a result of an earlier call that is NULL, and keeps that call's error if it is still pending. */
-tg_status tgi_check_given(const void *result, const char *argument, const char *who);
-
 /* The dtype of a tensor argument; TG_NO_DTYPE, with an error that names the argument, if it is no tensor. */
-tg_dtype tgi_dtype_of_argument(tg_tensor *x, const char *argument, const char *who);
+tg_dtype tgi_dtype_of_argument(tg_tensor *x, const char *who, const char *argument);
+
+/* Ends a run of calls into the core that began with tg_mute_error_handler(true), which gave was_muted. If the
+ * status is an error, reports that once, under the name that the user called. */
+tg_status tgi_report_as(const char *who, tg_status status, bool was_muted);
 
 /* The error of a rank that is sound, but stops for another. */
 tg_status tgi_fail_for_other_rank(const char *who);

@@ -9,6 +9,7 @@
 
 static tg_error_handler *handler;
 static void *handler_context;
+static _Thread_local bool is_muted;
 
 tg_status tg_error(void) { return tgi_thread()->error; }
 
@@ -33,7 +34,7 @@ __attribute__((format(printf, 2, 0))) static void set_error(tg_status status, co
     tg_error_handler *notify = handler;
     void *context = handler_context;
     tgi_unlock();
-    if (!notify || status == TG_OK || thread->is_in_error_handler) return;
+    if (!notify || status == TG_OK || is_muted || thread->is_in_error_handler) return;
     thread->is_in_error_handler = true;
     notify(status, message, context);
     thread->is_in_error_handler = false;
@@ -69,6 +70,13 @@ void tg_set_error_handler(tg_error_handler *new_handler, void *context)
     tgi_unlock();
 }
 
+bool tg_mute_error_handler(bool on)
+{
+    bool was_muted = is_muted;
+    is_muted = on;
+    return was_muted;
+}
+
 void tg_abort_on_error(tg_status status, const char *message, void *context)
 {
     (void)status;
@@ -102,20 +110,21 @@ tg_status tgi_finish_stream(FILE *stream, const char *who)
     return tg_fail(TG_ERROR_FILE, "%s: cannot write to 'stream': %s", who, strerror(errno));
 }
 
-tg_status tgi_check_struct_size(const void *given, const char *who, const char *argument)
+tg_status tgi_check_sized(const void *given, size_t first_size, const char *who, const char *argument)
 {
     enum { LARGEST_STRUCT = 4096 };
     if (!given) return tgi_fail_missing(who, argument);
     size_t size = *(const size_t *)given;
-    if (size >= sizeof size && size <= LARGEST_STRUCT) return TG_OK;
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: struct_size of '%s' must be its sizeof, but got %zu", who, argument,
-                   size);
+    if (size >= first_size && size <= LARGEST_STRUCT) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT,
+                   "%s: struct_size of '%s' must be the sizeof the struct, at least %zu, but got %zu", who,
+                   argument, first_size, size);
 }
 
-tg_status tgi_read_struct(void *known, size_t known_size, const void *given, const char *who,
-                          const char *argument)
+tg_status tgi_read_sized(void *known, size_t known_size, const void *given, size_t first_size, const char *who,
+                         const char *argument)
 {
-    if (tgi_check_struct_size(given, who, argument)) return TG_ERROR_ARGUMENT;
+    if (tgi_check_sized(given, first_size, who, argument)) return TG_ERROR_ARGUMENT;
     size_t size = *(const size_t *)given;
     for (size_t i = known_size; i < size; i++)
         if (((const char *)given)[i])
@@ -129,6 +138,5 @@ tg_status tgi_read_struct(void *known, size_t known_size, const void *given, con
 void tgi_write_struct(void *given, const void *known, size_t known_size)
 {
     size_t size = *(size_t *)given < known_size ? *(size_t *)given : known_size;
-    if (size > sizeof size)
-        memcpy((char *)given + sizeof size, (const char *)known + sizeof size, size - sizeof size);
+    memcpy((char *)given + sizeof size, (const char *)known + sizeof size, size - sizeof size);
 }

@@ -1,17 +1,16 @@
 /* Taking rows from a data set: mini-batches, and the train and test split. */
+#include "train/batcher.h"
+
 #include <math.h>
 
 #include "runtime/scope.h"
 #include "runtime/tensor.h"
 #include "train/generator.h"
 
-struct tg_batcher {
-    tg_batcher_state state;
-    int64_t *order;      /* NULL if the rows come in their own */
-    int64_t order_epoch; /* the one that order is for, or -1 */
-    int count;
-    tg_tensor *xs[];
-};
+static struct batcher *batcher_of(const tg_batcher *batcher, const char *who)
+{
+    return tgi_object_of(batcher, BATCHER_OBJECT, who, "batcher");
+}
 
 /* The length that the tensors' first axes share; 0, with the error set, unless there is one. */
 static int64_t count_rows(tg_tensor *const *xs, int count, const char *who)
@@ -40,13 +39,18 @@ static int64_t count_rows(tg_tensor *const *xs, int count, const char *who)
     return value_at(xs[0])->shape.at[0];
 }
 
-/* A result that fails is NULL. */
-static void gather_rows(tg_tensor *const *xs, int count, const int64_t *order, int64_t rows,
+/* Stops at the first result that fails, and leaves the rest as they were. */
+static bool gather_rows(tg_tensor *const *xs, int count, const int64_t *order, int64_t rows,
                         tg_tensor **results)
 {
     tg_tensor *indices = tg_from_data(TG_INT64, TG_DIMS(rows), order);
-    for (int i = 0; i < count; i++) results[i] = tg_gather(xs[i], indices, 0);
+    bool is_sound = indices;
+    for (int i = 0; is_sound && i < count; i++) {
+        results[i] = tg_gather(xs[i], indices, 0);
+        is_sound = results[i];
+    }
     tg_dispose(indices);
+    return is_sound;
 }
 
 /* If a result failed, undoes the others, and the tape since it had that length. */
@@ -58,89 +62,105 @@ static tg_status keep_all_or_none(tg_tensor **results, int count, size_t tape_le
     return tgi_clear_results(results, count);
 }
 
-static tg_batcher *new_batcher(tg_tensor *const *xs, int count, int64_t batch_size, const char *who)
+static void free_batcher(struct batcher *self)
+{
+    if (!self) return;
+    for (int i = 0; i < self->count; i++) tg_dispose(self->xs[i]);
+    tgi_free(self->order);
+    tgi_free(self);
+}
+
+static tg_status fill_batcher(struct batcher *self, tg_tensor *const *xs, int count, bool shuffles,
+                              const char *who)
+{
+    for (int i = 0; i < count; i++) {
+        /* The same value as the caller's, so a batch's gradient reaches the caller's tensor. */
+        tg_tensor *x = tgi_handle_to(tgi_thread(), value_at(xs[i]), who);
+        if (!x) return tg_error();
+        self->xs[self->count++] = tg_keep(x);
+    }
+    if (!shuffles) return TG_OK;
+    self->order = tgi_alloc((size_t)self->state.rows, sizeof *self->order, who);
+    return status_of(self->order);
+}
+
+/* Without a stream, the rows keep their order. */
+static tg_batcher *new_batcher(struct generator *stream, tg_tensor *const *xs, int count, int64_t batch_size,
+                               const char *who)
 {
     int64_t rows = count_rows(xs, count, who);
     if (!rows) return NULL;
     if (batch_size < 1)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'batch_size' must be at least 1, but got %lld", who,
                              (long long)batch_size);
-    tg_batcher *batcher = tgi_alloc(1, sizeof *batcher + (size_t)count * sizeof(tg_tensor *), who);
-    if (!batcher) return NULL;
-    *batcher = (tg_batcher){.state = {sizeof batcher->state, rows, batch_size, 0, 0}, .order_epoch = -1};
-    for (int i = 0; i < count; i++) {
-        /* The same value as the caller's, so a batch's gradient reaches the caller's tensor. */
-        tg_tensor *x = tgi_handle_to(tgi_thread(), value_at(xs[i]), who);
-        if (!x) {
-            tg_batcher_free(batcher);
-            return NULL;
-        }
-        batcher->xs[batcher->count++] = tg_keep(x);
-    }
+    struct batcher *self = tgi_alloc(1, sizeof *self + (size_t)count * sizeof(tg_tensor *), who);
+    if (!self) return NULL;
+    *self = (struct batcher){.state = {sizeof self->state, rows, batch_size, 0, 0}, .order_epoch = -1};
+    tg_batcher *batcher = fill_batcher(self, xs, count, stream != NULL, who)
+                              ? NULL
+                              : tgi_publish_object(self, BATCHER_OBJECT, who);
+    if (!batcher)
+        free_batcher(self);
+    else if (stream)
+        self->state.seed = next_word(stream);
     return batcher;
 }
 
 tg_batcher *tg_batcher_in_order(tg_tensor *const *xs, int count, int64_t batch_size)
 {
-    return new_batcher(xs, count, batch_size, __func__);
+    return new_batcher(NULL, xs, count, batch_size, __func__);
 }
 
 tg_batcher *tg_batcher_shuffled(tg_generator *generator, tg_tensor *const *xs, int count, int64_t batch_size)
 {
-    if (!is_made(generator, __func__, "generator")) return NULL;
-    tg_batcher *batcher = new_batcher(xs, count, batch_size, __func__);
-    if (!batcher) return NULL;
-    batcher->order = tgi_alloc((size_t)batcher->state.rows, sizeof *batcher->order, __func__);
-    if (!batcher->order) {
-        tg_batcher_free(batcher);
-        return NULL;
-    }
-    batcher->state.seed = next_word(generator);
-    return batcher;
+    struct generator *stream = generator_of(generator, __func__);
+    return stream ? new_batcher(stream, xs, count, batch_size, __func__) : NULL;
 }
 
 void tg_batcher_free(tg_batcher *batcher)
 {
-    if (!batcher) return;
-    for (int i = 0; i < batcher->count; i++) tg_dispose(batcher->xs[i]);
-    tgi_free(batcher->order);
-    tgi_free(batcher);
+    free_batcher(tgi_retire_object(batcher, BATCHER_OBJECT, __func__, "batcher"));
+}
+
+static int64_t length_of(const struct batcher *self)
+{
+    return divide_up(self->state.rows, self->state.batch_size);
 }
 
 int64_t tg_batcher_length(const tg_batcher *batcher)
 {
-    return is_made(batcher, __func__, "batcher") ? divide_up(batcher->state.rows, batcher->state.batch_size)
-                                                 : -1;
+    const struct batcher *self = batcher_of(batcher, __func__);
+    return self ? length_of(self) : -1;
 }
 
 /* An epoch's order follows from the seed and its number, so resuming needs no history. */
-static const int64_t *order_of(tg_batcher *batcher, int64_t epoch)
+static const int64_t *order_of(struct batcher *self, int64_t epoch)
 {
-    if (batcher->order_epoch != epoch) {
-        tg_generator stream = {word_at((tg_generator){batcher->state.seed}, epoch)};
-        tgi_permute(stream, batcher->order, batcher->state.rows);
-        batcher->order_epoch = epoch;
+    if (self->order_epoch != epoch) {
+        struct generator stream = {word_at((struct generator){self->state.seed}, epoch)};
+        tgi_permute(stream, self->order, self->state.rows);
+        self->order_epoch = epoch;
     }
-    return batcher->order;
+    return self->order;
 }
 
 tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count)
 {
-    if (!is_made(batcher, __func__, "batcher") || !is_given(batch, __func__, "batch"))
-        return tgi_clear_results(batch, count);
-    if (count != batcher->count) {
-        tg_fail(TG_ERROR_ARGUMENT, "%s: the count of 'batch' must be the batcher's, %d, but got %d", __func__,
-                batcher->count, count);
-        return tgi_clear_results(batch, count);
-    }
-    tg_batcher_state *state = &batcher->state;
-    int64_t length = tg_batcher_length(batcher), first = state->position % length * state->batch_size;
+    struct batcher *self = batcher_of(batcher, __func__);
+    tgi_clear_results(batch, count);
+    if (!self || !is_given(batch, __func__, "batch")) return tg_error();
+    if (count != self->count)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: the count of 'batch' must be the batcher's, %d, but got %d",
+                       __func__, self->count, count);
+    tg_batcher_state *state = &self->state;
+    int64_t length = length_of(self), first = state->position % length * state->batch_size;
     int64_t rows = min64(state->batch_size, state->rows - first);
     size_t tape_length = tgi_thread()->tape.length;
-    if (batcher->order)
-        gather_rows(batcher->xs, count, order_of(batcher, state->position / length) + first, rows, batch);
+    if (self->order)
+        gather_rows(self->xs, count, order_of(self, state->position / length) + first, rows, batch);
     else
-        for (int i = 0; i < count; i++) batch[i] = tg_rows(batcher->xs[i], first, rows);
+        for (int i = 0; i < count && (i == 0 || batch[i - 1]); i++)
+            batch[i] = tg_rows(self->xs[i], first, rows);
     if (keep_all_or_none(batch, count, tape_length)) return tg_error();
     state->position = state->position < INT64_MAX ? state->position + 1 : 0;
     return TG_OK;
@@ -148,33 +168,34 @@ tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count)
 
 tg_status tg_batcher_get_state(const tg_batcher *batcher, tg_batcher_state *state)
 {
-    if (!is_made(batcher, __func__, "batcher") || tgi_check_struct_size(state, __func__, "state"))
-        return tg_error();
-    tgi_write_struct(state, &batcher->state, sizeof batcher->state);
+    const struct batcher *self = batcher_of(batcher, __func__);
+    if (!self || tgi_check_struct_size(state, __func__, "state")) return tg_error();
+    tgi_write_struct(state, &self->state, sizeof self->state);
     return TG_OK;
 }
 
 tg_status tg_batcher_set_state(tg_batcher *batcher, const tg_batcher_state *state)
 {
-    if (!is_made(batcher, __func__, "batcher")) return tg_error();
-    tg_batcher_state next = batcher->state;
+    struct batcher *self = batcher_of(batcher, __func__);
+    if (!self) return tg_error();
+    tg_batcher_state next = self->state;
     if (tgi_read_struct(&next, sizeof next, state, __func__, "state")) return tg_error();
-    if (next.rows != batcher->state.rows || next.batch_size != batcher->state.batch_size)
-        return tg_fail(TG_ERROR_SHAPE,
+    if (next.rows != self->state.rows || next.batch_size != self->state.batch_size)
+        return tg_fail(TG_ERROR_ARGUMENT,
                        "%s: 'state' is for %lld rows in batches of %lld, but the batcher has %lld in batches "
                        "of %lld",
-                       __func__, (long long)next.rows, (long long)next.batch_size,
-                       (long long)batcher->state.rows, (long long)batcher->state.batch_size);
+                       __func__, (long long)next.rows, (long long)next.batch_size, (long long)self->state.rows,
+                       (long long)self->state.batch_size);
     if (next.position < 0)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: the position in 'state' must not be negative, but got %lld",
                        __func__, (long long)next.position);
-    batcher->state = next;
-    batcher->order_epoch = -1;
+    self->state = next;
+    self->order_epoch = -1;
     return TG_OK;
 }
 
 /* Leaves the results in parts, those for training first, so that train or test may be xs itself. */
-static tg_status split(tg_generator *generator, tg_tensor *const *xs, int count, int64_t rows,
+static tg_status split(struct generator *generator, tg_tensor *const *xs, int count, int64_t rows,
                        double test_fraction, tg_tensor **parts, const char *who)
 {
     double nearest = round(test_fraction * (double)rows);
@@ -186,8 +207,9 @@ static tg_status split(tg_generator *generator, tg_tensor *const *xs, int count,
     if (!order) return TG_ERROR_MEMORY;
     tgi_permute(*generator, order, rows);
     size_t tape_length = tgi_thread()->tape.length;
-    gather_rows(xs, count, order + test_rows, rows - test_rows, parts);
-    gather_rows(xs, count, order, test_rows, parts + count);
+    tgi_clear_results(parts, 2 * count);
+    if (gather_rows(xs, count, order + test_rows, rows - test_rows, parts))
+        gather_rows(xs, count, order, test_rows, parts + count);
     tgi_free(order);
     if (keep_all_or_none(parts, 2 * count, tape_length)) return tg_error();
     skip_words(generator, rows);
@@ -197,11 +219,11 @@ static tg_status split(tg_generator *generator, tg_tensor *const *xs, int count,
 tg_status tg_train_test_split(tg_generator *generator, tg_tensor *const *xs, int count, double test_fraction,
                               tg_tensor **train, tg_tensor **test)
 {
-    bool has_pointers = is_made(generator, __func__, "generator") && is_given(train, __func__, "train") &&
-                        is_given(test, __func__, "test");
+    struct generator *stream = generator_of(generator, __func__);
+    bool has_pointers = stream && is_given(train, __func__, "train") && is_given(test, __func__, "test");
     int64_t rows = has_pointers ? count_rows(xs, count, __func__) : 0;
     tg_tensor **parts = rows ? tgi_alloc((size_t)count, 2 * sizeof(tg_tensor *), __func__) : NULL;
-    if (!parts || split(generator, xs, count, rows, test_fraction, parts, __func__)) {
+    if (!parts || split(stream, xs, count, rows, test_fraction, parts, __func__)) {
         tgi_free(parts);
         tgi_clear_results(train, count);
         return tgi_clear_results(test, count);

@@ -7,7 +7,7 @@
 #include "train/generator.h"
 
 struct dropout {
-    tg_generator stream;
+    struct generator stream;
     double rate;
 };
 
@@ -19,7 +19,7 @@ static void drop_range(void *context, int64_t begin, int64_t end, int worker)
     const struct dropout *attrs = call->attrs;
     uint32_t threshold = (uint32_t)(attrs->rate * 0x1p32), draws[PIECE_FLOATS];
     double scale = 1 / (1 - attrs->rate);
-    tg_generator stream = attrs->stream;
+    struct generator stream = attrs->stream;
     skip_words(&stream, begin / 2);
 
     for (int64_t first = begin; first < end; first += PIECE_FLOATS) {
@@ -73,14 +73,13 @@ static const struct op dropout_op = {"dropout",
 tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double rate)
 {
     const struct value *value = value_of(x, __func__, "x");
-    if (!value || !is_made(generator, __func__, "generator") ||
-        tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, __func__, "x"))
-        return NULL;
+    struct generator *stream = value ? generator_of(generator, __func__) : NULL;
+    if (!stream || tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, __func__, "x")) return NULL;
     if (!(rate >= 0 && rate < 1))
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'rate' must be from 0 up to but without 1, but got %g",
                              __func__, rate);
     if (rate == 0) return tg_clone(x); /* and evaluating leaves the stream of training as it was */
-    tg_tensor *y = tgi_run(&dropout_op, &x, 1, &(struct dropout){*generator, rate});
-    if (y) skip_words(generator, divide_up(value->size, 2));
+    tg_tensor *y = tgi_run(&dropout_op, &x, 1, &(struct dropout){*stream, rate});
+    if (y) skip_words(stream, divide_up(value->size, 2));
     return y;
 }

@@ -5,20 +5,25 @@
 #ifndef TAPEGRAD_TRAIN_GENERATOR_H
 #define TAPEGRAD_TRAIN_GENERATOR_H
 
-#include "runtime/base.h"
+#include "runtime/object.h"
 
 #define STREAM_STEP UINT64_C(0x9e3779b97f4a7c15)
 
-struct tg_generator {
+struct generator {
     uint64_t state;
 };
 
-static inline void skip_words(tg_generator *stream, int64_t count)
+static inline struct generator *generator_of(const tg_generator *generator, const char *who)
+{
+    return tgi_object_of(generator, GENERATOR_OBJECT, who, "generator");
+}
+
+static inline void skip_words(struct generator *stream, int64_t count)
 {
     stream->state += (uint64_t)count * STREAM_STEP;
 }
 
-static inline uint64_t next_word(tg_generator *stream)
+static inline uint64_t next_word(struct generator *stream)
 {
     uint64_t word = stream->state += STREAM_STEP;
     word = (word ^ word >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
@@ -26,7 +31,7 @@ static inline uint64_t next_word(tg_generator *stream)
     return word ^ word >> 31;
 }
 
-static inline uint64_t word_at(tg_generator stream, int64_t index)
+static inline uint64_t word_at(struct generator stream, int64_t index)
 {
     skip_words(&stream, index);
     return next_word(&stream);
@@ -39,6 +44,6 @@ static inline double fraction_of(uint64_t word) { return (double)(word >> 11) * 
 uint64_t tgi_number_below(uint64_t word, uint64_t bound);
 
 /* Sets order to 0 to count - 1, shuffled by the stream's next count words. */
-void tgi_permute(tg_generator stream, int64_t *order, int64_t count);
+void tgi_permute(struct generator stream, int64_t *order, int64_t count);
 
 #endif

@@ -7,20 +7,23 @@ tg_plot *tg_plot_new(const char *title)
 {
     if (!is_given(title, __func__, "title")) return NULL;
     size_t size = strlen(title) + 1;
-    tg_plot *plot = tgi_alloc(1, sizeof *plot + size, __func__);
-    if (!plot) return NULL;
-    *plot = (tg_plot){.count = 0};
-    memcpy(plot->title, title, size);
+    struct plot *self = tgi_alloc(1, sizeof *self + size, __func__);
+    if (!self) return NULL;
+    *self = (struct plot){.count = 0};
+    memcpy(self->title, title, size);
+    tg_plot *plot = tgi_publish_object(self, PLOT_OBJECT, __func__);
+    if (!plot) tgi_free(self);
     return plot;
 }
 
 void tg_plot_free(tg_plot *plot)
 {
-    for (int i = 0; plot && i < plot->count; i++) {
-        tgi_free(plot->curves[i].label);
-        tgi_free(plot->curves[i].points);
+    struct plot *self = tgi_retire_object(plot, PLOT_OBJECT, __func__, "plot");
+    for (int i = 0; self && i < self->count; i++) {
+        tgi_free(self->curves[i].label);
+        tgi_free(self->curves[i].points);
     }
-    tgi_free(plot);
+    tgi_free(self);
 }
 
 static tg_status add_point(struct curve *curve, struct point point, const char *who)
@@ -40,12 +43,13 @@ static tg_status add_point(struct curve *curve, struct point point, const char *
 
 tg_status tg_plot_add(tg_plot *plot, const char *label, int64_t step, double loss)
 {
-    if (!is_made(plot, __func__, "plot") || !is_given(label, __func__, "label")) return tg_error();
+    struct plot *self = plot_of(plot, __func__);
+    if (!self || !is_given(label, __func__, "label")) return tg_error();
     struct point point = {step, loss};
-    for (int i = 0; i < plot->count; i++)
-        if (same_text(plot->curves[i].label, label)) return add_point(&plot->curves[i], point, __func__);
+    for (int i = 0; i < self->count; i++)
+        if (same_text(self->curves[i].label, label)) return add_point(&self->curves[i], point, __func__);
 
-    if (plot->count == MAX_CURVES)
+    if (self->count == MAX_CURVES)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: 'label' is new, but the plot already has its %d curves",
                        __func__, MAX_CURVES);
     struct curve curve = {tgi_copy_text(label, __func__)};
@@ -53,6 +57,6 @@ tg_status tg_plot_add(tg_plot *plot, const char *label, int64_t step, double los
         tgi_free(curve.label);
         return tg_error();
     }
-    plot->curves[plot->count++] = curve;
+    self->curves[self->count++] = curve;
     return TG_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_TRAIN_PLOT_H
 #define TAPEGRAD_TRAIN_PLOT_H
 
-#include "runtime/base.h"
+#include "runtime/object.h"
 
 enum { MAX_CURVES = 8 };
 
@@ -17,10 +17,15 @@ struct curve {
     size_t count, capacity; /* at least 1 */
 };
 
-struct tg_plot {
+struct plot {
     struct curve curves[MAX_CURVES];
     int count;
     char title[];
 };
+
+static inline struct plot *plot_of(const tg_plot *plot, const char *who)
+{
+    return tgi_object_of(plot, PLOT_OBJECT, who, "plot");
+}
 
 #endif

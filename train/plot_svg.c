@@ -57,7 +57,7 @@ static struct axis axis_around(double low, double high, double finest)
     return (struct axis){tick, first, fmax(ceil(high / tick), first + 1), false};
 }
 
-static void choose_axes(struct canvas *canvas, const tg_plot *plot)
+static void choose_axes(struct canvas *canvas, const struct plot *plot)
 {
     double first = HUGE_VAL, last = 0, low = HUGE_VAL, high = -HUGE_VAL;
     for (const struct curve *curve = plot->curves; curve < plot->curves + plot->count; curve++) {
@@ -165,19 +165,20 @@ static void draw_curve(const struct canvas *canvas, const struct curve *curve, i
     print_label(canvas, curve->label, LABEL_CHARACTERS);
 }
 
-tg_status tg_plot_write_svg(const tg_plot *plot, FILE *stream)
+tg_status tg_plot_write_svg(FILE *stream, const tg_plot *plot)
 {
-    if (!is_made(plot, __func__, "plot") || !is_given(stream, __func__, "stream")) return tg_error();
+    const struct plot *self = plot_of(plot, __func__);
+    if (!self || !is_given(stream, __func__, "stream")) return tg_error();
     struct canvas canvas = {stream};
-    choose_axes(&canvas, plot);
+    choose_axes(&canvas, self);
     print(&canvas,
           "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\" "
           "font-family=\"sans-serif\" font-size=\"12\">\n"
           "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n<text x=\"%d\" y=\"%d\" font-size=\"16\">",
           WIDTH, HEIGHT, WIDTH, HEIGHT, LEFT, TOP - 20);
-    print_label(&canvas, plot->title, TITLE_CHARACTERS);
+    print_label(&canvas, self->title, TITLE_CHARACTERS);
     draw_axes(&canvas);
-    for (int i = 0; i < plot->count; i++) draw_curve(&canvas, &plot->curves[i], i);
+    for (int i = 0; i < self->count; i++) draw_curve(&canvas, &self->curves[i], i);
     print(&canvas, "</svg>\n");
     return tgi_finish_stream(stream, __func__);
 }

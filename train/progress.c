@@ -8,6 +8,7 @@
 
 #include "runtime/error.h"
 #include "runtime/memory.h"
+#include "runtime/object.h"
 #include "runtime/text.h"
 #include "train/label.h"
 
@@ -16,7 +17,7 @@ enum { RECENT_LOSSES = 100, LABEL_CHARACTERS = 60, WIDEST_BAR = 20, NARROWEST_BA
 #define SECONDS_BETWEEN_REDRAWS 0.1
 #define SECONDS_BETWEEN_LINES 10.0
 
-struct tg_progress {
+struct bar {
     FILE *stream;
     bool is_terminal, is_line_open;
     int64_t steps, done;
@@ -45,20 +46,23 @@ tg_progress *tg_progress_new(FILE *stream, const char *label, int64_t steps)
     if (steps < 1)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'steps' must be at least 1, but got %lld", __func__,
                              (long long)steps);
-    tg_progress *progress = tgi_alloc(1, sizeof *progress, __func__);
-    if (!progress) return NULL;
-    *progress = (tg_progress){stream, can_redraw(stream), .steps = steps, .start = now()};
-    tgi_copy_printable(progress->label, label, LABEL_CHARACTERS);
+    struct bar *bar = tgi_alloc(1, sizeof *bar, __func__);
+    if (!bar) return NULL;
+    *bar = (struct bar){stream, can_redraw(stream), .steps = steps, .start = now()};
+    tgi_copy_printable(bar->label, label, LABEL_CHARACTERS);
+    tg_progress *progress = tgi_publish_object(bar, PROGRESS_OBJECT, __func__);
+    if (!progress) tgi_free(bar);
     return progress;
 }
 
 void tg_progress_free(tg_progress *progress)
 {
-    if (progress && progress->is_line_open) {
-        fputc('\n', progress->stream);
-        fflush(progress->stream);
+    struct bar *bar = tgi_retire_object(progress, PROGRESS_OBJECT, __func__, "progress");
+    if (bar && bar->is_line_open) {
+        fputc('\n', bar->stream);
+        fflush(bar->stream);
     }
-    tgi_free(progress);
+    tgi_free(bar);
 }
 
 static void append_duration(char *line, double seconds)
@@ -70,14 +74,14 @@ static void append_duration(char *line, double seconds)
         tgi_append(line, LINE_BYTES, "%ld:%02ld", whole / 60, whole % 60);
 }
 
-static void append_figures(char *line, const tg_progress *progress)
+static void append_figures(char *line, const struct bar *bar)
 {
-    int64_t recent = min64(progress->done, RECENT_LOSSES), left = progress->steps - progress->done;
-    double loss = 0, rate = (double)progress->done / fmax(progress->shown_at, 1e-9);
-    for (int64_t i = 0; i < recent; i++) loss += progress->losses[i] / (double)recent;
-    tgi_append(line, LINE_BYTES, "%lld/%lld  loss %#.4g  %.*f steps/s  ", (long long)progress->done,
-               (long long)progress->steps, loss, rate < 10 ? 2 : 0, rate);
-    append_duration(line, left ? (double)left / rate : progress->shown_at);
+    int64_t recent = min64(bar->done, RECENT_LOSSES), left = bar->steps - bar->done;
+    double loss = 0, rate = (double)bar->done / fmax(bar->shown_at, 1e-9);
+    for (int64_t i = 0; i < recent; i++) loss += bar->losses[i] / (double)recent;
+    tgi_append(line, LINE_BYTES, "%lld/%lld  loss %#.4g  %.*f steps/s  ", (long long)bar->done,
+               (long long)bar->steps, loss, rate < 10 ? 2 : 0, rate);
+    append_duration(line, left ? (double)left / rate : bar->shown_at);
     tgi_append(line, LINE_BYTES, left ? " left" : " taken");
 }
 
@@ -88,46 +92,46 @@ static int columns_of(FILE *terminal)
 }
 
 /* A line that wrapped could not be redrawn, so the bar shrinks to fit, and then the line is cut. */
-static void redraw(const tg_progress *progress, const char *figures)
+static void redraw(const struct bar *bar, const char *figures)
 {
-    int room = columns_of(progress->stream) - 1;
-    int width =
-        (int)min64(room - (int)(strlen(progress->label) + strlen(" [] ") + strlen(figures)), WIDEST_BAR);
+    int room = columns_of(bar->stream) - 1;
+    int width = (int)min64(room - (int)(strlen(bar->label) + strlen(" [] ") + strlen(figures)), WIDEST_BAR);
     char line[LINE_BYTES] = "";
-    tgi_append(line, sizeof line, "%s ", progress->label);
+    tgi_append(line, sizeof line, "%s ", bar->label);
     if (width >= NARROWEST_BAR) {
-        int filled = (int)((double)progress->done / (double)progress->steps * width);
+        int filled = (int)((double)bar->done / (double)bar->steps * width);
         tgi_append(line, sizeof line, "[%.*s%-*s] ", filled, "====================", width - filled,
                    filled < width ? ">" : "");
     }
     tgi_append(line, sizeof line, "%s", figures);
     tgi_copy_printable(line, line, room);
-    fprintf(progress->stream, "\r%s\033[K%s", line, progress->is_line_open ? "" : "\n");
+    fprintf(bar->stream, "\r%s\033[K%s", line, bar->is_line_open ? "" : "\n");
 }
 
-tg_status tgi_progress_step_at(tg_progress *progress, double loss, double seconds, const char *who)
+tg_status tgi_progress_step_at(struct bar *bar, double loss, double seconds, const char *who)
 {
-    if (progress->done == progress->steps)
+    if (bar->done == bar->steps)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: all %lld steps of 'progress' are already done", who,
-                       (long long)progress->steps);
-    progress->losses[progress->done++ % RECENT_LOSSES] = loss;
-    bool is_last = progress->done == progress->steps;
-    double interval = progress->is_terminal ? SECONDS_BETWEEN_REDRAWS : SECONDS_BETWEEN_LINES;
-    if (!is_last && seconds - progress->shown_at < interval) return TG_OK;
+                       (long long)bar->steps);
+    bar->losses[bar->done++ % RECENT_LOSSES] = loss;
+    bool is_last = bar->done == bar->steps;
+    double interval = bar->is_terminal ? SECONDS_BETWEEN_REDRAWS : SECONDS_BETWEEN_LINES;
+    if (!is_last && seconds - bar->shown_at < interval) return TG_OK;
 
-    progress->shown_at = seconds;
-    progress->is_line_open = progress->is_terminal && !is_last;
+    bar->shown_at = seconds;
+    bar->is_line_open = bar->is_terminal && !is_last;
     char figures[LINE_BYTES] = "";
-    append_figures(figures, progress);
-    if (progress->is_terminal)
-        redraw(progress, figures);
+    append_figures(figures, bar);
+    if (bar->is_terminal)
+        redraw(bar, figures);
     else
-        fprintf(progress->stream, "%s  %s\n", progress->label, figures);
-    return tgi_finish_stream(progress->stream, who);
+        fprintf(bar->stream, "%s  %s\n", bar->label, figures);
+    return tgi_finish_stream(bar->stream, who);
 }
 
 tg_status tg_progress_step(tg_progress *progress, double loss)
 {
-    if (!is_made(progress, __func__, "progress")) return tg_error();
-    return tgi_progress_step_at(progress, loss, now() - progress->start, __func__);
+    struct bar *bar = tgi_object_of(progress, PROGRESS_OBJECT, __func__, "progress");
+    if (!bar) return tg_error();
+    return tgi_progress_step_at(bar, loss, now() - bar->start, __func__);
 }

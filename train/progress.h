@@ -4,7 +4,9 @@
 
 #include "runtime/base.h"
 
+struct bar; /* the object behind a tg_progress */
+
 /* tg_progress_step, that many seconds after the bar was made. */
-tg_status tgi_progress_step_at(tg_progress *progress, double loss, double seconds, const char *who);
+tg_status tgi_progress_step_at(struct bar *bar, double loss, double seconds, const char *who);
 
 #endif

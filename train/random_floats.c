@@ -13,7 +13,7 @@ struct draw {
     enum distribution distribution;
     double low, high, lowest, highest; /* uniform: the range asked for, and the dtype's numbers at its ends */
     double mean, deviation;            /* normal */
-    tg_generator stream;
+    struct generator stream;
     tg_dtype dtype;
     void *data;
 };
@@ -21,7 +21,7 @@ struct draw {
 /* Marsaglia's polar method, which needs no sine. */
 static double standard_normal(uint64_t word, double limit)
 {
-    for (tg_generator own = {word};;) {
+    for (struct generator own = {word};;) {
         double u = 2 * fraction_of(next_word(&own)) - 1, v = 2 * fraction_of(next_word(&own)) - 1;
         double square = u * u + v * v;
         if (square >= 1 || square == 0) continue;
@@ -55,13 +55,14 @@ static void draw_range(void *context, int64_t begin, int64_t end, int worker)
 static tg_tensor *drawn(tg_generator *generator, tg_dtype dtype, const tg_dims *shape, struct draw *draw,
                         const char *who)
 {
-    if (!is_made(generator, who, "generator")) return NULL;
+    struct generator *stream = generator_of(generator, who);
+    if (!stream) return NULL;
     tg_tensor *x = tgi_new_tensor(dtype, shape, &draw->data, who);
     if (!x) return NULL;
-    draw->stream = *generator;
+    draw->stream = *stream;
     draw->dtype = dtype;
     parallel_for(draw_range, draw, value_at(x)->size, PIECE_DOUBLES, draw->distribution == UNIFORM ? 2 : 25);
-    skip_words(generator, value_at(x)->size);
+    skip_words(stream, value_at(x)->size);
     return x;
 }
 

@@ -11,8 +11,8 @@ static bool holds(tg_dtype dtype, int64_t x)
 
 tg_tensor *tg_random_integers(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t low, int64_t high)
 {
-    if (!is_made(generator, __func__, "generator") || tgi_check_dtype(dtype, INTEGER_DTYPES, __func__))
-        return NULL;
+    struct generator *stream = generator_of(generator, __func__);
+    if (!stream || tgi_check_dtype(dtype, INTEGER_DTYPES, __func__)) return NULL;
     if (low >= high || !holds(dtype, low) || !holds(dtype, high - 1))
         return tgi_fail_null(TG_ERROR_ARGUMENT,
                              "%s: 'low' must be below 'high', and what lies between must fit %s, but got %lld "
@@ -25,7 +25,7 @@ tg_tensor *tg_random_integers(tg_generator *generator, tg_dtype dtype, tg_dims s
         union piece piece;
         int64_t length = min64(value_at(x)->size - first, PIECE_DOUBLES);
         for (int64_t i = 0; i < length; i++)
-            piece.wholes[i] = (int64_t)((uint64_t)low + tgi_number_below(next_word(generator), choices));
+            piece.wholes[i] = (int64_t)((uint64_t)low + tgi_number_below(next_word(stream), choices));
         tgi_convert(element_at(data, first, dtype), dtype, piece.wholes, TG_INT64, length);
     }
     return x;
@@ -38,14 +38,27 @@ static bool is_count(int64_t count, const char *who)
     return count >= 0;
 }
 
-tg_tensor *tg_random_permutation(tg_generator *generator, int64_t count)
+tg_tensor *tg_random_permutation(tg_generator *generator, tg_dtype dtype, int64_t count)
 {
-    if (!is_made(generator, __func__, "generator") || !is_count(count, __func__)) return NULL;
-    void *order = NULL;
-    tg_tensor *x = tgi_new_tensor(TG_INT64, &TG_DIMS(count), &order, __func__);
+    struct generator *stream = generator_of(generator, __func__);
+    if (!stream || tgi_check_dtype(dtype, INTEGER_DTYPES, __func__) || !is_count(count, __func__)) return NULL;
+    if (count > 0 && !holds(dtype, count - 1))
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: the numbers below 'count' must fit %s, but got %lld",
+                             __func__, tg_dtype_name(dtype), (long long)count);
+    void *data = NULL;
+    tg_tensor *x = tgi_new_tensor(dtype, &TG_DIMS(count), &data, __func__);
     if (!x) return NULL;
-    tgi_permute(*generator, order, count);
-    skip_words(generator, count);
+    int64_t *order = dtype == TG_INT64 ? data : tgi_alloc((size_t)count, sizeof *order, __func__);
+    if (!order) {
+        tg_dispose(x);
+        return NULL;
+    }
+    tgi_permute(*stream, order, count);
+    skip_words(stream, count);
+    if (dtype != TG_INT64) {
+        tgi_convert(data, dtype, order, TG_INT64, count);
+        tgi_free(order);
+    }
     return x;
 }
 
@@ -75,13 +88,13 @@ static int32_t class_for(uint64_t word, const double *sums, int64_t classes)
     return (int32_t)first;
 }
 
-static tg_status draw_classes(tg_generator *generator, const struct value *logits, int64_t count,
+static tg_status draw_classes(struct generator *generator, const struct value *logits, int64_t count,
                               int32_t *drawn, const char *who)
 {
     int64_t classes = last_length(&logits->shape);
     double *sums = tgi_alloc((size_t)classes, sizeof *sums, who);
     tg_status status = status_of(sums);
-    tg_generator stream = *generator;
+    struct generator stream = *generator;
     for (int64_t row = 0; !status && row < logits->size / classes; row++) {
         tgi_read_elements(sums, TG_FLOAT64, logits, row * classes, classes);
         if (accumulate_weights(sums, classes))
@@ -98,7 +111,8 @@ static tg_status draw_classes(tg_generator *generator, const struct value *logit
 tg_tensor *tg_random_categorical(tg_generator *generator, tg_tensor *logits, int64_t count)
 {
     const struct value *value = value_of(logits, __func__, "logits");
-    if (!value || !is_made(generator, __func__, "generator") || !is_count(count, __func__) ||
+    struct generator *stream = value ? generator_of(generator, __func__) : NULL;
+    if (!stream || !is_count(count, __func__) ||
         tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, __func__, "logits"))
         return NULL;
     tg_dims shape = value->shape;
@@ -109,7 +123,7 @@ tg_tensor *tg_random_categorical(tg_generator *generator, tg_tensor *logits, int
     shape.at[shape.count - 1] = count;
     void *drawn = NULL;
     tg_tensor *classes = tgi_new_tensor(TG_INT32, &shape, &drawn, __func__);
-    if (classes && draw_classes(generator, value, count, drawn, __func__) == TG_OK) return classes;
+    if (classes && draw_classes(stream, value, count, drawn, __func__) == TG_OK) return classes;
     tg_dispose(classes);
     return NULL;
 }

@@ -6,6 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The version of these headers. tg_version gives that of the library that runs. */
+#define TG_VERSION_MAJOR 1
+#define TG_VERSION_MINOR 0
+#define TG_VERSION_PATCH 0
+
 #define TG_API __attribute__((visibility("default")))
 
 #ifdef __cplusplus
@@ -23,13 +28,15 @@ typedef enum tg_status {
     TG_ERROR_SHAPE,    /* also an axis or index out of range */
     TG_ERROR_GRADIENT, /* no tape, no gradient rule, y does not depend on x */
     TG_ERROR_MEMORY,
-    TG_ERROR_FILE,   /* cannot be opened, read or written */
-    TG_ERROR_FORMAT, /* a file's content is wrong */
-    TG_ERROR_NUMERIC /* a NaN or an infinity where the caller asked to be told of one */
+    TG_ERROR_FILE,         /* cannot be opened, read or written */
+    TG_ERROR_FORMAT,       /* a file's content is wrong */
+    TG_ERROR_NUMERIC,      /* a NaN or an infinity where the caller asked to be told of one */
+    TG_ERROR_COMMUNICATION /* MPI failed */
 } tg_status;
 
 /* A contiguous, row-major array. The pointer is a checked handle: one that was disposed, or never was a
- * tensor, gives TG_ERROR_ARGUMENT and is not followed. */
+ * tensor, gives TG_ERROR_ARGUMENT and is not followed. So is the pointer to every other object that the
+ * library makes, such as an optimizer, a generator or an open file. */
 typedef struct tg_tensor tg_tensor;
 
 /* Leaves out an optional tensor argument. NULL cannot, because it stands for an earlier failure. */

@@ -23,8 +23,8 @@ TG_BEGIN_DECLARATIONS
  * The layout is final: new sorts of item get a new kind. */
 typedef struct tg_checkpoint_item {
     const char *name;
-    int kind;
-    void *object;
+    int kind;     /* private */
+    void *object; /* private */
 } tg_checkpoint_item;
 
 /* A variable of any float, complex, integer or bool dtype. */
@@ -45,9 +45,10 @@ TG_API tg_checkpoint_item tg_checkpoint_integer(const char *name, int64_t *integ
 /* Writes the items. A failure or a kill leaves the previous file whole. */
 TG_API tg_status tg_save_checkpoint(const char *path, const tg_checkpoint_item *items, int count);
 
-/* Sets all of the items from the file, in any order, or fails and changes none. A name, a kind or a count of
- * rows that differs from the file's is TG_ERROR_ARGUMENT, a shape TG_ERROR_SHAPE and a dtype TG_ERROR_DTYPE. A
- * file that is not a checkpoint, or is from a later version, is TG_ERROR_FORMAT. */
+/* Sets all of the items from the file, in any order, or fails and changes none. A name, a kind, or a
+ * batcher's rows, batch size or shuffling that differs from the file's is TG_ERROR_ARGUMENT, a shape
+ * TG_ERROR_SHAPE and a dtype TG_ERROR_DTYPE. A file that is not a checkpoint, or is from a later version, is
+ * TG_ERROR_FORMAT. */
 TG_API tg_status tg_load_checkpoint(const char *path, const tg_checkpoint_item *items, int count);
 
 /* The same, but with is_partial the file may hold other items too. limits may be NULL. */

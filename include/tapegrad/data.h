@@ -21,7 +21,7 @@ TG_API tg_batcher *tg_batcher_shuffled(tg_generator *generator, tg_tensor *const
 /* The same in the rows' own order. Its batches share the tensors' buffers. */
 TG_API tg_batcher *tg_batcher_in_order(tg_tensor *const *xs, int count, int64_t batch_size);
 
-/* Silent on NULL. */
+/* Silent on NULL or a second time. */
 TG_API void tg_batcher_free(tg_batcher *batcher);
 
 /* The batches in one epoch; -1 on failure. */
@@ -38,8 +38,8 @@ typedef struct tg_batcher_state {
     int64_t position; /* batches given so far, over all epochs */
 } tg_batcher_state;
 
-/* Reads the state, and goes on from one. Setting it allocates nothing. It fails if the position is negative,
- * and with TG_ERROR_SHAPE if rows or batch_size is not this batcher's. */
+/* Reads the state, and goes on from one. Setting it allocates nothing. It is TG_ERROR_ARGUMENT if the
+ * position is negative, or rows or batch_size is not this batcher's. */
 TG_API tg_status tg_batcher_get_state(const tg_batcher *batcher, tg_batcher_state *state);
 TG_API tg_status tg_batcher_set_state(tg_batcher *batcher, const tg_batcher_state *state);
 

@@ -41,7 +41,7 @@ TG_API tg_status tg_save_named(const char *path, const char *const *names, tg_te
                                int count);
 
 /* The same, with metadata_count pairs of UTF-8 text. Keys are distinct, and do not start with
- * "tapegrad.quantization.". */
+ * "tapegrad.", which is reserved. */
 TG_API tg_status tg_save_named_with(const char *path, const char *const *names, tg_tensor *const *tensors,
                                     int count, const char *const *metadata_keys,
                                     const char *const *metadata_values, int metadata_count);
@@ -72,7 +72,8 @@ TG_API tg_dims tg_safetensors_shape(tg_safetensors *file, const char *name);
 /* Reads the tensor into the current scope. */
 TG_API tg_tensor *tg_safetensors_load(tg_safetensors *file, const char *name);
 
-/* The number of metadata keys, or -1 on failure, and each key, in the order of the file. */
+/* The number of metadata keys, or -1 on failure, and each key, in the order of the file. Reserved keys are
+ * left out. */
 TG_API int tg_safetensors_metadata_count(tg_safetensors *file);
 TG_API const char *tg_safetensors_metadata_key(tg_safetensors *file, int index);
 
@@ -87,10 +88,10 @@ typedef enum tg_csv_header { TG_CSV_HEADER_DETECT, TG_CSV_HEADER_PRESENT, TG_CSV
 typedef struct tg_csv_options {
     size_t struct_size;
     const char *const *columns; /* the names of the columns to read, in order; by default all but the label */
-    int column_count;
-    int label_position;       /* the column to read as classes: 1 is the first, -1 the last */
-    const char *label_column; /* the same by name */
-    tg_dtype dtype;           /* TG_FLOAT32, the default, or TG_FLOAT64 */
+    int column_count;           /* not 0 if there are columns */
+    int label_position;         /* the column to read as classes: 1 is the first, -1 the last */
+    const char *label_column;   /* the same by name */
+    tg_dtype dtype;             /* TG_FLOAT32, the default, or TG_FLOAT64 */
     tg_csv_header header;
     const char *encoding; /* as iconv names it; by default what the byte order mark says, or else UTF-8 */
     const tg_file_limits *limits;
@@ -98,7 +99,7 @@ typedef struct tg_csv_options {
     char separator;    /* ' ' stands for any run of spaces and tabs */
     char decimal_mark; /* '.' or ','; the other may then group thousands */
     bool empty_is_nan; /* an empty cell, NA, N/A, #N/A or null is NaN rather than an error */
-    char reserved;     /* 0; leaves no padding, so that a later field changes struct_size */
+    char reserved;     /* must be 0; leaves no padding, so that a later field changes struct_size */
 } tg_csv_options;
 
 /* What tg_load_csv gives. The caller sets struct_size. The tensors belong to the current scope. */

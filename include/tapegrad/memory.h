@@ -44,7 +44,8 @@ TG_API void tg_reset_peak_bytes(void);
 TG_API void tg_set_memory_limit(size_t bytes);
 
 /* Freed buffers are kept for reuse: up to bytes of large ones for the process (256 MiB by default), and up
- * to 8 MiB, or bytes if that is less, of small ones for each thread. 0 turns the cache off. */
+ * to 8 MiB, or bytes if that is less, of small ones for each thread. 0 turns the cache off. Any call also
+ * empties the cache, as tg_release_cache does. */
 TG_API void tg_set_cache_limit(size_t bytes);
 
 /* Returns the process's large cached buffers, and this thread's small ones, to the allocator. */

@@ -4,7 +4,8 @@
  * The program initializes MPI. Every function but tg_mpi_optimizer_free is collective: all ranks of the
  * communicator must call it, in the same order. A rank with bad input still takes part, so that all fail
  * together instead of waiting for ever; it gets its own error, and the others TG_ERROR_ARGUMENT. If MPI
- * itself fails, and the communicator's error handler returns, that is TG_ERROR_FILE. */
+ * itself fails, and the communicator's error handler returns, that is TG_ERROR_COMMUNICATION. A rank whose
+ * tg_mpi_optimizer is NULL or freed has no communicator, and fails alone. */
 #ifndef TAPEGRAD_MPI_H
 #define TAPEGRAD_MPI_H
 
@@ -15,9 +16,10 @@
 
 TG_BEGIN_DECLARATIONS
 
-/* Gives every rank's variables the values that they have on root. They must have the same float, complex,
- * integer or bool dtypes and the same shapes on all ranks. Like an assignment, the write is not recorded. */
-TG_API tg_status tg_mpi_broadcast(tg_tensor *const *variables, int count, int root, MPI_Comm communicator);
+/* Gives every rank's tensors, variables or not, the values that they have on root. They must have the same
+ * float, complex, integer or bool dtypes and the same shapes on all ranks. Like an assignment, the write is not
+ * recorded. */
+TG_API tg_status tg_mpi_broadcast(tg_tensor *const *tensors, int count, int root, MPI_Comm communicator);
 
 /* An optimizer that steps on the mean of all ranks' gradients. */
 typedef struct tg_mpi_optimizer tg_mpi_optimizer;
@@ -27,7 +29,7 @@ typedef struct tg_mpi_optimizer tg_mpi_optimizer;
  * the caller too. NULL on failure. */
 TG_API tg_mpi_optimizer *tg_mpi_optimizer_new(tg_optimizer *optimizer, MPI_Comm communicator);
 
-/* Silent on NULL. */
+/* Silent on NULL or a second time. */
 TG_API void tg_mpi_optimizer_free(tg_mpi_optimizer *optimizer);
 
 /* tg_minimize and tg_apply_gradients on the mean gradients, which take one all-reduce. A variable is

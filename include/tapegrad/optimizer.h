@@ -74,7 +74,7 @@ TG_API tg_optimizer *tg_lbfgs_with(tg_tensor *const *variables, int count, doubl
                                    int max_iterations, int max_evaluations, double gradient_tolerance,
                                    double change_tolerance, int history);
 
-/* Frees the optimizer, but not its variables. Silent on NULL. */
+/* Frees the optimizer, but not its variables. Silent on NULL or a second time. */
 TG_API void tg_optimizer_free(tg_optimizer *optimizer);
 
 /* The optimizer's variables, valid until it is freed, with their number in *count; NULL on failure. */
@@ -94,11 +94,16 @@ TG_API tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, v
  * may also be float32. TG_NO_TENSOR marks a variable that the loss does not depend on. */
 TG_API tg_status tg_apply_gradients(tg_optimizer *optimizer, tg_tensor *const *gradients, int count);
 
-/* ---- Micro-batches. While there are sums, the three calls above fail rather than leave them out. ---- */
+/* ---- Micro-batches ----
+ * While there are sums, the three calls above are TG_ERROR_ARGUMENT rather than leave them out. So is applying
+ * or taking sums while there are none. */
 
 /* Ends the tape as tg_minimize does, but only adds weight times each gradient to the optimizer's sums. For a
  * mean loss, weight is the micro-batch's share of the whole batch. */
 TG_API tg_status tg_accumulate(tg_optimizer *optimizer, tg_tensor *loss, double weight);
+
+/* How many calls of tg_accumulate the sums hold; -1 on failure. */
+TG_API int64_t tg_optimizer_accumulations(const tg_optimizer *optimizer);
 
 /* One update from the sums, which then start anew. */
 TG_API tg_status tg_apply_accumulated(tg_optimizer *optimizer);

@@ -25,7 +25,7 @@ TG_API tg_progress *tg_progress_new(FILE *stream, const char *label, int64_t ste
  * error. */
 TG_API tg_status tg_progress_step(tg_progress *progress, double loss);
 
-/* Ends the line if the loop stopped early. Silent on NULL. */
+/* Ends the line if the loop stopped early. Silent on NULL or a second time. */
 TG_API void tg_progress_free(tg_progress *progress);
 
 /* ---- Loss curves ---- */
@@ -41,9 +41,9 @@ TG_API tg_status tg_plot_add(tg_plot *plot, const char *label, int64_t step, dou
 /* Writes the curves so far as SVG. Points that share a column of pixels are drawn as their mean. The scale is
  * logarithmic if the losses are positive and span a factor of more than 100. There is room for 70 characters of
  * the title and 20 of a label. */
-TG_API tg_status tg_plot_write_svg(const tg_plot *plot, FILE *stream);
+TG_API tg_status tg_plot_write_svg(FILE *stream, const tg_plot *plot);
 
-/* Silent on NULL. */
+/* Silent on NULL or a second time. */
 TG_API void tg_plot_free(tg_plot *plot);
 
 TG_END_DECLARATIONS

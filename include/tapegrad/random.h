@@ -15,7 +15,7 @@ typedef struct tg_generator tg_generator;
 /* Any seed will do. The generator belongs to the caller. NULL on failure. */
 TG_API tg_generator *tg_generator_new(uint64_t seed);
 
-/* Silent on NULL. */
+/* Silent on NULL or a second time. */
 TG_API void tg_generator_free(tg_generator *generator);
 
 /* The whole state is one number. A generator that is set to it, or seeded with it, goes on from there. */
@@ -42,8 +42,8 @@ TG_API tg_tensor *tg_random_truncated_normal(tg_generator *generator, tg_dtype d
 TG_API tg_tensor *tg_random_integers(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t low,
                                      int64_t high);
 
-/* 0 to count - 1 in random order, as int64. */
-TG_API tg_tensor *tg_random_permutation(tg_generator *generator, int64_t count);
+/* 0 to count - 1 in random order. dtype is int32, int64 or uint8, and must hold them. */
+TG_API tg_tensor *tg_random_permutation(tg_generator *generator, tg_dtype dtype, int64_t count);
 
 /* Draws count classes, with replacement, from the softmax of each row of float logits [..., classes], as int32
  * [..., count]. A logit of -inf is never drawn. A row with a NaN, +inf or only -inf is TG_ERROR_NUMERIC. */

@@ -1,8 +1,6 @@
 """Compiles each C block of the README and the docs, and reports in TAP.
 
-usage: compile_docs.py SOURCE_ROOT MPI_INCLUDES COMPILER...
-
-If MPI_INCLUDES is empty, blocks that need MPI are passed over.
+usage: compile_docs.py SOURCE_ROOT COMPILER...
 """
 
 import re
@@ -13,18 +11,14 @@ from pathlib import Path
 FLAGS = "-std=c11 -Wall -Wextra -pedantic -Werror -Wno-unused-function -fsyntax-only -x c -".split()
 
 
-def main(root: Path, mpi_includes: str, compiler: list[str]) -> int:
+def main(root: Path, compiler: list[str]) -> int:
     count = failures = 0
     for page in sorted([*root.glob("*.md"), *root.glob("docs/*.md")]):
         text = page.read_text(encoding="utf-8")
         for block in re.finditer(r"^```c\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
             code, name, line = block[1], page.relative_to(root), text.count("\n", 0, block.start(1)) + 1
-            if "mpi.h" in code and not mpi_includes:
-                continue
-            # A block with no includes of its own goes on from an earlier one.
-            prelude = "" if "#include" in code else "#include <math.h>\n#include <tapegrad.h>\n"
-            source = f'{prelude}#line {line} "{name}"\n{code}'
-            command = [*compiler, f"-I{root}/include", "-isystem", mpi_includes, *FLAGS]
+            source = f'#line {line} "{name}"\n{code}'
+            command = [*compiler, f"-I{root}/include", *FLAGS]
             has_failed = subprocess.run(command, input=source.encode()).returncode != 0
             count += 1
             failures += has_failed
@@ -34,4 +28,4 @@ def main(root: Path, mpi_includes: str, compiler: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), sys.argv[2], sys.argv[3:]))
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))

@@ -24,11 +24,12 @@ test_programs += [
   {'name': 'host', 'sources': files('model.c', 'test_host.c'), 'dependencies': embedding,
    'depends': [locales, shared_library]},
   {'name': 'huge', 'sources': files('test_huge.c')},
+  {'name': 'objects', 'sources': files('test_objects.c')},
   {'name': 'out_of_memory', 'sources': files('allocator.c', 'model.c', 'test_out_of_memory.c'),
    'dependencies': embedding},
+  {'name': 'reports', 'sources': files('test_reports.c'), 'dependencies': embedding},
   {'name': 'threads', 'sources': files('model.c', 'test_threads.c')},
 ]
 
-mpi_includes = get_variable('has_mpi', false) ? mpi.get_variable(pkgconfig: 'includedir', default_value: '') : ''
 test('documented_code', find_program('python3'), protocol: 'tap', suite: 'embedding', timeout: 1800,
-     args: [files('compile_docs.py'), meson.project_source_root(), mpi_includes, cc.cmd_array()])
+     args: [files('compile_docs.py'), meson.project_source_root(), cc.cmd_array()])

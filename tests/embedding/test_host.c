@@ -67,7 +67,7 @@ static char *library_text(void)
 
     tg_plot *plot = tg_plot_new("loss");
     for (int step = 0; step < 7; step++) ASSERT_OK(tg_plot_add(plot, "training", step, 1.0 / (step + 1)));
-    ASSERT_OK(tg_plot_write_svg(plot, stream));
+    ASSERT_OK(tg_plot_write_svg(stream, plot));
     tg_plot_free(plot);
     fclose(stream);
     return text;
@@ -86,6 +86,30 @@ START_TEST(a_comma_locale_changes_no_text_and_is_left_in_force)
     free(got);
 }
 END_TEST
+
+#ifdef HAS_IO
+START_TEST(a_comma_locale_changes_no_number_that_is_read)
+{
+    const char *path = SCRATCH "/in_comma_locale", *name = "x";
+    setenv("LOCPATH", LOCALES, 1);
+    ck_assert_ptr_nonnull(setlocale(LC_NUMERIC, "comma"));
+    FILE *file = fopen(path, "w");
+    /* The last two have too many digits for any short cut past strtod. */
+    ck_assert(file &&
+              fputs("1.5,2.5e-1,0.12500000000000000000000001,3.0517578125000000000000e-5\n", file) >= 0 &&
+              fclose(file) == 0);
+    ASSERT_EXACTLY(tg_load(path), 1.5, 0.25, 0.125, 0x1p-15);
+
+    tg_tensor *codes = tg_quantize(TG_VECTOR(1.5, -2.25), TG_QINT8, 0.75, 3);
+    ASSERT_OK(tg_save_named(path, &name, &codes, 1));
+    ASSERT_EXACTLY(tg_dequantize(tg_load_named(path, name)), 1.5, -2.25);
+    tg_safetensors *saved = tg_safetensors_open(path);
+    ck_assert_str_eq(tg_safetensors_metadata(saved, "tapegrad.quantization.x"), "qint8 0.75 3");
+    tg_safetensors_close(saved);
+    unlink(path);
+}
+END_TEST
+#endif
 #endif
 
 /* ---- The floating-point mode ---- */
@@ -142,12 +166,24 @@ START_TEST(no_signal_handler_is_set_and_nothing_is_printed)
 }
 END_TEST
 
+START_TEST(the_headers_have_the_version_of_the_build)
+{
+    char version[32];
+    snprintf(version, sizeof version, "%d.%d.%d", TG_VERSION_MAJOR, TG_VERSION_MINOR, TG_VERSION_PATCH);
+    ck_assert_str_eq(tg_version(), version);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, the_library_can_be_opened_and_closed_again_and_again_under_a_thread_that_used_it);
 #ifdef LOCALES
     tcase_add_test(cases, a_comma_locale_changes_no_text_and_is_left_in_force);
+#ifdef HAS_IO
+    tcase_add_test(cases, a_comma_locale_changes_no_number_that_is_read);
+#endif
 #endif
     tcase_add_loop_test(cases, training_leaves_the_floating_point_mode_as_it_was, 0, 2 * COUNT(roundings));
     tcase_add_test(cases, no_signal_handler_is_set_and_nothing_is_printed);
+    tcase_add_test(cases, the_headers_have_the_version_of_the_build);
 }

@@ -28,14 +28,28 @@ static void run_workers(void *(*work)(void *), struct worker *workers, tg_tensor
 
 static tg_tensor *negate(tg_frame *frame) { return tg_neg(frame->inputs[0]); }
 
-/* Registers an activation and an op under a new name, and runs x through both and through the pool. */
+/* Registers a copy of tanh's kernel and selects it, while other threads run tanh. */
+static tg_status select_new_kernel(const char *alias)
+{
+    const tg_kernel *found = NULL;
+    if (tg_find_kernels("tanh", tg_target(), TG_FLOAT32, NULL, "def", &found, 1) != 1) return TG_ERROR_ARGUMENT;
+    tg_kernel copy = *found;
+    copy.alias = alias;
+    if (tg_register_kernel(&copy) ||
+        tg_find_kernels("tanh", tg_target(), TG_FLOAT32, NULL, alias, &found, 1) != 1)
+        return TG_ERROR_ARGUMENT;
+    return tg_select_kernel(found);
+}
+
+/* Registers an activation, an op and a kernel under new names, and runs x through them and through the pool. */
 static tg_tensor *through_new_ops(tg_tensor *x, int number)
 {
     static _Atomic int names;
     char activation[32], op[32];
     snprintf(activation, sizeof activation, "sine_%d", names++);
     snprintf(op, sizeof op, "negate_%d", names++);
-    if (tg_register_activation(
+    if (select_new_kernel(op) ||
+        tg_register_activation(
             &(tg_activation_definition){sizeof(tg_activation_definition), activation, .value = sin}) ||
         tg_register_op(
             &(tg_op_definition){sizeof(tg_op_definition), op, (const char *[]){"x"}, 1, .forward = negate}))
@@ -98,6 +112,28 @@ START_TEST(each_thread_has_its_own_error)
 }
 END_TEST
 
+/* Each thread keeps taking the slots that the others have freed. */
+static void *make_and_free_objects(void *context)
+{
+    struct worker *worker = context;
+    for (uint64_t seed = (uint64_t)worker->number; seed < 10000; seed += THREADS) {
+        uint64_t state = 0;
+        tg_generator *generator = tg_generator_new(seed);
+        worker->result += tg_generator_get_state(generator, &state) != TG_OK || state != seed;
+        for (int i = 0; i < 2; i++) tg_generator_free(generator);
+        worker->result += tg_generator_get_state(generator, &state) != TG_ERROR_ARGUMENT;
+    }
+    return NULL;
+}
+
+START_TEST(threads_never_get_each_others_objects)
+{
+    struct worker workers[THREADS];
+    run_workers(make_and_free_objects, workers, NULL);
+    for (int i = 0; i < THREADS; i++) ck_assert_uint_eq(workers[i].result, 0);
+}
+END_TEST
+
 static tg_tensor *exit_thread(tg_tensor *x)
 {
     tg_tanh(x);
@@ -141,11 +177,25 @@ static uint64_t hash_from_pool(void)
     return hash;
 }
 
+/* A complex product goes to OpenBLAS, and this one is large enough for its threads. */
+static bool blas_is_right(void)
+{
+    enum { SIDE = 128 };
+    tg_scope_begin();
+    tg_tensor *ones = tg_ones(TG_COMPLEX64, TG_DIMS(SIDE, SIDE));
+    bool is_right = !wrong_copy(tg_matmul(ones, ones), tg_fill(TG_COMPLEX64, TG_DIMS(SIDE, SIDE), SIDE));
+    tg_scope_end();
+    return is_right;
+}
+
 static _Atomic bool should_stop;
 
 static void *keep_pool_busy(void *unused)
 {
-    while (!should_stop) hash_from_pool();
+    while (!should_stop) {
+        hash_from_pool();
+        tg_generator_free(tg_generator_new(0));
+    }
     return unused;
 }
 
@@ -155,15 +205,15 @@ START_TEST(a_child_forked_after_the_pool_started_computes_the_same)
     pthread_t busy;
     ASSERT_OK(tg_set_threads(3));
     uint64_t expected = hash_from_pool();
-    ck_assert_uint_ne(expected, 0);
+    ck_assert(expected != 0 && blas_is_right());
     if (_i) ck_assert_int_eq(pthread_create(&busy, NULL, keep_pool_busy, NULL), 0);
     for (int i = 0; i < 8; i++) {
         int status = -1;
         pid_t child = fork();
-        if (child == 0) _exit(hash_from_pool() != expected);
+        if (child == 0) _exit(hash_from_pool() != expected || !blas_is_right() || !tg_generator_new(0));
         ck_assert_int_eq(waitpid(child, &status, 0), child);
         ck_assert_int_eq(status, 0);
-        ck_assert_uint_eq(hash_from_pool(), expected);
+        ck_assert(hash_from_pool() == expected && blas_is_right());
     }
     should_stop = true;
     if (_i) ck_assert_int_eq(pthread_join(busy, NULL), 0);
@@ -174,6 +224,7 @@ void add_tests(TCase *cases)
 {
     tcase_add_test(cases, threads_that_train_share_weights_and_register_get_the_bits_of_one_alone);
     tcase_add_test(cases, each_thread_has_its_own_error);
+    tcase_add_test(cases, threads_never_get_each_others_objects);
     tcase_add_test(cases, a_threads_exit_ends_its_scopes_and_tapes_but_not_what_it_kept);
     tcase_add_loop_test(cases, a_child_forked_after_the_pool_started_computes_the_same, 0, 2);
 }

@@ -175,7 +175,7 @@ START_TEST(reading_checks_its_arguments)
     tg_safetensors *file = tg_safetensors_open(sample_file());
     tg_safetensors_close(closed);
     tg_safetensors_close(NULL);
-    ASSERT_NULL_WITH(tg_safetensors_load(closed, "w"), TG_ERROR_ARGUMENT, "not an open safetensors file");
+    ASSERT_NULL_WITH(tg_safetensors_load(closed, "w"), TG_ERROR_ARGUMENT, "it is closed");
     ASSERT_NULL_WITH(tg_safetensors_load(NULL, "w"), TG_ERROR_ARGUMENT,
                      "'file' passed to 'tg_safetensors_load'");
     ASSERT_NULL_WITH(tg_safetensors_load(tg_safetensors_open(scratch_path("absent")), "w"), TG_ERROR_FILE,
@@ -195,7 +195,7 @@ START_TEST(saving_checks_its_arguments)
 {
     const char *path = scratch_path("saved");
     const char *same[] = {"x", "x"}, *none = NULL, *reserved = "__metadata__", *broken = "\xFF";
-    const char *ours = "tapegrad.quantization.x";
+    const char *ours = "tapegrad.anything";
     tg_tensor *xs[] = {TG_VECTOR(1), TG_VECTOR(2), NULL};
     ASSERT_FAILS_WITH(tg_save_named(path, same, xs, 2), TG_ERROR_ARGUMENT, "'x' is given twice");
     ASSERT_FAILS_WITH(tg_save_named(path, same, xs + 2, 1), TG_ERROR_ARGUMENT, "must be a Tensor");

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "io/named.h"
 #include "tests/embedding/allocator.h"
 #include "tests/optimizers/problems.h"
 
@@ -171,6 +172,10 @@ START_TEST(version_1_loads)
                                   tg_checkpoint_number("best", &best),
                                   tg_checkpoint_integer("epoch", &epoch)};
     ASSERT_OK(tg_load_checkpoint(FIXTURE, items, COUNT(items)));
+    tg_safetensors *file = tg_safetensors_open(FIXTURE);
+    ck_assert_int_eq(tg_safetensors_metadata_count(file), 0); /* all of its keys are reserved */
+    ck_assert_str_eq(tg_safetensors_metadata(file, "tapegrad.checkpoint"), "1");
+    tg_safetensors_close(file);
 
     uint64_t word = 0;
     tg_batcher_state place = {sizeof place};
@@ -227,7 +232,9 @@ START_TEST(a_mismatch_changes_nothing)
     begin_run(&twin, amsgrad, TG_FLOAT32, 2);
 
     tg_tensor *rows = tg_zeros(TG_FLOAT32, TG_DIMS(11));
-    tg_batcher *batcher = tg_batcher_in_order(&rows, 1, 4);
+    tg_generator *generator = tg_generator_new(1);
+    tg_batcher *batcher = tg_batcher_shuffled(generator, &rows, 1, 4);
+    tg_generator_free(generator);
     tg_optimizer *adam = tg_adam(run.w, 2, 1), *adamw = tg_adamw(run.w, 2, 1);
     assert_item_refused(&run, EPOCH, tg_checkpoint_integer("era", &run.epoch), TG_ERROR_ARGUMENT,
                         "has no item 'era'");
@@ -273,11 +280,13 @@ START_TEST(a_damaged_checkpoint_is_refused)
 {
     const struct forgery *row = &forgeries[_i];
     tg_tensor *steps = TENSOR_OF(TG_INT64, TG_NO_DIMS, row->steps), *w = tg_variable(TG_VECTOR(0));
-    ASSERT_OK(tg_save_named_with(
+    ASSERT_OK(tgi_save_named(
         path, (const char *[]){"w", "sgd/steps", "sgd/learning_rate", "sgd/w/steps"},
         (tg_tensor *[]){TG_VECTOR(1), steps, TENSOR_OF(TG_FLOAT64, TG_NO_DIMS, row->rate), steps}, row->count,
-        (const char *[]){"tapegrad.checkpoint/w", "tapegrad.checkpoint/sgd", "tapegrad.checkpoint"},
-        (const char *[]){"variable", "sgd", row->version}, row->version ? 3 : 2));
+        (struct metadata){
+            (const char *[]){"tapegrad.checkpoint/w", "tapegrad.checkpoint/sgd", "tapegrad.checkpoint"},
+            (const char *[]){"variable", "sgd", row->version}, row->version ? 3 : 2, true},
+        __func__));
     tg_optimizer *sgd = tg_sgd(&w, 1, 1);
     tg_checkpoint_item items[] = {tg_checkpoint_variable("w", w), tg_checkpoint_optimizer("sgd", sgd)};
     ASSERT_FAILS_WITH(tg_load_checkpoint(path, items, 2), row->status, row->text);
@@ -300,7 +309,7 @@ START_TEST(bad_items_are_named)
         {tg_checkpoint_number("a/b", &run.best), "without '/'"},
         {tg_checkpoint_number("bias", &run.best), "has the name 'bias' twice"},
         {tg_checkpoint_optimizer("a", NULL),
-         "Argument 'a' passed to 'tg_load_checkpoint_with' must not be NULL"},
+         "Argument 'a' passed to 'tg_load_checkpoint_with' must be a tg_optimizer, but got NULL"},
         {tg_checkpoint_variable("a", TG_VECTOR(1)), "must be a variable"},
     };
     for (int i = 0; i < COUNT(rows); i++)
@@ -349,6 +358,23 @@ START_TEST(running_out_of_memory_changes_nothing)
 }
 END_TEST
 
+START_TEST(a_batcher_that_shuffles_and_one_in_order_refuse_each_others_place)
+{
+    tg_tensor *data = TG_VECTOR(1, 2, 3);
+    tg_generator *generator = tg_generator_new(1);
+    tg_batcher *batchers[] = {tg_batcher_in_order(&data, 1, 2), tg_batcher_shuffled(generator, &data, 1, 2)};
+    for (int i = 0; i < 2; i++) {
+        tg_checkpoint_item saved = tg_checkpoint_batcher("b", batchers[i]),
+                           other = tg_checkpoint_batcher("b", batchers[1 - i]);
+        ASSERT_OK(tg_save_checkpoint(path, &saved, 1));
+        ASSERT_OK(tg_load_checkpoint(path, &saved, 1));
+        ASSERT_FAILS_WITH(tg_load_checkpoint(path, &other, 1), TG_ERROR_ARGUMENT, "batcher_in_order");
+    }
+    for (int i = 0; i < 2; i++) tg_batcher_free(batchers[i]);
+    tg_generator_free(generator);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_unchecked_fixture(cases, make_file, remove_file);
@@ -360,4 +386,5 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(a_damaged_checkpoint_is_refused, forgeries);
     tcase_add_test(cases, bad_items_are_named);
     tcase_add_test(cases, running_out_of_memory_changes_nothing);
+    tcase_add_test(cases, a_batcher_that_shuffles_and_one_in_order_refuse_each_others_place);
 }

@@ -1,5 +1,6 @@
 /* The first-order update rules, against PyTorch's and on every dtype. */
 #include <fenv.h>
+#include <float.h>
 #include <string.h>
 
 #include "runtime/float_mode.h"
@@ -18,7 +19,7 @@ static const struct recording {
 #include "tests/optimizers/methods.inc"
 };
 
-static tg_optimizer *optimizer_of(const struct recording *recording, tg_tensor **w)
+static tg_optimizer *optimizer_for(const struct recording *recording, tg_tensor **w)
 {
     static const struct {
         const char *method;
@@ -43,7 +44,7 @@ static tg_optimizer *optimizer_of(const struct recording *recording, tg_tensor *
 static void follow(const struct recording *recording, tg_dtype dtype, double tolerance)
 {
     tg_tensor *w = tg_variable(tg_tile(start_of(dtype), TG_DIMS(7)));
-    tg_optimizer *optimizer = optimizer_of(recording, &w);
+    tg_optimizer *optimizer = optimizer_for(recording, &w);
     for (int i = 0; i < COUNT(recorded_steps); i++) {
         while (tg_optimizer_steps(optimizer) < recorded_steps[i]) step_on_ripples(optimizer, w);
         tg_tensor *expected = tg_tile(list_from(TG_FLOAT64, recording->weights[i], START_SIZE), TG_DIMS(7));
@@ -77,7 +78,7 @@ static void mirror(const struct recording *recording, tg_dtype dtype, tg_tensor 
     bool rounds = form != as_pairs;
     tg_tensor *plain = tg_variable(rounds ? tg_cast(form(start), dtype) : start),
               *formed = tg_variable(form(start));
-    tg_optimizer *optimizers[] = {optimizer_of(recording, &plain), optimizer_of(recording, &formed)};
+    tg_optimizer *optimizers[] = {optimizer_for(recording, &plain), optimizer_for(recording, &formed)};
     for (int i = 0; i < 2; i++) ASSERT_OK(tg_optimizer_set_clip_norm(optimizers[i], 10));
     for (int step = 0; step < 4; step++) {
         tg_tensor *gradient = drawn_tensor(dtype, shape, -1, 1), *formed_gradient = form(gradient);
@@ -152,8 +153,8 @@ START_TEST(dead_moments_reach_zero_and_the_float_mode_stays)
     tg_optimizer *adam = tg_adam_with(&w, 1, 1e-3, 0.9, 0.9, 1e-8, 0, false);
     fesetround(FE_UPWARD);
     float_mode before = get_float_mode() & FLUSH_SUBNORMALS;
-    const float *moments[] = {tg_data(adam->members[0].state[FIRST_MOMENT].tensor),
-                              tg_data(adam->members[0].state[SECOND_MOMENT].tensor)};
+    const struct state *state = optimizer_of(adam, __func__)->members[0].state;
+    const float *moments[] = {tg_data(state[FIRST_MOMENT].tensor), tg_data(state[SECOND_MOMENT].tensor)};
     for (int step = 0; step < 1000; step++) {
         ASSERT_OK(tg_apply_gradients(adam, step ? &zero : &one, 1));
         for (int i = 0; i < 2; i++) ck_assert_int_ne(fpclassify(*moments[i]), FP_SUBNORMAL);
@@ -214,6 +215,26 @@ START_TEST(bad_variables_are_named)
 }
 END_TEST
 
+START_TEST(any_epsilon_leaves_a_weight_with_no_gradient_alone)
+{
+    const double epsilons[] = {DBL_MIN, FLT_MIN, DBL_MAX};
+    tg_tensor *w = tg_variable(LIST_OF(every_float_dtype[_i], 1, -2)), *zeros = tg_zeros_like(w);
+    for (int i = 0; i < COUNT(epsilons); i++) {
+        tg_optimizer *optimizers[] = {tg_adam_with(&w, 1, 1, 0.9, 0.999, epsilons[i], 0, false),
+                                      tg_adamax_with(&w, 1, 1, 0.9, 0.999, epsilons[i], 0),
+                                      tg_rmsprop_with(&w, 1, 1, 0.99, epsilons[i], 0, 0, false),
+                                      tg_adagrad_with(&w, 1, 1, 0, 0, epsilons[i], 0),
+                                      tg_adadelta_with(&w, 1, 1, 0.9, epsilons[i], 0)};
+        for (int j = 0; j < COUNT(optimizers); j++) {
+            ASSERT_OK(tg_apply_gradients(optimizers[j], &zeros, 1));
+            ASSERT_EXACTLY(w, 1, -2);
+            tg_optimizer_free(optimizers[j]);
+        }
+    }
+    tg_dispose(w);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(float64_follows_pytorch, recordings);
@@ -227,4 +248,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_steady_gradient_has_no_negative_variance);
     tcase_add_test(cases, bad_settings_are_named);
     tcase_add_test(cases, bad_variables_are_named);
+    ADD_FOR_ROWS(any_epsilon_leaves_a_weight_with_no_gradient_alone, every_float_dtype);
 }

@@ -134,8 +134,8 @@ START_TEST(sums_are_never_left_out)
 {
     set_up();
     tg_tensor *sums[2];
-    ASSERT_FAILS_WITH(tg_apply_accumulated(sgd), TG_ERROR_GRADIENT, "call tg_accumulate first");
-    ASSERT_FAILS_WITH(tg_take_accumulated(sgd, sums, 2), TG_ERROR_GRADIENT, "holds no gradients");
+    ASSERT_FAILS_WITH(tg_apply_accumulated(sgd), TG_ERROR_ARGUMENT, "call tg_accumulate first");
+    ASSERT_FAILS_WITH(tg_take_accumulated(sgd, sums, 2), TG_ERROR_ARGUMENT, "holds no gradients");
     ck_assert_ptr_null(sums[1]);
 
     ASSERT_OK(tg_accumulate(sgd, loss_with(TG_VECTOR(1, 2), TG_NO_TENSOR), 1));
@@ -320,6 +320,39 @@ START_TEST(bad_controls_are_named)
 }
 END_TEST
 
+static tg_tensor *free_optimizer_meanwhile(tg_tensor *const *w, void *optimizer)
+{
+    tg_optimizer_free(optimizer);
+    return total(tg_square(w[0]));
+}
+
+START_TEST(a_step_outlives_a_callback_that_frees_its_optimizer)
+{
+    tg_tensor *w = tg_variable(TG_VECTOR(1, 2));
+    tg_optimizer *optimizer = _i ? tg_lbfgs(&w, 1, 1) : tg_sgd_with(&w, 1, 0.5, 0.9, 0, 0, false);
+    ASSERT_OK(tg_minimize_function(optimizer, free_optimizer_meanwhile, optimizer, NULL));
+    ASSERT_CLOSE(w, 0, 1e-6, 0, 0);
+    ck_assert_int_eq(tg_optimizer_steps(optimizer), -1);
+    ASSERT_ERROR(TG_ERROR_ARGUMENT, "it is freed");
+    tg_dispose(w);
+}
+END_TEST
+
+START_TEST(accumulations_are_counted_until_they_are_applied)
+{
+    tg_tensor *w = tg_variable(TG_VECTOR(1));
+    tg_optimizer *sgd = tg_sgd(&w, 1, 1);
+    for (int i = 1; i <= 3; i++) {
+        tg_tape_begin();
+        ASSERT_OK(tg_accumulate(sgd, total(w), 1));
+        ck_assert_int_eq(tg_optimizer_accumulations(sgd), i);
+    }
+    ASSERT_OK(tg_apply_accumulated(sgd));
+    ck_assert_int_eq(tg_optimizer_accumulations(sgd), 0);
+    free_with_variables(sgd);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, a_step_ends_the_tape_and_spares_clones);
@@ -337,4 +370,6 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(the_rate_follows_its_schedule, schedules);
     tcase_add_test(cases, a_bad_step_ends_the_tape_and_changes_nothing);
     tcase_add_test(cases, bad_controls_are_named);
+    tcase_add_loop_test(cases, a_step_outlives_a_callback_that_frees_its_optimizer, 0, 2);
+    tcase_add_test(cases, accumulations_are_counted_until_they_are_applied);
 }

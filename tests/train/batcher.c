@@ -94,9 +94,9 @@ START_TEST(a_state_for_other_data_is_refused)
     tg_batcher *batcher = tg_batcher_in_order(DATA_SET, 2, BATCH_SIZE);
     const size_t size = sizeof(tg_batcher_state);
     ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){size, 24, BATCH_SIZE, 0, 1}),
-                      TG_ERROR_SHAPE, "24 rows");
-    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){size, ROWS, 6, 0, 1}), TG_ERROR_SHAPE,
-                      "batches of 6");
+                      TG_ERROR_ARGUMENT, "24 rows");
+    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){size, ROWS, 6, 0, 1}),
+                      TG_ERROR_ARGUMENT, "batches of 6");
     ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){size, ROWS, BATCH_SIZE, 0, -1}),
                       TG_ERROR_ARGUMENT, "position");
     ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){0}), TG_ERROR_ARGUMENT, "struct_size");
@@ -124,7 +124,7 @@ START_TEST(bad_data_sets_are_refused)
     ASSERT_NULL_WITH(tg_batcher_in_order(&empty, 1, 1), TG_ERROR_SHAPE, "must be rows");
     ASSERT_NULL_WITH(tg_batcher_in_order((tg_tensor *[]){x, all_ids()}, 2, 1), TG_ERROR_SHAPE,
                      "xs[1] has shape [23]");
-    ck_assert_uint_eq(g->state, 1);
+    ck_assert_uint_eq(state_of(g), 1);
 
     tg_batcher *batcher = tg_batcher_in_order(DATA_SET, 2, BATCH_SIZE);
     ASSERT_FAILS_WITH(tg_batcher_next(batcher, &x, 1), TG_ERROR_ARGUMENT, "the count of 'batch'");
@@ -159,7 +159,7 @@ START_TEST(a_split_needs_rows_on_each_side)
     for (int i = 0; i < COUNT(fractions); i++)
         ASSERT_FAILS_WITH(tg_train_test_split(g, &x, 1, fractions[i], &train, &test), TG_ERROR_ARGUMENT,
                           "'test_fraction'");
-    ck_assert(!train && !test && g->state == 1);
+    ck_assert(!train && !test && state_of(g) == 1);
     ASSERT_FAILS_WITH(tg_train_test_split(g, &x, 1, 0.5, &train, NULL), TG_ERROR_ARGUMENT, "'test'");
     ASSERT_FAILS_WITH(tg_train_test_split(g, &x, -1, 0.5, &train, &test), TG_ERROR_ARGUMENT, "'xs'");
 }

@@ -70,7 +70,7 @@ START_TEST(a_rate_of_zero_and_bad_arguments_draw_nothing)
     ASSERT_NULL_WITH(tg_dropout(g, LIST_OF(TG_INT32, 1), 0), TG_ERROR_DTYPE, "'x'");
     ASSERT_NULL_WITH(tg_dropout(g, NULL, 0.5), TG_ERROR_ARGUMENT, "'x'");
     ASSERT_NULL_WITH(tg_dropout(NULL, x, 0.5), TG_ERROR_ARGUMENT, "'generator'");
-    ck_assert_uint_eq(g->state, 1);
+    ck_assert_uint_eq(state_of(g), 1);
 }
 END_TEST
 

@@ -24,7 +24,7 @@ static void release(void *block, size_t size, void *context)
 }
 
 /* What the calls work on, and may change only when they succeed. */
-static tg_generator generator;
+static tg_generator *generator;
 static tg_tensor *data[2], *running[2];
 static tg_batcher *batchers[2];
 
@@ -37,7 +37,7 @@ static bool new_generator(void)
 
 static bool new_batcher(void)
 {
-    tg_batcher *made = tg_batcher_shuffled(&generator, data, 2, 2);
+    tg_batcher *made = tg_batcher_shuffled(generator, data, 2, 2);
     tg_batcher_free(made);
     return made;
 }
@@ -58,11 +58,11 @@ static bool long_plot(void)
     return step == 100;
 }
 
-static bool weights(void) { return tg_he_normal(&generator, TG_FLOAT32, TG_DIMS(2, 2)); }
-static bool integers(void) { return tg_random_integers(&generator, TG_INT32, TG_DIMS(2), 0, 5); }
-static bool permutation(void) { return tg_random_permutation(&generator, 3); }
-static bool categorical(void) { return tg_random_categorical(&generator, data[0], 2); }
-static bool dropout(void) { return tg_dropout(&generator, data[0], 0.5); }
+static bool weights(void) { return tg_he_normal(generator, TG_FLOAT32, TG_DIMS(2, 2)); }
+static bool integers(void) { return tg_random_integers(generator, TG_INT32, TG_DIMS(2), 0, 5); }
+static bool permutation(void) { return tg_random_permutation(generator, TG_INT32, 3); }
+static bool categorical(void) { return tg_random_categorical(generator, data[0], 2); }
+static bool dropout(void) { return tg_dropout(generator, data[0], 0.5); }
 static bool shuffled_batch(void) { return tg_batcher_next(batchers[0], (tg_tensor *[2]){0}, 2) == TG_OK; }
 static bool ordered_batch(void) { return tg_batcher_next(batchers[1], (tg_tensor *[2]){0}, 2) == TG_OK; }
 static bool standardize(void) { return tg_standardize(data[0], data[0], TG_DIMS(0)); }
@@ -71,7 +71,7 @@ static bool accuracy(void) { return tg_accuracy(data[0], data[1]) >= 0; }
 static bool split(void)
 {
     tg_tensor *train[2], *test[2];
-    return tg_train_test_split(&generator, data, 2, 0.5, train, test) == TG_OK;
+    return tg_train_test_split(generator, data, 2, 0.5, train, test) == TG_OK;
 }
 
 static bool batch_norm(void)
@@ -95,7 +95,7 @@ static bool succeeds(bool (*call)(void), long allocations)
 {
     tg_scope_begin();
     tg_tensor *old_running[] = {tg_clone(running[0]), tg_clone(running[1])};
-    uint64_t old_state = generator.state;
+    uint64_t old_state = state_of(generator);
     int64_t old_positions = position_of(batchers[0]) + position_of(batchers[1]);
     size_t old_tensors = tg_live_tensors();
     tg_tape_begin();
@@ -106,7 +106,7 @@ static bool succeeds(bool (*call)(void), long allocations)
         ASSERT_ERROR(TG_ERROR_MEMORY, "");
         ck_assert_uint_eq(tg_live_tensors(), old_tensors);
         ck_assert_uint_eq(tgi_thread()->tape.length, 0);
-        ck_assert_uint_eq(generator.state, old_state);
+        ck_assert_uint_eq(state_of(generator), old_state);
         ck_assert_int_eq(position_of(batchers[0]) + position_of(batchers[1]), old_positions);
         for (int i = 0; i < 2; i++) ASSERT_COPY(running[i], old_running[i]);
     }
@@ -120,9 +120,10 @@ START_TEST(a_call_without_memory_changes_nothing)
     tg_set_cache_limit(0);
     ASSERT_OK(
         tg_set_allocator(&(tg_allocator_definition){sizeof(tg_allocator_definition), allocate, release, NULL}));
+    generator = SEEDED(0);
     data[0] = drawn_tensor(TG_FLOAT16, TG_DIMS(4, 2), -1, 1);
     data[1] = LIST_OF(TG_INT32, 0, 1, 1, 0);
-    batchers[0] = tg_batcher_shuffled(&generator, data, 2, 2);
+    batchers[0] = tg_batcher_shuffled(generator, data, 2, 2);
     batchers[1] = tg_batcher_in_order(data, 2, 2);
     for (int i = 0; i < 2; i++) running[i] = tg_variable(TG_VECTOR(1, 1));
 

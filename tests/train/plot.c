@@ -9,7 +9,7 @@
 static void draw(tg_plot *plot)
 {
     FILE *stream = begin_capture();
-    ASSERT_OK(tg_plot_write_svg(plot, stream));
+    ASSERT_OK(tg_plot_write_svg(stream, plot));
     fclose(stream);
     tg_plot_free(plot);
     ASSERT_CAPTURED("</svg>\n");
@@ -84,9 +84,9 @@ START_TEST(misuse_and_a_refusing_stream_are_errors)
     for (char label[] = "a"; label[0] <= 'h'; label[0]++) ASSERT_OK(tg_plot_add(plot, label, 5, 1));
     ASSERT_FAILS_WITH(tg_plot_add(plot, "i", 5, 1), TG_ERROR_ARGUMENT, "8 curves");
     ASSERT_FAILS_WITH(tg_plot_add(plot, "h", 5, 1), TG_ERROR_ARGUMENT, "above 5");
-    ASSERT_FAILS_WITH(tg_plot_write_svg(plot, NULL), TG_ERROR_ARGUMENT, "'stream'");
+    ASSERT_FAILS_WITH(tg_plot_write_svg(NULL, plot), TG_ERROR_ARGUMENT, "'stream'");
     FILE *stream = read_only_stream();
-    ASSERT_FAILS_WITH(tg_plot_write_svg(plot, stream), TG_ERROR_FILE, "tg_plot_write_svg");
+    ASSERT_FAILS_WITH(tg_plot_write_svg(stream, plot), TG_ERROR_FILE, "tg_plot_write_svg");
     fclose(stream);
     tg_plot_free(plot);
     tg_plot_free(NULL);

@@ -8,11 +8,13 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "runtime/object.h"
 #include "tests/train/capture.h"
 
 static void step_at(tg_progress *progress, double loss, double seconds)
 {
-    ASSERT_OK(tgi_progress_step_at(progress, loss, seconds, "step"));
+    ASSERT_OK(tgi_progress_step_at(tgi_object_of(progress, PROGRESS_OBJECT, "step", "progress"), loss, seconds,
+                                   "step"));
 }
 
 START_TEST(a_file_gets_a_line_every_ten_seconds_and_at_the_end)

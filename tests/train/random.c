@@ -101,14 +101,14 @@ END_TEST
 START_TEST(permutations_are_equally_likely)
 {
     tg_generator *g = SEEDED(1);
-    tg_tensor *order = tg_random_permutation(g, 1000);
+    tg_tensor *order = tg_random_permutation(g, TG_INT64, 1000);
     ASSERT_COPY(tg_gather(order, tg_argsort(order, 0, false), 0), tg_range(TG_INT64, 0, 1000, 1));
-    ASSERT_SHAPE(tg_random_permutation(g, 0), TG_INT64, TG_DIMS(0));
+    ASSERT_SHAPE(tg_random_permutation(g, TG_INT64, 0), TG_INT64, TG_DIMS(0));
 
     enum { TRIALS = 12000 };
     double *codes = zeroed_doubles(TRIALS);
     for (int i = 0; i < TRIALS; i++) {
-        const int64_t *three = tg_data(tg_random_permutation(g, 3));
+        const int64_t *three = tg_data(tg_random_permutation(g, TG_INT64, 3));
         codes[i] = (double)(2 * three[0] + (three[1] > three[2]));
     }
     for (int code = 0; code < 6; code++)
@@ -180,7 +180,7 @@ START_TEST(bad_arguments_leave_the_generator_alone)
     ASSERT_NULL_WITH(tg_random_integers(g, TG_INT32, two, 2, 2), TG_ERROR_ARGUMENT, "below 'high'");
     ASSERT_NULL_WITH(tg_random_integers(g, TG_UINT8, two, 0, 257), TG_ERROR_ARGUMENT, "fit uint8");
     ASSERT_NULL_WITH(tg_random_integers(g, TG_INT32, two, INT32_MIN - 1LL, 0), TG_ERROR_ARGUMENT, "fit int32");
-    ASSERT_NULL_WITH(tg_random_permutation(g, -1), TG_ERROR_ARGUMENT, "'count'");
+    ASSERT_NULL_WITH(tg_random_permutation(g, TG_INT64, -1), TG_ERROR_ARGUMENT, "'count'");
     ASSERT_NULL_WITH(tg_random_categorical(g, NULL, 1), TG_ERROR_ARGUMENT, "'logits'");
     ASSERT_NULL_WITH(tg_random_categorical(g, TG_VECTOR(1), -1), TG_ERROR_ARGUMENT, "'count'");
     ASSERT_NULL_WITH(tg_random_categorical(g, LIST_OF(TG_INT32, 1), 1), TG_ERROR_DTYPE, "'logits'");
@@ -191,7 +191,7 @@ START_TEST(bad_arguments_leave_the_generator_alone)
         tg_tensor *logits = TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 2), 0, 0, bad_rows[i][0], bad_rows[i][1]);
         ASSERT_NULL_WITH(tg_random_categorical(g, logits, 1), TG_ERROR_NUMERIC, "row 1");
     }
-    ck_assert_uint_eq(g->state, 1);
+    ck_assert_uint_eq(state_of(g), 1);
 }
 END_TEST
 
@@ -201,7 +201,18 @@ START_TEST(a_null_generator_fails_and_keeps_the_first_cause)
     ASSERT_NULL_WITH(tg_random_integers(NULL, TG_INT32, TG_DIMS(2), 0, 2), TG_ERROR_ARGUMENT, "'generator'");
     ASSERT_NULL_WITH(tg_random_categorical(NULL, TG_VECTOR(1), 1), TG_ERROR_ARGUMENT, "'generator'");
     tg_fail(TG_ERROR_MEMORY, "the first cause");
-    ASSERT_NULL_WITH(tg_random_permutation(NULL, 2), TG_ERROR_MEMORY, "the first cause");
+    ASSERT_NULL_WITH(tg_random_permutation(NULL, TG_INT64, 2), TG_ERROR_MEMORY, "the first cause");
+}
+END_TEST
+
+START_TEST(a_permutation_is_the_same_in_each_dtype_that_holds_it)
+{
+    tg_tensor *bytes = tg_random_permutation(SEEDED(1), TG_UINT8, 256);
+    ASSERT_SHAPE(bytes, TG_UINT8, TG_DIMS(256));
+    ASSERT_COPY(tg_cast(bytes, TG_INT64), tg_random_permutation(SEEDED(1), TG_INT64, 256));
+    ASSERT_EXACTLY(tg_sum(tg_cast(bytes, TG_INT32), TG_ALL_AXES), 255 * 128);
+    ASSERT_NULL_WITH(tg_random_permutation(SEEDED(1), TG_UINT8, 257), TG_ERROR_ARGUMENT, "must fit uint8");
+    ASSERT_NULL_WITH(tg_random_permutation(SEEDED(1), TG_FLOAT32, 2), TG_ERROR_DTYPE, "float32");
 }
 END_TEST
 
@@ -218,4 +229,5 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(a_range_must_hold_a_number, bad_ranges);
     tcase_add_test(cases, bad_arguments_leave_the_generator_alone);
     tcase_add_test(cases, a_null_generator_fails_and_keeps_the_first_cause);
+    tcase_add_test(cases, a_permutation_is_the_same_in_each_dtype_that_holds_it);
 }

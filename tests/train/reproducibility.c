@@ -6,12 +6,11 @@ enum { SIZE = 50001 }; /* odd, and enough for several threads */
 
 START_TEST(words_are_splitmix64s)
 {
-    tg_generator *generator = tg_generator_new(1234567);
+    struct generator stream = {1234567};
     const uint64_t published[] = {6457827717110365317U, 3203168211198807973U, 9817491932198370423U,
                                   4593380528125082431U, 16408922859458223821U};
-    for (int i = 0; i < COUNT(published); i++) ck_assert_uint_eq(word_at(*generator, i), published[i]);
-    for (int i = 0; i < COUNT(published); i++) ck_assert_uint_eq(next_word(generator), published[i]);
-    tg_generator_free(generator);
+    for (int i = 0; i < COUNT(published); i++) ck_assert_uint_eq(word_at(stream, i), published[i]);
+    for (int i = 0; i < COUNT(published); i++) ck_assert_uint_eq(next_word(&stream), published[i]);
 }
 END_TEST
 
@@ -33,7 +32,7 @@ static tg_tensor *integers(tg_generator *g, tg_dtype dtype)
 }
 static tg_tensor *permutation(tg_generator *g, tg_dtype dtype)
 {
-    return tg_cast(tg_random_permutation(g, SIZE), dtype);
+    return tg_cast(tg_random_permutation(g, TG_INT32, SIZE), dtype);
 }
 static tg_tensor *dropout(tg_generator *g, tg_dtype dtype)
 {
@@ -79,9 +78,9 @@ START_TEST(every_target_and_thread_count_gives_the_same_bits)
         for (int threads = 1; threads <= 3; threads++) {
             ASSERT_OK(tg_set_target(tg_target_name(target)));
             ASSERT_OK(tg_set_threads(threads));
-            tg_generator generator = {7};
-            ck_assert_uint_eq(digest_of(stream->draw(&generator, stream->dtype)), stream->digest);
-            ck_assert_uint_eq(next_word(&generator), word_at(*SEEDED(7), stream->words));
+            tg_generator *generator = SEEDED(7);
+            ck_assert_uint_eq(digest_of(stream->draw(generator, stream->dtype)), stream->digest);
+            ck_assert_uint_eq(state_of(generator), 7 + (uint64_t)stream->words * STREAM_STEP);
         }
     }
 }

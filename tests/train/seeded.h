@@ -6,6 +6,11 @@
 
 #include "tests/support.h"
 
-#define SEEDED(seed) (&(tg_generator){seed})
+#define SEEDED(seed) ((tg_generator *)tgi_publish_object(&(struct generator){seed}, GENERATOR_OBJECT, "SEEDED"))
+
+static inline uint64_t state_of(const tg_generator *generator)
+{
+    return generator_of(generator, __func__)->state;
+}
 
 #endif

@@ -1,16 +1,23 @@
 /* Saving a layout's fields as safetensors, and loading them back: all, or none. */
 #include <math.h>
 
+#include "io/named.h"
 #include "runtime/scope.h"
 #include "train/checkpoints/layout.h"
 
-/* Puts the function that the user called in front of the error of one that it called. */
-COLD static tg_status pass_on_error(const char *who)
-{
-    return tg_fail(tg_error(), "%s: %s", who, tg_error_message());
-}
-
 /* ---- Saving ---- */
+
+/* tg_wrap, under the caller's name. */
+static tg_tensor *view_of(struct field *field, const char *who)
+{
+    struct thread *thread = tgi_thread();
+    struct value view = {data_of(field), tgi_foreign_buffer(thread, true, who),
+                         .size = product_of(&field->shape, 0, field->shape.count), .dtype = field->dtype,
+                         .shape = field->shape};
+    tg_tensor *x = view.buffer ? tgi_handle_to(thread, &view, who) : NULL;
+    release_value(thread, &view);
+    return x;
+}
 
 static tg_status write_fields(const struct layout *layout, const char *path, const char **names,
                               tg_tensor **tensors)
@@ -26,10 +33,11 @@ static tg_status write_fields(const struct layout *layout, const char *path, con
     for (int i = 0; i < count; i++) {
         struct field *field = &layout->fields[i];
         names[i] = field->name;
-        tensors[i] = tg_wrap(field->dtype, field->shape, data_of(field), NULL, NULL);
+        tensors[i] = view_of(field, layout->who);
         if (!tensors[i]) return tg_error();
     }
-    return tg_save_named_with(path, names, tensors, count, keys, values, key_count);
+    return tgi_save_named(path, names, tensors, count, (struct metadata){keys, values, key_count, true},
+                          layout->who);
 }
 
 static tg_status save(const struct layout *layout, const char *path)
@@ -42,7 +50,7 @@ static tg_status save(const struct layout *layout, const char *path)
     tg_status status = write_fields(layout, path, texts, (void *)(texts + text_count));
     tgi_end_scope(thread, NULL, 0);
     tgi_free(texts);
-    return status ? pass_on_error(layout->who) : TG_OK;
+    return status;
 }
 
 tg_status tg_save_checkpoint(const char *path, const tg_checkpoint_item *items, int count)
@@ -94,9 +102,9 @@ static tg_status check_field(const struct load *load, const struct field *field)
 {
     if (!tg_safetensors_has(load->file, field->name))
         return tg_fail(TG_ERROR_ARGUMENT, "%s: %s has no '%s'", load->who, load->path, field->name);
-    tg_dtype dtype = tg_safetensors_dtype(load->file, field->name);
+    tg_dtype dtype = tgi_safetensors_dtype(load->file, field->name, load->who);
+    if (dtype == TG_NO_DTYPE) return tg_error();
     tg_dims shape = tg_safetensors_shape(load->file, field->name);
-    if (dtype == TG_NO_DTYPE) return pass_on_error(load->who);
     if (dtype == field->dtype && same_shape(&shape, &field->shape)) return TG_OK;
     return tg_fail(dtype == field->dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE,
                    "%s: '%s' is %s%s here, but %s%s in %s", load->who, field->name, tg_dtype_name(field->dtype),
@@ -148,9 +156,8 @@ static tg_status read_fields(struct thread *thread, const struct load *load)
 {
     for (size_t i = 0; i < load->layout->field_count; i++) {
         const struct field *field = &load->layout->fields[i];
-        load->tensors[i] = tg_safetensors_load(load->file, field->name);
-        if (!load->tensors[i]) return pass_on_error(load->who);
-        if (check_demand(load, field, load->tensors[i]) ||
+        load->tensors[i] = tgi_safetensors_load(load->file, field->name, load->who);
+        if (!load->tensors[i] || check_demand(load, field, load->tensors[i]) ||
             (field->variable && prepare_write(thread, field->variable, load->who)))
             return tg_error();
     }
@@ -171,8 +178,8 @@ static void set_fields(struct thread *thread, const struct load *load)
 
 static tg_status load_file(struct load *load, const tg_file_limits *limits)
 {
-    load->file = tg_safetensors_open_with(load->path, limits);
-    if (!load->file) return pass_on_error(load->who);
+    load->file = tgi_safetensors_open(load->path, limits, load->who);
+    if (!load->file) return tg_error();
     load->tensors = tgi_alloc(load->layout->field_count, sizeof(void *), load->who);
 
     struct thread *thread = tgi_thread();

@@ -1,5 +1,6 @@
 #include "train/checkpoints/layout.h"
 
+#include "train/batcher.h"
 #include "train/generator.h"
 #include "train/optimizers/optimizer.h"
 
@@ -119,9 +120,11 @@ static const char *name_of_variable(const struct layout *layout, const tg_tensor
 
 /* State goes by its variable's name, so that reordering the variables cannot hand it to another. Shared state
  * does depend on the order, so there the order is stored too. */
-static tg_status add_optimizer(struct layout *layout, const char *name, tg_optimizer *optimizer)
+static tg_status add_optimizer(struct layout *layout, const char *name, struct optimizer *optimizer,
+                               struct section *section)
 {
-    if (optimizer->has_sums)
+    section->kind = optimizer->method.name;
+    if (optimizer->accumulations)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' holds accumulated gradients; apply or discard them first",
                        layout->who, name);
     if (add_scalar(layout, (struct path){{name, "steps"}}, TG_INT64, A_COUNT, &optimizer->steps) ||
@@ -145,12 +148,13 @@ static tg_status add_optimizer(struct layout *layout, const char *name, tg_optim
     return TG_OK;
 }
 
-static tg_status add_batcher(struct layout *layout, const char *name, const tg_batcher *batcher,
-                             tg_batcher_state *state)
+static tg_status add_batcher(struct layout *layout, const char *name, const struct batcher *batcher,
+                             struct section *section)
 {
-    state->struct_size = sizeof *state;
+    section->kind = batcher->order ? "batcher" : "batcher_in_order";
+    section->batcher = batcher->state;
+    tg_batcher_state *state = &section->batcher;
     bool has_failed =
-        tg_batcher_get_state(batcher, state) ||
         add_constant(layout, (struct path){{name, "rows"}}, state->rows) ||
         add_constant(layout, (struct path){{name, "batch_size"}}, state->batch_size) ||
         add_scalar(layout, (struct path){{name, "seed"}}, TG_INT64, ANYTHING, &state->seed) ||
@@ -158,23 +162,31 @@ static tg_status add_batcher(struct layout *layout, const char *name, const tg_b
     return has_failed ? tg_error() : TG_OK;
 }
 
+/* What an item's pointer stands for; NULL, with the error set, if it is none of its kind. */
+static void *object_in(const tg_checkpoint_item *item, const char *who)
+{
+    switch (item->kind) {
+    case OPTIMIZER: return tgi_object_of(item->object, OPTIMIZER_OBJECT, who, item->name);
+    case GENERATOR: return tgi_object_of(item->object, GENERATOR_OBJECT, who, item->name);
+    case BATCHER: return tgi_object_of(item->object, BATCHER_OBJECT, who, item->name);
+    default: return is_made(item->object, who, item->name) ? item->object : NULL;
+    }
+}
+
 static tg_status add_item(struct layout *layout, const tg_checkpoint_item *item, struct section *section)
 {
-    static const char *const kinds[] = {[VARIABLE] = "variable",
-                                        [GENERATOR] = "generator",
-                                        [BATCHER] = "batcher",
-                                        [NUMBER] = "number",
-                                        [INTEGER] = "integer"};
+    static const char *const kinds[] = {
+        [VARIABLE] = "variable", [GENERATOR] = "generator", [NUMBER] = "number", [INTEGER] = "integer"};
     struct path path = {{item->name}};
-    void *object = item->object;
-    section->kind = item->kind == OPTIMIZER ? ((tg_optimizer *)object)->method.name : kinds[item->kind];
+    void *object = object_in(item, layout->who);
+    section->kind = kinds[item->kind];
     section->key = joined((struct path){{VERSION_KEY, item->name}}, layout->who);
     if (!section->key) return TG_ERROR_MEMORY;
     switch (item->kind) {
     case VARIABLE: return add_variable(layout, item->name, object);
-    case OPTIMIZER: return add_optimizer(layout, item->name, object);
-    case GENERATOR: return add_scalar(layout, path, TG_INT64, ANYTHING, &((tg_generator *)object)->state);
-    case BATCHER: return add_batcher(layout, item->name, object, &section->batcher);
+    case OPTIMIZER: return add_optimizer(layout, item->name, object, section);
+    case GENERATOR: return add_scalar(layout, path, TG_INT64, ANYTHING, &((struct generator *)object)->state);
+    case BATCHER: return add_batcher(layout, item->name, object, section);
     default: return add_scalar(layout, path, item->kind == NUMBER ? TG_FLOAT64 : TG_INT64, ANYTHING, object);
     }
 }
@@ -190,8 +202,7 @@ static tg_status check_item(const tg_checkpoint_item *items, int index, const ch
     for (int i = 0; i < index; i++)
         if (same_text(items[i].name, item->name))
             return tg_fail(TG_ERROR_ARGUMENT, "%s: 'items' has the name '%s' twice", who, item->name);
-    if (item->object) return TG_OK;
-    return tg_error() ? tg_error() : tgi_fail_missing(who, item->name);
+    return status_of(object_in(item, who));
 }
 
 tg_status tgi_lay_out(struct layout *layout, const tg_checkpoint_item *items, int count, const char *who)

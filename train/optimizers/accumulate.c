@@ -5,7 +5,7 @@
 
 /* Turns each gradient into its variable's new sum, and leaves the old sums alone in case one fails. The weight
  * is applied here, in float32 at least, where a small one cannot make a 16-bit gradient underflow. */
-static tg_status add_sums_to_gradients(tg_optimizer *optimizer, double weight)
+static tg_status add_sums_to_gradients(struct optimizer *optimizer, double weight)
 {
     for (int i = 0; i < optimizer->count; i++) {
         tg_tensor *gradient = optimizer->gradients[i], *sum = optimizer->members[i].sum;
@@ -17,7 +17,7 @@ static tg_status add_sums_to_gradients(tg_optimizer *optimizer, double weight)
     return TG_OK;
 }
 
-static tg_status accumulate(tg_optimizer *optimizer, tg_tensor *loss, double weight, const char *who)
+static tg_status accumulate(struct optimizer *optimizer, tg_tensor *loss, double weight, const char *who)
 {
     if (tgi_find_gradients(optimizer, loss, who) || !tgi_is_in_range(weight, NOT_NEGATIVE, who, "weight"))
         return tg_error();
@@ -31,44 +31,54 @@ static tg_status accumulate(tg_optimizer *optimizer, tg_tensor *loss, double wei
         tg_dispose(optimizer->members[i].sum);
         optimizer->members[i].sum = tg_keep(optimizer->gradients[i]);
     }
-    optimizer->has_sums = true;
+    optimizer->accumulations++;
     return TG_OK;
 }
 
 tg_status tg_accumulate(tg_optimizer *optimizer, tg_tensor *loss, double weight)
 {
+    struct optimizer *self = hold_optimizer(optimizer, __func__);
     struct thread *thread = tgi_thread();
     begin_scope(thread);
-    tg_status status = accumulate(optimizer, loss, weight, __func__);
+    tg_status status = accumulate(self, loss, weight, __func__);
     tgi_end_scope(thread, NULL, 0);
+    tgi_release_optimizer(self);
     return status;
 }
 
-static bool has_sums(const tg_optimizer *optimizer, const char *who)
+int64_t tg_optimizer_accumulations(const tg_optimizer *optimizer)
 {
-    if (!optimizer->has_sums)
-        tg_fail(TG_ERROR_GRADIENT, "%s: 'optimizer' holds no gradients; call tg_accumulate first", who);
-    return optimizer->has_sums;
+    const struct optimizer *self = optimizer_of(optimizer, __func__);
+    return self ? self->accumulations : -1;
+}
+
+static bool has_sums(const struct optimizer *optimizer, const char *who)
+{
+    if (!optimizer->accumulations)
+        tg_fail(TG_ERROR_ARGUMENT, "%s: 'optimizer' holds no gradients; call tg_accumulate first", who);
+    return optimizer->accumulations > 0;
 }
 
 tg_status tg_apply_accumulated(tg_optimizer *optimizer)
 {
-    if (!tgi_has_live_variables(optimizer, __func__) || !has_sums(optimizer, __func__)) return tg_error();
-    for (int i = 0; i < optimizer->count; i++)
-        optimizer->gradients[i] = optimizer->members[i].sum ? optimizer->members[i].sum : TG_NO_TENSOR;
-    return tgi_update(optimizer, __func__) ? tg_error() : tg_discard_accumulated(optimizer);
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!tgi_has_live_variables(self, __func__) || !has_sums(self, __func__)) return tg_error();
+    for (int i = 0; i < self->count; i++)
+        self->gradients[i] = self->members[i].sum ? self->members[i].sum : TG_NO_TENSOR;
+    return tgi_update(self, __func__) ? tg_error() : tg_discard_accumulated(optimizer);
 }
 
 tg_status tg_take_accumulated(tg_optimizer *optimizer, tg_tensor **gradients, int count)
 {
-    if (!is_made(optimizer, __func__, "optimizer") ||
-        !tgi_is_one_for_each(optimizer, gradients, count, __func__) || !has_sums(optimizer, __func__))
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || !tgi_is_one_for_each(self, gradients, count, __func__) || !has_sums(self, __func__))
         return tgi_clear_results(gradients, count);
 
     struct thread *thread = tgi_thread();
     begin_scope(thread);
-    for (int i = 0; i < count; i++) {
-        const tg_tensor *sum = optimizer->members[i].sum;
+    tgi_clear_results(gradients, count);
+    for (int i = 0; i < count && (i == 0 || gradients[i - 1]); i++) {
+        const tg_tensor *sum = self->members[i].sum;
         gradients[i] = sum ? tgi_handle_to(thread, value_at(sum), __func__) : TG_NO_TENSOR;
     }
     return tgi_end_scope_with_all(thread, gradients, count) ? thread->error : tg_discard_accumulated(optimizer);
@@ -76,11 +86,12 @@ tg_status tg_take_accumulated(tg_optimizer *optimizer, tg_tensor **gradients, in
 
 tg_status tg_discard_accumulated(tg_optimizer *optimizer)
 {
-    if (!is_made(optimizer, __func__, "optimizer")) return tg_error();
-    for (int i = 0; i < optimizer->count; i++) {
-        tg_dispose(optimizer->members[i].sum);
-        optimizer->members[i].sum = NULL;
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self) return tg_error();
+    for (int i = 0; i < self->count; i++) {
+        tg_dispose(self->members[i].sum);
+        self->members[i].sum = NULL;
     }
-    optimizer->has_sums = false;
+    self->accumulations = 0;
     return TG_OK;
 }

@@ -10,7 +10,7 @@ _Static_assert(LAST_GRADIENT + 1 == STATE_COUNT, "every shared state is in use")
 
 /* One call of tg_minimize_function. */
 struct run {
-    tg_optimizer *optimizer;
+    struct optimizer *optimizer;
     tg_function *f;
     void *context;
     const char *who;
@@ -42,7 +42,7 @@ static double largest_magnitude(const double *x, int64_t size)
 }
 
 /* Reads tensors shaped like the variables; TG_NO_TENSOR is zeros. */
-static void flatten(const tg_optimizer *optimizer, tg_tensor *const *tensors, double *vector)
+static void flatten(const struct optimizer *optimizer, tg_tensor *const *tensors, double *vector)
 {
     for (int i = 0; i < optimizer->count; i++) {
         const struct value *variable = value_at(optimizer->variables[i]);
@@ -74,7 +74,7 @@ static tg_status set_variables(const struct run *run, const double *position)
 static tg_status evaluate(const struct run *run, double *loss, double *gradient)
 {
     struct thread *thread = tgi_thread();
-    tg_optimizer *optimizer = run->optimizer;
+    struct optimizer *optimizer = run->optimizer;
     begin_scope(thread);
     bool has_failed = tgi_evaluate(optimizer, run->f, run->context, loss, run->who) ||
                       tgi_check_connected(optimizer, run->who);
@@ -154,7 +154,7 @@ static double first_distance(const struct run *run)
 {
     double length = 0;
     for (int64_t i = 0; run->iterations == 1 && i < run->size; i++) length += fabs(run->gradient[i]);
-    return tg_optimizer_learning_rate(run->optimizer) / fmax(length, 1);
+    return tgi_learning_rate(run->optimizer) / fmax(length, 1);
 }
 
 static tg_status iterate(struct run *run, double loss)
@@ -188,7 +188,7 @@ static tg_status iterate(struct run *run, double loss)
 }
 
 /* The variables and then the shared state: all that a step writes. */
-static tg_tensor *written_tensor(const tg_optimizer *optimizer, int index)
+static tg_tensor *written_tensor(const struct optimizer *optimizer, int index)
 {
     return index < optimizer->count ? optimizer->variables[index]
                                     : optimizer->shared_state[index - optimizer->count].tensor;
@@ -196,7 +196,7 @@ static tg_tensor *written_tensor(const tg_optimizer *optimizer, int index)
 
 static tg_status descend(struct run *run, double *loss)
 {
-    const tg_optimizer *optimizer = run->optimizer;
+    const struct optimizer *optimizer = run->optimizer;
     double **states[] = {[MOVES] = &run->moves,
                          [GRADIENT_CHANGES] = &run->gradient_changes,
                          [LAST_MOVE] = &run->last_move,
@@ -234,7 +234,7 @@ static tg_status descend_or_restore(struct run *run, struct value *old_values, d
     return status;
 }
 
-static tg_status take_step(tg_optimizer *optimizer, tg_function *f, void *context, double *loss,
+static tg_status take_step(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
                            const char *who)
 {
     const struct search_limits *limits = &optimizer->method.limits;
@@ -291,13 +291,13 @@ COLD static tg_optimizer *lbfgs(tg_tensor *const *variables, int count, double l
     struct method method = {"lbfgs", .search = take_step, .limits = limits};
     tg_optimizer *optimizer = tgi_new_optimizer(&method, variables, count, learning_rate, who);
     if (!optimizer) return NULL;
+    struct optimizer *self = optimizer_of(optimizer, who);
 
     int64_t size = 0;
     for (int i = 0; i < count; i++) size += reals_in(value_at(variables[i]));
     for (int i = 0; i < STATE_COUNT; i++) {
         tg_dims shape = i < LAST_MOVE ? TG_DIMS(limits.history, size) : TG_DIMS(size);
-        if (tgi_make_state(&optimizer->shared_state[i], names[i], TG_FLOAT64, &shape, 0, who) == TG_OK)
-            continue;
+        if (tgi_make_state(&self->shared_state[i], names[i], TG_FLOAT64, &shape, 0, who) == TG_OK) continue;
         tg_optimizer_free(optimizer);
         return NULL;
     }

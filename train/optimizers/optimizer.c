@@ -22,9 +22,9 @@ bool tgi_is_in_range(double value, enum range range, const char *who, const char
     return false;
 }
 
-bool tgi_has_live_variables(const tg_optimizer *optimizer, const char *who)
+bool tgi_has_live_variables(const struct optimizer *optimizer, const char *who)
 {
-    if (!is_made(optimizer, who, "optimizer")) return false;
+    if (!optimizer) return false;
     for (int i = 0; i < optimizer->count; i++) {
         if (live_slot(optimizer->variables[i])) continue;
         tg_fail(TG_ERROR_ARGUMENT, "%s: variable number %d of the optimizer was disposed", who, i);
@@ -79,23 +79,24 @@ tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *v
     if (check_variables(variables, count, who) ||
         !tgi_is_in_range(learning_rate, NOT_NEGATIVE, who, "learning_rate"))
         return NULL;
-    size_t bytes = sizeof(tg_optimizer) + (size_t)count * (sizeof(struct member) + 2 * sizeof(void *));
-    tg_optimizer *optimizer = tgi_alloc(1, bytes, who);
+    size_t bytes = sizeof(struct optimizer) + (size_t)count * (sizeof(struct member) + 2 * sizeof(void *));
+    struct optimizer *optimizer = tgi_alloc(1, bytes, who);
     if (!optimizer) return NULL;
 
     memset(optimizer, 0, bytes);
     optimizer->method = *method;
     optimizer->schedule.base_rate = learning_rate;
     optimizer->clip_norm = optimizer->clip_value = HUGE_VAL;
+    optimizer->holders = 1;
     optimizer->count = count;
     optimizer->variables = memcpy(optimizer->members + count, variables, (size_t)count * sizeof(void *));
     optimizer->gradients = optimizer->variables + count;
-    for (int i = 0; i < count; i++) {
-        if (make_member(&optimizer->members[i], method, value_at(variables[i]), who) == TG_OK) continue;
-        tg_optimizer_free(optimizer);
-        return NULL;
-    }
-    return optimizer;
+    tg_status status = TG_OK;
+    for (int i = 0; !status && i < count; i++)
+        status = make_member(&optimizer->members[i], method, value_at(variables[i]), who);
+    tg_optimizer *handle = status ? NULL : tgi_publish_object(optimizer, OPTIMIZER_OBJECT, who);
+    if (!handle) tgi_release_optimizer(optimizer);
+    return handle;
 }
 
 static void free_states(struct state *states)
@@ -103,26 +104,33 @@ static void free_states(struct state *states)
     for (int i = 0; i < STATE_COUNT; i++) tg_dispose(states[i].tensor);
 }
 
-void tg_optimizer_free(tg_optimizer *optimizer)
+void tgi_release_optimizer(struct optimizer *optimizer)
 {
-    if (!optimizer) return;
-    tg_discard_accumulated(optimizer);
-    for (int i = 0; i < optimizer->count; i++) free_states(optimizer->members[i].state);
+    if (!optimizer || --optimizer->holders > 0) return;
+    for (int i = 0; i < optimizer->count; i++) {
+        tg_dispose(optimizer->members[i].sum);
+        free_states(optimizer->members[i].state);
+    }
     free_states(optimizer->shared_state);
     tgi_free(optimizer);
 }
 
-tg_tensor *const *tg_optimizer_variables(const tg_optimizer *optimizer, int *count)
+void tg_optimizer_free(tg_optimizer *optimizer)
 {
-    if (!is_made(optimizer, __func__, "optimizer") || !is_given(count, __func__, "count")) return NULL;
-    *count = optimizer->count;
-    return optimizer->variables;
+    tgi_release_optimizer(tgi_retire_object(optimizer, OPTIMIZER_OBJECT, __func__, "optimizer"));
 }
 
-static tg_status check_clipping(const tg_optimizer *optimizer, double limit, const char *who)
+tg_tensor *const *tg_optimizer_variables(const tg_optimizer *optimizer, int *count)
 {
-    if (!is_made(optimizer, who, "optimizer") || !tgi_is_in_range(limit, LIMIT, who, "limit"))
-        return tg_error();
+    const struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || !is_given(count, __func__, "count")) return NULL;
+    *count = self->count;
+    return self->variables;
+}
+
+static tg_status check_clipping(const struct optimizer *optimizer, double limit, const char *who)
+{
+    if (!tgi_is_in_range(limit, LIMIT, who, "limit")) return tg_error();
     if (!optimizer->method.search || isinf(limit)) return TG_OK;
     return tg_fail(TG_ERROR_ARGUMENT, "%s: %s cannot clip, because its line search needs true gradients", who,
                    optimizer->method.name);
@@ -130,28 +138,32 @@ static tg_status check_clipping(const tg_optimizer *optimizer, double limit, con
 
 tg_status tg_optimizer_set_clip_norm(tg_optimizer *optimizer, double limit)
 {
-    if (check_clipping(optimizer, limit, __func__)) return tg_error();
-    optimizer->clip_norm = limit;
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || check_clipping(self, limit, __func__)) return tg_error();
+    self->clip_norm = limit;
     return TG_OK;
 }
 
 tg_status tg_optimizer_set_clip_value(tg_optimizer *optimizer, double limit)
 {
-    if (check_clipping(optimizer, limit, __func__)) return tg_error();
-    optimizer->clip_value = limit;
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || check_clipping(self, limit, __func__)) return tg_error();
+    self->clip_value = limit;
     return TG_OK;
 }
 
 tg_status tg_optimizer_set_skip_unconnected(tg_optimizer *optimizer, bool on)
 {
-    if (!is_made(optimizer, __func__, "optimizer")) return tg_error();
-    optimizer->skips_unconnected = on;
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self) return tg_error();
+    self->skips_unconnected = on;
     return TG_OK;
 }
 
 tg_status tg_optimizer_set_require_finite(tg_optimizer *optimizer, bool on)
 {
-    if (!is_made(optimizer, __func__, "optimizer")) return tg_error();
-    optimizer->requires_finite = on;
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self) return tg_error();
+    self->requires_finite = on;
     return TG_OK;
 }

@@ -2,8 +2,11 @@
 #ifndef TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
 #define TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
 
+#include "runtime/object.h"
 #include "runtime/tensor.h"
 #include "train/optimizers/update_loops.h"
+
+struct optimizer;
 
 struct search_limits {
     int iterations, evaluations;
@@ -20,7 +23,8 @@ struct method {
     /* Adjusts the coefficients, which hold the scheduled rate, for a variable's step, counted from 1. */
     void (*adjust)(const struct method *method, double step, struct coefficients *coefficients);
     /* A method that evaluates the loss itself has these instead of a rule. */
-    tg_status (*search)(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who);
+    tg_status (*search)(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
+                        const char *who);
     struct search_limits limits;
 };
 
@@ -45,17 +49,31 @@ struct schedule {
     double final_factor, decay_factor;
 };
 
-struct tg_optimizer {
+struct optimizer {
     struct method method;
     struct schedule schedule;
-    int64_t steps;
+    int holders; /* its handle, and each call that runs a callback, which might free it */
+    int64_t steps, accumulations;
     double clip_norm, clip_value;
-    bool skips_unconnected, requires_finite, has_sums;
+    bool skips_unconnected, requires_finite;
     struct state shared_state[STATE_COUNT]; /* spans all variables */
     int count;
     tg_tensor **variables, **gradients; /* the second is room for the step at hand */
     struct member members[];
 };
+
+static inline struct optimizer *optimizer_of(const tg_optimizer *optimizer, const char *who)
+{
+    return tgi_object_of(optimizer, OPTIMIZER_OBJECT, who, "optimizer");
+}
+
+/* optimizer_of, for a call that ends with tgi_release_optimizer. */
+static inline struct optimizer *hold_optimizer(const tg_optimizer *optimizer, const char *who)
+{
+    struct optimizer *self = optimizer_of(optimizer, who);
+    if (self) self->holders++;
+    return self;
+}
 
 /* The dtype that a variable is updated in. */
 static inline tg_dtype state_dtype(tg_dtype dtype) { return dtype_in(dtype, HALF_DTYPES) ? TG_FLOAT32 : dtype; }
@@ -73,35 +91,44 @@ enum range { NOT_NEGATIVE, POSITIVE, BELOW_ONE, UP_TO_ONE, LIMIT };
 
 /* These say whether an argument is good, and set the error if not. */
 bool tgi_is_in_range(double value, enum range range, const char *who, const char *argument);
-bool tgi_has_live_variables(const tg_optimizer *optimizer, const char *who); /* and is an optimizer */
+bool tgi_has_live_variables(const struct optimizer *optimizer, const char *who); /* false for NULL */
 
 tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *variables, int count,
                                 double learning_rate, const char *who);
+
+/* Frees the optimizer with its last holder. Silent on NULL. */
+void tgi_release_optimizer(struct optimizer *optimizer);
 
 /* Makes a state with every real set to initial. */
 tg_status tgi_make_state(struct state *state, const char *name, tg_dtype dtype, const tg_dims *shape,
                          double initial, const char *who);
 
+/* ---- schedule.c ---- */
+
+/* The rate of the next step. */
+double tgi_learning_rate(const struct optimizer *optimizer);
+
 /* ---- step.c ---- */
 
 /* Ends the tape, and leaves the gradients of the loss in optimizer->gradients and the current scope.
- * An unconnected variable gets TG_NO_TENSOR. */
-tg_status tgi_find_gradients(tg_optimizer *optimizer, tg_tensor *loss, const char *who);
+ * An unconnected variable gets TG_NO_TENSOR. A NULL optimizer passes on the pending error. */
+tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, const char *who);
 
 /* The same for the loss that f computes, on a tape of its own. */
-tg_status tgi_evaluate(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who);
+tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
+                       const char *who);
 
 /* Whether count is that of the optimizer's variables, and the array is there; sets the error if not. */
-bool tgi_is_one_for_each(const tg_optimizer *optimizer, const void *gradients, int count, const char *who);
+bool tgi_is_one_for_each(const struct optimizer *optimizer, const void *gradients, int count, const char *who);
 
 /* ---- update.c. These work on optimizer->gradients. ---- */
 
 /* Each fails only if the optimizer is set to mind. */
-tg_status tgi_check_connected(const tg_optimizer *optimizer, const char *who);
-tg_status tgi_check_finite(const tg_optimizer *optimizer, const char *who);
+tg_status tgi_check_connected(const struct optimizer *optimizer, const char *who);
+tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who);
 
 /* Checks, clips and updates: all variables, or none. */
-tg_status tgi_update(tg_optimizer *optimizer, const char *who);
+tg_status tgi_update(struct optimizer *optimizer, const char *who);
 
 double tgi_dot(const double *a, const double *b, int64_t count);
 

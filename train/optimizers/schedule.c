@@ -3,8 +3,10 @@
 
 #include "train/optimizers/optimizer.h"
 
-static double rate_after(const struct schedule *schedule, int64_t steps)
+double tgi_learning_rate(const struct optimizer *optimizer)
 {
+    const struct schedule *schedule = &optimizer->schedule;
+    int64_t steps = optimizer->steps;
     double rate = schedule->base_rate;
     if (steps < schedule->warmup_steps) return rate * (double)(steps + 1) / (double)schedule->warmup_steps;
     steps -= schedule->warmup_steps;
@@ -21,51 +23,54 @@ static double rate_after(const struct schedule *schedule, int64_t steps)
 
 double tg_optimizer_learning_rate(const tg_optimizer *optimizer)
 {
-    return is_made(optimizer, __func__, "optimizer") ? rate_after(&optimizer->schedule, optimizer->steps)
-                                                     : (double)NAN;
+    const struct optimizer *self = optimizer_of(optimizer, __func__);
+    return self ? tgi_learning_rate(self) : (double)NAN;
 }
 
 int64_t tg_optimizer_steps(const tg_optimizer *optimizer)
 {
-    return is_made(optimizer, __func__, "optimizer") ? optimizer->steps : -1;
+    const struct optimizer *self = optimizer_of(optimizer, __func__);
+    return self ? self->steps : -1;
 }
 
 tg_status tg_optimizer_set_learning_rate(tg_optimizer *optimizer, double learning_rate)
 {
-    if (!is_made(optimizer, __func__, "optimizer") ||
-        !tgi_is_in_range(learning_rate, NOT_NEGATIVE, __func__, "learning_rate"))
-        return tg_error();
-    optimizer->schedule.base_rate = learning_rate;
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || !tgi_is_in_range(learning_rate, NOT_NEGATIVE, __func__, "learning_rate")) return tg_error();
+    self->schedule.base_rate = learning_rate;
     return TG_OK;
 }
 
-static bool can_schedule(const tg_optimizer *optimizer, int64_t steps, const char *who)
+static bool can_schedule(int64_t steps, const char *who)
 {
-    return is_made(optimizer, who, "optimizer") && tgi_is_in_range((double)steps, NOT_NEGATIVE, who, "steps");
+    return tgi_is_in_range((double)steps, NOT_NEGATIVE, who, "steps");
 }
 
 tg_status tg_optimizer_set_warmup(tg_optimizer *optimizer, int64_t steps)
 {
-    if (!can_schedule(optimizer, steps, __func__)) return tg_error();
-    optimizer->schedule.warmup_steps = steps;
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || !can_schedule(steps, __func__)) return tg_error();
+    self->schedule.warmup_steps = steps;
     return TG_OK;
 }
 
 tg_status tg_optimizer_set_cosine_decay(tg_optimizer *optimizer, int64_t steps, double final_factor)
 {
-    if (!can_schedule(optimizer, steps, __func__) ||
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || !can_schedule(steps, __func__) ||
         !tgi_is_in_range(final_factor, UP_TO_ONE, __func__, "final_factor"))
         return tg_error();
-    optimizer->schedule.cosine_steps = steps;
-    optimizer->schedule.final_factor = final_factor;
+    self->schedule.cosine_steps = steps;
+    self->schedule.final_factor = final_factor;
     return TG_OK;
 }
 
 tg_status tg_optimizer_set_step_decay(tg_optimizer *optimizer, int64_t steps, double factor)
 {
-    if (!can_schedule(optimizer, steps, __func__) || !tgi_is_in_range(factor, UP_TO_ONE, __func__, "factor"))
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self || !can_schedule(steps, __func__) || !tgi_is_in_range(factor, UP_TO_ONE, __func__, "factor"))
         return tg_error();
-    optimizer->schedule.decay_steps = steps;
-    optimizer->schedule.decay_factor = factor;
+    self->schedule.decay_steps = steps;
+    self->schedule.decay_factor = factor;
     return TG_OK;
 }

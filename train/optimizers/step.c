@@ -14,11 +14,11 @@ static bool is_loss(const tg_tensor *loss, const char *who)
     return value->size == 1;
 }
 
-tg_status tgi_find_gradients(tg_optimizer *optimizer, tg_tensor *loss, const char *who)
+tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, const char *who)
 {
     /* Without a y, the backward pass only ends the tape and passes on the pending error. */
     struct backward_request request = {who, .ends_tape = true};
-    if (is_loss(loss, who) && tgi_has_live_variables(optimizer, who))
+    if (tgi_has_live_variables(optimizer, who) && is_loss(loss, who))
         request = (struct backward_request){who,
                                             loss,
                                             TG_NO_TENSOR,
@@ -30,7 +30,8 @@ tg_status tgi_find_gradients(tg_optimizer *optimizer, tg_tensor *loss, const cha
     return tgi_backward(tgi_thread(), &request);
 }
 
-tg_status tgi_evaluate(tg_optimizer *optimizer, tg_function *f, void *context, double *loss, const char *who)
+tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
+                       const char *who)
 {
     struct thread *thread = tgi_thread();
     tg_tape_begin();
@@ -40,43 +41,47 @@ tg_status tgi_evaluate(tg_optimizer *optimizer, tg_function *f, void *context, d
     return TG_OK;
 }
 
-static bool has_no_sums(const tg_optimizer *optimizer, const char *who)
+static bool has_no_sums(const struct optimizer *optimizer, const char *who)
 {
-    if (optimizer->has_sums)
+    if (optimizer->accumulations)
         tg_fail(TG_ERROR_ARGUMENT,
                 "%s: 'optimizer' holds accumulated gradients; call tg_apply_accumulated first", who);
-    return !optimizer->has_sums;
+    return !optimizer->accumulations;
 }
 
 tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
 {
+    struct optimizer *self = hold_optimizer(optimizer, __func__);
     struct thread *thread = tgi_thread();
     begin_scope(thread);
-    bool has_failed = tgi_find_gradients(optimizer, loss, __func__) || !has_no_sums(optimizer, __func__) ||
-                      tgi_update(optimizer, __func__);
+    bool has_failed =
+        tgi_find_gradients(self, loss, __func__) || !has_no_sums(self, __func__) || tgi_update(self, __func__);
     tgi_end_scope(thread, NULL, 0);
+    tgi_release_optimizer(self);
     return has_failed ? thread->error : TG_OK;
 }
 
 tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *context, double *loss)
 {
-    if (!tgi_has_live_variables(optimizer, __func__) || !has_no_sums(optimizer, __func__)) return tg_error();
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!tgi_has_live_variables(self, __func__) || !has_no_sums(self, __func__)) return tg_error();
     if (!f) return tgi_fail_missing(__func__, "f");
 
     struct thread *thread = tgi_thread();
     double first_loss = 0;
+    self->holders++;
     begin_scope(thread);
-    bool has_failed =
-        optimizer->method.search
-            ? optimizer->method.search(optimizer, f, context, &first_loss, __func__) != TG_OK
-            : tgi_evaluate(optimizer, f, context, &first_loss, __func__) || tgi_update(optimizer, __func__);
+    bool has_failed = self->method.search
+                          ? self->method.search(self, f, context, &first_loss, __func__) != TG_OK
+                          : tgi_evaluate(self, f, context, &first_loss, __func__) || tgi_update(self, __func__);
     tgi_end_scope(thread, NULL, 0);
+    tgi_release_optimizer(self);
     if (has_failed) return thread->error;
     if (loss) *loss = first_loss;
     return TG_OK;
 }
 
-bool tgi_is_one_for_each(const tg_optimizer *optimizer, const void *gradients, int count, const char *who)
+bool tgi_is_one_for_each(const struct optimizer *optimizer, const void *gradients, int count, const char *who)
 {
     if (count == optimizer->count) return is_given(gradients, who, "gradients");
     tg_fail(TG_ERROR_ARGUMENT, "%s: 'count' must be %d, as the optimizer has that many variables, but got %d",
@@ -103,19 +108,19 @@ static tg_tensor *checked_gradient(tg_tensor *gradient, const struct value *vari
 
 tg_status tg_apply_gradients(tg_optimizer *optimizer, tg_tensor *const *gradients, int count)
 {
-    if (!tgi_has_live_variables(optimizer, __func__) || !has_no_sums(optimizer, __func__) ||
-        !tgi_is_one_for_each(optimizer, gradients, count, __func__))
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!tgi_has_live_variables(self, __func__) || !has_no_sums(self, __func__) ||
+        !tgi_is_one_for_each(self, gradients, count, __func__))
         return tg_error();
 
     struct thread *thread = tgi_thread();
     tg_status status = TG_OK;
     begin_scope(thread);
     for (int i = 0; status == TG_OK && i < count; i++) {
-        optimizer->gradients[i] =
-            checked_gradient(gradients[i], value_at(optimizer->variables[i]), i, __func__);
-        status = status_of(optimizer->gradients[i]);
+        self->gradients[i] = checked_gradient(gradients[i], value_at(self->variables[i]), i, __func__);
+        status = status_of(self->gradients[i]);
     }
-    if (status == TG_OK) status = tgi_update(optimizer, __func__);
+    if (status == TG_OK) status = tgi_update(self, __func__);
     tgi_end_scope(thread, NULL, 0);
     return status;
 }

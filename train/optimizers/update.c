@@ -1,4 +1,6 @@
 /* From gradients to new weights. All that can fail comes before the first write. */
+#include <float.h>
+
 #include "ops/data/convert.h"
 #include "runtime/float_mode.h"
 #include "runtime/pool.h"
@@ -32,7 +34,7 @@ static double sum_of_squares(const struct value *value)
     return sum;
 }
 
-static double clipping_scale(const tg_optimizer *optimizer)
+static double clipping_scale(const struct optimizer *optimizer)
 {
     if (isinf(optimizer->clip_norm)) return 1;
     double sum = 0;
@@ -41,7 +43,7 @@ static double clipping_scale(const tg_optimizer *optimizer)
     return sqrt(sum) <= optimizer->clip_norm ? 1 : optimizer->clip_norm / sqrt(sum);
 }
 
-tg_status tgi_check_connected(const tg_optimizer *optimizer, const char *who)
+tg_status tgi_check_connected(const struct optimizer *optimizer, const char *who)
 {
     for (int i = 0; !optimizer->skips_unconnected && i < optimizer->count; i++)
         if (optimizer->gradients[i] == TG_NO_TENSOR)
@@ -52,7 +54,7 @@ tg_status tgi_check_connected(const tg_optimizer *optimizer, const char *who)
     return TG_OK;
 }
 
-tg_status tgi_check_finite(const tg_optimizer *optimizer, const char *who)
+tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who)
 {
     for (int i = 0; optimizer->requires_finite && i < optimizer->count; i++) {
         if (optimizer->gradients[i] == TG_NO_TENSOR) continue;
@@ -128,7 +130,15 @@ static inline void *data_of(const struct state *state)
     return state->tensor ? value_at(state->tensor)->data : NULL;
 }
 
-static void update_variable(const tg_optimizer *optimizer, int index, const struct coefficients *coefficients)
+/* An epsilon that the loop's dtype flushed to 0, or rounded to infinity, would make a NaN. */
+static double normal_epsilon(double epsilon, tg_dtype dtype)
+{
+    double lowest = dtype == TG_FLOAT32 ? (double)FLT_MIN : DBL_MIN;
+    double highest = dtype == TG_FLOAT32 ? (double)FLT_MAX : DBL_MAX;
+    return epsilon < lowest ? lowest : epsilon > highest ? highest : epsilon;
+}
+
+static void update_variable(const struct optimizer *optimizer, int index, struct coefficients coefficients)
 {
     enum { GRAIN = 64 }; /* whole vectors and cache lines */
     const double nanoseconds_per_real = 0.5;
@@ -136,8 +146,9 @@ static void update_variable(const tg_optimizer *optimizer, int index, const stru
     const struct value *variable = value_at(optimizer->variables[index]);
     void *copy = data_of(&state[FLOAT32_COPY]);
     tg_dtype dtype = part_dtype(state_dtype(variable->dtype));
+    coefficients.epsilon = normal_epsilon(coefficients.epsilon, dtype);
     struct job job = {update_loops(dtype)->rules[optimizer->method.rule],
-                      coefficients,
+                      &coefficients,
                       {.weights = copy ? copy : variable->data},
                       dtype,
                       variable,
@@ -149,7 +160,8 @@ static void update_variable(const tg_optimizer *optimizer, int index, const stru
 
 /* ---- Updating all ---- */
 
-static void update_variables(struct thread *thread, tg_optimizer *optimizer, const struct coefficients *common)
+static void update_variables(struct thread *thread, struct optimizer *optimizer,
+                             const struct coefficients *common)
 {
     const struct method *method = &optimizer->method;
     struct coefficients coefficients = *common;
@@ -162,13 +174,13 @@ static void update_variables(struct thread *thread, tg_optimizer *optimizer, con
             method->adjust(method, (double)step, &coefficients);
             adjusted_for = step;
         }
-        update_variable(optimizer, i, &coefficients);
+        update_variable(optimizer, i, coefficients);
         commit_write(thread, value_at(optimizer->variables[i]));
     }
     optimizer->steps++;
 }
 
-tg_status tgi_update(tg_optimizer *optimizer, const char *who)
+tg_status tgi_update(struct optimizer *optimizer, const char *who)
 {
     struct thread *thread = tgi_thread();
     if (optimizer->method.search)
@@ -184,7 +196,7 @@ tg_status tgi_update(tg_optimizer *optimizer, const char *who)
     common.scale = clipping_scale(optimizer);
     common.limit = optimizer->clip_value;
     common.shrinkage = 1;
-    common.rate = tg_optimizer_learning_rate(optimizer);
+    common.rate = tgi_learning_rate(optimizer);
 
     /* The moments of a weight whose gradient has died decay for ever, and subnormal numbers are slow. */
     float_mode hosts = get_float_mode();

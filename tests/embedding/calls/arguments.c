@@ -2,12 +2,15 @@
 
 DEFINE_FREE(tg_dispose)
 DEFINE_FREE(tg_generator_free)
+DEFINE_FREE(tg_plot_free)
 
 tg_tensor *ones(tg_dtype dtype, tg_dims shape) { return PREPARED(tg_ones(dtype, shape)); }
 
 bool is_alive(tg_tensor *x)
 {
+    tg_mute_error_handler(true);
     bool has_size = tg_size(x) >= 0;
+    tg_mute_error_handler(false);
     tg_error_clear();
     return has_size;
 }
@@ -46,22 +49,31 @@ tg_tensor *new_variable(tg_dims shape)
 
 tg_tensor *quantized(void) { return numeric(PREPARED(tg_quantize(matrix(), TG_QINT8, 0.5, 0))); }
 
-tg_generator *generator(void)
+void *object(void *good, void (*free)(void *object))
 {
-    return GIVEN(PREPARED(OWNED(tg_generator, tg_generator_free, tg_generator_new(1))));
+    static double foreign;
+    if (is_spoiled("a stale handle")) free(good);
+    if (is_spoiled("never was")) return &foreign;
+    if (is_spoiled("never was")) return ones(TG_FLOAT32, TG_NO_DIMS);
+    bool is_generator = free == tg_generator_free_any;
+    if (!is_spoiled(is_generator ? "got a tg_plot" : "got a tg_generator")) return GIVEN(good);
+    return is_generator ? PREPARED(OWNED(tg_plot, tg_plot_free, tg_plot_new("")))
+                        : PREPARED(OWNED(tg_generator, tg_generator_free, tg_generator_new(1)));
 }
 
-tg_dims dims(tg_dims good)
+tg_generator *generator(void) { return NEW_OBJECT(tg_generator, tg_generator_free, tg_generator_new(1)); }
+
+tg_dims dims(tg_dims good, const char *cause)
 {
-    if (is_spoiled("")) good.count = TG_MAX_RANK + 1;
+    if (is_spoiled(cause)) good.count = TG_MAX_RANK + 1;
     return good;
 }
 
 tg_dims shape(tg_dims good)
 {
     if (is_spoiled("-7")) good.at[0] = -7;
-    if (is_spoiled("")) good.at[0] = good.at[1] = INT64_MAX / 2;
-    return dims(good);
+    if (is_spoiled("4611686018427387903")) good.at[0] = good.at[1] = INT64_MAX / 2;
+    return dims(good, "9");
 }
 
 int axis(void) { return is_spoiled("-9") ? -9 : EITHER(1, 9, "9"); }
@@ -69,7 +81,7 @@ int axis(void) { return is_spoiled("-9") ? -9 : EITHER(1, 9, "9"); }
 tg_dims axes(void)
 {
     int64_t first = axis();
-    return dims(EITHER(TG_DIMS(first), TG_DIMS(1, 1), "1"));
+    return dims(EITHER(TG_DIMS(first), TG_DIMS(1, 1), "1"), "9");
 }
 
 tg_dtype dtype(tg_dtype good)
@@ -90,10 +102,12 @@ FILE *stream(void)
     return GIVEN(nowhere);
 }
 
-void *sized(void *good)
+size_t size_of(size_t good)
 {
-    if (is_spoiled("struct_size")) *(size_t *)good = 0;
-    return GIVEN(good);
+    const size_t wrong[] = {0, sizeof(void *), good - 1};
+    for (int i = 0; i < COUNT(wrong); i++)
+        if (is_spoiled("struct_size")) return wrong[i];
+    return good;
 }
 
 tg_tensor *sum_of_squares(tg_tensor *const *xs, void *context)

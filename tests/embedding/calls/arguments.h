@@ -30,13 +30,17 @@ tg_tensor *new_variable(tg_dims shape);
 tg_tensor *quantized(void);
 tg_generator *generator(void);
 
+/* A handle that `free` ends; or NULL, a stale one, a foreign pointer, a tensor or another kind of object. */
+void *object(void *good, void (*free)(void *object));
+#define NEW_OBJECT(type, free, expression) ((type *)object(PREPARED(OWNED(type, free, expression)), free##_any))
+
 /* Lists of two. */
 #define PAIR(a, b) GIVEN(((tg_tensor *[]){a, b}))
 #define RESULTS GIVEN(((tg_tensor *[2]){0}))
 static inline int two(void) { return EITHER(2, -7, "-7"); }
 
-tg_dims dims(tg_dims good);  /* too many */
-tg_dims shape(tg_dims good); /* also negative, or overflowing */
+tg_dims dims(tg_dims good, const char *cause); /* too many */
+tg_dims shape(tg_dims good);                   /* also negative, or overflowing */
 tg_dims axes(void);
 int axis(void);
 tg_dtype dtype(tg_dtype good);
@@ -48,9 +52,10 @@ FILE *stream(void);
 static inline int64_t amount(int64_t good) { return EITHER(good, -7, "-7"); }
 static inline double positive(double good) { return is_spoiled("nan") ? NAN : EITHER(good, -7, "-7"); }
 
-/* A struct that starts with struct_size. */
-void *sized(void *good);
-#define STRUCT(type, ...) ((type *)sized(&(type){.struct_size = sizeof(type), __VA_ARGS__}))
+/* A struct's size; or 0, the size of a pointer to it, or a byte too few. */
+size_t size_of(size_t good);
+#define STRUCT_SIZE(type) size_of(sizeof(type))
+#define STRUCT(type, ...) GIVEN((&(type){.struct_size = STRUCT_SIZE(type), __VA_ARGS__}))
 
 /* A tg_function: the sum of the squares of xs[0]. */
 tg_tensor *sum_of_squares(tg_tensor *const *xs, void *context);

@@ -17,6 +17,7 @@ void call_runtime(void)
     SUCCEEDS(tg_error_message, ());
     SUCCEEDS(tg_error_clear, ());
     SUCCEEDS(tg_set_error_handler, (NULL, NULL));
+    SUCCEEDS(tg_mute_error_handler, (false));
     SUCCEEDS(tg_set_debug_numerics, (false));
     FAILS(tg_fail, (TG_ERROR_SHAPE, NULL), "NULL");
 
@@ -27,9 +28,9 @@ void call_runtime(void)
     SUCCEEDS(tg_set_memory_limit, (SIZE_MAX));
     SUCCEEDS(tg_set_cache_limit, (0));
     SUCCEEDS(tg_release_cache, ());
-    CALL(tg_set_allocator, &(tg_allocator_definition){
-                               EITHER(sizeof counting_allocator, 0, "struct_size"), counting_allocator.allocate,
-                               EITHER(counting_allocator.release, NULL, "release"), NULL});
+    CALL(tg_set_allocator,
+         &(tg_allocator_definition){STRUCT_SIZE(tg_allocator_definition), counting_allocator.allocate,
+                                    EITHER(counting_allocator.release, NULL, "release"), NULL});
 
     SUCCEEDS(tg_scope_begin, ());
     SUCCEEDS(tg_scope_end, ());

@@ -3,6 +3,8 @@
 #include "tests/embedding/calls/arguments.h"
 
 DEFINE_FREE(tg_safetensors_close)
+DEFINE_FREE(tg_optimizer_free)
+DEFINE_FREE(tg_batcher_free)
 
 static const char file[] = SCRATCH "/probed";
 
@@ -17,9 +19,19 @@ static const char *new_path(void)
 #define TEXTS(a, b) GIVEN(((const char *[]){GIVEN(a), EITHER(b, a, a)}))
 #define NAMED_TENSORS TEXTS("weights", "bias"), PAIR(matrix(), quantized()), two()
 #define METADATA TEXTS("author", "title"), GIVEN(((const char *[]){"a", GIVEN("b")})), two()
-#define LIMITS (&(tg_file_limits){.struct_size = EITHER(sizeof(tg_file_limits), 0, "struct_size")})
+#define LIMITS (&(tg_file_limits){.struct_size = STRUCT_SIZE(tg_file_limits)})
 
 static const char *npy_path(void) { return SAVED(tg_save(file, matrix())); }
+
+/* "1,2\n", as gzip -n wrote it. */
+static const char *gzipped_path(void)
+{
+    static const char bytes[] =
+        "\x1F\x8B\x08\x00\x00\x00\x00\x00\x00\x03\x33\xD4\x31\xE2\x02\x00\x33\x42\x21\x55\x04\x00\x00\x00";
+    FILE *stream = fopen(file, "w");
+    ck_assert(stream && fwrite(bytes, sizeof bytes - 1, 1, stream) == 1 && fclose(stream) == 0);
+    return new_path();
+}
 
 static const char *safetensors_path(void) { return SAVED(tg_save_named_with(file, NAMED_TENSORS, METADATA)); }
 
@@ -32,24 +44,22 @@ static const char *csv_path(void)
 
 static tg_safetensors *open_file(void)
 {
-    static double foreign;
-    tg_safetensors *opened =
-        PREPARED(OWNED(tg_safetensors, tg_safetensors_close, tg_safetensors_open(safetensors_path())));
-    if (is_spoiled("not an open")) tg_safetensors_close(opened);
-    return is_spoiled("not an open") ? (tg_safetensors *)&foreign : GIVEN(opened);
+    return NEW_OBJECT(tg_safetensors, tg_safetensors_close, tg_safetensors_open(safetensors_path()));
 }
 
 void call_files(void)
 {
     CALL(tg_save, new_path(), EITHER(anything(), quantized(), "qint8"));
     CALL(tg_load, npy_path());
+    CALL(tg_load, gzipped_path());
     CALL(tg_load_with, npy_path(), LIMITS);
     CALL(tg_save_named, new_path(), NAMED_TENSORS);
     CALL(tg_save_named_with, new_path(), NAMED_TENSORS, METADATA);
     CALL(tg_load_named, safetensors_path(), name("bias"));
     CALL_AND_FREE(tg_safetensors, tg_safetensors_close, tg_safetensors_open, safetensors_path());
     CALL_AND_FREE(tg_safetensors, tg_safetensors_close, tg_safetensors_open_with, safetensors_path(), LIMITS);
-    SUCCEEDS(tg_safetensors_close, (NULL));
+    tg_save_named(file, NULL, NULL, 0);
+    FREES(tg_safetensors_close, tg_safetensors_open(file));
     CALL(tg_safetensors_count, open_file());
     CALL(tg_safetensors_name, open_file(), (int)amount(1));
     CALL(tg_safetensors_has, open_file(), GIVEN("bias"));
@@ -60,8 +70,7 @@ void call_files(void)
     CALL(tg_safetensors_metadata_key, open_file(), (int)amount(1));
     CALL(tg_safetensors_metadata, open_file(), GIVEN("title"));
     CALL(tg_load_csv, csv_path(),
-         &(tg_csv_options){EITHER(sizeof(tg_csv_options), 0, "struct_size"),
-                           .label_column = EITHER("kind", "no_such", "no_such")},
+         &(tg_csv_options){STRUCT_SIZE(tg_csv_options), .label_column = EITHER("kind", "no_such", "no_such")},
          STRUCT(tg_table, .values = NULL));
 }
 
@@ -72,6 +81,18 @@ void call_files(void)
         two()
 
 static const char *checkpoint_path(void) { return SAVED(tg_save_checkpoint(file, ITEMS)); }
+
+/* An optimizer's variable must be an item too. */
+static const tg_checkpoint_item *training_items(void)
+{
+    static tg_checkpoint_item items[3];
+    tg_tensor *w = new_variable(TG_DIMS(2));
+    items[0] = tg_checkpoint_variable("w", w);
+    items[1] = tg_checkpoint_optimizer("adam", NEW_OBJECT(tg_optimizer, tg_optimizer_free, tg_adam(&w, 1, 1)));
+    items[2] =
+        tg_checkpoint_batcher("rows", NEW_OBJECT(tg_batcher, tg_batcher_free, tg_batcher_in_order(&w, 1, 1)));
+    return items;
+}
 
 static void delete_managed(DLManagedTensor *managed)
 {
@@ -107,6 +128,9 @@ void call_exchange(void)
     SUCCEEDS(tg_checkpoint_number, (NULL, NULL));
     SUCCEEDS(tg_checkpoint_integer, (NULL, NULL));
     CALL(tg_save_checkpoint, new_path(), ITEMS);
+    CALL(tg_save_checkpoint, file, training_items(), 3);
+    /* The file is the one that the last valid attempt saved. */
+    CALL(tg_load_checkpoint, file, training_items(), 3);
     CALL(tg_load_checkpoint, checkpoint_path(), ITEMS);
     CALL(tg_load_checkpoint_with, checkpoint_path(), ITEMS, true, LIMITS);
 }

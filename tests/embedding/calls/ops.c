@@ -122,7 +122,7 @@ void call_shapes(void)
     CALL(tg_reshape, anything(), shape(TG_DIMS(4, 1)));
     CALL(tg_expand_dims, anything(), axis());
     CALL(tg_squeeze, handle(ones(TG_FLOAT32, TG_DIMS(2, 1))), axes());
-    CALL(tg_transpose, anything(), dims(TG_DIMS(axis(), 0)));
+    CALL(tg_transpose, anything(), dims(TG_DIMS(axis(), 0), "9"));
     CALL(tg_broadcast_to, anything(), shape(TG_DIMS(3, 2, 2)));
     CALL(tg_slice, anything(), shape(TG_DIMS(0, 1)), shape(TG_DIMS(2, 1)));
     CALL_AS("slice", tg_rows, anything(), amount(1), amount(1));
@@ -172,8 +172,8 @@ void call_reductions(void)
 
 static tg_tensor *images(void) { return floats(TG_DIMS(2, 2, 2, 2)); }
 static tg_tensor *bias(void) { return optional(ones(TG_FLOAT32, EITHER(TG_DIMS(2), TG_DIMS(3), "3"))); }
-static tg_dims steps(void) { return dims(TG_DIMS(amount(1), 1)); }
-static tg_dims padding(void) { return dims(TG_DIMS(amount(0), 0, 0, 0)); }
+static tg_dims steps(void) { return dims(TG_DIMS(amount(1), 1), "9"); }
+static tg_dims padding(void) { return dims(TG_DIMS(amount(0), 0, 0, 0), "'padding'"); }
 static tg_reduction reduction(void) { return EITHER(TG_REDUCE_SUM, (tg_reduction)9, "reduction"); }
 
 void call_layers(void)
@@ -188,7 +188,7 @@ void call_layers(void)
     CALL(tg_depthwise_conv2d, images(), images(), steps(), steps(), padding());
     CALL(tg_conv2d_transpose, images(), images(), shape(TG_DIMS(2, 3, 3, 2)), steps(), padding());
     CALL(tg_conv1d, floats(TG_DIMS(2, 2, 2)), floats(TG_DIMS(2, 2, 2)), amount(1), amount(1),
-         dims(TG_DIMS(amount(0), 1)));
+         dims(TG_DIMS(amount(0), 1), "'padding'"));
     CALL(tg_max_pool, images(), steps());
     CALL(tg_avg_pool, images(), steps());
     CALL(tg_max_pool_with, images(), steps(), steps(), padding());

@@ -5,7 +5,7 @@
 #include "tests/embedding/allocator.h"
 
 static enum fault fault;
-static int problem_count;
+static int problem_count, handler_calls;
 
 static const char *probed[1024];
 static int probed_count;
@@ -26,6 +26,20 @@ static struct {
     int owned_count;
 } now;
 
+static void count_call(tg_status status, const char *message, void *context)
+{
+    (void)status;
+    (void)message;
+    (void)context;
+    handler_calls++;
+}
+
+static void listen_for_errors(void)
+{
+    handler_calls = 0;
+    tg_set_error_handler(count_call, NULL);
+}
+
 int probe(void (*calls)(void), enum fault chosen)
 {
     fault = chosen;
@@ -35,6 +49,7 @@ int probe(void (*calls)(void), enum fault chosen)
     tg_tape_begin();
     tg_neg(tg_scalar(1));
     tg_scope_end(); /* the fixture's, so that there can be an end too many */
+    listen_for_errors();
     calls();
     tg_scope_begin();
     return problem_count;
@@ -134,7 +149,10 @@ static void judge(bool has_failed)
         expect(error_names_function(), "the error does not name the function");
         expect(strstr(tg_error_message(), now.cause), "the error does not name the cause");
     }
+    expect(handler_calls <= 1, "it called the error handler more than once");
+    expect(handler_calls > 0 || !now.cause, "it did not call the error handler");
     tg_error_clear();
+    listen_for_errors();
 }
 
 void judge_attempt(bool has_failed)

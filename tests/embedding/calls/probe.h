@@ -4,7 +4,7 @@
  *
  * makes the call as written, which must succeed. It then makes it again for each way in which one of its
  * argument functions can spoil its value, or for each allocation that can fail. Each of those must fail,
- * name the function and the cause, and leave nothing behind. */
+ * name the function and the cause, call the error handler once, and leave nothing behind. */
 #ifndef TAPEGRAD_TESTS_EMBEDDING_CALLS_PROBE_H
 #define TAPEGRAD_TESTS_EMBEDDING_CALLS_PROBE_H
 
@@ -37,6 +37,17 @@ void call_runtime(void), call_tensors(void), call_elementwise(void), call_activa
 /* These two make the call once, in no scope and on no tape. Give the arguments in parentheses. */
 #define SUCCEEDS(function, arguments) ((void)function arguments, judge_once(#function, NULL))
 #define FAILS(function, arguments, cause) ((void)function arguments, judge_once(#function, cause))
+
+/* For a function that frees what `make` gives: that works once, is then silent, and refuses what is no object.
+ */
+#define FREES(function, make)                                             \
+    do {                                                                  \
+        void *made = (make);                                              \
+        SUCCEEDS(function, (made));                                       \
+        SUCCEEDS(function, (made));                                       \
+        SUCCEEDS(function, (NULL));                                       \
+        FAILS(function, ((void *)&made), "a pointer that never was one"); \
+    } while (0)
 
 /* ---- For argument functions ---- */
 

@@ -13,14 +13,14 @@ void call_random(void)
 {
     uint64_t state[1];
     CALL_AND_FREE(tg_generator, tg_generator_free, tg_generator_new, 1);
-    SUCCEEDS(tg_generator_free, (NULL));
+    FREES(tg_generator_free, tg_generator_new(1));
     CALL(tg_generator_get_state, generator(), GIVEN(state));
     CALL(tg_generator_set_state, generator(), 0);
     CALL(tg_random_uniform, NEW_TENSOR(TG_FLOAT32), 0, positive(1));
     CALL(tg_random_normal, NEW_TENSOR(TG_FLOAT32), 0, positive(1));
     CALL(tg_random_truncated_normal, NEW_TENSOR(TG_FLOAT32), 0, positive(1));
     CALL(tg_random_integers, NEW_TENSOR(TG_INT32), 0, amount(4));
-    CALL(tg_random_permutation, generator(), amount(4));
+    CALL(tg_random_permutation, generator(), dtype(TG_INT32), amount(4));
     CALL(tg_random_categorical, generator(), matrix(), amount(4));
     CALL(tg_dropout, generator(), matrix(), positive(0.5));
     CALL(tg_glorot_uniform, NEW_TENSOR(TG_FLOAT32));
@@ -29,18 +29,35 @@ void call_random(void)
     CALL(tg_he_normal, NEW_TENSOR(TG_FLOAT32));
 }
 
+/* For a call in no scope. */
+static tg_tensor *lone_variable(void)
+{
+    tg_scope_begin();
+    tg_tensor *variable = tg_variable(TG_VECTOR(1, 2));
+    tg_scope_end();
+    return variable;
+}
+
 #define DATA_SET PAIR(anything(), handle(ones(TG_INT32, EITHER(TG_DIMS(2), TG_DIMS(3), "3")))), two()
 
 static tg_batcher *batcher(void)
 {
-    return GIVEN(PREPARED(OWNED(tg_batcher, tg_batcher_free, tg_batcher_shuffled(generator(), DATA_SET, 1))));
+    return NEW_OBJECT(tg_batcher, tg_batcher_free, tg_batcher_shuffled(generator(), DATA_SET, 1));
+}
+
+static tg_tensor *channel_parameter(void)
+{
+    tg_dtype element = EITHER(TG_FLOAT32, TG_INT32, "int32");
+    return optional(ones(element, EITHER(TG_DIMS(2), TG_DIMS(3), "[3]")));
 }
 
 void call_data(void)
 {
     CALL_AND_FREE(tg_batcher, tg_batcher_free, tg_batcher_shuffled, generator(), DATA_SET, amount(1));
     CALL_AND_FREE(tg_batcher, tg_batcher_free, tg_batcher_in_order, DATA_SET, amount(1));
-    SUCCEEDS(tg_batcher_free, (NULL));
+    tg_tensor *x = lone_variable();
+    FREES(tg_batcher_free, tg_batcher_in_order(&x, 1, 1));
+    tg_dispose(x);
     CALL(tg_batcher_length, batcher());
     CALL(tg_batcher_next, batcher(), RESULTS, two());
     CALL(tg_batcher_get_state, batcher(), STRUCT(tg_batcher_state, .rows = 0));
@@ -49,9 +66,8 @@ void call_data(void)
     CALL(tg_train_test_split, generator(), DATA_SET, positive(0.5), RESULTS, RESULTS);
     CALL(tg_standardize, matrix(), matching(), axes());
     CALL(tg_standardization, matrix(), axes(), RESULTS, RESULTS);
-    CALL_AS("batch_norm", tg_batch_norm_training, matrix(), handle(new_variable(TG_DIMS(2))),
-            handle(new_variable(TG_DIMS(2))), optional(ones(TG_FLOAT32, TG_DIMS(2))),
-            optional(ones(TG_FLOAT32, TG_DIMS(2))), 1e-5, positive(0.1));
+    CALL(tg_batch_norm_training, matrix(), handle(new_variable(TG_DIMS(2))), handle(new_variable(TG_DIMS(2))),
+         channel_parameter(), channel_parameter(), positive(1e-5), positive(0.1));
     CALL(tg_accuracy, matrix(), indices());
 }
 
@@ -84,13 +100,13 @@ static struct training {
     return &training;
 }
 
-static tg_optimizer *optimizer(void) { return GIVEN(training()->optimizer); }
+static tg_optimizer *optimizer(void) { return object(training()->optimizer, tg_optimizer_free_any); }
 
 static tg_tensor *loss(void) { return numeric(training()->loss); }
 
 static tg_optimizer *optimizer_with_sums(void)
 {
-    return GIVEN(PREPARED(tg_accumulate(optimizer(), loss(), 1) ? NULL : optimizer()));
+    return object(PREPARED(tg_accumulate(optimizer(), loss(), 1) ? NULL : optimizer()), tg_optimizer_free_any);
 }
 
 static double small(void) { return positive(0.1); }
@@ -114,7 +130,9 @@ void call_optimizers(void)
     CALL_OPTIMIZER(tg_adadelta_with, small(), small(), small(), small());
     CALL_OPTIMIZER(tg_lbfgs, small());
     CALL_OPTIMIZER(tg_lbfgs_with, small(), two(), two(), small(), small(), two());
-    SUCCEEDS(tg_optimizer_free, (NULL));
+    tg_tensor *x = lone_variable();
+    FREES(tg_optimizer_free, tg_adam(&x, 1, 1));
+    tg_dispose(x);
     CALL(tg_optimizer_variables, optimizer(), GIVEN(count));
 
     CALL(tg_minimize, optimizer(), loss());
@@ -125,6 +143,7 @@ void call_optimizers(void)
          PAIR(optional(ones(TG_FLOAT32, TG_DIMS(2, 2))), ones(TG_FLOAT32, EITHER(TG_DIMS(2), TG_DIMS(3), "3"))),
          two());
     CALL(tg_accumulate, optimizer(), loss(), EITHER(1, NAN, "nan"));
+    CALL(tg_optimizer_accumulations, optimizer_with_sums());
     CALL(tg_apply_accumulated, optimizer_with_sums());
     CALL(tg_take_accumulated, optimizer_with_sums(), RESULTS, two());
     CALL(tg_discard_accumulated, optimizer_with_sums());
@@ -141,16 +160,15 @@ void call_optimizers(void)
     CALL(tg_optimizer_steps, optimizer());
 }
 
-static tg_plot *plot(void) { return GIVEN(PREPARED(OWNED(tg_plot, tg_plot_free, tg_plot_new("title")))); }
+static tg_plot *plot(void) { return NEW_OBJECT(tg_plot, tg_plot_free, tg_plot_new("title")); }
 
 void call_progress(void)
 {
     CALL_AND_FREE(tg_progress, tg_progress_free, tg_progress_new, stream(), GIVEN("label"), amount(1));
-    CALL(tg_progress_step,
-         GIVEN(PREPARED(OWNED(tg_progress, tg_progress_free, tg_progress_new(stream(), "label", 1)))), 1);
-    SUCCEEDS(tg_progress_free, (NULL));
+    CALL(tg_progress_step, NEW_OBJECT(tg_progress, tg_progress_free, tg_progress_new(stream(), "label", 1)), 1);
+    FREES(tg_progress_free, tg_progress_new(stdout, "label", 1));
     CALL_AND_FREE(tg_plot, tg_plot_free, tg_plot_new, GIVEN("title"));
     CALL(tg_plot_add, plot(), GIVEN("label"), amount(1), 1);
-    CALL(tg_plot_write_svg, plot(), stream());
-    SUCCEEDS(tg_plot_free, (NULL));
+    CALL(tg_plot_write_svg, stream(), plot());
+    FREES(tg_plot_free, tg_plot_new("title"));
 }
