@@ -1,4 +1,5 @@
-/* Reads its input as a program of API calls, sensible or not, over a few registers that hold tensors.
+/* Reads its input as a program of API calls, sensible or not, over a few registers that hold tensors, and
+ * the objects that it has made.
  * Besides what the sanitizers see, it checks that a call fails exactly when it sets an error, that every
  * result can be read whole, and that nothing is left alive. */
 #include <math.h>
@@ -9,10 +10,14 @@
 
 enum { REGISTERS = 8, MOST_STEPS = 64, MOST_DEPTH = 2, MOST_HANDLES = 1024, MEMORY_LIMIT = 1 << 18 };
 
+enum kind { GENERATOR, BATCHER, OPTIMIZER, KINDS };
+
 static struct machine {
     const uint8_t *next, *end;
     tg_tensor *registers[REGISTERS], *handles[MOST_HANDLES];
     int newest, handle_count, steps, depth;
+    void *objects[KINDS][MOST_STEPS]; /* all that were made, freed or not */
+    int object_counts[KINDS];
     int allocations_until_failure;
 } machine;
 
@@ -78,6 +83,15 @@ static int any_tensors(tg_tensor **xs)
     return count;
 }
 
+/* Mostly one of that kind, which may have been freed. */
+static void *any_object(enum kind kind)
+{
+    if (below(8) == 7) kind = (enum kind)below(KINDS);
+    int count = machine.object_counts[kind];
+    if (count == 0 || below(16) == 15) return ONE_OF(void *, NULL, &machine, machine.registers[0]);
+    return machine.objects[kind][count - 1 - below(count)];
+}
+
 static int any_attrs(const struct op *op, tg_attr *attrs)
 {
     int count = 0;
@@ -115,6 +129,12 @@ static void store_all(tg_status status, tg_tensor **results, int count)
 {
     check_status(status);
     for (int i = 0; i < count; i++) store(results[i]);
+}
+
+static void store_object(enum kind kind, void *object)
+{
+    require((object == NULL) == (tg_error() != TG_OK), "the object and the error disagree");
+    if (object) machine.objects[kind][machine.object_counts[kind]++] = object;
 }
 
 /* ---- Instructions ---- */
@@ -273,11 +293,92 @@ static void differentiate(void)
     }
 }
 
+static void use_generator(void)
+{
+    tg_generator *generator = any_object(GENERATOR);
+    switch (below(9)) {
+    case 0: store_object(GENERATOR, tg_generator_new((uint64_t)any_integer())); break;
+    case 1: tg_generator_free(generator); break;
+    case 2: store(tg_random_uniform(generator, any_dtype(), any_dims(), any_number(), any_number())); break;
+    case 3: store(tg_random_normal(generator, any_dtype(), any_dims(), any_number(), any_number())); break;
+    case 4: store(tg_random_integers(generator, any_dtype(), any_dims(), any_integer(), any_integer())); break;
+    case 5: store(tg_random_permutation(generator, any_dtype(), any_integer())); break;
+    case 6: store(tg_random_categorical(generator, any_tensor(), any_integer())); break;
+    case 7: store(tg_he_normal(generator, any_dtype(), any_dims())); break;
+    default: store(tg_dropout(generator, any_tensor(), any_number()));
+    }
+}
+
+static void use_batcher(void)
+{
+    tg_batcher *batcher = any_object(BATCHER);
+    tg_batcher_state state = {sizeof state};
+    tg_tensor *xs[3];
+    int count = any_tensors(xs);
+    switch (below(5)) {
+    case 0: store_object(BATCHER, tg_batcher_in_order(xs, count, any_integer())); break;
+    case 1: store_object(BATCHER, tg_batcher_shuffled(any_object(GENERATOR), xs, count, any_integer())); break;
+    case 2: store_all(tg_batcher_next(batcher, xs, count), xs, count); break;
+    case 3: tg_batcher_free(batcher); break;
+    default:
+        check_status(tg_batcher_get_state(batcher, &state));
+        state.position = any_integer();
+        check_status(tg_batcher_set_state(batcher, &state));
+    }
+}
+
+static tg_optimizer *short_lbfgs(tg_tensor *const *variables, int count, double learning_rate)
+{
+    return tg_lbfgs_with(variables, count, learning_rate, 2, 3, 0, 0, 2);
+}
+
+static void use_optimizer(void)
+{
+    typedef tg_optimizer *constructor(tg_tensor *const *variables, int count, double learning_rate);
+    tg_optimizer *optimizer = any_object(OPTIMIZER);
+    tg_tensor *xs[3];
+    int count = any_tensors(xs);
+    switch (below(11)) {
+    case 0:
+        store_object(OPTIMIZER, ONE_OF(constructor *, tg_adam, tg_sgd, tg_adamax, tg_rmsprop, tg_adadelta,
+                                       short_lbfgs)(xs, count, any_number()));
+        break;
+    case 1: check_status(tg_minimize(optimizer, any_tensor())); break;
+    case 2: check_status(tg_apply_gradients(optimizer, xs, count)); break;
+    case 3: check_status(tg_accumulate(optimizer, any_tensor(), any_number())); break;
+    case 4: check_status(tg_apply_accumulated(optimizer)); break;
+    case 5: store_all(tg_take_accumulated(optimizer, xs, count), xs, count); break;
+    case 6: check_status(tg_optimizer_set_clip_norm(optimizer, any_number())); break;
+    case 7: check_status(tg_optimizer_set_skip_unconnected(optimizer, below(2))); break;
+    case 8: check_status(tg_optimizer_set_warmup(optimizer, any_integer())); break;
+    case 9: tg_optimizer_free(optimizer); break;
+    default:
+        if (machine.depth < MOST_DEPTH) check_status(tg_minimize_function(optimizer, run_body, NULL, NULL));
+    }
+}
+
+/* A kernel trusts its buffers to fit the shape, so that is never too large. */
+static void use_kernel(void)
+{
+    enum { MOST_ELEMENTS = 40 };
+    const tg_kernel *kernel = NULL;
+    double x[MOST_ELEMENTS] = {any_number()}, y[MOST_ELEMENTS] = {0},
+           parameters[] = {any_number(), any_number(), 1};
+    tg_dims shape = TG_DIMS(below(MOST_ELEMENTS + 2) - 1);
+    tg_find_kernels(any_op_name(), tg_target_name(below(3)), any_dtype(), NULL, NULL, &kernel, 1);
+    switch (below(3)) {
+    case 0: check_status(tg_kernel_run(kernel, shape, x, y, parameters, below(4))); break;
+    case 1: check_status(tg_kernel_run_gradient(kernel, shape, x, y, y, parameters, below(4))); break;
+    default: check_status(tg_select_kernel(kernel));
+    }
+}
+
 static void step(void)
 {
     static void (*const instructions[])(void) = {
-        call_op,      make_tensor, differentiate,       change_state,   call_op,
-        write_tensor, read_tensor, call_typed_function, make_from_rule,
+        call_op,      make_tensor,   differentiate,       change_state,   call_op,
+        write_tensor, read_tensor,   call_typed_function, make_from_rule, use_generator,
+        use_batcher,  use_optimizer, use_kernel,
     };
     if (machine.steps++ >= MOST_STEPS) return;
     tg_error_clear();
@@ -323,6 +424,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     repeat_until_error(tg_scope_end);
     repeat_until_error(tg_tape_end);
     repeat_until_error(tg_tape_resume);
+    for (int i = 0; i < MOST_STEPS; i++) {
+        tg_generator_free(machine.objects[GENERATOR][i]);
+        tg_batcher_free(machine.objects[BATCHER][i]);
+        tg_optimizer_free(machine.objects[OPTIMIZER][i]);
+    }
     for (int i = 0; i < machine.handle_count; i++) tg_dispose(machine.handles[i]);
     require(tg_live_tensors() == 0 && tg_live_bytes() == 0, "something was left alive");
     return 0;
