@@ -3,11 +3,17 @@
 
 MOST_STRIPPED_BYTES=1500000
 
+# check_exports FILE NAME PREFIX
+check_exports() {
+    local foreign
+    foreign=$(nm -D --defined-only --format=just-symbols "$1" | sed "/^$3/d")
+    [[ -z $foreign ]] || die "$2 exports more than $3 symbols: $foreign"
+    [[ $(readelf -d "$1") =~ soname:\ \[$2\.so\.[0-9]+\] ]] || die "the soname of $2 has no version"
+}
+
 check_shared_library() {
-    local foreign size
-    foreign=$(nm -D --defined-only --format=just-symbols "$1" | sed '/^tg_/d')
-    [[ -z $foreign ]] || die "the library exports more than tg_ symbols: $foreign"
-    [[ $(readelf -d "$1") =~ soname:\ \[libtapegrad\.so\.[0-9]+\] ]] || die "the soname has no version"
+    local size
+    check_exports "$1" libtapegrad tg_
     ! needs_jemalloc "$1" || die "the library needs jemalloc, so dlopen would fail"
     strip -o stripped.so "$1"
     size=$(stat -c %s stripped.so)
@@ -18,12 +24,10 @@ check_shared_library() {
 needs_jemalloc() { [[ $(readelf -d "$1") == *libjemalloc* ]]; }
 
 # check_example WAY COMMAND...
-# The example must print the same whichever way it was built.
+# The slope of elu is 1 above 0, and exp(-2) = 0.135335283... at -2.
 check_example() {
     "${@:2}" >printed
-    [[ -s printed ]] || die "$1: the example printed nothing"
-    [[ -f expected ]] || cp printed expected
-    diff expected printed || die "$1: the example printed something else"
+    diff <(echo 'float32[4] [1, 1, 0.13533528, 1]') printed || die "$1: the example printed something else"
     [[ $1 != *jemalloc* ]] || needs_jemalloc "$2" || die "$1: the linker dropped jemalloc"
     say "the example runs: $1"
 }
@@ -55,6 +59,19 @@ check_pkg_config() {
     cc -shared -fPIC example.c "${plain[@]}" -o example.so
     cc install/host.c -ldl -o host
     check_example "loaded with dlopen" ./host ./example.so
+}
+
+check_mpi() {
+    local flags
+    if [[ ! -f prefix/lib/libtapegrad-mpi.so ]]; then
+        say "Meson found no MPI, so there is no libtapegrad-mpi to check"
+        return
+    fi
+    check_exports prefix/lib/libtapegrad-mpi.so libtapegrad-mpi tg_mpi_
+    read -ra flags < <(pkg-config --cflags --libs tapegrad-mpi)
+    cc -std=c11 -Wall -Wextra -Werror install/mpi.c "${flags[@]}" -o with-mpi
+    UCX_TLS=self,sm ./with-mpi || die "the program that uses tapegrad-mpi failed"
+    say "libtapegrad-mpi exports only tg_mpi_ symbols, and a program runs on it"
 }
 
 check_cmake() {
@@ -99,6 +116,7 @@ dev_install_check() {
     install_from_tarball "$checkout"/build/meson-dist/*.tar.gz
     check_shared_library prefix/lib/libtapegrad.so
     PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_pkg_config
+    PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_mpi
     check_cmake
     check_subproject "$checkout"
 }
