@@ -183,7 +183,7 @@ static const char *wrong_option(const tg_csv_options *options)
     if (options->encoding && !*options->encoding) return "encoding must not be empty";
     if (options->reserved) return "reserved must be 0";
     if (options->columns && !options->column_count) return "columns is set, but column_count is 0";
-    for (int i = 0; i < options->column_count; i++)
+    for (int i = 0; options->columns && i < options->column_count; i++)
         if (!options->columns[i]) return "columns must not hold NULL";
     return NULL;
 }

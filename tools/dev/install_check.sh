@@ -61,6 +61,7 @@ check_pkg_config() {
     check_example "loaded with dlopen" ./host ./example.so
 }
 
+# check_mpi CHECKOUT
 check_mpi() {
     local flags
     if [[ ! -f prefix/lib/libtapegrad-mpi.so ]]; then
@@ -69,9 +70,9 @@ check_mpi() {
     fi
     check_exports prefix/lib/libtapegrad-mpi.so libtapegrad-mpi tg_mpi_
     read -ra flags < <(pkg-config --cflags --libs tapegrad-mpi)
-    cc -std=c11 -Wall -Wextra -Werror install/mpi.c "${flags[@]}" -o with-mpi
-    UCX_TLS=self,sm ./with-mpi || die "the program that uses tapegrad-mpi failed"
-    say "libtapegrad-mpi exports only tg_mpi_ symbols, and a program runs on it"
+    cc -std=c11 -Wall -Wextra -Werror "$1/examples/data_parallel.c" "${flags[@]}" -o with-mpi
+    UCX_TLS=self,sm quietly ./with-mpi
+    say "libtapegrad-mpi exports only tg_mpi_ symbols, and its example runs on one rank"
 }
 
 check_cmake() {
@@ -116,7 +117,7 @@ dev_install_check() {
     install_from_tarball "$checkout"/build/meson-dist/*.tar.gz
     check_shared_library prefix/lib/libtapegrad.so
     PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_pkg_config
-    PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_mpi
+    PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_mpi "$checkout"
     check_cmake
     check_subproject "$checkout"
 }
