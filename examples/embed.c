@@ -24,10 +24,10 @@ struct simulation {
     bool has_failed;
 };
 
-static tg_tensor *velocity(tg_tensor *const *xs, void *context)
+static tg_tensor *velocity(tg_tensor *x, void *context)
 {
     tg_tensor **weights = context;
-    return tg_matmul(tg_dense(xs[0], weights[0], TG_NO_TENSOR, "tanh"), weights[1]);
+    return tg_matmul(tg_dense(x, weights[0], TG_NO_TENSOR, "tanh"), weights[1]);
 }
 
 /* Scopes, tapes and errors belong to the thread, so this needs no lock. A guest reports errors, not aborts. */
@@ -35,7 +35,7 @@ static bool linearize(const struct simulation *simulation, struct linearization 
 {
     tg_scope_begin();
     tg_tensor *x = tg_wrap(TG_FLOAT64, TG_DIMS(STATE), simulation->x, NULL, NULL);
-    tg_read_doubles(velocity(&x, simulation->weights), at->f, STATE);
+    tg_read_doubles(velocity(x, simulation->weights), at->f, STATE);
     tg_read(tg_jacobian(velocity, simulation->weights, x), TG_FLOAT64, at->jacobian, (int64_t)STATE * STATE);
     tg_scope_end();
     if (tg_error() != TG_OK) fprintf(stderr, "%s\n", tg_error_message());

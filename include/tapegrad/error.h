@@ -35,6 +35,10 @@ TG_API void tg_set_error_handler(tg_error_handler *handler, void *context);
 /* A handler for short programs: prints the message to stderr and aborts. */
 TG_API void tg_abort_on_error(tg_status status, const char *message, void *context);
 
+/* While on, this thread's errors are set as usual, but the error handler is not called. Returns the previous
+ * setting. For a library built on this one, which reports a failure under its own name with tg_fail. */
+TG_API bool tg_mute_error_handler(bool on);
+
 /* While on, the first op of this thread that makes a NaN or an infinity, forward or backward, fails with
  * TG_ERROR_NUMERIC and is named. An op that only passes one on does not. Costs a pass over each result. */
 TG_API void tg_set_debug_numerics(bool on);

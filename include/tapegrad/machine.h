@@ -29,10 +29,6 @@ TG_API int tg_threads(void);
  * use, which is the default unless TAPEGRAD_THREADS gives another. That variable does not set OpenBLAS's. */
 TG_API tg_status tg_set_threads(int count);
 
-/* While on, this thread's errors are set as usual, but the error handler is not called. Returns the previous
- * setting. For a library built on this one, which reports a failure under its own name with tg_fail. */
-TG_API bool tg_mute_error_handler(bool on);
-
 TG_END_DECLARATIONS
 
 #endif

@@ -34,6 +34,17 @@ tg_status tgi_check_pair(const tg_dims *dims, bool may_be_empty, const char *who
                    LARGEST_SETTING, DIMS_TEXT(dims));
 }
 
+static tg_status check_padding(const tg_dims *padding, const char *who)
+{
+    if (padding->count == TG_PADDING_VALID.count || padding->count == TG_PADDING_SAME.count ||
+        holds_settings(padding, 4, 0))
+        return TG_OK;
+    if (tgi_check_dims(padding, who, "padding")) return tg_error();
+    return tg_fail(TG_ERROR_ARGUMENT,
+                   "%s: 'padding' must be valid, same or a count of 0 or more for each side, but got %s", who,
+                   DIMS_TEXT(padding));
+}
+
 static bool make_axis(struct window_axis *axis, int index, int64_t input, int64_t taps,
                       const struct window_attrs *attrs)
 {
@@ -61,15 +72,9 @@ static bool make_axis(struct window_axis *axis, int index, int64_t input, int64_
 tg_status tgi_make_window(struct window *window, const tg_dims *images, int64_t taps_down, int64_t taps_across,
                           const struct window_attrs *attrs, const char *who)
 {
-    const tg_dims *padding = &attrs->padding;
     if (tgi_check_pair(&attrs->strides, true, who, "strides") ||
-        tgi_check_pair(&attrs->dilations, true, who, "dilations"))
+        tgi_check_pair(&attrs->dilations, true, who, "dilations") || check_padding(&attrs->padding, who))
         return tg_error();
-    if (padding->count != TG_PADDING_VALID.count && padding->count != TG_PADDING_SAME.count &&
-        !holds_settings(padding, 4, 0))
-        return tg_fail(TG_ERROR_ARGUMENT,
-                       "%s: 'padding' must be valid, same or a count of 0 or more for each side, but got %s",
-                       who, DIMS_TEXT(padding));
     window->images = images->at[0];
     window->channels = images->at[3];
     if (make_axis(&window->down, 0, images->at[1], taps_down, attrs) &&

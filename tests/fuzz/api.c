@@ -264,6 +264,8 @@ static tg_tensor *run_body(tg_tensor *const *xs, void *context)
     return any_tensor();
 }
 
+static tg_tensor *run_body_on(tg_tensor *x, void *context) { return run_body(&x, context); }
+
 static tg_tensor *run_forward(tg_frame *frame)
 {
     return tg_frame_save(frame, any_tensor()) ? NULL : run_body(frame->inputs, NULL);
@@ -272,7 +274,7 @@ static tg_tensor *run_forward(tg_frame *frame)
 static void run_backward(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients)
 {
     machine.registers[(machine.newest + REGISTERS - 1) % REGISTERS] = frame->saved[0];
-    tg_tensor *gradient = run_body(&dy, NULL);
+    tg_tensor *gradient = run_body_on(dy, NULL);
     for (int i = 0; i < frame->input_count; i++) gradients[i] = gradient;
 }
 
@@ -285,9 +287,9 @@ static void differentiate(void)
     case 0: store_all(tg_gradients(y, dy, xs, count, gradients), gradients, count); break;
     case 1: store_all(tg_backward_with(y, dy, xs, count, gradients, below(4)), gradients, count); break;
     case 2: store_all(tg_grads(run_body, NULL, xs, count, dy, gradients), gradients, count); break;
-    case 3: store(tg_jacobian_vector_product(run_body, NULL, y, dy)); break;
-    case 4: store(tg_hessian_vector_product(run_body, NULL, y, dy)); break;
-    case 5: store(tg_size(y) <= 16 ? tg_hessian(run_body, NULL, y) : y); break;
+    case 3: store(tg_jacobian_vector_product(run_body_on, NULL, y, dy)); break;
+    case 4: store(tg_hessian_vector_product(run_body_on, NULL, y, dy)); break;
+    case 5: store(tg_size(y) <= 16 ? tg_hessian(run_body_on, NULL, y) : y); break;
     default:
         if (count > 0) store(tg_custom_gradient(run_forward, run_backward, NULL, xs, count));
     }

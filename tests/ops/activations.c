@@ -288,6 +288,27 @@ START_TEST(every_activation_keeps_nan)
 }
 END_TEST
 
+/* With this many elements the forward pass keeps the slope, which must not then pass for a constant. */
+START_TEST(a_kept_slope_has_derivatives_of_its_own)
+{
+    enum { LENGTH = 300 };
+    tg_tensor *x = tg_linspace(TG_FLOAT64, -3, 3, LENGTH);
+    const double *points = elements_of(x);
+    double *expected = zeroed_doubles(3 * (int64_t)LENGTH);
+    for (int i = 0; i < LENGTH; i++) {
+        double y = tanh(points[i]), slope = 1 - y * y;
+        expected[i] = slope;
+        expected[LENGTH + i] = -2 * y * slope;
+        expected[2 * LENGTH + i] = slope * (6 * y * y - 2);
+    }
+    tg_tape_begin();
+    tg_tensor *first = gradient_by(tg_tanh(x), x), *second = gradient_by(first, x),
+              *third = backward_by(second, x);
+    ASSERT_NOTHING_WRONG(wrong_values(tg_stack((tg_tensor *[]){first, second, third}, 3, 0), expected,
+                                      3 * (int64_t)LENGTH, 0, 1e-14));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(limits_and_kinks_hold, activations);
@@ -301,4 +322,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, quantized_activations_work_in_place_and_have_no_gradient);
     tcase_add_test(cases, typed_functions_pass_their_parameters);
     tcase_add_test(cases, every_activation_keeps_nan);
+    tcase_add_test(cases, a_kept_slope_has_derivatives_of_its_own);
 }

@@ -217,6 +217,18 @@ START_TEST(every_midpoint_rounds_to_even_and_its_neighbours_to_nearest)
 }
 END_TEST
 
+START_TEST(int32_arithmetic_wraps_in_rows_and_broadcasts)
+{
+    tg_tensor *a = tg_tile(TENSOR_OF(I32, TG_DIMS(1, 3), INT32_MAX, INT32_MIN, 65537), TG_DIMS(11, 1));
+    tg_tensor *row = LIST_OF(I32, 1, 2, 65536), *b = _i ? row : tg_broadcast_to(row, tg_shape(a));
+    ASSERT_EXACTLY(tg_rows(tg_add(a, b), 10, 1), INT32_MIN, INT32_MIN + 2, 131073);
+    ASSERT_EXACTLY(tg_rows(tg_sub(a, b), 10, 1), INT32_MAX - 1, INT32_MAX - 1, 1);
+    ASSERT_EXACTLY(tg_rows(tg_mul(a, b), 10, 1), INT32_MAX, 0, 65536);
+    ASSERT_EXACTLY(tg_rows(tg_maximum(a, b), 10, 1), INT32_MAX, 2, 65537);
+    ASSERT_EXACTLY(tg_rows(tg_minimum(a, b), 10, 1), 1, INT32_MIN, 65536);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(mixed_dtypes_promote, promoted);
@@ -230,4 +242,5 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(every_16_bit_code_is_read_exactly, formats);
     tcase_add_loop_test(cases, every_midpoint_rounds_to_even_and_its_neighbours_to_nearest, 0,
                         2 * COUNT(formats));
+    tcase_add_loop_test(cases, int32_arithmetic_wraps_in_rows_and_broadcasts, 0, 2);
 }

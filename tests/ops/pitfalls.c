@@ -196,6 +196,32 @@ START_TEST(a_reduction_of_nothing_gives_its_identity)
 }
 END_TEST
 
+START_TEST(zero_times_infinity_is_zero_anywhere_in_a_long_gradient)
+{
+    enum { LENGTH = 150 };
+    for (int place = 0; place < LENGTH; place++) {
+        double factors[LENGTH], weights[LENGTH], expected[LENGTH];
+        for (int i = 0; i < LENGTH; i++) {
+            factors[i] = i == place ? INFINITY : i;
+            weights[i] = i == place ? 0 : 2;
+            expected[i] = i == place ? 0 : 2 * i;
+        }
+        tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(LENGTH)), *dx = NULL;
+        tg_tape_begin();
+        ASSERT_OK(tg_backward(tg_mul(x, list_from(TG_FLOAT32, factors, LENGTH)),
+                              list_from(TG_FLOAT32, weights, LENGTH), &x, 1, &dx));
+        ASSERT_FOR(wrong_values(dx, expected, LENGTH, 0, 0), "place %d", place);
+    }
+}
+END_TEST
+
+START_TEST(scaling_by_zero_is_a_multiplication)
+{
+    ASSERT_EXACTLY(tg_scale(TG_VECTOR(3, INFINITY, NAN), 0), 0, NAN, NAN);
+    ASSERT_COPY(tg_shift(LIST_OF(TG_FLOAT16, 3, INFINITY), 0), LIST_OF(TG_FLOAT16, 3, INFINITY));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, no_intermediate_overflows_in_a_value);
@@ -208,4 +234,6 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(no_gradient_flows_from_a_pole_that_is_masked_out, poles);
     tcase_add_test(cases, losses_take_no_shortcut_for_usual_labels);
     tcase_add_test(cases, a_reduction_of_nothing_gives_its_identity);
+    tcase_add_test(cases, zero_times_infinity_is_zero_anywhere_in_a_long_gradient);
+    tcase_add_test(cases, scaling_by_zero_is_a_multiplication);
 }

@@ -11,6 +11,7 @@ static const struct size {
     {47, 33, 5, "one block of rows, less one"},
     {49, 65, 7, "a last block of rows too short for a tile"},
     {103, 17, 3, "several blocks of rows"},
+    {700, 19, 4, "blocks that are taller because their rows are short"},
     {13, 35, 257, "two blocks of depth, and b packed"},
     {8, 20, 520, "three blocks of depth"},
     {7, 259, 9, "two blocks of columns"},

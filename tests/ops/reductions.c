@@ -286,6 +286,23 @@ START_TEST(softmax_holds_on_every_axis)
 }
 END_TEST
 
+/* Sides that are short, or near a multiple of a vector, have loops of their own. */
+START_TEST(short_rows_and_narrow_columns_hold)
+{
+    static const int64_t heights[] = {1, 7, 8, 9, 16, 33, 131, 1029};
+    for (int64_t width = 1; width <= 34; width++) {
+        tg_scope_begin();
+        for (int i = 0; i < 8; i++)
+            ASSERT_FOR(wrong_reduction(&reductions[i % 4], dtypes[(width + _i) % 2],
+                                       TG_DIMS(heights[_i], width), 1 + i / 4),
+                       "reduction %d of width %d", i, (int)width);
+        ASSERT_FOR(wrong_softmax(dtypes[(width + _i) % 2], TG_DIMS(heights[_i], width), 1), "width %d",
+                   (int)width);
+        tg_scope_end();
+    }
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, reductions_hold_on_random_axes, 0, 4);
@@ -296,4 +313,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, orders_place_nan_zeros_and_large_integers);
     tcase_add_test(cases, top_k_and_moments_give_both_results);
     tcase_add_loop_test(cases, softmax_holds_on_every_axis, 0, 2);
+    tcase_add_loop_test(cases, short_rows_and_narrow_columns_hold, 0, 8);
 }

@@ -233,6 +233,28 @@ START_TEST(indexing_ops_have_their_values)
 }
 END_TEST
 
+/* As floats, these integers would be signalling NaNs, which arithmetic would change. */
+START_TEST(a_transpose_moves_the_very_bits_at_every_edge)
+{
+    enum { LONGEST = 37 };
+    static int64_t wide[LONGEST * LONGEST], turned[LONGEST * LONGEST];
+    tg_dtype dtype = _i ? TG_INT64 : TG_INT32;
+    int64_t first = _i ? INT64_C(0x7FF0000000000001) : 0x7F800001;
+    for (int i = 0; i < COUNT(wide); i++) wide[i] = first + i;
+    for (int64_t rows = 1; rows <= LONGEST; rows++) {
+        for (int64_t columns = 1; columns <= LONGEST; columns++) {
+            tg_scope_begin();
+            tg_tensor *x = tg_cast(tg_from_data(TG_INT64, TG_DIMS(rows, columns), wide), dtype);
+            ASSERT_OK(tg_read(tg_call("transpose", &x, 1, NULL, 0), TG_INT64, turned, rows * columns));
+            int64_t at = 0;
+            while (at < rows * columns && turned[at] == first + at % rows * columns + at / rows) at++;
+            ck_assert_int_eq(at, rows * columns);
+            tg_scope_end();
+        }
+    }
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, strided_copies_hold_on_random_shapes, 0, 4);
@@ -241,4 +263,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, moved_strings_outlive_their_source);
     tcase_add_test(cases, moved_codes_keep_their_meaning);
     tcase_add_test(cases, indexing_ops_have_their_values);
+    tcase_add_loop_test(cases, a_transpose_moves_the_very_bits_at_every_edge, 0, 2);
 }

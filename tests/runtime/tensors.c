@@ -93,6 +93,8 @@ END_TEST
 START_TEST(ranges_have_the_right_ends)
 {
     ASSERT_EXACTLY(tg_range(TG_FLOAT32, 1, 0, -0.25), 1, 0.75, 0.5, 0.25);
+    ASSERT_NEAR(tg_range(TG_FLOAT64, 1, 1.3, 0.1), 1, 1.1, 1.2); /* though 0.3 / 0.1 rounds to above 3 */
+    ASSERT_NEAR(tg_range(TG_FLOAT64, -1, -1.3, -0.1), -1, -1.1, -1.2);
     ASSERT_SHAPE(tg_range(TG_FLOAT32, 1, 0, 1), TG_FLOAT32, TG_DIMS(0));
     ASSERT_EXACTLY(tg_rows(tg_range(TG_FLOAT32, 0, 1000, 0.1), 9990, 1), 999); /* steps do not pile up error */
     ASSERT_EXACTLY(tg_rows(tg_linspace(TG_FLOAT64, 0, 1, 50), 49, 1), 1);      /* 49 (1 / 49) is not 1 */

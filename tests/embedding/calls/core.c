@@ -138,10 +138,10 @@ void call_gradients(void)
     CALL(tg_value_and_grad, GIVEN(square_with_context), NULL, matrix(), TG_NO_TENSOR, &value);
     CALL(tg_grads, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(), weights(), RESULTS);
     CALL(tg_value_and_grads, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(), weights(), &value, RESULTS);
-    CALL(tg_jacobian, GIVEN(sum_of_squares), NULL, matrix());
-    CALL(tg_hessian, GIVEN(sum_of_squares), NULL, matrix());
-    CALL(tg_jacobian_vector_product, GIVEN(sum_of_squares), NULL, matrix(), matching());
-    CALL(tg_hessian_vector_product, GIVEN(sum_of_squares), NULL, matrix(), matching());
+    CALL(tg_jacobian, GIVEN(square_with_context), NULL, matrix());
+    CALL(tg_hessian, GIVEN(square_with_context), NULL, matrix());
+    CALL(tg_jacobian_vector_product, GIVEN(square_with_context), NULL, matrix(), matching());
+    CALL(tg_hessian_vector_product, GIVEN(square_with_context), NULL, matrix(), matching());
     CALL(tg_gradients, RECORDED, RESULTS);
     CALL(tg_backward, RECORDED, RESULTS);
     CALL(tg_backward_with, RECORDED, RESULTS, EITHER(TG_UNCONNECTED_ZEROS, (tg_unconnected)9, "unconnected"));
