@@ -26,5 +26,6 @@ void bench_activations(void);
 void bench_products(void);
 void bench_training(void);
 void bench_cliffs(void);
+void bench_scaling(void);
 
 #endif

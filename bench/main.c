@@ -68,7 +68,8 @@ int main(int argc, char **argv)
     tg_set_threads(tg_threads()); /* for OpenBLAS */
     generator = tg_generator_new(1);
     printf("threads\t%d\t%s, %s\n", tg_threads(), tg_target(), tg_allocator());
-    void (*const groups[])(void) = {bench_activations, bench_products, bench_training, bench_cliffs};
+    void (*const groups[])(void) = {bench_activations, bench_products, bench_training, bench_cliffs,
+                                    bench_scaling};
     for (int i = 0; i < COUNT(groups); i++) {
         tg_scope_begin();
         groups[i]();

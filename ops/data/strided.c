@@ -3,7 +3,7 @@
 #include "ops/data/transpose.h"
 #include "runtime/pool.h"
 
-enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 16 };
+enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 16, SHORT_ROWS = 256 };
 
 void tgi_broadcast_view(struct strided *view, const struct value *value, const tg_dims *shape)
 {
@@ -27,20 +27,6 @@ ALWAYS_INLINE void copy_run(char *restrict to, int64_t to_step, const char *rest
         for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, (size_t)size);
 }
 
-/* Several rows at once, so that each cache line that is read serves them all. */
-ALWAYS_INLINE void copy_transposed(char *restrict to, const char *restrict from, int64_t from_step,
-                                   int64_t rows, int64_t count, int64_t size)
-{
-    if (size == sizeof(float) || size == sizeof(double)) {
-        transpose_loops(size == sizeof(float) ? TG_FLOAT32 : TG_FLOAT64)
-            ->copy(to, count, from, from_step / size, count, rows);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++)
-        for (int64_t row = 0; row < rows; row++)
-            memcpy(to + (row * count + i) * size, from + i * from_step + row * size, (size_t)size);
-}
-
 struct copy {
     char *to;
     const char *from;
@@ -48,6 +34,40 @@ struct copy {
     bool is_gather;      /* the view is of `from`, not of `to` */
     int64_t dense_start; /* the element of the view that the dense side starts with */
 };
+
+/* One side of a block of rows. Steps are in bytes. */
+struct side {
+    int64_t start, row_step, column_step;
+};
+
+/* Goes down the columns if there are several rows: those are either short, or neighbours on the strided side.
+ */
+ALWAYS_INLINE void copy_block(const struct copy *copy, struct side to, struct side from, int64_t rows,
+                              int64_t columns, int64_t size)
+{
+    char *target = copy->to + to.start;
+    const char *source = copy->from + from.start;
+    bool is_real_sized = size == sizeof(float) || size == sizeof(double);
+    if (rows == 1)
+        copy_run(target, to.column_step, source, from.column_step, columns, size);
+    else if (is_real_sized && from.row_step == size && to.column_step == size)
+        transpose_loops(size == sizeof(float) ? TG_FLOAT32 : TG_FLOAT64)
+            ->copy(target, to.row_step / size, source, from.column_step / size, columns, rows);
+    else
+        for (int64_t j = 0; j < columns; j++, target += to.column_step, source += from.column_step)
+#pragma GCC unroll 4
+            for (int64_t i = 0; i < rows; i++)
+                memcpy(target + i * to.row_step, source + i * from.row_step, (size_t)size);
+}
+
+/* How many whole rows are best copied together. */
+static inline int64_t rows_at_once(const struct strided *view, int64_t size)
+{
+    int last = view->rank - 1;
+    if (last == 0) return 1;
+    if (view->length[last] * size <= SHORT_RUN_BYTES) return SHORT_ROWS;
+    return view->stride[last - 1] == 1 && view->stride[last] > 1 ? TRANSPOSED_ROWS : 1;
+}
 
 ALWAYS_INLINE void copy_sized(const struct copy *copy, int64_t begin, int64_t end, int64_t size)
 {
@@ -60,20 +80,19 @@ ALWAYS_INLINE void copy_sized(const struct copy *copy, int64_t begin, int64_t en
         if (axis < last) row_start += index[axis] * view->stride[axis];
     }
 
-    int64_t row_length = view->length[last], step = view->stride[last] * size;
-    bool is_transposed = copy->is_gather && last > 0 && view->stride[last - 1] == 1 && step > size;
+    int64_t row_length = view->length[last], most_rows = rows_at_once(view, size);
+    struct side dense = {0, row_length * size, size},
+                strided = {0, last > 0 ? view->stride[last - 1] * size : 0, view->stride[last] * size};
     for (int64_t at = begin, column = index[last]; at < end; column = 0) {
         int64_t count = min64(row_length - column, end - at), rows = 1;
-        int64_t dense = (at - copy->dense_start) * size, strided = row_start * size + column * step;
-        if (is_transposed && count == row_length) {
-            rows = min64(min64(TRANSPOSED_ROWS, view->length[last - 1] - index[last - 1]),
-                         (end - at) / row_length);
-            copy_transposed(copy->to + dense, copy->from + strided, step, rows, count, size);
-        } else if (copy->is_gather) {
-            copy_run(copy->to + dense, size, copy->from + strided, step, count, size);
-        } else {
-            copy_run(copy->to + strided, step, copy->from + dense, size, count, size);
+        if (most_rows > 1 && count == row_length) {
+            rows = min64(most_rows, view->length[last - 1] - index[last - 1]);
+            if (rows * row_length > end - at) rows = (end - at) / row_length;
         }
+        dense.start = (at - copy->dense_start) * size;
+        strided.start = row_start * size + column * strided.column_step;
+        copy_block(copy, copy->is_gather ? dense : strided, copy->is_gather ? strided : dense, rows, count,
+                   size);
         at += rows * count;
         for (int axis = last - 1; axis >= 0; axis--, rows = 1) {
             row_start += rows * view->stride[axis];
@@ -106,7 +125,10 @@ static void copy_all(struct copy copy)
 {
     int64_t size = 1;
     for (int axis = 0; axis < copy.view->rank; axis++) size *= copy.view->length[axis];
-    if (size > 0) parallel_for(copy_range, &copy, size, 1024, 0.2);
+    /* Threads keep to whole blocks of rows, unless those are too large to share out. */
+    int64_t block =
+        rows_at_once(copy.view, (int64_t)copy.view->element_size) * copy.view->length[copy.view->rank - 1];
+    if (size > 0) parallel_for(copy_range, &copy, size, block >= 1024 && block <= size / 4 ? block : 1024, 0.2);
 }
 
 void tgi_gather_view(void *dense, const void *base, const struct strided *view)

@@ -2,8 +2,12 @@
 #include <math.h>
 
 #include "ops/attrs.h"
+#include "ops/data/convert.h"
+#include "ops/promote.h"
 #include "ops/reductions/lines.h"
+#include "ops/reductions/reduce.h"
 #include "ops/registry.h"
+#include "runtime/pool.h"
 #include "runtime/scope.h"
 
 struct order {
@@ -34,28 +38,73 @@ static tg_status extreme_shape(struct call *call)
     return TG_OK;
 }
 
-/* Turns a line into integers that ascend in the order wanted, with every NaN as the given one. */
-static const union number *sort_keys(const struct line *line, bool descending, int64_t nan_key)
+struct search {
+    const struct value *x;
+    struct around_axis lines;
+    const void *extremes; /* one for each line */
+    int32_t *places;
+};
+
+ALWAYS_INLINE bool is_extreme(const struct search *search, int64_t at, int64_t line, tg_dtype dtype)
+{
+    const void *x = search->x->data, *extremes = search->extremes;
+    if (dtype == TG_FLOAT32)
+        return ((const float *)x)[at] == ((const float *)extremes)[line] || isnan(((const float *)x)[at]);
+    if (dtype == TG_FLOAT64)
+        return ((const double *)x)[at] == ((const double *)extremes)[line] || isnan(((const double *)x)[at]);
+    return whole_at(x, at, dtype) == whole_at(extremes, line, dtype);
+}
+
+ALWAYS_INLINE void search_lines(const struct search *search, int64_t begin, int64_t end, tg_dtype dtype)
+{
+    int64_t length = search->lines.length, inner = search->lines.inner;
+    for (int64_t line = begin, column = begin % inner, slab = (begin - column) * length; line < end; line++) {
+        int32_t place = 0;
+        while (place < length - 1 && !is_extreme(search, slab + place * inner + column, line, dtype)) place++;
+        search->places[line] = place;
+        if (++column < inner) continue;
+        column = 0;
+        slab += length * inner;
+    }
+}
+
+static void find_places(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct search *search = context;
+    if (search->x->dtype == TG_FLOAT32)
+        search_lines(search, begin, end, TG_FLOAT32);
+    else
+        search_lines(search, begin, end, search->x->dtype);
+}
+
+/* The reduction finds each line's extreme in vectors, which leaves only a search for it. */
+static tg_status extreme_kernel(const struct call *call)
+{
+    const struct value *x = call->in[0];
+    int axis = ((const struct order *)call->attrs)->axis;
+    struct value extremes = {.size = call->out->size, .dtype = x->dtype};
+    if (!(extremes.data = tgi_alloc((size_t)extremes.size, dtype_size(x->dtype), call->op->name)))
+        return TG_ERROR_MEMORY;
+    tg_status status =
+        tgi_reduce(*(const enum combiner *)call->op->family, x, 1U << axis, &extremes, call->op->name);
+    struct search search = {x, around_axis(&x->shape, axis), extremes.data, call->out->data};
+    if (status == TG_OK)
+        parallel_for(find_places, &search, extremes.size, 16, 4 + 0.3 * (double)search.lines.length);
+    tgi_free(extremes.data);
+    return status;
+}
+
+/* Turns a line into integers that ascend in the order wanted, with NaN as the largest number. */
+static const union number *sort_keys(const struct line *line, bool descending)
 {
     union number *keys = line->in[0];
     for (int64_t i = 0; i < line->length; i++) {
         int64_t key = keys[i].whole;
-        if (line->is_real && key < 0) key = INT64_MIN - key;
-        keys[i].whole = line->is_real && isnan(keys[i].real) ? nan_key : descending ? ~key : key;
+        if (line->is_real) key = isnan(keys[i].real) ? INT64_MAX : key < 0 ? INT64_MIN - key : key;
+        keys[i].whole = descending ? ~key : key;
     }
     return keys;
-}
-
-static void find_extreme(const struct line *line)
-{
-    const union number *keys = sort_keys(line, *(const bool *)line->call->op->family, INT64_MIN);
-    int64_t best = 0, best_key = keys[0].whole;
-    for (int64_t i = 1; i < line->length; i++) {
-        if (keys[i].whole >= best_key) continue;
-        best = i;
-        best_key = keys[i].whole;
-    }
-    line->out->whole = best;
 }
 
 static void merge(union number *to, const union number *from, int64_t middle, int64_t end,
@@ -71,8 +120,7 @@ static void merge(union number *to, const union number *from, int64_t middle, in
 /* A merge sort, because qsort is not stable and allocates behind the host's back. */
 static void sort_line(const struct line *line)
 {
-    bool descending = ((const struct order *)line->call->attrs)->descending;
-    const union number *keys = sort_keys(line, descending, descending ? INT64_MIN : INT64_MAX);
+    const union number *keys = sort_keys(line, ((const struct order *)line->call->attrs)->descending);
     union number *from = line->out, *to = line->spare;
     int64_t length = line->length;
     for (int64_t i = 0; i < length; i++) from[i].whole = i;
@@ -86,11 +134,6 @@ static void sort_line(const struct line *line)
     if (from != line->out) memcpy(line->out, from, (size_t)length * sizeof *from);
 }
 
-static tg_status extreme_kernel(const struct call *call)
-{
-    return tgi_for_each_line(call, ((const struct order *)call->attrs)->axis, find_extreme, 1);
-}
-
 static tg_status argsort_kernel(const struct call *call)
 {
     return tgi_for_each_line(call, ((const struct order *)call->attrs)->axis, sort_line, 20);
@@ -100,16 +143,18 @@ static const struct op argmax_op = {"argmax",
                                     "the int32 index of the first largest, or first NaN",
                                     INPUTS({"x", ORDERED_DTYPES, 0}),
                                     ATTRS(order, extreme_attrs),
+                                    COMPUTES_IN(REAL_DTYPES | WHOLE_DTYPES),
                                     .shape = extreme_shape,
                                     .kernel = extreme_kernel,
-                                    .family = &(const bool){true}};
+                                    .family = &(const enum combiner){COMBINE_MAX}};
 static const struct op argmin_op = {"argmin",
                                     "the int32 index of the first smallest, or first NaN",
                                     INPUTS({"x", ORDERED_DTYPES, 0}),
                                     ATTRS(order, extreme_attrs),
+                                    COMPUTES_IN(REAL_DTYPES | WHOLE_DTYPES),
                                     .shape = extreme_shape,
                                     .kernel = extreme_kernel,
-                                    .family = &(const bool){false}};
+                                    .family = &(const enum combiner){COMBINE_MIN}};
 static const struct op argsort_op = {"argsort",
                                      "the int32 indices that sort; ties keep their order, NaN is largest",
                                      INPUTS({"x", ORDERED_DTYPES, 0}),

@@ -19,7 +19,7 @@ struct pass {
     int64_t parts, strips;
 };
 
-static int64_t combine_wholes(enum combiner combiner, int64_t a, int64_t b)
+ALWAYS_INLINE int64_t combine_wholes(enum combiner combiner, int64_t a, int64_t b)
 {
     switch (combiner) {
     case COMBINE_SUM: return (int64_t)((uint64_t)a + (uint64_t)b);
@@ -29,14 +29,32 @@ static int64_t combine_wholes(enum combiner combiner, int64_t a, int64_t b)
     }
 }
 
+ALWAYS_INLINE void combine_whole_rows(enum combiner combiner, int64_t *restrict results, const int64_t *x,
+                                      int64_t rows, int64_t count)
+{
+    if (count == 1)
+        for (int64_t i = 0; i < rows; i++) *results = combine_wholes(combiner, *results, x[i]);
+    for (int64_t i = 0; count > 1 && i < rows; i++)
+        for (int64_t j = 0; j < count; j++) results[j] = combine_wholes(combiner, results[j], x[i * count + j]);
+}
+
 static void reduce_wholes(const struct pass *pass, const void *x, void *y, int64_t count, int64_t length)
 {
-    int64_t results[STRIP_COLUMNS];
+    _Static_assert((int)STRIP_COLUMNS <= (int)PIECE_DOUBLES, "a piece holds a row of a strip");
+    int64_t results[STRIP_COLUMNS], step = count == pass->x.inner ? PIECE_DOUBLES / count : 1;
     tgi_convert(results, TG_INT64, x, pass->from_dtype, count);
-    for (int64_t i = 1; i < length; i++)
-        for (int64_t j = 0; j < count; j++)
-            results[j] = combine_wholes(pass->combiner, results[j],
-                                        whole_at(x, i * pass->x.inner + j, pass->from_dtype));
+    for (int64_t i = 1; i < length; i += step) {
+        union piece piece;
+        int64_t rows = min64(step, length - i);
+        tgi_convert(piece.wholes, TG_INT64, const_element_at(x, i * pass->x.inner, pass->from_dtype),
+                    pass->from_dtype, rows * count);
+        switch (pass->combiner) {
+        case COMBINE_SUM: combine_whole_rows(COMBINE_SUM, results, piece.wholes, rows, count); break;
+        case COMBINE_PROD: combine_whole_rows(COMBINE_PROD, results, piece.wholes, rows, count); break;
+        case COMBINE_MAX: combine_whole_rows(COMBINE_MAX, results, piece.wholes, rows, count); break;
+        default: combine_whole_rows(COMBINE_MIN, results, piece.wholes, rows, count);
+        }
+    }
     tgi_convert(y, pass->to_dtype, results, TG_INT64, count);
 }
 

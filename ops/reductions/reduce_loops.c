@@ -55,17 +55,17 @@ ALWAYS_INLINE void combine_short_rows(combine_function *combine, const real *x, 
 
 typedef void columns_loop(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
 
-/* Many narrow rows that lie together are first combined as fewer wide ones, which fill their vectors. */
+/* Many narrow rows that lie together are first combined as fewer wide ones, which fill all chains. */
 NEVER_INLINE static bool combine_folded(columns_loop *combine, const real *x, real *y, int64_t count,
                                         int64_t length, int64_t stride)
 {
-    enum { NARROW = STRIP_COLUMNS / 2 / LANES };
-    if (count != stride || count > min64(NARROW, 2 * LANES) || length < 8 * LANES) return false;
-    real folded[STRIP_COLUMNS];
-    int64_t width = LANES * count, left = length % LANES;
-    combine(x, folded, width, length / LANES, width);
+    int64_t fold = CHAINS * LANES >> __builtin_ctzll((uint64_t)count), width = fold * count;
+    if (count != stride || fold < 2 || width > STRIP_COLUMNS || length < 8 * fold) return false;
+    real folded[2 * STRIP_COLUMNS];
+    int64_t left = length % fold;
+    combine(x, folded, width, length / fold, width);
     memcpy(folded + width, x + (length - left) * count, (size_t)(left * count) * sizeof(real));
-    combine(folded, y, count, LANES + left, count);
+    combine(folded, y, count, fold + left, count);
     return true;
 }
 

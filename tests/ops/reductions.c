@@ -289,7 +289,7 @@ END_TEST
 /* Sides that are short, or near a multiple of a vector, have loops of their own. */
 START_TEST(short_rows_and_narrow_columns_hold)
 {
-    static const int64_t heights[] = {1, 7, 8, 9, 16, 33, 131, 1029};
+    static const int64_t heights[] = {1, 7, 8, 9, 16, 33, 261, 1029};
     for (int64_t width = 1; width <= 34; width++) {
         tg_scope_begin();
         for (int i = 0; i < 8; i++)

@@ -12,17 +12,17 @@ struct lanes {
     vreal epsilon, momentum;
     bool has_momentum;
     real *moments[MOMENT_COUNT];
-    int64_t index, count;
+    int64_t index;
 };
 
 ALWAYS_INLINE vreal load(const struct lanes *at, enum moment moment)
 {
-    return v_load_up_to(at->moments[moment] + at->index, at->count);
+    return v_load(at->moments[moment] + at->index);
 }
 
 ALWAYS_INLINE vreal store(const struct lanes *at, enum moment moment, vreal x)
 {
-    v_store_up_to(at->moments[moment] + at->index, x, at->count);
+    v_store(at->moments[moment] + at->index, x);
     return x;
 }
 
@@ -81,7 +81,8 @@ ALWAYS_INLINE struct vmixture splat_mixture(struct mixture mixture)
     return (struct vmixture){v_splat(mixture.keep), v_splat(mixture.take)};
 }
 
-/* The tests on settings, here and in the rules, go the same way throughout, so they cost next to nothing. */
+/* For whole vectors. The tests on settings, here and in the rules, go the same way throughout, so they cost
+ * next to nothing. */
 ALWAYS_INLINE void update(rule_function *rule, const struct coefficients *c, const struct update_arrays *arrays,
                           int64_t count)
 {
@@ -99,18 +100,45 @@ ALWAYS_INLINE void update(rule_function *rule, const struct coefficients *c, con
     const real *gradients = arrays->gradient;
 
     for (; at.index < count; at.index += LANES) {
-        at.count = count - at.index;
-        vreal weight = v_load_up_to(weights + at.index, at.count);
-        vreal gradient = v_load_up_to(gradients + at.index, at.count);
+        vreal weight = v_load(weights + at.index);
+        vreal gradient = v_load(gradients + at.index);
         if (is_adjusted) gradient = v_fma(weight_decay, weight, v_min(limit, v_max(-limit, scale * gradient)));
-        v_store_up_to(weights + at.index, v_fma(-rate, rule(&at, gradient), shrinkage * weight), at.count);
+        v_store(weights + at.index, v_fma(-rate, rule(&at, gradient), shrinkage * weight));
     }
 }
 
+/* The elements after the last whole vector are updated in a copy. */
+NEVER_INLINE static void update_all(update_loop *in_vectors, const struct coefficients *c,
+                                    const struct update_arrays *arrays, int64_t count)
+{
+    int64_t left = count % LANES, whole = count - left;
+    if (whole > 0) in_vectors(c, arrays, whole);
+    if (left == 0) return;
+
+    real weights[LANES], gradient[LANES], moments[MOMENT_COUNT][LANES];
+    struct update_arrays copy = {weights, gradient};
+    v_store(weights, v_load_part((const real *)arrays->weights + whole, left));
+    v_store(gradient, v_load_part((const real *)arrays->gradient + whole, left));
+    for (int i = 0; i < MOMENT_COUNT; i++) {
+        if (!arrays->moments[i]) continue;
+        v_store(moments[i], v_load_part((const real *)arrays->moments[i] + whole, left));
+        copy.moments[i] = moments[i];
+    }
+    in_vectors(c, &copy, LANES);
+    v_store_part((real *)arrays->weights + whole, v_load(weights), left);
+    for (int i = 0; i < MOMENT_COUNT; i++)
+        if (arrays->moments[i]) v_store_part((real *)arrays->moments[i] + whole, v_load(moments[i]), left);
+}
+
 #define UPDATE_LOOP(rule)                                                                                    \
-    static void rule##_loop(const struct coefficients *c, const struct update_arrays *arrays, int64_t count) \
+    static void rule##_in_vectors(const struct coefficients *c, const struct update_arrays *arrays,          \
+                                  int64_t count)                                                             \
     {                                                                                                        \
         update(rule, c, arrays, count);                                                                      \
+    }                                                                                                        \
+    static void rule##_loop(const struct coefficients *c, const struct update_arrays *arrays, int64_t count) \
+    {                                                                                                        \
+        update_all(rule##_in_vectors, c, arrays, count);                                                     \
     }
 
 UPDATE_LOOP(sgd)
