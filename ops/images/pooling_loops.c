@@ -6,6 +6,7 @@ struct place {
     int64_t input, output; /* offsets of the first tap, and of the result */
     int64_t rows, columns, row_stride, column_stride;
     int64_t lanes;
+    int64_t ahead; /* to the window below, which is prefetched because this walk zigzags between rows */
     bool is_alone; /* no other window covers its taps */
 };
 
@@ -31,6 +32,8 @@ ALWAYS_INLINE void pool_place(enum pooling_loop loop, bool has_maxima, struct po
     for (int64_t i = 0; i < at.rows; i++) {
         for (int64_t j = 0, tap = at.input + i * at.row_stride; j < at.columns; j++, tap += at.column_stride) {
             vmask counts = ~is_found;
+            if (loop == POOL_SCATTER) __builtin_prefetch(to + tap + at.ahead, 1);
+            if (has_maxima) __builtin_prefetch(x + tap + at.ahead);
             if (has_maxima) {
                 vreal element = v_load_up_to(x + tap, at.lanes);
                 counts &= (element == maxima) | v_is_nan(element);
@@ -68,6 +71,7 @@ ALWAYS_INLINE void pool_image(enum pooling_loop loop, bool has_maxima, struct po
     struct place at = {.row_stride = w.across.input * w.channels,
                        .column_stride = w.channels,
                        .lanes = w.channels,
+                       .ahead = min64(w.down.stride, w.down.input) * w.across.input * w.channels,
                        .is_alone = is_tiled(&w.down) && is_tiled(&w.across)};
     if (loop == POOL_SCATTER && !at.is_alone)
         memset(job.to, 0, (size_t)(w.down.input * at.row_stride) * sizeof(real));
