@@ -16,6 +16,22 @@ static inline real shrinking_factor(int64_t count)
     return 1 / (real)(UINT64_C(1) << (64 - __builtin_clzll((uint64_t)count | 1)));
 }
 
+/* Marks the lanes whose first maximum is at this tap, and returns them. */
+ALWAYS_INLINE vmask find_maxima(vmask *is_found, const real *tap, vreal maxima, struct place at)
+{
+    __builtin_prefetch(tap + at.ahead);
+    vreal element = v_load_up_to(tap, at.lanes);
+    vmask is_first = ~*is_found & ((element == maxima) | v_is_nan(element));
+    *is_found |= is_first;
+    return is_first;
+}
+
+ALWAYS_INLINE void add_to_tap(real *tap, vreal weight, struct place at)
+{
+    __builtin_prefetch(tap + at.ahead, 1);
+    v_store_up_to(tap, weight + (at.is_alone ? v_splat(0) : v_load_up_to(tap, at.lanes)), at.lanes);
+}
+
 ALWAYS_INLINE void pool_place(enum pooling_loop loop, bool has_maxima, struct pooling job, struct place at)
 {
     const real *from = job.from, *x = job.x;
@@ -31,21 +47,10 @@ ALWAYS_INLINE void pool_place(enum pooling_loop loop, bool has_maxima, struct po
 
     for (int64_t i = 0; i < at.rows; i++) {
         for (int64_t j = 0, tap = at.input + i * at.row_stride; j < at.columns; j++, tap += at.column_stride) {
-            vmask counts = ~is_found;
-            if (loop == POOL_SCATTER) __builtin_prefetch(to + tap + at.ahead, 1);
-            if (has_maxima) __builtin_prefetch(x + tap + at.ahead);
-            if (has_maxima) {
-                vreal element = v_load_up_to(x + tap, at.lanes);
-                counts &= (element == maxima) | v_is_nan(element);
-                is_found |= counts;
-            }
+            vmask counts = has_maxima ? find_maxima(&is_found, x + tap, maxima, at) : ~is_found;
             if (loop == POOL_MAXIMA) result = v_maximum(v_load_up_to(from + tap, at.lanes), result);
             if (loop == POOL_GATHER) result += v_if(counts, v_load_up_to(from + tap, at.lanes)) * shrink;
-            if (loop == POOL_SCATTER)
-                v_store_up_to(to + tap,
-                              v_if(counts, weight) +
-                                  (at.is_alone ? v_splat(0) : v_load_up_to(to + tap, at.lanes)),
-                              at.lanes);
+            if (loop == POOL_SCATTER) add_to_tap(to + tap, v_if(counts, weight), at);
         }
     }
     if (loop != POOL_SCATTER)

@@ -88,10 +88,11 @@ ALWAYS_INLINE void combine_columns(combine_function *combine, double identity, c
         vreal chains[CHAINS];
 #pragma GCC unroll 4
         for (int v = 0; v < CHAINS; v++) chains[v] = v_splat(identity);
-        for (int64_t i = 0; i < length; i++)
+        for (int64_t i = 0; i < length; i++) {
 #pragma GCC unroll 4
             for (int v = 0; v < CHAINS; v++)
                 chains[v] = combine(chains[v], v_load(x + i * stride + j + v * LANES));
+        }
 #pragma GCC unroll 4
         for (int v = 0; v < CHAINS; v++) v_store(y + j + v * LANES, chains[v]);
     }

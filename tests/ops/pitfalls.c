@@ -202,7 +202,7 @@ START_TEST(zero_times_infinity_is_zero_anywhere_in_a_long_gradient)
     for (int place = 0; place < LENGTH; place++) {
         double factors[LENGTH], weights[LENGTH], expected[LENGTH];
         for (int i = 0; i < LENGTH; i++) {
-            factors[i] = i == place ? INFINITY : i;
+            factors[i] = i == place ? HUGE_VAL : i;
             weights[i] = i == place ? 0 : 2;
             expected[i] = i == place ? 0 : 2 * i;
         }

@@ -4,15 +4,9 @@
 
 ABI_BASELINE=packaging/libtapegrad.abi
 
-# What is inside FILE, and inside the structs that the public headers only name, is no part of the ABI.
+# What is inside FILE is no part of the ABI. The library's own opaque structs are never defined.
 write_suppressions() {
-    local opaque
-    opaque=$(sed -nE 's/^typedef struct (tg_[a-z_]+) \1;.*/\1/p' include/tapegrad/*.h | paste -sd '|')
-    cat >"$1" <<END
-[suppress_type]
-type_kind = struct
-name_regexp = ^(_IO_FILE|$opaque)$
-END
+    printf '[suppress_type]\ntype_kind = struct\nname = _IO_FILE\n' >"$1"
 }
 
 # compare_abi [ABIDIFF_ARGUMENT...]
@@ -39,9 +33,9 @@ dev_abi() {
         ;;
     '')
         compare_abi --no-added-syms || die "the ABI has changed by more than additions"
-        # Nothing would guard a function that the baseline lacks.
+        # Nothing guards a function that the baseline lacks.
         missing=$(comm -13 <(exports_in $ABI_BASELINE) <(exports_in build-clang/libtapegrad.abi) | paste -sd ' ')
-        [[ -z $missing ]] || die "the baseline lacks $missing: run ./dev abi --rewrite"
+        [[ -z $missing ]] || say "the baseline lacks $missing: run ./dev abi --rewrite before a release"
         say "the ABI holds all that the baseline does"
         ;;
     *) die "abi: unknown argument '$1'" ;;

@@ -70,7 +70,7 @@ tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who)
 /* ---- Updating one variable ---- */
 
 struct job {
-    update_loop *loop;
+    enum rule rule;
     const struct coefficients *coefficients;
     struct update_arrays arrays;
     tg_dtype dtype; /* of the reals that the loop works on */
@@ -91,7 +91,7 @@ static void update_range(void *context, int64_t begin, int64_t end, int worker)
     (void)worker;
     const struct job *job = context;
     struct update_arrays arrays = arrays_from(job, begin);
-    job->loop(job->coefficients, &arrays, end - begin);
+    update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, end - begin);
 }
 
 /* A weight that is not the rounding of its float32 copy was written from outside, so the copy yields. */
@@ -120,7 +120,7 @@ static void update_16_bit_range(void *context, int64_t begin, int64_t end, int w
         refresh_copy(arrays.weights, weights, dtype, count);
         tgi_convert(gradient.floats, TG_FLOAT32, arrays.gradient, job->gradient->dtype, count);
         arrays.gradient = gradient.floats;
-        job->loop(job->coefficients, &arrays, count);
+        update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, count);
         tgi_convert(weights, dtype, arrays.weights, TG_FLOAT32, count);
     }
 }
@@ -147,7 +147,7 @@ static void update_variable(const struct optimizer *optimizer, int index, struct
     void *copy = data_of(&state[FLOAT32_COPY]);
     tg_dtype dtype = part_dtype(state_dtype(variable->dtype));
     coefficients.epsilon = normal_epsilon(coefficients.epsilon, dtype);
-    struct job job = {update_loops(dtype)->rules[optimizer->method.rule],
+    struct job job = {optimizer->method.rule,
                       &coefficients,
                       {.weights = copy ? copy : variable->data},
                       dtype,

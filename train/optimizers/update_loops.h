@@ -36,11 +36,9 @@ struct update_arrays {
     void *moments[MOMENT_COUNT];
 };
 
-typedef void update_loop(const struct coefficients *coefficients, const struct update_arrays *arrays,
-                         int64_t count);
-
 struct update_loops {
-    update_loop *rules[RULE_COUNT];
+    void (*update)(enum rule rule, const struct coefficients *coefficients, const struct update_arrays *arrays,
+                   int64_t count);
 };
 DECLARE_LOOPS(update)
 
