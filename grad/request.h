@@ -40,14 +40,16 @@ static inline bool uses_up_records(const struct thread *thread, const struct bac
 /* dy, with a handle of the pass's own. From here on, the pass needs y only to record its results. */
 static inline tg_tensor *take_dy(struct thread *thread, const struct backward_request *request)
 {
-    const struct value *dy = request->dy == TG_NO_TENSOR ? NULL : value_at(request->dy);
     bool disposes_y = request->disposes_y && uses_up_records(thread, request);
-    if (dy && !dy->is_weak) {
+    if (request->dy != TG_NO_TENSOR && !value_at(request->dy)->is_weak) {
+        /* y goes first, so that it leaves no entry in the scope. Its release callback may dispose dy. */
         if (disposes_y) tgi_dispose(thread, request->y);
-        return tgi_handle_to(thread, dy, request->who);
+        const struct value *dy = value_of(request->dy, request->who, "dy");
+        return dy ? tgi_handle_to(thread, dy, request->who) : NULL;
     }
     const struct value *y = value_at(request->y);
-    tg_tensor *made = dy ? tg_cast(request->dy, y->dtype) : tg_ones(y->dtype, y->shape);
+    tg_tensor *made =
+        request->dy == TG_NO_TENSOR ? tg_ones(y->dtype, y->shape) : tg_cast(request->dy, y->dtype);
     if (disposes_y) tgi_dispose(thread, request->y);
     return made;
 }

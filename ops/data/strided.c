@@ -47,10 +47,12 @@ ALWAYS_INLINE void copy_block(const struct copy *copy, struct side to, struct si
 {
     char *target = copy->to + to.start;
     const char *source = copy->from + from.start;
-    bool is_real_sized = size == sizeof(float) || size == sizeof(double);
+    /* A wrapped complex64 need not be aligned as a double is. */
+    bool passes_for_reals =
+        (size == sizeof(float) || size == sizeof(double)) && (uintptr_t)source % (uintptr_t)size == 0;
     if (rows == 1)
         copy_run(target, to.column_step, source, from.column_step, columns, size);
-    else if (is_real_sized && from.row_step == size && to.column_step == size)
+    else if (passes_for_reals && from.row_step == size && to.column_step == size)
         transpose_loops(size == sizeof(float) ? TG_FLOAT32 : TG_FLOAT64)
             ->copy(target, to.row_step / size, source, from.column_step / size, columns, rows);
     else

@@ -10,7 +10,6 @@ struct job {
     const struct call *call;
     line_task *task;
     struct around_axis x;
-    int64_t result_length;
     union number *scratch;
 };
 
@@ -48,19 +47,18 @@ static void run_lines(void *context, int64_t begin, int64_t end, int worker)
                         length);
         }
         job->task(&line);
-        view_line(&view, out->dtype, index, job->result_length, inner);
+        view_line(&view, out->dtype, index, length, inner);
         tgi_convert(inner > 1 ? line.spare : element_at(out->data, view.start, out->dtype), out->dtype,
-                    line.out, wide_dtype(out->dtype), job->result_length);
+                    line.out, wide_dtype(out->dtype), length);
         if (inner > 1) tgi_scatter_view(out->data, &view, line.spare);
     }
 }
 
 tg_status tgi_for_each_line(const struct call *call, int axis, line_task *task, double work_per_element)
 {
-    struct job job = {call, task, around_axis(&call->in[0]->shape, axis), 0, NULL};
+    struct job job = {call, task, around_axis(&call->in[0]->shape, axis), NULL};
     int64_t lines = job.x.outer * job.x.inner;
     int workers = tgi_workers_for(lines, (double)call->in[0]->size * work_per_element);
-    job.result_length = call->out->size / lines;
     job.scratch = tgi_alloc((size_t)job.x.length, (size_t)workers * ARRAYS_PER_WORKER * sizeof(union number),
                             call->op->name);
     if (!job.scratch) return TG_ERROR_MEMORY;

@@ -15,13 +15,13 @@ struct line {
     int64_t length;
     bool is_real;
     union number *in[2]; /* the task may overwrite them */
-    union number *out;   /* as long as the result is along the axis; reals if the result is float */
+    union number *out;   /* reals if the result is float */
     union number *spare;
 };
 
 typedef void line_task(const struct line *line);
 
-/* Runs the task on each line of the call's one or two inputs, which have one shape and dtype. */
+/* Runs the task on each line of the call's one or two inputs, which have one dtype and the result's shape. */
 tg_status tgi_for_each_line(const struct call *call, int axis, line_task *task, double work_per_element);
 
 #endif

@@ -229,6 +229,23 @@ START_TEST(a_failed_derivative_leaves_nothing_on_an_outer_tape)
 }
 END_TEST
 
+static void dispose_tensor(void *tensor) { tg_dispose(tensor); }
+
+static tg_tensor *dispose_the_callers_x(tg_tensor *x, void *callers_x)
+{
+    tg_dispose(callers_x);
+    return x;
+}
+
+START_TEST(a_dy_that_the_release_of_y_disposes_is_an_error)
+{
+    static const float elements[] = {1, 2};
+    tg_tensor *dy = TG_VECTOR(5, 6), *x = tg_wrap(TG_FLOAT32, TG_DIMS(2), elements, dispose_tensor, dy);
+    ASSERT_NULL_WITH(tg_value_and_grad(dispose_the_callers_x, x, x, dy, NULL), TG_ERROR_ARGUMENT,
+                     "Argument 'dy'");
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, the_context_reaches_f_and_the_value_is_optional);
@@ -242,4 +259,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, all_four_can_be_differentiated_again);
     tcase_add_test(cases, all_four_check_their_arguments);
     tcase_add_test(cases, a_failed_derivative_leaves_nothing_on_an_outer_tape);
+    tcase_add_test(cases, a_dy_that_the_release_of_y_disposes_is_an_error);
 }

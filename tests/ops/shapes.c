@@ -255,6 +255,20 @@ START_TEST(a_transpose_moves_the_very_bits_at_every_edge)
 }
 END_TEST
 
+START_TEST(a_complex64_needs_only_the_alignment_of_its_parts)
+{
+    enum { ROWS = 64, COLUMNS = 16 };
+    static _Alignas(double) float parts[1 + 2 * ROWS * COLUMNS];
+    double expected[2 * ROWS * COLUMNS];
+    for (int i = 0; i < COUNT(expected); i++) {
+        parts[1 + i] = (float)i;
+        expected[2 * (i / 2 % COLUMNS * ROWS + i / 2 / COLUMNS) + i % 2] = i;
+    }
+    tg_tensor *x = tg_wrap(TG_COMPLEX64, TG_DIMS(ROWS, COLUMNS), parts + 1, NULL, NULL);
+    ASSERT_NOTHING_WRONG(wrong_values(tg_call("transpose", &x, 1, NULL, 0), expected, COUNT(expected), 0, 0));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, strided_copies_hold_on_random_shapes, 0, 4);
@@ -264,4 +278,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, moved_codes_keep_their_meaning);
     tcase_add_test(cases, indexing_ops_have_their_values);
     tcase_add_loop_test(cases, a_transpose_moves_the_very_bits_at_every_edge, 0, 2);
+    tcase_add_test(cases, a_complex64_needs_only_the_alignment_of_its_parts);
 }
