@@ -10,6 +10,7 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define INTERNAL extern __attribute__((visibility("hidden"))) /* saves hot data a load through the GOT */
 #define NEVER_INLINE __attribute__((noinline))
+#define UNUSED __attribute__((unused))
 #define COLD __attribute__((cold, noinline))
 
 _Static_assert(sizeof(void *) == 8, "handles need 64-bit pointers");

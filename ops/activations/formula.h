@@ -47,7 +47,6 @@ static inline tg_tensor *flat(tg_tensor *x, tg_tensor *slope, const struct activ
 }
 
 /* The head of <name>_curvature, which has x, slope and use. */
-#define UNUSED __attribute__((unused))
 #define CURVATURE(name)                                                                     \
     static inline tg_tensor *name##_curvature(UNUSED tg_tensor *x, UNUSED tg_tensor *slope, \
                                               UNUSED const struct activation_use *use)

@@ -13,69 +13,100 @@ struct lines {
     real scale;
 };
 
-ALWAYS_INLINE vreal load(const struct lines *lines, const real *from, int64_t at, double padding)
+/* A place on the walk. Where is_whole is a constant, the test for the end is compiled away. */
+struct place {
+    int64_t at;
+    bool is_whole;
+};
+
+static inline struct place place_at(const struct lines *lines, int64_t at)
 {
-    if (at < lines->whole_end) return v_load(from + at);
-    return v_select(v_first_lanes(lines->partial_lanes), v_load_part(from + at, lines->partial_lanes),
+    return (struct place){at, at < lines->whole_end};
+}
+
+ALWAYS_INLINE vreal load(const struct lines *lines, const real *from, struct place place, double padding)
+{
+    if (place.is_whole) return v_load(from + place.at);
+    return v_select(v_first_lanes(lines->partial_lanes), v_load_part(from + place.at, lines->partial_lanes),
                     v_splat(padding));
 }
 
-ALWAYS_INLINE void store(const struct lines *lines, int64_t at, vreal x)
+ALWAYS_INLINE void store(const struct lines *lines, struct place place, vreal x)
 {
-    v_store_up_to(lines->result + at, x, at < lines->whole_end ? LANES : lines->partial_lanes);
+    v_store_up_to(lines->result + place.at, x, place.is_whole ? LANES : lines->partial_lanes);
 }
 
-ALWAYS_INLINE vreal over_line(const struct lines *lines, vreal (*combine)(vreal, vreal), vreal x)
+/* What a pass finds at a place, given up to two numbers for each line. */
+struct given {
+    vreal first, second;
+};
+typedef vreal term_function(const struct lines *lines, struct place place, struct given given);
+typedef vreal combine_function(vreal term, vreal so_far);
+
+/* Combines the terms from *at up to end, in two chains. */
+ALWAYS_INLINE vreal fold(const struct lines *lines, int64_t *at, int64_t end, term_function *term,
+                         struct given given, combine_function *combine, double identity)
+{
+    vreal a = v_splat(identity), b = a;
+    for (int64_t last = min64(end, lines->whole_end) - lines->stride; *at < last; *at += 2 * lines->stride) {
+        vreal terms[] = {term(lines, (struct place){*at, true}, given),
+                         term(lines, (struct place){*at + lines->stride, true}, given)};
+        a = combine(terms[0], a);
+        b = combine(terms[1], b);
+    }
+    for (; *at < end; *at += lines->stride) a = combine(term(lines, place_at(lines, *at), given), a);
+    return combine(a, b);
+}
+
+ALWAYS_INLINE vreal over_line(const struct lines *lines, combine_function *combine, vreal x)
 {
     return lines->lanes_share_line ? v_across(combine, x) : x;
 }
 
 /* Sums in blocks, so that a long line keeps its accuracy. */
-ALWAYS_INLINE vreal sum_of(const struct lines *lines, vreal (*term)(const struct lines *, int64_t, vreal),
-                           vreal argument)
+ALWAYS_INLINE vreal sum_of(const struct lines *lines, term_function *term, struct given given)
 {
     enum { BLOCK_STEPS = 256 };
     vreal total = v_splat(0);
-    for (int64_t at = 0; at < lines->end;) {
-        vreal block = v_splat(0);
-        int64_t end = min64(at + BLOCK_STEPS * lines->stride, lines->end),
-                whole_end = min64(end, lines->whole_end);
-        for (; at + lines->stride < whole_end; at += 2 * lines->stride)
-            block += term(lines, at, argument) + term(lines, at + lines->stride, argument);
-        for (; at < end; at += lines->stride) block += term(lines, at, argument);
-        total += block;
-    }
+    for (int64_t at = 0; at < lines->end;)
+        total += fold(lines, &at, min64(at + BLOCK_STEPS * lines->stride, lines->end), term, given, v_add, 0);
     return over_line(lines, v_add, total);
 }
 
-/* Ignores NaN, which reaches every result through the sum. */
-ALWAYS_INLINE vreal largest_of(const struct lines *lines)
+ALWAYS_INLINE void store_all(const struct lines *lines, term_function *term, struct given given)
 {
-    vreal a = v_splat(-HUGE_VAL), b = a;
     int64_t at = 0;
-    for (; at + lines->stride < lines->whole_end; at += 2 * lines->stride) {
-        a = v_max(v_load(lines->first + at), a);
-        b = v_max(v_load(lines->first + at + lines->stride), b);
+    for (; at < lines->whole_end - lines->stride; at += 2 * lines->stride) {
+        struct place first = {at, true}, second = {at + lines->stride, true};
+        store(lines, first, term(lines, first, given));
+        store(lines, second, term(lines, second, given));
     }
-    for (; at < lines->end; at += lines->stride) a = v_max(load(lines, lines->first, at, -HUGE_VAL), a);
-    return over_line(lines, v_max, v_max(a, b));
+    for (; at < lines->end; at += lines->stride)
+        store(lines, place_at(lines, at), term(lines, place_at(lines, at), given));
 }
+
+#define TERM(name) \
+    ALWAYS_INLINE vreal name(const struct lines *lines, struct place place, UNUSED struct given given)
+
+TERM(logit) { return load(lines, lines->first, place, -HUGE_VAL); }
 
 /* Takes the limit where the largest logit is infinite: logits of +inf share everything, and -inf gets nothing.
  */
 COLD static void replace_infinities(struct lines lines, vreal largest)
 {
     for (int64_t at = 0; at < lines.end; at += lines.stride) {
-        vreal x = load(&lines, lines.first, at, 0),
+        vreal x = load(&lines, lines.first, place_at(&lines, at), 0),
               limit = v_keep_nan(x, v_unless(x == largest, v_splat(-HUGE_VAL)));
-        store(&lines, at, v_select(largest == (real)INFINITY, limit, x));
+        store(&lines, place_at(&lines, at), v_select(largest == (real)INFINITY, limit, x));
     }
 }
 
-/* What to subtract so that no exponent is positive. */
+/* What to subtract so that no exponent is positive. Ignores NaN, which reaches every result through the sum. */
 ALWAYS_INLINE vreal shift_of(struct lines *lines)
 {
-    vreal largest = largest_of(lines);
+    int64_t at = 0;
+    vreal largest =
+        over_line(lines, v_max, fold(lines, &at, lines->end, logit, (struct given){0}, v_max, -HUGE_VAL));
     if (v_any(largest == (real)INFINITY)) {
         replace_infinities(*lines, largest);
         lines->first = lines->result;
@@ -83,61 +114,52 @@ ALWAYS_INLINE vreal shift_of(struct lines *lines)
     return v_if(v_abs(largest) < (real)INFINITY, largest);
 }
 
-ALWAYS_INLINE vreal exponential(const struct lines *lines, int64_t at, vreal shift)
-{
-    return v_exp(load(lines, lines->first, at, -HUGE_VAL) - shift);
-}
+TERM(exponential) { return v_exp(logit(lines, place, given) - given.first); }
 
-ALWAYS_INLINE vreal stored_exponential(const struct lines *lines, int64_t at, vreal shift)
+TERM(stored_exponential)
 {
-    vreal e = exponential(lines, at, shift);
-    store(lines, at, e);
+    vreal e = exponential(lines, place, given);
+    store(lines, place, e);
     return e;
 }
+
+TERM(scaled_result) { return load(lines, lines->result, place, 0) * given.first; }
 
 /* The sum is at least 1, unless every logit is -inf. */
 ALWAYS_INLINE void softmax_lines(struct lines *lines)
 {
-    vreal factor = lines->scale / v_at_least(sum_of(lines, stored_exponential, shift_of(lines)), 1);
-    for (int64_t at = 0; at < lines->end; at += lines->stride)
-        store(lines, at, load(lines, lines->result, at, 0) * factor);
+    vreal shift = shift_of(lines),
+          sum = v_at_least(sum_of(lines, stored_exponential, (struct given){shift}), 1);
+    store_all(lines, scaled_result, (struct given){lines->scale / sum});
 }
+
+TERM(shifted_twice) { return logit(lines, place, given) - given.first - given.second; }
 
 ALWAYS_INLINE void log_softmax_lines(struct lines *lines)
 {
-    vreal shift = shift_of(lines), sum = v_at_least(sum_of(lines, exponential, shift), 1);
+    vreal shift = shift_of(lines), sum = v_at_least(sum_of(lines, exponential, (struct given){shift}), 1);
     vreal logarithm = lines->lanes_share_line ? v_broadcast(LIBM(log)(sum[0])) : v_log(sum);
-    for (int64_t at = 0; at < lines->end; at += lines->stride)
-        store(lines, at, load(lines, lines->first, at, 0) - shift - logarithm);
+    store_all(lines, shifted_twice, (struct given){shift, logarithm});
 }
 
-ALWAYS_INLINE vreal weighted_dy(const struct lines *lines, int64_t at, vreal unused)
-{
-    (void)unused;
-    return v_chain(load(lines, lines->first, at, 0), load(lines, lines->second, at, 0));
-}
+TERM(dy) { return load(lines, lines->first, place, 0); }
+TERM(y) { return load(lines, lines->second, place, 0); }
+TERM(dy_times_y) { return v_chain(dy(lines, place, given), y(lines, place, given)); }
+TERM(softmax_dx) { return v_chain(y(lines, place, given), dy(lines, place, given) - given.first); }
+TERM(log_softmax_dx) { return dy(lines, place, given) - v_chain(v_exp(y(lines, place, given)), given.first); }
 
 /* y (dy - sum(dy y) / scale) */
 ALWAYS_INLINE void softmax_gradient_lines(struct lines *lines)
 {
-    vreal mean = sum_of(lines, weighted_dy, v_splat(0)) / (lines->scale == 0 ? 1 : lines->scale);
-    for (int64_t at = 0; at < lines->end; at += lines->stride)
-        store(lines, at, v_chain(load(lines, lines->second, at, 0), load(lines, lines->first, at, 0) - mean));
-}
-
-ALWAYS_INLINE vreal plain_dy(const struct lines *lines, int64_t at, vreal unused)
-{
-    (void)unused;
-    return load(lines, lines->first, at, 0);
+    vreal mean = sum_of(lines, dy_times_y, (struct given){0}) / (lines->scale == 0 ? 1 : lines->scale);
+    store_all(lines, softmax_dx, (struct given){mean});
 }
 
 /* dy - e^y sum(dy) */
 ALWAYS_INLINE void log_softmax_gradient_lines(struct lines *lines)
 {
-    vreal sum = sum_of(lines, plain_dy, v_splat(0));
-    for (int64_t at = 0; at < lines->end; at += lines->stride)
-        store(lines, at,
-              load(lines, lines->first, at, 0) - v_chain(v_exp(load(lines, lines->second, at, 0)), sum));
+    vreal sum = sum_of(lines, dy, (struct given){0});
+    store_all(lines, log_softmax_dx, (struct given){sum});
 }
 
 typedef void softmax_function(const struct softmax_work *work, bool lanes_share_line);

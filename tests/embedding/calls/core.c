@@ -135,6 +135,7 @@ void call_gradients(void)
 {
     tg_tensor *value = NULL;
     CALL(tg_grad, GIVEN(tg_exp), matrix(), weights());
+    CALL(tg_grad, GIVEN(tg_elu), matrix(), weights()); /* a chain, which has a walk of its own */
     CALL(tg_value_and_grad, GIVEN(square_with_context), NULL, matrix(), TG_NO_TENSOR, &value);
     CALL(tg_grads, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(), weights(), RESULTS);
     CALL(tg_value_and_grads, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(), weights(), &value, RESULTS);
