@@ -1,5 +1,6 @@
 """Turns the benchmark's rows, on standard input, into a table beside PyTorch's times where it is installed.
 
+A row that comes several times counts with its best time, and PyTorch is timed as often.
 With CHART=FILE.svg in the environment, also draws the ratios of the main rows.
 """
 import math
@@ -117,13 +118,20 @@ def main() -> None:
     peer = f"PyTorch {torch.__version__}" if HAS_TORCH else "PyTorch is not installed"
     print(f"Threads: {threads}; {setting}; {peer}.\n")
     print("| Row | µs | PyTorch µs | Ratio | Note |\n|---|--:|--:|--:|---|")
+    best: dict[str, tuple[float, str]] = {}
+    best_of_torch: dict[str, float] = {}
+    for name, microseconds, note in (row for row in rows if row[0] != "threads"):
+        best[name] = min(best.get(name, (math.inf, "")), (float(microseconds), note))
+        if HAS_TORCH and (theirs := torch_microseconds(name)):
+            best_of_torch[name] = min(best_of_torch.get(name, math.inf), theirs)
+
     ratios = {}
-    for name, ours, note in rows:
-        theirs = torch_microseconds(name) if HAS_TORCH else None
+    for name, (ours, note) in best.items():
+        theirs = best_of_torch.get(name)
         if theirs and name.startswith(CHARTED):
-            ratios[name] = theirs / float(ours)
-        beside = f"{float(f'{theirs:.3g}'):g} | {theirs / float(ours):.2f}" if theirs else " | "
-        print(f"| {name} | {float(f'{float(ours):.3g}'):g} | {beside} | {note} |", flush=True)
+            ratios[name] = theirs / ours
+        beside = f"{float(f'{theirs:.3g}'):g} | {theirs / ours:.2f}" if theirs else " | "
+        print(f"| {name} | {float(f'{ours:.3g}'):g} | {beside} | {note} |")
     if ratios and "CHART" in os.environ:
         write_chart(os.environ["CHART"], ratios)
 

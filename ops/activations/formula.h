@@ -60,7 +60,8 @@ static inline tg_tensor *flat(tg_tensor *x, tg_tensor *slope, const struct activ
 /* factor x, where a factor of 0 gives 0 at an infinite x too. */
 ALWAYS_INLINE vreal v_scale(vreal x, double factor)
 {
-    return v_splat(factor) * (factor == 0 ? v_clamp(x, -1, 1) : x);
+    double bound = factor == 0 ? 1 : HUGE_VAL; /* rather than a branch, which would split an unrolled loop */
+    return v_splat(factor) * v_clamp(x, -bound, bound);
 }
 
 /* A slope that is `inside` where the mask is set and 0 elsewhere, or NaN where x is. */
