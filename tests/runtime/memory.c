@@ -126,6 +126,23 @@ START_TEST(the_cache_keeps_to_its_limit_and_can_be_released)
 }
 END_TEST
 
+/* The sanitizers run without the cache, so they would not see a size class that is too small. */
+START_TEST(a_cached_block_holds_its_tensor_with_at_most_a_quarter_to_spare)
+{
+    const size_t line = 64; /* a block's header, and its least step in size */
+    of_bytes(1);            /* so that handles and the scope have their room already */
+    size_t start = use_host(16 * MIB);
+    for (size_t bytes = 1; bytes < 8 * MIB; bytes += 1 + bytes / 23) {
+        tg_tensor *x = of_bytes(bytes);
+        size_t capacity = metered.bytes - start - line;
+        ck_assert_msg(capacity >= bytes && capacity < bytes + bytes / 4 + line, "%zu for %zu", capacity, bytes);
+        tg_dispose(x);
+        tg_release_cache();
+    }
+    ASSERT_OK(tg_set_allocator(NULL));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, live_and_peak_bytes_are_exact);
@@ -134,4 +151,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, an_allocator_is_checked_and_may_come_from_another_version);
     tcase_add_test(cases, a_steady_step_is_served_from_the_cache);
     ADD_FOR_ROWS(the_cache_keeps_to_its_limit_and_can_be_released, caches);
+    tcase_add_test(cases, a_cached_block_holds_its_tensor_with_at_most_a_quarter_to_spare);
 }
