@@ -17,6 +17,14 @@ if get_option('fuzzers')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
+vector_targets = []
+foreach name : {'x86_64': ['avx2', 'avx512'], 'aarch64': ['neon']}.get(host_machine.cpu_family(), [])
+  if name in get_option('targets')
+    vector_targets += name
+    add_project_arguments('-DHAS_TARGET_' + name.to_upper(), language: 'c')
+  endif
+endforeach
+
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]
 libm = cc.find_library('m')

@@ -26,7 +26,7 @@ static inline tg_status find_gradients(struct thread *thread, const struct backw
     tg_tensor *gradient = *request->gradients = take_dy(thread, request);
     if (gradient && tgi_walk_chain(thread, start, value_at(gradient)) == TG_OK) return TG_OK;
     tgi_dispose(thread, gradient);
-    return thread->error;
+    return tg_error();
 }
 
 tg_status tgi_backward_to(struct thread *thread, const struct backward_request *request, const struct value *xs)

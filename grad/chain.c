@@ -13,7 +13,7 @@ static inline struct block *buffer_for(struct thread *thread, const struct recor
         hold_buffer(spare->buffer);
         return spare->buffer;
     }
-    struct block *buffer = tgi_new_buffer(thread, bytes_of(dy), record->op->name);
+    struct block *buffer = tgi_new_buffer(thread->heap, bytes_of(dy), record->who);
     if (buffer) *dx = payload_of(buffer);
     return buffer;
 }
@@ -24,9 +24,9 @@ ALWAYS_INLINE tg_status run_gradient_kernel(struct thread *thread, struct record
     void *dx = NULL;
     struct block *buffer = buffer_for(thread, record, dy, uses_up_record, &dx);
     if (!buffer) return TG_ERROR_MEMORY;
-    struct node node = {record->op, attrs_of(record), 1, record->in, &record->out, .memo = &record->memo};
-    tg_status status = dy->size > 0 ? record->op->gradient_kernel(&node, dy, dx) : TG_OK;
-    release_buffer(thread, dy->buffer);
+    struct node node = node_of(record);
+    tg_status status = dy->size > 0 ? record->op->gradient_kernel(&node, dy, &dx) : TG_OK;
+    release_buffer(thread->heap, dy->buffer);
     dy->buffer = buffer;
     dy->data = dx;
     commit_write(thread, dy);
@@ -43,7 +43,7 @@ tg_status tgi_walk_chain(struct thread *thread, size_t start, struct value *dy)
 {
     while (thread->tape.length > start) {
         if (run_gradient_kernel(thread, thread->tape.records->records[thread->tape.length - 1], dy, true))
-            return thread->error;
+            return tg_error();
         tgi_free_record(thread, --thread->tape.length);
     }
     return TG_OK;

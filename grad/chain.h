@@ -20,7 +20,7 @@ static inline bool is_chain(const struct thread *thread, size_t start, uint64_t 
     uint64_t id = x_id;
     for (size_t index = start; index < thread->tape.length; index++) {
         const struct record *record = thread->tape.records->records[index];
-        if (!record || !record->op->gradient_kernel || record->in[0].id != id) return false;
+        if (!record || !(record->op->flags & OP_REUSES_DY) || record->in[0].id != id) return false;
         id = record->out.id;
     }
     return id == y_id && id != x_id;

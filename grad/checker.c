@@ -4,7 +4,8 @@
 
 #include "grad/backward.h"
 #include "grad/function.h"
-#include "runtime/scope.h"
+#include "runtime/platform/sized.h"
+#include "runtime/tensors/scope.h"
 
 static const char who[] = "tg_check_gradients";
 

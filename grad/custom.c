@@ -3,7 +3,7 @@
 #include "grad/custom.h"
 
 #include "grad/function.h"
-#include "runtime/scope.h"
+#include "runtime/tensors/scope.h"
 
 struct forward_frame {
     tg_frame frame; /* first, so that tg_frame_save can find the rest */
@@ -38,22 +38,36 @@ tg_status tg_frame_save(tg_frame *frame, tg_tensor *x)
 }
 
 /* The tape outlives the caller's strings, so the attributes' texts travel as the last operand. */
-static tg_tensor *texts_of(const struct custom *custom)
+static tg_tensor *take_texts(struct custom *custom)
 {
     const char *texts[MOST_ATTRS];
-    for (int i = 0; i < custom->attr_count; i++)
-        texts[i] = custom->attrs[i].kind == TG_ATTR_TEXT ? custom->attrs[i].as.text : "";
+    for (int i = 0; i < custom->attr_count; i++) {
+        bool is_text = custom->attrs[i].kind == TG_ATTR_TEXT;
+        texts[i] = is_text ? custom->attrs[i].as.text : "";
+        if (is_text) custom->attrs[i].as.text = NULL;
+    }
     return custom->attr_count ? tg_from_data(TG_STRING, TG_DIMS(custom->attr_count), texts) : TG_NO_TENSOR;
 }
 
-/* The first input, tied to the others by an op with no rule. It stands where the tape did not see how a value
- * was made, so that a higher order through it is an error and not silently wrong. */
-#define UNSEEN_OP(name)                                                         \
-    {                                                                           \
-        name, INPUTS({"inputs", ALL_DTYPES, 0}), .shape = tgi_share_first_input \
-    }
-static const struct op saved_op = UNSEEN_OP("tg_frame_save"),
-                       unrecorded_op = UNSEEN_OP("a backward function's unrecorded result");
+/* These two give their first input, tied to the others. They stand where the tape did not see how a value was
+ * made, so that a higher order through it is an error and not silently wrong. */
+static void refuse_unseen(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    (void)dy;
+    tgi_fail_null(TG_ERROR_GRADIENT, "%s: gradient function not found for %s", node->who,
+                  (const char *)node->op->family);
+    tgi_clear_results(dx, node->count);
+}
+
+static const struct op saved_op = {"saved_by_forward", INPUTS({"inputs", ALL_DTYPES, 0}),
+                                   .shape = tgi_share_first_input, .gradient = refuse_unseen,
+                                   .family = "a tensor from 'tg_frame_save'; for a higher order, let "
+                                             "'backward' compute it from the frame's inputs or output"};
+static const struct op unrecorded_op = {
+    "written_by_backward", INPUTS({"inputs", ALL_DTYPES, 0}), .shape = tgi_share_first_input,
+    .gradient = refuse_unseen,
+    .family =
+        "a backward function's unrecorded result; for a higher order, let 'backward' compute it with ops"};
 
 /* Whether a value is dy, one of the node's, or the result of an op that was recorded from `start` on. */
 static bool is_on_tape(const struct node *node, const tg_tensor *dy, size_t start, uint64_t id)
@@ -74,11 +88,10 @@ static tg_tensor *gradient_from_user(const struct node *node, int input, tg_tens
     if (live_slot(gradient) && thread->tape.is_recording &&
         !is_on_tape(node, dy, start, value_at(gradient)->id))
         return tgi_run(&unrecorded_op,
-                       (tg_tensor *[]){gradient, dy, tgi_handle_to(thread, node->out, node->op->name)}, 3,
-                       NULL);
-    if (live_slot(gradient)) return tgi_handle_to(thread, value_at(gradient), node->op->name);
+                       (tg_tensor *[]){gradient, dy, tgi_handle_to(thread, node->out, node->who)}, 3, NULL);
+    if (live_slot(gradient)) return tgi_handle_to(thread, value_at(gradient), node->who);
     if (!gradient && tg_error() != TG_OK) return NULL;
-    return tgi_fail_null(TG_ERROR_GRADIENT, "%s: 'backward' must give a gradient for input %d", node->op->name,
+    return tgi_fail_null(TG_ERROR_GRADIENT, "%s: 'backward' must give a gradient for input %d", node->who,
                          input);
 }
 
@@ -86,6 +99,12 @@ static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
 {
     struct thread *thread = tgi_thread();
     struct custom custom = *(const struct custom *)node->attrs;
+    if (!custom.backward) {
+        tg_fail(TG_ERROR_GRADIENT,
+                "gradient function not found for '%s', which was registered with no 'backward'", node->who);
+        tgi_clear_results(dx, node->count);
+        return;
+    }
     for (int i = 0; i < custom.attr_count; i++)
         if (custom.attrs[i].kind == TG_ATTR_TEXT)
             custom.attrs[i].as.text = ((const char *const *)node->in[node->count - 1].data)[i];
@@ -95,7 +114,7 @@ static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
     for (int i = 0; i < custom.input_count; i++) gradients[i] = NULL;
     for (int i = 0; i < custom.saved_count; i++)
         if (saved[i] == TG_NO_TENSOR) saved[i] = node->output;
-    tg_tensor *weights = tgi_handle_to(thread, value_at(dy), node->op->name);
+    tg_tensor *weights = tgi_handle_to(thread, value_at(dy), node->who);
     tg_frame frame = {node->inputs + 1, custom.input_count, custom.attrs, custom.attr_count,
                       custom.context,   node->output,       saved,        custom.saved_count,
                       node->wanted + 1};
@@ -108,8 +127,8 @@ static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
         if (frame.wanted[i]) gradients[i] = gradient_from_user(node, i, gradients[i], dy, start);
 }
 
-const struct op tgi_custom_op = {
-    "tg_custom_gradient",
+static const struct op custom_op = {
+    "custom",
     INPUTS({"result", ALL_DTYPES, 0}, {"inputs", ALL_DTYPES, INPUT_OPTIONAL | INPUT_SAVED}),
     .attrs_size = sizeof(struct custom),
     .flags = OP_SAVES_OUTPUT,
@@ -154,27 +173,25 @@ static tg_tensor *forward_and_record(struct forward_frame *call, struct custom *
     custom->saved_count = (int)call->count - 1 - custom->input_count;
     for (size_t i = 1 + (size_t)custom->input_count; i < call->count; i++)
         if (tie_saved(call, i, result)) return NULL;
-    tg_tensor *texts = texts_of(custom);
+    tg_tensor *texts = take_texts(custom);
     if (!texts || add_operand(call, texts)) return NULL;
     if (!(call->operands[0] = tgi_handle_to(thread, value_at(result), call->who))) return NULL;
     commit_write(thread, value_at(call->operands[0])); /* as for a saved tensor */
-    return tgi_run(custom->recorded_op, call->operands, (int)call->count, custom);
+    return tgi_run(&custom_op, call->operands, (int)call->count, custom);
 }
 
-tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs)
+tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs, const char *who)
 {
-    struct thread *thread = tgi_thread();
     struct forward_frame call = {
         {inputs, custom->input_count, custom->attrs, custom->attr_count, .context = custom->context},
-        .who = custom->recorded_op->name,
+        .who = who,
     };
-    size_t tape_length = thread->tape.length;
-    begin_scope(thread);
+    struct formula formula = tgi_begin_formula(who);
     tg_tensor *result = forward_and_record(&call, custom);
     for (size_t i = 1; i < call.count; i++) tg_dispose(call.operands[i]);
     tgi_free(call.operands);
-    if (!result) forget_records_since(thread, tape_length);
-    return tgi_end_scope_with(thread, result);
+    tgi_end_formula(formula, &result, 1);
+    return result;
 }
 
 tg_tensor *tg_custom_gradient(tg_forward_function *forward, tg_backward_function *backward, void *context,
@@ -185,6 +202,5 @@ tg_tensor *tg_custom_gradient(tg_forward_function *forward, tg_backward_function
         return NULL;
     }
     if (!tgi_is_array(inputs, count, __func__, "inputs")) return NULL;
-    return tgi_run_custom(&(struct custom){&tgi_custom_op, forward, backward, context, .input_count = count},
-                          inputs);
+    return tgi_run_custom(&(struct custom){forward, backward, context, .input_count = count}, inputs, __func__);
 }

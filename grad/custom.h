@@ -2,13 +2,9 @@
 #ifndef TAPEGRAD_GRAD_CUSTOM_H
 #define TAPEGRAD_GRAD_CUSTOM_H
 
-#include "runtime/op.h"
-
-/* What the tape records. A registered op has a copy under its own name. */
-extern const struct op tgi_custom_op;
+#include "runtime/op/op.h"
 
 struct custom {
-    const struct op *recorded_op;
     tg_forward_function *forward;
     tg_backward_function *backward;
     void *context;
@@ -16,6 +12,6 @@ struct custom {
     tg_attr attrs[MOST_ATTRS];
 };
 
-tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs);
+tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs, const char *who);
 
 #endif

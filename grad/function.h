@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_GRAD_FUNCTION_H
 #define TAPEGRAD_GRAD_FUNCTION_H
 
-#include "runtime/tensor.h"
+#include "runtime/tensors/tensor.h"
 
 /* Checks what a callback returned: a tensor, or NULL with the error set. `callback` is its argument's name. */
 tg_tensor *tgi_checked_result(tg_tensor *result, const char *who, const char *callback);

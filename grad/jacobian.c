@@ -1,7 +1,7 @@
 /* Whole derivatives and their products, from repeated and nested backward passes. */
 #include "grad/backward.h"
 #include "grad/function.h"
-#include "runtime/scope.h"
+#include "runtime/tensors/scope.h"
 
 struct problem {
     const char *who;

@@ -2,10 +2,11 @@
 #include "grad/custom.h"
 #include "ops/attrs.h"
 #include "ops/registry.h"
-#include "runtime/text.h"
+#include "runtime/platform/sized.h"
+#include "runtime/platform/text.h"
 
 struct registered_op {
-    struct op op, recorded_op;
+    struct op op;
     struct custom custom;
     struct input inputs[MOST_INPUTS];
     struct attr attrs[MOST_ATTRS];
@@ -17,7 +18,7 @@ static tg_tensor *run_registered(const struct call *call)
     const struct registered_op *registered = call->op->family;
     struct custom custom = registered->custom;
     memcpy(custom.attrs, call->attrs, call->op->attrs_size);
-    return tgi_run_custom(&custom, call->inputs);
+    return tgi_run_custom(&custom, call->inputs, call->who);
 }
 
 /* Also counts the bytes of its texts. */
@@ -69,18 +70,15 @@ tg_status tg_register_op(const tg_op_definition *definition)
         if (fallback.kind == TG_ATTR_TEXT) fallback.as.text = keep_text(&room, fallback.as.text);
         new->attrs[i] = (struct attr){fallback, tgi_parse_verbatim, (size_t)i * sizeof(tg_attr), false};
     }
-    new->recorded_op = tgi_custom_op;
-    new->recorded_op.name = name;
-    if (!given.backward) new->recorded_op.gradient = NULL;
-    new->custom = (struct custom){&new->recorded_op, given.forward,     given.backward,
-                                  given.context,     given.input_count, .attr_count = given.attr_count};
-    new->op = (struct op){name,
-                          "",
-                          new->inputs,
-                          given.input_count,
-                          new->attrs,
-                          given.attr_count,
-                          (size_t)given.attr_count * sizeof(tg_attr),
+    new->custom = (struct custom){given.forward, given.backward, given.context, given.input_count,
+                                  .attr_count = given.attr_count};
+    new->op = (struct op){.name = name,
+                          .summary = "",
+                          .inputs = new->inputs,
+                          .input_count = given.input_count,
+                          .attrs = new->attrs,
+                          .attr_count = given.attr_count,
+                          .attrs_size = (size_t)given.attr_count * sizeof(tg_attr),
                           .compose = run_registered,
                           .family = new};
     if (tgi_register(&new->op, __func__) == TG_OK) return TG_OK;

@@ -1,6 +1,6 @@
 #include "grad/tape.h"
 
-#include "runtime/cache.h"
+#include "runtime/memory/cache.h"
 
 static inline void keep_value(struct value *kept, const struct value *value, bool needs_elements)
 {
@@ -16,16 +16,17 @@ static tg_status add_record(struct thread *thread, struct call *call)
     const struct op *op = call->op;
     struct tape *tape = thread->tape.records;
     if (thread->tape.length == tape->capacity) {
-        struct record **records = tgi_grow(tape->records, &tape->capacity, 1, sizeof(void *), op->name);
+        struct record **records = tgi_grow(tape->records, &tape->capacity, 1, sizeof(void *), call->who);
         if (!records) return TG_ERROR_MEMORY;
         tape->records = records;
     }
     size_t size = sizeof(struct record) + (size_t)call->count * sizeof(struct value) + op->attrs_size;
-    struct block *block = get_block(thread, size, op->name);
+    struct block *block = get_block(thread->heap, size, call->who);
     if (!block) return TG_ERROR_MEMORY;
 
     struct record *record = tape->records[thread->tape.length++] = payload_of(block);
     record->op = op;
+    record->who = call->who;
     record->count = call->count;
     record->memo = NULL;
     call->memo = &record->memo;
@@ -51,7 +52,7 @@ void tgi_free_record(struct thread *thread, size_t index)
         release_value(thread, &record->memo->value);
         tgi_free(record->memo);
     }
-    put_block(thread, block_of(record));
+    put_block(thread->heap, block_of(record));
 }
 
 static bool has_record(const struct thread *thread, size_t index, uint64_t id)

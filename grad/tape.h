@@ -2,12 +2,13 @@
 #ifndef TAPEGRAD_GRAD_TAPE_H
 #define TAPEGRAD_GRAD_TAPE_H
 
-#include "runtime/op.h"
-#include "runtime/scope.h"
+#include "runtime/op/op.h"
+#include "runtime/tensors/scope.h"
 
 /* Only the values that the op's rule reads hold their buffers. An input that was left out has id 0. */
 struct record {
     const struct op *op;
+    const char *who;
     int count;
     struct memo *memo;
     struct value out;
@@ -15,6 +16,13 @@ struct record {
 };
 
 static inline const void *attrs_of(const struct record *record) { return &record->in[record->count]; }
+
+/* With no handles. */
+static inline struct node node_of(struct record *record)
+{
+    return (struct node){record->op, record->who,  attrs_of(record),     record->count,
+                         record->in, &record->out, .memo = &record->memo};
+}
 
 /* What a tape's end restores. */
 struct tape_mark {

@@ -2,7 +2,8 @@
 
 #include "grad/chain.h"
 #include "ops/elementwise/arithmetic.h"
-#include "runtime/cache.h"
+#include "ops/promote.h"
+#include "runtime/memory/cache.h"
 
 /* A value that is an x or depends on one. */
 struct entry {
@@ -67,8 +68,8 @@ static tg_status prepare(struct walk *walk, uint64_t y_id)
     size_t most_entries = walk->end - walk->start + (size_t)walk->request->count;
     walk->table_bits = 64 - __builtin_clzll(2 * most_entries - 1);
     size_t table_bytes = sizeof(struct entry) << walk->table_bits;
-    struct block *block =
-        get_block(walk->thread, table_bytes + widest * (3 * sizeof(void *) + sizeof(bool)), walk->request->who);
+    struct block *block = get_block(
+        walk->thread->heap, table_bytes + widest * (3 * sizeof(void *) + sizeof(bool)), walk->request->who);
     if (!block) return TG_ERROR_MEMORY;
 
     walk->table = memset(payload_of(block), 0, table_bytes);
@@ -103,7 +104,7 @@ static tg_status check_gradient(const struct record *record, int input, const tg
     const struct value *x = &record->in[input], *dx = value_at(gradient);
     if (dx->dtype == x->dtype && same_shape(&dx->shape, &x->shape)) return TG_OK;
     return tg_fail(dx->dtype == x->dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE,
-                   "the gradient of '%s' for its input '%s' must be %s%s, but got %s%s", record->op->name,
+                   "the gradient of '%s' for its input '%s' must be %s%s, but got %s%s", record->who,
                    input_at(record->op, input)->name, tg_dtype_name(x->dtype), DIMS_TEXT(&x->shape),
                    tg_dtype_name(dx->dtype), DIMS_TEXT(&dx->shape));
 }
@@ -117,42 +118,64 @@ COLD static enum finiteness worst_that_went_in(const struct record *record, cons
     return has_nan ? HAS_NAN : tgi_finiteness(dy);
 }
 
-/* Leaves the rule's results in walk->dx, each with a handle of its own. */
-static tg_status run_rule(const struct walk *walk, struct record *record, tg_tensor *dy)
+/* The node's handles are in the current scope. */
+static tg_status make_node(const struct walk *walk, struct record *record, struct node *node)
 {
+    *node = node_of(record);
+    node->inputs = walk->inputs;
+    node->wanted = walk->wanted;
+    if (!(node->output = handle_if_saved(walk, &record->out))) return tg_error();
+    for (int i = 0; i < record->count; i++)
+        if (!(walk->inputs[i] = handle_if_saved(walk, &record->in[i]))) return tg_error();
+    return TG_OK;
+}
+
+/* Leaves the rule's results in walk->dx, each with a handle of its own. If there is a sum, the first is that.
+ */
+static tg_status run_rule(const struct walk *walk, struct record *record, tg_tensor *dy, tg_tensor *sum)
+{
+    enum { FEW_INPUTS = 8 }; /* among more, looking for a repeat would cost more than a handle */
     struct thread *thread = walk->thread;
     tg_tensor **dx = walk->dx;
-    struct node node = {record->op,
-                        attrs_of(record),
-                        record->count,
-                        record->in,
-                        &record->out,
-                        walk->inputs,
-                        handle_if_saved(walk, &record->out),
-                        walk->wanted,
-                        &record->memo};
-    if (!node.output) return thread->error;
-    for (int i = 0; i < record->count; i++) {
-        if (!(walk->inputs[i] = handle_if_saved(walk, &record->in[i]))) return thread->error;
-        dx[i] = TG_NO_TENSOR;
-    }
+    struct node node;
+    if (make_node(walk, record, &node)) return tg_error();
     bool checks_numerics = thread->checks_numerics && thread->op_depth == 0;
     enum finiteness went_in = checks_numerics ? worst_that_went_in(record, value_at(dy)) : HAS_NAN;
 
+    const char *outer_who = thread->who;
+    thread->who = record->who;
     thread->op_depth++;
-    record->op->gradient(&node, dy, dx);
+    if (sum)
+        dx[0] = record->op->add_gradient(&node, cast_if_other(dy, value_at(sum)->dtype), sum);
+    else
+        record->op->gradient(&node, dy, dx);
     thread->op_depth--;
+    thread->who = outer_who;
+    if (sum) return status_of(dx[0]);
 
     for (int i = 0; i < record->count; i++) {
         if (!walk->wanted[i]) dx[i] = TG_NO_TENSOR;
         if (dx[i] == TG_NO_TENSOR) continue;
-        if (check_gradient(record, i, dx[i])) return thread->error;
-        if (checks_numerics &&
-            tgi_check_numerics(value_at(dx[i]), went_in, "the gradient of ", record->op->name))
-            return thread->error;
-        if (contains(dx, i, dx[i]) && !(dx[i] = handle_if_saved(walk, value_at(dx[i])))) return thread->error;
+        if (check_gradient(record, i, dx[i])) return tg_error();
+        if (checks_numerics && tgi_check_numerics(value_at(dx[i]), went_in, "the gradient of ", record->who))
+            return tg_error();
+        if ((i > FEW_INPUTS || contains(dx, i, dx[i])) && !(dx[i] = handle_if_saved(walk, value_at(dx[i]))))
+            return tg_error();
     }
     return TG_OK;
+}
+
+/* The same from the op's gradient kernel. */
+static tg_status run_kernel(const struct walk *walk, struct record *record, const struct value *dy)
+{
+    void *elements[MOST_INPUTS] = {0};
+    for (int i = 0; i < record->count; i++)
+        if (walk->wanted[i] && !(walk->dx[i] = tgi_new_tensor(record->in[i].dtype, &record->in[i].shape,
+                                                              &elements[i], record->who)))
+            return tg_error();
+    struct node node = node_of(record);
+    node.wanted = walk->wanted;
+    return record->op->gradient_kernel(&node, dy, elements);
 }
 
 static inline tg_status convert(struct thread *thread, struct entry *entry, tg_dtype dtype)
@@ -165,20 +188,52 @@ static inline tg_status convert(struct thread *thread, struct entry *entry, tg_d
 }
 
 /* 16-bit gradients are summed in float32, and rounded once when they are read. */
+static inline tg_status widen_sum(struct thread *thread, struct entry *entry)
+{
+    return dtype_in(value_at(entry->gradient)->dtype, HALF_DTYPES) ? convert(thread, entry, TG_FLOAT32) : TG_OK;
+}
+
 static tg_status accumulate(struct thread *thread, struct entry *entry, tg_tensor *gradient)
 {
     if (!entry->gradient) {
         entry->gradient = gradient;
         return TG_OK;
     }
-    if (dtype_in(value_at(entry->gradient)->dtype, HALF_DTYPES) && convert(thread, entry, TG_FLOAT32))
-        return thread->error;
+    if (widen_sum(thread, entry)) return tg_error();
     bool overwrites_new = is_writable(value_at(gradient));
     tg_tensor *sum = overwrites_new ? gradient : entry->gradient,
               *term = overwrites_new ? entry->gradient : gradient;
     entry->gradient = tgi_add_in_place(sum, term);
     tgi_dispose(thread, term);
     return status_of(entry->gradient);
+}
+
+/* Sends dy, which it uses up, to the record's wanted inputs. */
+static tg_status pass_back(const struct walk *walk, struct record *record, tg_tensor *dy)
+{
+    struct thread *thread = walk->thread;
+    const struct op *op = record->op;
+    struct entry *first = walk->entries[0];
+    bool uses_kernel = op->gradient_kernel && can_use_gradient_kernels(thread);
+    if (uses_kernel && (op->flags & OP_REUSES_DY))
+        return tgi_run_gradient_kernel(thread, record, value_at(dy), walk->uses_up_records)
+                   ? tg_error()
+                   : accumulate(thread, first, dy);
+    bool adds_in_place = op->add_gradient && first->gradient && !thread->checks_numerics;
+    if (adds_in_place && widen_sum(thread, first)) return tg_error();
+
+    for (int i = 0; i < record->count; i++) walk->dx[i] = TG_NO_TENSOR;
+    begin_scope(thread);
+    tg_status status = uses_kernel && record->out.size > 0
+                           ? run_kernel(walk, record, value_at(dy))
+                           : run_rule(walk, record, dy, adds_in_place ? first->gradient : NULL);
+    tgi_end_scope(thread, walk->dx, status ? 0 : record->count);
+    if (status) return status;
+    if (!contains(walk->dx, record->count, dy)) tgi_dispose(thread, dy);
+
+    for (int i = 0; !adds_in_place && i < record->count; i++)
+        if (walk->dx[i] != TG_NO_TENSOR && accumulate(thread, walk->entries[i], walk->dx[i])) return tg_error();
+    return TG_OK;
 }
 
 static tg_status differentiate(const struct walk *walk, struct record *record)
@@ -196,26 +251,11 @@ static tg_status differentiate(const struct walk *walk, struct record *record)
     if (!is_any_wanted || !out->gradient) return TG_OK;
     if (!record->op->gradient || !dtype_in(record->out.dtype, DIFFERENTIABLE_DTYPES))
         return tg_fail(TG_ERROR_GRADIENT, "%s: gradient function not found for '%s'", walk->request->who,
-                       record->op->name);
+                       record->who);
 
-    if (convert(thread, out, record->out.dtype)) return thread->error;
+    if (convert(thread, out, record->out.dtype)) return tg_error();
     tg_tensor *dy = out->is_x ? handle_if_saved(walk, value_at(out->gradient)) : out->gradient;
-    if (!dy) return thread->error;
-    if (record->op->gradient_kernel && can_use_gradient_kernels(thread))
-        return tgi_run_gradient_kernel(thread, record, value_at(dy), walk->uses_up_records)
-                   ? thread->error
-                   : accumulate(thread, walk->entries[0], dy);
-
-    begin_scope(thread);
-    tg_status status = run_rule(walk, record, dy);
-    tgi_end_scope(thread, walk->dx, status ? 0 : record->count);
-    if (status) return status;
-    if (!contains(walk->dx, record->count, dy)) tgi_dispose(thread, dy);
-
-    for (int i = 0; i < record->count; i++)
-        if (walk->dx[i] != TG_NO_TENSOR && accumulate(thread, walk->entries[i], walk->dx[i]))
-            return thread->error;
-    return TG_OK;
+    return dy ? pass_back(walk, record, dy) : tg_error();
 }
 
 /* The first input under a new id, which counts as depending on the others but sends them nothing. */
@@ -256,14 +296,14 @@ static tg_status walk_back(struct walk *walk, uint64_t y_id)
     find_dependents(walk);
     struct entry *y = find(walk, y_id);
     if (y) y->reaches_y = true;
-    if (y && !(y->gradient = take_dy(thread, request))) return thread->error;
+    if (y && !(y->gradient = take_dy(thread, request))) return tg_error();
 
     for (size_t index = walk->end; index-- > walk->start;) {
-        if (differentiate(walk, record_at(walk, index))) return thread->error;
+        if (differentiate(walk, record_at(walk, index))) return tg_error();
         if (walk->uses_up_records) tgi_free_record(thread, index);
     }
     for (int i = 0; i < request->count; i++)
-        if (!(request->gradients[i] = gradient_for(walk, i))) return thread->error;
+        if (!(request->gradients[i] = gradient_for(walk, i))) return tg_error();
     return TG_OK;
 }
 
@@ -277,7 +317,7 @@ tg_status tgi_walk_graph(struct thread *thread, const struct backward_request *r
     begin_scope(thread);
     tg_status status = walk_back(&walk, y_id);
     tgi_end_scope(thread, request->gradients, status ? 0 : request->count);
-    put_block(thread, block_of(walk.table));
+    put_block(thread->heap, block_of(walk.table));
     if (status) forget_records_since(thread, length);
     return status;
 }

@@ -9,7 +9,7 @@ if not has_mpi
 endif
 mpi = mpi.as_system()
 
-mpi_libraries = both_libraries('tapegrad-mpi', 'broadcast.c', 'optimizer.c', 'ranks.c', '../runtime/object.c',
+mpi_libraries = both_libraries('tapegrad-mpi', 'broadcast.c', 'optimizer.c', 'ranks.c', '../runtime/platform/object.c',
   c_args: library_args, implicit_include_directories: false, include_directories: includes,
   dependencies: [tapegrad_dep, mpi], gnu_symbol_visibility: 'hidden', version: meson.project_version(), install: true)
 tapegrad_mpi_dep = declare_dependency(link_with: mpi_libraries.get_shared_lib(), dependencies: [tapegrad_dep, mpi])

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "mpi/ranks.h"
-#include "runtime/object.h"
+#include "runtime/platform/object.h"
 
 struct averager {
     tg_tensor *storage; /* of this struct: only a tensor can take memory from the host's allocator */

@@ -1,4 +1,5 @@
-/* Keeping ranks in step. This library is built on the public API, and its own copy of runtime/object.c. */
+/* Keeping ranks in step. This library is built on the public API, and its own copy of
+ * runtime/platform/object.c. */
 #ifndef TAPEGRAD_MPI_RANKS_H
 #define TAPEGRAD_MPI_RANKS_H
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "runtime/text.h"
+#include "runtime/platform/text.h"
 
 tg_attr tg_number_attr(const char *name, double number)
 {

@@ -3,7 +3,7 @@
 #ifndef TAPEGRAD_OPS_ATTRS_H
 #define TAPEGRAD_OPS_ATTRS_H
 
-#include "runtime/op.h"
+#include "runtime/op/op.h"
 
 /* A caller's attributes, while they are being read. */
 struct given_attrs {

@@ -18,7 +18,7 @@ static tg_dtype common_dtype(const struct call *call)
         }
         tg_dtype dtype = call->in[i]->dtype, both = common ? tgi_promote_dtypes(common, dtype) : dtype;
         if (!both)
-            tg_fail(TG_ERROR_DTYPE, "%s: '%s' is a %s tensor, which does not mix with %s", call->op->name,
+            tg_fail(TG_ERROR_DTYPE, "%s: '%s' is a %s tensor, which does not mix with %s", call->who,
                     input_at(call->op, i)->name, tg_dtype_name(dtype), tg_dtype_name(common));
         if (!(common = both)) return TG_NO_DTYPE;
     }
@@ -34,7 +34,7 @@ static bool can_compute_in(const struct call *call, tg_dtype dtype)
 static tg_tensor *run_promoted(const struct call *call)
 {
     tg_dtype common = common_dtype(call), computed = can_compute_in(call, common) ? common : TG_FLOAT32;
-    tg_tensor **inputs = tgi_alloc((size_t)call->count, sizeof(void *), call->op->name);
+    tg_tensor **inputs = tgi_alloc((size_t)call->count, sizeof(void *), call->who);
     if (!inputs) return NULL;
     bool is_half = dtype_in(common, HALF_DTYPES);
     for (int i = 0; i < call->count; i++) {

@@ -2,36 +2,28 @@
 
 #include <pthread.h>
 
-const struct op_family tgi_op_families[] = {
-    {"Activations", tgi_activation_ops},
-    {"Gated activations", tgi_gated_ops},
-    {"Softmax", tgi_softmax_ops},
-    {"Quantization", tgi_quantization_ops},
-    {"Functions", tgi_math_ops},
-    {"Arithmetic", tgi_arithmetic_ops},
-    {"Comparison and logic", tgi_logic_ops},
-    {"Copies", tgi_copy_ops},
-    {"Complex numbers", tgi_complex_ops},
-    {"Reductions", tgi_reduction_ops},
-    {"Statistics", tgi_statistics_ops},
-    {"Order", tgi_order_ops},
-    {"Scans", tgi_scan_ops},
-    {"Views", tgi_view_ops},
-    {"Rearranging", tgi_rearranging_ops},
-    {"Joining", tgi_joining_ops},
-    {"Indexing", tgi_indexing_ops},
-    {"Matrix products", tgi_matmul_ops},
-    {"Convolution", tgi_convolution_ops},
-    {"Pooling", tgi_pooling_ops},
-    {"Normalization", tgi_normalization_ops},
-    {"Attention", tgi_attention_ops},
-    {"Losses", tgi_loss_ops},
-    {NULL, NULL},
-};
+#define FAMILY(name, title) {title, tgi_##name##_ops},
+const struct op_family tgi_op_families[] = {FOR_EACH_FAMILY(FAMILY){NULL, NULL}};
 
-/* An open hash table of the built-in ops, which must stay well under this many. */
+/* The ops of version 1.0. A program may have registered any other name, so this list never grows. */
+static const char taken_names[] =
+    " abs acos acosh add add_n all angle any argmax argmin argsort asin asinh atan atan2 atanh attention "
+    "avg_pool band_part batch_norm bounded_relu broadcast_to cast ceil celu clip clone complex concat "
+    "conj conv1d conv2d conv2d_transpose cos cosh cumprod cumsum dense depthwise_conv2d dequantize div "
+    "div_no_nan elu equal erf exp expand_dims expm1 floor floor_div gather gelu gelu_erf glu greater "
+    "greater_equal hard_shrink hard_sigmoid hard_swish huber_loss identity imag is_finite is_inf is_nan "
+    "layer_norm leaky_relu less less_equal linear log log1p log_sigmoid log_softmax logical_and "
+    "logical_not logical_or logical_xor logsumexp matmul max max_pool maximum mean mean_absolute_error "
+    "mean_squared_error min minimum mish mod mul neg not_equal one_hot ones_like pad pow prelu prod "
+    "quantize real reciprocal relu relu6 reshape reverse rms_norm round rsqrt scaled_tanh segment_sum "
+    "selu sigmoid sigmoid_cross_entropy sign sin sinh slice soft_shrink softmax softmax_cross_entropy "
+    "softplus softsign sqrt square squared_difference squeeze stack step stop_gradient sub sum swish tan "
+    "tanh thresholded_relu tile transpose variance where zeros_like ";
+
+/* An open hash table of the built-in ops, which must stay well under this many. A registered op takes the place
+ * of one that has its name. */
 enum { TABLE_SIZE = 1024 };
-static const struct op *table[TABLE_SIZE];
+static const struct op *_Atomic table[TABLE_SIZE];
 
 /* Registered ops form a list that only grows, so readers need no lock. */
 struct registered {
@@ -40,7 +32,7 @@ struct registered {
 };
 static struct registered *_Atomic first_registered;
 
-static const struct op **place_of(const char *name)
+static const struct op *_Atomic *place_of(const char *name)
 {
     unsigned hash = 0;
     for (const char *c = name; *c; c++) hash = hash % TABLE_SIZE * 33 + (unsigned char)*c;
@@ -51,7 +43,15 @@ static const struct op **place_of(const char *name)
 static void fill_table(void)
 {
     for (const struct op_family *family = tgi_op_families; family->title; family++)
-        for (const struct op *const *op = family->ops; *op; op++) *place_of((*op)->name) = *op;
+        for (const struct op *const *op = family->ops; *op; op++)
+            if (!is_internal(*op)) *place_of((*op)->name) = *op;
+}
+
+static const struct op *find_registered(const char *name)
+{
+    const struct registered *entry = first_registered;
+    while (entry && !same_text(entry->op->name, name)) entry = entry->next;
+    return entry ? entry->op : NULL;
 }
 
 const struct op *tgi_find_op(const char *name)
@@ -59,9 +59,7 @@ const struct op *tgi_find_op(const char *name)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_table);
     const struct op *op = *place_of(name);
-    for (const struct registered *entry = first_registered; entry && !op; entry = entry->next)
-        if (same_text(entry->op->name, name)) op = entry->op;
-    return op;
+    return op ? op : find_registered(name);
 }
 
 /* Counts *index down by one for each op that it passes. */
@@ -69,7 +67,7 @@ static const struct op *skip_ops(int *index)
 {
     for (const struct op_family *family = tgi_op_families; family->title; family++)
         for (const struct op *const *op = family->ops; *op; op++)
-            if ((*index)-- == 0) return *op;
+            if (tgi_find_op((*op)->name) == *op && (*index)-- == 0) return *op;
     for (const struct registered *entry = first_registered; entry; entry = entry->next)
         if ((*index)-- == 0) return entry->op;
     return NULL;
@@ -101,6 +99,13 @@ tg_status tgi_check_new_name(const char *name, const char *who)
                    name);
 }
 
+static bool is_of_first_release(const char *name)
+{
+    for (const char *at = taken_names; (at = strstr(at + 1, name));)
+        if (at[-1] == ' ' && at[strlen(name)] == ' ') return true;
+    return false;
+}
+
 tg_status tgi_register(const struct op *op, const char *who)
 {
     struct registered *entry = tgi_alloc(1, sizeof *entry, who);
@@ -109,10 +114,12 @@ tg_status tgi_register(const struct op *op, const char *who)
     atomic_init(&entry->next, NULL);
 
     tgi_lock();
-    bool is_taken = tgi_find_op(op->name) != NULL;
+    bool has_namesake = tgi_find_op(op->name) != NULL;
+    bool is_taken = has_namesake && (find_registered(op->name) || is_of_first_release(op->name));
     struct registered *_Atomic *end = &first_registered;
     while (*end) end = &(*end)->next;
     if (!is_taken) *end = entry;
+    if (!is_taken && has_namesake) *place_of(op->name) = op;
     tgi_unlock();
     if (!is_taken) return TG_OK;
     tgi_free(entry);

@@ -1,4 +1,6 @@
 sources += files(
-  'allocator.c', 'buffer.c', 'cache.c', 'dtype.c', 'error.c', 'handle.c', 'memory.c', 'object.c', 'op.c',
-  'pool.c', 'scope.c', 'shape.c', 'target.c', 'tensor.c', 'text.c', 'thread.c', 'value.c', 'variable.c',
+  'memory/allocator.c', 'memory/buffer.c', 'memory/cache.c', 'memory/heap.c', 'memory/memory.c', 'op/op.c',
+  'platform/error.c', 'platform/object.c', 'platform/pool.c', 'platform/sized.c', 'platform/target.c',
+  'platform/text.c', 'platform/threads.c', 'tensors/dtype.c', 'tensors/handle.c', 'tensors/scope.c',
+  'tensors/shape.c', 'tensors/tensor.c', 'tensors/thread.c', 'tensors/value.c', 'tensors/variable.c',
 )

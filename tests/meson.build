@@ -3,7 +3,7 @@ test_support = declare_dependency(
   dependencies: [internal_dep, jemalloc_dep, check])
 
 # Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
-foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'behaviour', 'optimizers', 'train', 'embedding'] + (get_option('io') ? ['io'] : [])
+foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'behaviour', 'train/optimizers', 'train', 'embedding'] + (get_option('io') ? ['io'] : [])
   test_programs = []
   subdir(folder)
   foreach program : test_programs
@@ -11,7 +11,7 @@ foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'behaviour', 'optimizers
          executable('test_' + program['name'], program['sources'], implicit_include_directories: false,
                     c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
                     dependencies: [test_support, program.get('dependencies', [])]),
-         suite: folder, depends: program.get('depends', []), protocol: 'tap', timeout: 1800,
+         suite: fs.name(folder), depends: program.get('depends', []), protocol: 'tap', timeout: 1800,
          env: {'CK_TAP_LOG_FILE_NAME': '-', 'CK_VERBOSITY': 'silent'})
   endforeach
 endforeach

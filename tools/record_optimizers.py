@@ -1,8 +1,8 @@
 """Records what PyTorch's optimizers do, for the tests to compare with.
 
-    python3 tools/record_optimizers.py tests/optimizers
+    python3 tools/record_optimizers.py tests/train/optimizers
 
-The problems are those of tests/optimizers/problems.h and test_lbfgs.c.
+The problems are those of tests/train/optimizers/problems.h and test_lbfgs.c.
 """
 
 import sys

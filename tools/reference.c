@@ -91,8 +91,10 @@ static void write_ops(void)
           "required. [Tensors](tensors.md) has the rules that all ops share, and the groups of dtypes.\n",
           page);
     for (const struct op_family *family = tgi_op_families; family->title; family++) {
+        if (is_internal(family->ops[0])) continue;
         fprintf(page, "\n## %s\n\n| Op | Inputs | Attributes | Result |\n|---|---|---|---|\n", family->title);
         for (const struct op *const *op = family->ops; *op; op++) {
+            if (is_internal(*op)) continue;
             fprintf(page, "| `%s` | ", (*op)->name);
             write_inputs(page, *op);
             write_attrs(page, *op);

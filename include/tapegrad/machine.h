@@ -10,7 +10,7 @@ TG_BEGIN_DECLARATIONS
 TG_API const char *tg_version(void);
 
 /* The instruction set in use: "portable", "avx2", "avx512" or "neon". The default is the best that the CPU
- * has, short of "avx512", which must be asked for. TAPEGRAD_TARGET asks for another. */
+ * has. TAPEGRAD_TARGET asks for another. */
 TG_API const char *tg_target(void);
 
 /* Changes it for the process, between ops. Fails if this CPU lacks the target. */

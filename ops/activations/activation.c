@@ -3,7 +3,7 @@
 
 #include "ops/data/convert.h"
 #include "ops/registry.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 inline tg_status tgi_check_parameters(const struct activation_use *use, const char *who)
 {
@@ -25,7 +25,7 @@ static tg_status check_not_requantized(const struct activation_use *use, const c
 tg_status tgi_activation_shape(struct call *call)
 {
     struct activation_use *use = call->attrs;
-    const char *who = call->op->name;
+    const char *who = call->who;
     struct value *out = call->out;
     use->activation = call->op->family;
     if (tgi_check_parameters(use, who)) return TG_ERROR_ARGUMENT;
@@ -40,12 +40,12 @@ static tg_tensor *complex_formula(const struct call *call)
     tg_tensor *y = activation_of(call->op)->of_complex(call->inputs[0]);
     if (!y || !call->is_in_place || value_at(y)->dtype == call->in[0]->dtype) return y;
     return tgi_fail_null(TG_ERROR_DTYPE, "%s: the result of a complex 'x' is real, and cannot take its place",
-                         call->op->name);
+                         call->who);
 }
 
 tg_tensor *tgi_activation_of_complex(struct call *call)
 {
-    return check_not_requantized(call->attrs, call->op->name) ? NULL : tgi_run_formula(call, complex_formula);
+    return check_not_requantized(call->attrs, call->who) ? NULL : tgi_run_formula(call, complex_formula);
 }
 
 struct job {
@@ -156,7 +156,7 @@ NEVER_INLINE static void activate_wholes_or_codes(const struct call *call)
 NEVER_INLINE static tg_status activate_many_floats(const struct call *call, const tg_kernel *kernel)
 {
     struct job job = {call->attrs, kernel, call->in[0], call->out};
-    if (keeps_slope(call, &job) && !(job.slope = tgi_new_memo(call))) return TG_ERROR_MEMORY;
+    if (keeps_slope(call, &job) && !(job.slope = tgi_new_memo(call, &call->out->shape))) return TG_ERROR_MEMORY;
     parallel_for(job.slope ? activate_with_slope : activate_floats, &job, call->out->size, PIECE_FLOATS,
                  job.use->activation->work * (call->out->dtype == TG_FLOAT32 ? 1 : 2));
     return TG_OK;
@@ -217,7 +217,7 @@ tg_status tgi_parse_activation(const struct attr *attr, const tg_attr *value, vo
 tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call)
 {
     struct activation_use *layers = call->attrs, use = *layers;
-    if (check_not_requantized(&use, call->op->name)) return NULL;
+    if (check_not_requantized(&use, call->who)) return NULL;
     bool is_identity = use.activation->index == identity_index;
     if (is_identity || call->thread->tape.is_recording) layers->activation = NULL;
     tg_tensor *y = tgi_run(linear, call->inputs, call->count, call->attrs);

@@ -59,24 +59,24 @@ tg_status tgi_activation_shape(struct call *call);
 tg_status tgi_activation_kernel(const struct call *call);
 tg_tensor *tgi_activation_of_complex(struct call *call);
 gradient_rule tgi_activation_gradient;
-tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *dx);
+tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx);
 
 /* The parts of an activation's initializer that all share. The op reads x, or y if `saves` is OP_SAVES_OUTPUT.
  */
 #define ACTIVATION_OP(self, op_name, formula, op_inputs, saves)                                      \
-    .op = {op_name,                                                                                  \
-           formula,                                                                                  \
-           op_inputs,                                                                                \
-           1,                                                                                        \
-           (self)->attrs,                                                                            \
-           MOST_PARAMETERS + 2,                                                                      \
-           sizeof(struct activation_use),                                                            \
-           saves,                                                                                    \
-           ALL_DTYPES & ~COMPLEX_DTYPES,                                                             \
-           tgi_activation_of_complex,                                                                \
-           tgi_activation_shape,                                                                     \
-           tgi_activation_kernel,                                                                    \
-           tgi_activation_gradient,                                                                  \
+    .op = {.name = (op_name),                                                                        \
+           .summary = (formula),                                                                     \
+           .inputs = (op_inputs),                                                                    \
+           .input_count = 1,                                                                         \
+           .attrs = (self)->attrs,                                                                   \
+           .attr_count = MOST_PARAMETERS + 2,                                                        \
+           .attrs_size = sizeof(struct activation_use),                                              \
+           .flags = (saves) | OP_REUSES_DY,                                                          \
+           .native_dtypes = ALL_DTYPES & ~COMPLEX_DTYPES,                                            \
+           .adapt = tgi_activation_of_complex,                                                       \
+           .shape = tgi_activation_shape,                                                            \
+           .kernel = tgi_activation_kernel,                                                          \
+           .gradient = tgi_activation_gradient,                                                      \
            .gradient_kernel = tgi_activation_gradient_kernel,                                        \
            .family = (self)},                                                                        \
     .attrs[MOST_PARAMETERS] = NUMBER_ATTR(activation_use, out_scale, tgi_parse_number, (double)NAN), \
@@ -135,7 +135,7 @@ static inline const tg_kernel *selected_gradient_kernel(const struct activation 
 tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call);
 
 /* The built-in activations, in the order of the public header. */
-#include "ops/activation_list.h"
+#include "ops/activations/activation_list.h"
 #define ACTIVATION_INDEX(name) name##_index,
 enum { FOR_EACH_ACTIVATION(ACTIVATION_INDEX) ACTIVATION_COUNT };
 

@@ -46,7 +46,7 @@ static inline tg_tensor *run_with(const struct activation *activation, tg_tensor
         .work = (traits)&EXPONENTIAL ? 0.4 : 0.12,                                              \
         __VA_ARGS__};                                                                           \
     TYPED_FUNCTION_##arguments(name)
-#include "ops/activation_formulas.h"
+#include "ops/activations/activation_formulas.h"
 
 #define OP_OF(name) &name##_activation.op,
 const struct op *const tgi_activation_ops[] = {FOR_EACH_ACTIVATION(OP_OF) NULL};

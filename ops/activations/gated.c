@@ -38,7 +38,7 @@ static const struct attr glu_attrs[] = {NUMBER_ATTR(glu, axis, tgi_parse_int, -1
 static tg_status glu_shape(struct call *call)
 {
     int *axis = &((struct glu *)call->attrs)->axis;
-    if (tgi_resolve_axis(axis, &call->out->shape, call->op->name)) return tg_error();
+    if (tgi_resolve_axis(axis, &call->out->shape, call->who)) return tg_error();
     if (call->out->shape.at[*axis] % 2) return tgi_fail_shape(call, "the axis must have an even length", 0);
     call->out->shape.at[*axis] /= 2;
     return TG_OK;

@@ -4,7 +4,8 @@
 #include "ops/data/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
-#include "runtime/pool.h"
+#include "ops/registry.h"
+#include "runtime/platform/pool.h"
 
 struct job {
     const struct activation_use *use;
@@ -86,16 +87,16 @@ static const struct op slope_op = {"activation_slope",
                                    .gradient = slope_gradient};
 
 /* The same where the forward pass has found the elements. */
-static const struct op known_slope_op = {"activation_slope",
+static const struct op known_slope_op = {"known_activation_slope",
                                          INPUTS({"slope", REAL_DTYPES, 0}, {"x", REAL_DTYPES, INPUT_SAVED}),
                                          .attrs_size = sizeof(struct activation_use),
                                          .flags = OP_SAVES_OUTPUT,
                                          .shape = tgi_share_first_input,
                                          .gradient = slope_gradient};
 
-static const struct op times_slope_op = {"tg_activation_gradient",
-                                         INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
-                                         .kernel = times_slope_kernel};
+static const struct op times_slope_op = {
+    "times_activation_slope", INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
+    .attrs_size = sizeof(struct activation_use), .kernel = times_slope_kernel};
 
 /* In float32 for a 16-bit x, so that the product with dy is rounded once. */
 static tg_tensor *slope_at(tg_tensor *x, struct activation_use use)
@@ -114,7 +115,7 @@ static tg_tensor *slope_of_node(const struct node *node)
     struct activation_use use = *(const struct activation_use *)node->attrs;
     const struct memo *memo = *node->memo;
     if (!memo || memo->value.dtype != node->out->dtype) return slope_at(saved_point(node), use);
-    tg_tensor *known = tgi_handle_to(tgi_thread(), &memo->value, node->op->name);
+    tg_tensor *known = tgi_handle_to(tgi_thread(), &memo->value, node->who);
     return tgi_run(&known_slope_op, (tg_tensor *[]){known, saved_point(node)}, 2, &use);
 }
 
@@ -138,18 +139,18 @@ NEVER_INLINE static void multiply_by_memo(const struct memo *memo, const void *d
                  PIECE_FLOATS, CHEAP);
 }
 
-tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *dx)
+tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx)
 {
     const struct memo *memo = *node->memo;
     if (memo && memo->value.dtype == dy->dtype) {
-        multiply_by_memo(memo, dy->data, dx);
+        multiply_by_memo(memo, dy->data, *dx);
         return TG_OK;
     }
     const struct activation_use *use = node->attrs;
     const struct value *x = node->in->buffer ? node->in : node->out;
     const tg_kernel *kernel = selected_kernel(use->activation, x->dtype);
-    if (x->size > FEW_ELEMENTS || !kernel->gradient) return run_job(times_slope, use, x, dy->data, dx);
-    kernel->gradient(x->data, dy->data, dx, (size_t)x->size, use->parameters, kernel->context);
+    if (x->size > FEW_ELEMENTS || !kernel->gradient) return run_job(times_slope, use, x, dy->data, *dx);
+    kernel->gradient(x->data, dy->data, *dx, (size_t)x->size, use->parameters, kernel->context);
     return TG_OK;
 }
 
@@ -172,16 +173,25 @@ static tg_tensor *from_output(const struct call *call)
     if (slope != TG_NO_TENSOR) return tgi_chain_mul(call->inputs[1], slope);
     return tgi_fail_null(TG_ERROR_GRADIENT,
                          "%s: the output of '%s' does not decide its slope; use tg_activation_gradient",
-                         call->op->name, activation->op.name);
+                         call->who, activation->op.name);
 }
 
-static const struct op from_input_op = {
-    "tg_activation_gradient",  INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
-    .flags = OP_READS_HALVES,  COMPUTES_IN(REAL_DTYPES),
-    .shape = tgi_equal_shapes, .compose = from_input};
-static const struct op from_output_op = {
-    "tg_activation_gradient_from_output", INPUTS({"y", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
-    COMPUTES_IN(REAL_DTYPES), .shape = tgi_equal_shapes, .compose = from_output};
+static const struct op from_input_op = {"tg_activation_gradient",
+                                        INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
+                                        .flags = OP_READS_HALVES,
+                                        COMPUTES_IN(REAL_DTYPES),
+                                        .attrs_size = sizeof(struct activation_use),
+                                        .shape = tgi_equal_shapes,
+                                        .compose = from_input};
+static const struct op from_output_op = {"tg_activation_gradient_from_output",
+                                         INPUTS({"y", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
+                                         COMPUTES_IN(REAL_DTYPES),
+                                         .attrs_size = sizeof(struct activation_use),
+                                         .shape = tgi_equal_shapes,
+                                         .compose = from_output};
+
+const struct op *const tgi_slope_ops[] = {&slope_op,      &known_slope_op, &times_slope_op,
+                                          &from_input_op, &from_output_op, NULL};
 
 tg_tensor *tg_activation_gradient(tg_tensor *x, tg_tensor *dy, const char *activation, const tg_attr *attrs,
                                   int attr_count)

@@ -2,7 +2,8 @@
 #include "ops/activations/activation.h"
 #include "ops/data/convert.h"
 #include "ops/registry.h"
-#include "runtime/text.h"
+#include "runtime/platform/sized.h"
+#include "runtime/platform/text.h"
 
 static const char own_alias[] = "def", any_layout[] = "any";
 

@@ -68,7 +68,7 @@ ALWAYS_INLINE void run(formula *at, unsigned traits, enum outputs outputs, struc
         run(name##_at, traits, VALUE | SLOPE, (struct arrays){x, NULL, y, slope}, count, parameters);      \
     }                                                                                                      \
     enum { name##_is_costly = ((traits)&EXPONENTIAL) != 0 };
-#include "ops/activation_formulas.h"
+#include "ops/activations/activation_formulas.h"
 
 #define LOOP_SET(name) {name##_forward, name##_gradient, name##_is_costly ? name##_both : NULL},
 DEFINE_LOOPS(activation) = {{FOR_EACH_ACTIVATION(LOOP_SET)}};

@@ -15,9 +15,9 @@ static const struct attr quantize_attrs[] = {REQUIRED_ATTR(quantize, dtype, tgi_
 static tg_status quantize_shape(struct call *call)
 {
     const struct quantize *attrs = call->attrs;
-    if (tgi_check_dtype(attrs->dtype, QUANTIZED_DTYPES, call->op->name)) return TG_ERROR_DTYPE;
+    if (tgi_check_dtype(attrs->dtype, QUANTIZED_DTYPES, call->who)) return TG_ERROR_DTYPE;
     call->out->dtype = attrs->dtype;
-    return tgi_make_quantization(attrs->dtype, attrs->scale, attrs->offset, call->op->name,
+    return tgi_make_quantization(attrs->dtype, attrs->scale, attrs->offset, call->who,
                                  &call->out->quantization);
 }
 

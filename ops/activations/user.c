@@ -3,7 +3,8 @@
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"
-#include "runtime/text.h"
+#include "runtime/platform/sized.h"
+#include "runtime/platform/text.h"
 
 struct function {
     tg_element_function *of_element;
@@ -17,7 +18,7 @@ struct user_activation {
     struct activation activation, second;
     struct kernel_set kernels, second_kernels;
     struct function orders[4];
-    char name[];
+    char names[]; /* f, and then f'' */
 };
 
 /* For up to a piece of doubles, in float32 or float64. */
@@ -95,8 +96,7 @@ static void third_derivative(const struct node *node, tg_tensor *dy, tg_tensor *
 {
     (void)dy;
     *dx = tgi_fail_null(TG_ERROR_GRADIENT,
-                        "%s: gradient function not found: the activation has no third derivative",
-                        node->op->name);
+                        "%s: gradient function not found: the activation has no third derivative", node->who);
 }
 
 tg_status tg_register_activation(const tg_activation_definition *definition)
@@ -107,15 +107,18 @@ tg_status tg_register_activation(const tg_activation_definition *definition)
         return tg_error();
     if (!given.value && !given.values)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' needs 'value' or 'values'", __func__, given.name);
-    struct user_activation *user = tgi_alloc(1, sizeof *user + strlen(given.name) + 1, __func__);
+    struct user_activation *user =
+        tgi_alloc(1, sizeof *user + 2 * (strlen(given.name) + sizeof "''"), __func__);
     if (!user) return TG_ERROR_MEMORY;
 
     *user = (struct user_activation){.orders = {{given.value, given.values},
                                                 {given.derivative, given.derivatives},
                                                 {given.second_derivative, given.second_derivatives}}};
-    const char *name = keep_text(&(char *){user->name}, given.name);
+    char *second_name = user->names;
+    const char *name = keep_text(&second_name, given.name);
+    stpcpy(stpcpy(second_name, name), "''");
     define(&user->activation, name, &user->kernels, &user->orders[0]);
-    define(&user->second, name, &user->second_kernels, &user->orders[2]);
+    define(&user->second, second_name, &user->second_kernels, &user->orders[2]);
     user->second.op.gradient = third_derivative;
     user->second.op.gradient_kernel = NULL;
     if (exists(&user->orders[2])) user->activation.curvature = user_curvature;

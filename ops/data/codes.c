@@ -1,6 +1,6 @@
 /* Between quantized codes and the numbers that they stand for. */
 #include "ops/data/convert.h"
-#include "runtime/tensor.h"
+#include "runtime/tensors/tensor.h"
 
 void tgi_quantize(void *codes, tg_dtype dtype, struct quantization quantization, const float *values,
                   int64_t count)

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "ops/simd/dispatch.h"
-#include "runtime/value.h"
+#include "runtime/tensors/value.h"
 
 /* Both dtypes are numeric, and the arrays do not overlap. */
 void tgi_convert(void *to, tg_dtype to_dtype, const void *from, tg_dtype from_dtype, int64_t count);

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/data/convert.h"
-#include "runtime/tensor.h"
+#include "runtime/tensors/tensor.h"
 
 static tg_tensor *new_numeric(tg_dtype dtype, tg_dims shape, void **data, const char *who)
 {

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "runtime/base.h"
+#include "runtime/platform/base.h"
 
 static inline uint32_t bits_of_float(float x)
 {

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "ops/data/convert.h"
-#include "runtime/tensor.h"
-#include "runtime/text.h"
+#include "runtime/platform/text.h"
+#include "runtime/tensors/tensor.h"
 
 enum { MOST_SHOWN_WHOLE = 1000, SHOWN_AT_EACH_END = 3 };
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/data/convert.h"
-#include "runtime/tensor.h"
+#include "runtime/tensors/tensor.h"
 
 static const struct value *readable_value(tg_tensor *x, const char *who)
 {

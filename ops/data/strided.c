@@ -1,7 +1,7 @@
 #include "ops/data/strided.h"
 
 #include "ops/data/transpose.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 16, SHORT_ROWS = 256 };
 
@@ -141,4 +141,15 @@ void tgi_gather_view(void *dense, const void *base, const struct strided *view)
 void tgi_scatter_view(void *base, const struct strided *view, const void *dense)
 {
     copy_all((struct copy){base, dense, view, false, 0});
+}
+
+void tgi_add_run(void *sums, int64_t stride, const void *terms, int64_t count, tg_dtype dtype)
+{
+    int64_t parts = dtype_in(dtype, COMPLEX_DTYPES) ? 2 : 1, run = stride == 1 ? count * parts : parts;
+    for (int64_t at = 0, place = 0; at < count * parts; at += run, place += stride * parts) {
+        if (part_dtype(dtype) == TG_FLOAT32)
+            for (int64_t i = 0; i < run; i++) ((float *)sums)[place + i] += ((const float *)terms)[at + i];
+        else
+            for (int64_t i = 0; i < run; i++) ((double *)sums)[place + i] += ((const double *)terms)[at + i];
+    }
 }

@@ -3,7 +3,7 @@
 #ifndef TAPEGRAD_OPS_DATA_STRIDED_H
 #define TAPEGRAD_OPS_DATA_STRIDED_H
 
-#include "runtime/value.h"
+#include "runtime/tensors/value.h"
 
 /* Strides count elements, and may be 0 or negative. Tiling needs two axes for each of a tensor's. */
 struct strided {
@@ -46,5 +46,8 @@ void tgi_gather_range(void *dense, const void *base, const struct strided *view,
 /* All of them, either way, on the pool if they are many. */
 void tgi_gather_view(void *dense, const void *base, const struct strided *view);
 void tgi_scatter_view(void *base, const struct strided *view, const void *dense);
+
+/* Adds count neighbouring terms to sums that are stride apart, in a real or complex dtype. */
+void tgi_add_run(void *sums, int64_t stride, const void *terms, int64_t count, tg_dtype dtype);
 
 #endif

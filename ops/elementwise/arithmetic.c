@@ -5,8 +5,8 @@
 
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/reductions/reduce.h"
 #include "ops/registry.h"
+#include "ops/unbroadcast.h"
 
 enum {
     REAL_OR_WHOLE = REAL_DTYPES | WHOLE_DTYPES,
@@ -63,14 +63,14 @@ BINARY_LOOP(complex_div, double complex, a / b)
 BINARY_LOOP(complex_chain_mul, double complex, a == 0 || b == 0 ? 0 : a * b)
 BINARY_LOOP(complex_chain_div, double complex, a == 0 ? 0 : a / b)
 
-static tg_status division_kernel(const struct call *call)
+static tg_status check_divisors(const struct call *call)
 {
     const struct value *b = call->in[1];
-    for (int64_t i = 0; dtype_in(b->dtype, WHOLE_DTYPES) && i < b->size; i++)
+    for (int64_t i = 0; call->out->size > 0 && dtype_in(b->dtype, WHOLE_DTYPES) && i < b->size; i++)
         if (whole_at(b->data, i, b->dtype) == 0)
-            return tg_fail(TG_ERROR_ARGUMENT, "%s: integer division by zero at element %lld of 'b'",
-                           call->op->name, (long long)i);
-    return tgi_elementwise_kernel(call);
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: integer division by zero at element %lld of 'b'", call->who,
+                           (long long)i);
+    return TG_OK;
 }
 
 /* ---- Gradient rules ---- */
@@ -214,14 +214,18 @@ static const struct op div_no_nan_op = {"div_no_nan", "a / b, but 0 where b is 0
                                         INPUTS({"a", ORDERED_DTYPES, 0}, {"b", ORDERED_DTYPES, INPUT_SAVED}),
                                         ELEMENTWISE(REAL_DTYPES, OP_SAVES_OUTPUT, LOOP_DIV_NO_NAN, CHEAP),
                                         .gradient = div_no_nan_gradient};
-static const struct op floor_div_op = {
-    "floor_div", "a / b, rounded down; an integer b of 0 is an error", OPERANDS(ORDERED_DTYPES, 0),
-    ELEMENTWISE_WITH(division_kernel, REAL_OR_WHOLE, 0, LOOP_FLOOR_DIV, COSTLY, whole_quotient),
-    .gradient = tgi_zero_gradient};
-static const struct op mod_op = {
-    "mod", "the remainder of floor_div, with the sign of b", OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
-    ELEMENTWISE_WITH(division_kernel, REAL_OR_WHOLE, 0, LOOP_MOD, COSTLY, whole_remainder),
-    .gradient = mod_gradient};
+static const struct op floor_div_op = {"floor_div",
+                                       "a / b, rounded down; an integer b of 0 is an error",
+                                       OPERANDS(ORDERED_DTYPES, 0),
+                                       .check = check_divisors,
+                                       ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_FLOOR_DIV, COSTLY, whole_quotient),
+                                       .gradient = tgi_zero_gradient};
+static const struct op mod_op = {"mod",
+                                 "the remainder of floor_div, with the sign of b",
+                                 OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
+                                 .check = check_divisors,
+                                 ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_MOD, COSTLY, whole_remainder),
+                                 .gradient = mod_gradient};
 static const struct op pow_op = {
     "pow", "a to the power b; b's gradient is 0 for a < 0; a negative integer power truncates",
     OPERANDS(ORDERED_DTYPES, INPUT_SAVED), ELEMENTWISE(REAL_OR_WHOLE, 0, LOOP_POW, 2 * COSTLY, whole_pow),
@@ -248,7 +252,7 @@ static const struct op hypot_op = {"hypot", OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
 static tg_status check_alike(const struct call *call)
 {
     for (int i = 1; i < call->count; i++) {
-        if (tgi_check_tensor_dtype(call->in[i]->dtype, TG_DTYPE_BIT(call->in[0]->dtype), call->op->name, "xs"))
+        if (tgi_check_tensor_dtype(call->in[i]->dtype, TG_DTYPE_BIT(call->in[0]->dtype), call->who, "xs"))
             return TG_ERROR_DTYPE;
         if (!same_shape(&call->in[0]->shape, &call->in[i]->shape))
             return tgi_fail_shapes(call, "the shapes must be equal", 0, i);
@@ -290,6 +294,9 @@ const struct op *const tgi_arithmetic_ops[] = {&neg_op,
                                                &squared_difference_op,
                                                &atan2_op,
                                                &add_n_op,
+                                               &chain_mul_op,
+                                               &chain_div_op,
+                                               &hypot_op,
                                                NULL};
 
 tg_tensor *tg_neg(tg_tensor *x) { return run_unary(&neg_op, x); }

@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_OPS_ELEMENTWISE_ARITHMETIC_H
 #define TAPEGRAD_OPS_ELEMENTWISE_ARITHMETIC_H
 
-#include "runtime/op.h"
+#include "runtime/op/op.h"
 
 /* a b and a / b for the chain rule, where a zero lets nothing through: 0 inf and 0 / 0 are 0. */
 tg_tensor *tgi_chain_mul(tg_tensor *a, tg_tensor *b);

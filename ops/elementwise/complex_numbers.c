@@ -3,8 +3,8 @@
 
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/reductions/reduce.h"
 #include "ops/registry.h"
+#include "ops/unbroadcast.h"
 
 BINARY_LOOP(complex_loop, double complex, __builtin_complex(creal(a), creal(b)))
 UNARY_LOOP(imag_loop, double complex, cimag(x))
@@ -72,14 +72,15 @@ static const struct op conj_op = {"conj", "the conjugate", INPUTS({"x", DIFFEREN
 static const struct op angle_op = {"angle", "the argument, from -pi to pi",
                                    INPUTS({"x", DIFFERENTIABLE_DTYPES, INPUT_SAVED}),
                                    OF_COMPLEX(0, angle_loop, COSTLY, GIVES_PART), .gradient = angle_gradient};
-static const struct op abs_op = {"abs", INPUTS({"x", COMPLEX_DTYPES, INPUT_SAVED}),
+static const struct op abs_op = {"complex_abs", INPUTS({"x", COMPLEX_DTYPES, INPUT_SAVED}),
                                  OF_COMPLEX(OP_SAVES_OUTPUT, abs_loop, COSTLY, GIVES_PART),
                                  .gradient = abs_gradient};
-static const struct op sqrt_op = {"sqrt", INPUTS({"x", COMPLEX_DTYPES, 0}),
+static const struct op sqrt_op = {"complex_sqrt", INPUTS({"x", COMPLEX_DTYPES, 0}),
                                   OF_COMPLEX(OP_SAVES_OUTPUT, sqrt_loop, COSTLY, GIVES_SAME),
                                   .gradient = sqrt_gradient};
 
-const struct op *const tgi_complex_ops[] = {&complex_op, &real_op, &imag_op, &conj_op, &angle_op, NULL};
+const struct op *const tgi_complex_ops[] = {&complex_op, &real_op, &imag_op, &conj_op,
+                                            &angle_op,   &abs_op,  &sqrt_op, NULL};
 
 tg_tensor *tg_complex(tg_tensor *real, tg_tensor *imag) { return run_binary(&complex_op, real, imag); }
 tg_tensor *tg_real(tg_tensor *x) { return run_unary(&real_op, x); }

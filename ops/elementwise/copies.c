@@ -3,7 +3,7 @@
 #include "ops/data/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 static tg_status clone_shape(struct call *call)
 {
@@ -46,7 +46,7 @@ static tg_status cast_shape(struct call *call)
 {
     call->out->dtype = ((const struct cast *)call->attrs)->dtype;
     if (call->out->dtype == call->in[0]->dtype) return tgi_share_first_input(call);
-    return tgi_check_dtype(call->out->dtype, NUMERIC_DTYPES, call->op->name);
+    return tgi_check_dtype(call->out->dtype, NUMERIC_DTYPES, call->who);
 }
 
 struct conversion {

@@ -2,7 +2,7 @@
 
 #include "ops/data/convert.h"
 #include "ops/data/strided.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 enum { MOST_OPERANDS = 3, GRAIN = 1024 };
 
@@ -126,4 +126,11 @@ tg_status tgi_elementwise_kernel(const struct call *call)
     parallel_for(is_direct ? run_directly : run_in_pieces, &job, out->size, GRAIN,
                  family->work * (double)dtype_size(job.computed) / sizeof(float));
     return TG_OK;
+}
+
+void tgi_combine(enum real_loop loop, const struct value *a, const struct value *b, struct value *out)
+{
+    const struct op op = {.family = &(const struct elementwise){loop, CHEAP}};
+    tgi_elementwise_kernel(
+        &(struct call){.op = &op, .in = (const struct value *[]){a, b}, .count = 2, .out = out});
 }

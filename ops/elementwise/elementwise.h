@@ -88,15 +88,17 @@ struct elementwise {
 tg_status tgi_elementwise_shape(struct call *call);
 tg_status tgi_elementwise_kernel(const struct call *call);
 
+/* For other kernels: one of the cheap loops over two real values that broadcast to out. out may be a. */
+void tgi_combine(enum real_loop loop, const struct value *a, const struct value *b, struct value *out);
+
 /* For an op's initializer: the dtypes that it has loops for, and then its struct elementwise. */
-#define ELEMENTWISE_WITH(own_kernel, dtypes, op_flags, ...)                      \
-    COMPUTES_IN(dtypes), .flags = OP_ELEMENTWISE | OP_READS_HALVES | (op_flags), \
-                         .shape = tgi_elementwise_shape, .kernel = (own_kernel), \
-                         .family = &(const struct elementwise)                   \
-    {                                                                            \
-        __VA_ARGS__                                                              \
+#define ELEMENTWISE(dtypes, op_flags, ...)                                                 \
+    COMPUTES_IN(dtypes), .flags = OP_ELEMENTWISE | OP_READS_HALVES | (op_flags),           \
+                         .shape = tgi_elementwise_shape, .kernel = tgi_elementwise_kernel, \
+                         .family = &(const struct elementwise)                             \
+    {                                                                                      \
+        __VA_ARGS__                                                                        \
     }
-#define ELEMENTWISE(...) ELEMENTWISE_WITH(tgi_elementwise_kernel, __VA_ARGS__)
 
 /* Defines an inner loop over elements of a type, from an expression in x, or in a and b. */
 #define UNARY_LOOP(name, type, expression)                            \

@@ -3,18 +3,16 @@
 
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/reductions/reduce.h"
 #include "ops/registry.h"
+#include "ops/unbroadcast.h"
 
-#define TEST(name, summary, dtypes, loop)                                                           \
-    static const struct op name##_op = {#name, summary, INPUTS({"x", dtypes, 0}),                   \
-                                        ELEMENTWISE(dtypes, 0, loop, CHEAP, .result = GIVES_BOOL)}; \
-    tg_tensor *tg_##name(tg_tensor *x) { return run_unary(&name##_op, x); }
+#define TEST(name, summary, dtypes, loop)                                         \
+    static const struct op name##_op = {#name, summary, INPUTS({"x", dtypes, 0}), \
+                                        ELEMENTWISE(dtypes, 0, loop, CHEAP, .result = GIVES_BOOL)}
 
 #define RELATION(name, summary, dtypes, ...)                                                        \
     static const struct op name##_op = {#name, summary, INPUTS({"a", dtypes, 0}, {"b", dtypes, 0}), \
-                                        ELEMENTWISE(dtypes, 0, __VA_ARGS__, .result = GIVES_BOOL)}; \
-    tg_tensor *tg_##name(tg_tensor *a, tg_tensor *b) { return run_binary(&name##_op, a, b); }
+                                        ELEMENTWISE(dtypes, 0, __VA_ARGS__, .result = GIVES_BOOL)}
 
 BINARY_LOOP(whole_equal, int64_t, a == b)
 BINARY_LOOP(whole_not_equal, int64_t, a != b)
@@ -25,20 +23,20 @@ BINARY_LOOP(whole_greater_equal, int64_t, a >= b)
 BINARY_LOOP(complex_equal, double complex, a == b)
 BINARY_LOOP(complex_not_equal, double complex, a != b)
 
-TEST(is_nan, "whether x is NaN", FLOAT_DTYPES, LOOP_IS_NAN)
-TEST(is_inf, "whether x is infinite", FLOAT_DTYPES, LOOP_IS_INF)
-TEST(is_finite, "whether x is neither", FLOAT_DTYPES, LOOP_IS_FINITE)
-TEST(logical_not, "not x", BOOL_DTYPE, LOOP_NOT)
+TEST(is_nan, "whether x is NaN", FLOAT_DTYPES, LOOP_IS_NAN);
+TEST(is_inf, "whether x is infinite", FLOAT_DTYPES, LOOP_IS_INF);
+TEST(is_finite, "whether x is neither", FLOAT_DTYPES, LOOP_IS_FINITE);
+TEST(logical_not, "not x", BOOL_DTYPE, LOOP_NOT);
 
-RELATION(equal, "a == b", NUMERIC_DTYPES, LOOP_EQUAL, CHEAP, whole_equal, complex_equal)
-RELATION(not_equal, "a != b", NUMERIC_DTYPES, LOOP_NOT_EQUAL, CHEAP, whole_not_equal, complex_not_equal)
-RELATION(less, "a < b", ORDERED_DTYPES, LOOP_LESS, CHEAP, whole_less)
-RELATION(less_equal, "a <= b", ORDERED_DTYPES, LOOP_LESS_EQUAL, CHEAP, whole_less_equal)
-RELATION(greater, "a > b", ORDERED_DTYPES, LOOP_GREATER, CHEAP, whole_greater)
-RELATION(greater_equal, "a >= b", ORDERED_DTYPES, LOOP_GREATER_EQUAL, CHEAP, whole_greater_equal)
-RELATION(logical_and, "a and b", BOOL_DTYPE, LOOP_MUL, CHEAP)
-RELATION(logical_or, "a or b", BOOL_DTYPE, LOOP_MAXIMUM, CHEAP)
-RELATION(logical_xor, "a or b, but not both", BOOL_DTYPE, LOOP_NOT_EQUAL, CHEAP)
+RELATION(equal, "a == b", NUMERIC_DTYPES, LOOP_EQUAL, CHEAP, whole_equal, complex_equal);
+RELATION(not_equal, "a != b", NUMERIC_DTYPES, LOOP_NOT_EQUAL, CHEAP, whole_not_equal, complex_not_equal);
+RELATION(less, "a < b", ORDERED_DTYPES, LOOP_LESS, CHEAP, whole_less);
+RELATION(less_equal, "a <= b", ORDERED_DTYPES, LOOP_LESS_EQUAL, CHEAP, whole_less_equal);
+RELATION(greater, "a > b", ORDERED_DTYPES, LOOP_GREATER, CHEAP, whole_greater);
+RELATION(greater_equal, "a >= b", ORDERED_DTYPES, LOOP_GREATER_EQUAL, CHEAP, whole_greater_equal);
+RELATION(logical_and, "a and b", BOOL_DTYPE, LOOP_MUL, CHEAP);
+RELATION(logical_or, "a or b", BOOL_DTYPE, LOOP_MAXIMUM, CHEAP);
+RELATION(logical_xor, "a or b, but not both", BOOL_DTYPE, LOOP_NOT_EQUAL, CHEAP);
 
 static void whole_where(const void *const *in, void *out, int64_t count)
 {
@@ -75,3 +73,17 @@ const struct op *const tgi_logic_ops[] = {
     &is_nan_op,     &is_inf_op,      &is_finite_op,   &equal_op,         &not_equal_op,
     &less_op,       &less_equal_op,  &greater_op,     &greater_equal_op, &logical_and_op,
     &logical_or_op, &logical_xor_op, &logical_not_op, &where_op,         NULL};
+
+tg_tensor *tg_is_nan(tg_tensor *x) { return run_unary(&is_nan_op, x); }
+tg_tensor *tg_is_inf(tg_tensor *x) { return run_unary(&is_inf_op, x); }
+tg_tensor *tg_is_finite(tg_tensor *x) { return run_unary(&is_finite_op, x); }
+tg_tensor *tg_logical_not(tg_tensor *x) { return run_unary(&logical_not_op, x); }
+tg_tensor *tg_equal(tg_tensor *a, tg_tensor *b) { return run_binary(&equal_op, a, b); }
+tg_tensor *tg_not_equal(tg_tensor *a, tg_tensor *b) { return run_binary(&not_equal_op, a, b); }
+tg_tensor *tg_less(tg_tensor *a, tg_tensor *b) { return run_binary(&less_op, a, b); }
+tg_tensor *tg_less_equal(tg_tensor *a, tg_tensor *b) { return run_binary(&less_equal_op, a, b); }
+tg_tensor *tg_greater(tg_tensor *a, tg_tensor *b) { return run_binary(&greater_op, a, b); }
+tg_tensor *tg_greater_equal(tg_tensor *a, tg_tensor *b) { return run_binary(&greater_equal_op, a, b); }
+tg_tensor *tg_logical_and(tg_tensor *a, tg_tensor *b) { return run_binary(&logical_and_op, a, b); }
+tg_tensor *tg_logical_or(tg_tensor *a, tg_tensor *b) { return run_binary(&logical_or_op, a, b); }
+tg_tensor *tg_logical_xor(tg_tensor *a, tg_tensor *b) { return run_binary(&logical_xor_op, a, b); }

@@ -1,5 +1,5 @@
 /* The convolutions that users call, each a way into the one core. */
-#include "ops/images/convolution.h"
+#include "ops/images/convolve.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 
@@ -27,8 +27,7 @@ static tg_status plan(struct convolution *convolution, const struct call *call, 
     const struct conv *attrs = call->attrs;
     *convolution = (struct convolution){.use = attrs->activation, .out_channels = filter->at[3]};
     return tgi_make_window(&convolution->window, images, filter->at[0], filter->at[1],
-                           &(struct window_attrs){attrs->strides, attrs->dilations, attrs->padding},
-                           call->op->name);
+                           &(struct window_attrs){attrs->strides, attrs->dilations, attrs->padding}, call->who);
 }
 
 static tg_status plan_forward(struct convolution *convolution, const struct call *call)
@@ -79,7 +78,7 @@ static tg_tensor *conv2d_transpose_compose(const struct call *call)
     const tg_dims *shape = &((const struct conv *)call->attrs)->shape, *filter = &call->in[1]->shape;
     struct convolution convolution;
     int64_t size = 0;
-    if (tgi_check_shape(shape, call->op->name, &size)) return NULL;
+    if (tgi_check_shape(shape, call->who, &size)) return NULL;
     if (shape->count == 4 && filter->count == 4 && shape->at[3] == filter->at[2]) {
         if (plan(&convolution, call, shape, filter)) return NULL;
         tg_dims outputs = output_shape(&convolution.window, convolution.out_channels);
@@ -88,8 +87,8 @@ static tg_tensor *conv2d_transpose_compose(const struct call *call)
     }
     return tgi_fail_null(
         TG_ERROR_SHAPE,
-        "%s: 'x' has shape %s, which is not what a filter of shape %s makes of images of shape %s",
-        call->op->name, DIMS_TEXT(&call->in[0]->shape), DIMS_TEXT(filter), DIMS_TEXT(shape));
+        "%s: 'x' has shape %s, which is not what a filter of shape %s makes of images of shape %s", call->who,
+        DIMS_TEXT(&call->in[0]->shape), DIMS_TEXT(filter), DIMS_TEXT(shape));
 }
 
 /* Images of height 1. */

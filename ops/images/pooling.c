@@ -4,7 +4,7 @@
 
 #include "ops/promote.h"
 #include "ops/registry.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 struct pool {
     tg_dims window, strides, padding;
@@ -22,9 +22,9 @@ static tg_status pool_shape(struct call *call)
                                  attrs->padding};
     if (call->out->shape.count != 4)
         return tgi_fail_shape(call, "the shape must be [batch, height, width, channels]", 0);
-    if (tgi_check_pair(&attrs->window, false, call->op->name, "window") ||
+    if (tgi_check_pair(&attrs->window, false, call->who, "window") ||
         tgi_make_window(&attrs->made, &call->out->shape, attrs->window.at[0], attrs->window.at[1], &given,
-                        call->op->name))
+                        call->who))
         return tg_error();
     call->out->shape = output_shape(&attrs->made, attrs->made.channels);
     return TG_OK;
@@ -103,7 +103,7 @@ static void pool_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
         dx[0] = tgi_run(loop_of(node->op) == POOL_SCATTER ? &gather_op : &scatter_op, inputs, 3, &attrs);
 }
 
-const struct op *const tgi_pooling_ops[] = {&max_pool_op, &avg_pool_op, NULL};
+const struct op *const tgi_pooling_ops[] = {&max_pool_op, &avg_pool_op, &gather_op, &scatter_op, NULL};
 
 tg_tensor *tg_max_pool_with(tg_tensor *x, tg_dims window, tg_dims strides, tg_dims padding)
 {

@@ -2,7 +2,7 @@
 #include "ops/layers/classes.h"
 
 #include "ops/data/convert.h"
-#include "ops/shapes/indexing.h"
+#include "ops/indexing/indexing.h"
 
 struct classes {
     int64_t count;
@@ -15,7 +15,12 @@ static tg_status classes_shape(struct call *call)
     tg_dims *shape = &call->out->shape;
     *shape = call->in[1]->shape;
     if (classes->spreads) tgi_insert_axis(shape, shape->count, classes->count);
-    return tgi_check_indices(call, 1, classes->count);
+    return TG_OK;
+}
+
+static tg_status classes_check(const struct call *call)
+{
+    return tgi_check_indices(call, 1, ((const struct classes *)call->attrs)->count);
 }
 
 static tg_status classes_kernel(const struct call *call)
@@ -45,17 +50,17 @@ static void classes_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
                         &(struct classes){classes->count, !classes->spreads});
 }
 
-static const struct op classes_op = {
-    "softmax_cross_entropy",
-    INPUTS({"logits", REAL_DTYPES, 0}, {"labels", INTEGER_DTYPES, INPUT_SAVED}),
-    .attrs_size = sizeof(struct classes),
-    .shape = classes_shape,
-    .kernel = classes_kernel,
-    .gradient = classes_gradient};
+const struct op tgi_classes_op = {"negated_at_labels",
+                                  INPUTS({"logits", REAL_DTYPES, 0}, {"labels", INTEGER_DTYPES, INPUT_SAVED}),
+                                  .attrs_size = sizeof(struct classes),
+                                  .shape = classes_shape,
+                                  .check = classes_check,
+                                  .kernel = classes_kernel,
+                                  .gradient = classes_gradient};
 
 tg_tensor *tgi_negated_at_labels(tg_tensor *x, tg_tensor *labels)
 {
     if (!x) return NULL;
-    return tgi_run(&classes_op, (tg_tensor *[]){x, labels}, 2,
+    return tgi_run(&tgi_classes_op, (tg_tensor *[]){x, labels}, 2,
                    &(struct classes){last_length(&value_at(x)->shape), false});
 }

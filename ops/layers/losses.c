@@ -89,7 +89,7 @@ static tg_tensor *loss_compose(const struct call *call)
 {
     tg_reduction reduction = ((const struct loss *)call->attrs)->reduction;
     if ((unsigned)reduction > TG_REDUCE_NONE)
-        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reduction' is not a tg_reduction", call->op->name);
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reduction' is not a tg_reduction", call->who);
     const struct loss_formula *formula = call->op->family;
     if (formula->mean && reduction == TG_REDUCE_MEAN) return formula->mean(call);
     tg_tensor *terms = formula->terms(call);
@@ -126,6 +126,7 @@ const struct op *const tgi_loss_ops[] = {&softmax_cross_entropy_op,
                                          &mean_squared_error_op,
                                          &mean_absolute_error_op,
                                          &huber_loss_op,
+                                         &tgi_classes_op,
                                          NULL};
 
 static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_reduction reduction,
@@ -134,22 +135,45 @@ static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_r
     return tgi_run(op, (tg_tensor *[]){a, b}, 2, &(struct loss){reduction, delta});
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses): it takes the * of a declaration for a product
-#define LOSS_FUNCTIONS(name, first, second)                                                      \
-    tg_tensor *tg_##name(tg_tensor *(first), tg_tensor *(second))                                \
-    {                                                                                            \
-        return run_loss(&name##_op, first, second, TG_REDUCE_MEAN, 0);                           \
-    }                                                                                            \
-    tg_tensor *tg_##name##_with(tg_tensor *(first), tg_tensor *(second), tg_reduction reduction) \
-    {                                                                                            \
-        return run_loss(&name##_op, first, second, reduction, 0);                                \
-    }
-// NOLINTEND(bugprone-macro-parentheses)
+tg_tensor *tg_softmax_cross_entropy(tg_tensor *logits, tg_tensor *labels)
+{
+    return tg_softmax_cross_entropy_with(logits, labels, TG_REDUCE_MEAN);
+}
 
-LOSS_FUNCTIONS(softmax_cross_entropy, logits, labels)
-LOSS_FUNCTIONS(sigmoid_cross_entropy, logits, labels)
-LOSS_FUNCTIONS(mean_squared_error, predictions, targets)
-LOSS_FUNCTIONS(mean_absolute_error, predictions, targets)
+tg_tensor *tg_softmax_cross_entropy_with(tg_tensor *logits, tg_tensor *labels, tg_reduction reduction)
+{
+    return run_loss(&softmax_cross_entropy_op, logits, labels, reduction, 0);
+}
+
+tg_tensor *tg_sigmoid_cross_entropy(tg_tensor *logits, tg_tensor *labels)
+{
+    return tg_sigmoid_cross_entropy_with(logits, labels, TG_REDUCE_MEAN);
+}
+
+tg_tensor *tg_sigmoid_cross_entropy_with(tg_tensor *logits, tg_tensor *labels, tg_reduction reduction)
+{
+    return run_loss(&sigmoid_cross_entropy_op, logits, labels, reduction, 0);
+}
+
+tg_tensor *tg_mean_squared_error(tg_tensor *predictions, tg_tensor *targets)
+{
+    return tg_mean_squared_error_with(predictions, targets, TG_REDUCE_MEAN);
+}
+
+tg_tensor *tg_mean_squared_error_with(tg_tensor *predictions, tg_tensor *targets, tg_reduction reduction)
+{
+    return run_loss(&mean_squared_error_op, predictions, targets, reduction, 0);
+}
+
+tg_tensor *tg_mean_absolute_error(tg_tensor *predictions, tg_tensor *targets)
+{
+    return tg_mean_absolute_error_with(predictions, targets, TG_REDUCE_MEAN);
+}
+
+tg_tensor *tg_mean_absolute_error_with(tg_tensor *predictions, tg_tensor *targets, tg_reduction reduction)
+{
+    return run_loss(&mean_absolute_error_op, predictions, targets, reduction, 0);
+}
 
 tg_tensor *tg_huber_loss(tg_tensor *predictions, tg_tensor *targets, double delta)
 {

@@ -13,8 +13,7 @@ static tg_status norm_shape(struct call *call)
 {
     double epsilon = ((const struct norm *)call->attrs)->epsilon;
     if (!(epsilon >= 0))
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'epsilon' must be at least 0, but got %g", call->op->name,
-                       epsilon);
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'epsilon' must be at least 0, but got %g", call->who, epsilon);
     for (int i = 1; i < call->count; i++)
         if (call->in[i] && !tgi_broadcasts_to(&call->in[i]->shape, &call->in[0]->shape))
             return tgi_fail_shapes(call, "each parameter must broadcast to x", 0, i);

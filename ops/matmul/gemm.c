@@ -4,7 +4,7 @@
 #include <cblas.h>
 #include <limits.h>
 
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
                         int64_t columns)
@@ -59,7 +59,7 @@ static bool suits_blas(const struct product *p)
     enum { SHORTEST_SIDE = 1024 };
     static const char *const cores[] = {"Haswell", "Zen", "SkylakeX", "Cooperlake", "SapphireRapids"};
     if (min64(min64(p->m, p->n), p->k) < SHORTEST_SIDE || p->bias || p->use || p->accumulates ||
-        !fits_blas(p) || current_target() == TARGET_PORTABLE || openblas_get_num_threads() != tg_threads())
+        !fits_blas(p) || current_target() == portable_target || openblas_get_num_threads() != tg_threads())
         return false;
     for (int i = 0; i < COUNT(cores); i++)
         if (same_text(openblas_get_corename(), cores[i])) return true;

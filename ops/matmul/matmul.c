@@ -2,9 +2,9 @@
 #include "ops/elementwise/arithmetic.h"
 #include "ops/matmul/gemm.h"
 #include "ops/promote.h"
-#include "ops/reductions/reduce.h"
 #include "ops/registry.h"
-#include "runtime/pool.h"
+#include "ops/unbroadcast.h"
+#include "runtime/platform/pool.h"
 
 struct matmul {
     bool transpose_a, transpose_b;
@@ -117,11 +117,11 @@ static tg_status matmul_kernel(const struct call *call)
                               n};
     /* Against one b, a batch of a is one tall matrix. */
     if (b.batch.count == 0 && !attrs->transpose_a) product.m = call->out->size / n;
-    if (product.m * n == call->out->size) return tgi_multiply(&product, call->op->name);
+    if (product.m * n == call->out->size) return tgi_multiply(&product, call->who);
 
     struct batch batch = {a, b, a.batch, product};
     tgi_broadcast_shapes(&batch.shape, &b.batch);
-    return multiply_batch(&batch, call->out->size / (product.m * n), call->op->name);
+    return multiply_batch(&batch, call->out->size / (product.m * n), call->who);
 }
 
 static tg_tensor *reshaped_if_other(tg_tensor *x, tg_dims shape)
@@ -208,7 +208,7 @@ static tg_status affine_kernel(const struct call *call)
         &(struct product){call->out->dtype, call->out->size / n, n, k, row_major(call->in[0]->data, k, false),
                           row_major(call->in[1]->data, n, false), call->out->data, n,
                           .bias = call->in[2] ? call->in[2]->data : NULL, .use = use->activation ? use : NULL},
-        call->op->name);
+        call->who);
 }
 
 static void affine_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -222,7 +222,11 @@ static void affine_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
     INPUTS({"x", FLOAT_DTYPES, INPUT_SAVED}, {"weights", FLOAT_DTYPES, INPUT_SAVED}, \
            {"bias", FLOAT_DTYPES, INPUT_OPTIONAL})
 
-static const struct op affine_op = {"dense", DENSE_INPUTS, .shape = dense_shape, .kernel = affine_kernel,
+static const struct op affine_op = {"affine",
+                                    DENSE_INPUTS,
+                                    .attrs_size = sizeof(struct dense),
+                                    .shape = dense_shape,
+                                    .kernel = affine_kernel,
                                     .gradient = affine_gradient};
 
 static tg_tensor *dense_compose(const struct call *call) { return tgi_run_fused(&affine_op, call); }
@@ -234,7 +238,7 @@ static const struct op dense_op = {"dense",
                                    COMPUTES_IN(REAL_DTYPES),
                                    .compose = dense_compose};
 
-const struct op *const tgi_matmul_ops[] = {&matmul_op, &dense_op, NULL};
+const struct op *const tgi_matmul_ops[] = {&matmul_op, &dense_op, &affine_op, NULL};
 
 tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) { return tg_matmul_with(a, b, false, false); }
 

@@ -2,7 +2,7 @@
 
 #include "ops/data/convert.h"
 #include "ops/data/strided.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 enum { ARRAYS_PER_WORKER = 4 };
 
@@ -59,8 +59,8 @@ tg_status tgi_for_each_line(const struct call *call, int axis, line_task *task, 
     struct job job = {call, task, around_axis(&call->in[0]->shape, axis), NULL};
     int64_t lines = job.x.outer * job.x.inner;
     int workers = tgi_workers_for(lines, (double)call->in[0]->size * work_per_element);
-    job.scratch = tgi_alloc((size_t)job.x.length, (size_t)workers * ARRAYS_PER_WORKER * sizeof(union number),
-                            call->op->name);
+    job.scratch =
+        tgi_alloc((size_t)job.x.length, (size_t)workers * ARRAYS_PER_WORKER * sizeof(union number), call->who);
     if (!job.scratch) return TG_ERROR_MEMORY;
     tgi_run_on_workers(run_lines, &job, lines, 1, workers);
     tgi_free(job.scratch);

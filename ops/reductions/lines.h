@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_OPS_REDUCTIONS_LINES_H
 #define TAPEGRAD_OPS_REDUCTIONS_LINES_H
 
-#include "runtime/op.h"
+#include "runtime/op/op.h"
 
 /* A float line is read as doubles, and an integer or bool one as int64s. */
 union number {

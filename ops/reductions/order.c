@@ -7,8 +7,7 @@
 #include "ops/reductions/lines.h"
 #include "ops/reductions/reduce.h"
 #include "ops/registry.h"
-#include "runtime/pool.h"
-#include "runtime/scope.h"
+#include "runtime/platform/pool.h"
 
 struct order {
     int axis;
@@ -23,7 +22,7 @@ static tg_status argsort_shape(struct call *call)
 {
     struct order *attrs = call->attrs;
     call->out->dtype = TG_INT32;
-    if (tgi_resolve_axis(&attrs->axis, &call->out->shape, call->op->name)) return tg_error();
+    if (tgi_resolve_axis(&attrs->axis, &call->out->shape, call->who)) return tg_error();
     return call->out->shape.at[attrs->axis] <= INT32_MAX
                ? TG_OK
                : tgi_fail_shape(call, "an index must fit in int32", 0);
@@ -84,10 +83,10 @@ static tg_status extreme_kernel(const struct call *call)
     const struct value *x = call->in[0];
     int axis = ((const struct order *)call->attrs)->axis;
     struct value extremes = {.size = call->out->size, .dtype = x->dtype};
-    if (!(extremes.data = tgi_alloc((size_t)extremes.size, dtype_size(x->dtype), call->op->name)))
+    if (!(extremes.data = tgi_alloc((size_t)extremes.size, dtype_size(x->dtype), call->who)))
         return TG_ERROR_MEMORY;
     tg_status status =
-        tgi_reduce(*(const enum combiner *)call->op->family, x, 1U << axis, &extremes, call->op->name);
+        tgi_reduce(*(const enum combiner *)call->op->family, x, 1U << axis, &extremes, call->who);
     struct search search = {x, around_axis(&x->shape, axis), extremes.data, call->out->data};
     if (status == TG_OK)
         parallel_for(find_places, &search, extremes.size, 16, 4 + 0.3 * (double)search.lines.length);
@@ -192,13 +191,13 @@ static tg_status top_k(tg_tensor *x, int64_t k, tg_tensor **results, const char 
 
     tg_dims shape = value->shape;
     shape.at[axis] = k;
-    tg_scope_begin();
+    struct formula formula = tgi_begin_formula(who);
     results[1] = tg_slice(tg_argsort(x, axis, true), TG_NO_DIMS, shape);
     tg_tensor *row_starts = tg_reshape(tg_range(TG_INT64, 0, (double)rows.outer, 1), TG_DIMS(rows.outer, 1));
     row_starts = tg_mul(row_starts, tg_from_data(TG_INT64, TG_NO_DIMS, &rows.length));
     tg_tensor *places = tg_add(tg_reshape(results[1], TG_DIMS(rows.outer, k)), row_starts);
     results[0] = tg_reshape(tg_gather(tg_reshape(x, TG_DIMS(value->size)), places, 0), shape);
-    return tgi_end_scope_with_all(tgi_thread(), results, 2);
+    return tgi_end_formula(formula, results, 2);
 }
 
 tg_status tg_top_k(tg_tensor *x, int64_t k, tg_tensor **values, tg_tensor **indices)

@@ -2,7 +2,7 @@
 #include "ops/reductions/reduce.h"
 
 #include "ops/data/convert.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 #define WORK_PER_ELEMENT 0.08
 

@@ -24,21 +24,15 @@ int64_t tgi_reduced_count(const tg_dims *shape, axis_set reduced);
 tg_status tgi_reduce(enum combiner combiner, const struct value *x, axis_set reduced, const struct value *out,
                      const char *who);
 
-/* Undoes a broadcast: sums x down to the shape. May return x itself. */
-tg_tensor *tgi_sum_to(tg_tensor *x, const tg_dims *shape);
+/* A tensor shaped like the node's result, with the reduced axes put back at length 1. */
+tg_tensor *tgi_with_reduced_axes(const struct node *node, tg_tensor *x);
 
-static inline tg_tensor *sum_to_input(const struct node *node, int input, tg_tensor *gradient)
+tg_dims tgi_kept_shape(const tg_dims *shape, axis_set reduced);
+
+static inline tg_tensor *run_reduction(const struct op *op, tg_tensor *x, tg_dims axes, bool keep_dims)
 {
-    return tgi_sum_to(gradient, &node->in[input].shape);
+    return tgi_run(op, &x, 1, &(struct reduction){axes, keep_dims, 0});
 }
-
-/* Defines tg_<name> and tg_<name>_with for <name>_op. */
-#define REDUCTION_FUNCTIONS(name)                                                   \
-    tg_tensor *tg_##name##_with(tg_tensor *x, tg_dims axes, bool keep_dims)         \
-    {                                                                               \
-        return tgi_run(&name##_op, &x, 1, &(struct reduction){axes, keep_dims, 0}); \
-    }                                                                               \
-    tg_tensor *tg_##name(tg_tensor *x, tg_dims axes) { return tg_##name##_with(x, axes, false); }
 
 /* The most columns that a loop combines at once. */
 enum { STRIP_COLUMNS = 512 };

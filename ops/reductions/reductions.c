@@ -7,7 +7,7 @@
 const struct attr tgi_reduction_attrs[2] = {DIMS_ATTR(reduction, axes, -1),
                                             NUMBER_ATTR(reduction, keep_dims, tgi_parse_flag, 0)};
 
-static tg_dims kept_shape(const tg_dims *shape, axis_set reduced)
+tg_dims tgi_kept_shape(const tg_dims *shape, axis_set reduced)
 {
     tg_dims kept = *shape;
     for (int axis = 0; axis < kept.count; axis++)
@@ -28,7 +28,7 @@ tg_status tgi_reduction_shape(struct call *call)
     struct reduction *attrs = call->attrs;
     const tg_dims *shape = &call->in[0]->shape;
     tg_dims *result = &call->out->shape;
-    if (tgi_resolve_axes(&attrs->axes, shape, call->op->name, &attrs->reduced)) return tg_error();
+    if (tgi_resolve_axes(&attrs->axes, shape, call->who, &attrs->reduced)) return tg_error();
     result->count = 0;
     for (int axis = 0; axis < shape->count; axis++)
         if (!has_axis(attrs->reduced, axis) || attrs->keep_dims)
@@ -53,18 +53,17 @@ static tg_status extreme_shape(struct call *call)
 static tg_status reduction_kernel(const struct call *call)
 {
     return tgi_reduce(*(const enum combiner *)call->op->family, call->in[0],
-                      ((const struct reduction *)call->attrs)->reduced, call->out, call->op->name);
+                      ((const struct reduction *)call->attrs)->reduced, call->out, call->who);
 }
 
-/* A tensor shaped like the result, with the reduced axes put back at length 1. */
-static tg_tensor *kept(const struct node *node, tg_tensor *x)
+tg_tensor *tgi_with_reduced_axes(const struct node *node, tg_tensor *x)
 {
-    return tg_reshape(x, kept_shape(&node->in[0].shape, ((const struct reduction *)node->attrs)->reduced));
+    return tg_reshape(x, tgi_kept_shape(&node->in[0].shape, ((const struct reduction *)node->attrs)->reduced));
 }
 
 static void sum_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    *dx = tg_broadcast_to(kept(node, dy), node->in[0].shape);
+    *dx = tg_broadcast_to(tgi_with_reduced_axes(node, dy), node->in[0].shape);
 }
 
 /* The product of the others, from running products on both sides: dividing would fail at a zero. */
@@ -72,7 +71,7 @@ static void prod_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
 {
     const struct reduction *attrs = node->attrs;
     tg_tensor *x = node->inputs[0];
-    *dx = kept(node, dy);
+    *dx = tgi_with_reduced_axes(node, dy);
     for (int axis = 0; axis < node->in[0].shape.count; axis++) {
         if (!has_axis(attrs->reduced, axis)) continue;
         *dx = tgi_chain_mul(
@@ -84,9 +83,10 @@ static void prod_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
 /* A NaN result matches no element, and 0 / 0 then makes the gradient NaN too. */
 static void extreme_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    tg_tensor *is_extreme = tg_cast(tg_equal(node->inputs[0], kept(node, node->output)), node->out->dtype);
+    tg_tensor *is_extreme =
+        tg_cast(tg_equal(node->inputs[0], tgi_with_reduced_axes(node, node->output)), node->out->dtype);
     tg_tensor *ties = tg_sum_with(is_extreme, ((const struct reduction *)node->attrs)->axes, true);
-    *dx = tgi_chain_mul(kept(node, dy), tg_div(is_extreme, ties));
+    *dx = tgi_chain_mul(tgi_with_reduced_axes(node, dy), tg_div(is_extreme, ties));
 }
 
 #define REDUCTION(name, summary, dtypes, input_flags, how, ...)                \
@@ -97,29 +97,54 @@ static void extreme_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
                                         COMPUTES_IN((dtypes) & ~HALF_DTYPES),  \
                                         .kernel = reduction_kernel,            \
                                         .family = &(const enum combiner){how}, \
-                                        __VA_ARGS__};                          \
-    REDUCTION_FUNCTIONS(name)
+                                        __VA_ARGS__}
 
 REDUCTION(sum, "the sum; int32 for bool and uint8", NUMERIC_DTYPES, 0, COMBINE_SUM, .shape = accumulating_shape,
-          .gradient = sum_gradient)
+          .gradient = sum_gradient);
 REDUCTION(prod, "the product; int32 for bool and uint8", ORDERED_DTYPES, INPUT_SAVED, COMBINE_PROD,
-          .shape = accumulating_shape, .gradient = prod_gradient)
+          .shape = accumulating_shape, .gradient = prod_gradient);
 REDUCTION(max, "the largest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MAX,
-          .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient)
+          .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient);
 REDUCTION(min, "the smallest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MIN,
-          .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient)
-REDUCTION(all, "whether all are true", BOOL_DTYPE, 0, COMBINE_MIN, .shape = tgi_reduction_shape)
-REDUCTION(any, "whether any is true", BOOL_DTYPE, 0, COMBINE_MAX, .shape = tgi_reduction_shape)
+          .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient);
+REDUCTION(all, "whether all are true", BOOL_DTYPE, 0, COMBINE_MIN, .shape = tgi_reduction_shape);
+REDUCTION(any, "whether any is true", BOOL_DTYPE, 0, COMBINE_MAX, .shape = tgi_reduction_shape);
 
 const struct op *const tgi_reduction_ops[] = {&sum_op, &prod_op, &max_op, &min_op, &all_op, &any_op, NULL};
 
-tg_tensor *tgi_sum_to(tg_tensor *x, const tg_dims *shape)
+tg_tensor *tg_sum(tg_tensor *x, tg_dims axes) { return run_reduction(&sum_op, x, axes, false); }
+tg_tensor *tg_prod(tg_tensor *x, tg_dims axes) { return run_reduction(&prod_op, x, axes, false); }
+tg_tensor *tg_max(tg_tensor *x, tg_dims axes) { return run_reduction(&max_op, x, axes, false); }
+tg_tensor *tg_min(tg_tensor *x, tg_dims axes) { return run_reduction(&min_op, x, axes, false); }
+tg_tensor *tg_all(tg_tensor *x, tg_dims axes) { return run_reduction(&all_op, x, axes, false); }
+tg_tensor *tg_any(tg_tensor *x, tg_dims axes) { return run_reduction(&any_op, x, axes, false); }
+
+tg_tensor *tg_sum_with(tg_tensor *x, tg_dims axes, bool keep_dims)
 {
-    if (!x || same_shape(&value_at(x)->shape, shape)) return x;
-    const tg_dims *wide = &value_at(x)->shape;
-    tg_dims axes = {0};
-    for (int axis = 0, added = wide->count - shape->count; axis < wide->count; axis++)
-        if (axis < added || shape->at[axis - added] != wide->at[axis]) axes.at[axes.count++] = axis;
-    tg_tensor *sum = tg_sum(x, axes);
-    return sum && value_at(sum)->shape.count != shape->count ? tg_reshape(sum, *shape) : sum;
+    return run_reduction(&sum_op, x, axes, keep_dims);
+}
+
+tg_tensor *tg_prod_with(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    return run_reduction(&prod_op, x, axes, keep_dims);
+}
+
+tg_tensor *tg_max_with(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    return run_reduction(&max_op, x, axes, keep_dims);
+}
+
+tg_tensor *tg_min_with(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    return run_reduction(&min_op, x, axes, keep_dims);
+}
+
+tg_tensor *tg_all_with(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    return run_reduction(&all_op, x, axes, keep_dims);
+}
+
+tg_tensor *tg_any_with(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    return run_reduction(&any_op, x, axes, keep_dims);
 }

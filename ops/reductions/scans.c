@@ -17,7 +17,7 @@ static const struct attr scan_attrs[] = {NUMBER_ATTR(scan, axis, tgi_parse_int, 
 static tg_status scan_shape(struct call *call)
 {
     call->out->dtype = total_dtype(call->out->dtype);
-    return tgi_resolve_axis(&((struct scan *)call->attrs)->axis, &call->out->shape, call->op->name);
+    return tgi_resolve_axis(&((struct scan *)call->attrs)->axis, &call->out->shape, call->who);
 }
 
 ALWAYS_INLINE void scan_line(const struct line *line, bool multiplies)
@@ -129,7 +129,7 @@ static void recurrence_gradient(const struct node *node, tg_tensor *dy, tg_tenso
     if (node->wanted[0]) dx[0] = factor_gradient(node, dx[1], 0);
 }
 
-const struct op *const tgi_scan_ops[] = {&cumsum_op, &cumprod_op, NULL};
+const struct op *const tgi_scan_ops[] = {&cumsum_op, &cumprod_op, &recurrence_op, NULL};
 
 tg_tensor *tg_cumsum_with(tg_tensor *x, int axis, bool exclusive, bool reverse)
 {

@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_OPS_REDUCTIONS_STATISTICS_H
 #define TAPEGRAD_OPS_REDUCTIONS_STATISTICS_H
 
-#include "runtime/base.h"
+#include "runtime/platform/base.h"
 
 /* x less its mean along the axes, without the loss of digits that a large offset would cause. */
 tg_tensor *tgi_centered(tg_tensor *x, tg_dims axes);

@@ -4,7 +4,6 @@
 #include "ops/data/strided.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
-#include "runtime/scope.h"
 
 struct join {
     int axis;
@@ -18,15 +17,14 @@ static tg_status check_quantization(const struct call *call, int input)
     if (!dtype_in(call->out->dtype, QUANTIZED_DTYPES) ||
         (first->scale == other->scale && first->offset == other->offset))
         return TG_OK;
-    return tg_fail(TG_ERROR_DTYPE, "%s: tensors 0 and %d of 'xs' differ in scale or offset", call->op->name,
-                   input);
+    return tg_fail(TG_ERROR_DTYPE, "%s: tensors 0 and %d of 'xs' differ in scale or offset", call->who, input);
 }
 
 static tg_status concat_shape(struct call *call)
 {
     int *axis = &((struct join *)call->attrs)->axis;
     tg_dims *shape = &call->out->shape;
-    if (tgi_resolve_axis(axis, shape, call->op->name)) return tg_error();
+    if (tgi_resolve_axis(axis, shape, call->who)) return tg_error();
     int64_t total = 0;
     for (int i = 0; i < call->count; i++) {
         const tg_dims *other = &call->in[i]->shape;
@@ -48,7 +46,7 @@ static tg_status stack_shape(struct call *call)
             return tgi_fail_shapes(call, "the shapes must be equal", 0, i);
         if (check_quantization(call, i)) return TG_ERROR_DTYPE;
     }
-    if (tgi_resolve_new_axis(axis, &call->out->shape, call->op->name)) return tg_error();
+    if (tgi_resolve_new_axis(axis, &call->out->shape, call->who)) return tg_error();
     tgi_insert_axis(&call->out->shape, *axis, call->count);
     return TG_OK;
 }
@@ -126,12 +124,12 @@ static tg_status cut(tg_tensor *x, int axis, tg_tensor **parts, int count, bool 
                 DIMS_TEXT(&value->shape), count);
         return tgi_clear_results(parts, count);
     }
-    tg_scope_begin();
+    struct formula formula = tgi_begin_formula(who);
     for (int i = 0; i < count; i++) {
         parts[i] = tgi_slice_along(x, axis, i * (length / count), length / count);
         if (drops_axis) parts[i] = tg_squeeze(parts[i], TG_DIMS(axis));
     }
-    return tgi_end_scope_with_all(tgi_thread(), parts, count);
+    return tgi_end_formula(formula, parts, count);
 }
 
 tg_status tg_split(tg_tensor *x, int axis, tg_tensor **parts, int count)

@@ -2,8 +2,8 @@
 #include "ops/attrs.h"
 #include "ops/data/convert.h"
 #include "ops/data/strided.h"
-#include "ops/reductions/reduce.h"
 #include "ops/registry.h"
+#include "ops/unbroadcast.h"
 
 /* How the result reads its input. */
 struct rearrangement {
@@ -19,26 +19,27 @@ static tg_status rearrange_kernel(const struct call *call)
     return TG_OK;
 }
 
-#define REARRANGEMENT(name, summary)                                  \
-    static const struct op name##_op = {#name,                        \
-                                        summary,                      \
-                                        INPUTS({"x", ALL_DTYPES, 0}), \
-                                        ATTRS(name, name##_attrs),    \
-                                        .shape = name##_shape,        \
-                                        .kernel = rearrange_kernel,   \
-                                        .gradient = name##_gradient,  \
-                                        .family = &(const struct rearrangement){name##_view}}
+#define REARRANGEMENT(name, summary, ...)                                                     \
+    static const struct op name##_op = {#name,                                                \
+                                        summary,                                              \
+                                        INPUTS({"x", ALL_DTYPES, 0}),                         \
+                                        ATTRS(name, name##_attrs),                            \
+                                        .shape = name##_shape,                                \
+                                        .kernel = rearrange_kernel,                           \
+                                        .gradient = name##_gradient,                          \
+                                        .family = &(const struct rearrangement){name##_view}, \
+                                        __VA_ARGS__}
 
 /* Checks a list with one count for each axis. */
 static tg_status check_counts(const struct call *call, const tg_dims *counts, const char *name)
 {
-    if (tgi_check_dims(counts, call->op->name, name)) return tg_error();
+    if (tgi_check_dims(counts, call->who, name)) return tg_error();
     bool is_valid = counts->count == call->in[0]->shape.count;
     for (int i = 0; i < counts->count; i++) is_valid &= counts->at[i] >= 0 && counts->at[i] <= MAX_ELEMENTS;
     if (is_valid) return TG_OK;
     return tg_fail(TG_ERROR_SHAPE,
-                   "%s: '%s' must hold a count of 0 or more for each axis of shape %s, but got %s",
-                   call->op->name, name, DIMS_TEXT(&call->in[0]->shape), DIMS_TEXT(counts));
+                   "%s: '%s' must hold a count of 0 or more for each axis of shape %s, but got %s", call->who,
+                   name, DIMS_TEXT(&call->in[0]->shape), DIMS_TEXT(counts));
 }
 
 /* ---- transpose ---- */
@@ -57,7 +58,7 @@ static tg_status transpose_shape(struct call *call)
         for (perm->count = 0; perm->count < shape->count; perm->count++)
             perm->at[perm->count] = shape->count - 1 - perm->count;
     axis_set axes = 0;
-    if (tgi_resolve_axes(perm, shape, call->op->name, &axes)) return tg_error();
+    if (tgi_resolve_axes(perm, shape, call->who, &axes)) return tg_error();
     if (perm->count != shape->count)
         return tg_fail(TG_ERROR_SHAPE, "transpose: 'perm' must name each axis of shape %s, but got %s",
                        DIMS_TEXT(shape), DIMS_TEXT(perm));
@@ -83,7 +84,7 @@ static void transpose_gradient(const struct node *node, tg_tensor *dy, tg_tensor
     *dx = tg_transpose(dy, inverse);
 }
 
-REARRANGEMENT(transpose, "x with its axes in the order of perm, by default reversed");
+REARRANGEMENT(transpose, "x with its axes in the order of perm, by default reversed", );
 
 /* ---- broadcast_to ---- */
 
@@ -98,7 +99,7 @@ static tg_status broadcast_to_shape(struct call *call)
 {
     struct value *out = call->out;
     out->shape = ((const struct broadcast_to *)call->attrs)->shape;
-    if (tgi_check_shape(&out->shape, call->op->name, &out->size)) return tg_error();
+    if (tgi_check_shape(&out->shape, call->who, &out->size)) return tg_error();
     if (!tgi_broadcasts_to(&call->in[0]->shape, &out->shape))
         return tg_fail(TG_ERROR_SHAPE, "broadcast_to: 'x' has shape %s, which does not broadcast to %s",
                        DIMS_TEXT(&call->in[0]->shape), DIMS_TEXT(&out->shape));
@@ -115,7 +116,7 @@ static void broadcast_to_gradient(const struct node *node, tg_tensor *dy, tg_ten
     *dx = sum_to_input(node, 0, dy);
 }
 
-REARRANGEMENT(broadcast_to, "x repeated to fill a shape");
+REARRANGEMENT(broadcast_to, "x repeated to fill a shape", );
 
 /* ---- slice and pad, each the other's gradient ---- */
 
@@ -143,8 +144,7 @@ static tg_status slice_shape(struct call *call)
 {
     struct slice *attrs = call->attrs;
     const tg_dims *shape = &call->in[0]->shape;
-    if (tgi_check_dims(&attrs->begin, call->op->name, "begin") ||
-        tgi_check_dims(&attrs->size, call->op->name, "size"))
+    if (tgi_check_dims(&attrs->begin, call->who, "begin") || tgi_check_dims(&attrs->size, call->who, "size"))
         return tg_error();
     tg_dims begin = {.count = shape->count};
     bool fits = attrs->begin.count <= shape->count && attrs->size.count <= shape->count, is_empty = false;
@@ -175,7 +175,48 @@ static void slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor **d
     *dx = tg_pad(dy, before, after, 0);
 }
 
-REARRANGEMENT(slice, "a window of x; a size of -1 is the rest, and missing axes are whole");
+static void add_window(const struct strided *view, int axis, void *sums, const void **terms, tg_dtype dtype)
+{
+    int64_t length = view->length[axis], stride = view->stride[axis];
+    if (axis < view->rank - 1) {
+        for (int64_t i = 0; i < length; i++)
+            add_window(view, axis + 1, element_at(sums, i * stride, dtype), terms, dtype);
+        return;
+    }
+    tgi_add_run(sums, stride, *terms, length, dtype);
+    *terms = const_element_at(*terms, length, dtype);
+}
+
+static tg_status add_to_slice_kernel(const struct call *call)
+{
+    const struct value *out = call->out, *part = call->in[1];
+    if (out->data != call->in[0]->data) memcpy(out->data, call->in[0]->data, bytes_of(out));
+    struct strided view;
+    start_view(&view, out->dtype);
+    view_window(&view, &out->shape, &((const struct slice *)call->attrs)->begin, &part->shape);
+    const void *terms = part->data;
+    if (part->size > 0) add_window(&view, 0, element_at(out->data, view.start, out->dtype), &terms, out->dtype);
+    return TG_OK;
+}
+
+static void add_to_slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    dx[0] = dy;
+    if (node->wanted[1]) dx[1] = tg_slice(dy, ((const struct slice *)node->attrs)->begin, node->in[1].shape);
+}
+
+static const struct op add_to_slice_op = {
+    "add_to_slice", INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}, {"part", REAL_DTYPES | COMPLEX_DTYPES, 0}),
+    .attrs_size = sizeof(struct slice), .kernel = add_to_slice_kernel, .gradient = add_to_slice_gradient};
+
+static tg_tensor *add_slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor *sum)
+{
+    struct slice attrs = *(const struct slice *)node->attrs;
+    return tgi_run_in_place(&add_to_slice_op, (tg_tensor *[]){sum, dy}, 2, &attrs);
+}
+
+REARRANGEMENT(slice, "a window of x; a size of -1 is the rest, and missing axes are whole",
+              .add_gradient = add_slice_gradient);
 
 struct pad {
     tg_dims before, after;
@@ -272,7 +313,7 @@ static void tile_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
     *dx = tg_cast(tg_reshape(dy, shape), node->out->dtype);
 }
 
-REARRANGEMENT(tile, "x repeated along each axis");
+REARRANGEMENT(tile, "x repeated along each axis", );
 
 /* ---- reverse ---- */
 
@@ -286,7 +327,7 @@ static const struct attr reverse_attrs[] = {DIMS_ATTR(reverse, axes, -1)};
 static tg_status reverse_shape(struct call *call)
 {
     struct reverse *attrs = call->attrs;
-    return tgi_resolve_axes(&attrs->axes, &call->out->shape, call->op->name, &attrs->reversed);
+    return tgi_resolve_axes(&attrs->axes, &call->out->shape, call->who, &attrs->reversed);
 }
 
 static void reverse_view(struct strided *view, const struct call *call)
@@ -304,10 +345,10 @@ static void reverse_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
     *dx = tg_reverse(dy, ((const struct reverse *)node->attrs)->axes);
 }
 
-REARRANGEMENT(reverse, "x backwards along the axes");
+REARRANGEMENT(reverse, "x backwards along the axes", );
 
-const struct op *const tgi_rearranging_ops[] = {&transpose_op, &broadcast_to_op, &slice_op, &pad_op,
-                                                &tile_op,      &reverse_op,      NULL};
+const struct op *const tgi_rearranging_ops[] = {&transpose_op, &broadcast_to_op, &slice_op,        &pad_op,
+                                                &tile_op,      &reverse_op,      &add_to_slice_op, NULL};
 
 tg_tensor *tg_transpose(tg_tensor *x, tg_dims perm)
 {

@@ -13,7 +13,7 @@ static tg_status reshape_shape(struct call *call)
     const tg_dims *asked = &((const struct reshape *)call->attrs)->shape;
     tg_dims *shape = &call->out->shape;
     int64_t size = call->in[0]->size, known = 0;
-    if (tgi_check_dims(asked, call->op->name, "shape")) return tg_error();
+    if (tgi_check_dims(asked, call->who, "shape")) return tg_error();
 
     *shape = *asked;
     int64_t *unknown = NULL;
@@ -21,7 +21,7 @@ static tg_status reshape_shape(struct call *call)
         if (shape->at[i] == -1) *(unknown = &shape->at[i]) = 1;
     bool is_valid = true;
     for (int i = 0; i < shape->count; i++) is_valid &= shape->at[i] >= 0;
-    if (is_valid && tgi_check_shape(shape, call->op->name, &known)) return tg_error();
+    if (is_valid && tgi_check_shape(shape, call->who, &known)) return tg_error();
     if (!is_valid || (unknown ? known == 0 || size % known != 0 : known != size))
         return tg_fail(TG_ERROR_SHAPE, "reshape: 'x' has shape %s, which cannot become %s",
                        DIMS_TEXT(&call->in[0]->shape), DIMS_TEXT(asked));
@@ -38,7 +38,7 @@ static const struct attr expand_dims_attrs[] = {NUMBER_ATTR(expand_dims, axis, t
 static tg_status expand_dims_shape(struct call *call)
 {
     int axis = ((const struct expand_dims *)call->attrs)->axis;
-    if (tgi_resolve_new_axis(&axis, &call->out->shape, call->op->name)) return tg_error();
+    if (tgi_resolve_new_axis(&axis, &call->out->shape, call->who)) return tg_error();
     tgi_insert_axis(&call->out->shape, axis, 1);
     return tgi_share_first_input(call);
 }
@@ -54,7 +54,7 @@ static tg_status squeeze_shape(struct call *call)
     const tg_dims *axes = &((const struct squeeze *)call->attrs)->axes;
     tg_dims *shape = &call->out->shape;
     axis_set named = 0;
-    if (tgi_resolve_axes(axes, shape, call->op->name, &named)) return tg_error();
+    if (tgi_resolve_axes(axes, shape, call->who, &named)) return tg_error();
     for (int axis = shape->count - 1; axis >= 0; axis--) {
         if (has_axis(named, axis) && shape->at[axis] == 1)
             tgi_remove_axis(shape, axis);

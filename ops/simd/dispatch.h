@@ -3,7 +3,7 @@
 #ifndef TAPEGRAD_OPS_SIMD_DISPATCH_H
 #define TAPEGRAD_OPS_SIMD_DISPATCH_H
 
-#include "runtime/target.h"
+#include "runtime/platform/target.h"
 
 #define DECLARE_LOOP_TABLES(name, target) \
     extern const struct name##_loops tgi_##name##_##target##_32, tgi_##name##_##target##_64;

@@ -1,17 +1,18 @@
-# name: [header, vector bytes, flags]. runtime/target.h has the same list.
+# name: [header, vector bytes, flags]. runtime/platform/target.h has the same list.
 targets = {'portable': ['portable', 16, get_option('optimization') == '3' ? ['-O2'] : []]} # smaller, for a fallback
-if host_machine.cpu_family() == 'x86_64'
-  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
-  targets += {'avx2': ['avx2', 32, avx2_flags]}
-  if get_option('emulate_avx512')
-    library_args += '-DTAPEGRAD_EMULATE_AVX512'
-    targets += {'avx512': ['portable', 64, avx2_flags + ['-Wno-psabi', '-DVECTOR_REGISTERS=32']]}
-  else
-    targets += {'avx512': ['avx512', 64, avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']]}
-  endif
-elif host_machine.cpu_family() == 'aarch64'
-  targets += {'neon': ['neon', 16, []]}
+avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+known_targets = {
+  'avx2': ['avx2', 32, avx2_flags],
+  'avx512': ['avx512', 64, avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']],
+  'neon': ['neon', 16, []],
+}
+if get_option('emulate_avx512')
+  library_args += '-DTAPEGRAD_EMULATE_AVX512'
+  known_targets += {'avx512': ['portable', 64, avx2_flags + ['-Wno-psabi', '-DVECTOR_REGISTERS=32']]}
 endif
+foreach name : vector_targets
+  targets += {name: known_targets[name]}
+endforeach
 
 # Left alone, x86's gcc keeps the independent vectors of an unrolled formula in sequence, and turns a loop of a few
 # vector stores into a call to memset.

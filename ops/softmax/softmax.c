@@ -5,7 +5,7 @@
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 
 #define WORK_PER_ELEMENT 0.5
 
@@ -21,7 +21,7 @@ static const struct attr log_softmax_attrs[] = {NUMBER_ATTR(softmax, axis, tgi_p
 static tg_status softmax_shape(struct call *call)
 {
     if (call->count == 2 && tgi_equal_shapes(call)) return TG_ERROR_SHAPE;
-    return tgi_resolve_axis(&((struct softmax *)call->attrs)->axis, &call->out->shape, call->op->name);
+    return tgi_resolve_axis(&((struct softmax *)call->attrs)->axis, &call->out->shape, call->who);
 }
 
 struct job {
@@ -83,13 +83,13 @@ static tg_status softmax_kernel(const struct call *call)
 {
     const struct softmax_family *family = call->op->family;
     return run_job((struct job){family->forward, call->in[0], call->in[0], call->out->data}, call->attrs,
-                   call->op->name);
+                   call->who);
 }
 
-static tg_status gradient_kernel(const struct node *node, const struct value *dy, void *dx)
+static tg_status gradient_kernel(const struct node *node, const struct value *dy, void *const *dx)
 {
     const struct softmax_family *family = node->op->family;
-    return run_job((struct job){family->gradient, dy, node->out, dx}, node->attrs, node->op->name);
+    return run_job((struct job){family->gradient, dy, node->out, *dx}, node->attrs, node->who);
 }
 
 static tg_tensor *times_jacobian(tg_tensor *y, tg_tensor *dy, const struct softmax *attrs)
@@ -109,12 +109,13 @@ static void log_softmax_gradient(const struct node *node, tg_tensor *dy, tg_tens
     *dx = tg_sub(dy, tgi_chain_mul(tg_exp(node->output), sum));
 }
 
-#define RUNS(...)                                                                                              \
-    INPUTS({"logits", FLOAT_DTYPES, 0}),                                                                       \
-        .flags = OP_SAVES_OUTPUT | OP_READS_HALVES, COMPUTES_IN(REAL_DTYPES), .shape = softmax_shape,          \
-        .kernel = softmax_kernel, .gradient_kernel = gradient_kernel, .family = &(const struct softmax_family) \
-    {                                                                                                          \
-        __VA_ARGS__                                                                                            \
+#define RUNS(...)                                                                                      \
+    INPUTS({"logits", FLOAT_DTYPES, 0}), .flags = OP_SAVES_OUTPUT | OP_READS_HALVES | OP_REUSES_DY,    \
+                                         COMPUTES_IN(REAL_DTYPES), .shape = softmax_shape,             \
+                                         .kernel = softmax_kernel, .gradient_kernel = gradient_kernel, \
+                                         .family = &(const struct softmax_family)                      \
+    {                                                                                                  \
+        __VA_ARGS__                                                                                    \
     }
 
 static const struct op softmax_op = {"softmax", "scale e^x over its sum along the axis; a logit of -inf gets 0",
@@ -129,11 +130,14 @@ static tg_tensor *from_output(const struct call *call)
     return times_jacobian(call->inputs[0], call->inputs[1], call->attrs);
 }
 
-static const struct op from_output_op = {
-    "tg_softmax_gradient_from_output", INPUTS({"y", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
-    COMPUTES_IN(REAL_DTYPES), .shape = softmax_shape, .compose = from_output};
+static const struct op from_output_op = {"tg_softmax_gradient_from_output",
+                                         INPUTS({"y", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
+                                         .attrs_size = sizeof(struct softmax),
+                                         COMPUTES_IN(REAL_DTYPES),
+                                         .shape = softmax_shape,
+                                         .compose = from_output};
 
-const struct op *const tgi_softmax_ops[] = {&softmax_op, &log_softmax_op, NULL};
+const struct op *const tgi_softmax_ops[] = {&softmax_op, &log_softmax_op, &from_output_op, NULL};
 
 tg_tensor *tg_softmax(tg_tensor *logits, int axis) { return tg_softmax_with(logits, axis, 1); }
 

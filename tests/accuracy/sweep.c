@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "ops/registry.h"
-#include "runtime/pool.h"
+#include "runtime/platform/pool.h"
 #include "tests/accuracy/measure.h"
 
 enum { PARTS = 256 };

@@ -11,7 +11,8 @@ if fs.exists('/usr/share/i18n/locales/de_DE')
   defines += '-DLOCALES="@0@"'.format(meson.current_build_dir())
 endif
 
-calls = files('allocator.c', 'calls/arguments.c', 'calls/core.c', 'calls/ops.c', 'calls/probe.c',
+calls = files('allocator.c', 'calls/arguments.c', 'calls/core.c', 'calls/elementwise.c', 'calls/images.c',
+              'calls/layers.c', 'calls/probe.c', 'calls/products.c', 'calls/reductions.c', 'calls/shapes.c',
               'calls/test_calls.c', 'calls/train.c')
 if get_option('io')
   calls += files('calls/io.c')

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/float_mode.h"
+#include "runtime/platform/float_mode.h"
 #include "tests/embedding/model.h"
 #include "tests/support.h"
 

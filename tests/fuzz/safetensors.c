@@ -1,7 +1,7 @@
 /* The safetensors reader. What it loads must be what it listed. */
 #include "tests/fuzz/input_file.h"
 
-#include "runtime/shape.h"
+#include "runtime/tensors/shape.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -63,7 +63,8 @@ START_TEST(a_higher_order_is_right_or_an_error)
     tg_tensor *slope = gradient_by(tg_custom_gradient(exp_forward, exp_backward, &saving, &x, 1), x);
     ASSERT_COPY(slope, tg_exp(x));
     if (saving == SAVES_ANOTHER)
-        ASSERT_NULL_WITH(backward_by(slope, x), TG_ERROR_GRADIENT, "not found for 'tg_frame_save'");
+        ASSERT_NULL_WITH(backward_by(slope, x), TG_ERROR_GRADIENT,
+                         "'tg_frame_save'; for a higher order, let 'backward' compute it");
     else
         ASSERT_COPY(backward_by(gradient_by(slope, x), x), tg_exp(x));
 }

@@ -165,7 +165,7 @@ START_TEST(the_innermost_tape_is_written_as_a_graph)
     ASSERT_OK(tg_tape_write_dot(stream));
     fclose(stream);
 
-    const char *dense = " [label=\"dense\\nfloat32[2]\", shape=box]";
+    const char *dense = " [label=\"dense: affine\\nfloat32[2]\", shape=box]";
     expect_edge(graph, " [label=\"float32[3]\", shape=ellipse]", dense, "x");
     expect_edge(graph, " [label=\"float32[3, 2]\", shape=ellipse]", dense, "weights");
     expect_edge(graph, dense, " [label=\"tanh\\nfloat32[2]\", shape=box]", "x");

@@ -1,15 +1,8 @@
 /* What must hold for the results and gradients of every op in the registry. */
 #include <string.h>
 
+#include "runtime/platform/pool.h"
 #include "tests/ops/samples.h"
-
-static bool takes(int sample, tg_dtype dtype) { return is_among(dtype, sample_at(sample).dtypes); }
-
-/* The preferred dtype, or else the first that the op takes. */
-static tg_dtype dtype_for(int sample, tg_dtype preferred)
-{
-    return takes(sample, preferred) ? preferred : (tg_dtype)__builtin_ctz(sample_at(sample).dtypes);
-}
 
 static void compare(const struct trial *trial, struct outcome got, struct outcome expected, double relative,
                     double absolute, const char *setting)
@@ -20,17 +13,6 @@ static void compare(const struct trial *trial, struct outcome got, struct outcom
             ASSERT_FOR(wrong_tensor(got.gradients[i], expected.gradients[i], relative, absolute),
                        "gradient %d of %s, %s", i, trial->op, setting);
 }
-
-START_TEST(every_op_has_a_sample)
-{
-    int count = sample_count();
-    for (int op = 0; op < tg_op_count(); op++) {
-        int i = 0;
-        while (i < count && strcmp(sample_at(i).op, tg_op_name(op)) != 0) i++;
-        ck_assert_msg(i < count, "add '%s' to sample_list.h", tg_op_name(op));
-    }
-}
-END_TEST
 
 START_TEST(the_typed_function_is_the_op)
 {
@@ -64,9 +46,7 @@ static tg_tensor *slopes_of_bent(tg_tensor *const *xs, void *context)
 
 static void check_three_orders(int sample, tg_dtype dtype)
 {
-    if (!takes(sample, dtype)) return;
     struct trial trial = trial_of(sample, dtype, 2);
-    if (!is_among(tg_dtype_of(run_trial(&trial)), FLOATS | COMPLEX)) return;
     if (strcmp(trial.op, "stop_gradient") == 0) { /* which is wrong on purpose */
         ASSERT_COPY(outcome_of(&trial).gradients[0], tg_zeros_like(trial.inputs[0]));
         return;
@@ -77,11 +57,10 @@ static void check_three_orders(int sample, tg_dtype dtype)
                   "the gradient of %s in %s: %s", trial.op, tg_dtype_name(dtype), tg_error_message());
 }
 
-START_TEST(gradients_match_differences_to_third_order)
-{
-    check_three_orders(_i, TG_FLOAT64);
-    check_three_orders(_i, TG_COMPLEX128);
-}
+START_TEST(gradients_match_differences_to_third_order) { check_three_orders(_i, TG_FLOAT64); }
+END_TEST
+
+START_TEST(complex_gradients_match_differences_to_third_order) { check_three_orders(_i, TG_COMPLEX128); }
 END_TEST
 
 /* Below, at and past the vector widths. */
@@ -111,8 +90,7 @@ END_TEST
 
 START_TEST(integers_agree_with_floats)
 {
-    for (tg_dtype dtype = TG_INT32; dtype <= TG_INT64 && takes(_i, TG_FLOAT64); dtype++) {
-        if (!takes(_i, dtype)) continue;
+    for (tg_dtype dtype = TG_INT32; dtype <= TG_INT64; dtype++) {
         struct trial floats = trial_of(_i, TG_FLOAT64, 11), wholes = recast(floats, TG_FLOAT64, dtype);
         for (int i = 0; i < floats.count; i++)
             floats.inputs[i] = tg_cast(wholes.inputs[i], tg_dtype_of(floats.inputs[i]));
@@ -142,19 +120,24 @@ END_TEST
 
 START_TEST(two_threads_agree_with_one_and_with_themselves)
 {
-    enum { ELEMENTS = 60000 }; /* enough for the cheapest float64 op to use the pool */
+    enum { FEWEST_ELEMENTS = 60000, MOST_ELEMENTS = 8 * FEWEST_ELEMENTS };
     tg_dtype dtype = dtype_for(_i, TG_FLOAT64);
     struct trial trial = trial_of(_i, dtype, 1);
-    int64_t size = tg_size(run_trial(&trial)), input_size = tg_size(trial.inputs[0]);
-    trial = trial_of(_i, dtype, ELEMENTS / (size > input_size ? size : input_size) + 1);
+    int64_t size = max64(tg_size(run_trial(&trial)), tg_size(trial.inputs[0]));
 
     int threads = tg_threads();
-    ASSERT_OK(tg_set_threads(1));
-    struct outcome alone = outcome_of(&trial);
     ASSERT_OK(tg_set_threads(2));
-    struct outcome shared = outcome_of(&trial);
-    compare(&trial, shared, alone, 1e-12, 1e-10, "two threads");
+    struct outcome shared = {0};
+    unsigned serial = tgi_pool_serial();
+    for (int64_t elements = FEWEST_ELEMENTS; tgi_pool_serial() == serial; elements *= 2) {
+        ck_assert_msg(elements <= MOST_ELEMENTS,
+                      "%s never used the pool; if it need not, mark its sample ONE_THREAD", trial.op);
+        trial = trial_of(_i, dtype, elements / size + 1);
+        shared = outcome_of(&trial);
+    }
     ASSERT_FOR(wrong_copy(run_trial(&trial), shared.y), "%s, again", trial.op);
+    ASSERT_OK(tg_set_threads(1));
+    compare(&trial, shared, outcome_of(&trial), 1e-12, 1e-10, "two threads");
     ASSERT_OK(tg_set_threads(threads));
 }
 END_TEST
@@ -198,15 +181,62 @@ START_TEST(a_recorded_pass_repeats_and_changes_nothing)
 }
 END_TEST
 
+/* ---- Which samples each test has something to say about ---- */
+
+static bool always(int sample) { return sample >= 0; }
+static bool has_narrow_dtype(int sample) { return takes(sample, TG_FLOAT32) || takes(sample, TG_COMPLEX64); }
+static bool has_integers_and_floats(int sample) { return takes(sample, TG_INT32) && takes(sample, TG_FLOAT64); }
+static bool has_other_target(int sample) { return sample >= 0 && tg_target_name(1); }
+static bool has_work_to_share(int sample) { return !sample_at(sample).is_serial; }
+
+static bool has_gradients_in(int sample, tg_dtype dtype)
+{
+    if (!takes(sample, dtype)) return false;
+    tg_scope_begin();
+    struct trial trial = trial_of(sample, dtype, 2);
+    tg_tensor *y = run_trial(&trial);
+    bool has_gradients =
+        !y || is_among(tg_dtype_of(y), FLOATS | COMPLEX); /* a failure is the test's to report */
+    tg_scope_end();
+    tg_error_clear();
+    return has_gradients;
+}
+
+static bool has_real_gradients(int sample) { return has_gradients_in(sample, TG_FLOAT64); }
+static bool has_complex_gradients(int sample) { return has_gradients_in(sample, TG_COMPLEX128); }
+
+/* Whether something other than the same call holds the sample's values. */
+static bool is_held_to_another_result(int sample)
+{
+    return has_real_gradients(sample) || has_complex_gradients(sample) || has_narrow_dtype(sample) ||
+           has_integers_and_floats(sample) || has_other_target(sample) || has_work_to_share(sample);
+}
+
+START_TEST(every_op_gets_a_real_check)
+{
+    int count = sample_count(), i = 0;
+    const char *op = tg_op_name(_i);
+    while (i < count && (strcmp(sample_at(i).op, op) != 0 || !is_held_to_another_result(i))) i++;
+    ck_assert_msg(i < count, "no sample checks '%s'; add one to its family's samples.inc", op);
+}
+END_TEST
+
+static void add_where(TCase *cases, bool (*applies)(int sample), const TTest *test)
+{
+    for (int i = 0, count = sample_count(); i < count; i++)
+        if (applies(i)) tcase_add_loop_test(cases, test, i, i + 1);
+}
+
 void add_tests(TCase *cases)
 {
-    tcase_add_test(cases, every_op_has_a_sample);
-    tcase_add_loop_test(cases, the_typed_function_is_the_op, 0, sample_count());
-    tcase_add_loop_test(cases, gradients_match_differences_to_third_order, 0, sample_count());
-    tcase_add_loop_test(cases, narrow_dtypes_round_the_wide_result, 0, sample_count());
-    tcase_add_loop_test(cases, integers_agree_with_floats, 0, sample_count());
-    tcase_add_loop_test(cases, this_target_agrees_with_the_portable_one, 0, sample_count());
-    tcase_add_loop_test(cases, two_threads_agree_with_one_and_with_themselves, 0, sample_count());
-    tcase_add_loop_test(cases, an_empty_axis_follows_the_rule_for_longer_ones, 0, sample_count());
-    tcase_add_loop_test(cases, a_recorded_pass_repeats_and_changes_nothing, 0, sample_count());
+    tcase_add_loop_test(cases, every_op_gets_a_real_check, 0, tg_op_count());
+    add_where(cases, always, the_typed_function_is_the_op);
+    add_where(cases, has_real_gradients, gradients_match_differences_to_third_order);
+    add_where(cases, has_complex_gradients, complex_gradients_match_differences_to_third_order);
+    add_where(cases, has_narrow_dtype, narrow_dtypes_round_the_wide_result);
+    add_where(cases, has_integers_and_floats, integers_agree_with_floats);
+    add_where(cases, has_other_target, this_target_agrees_with_the_portable_one);
+    add_where(cases, has_work_to_share, two_threads_agree_with_one_and_with_themselves);
+    add_where(cases, always, an_empty_axis_follows_the_rule_for_longer_ones);
+    add_where(cases, has_real_gradients, a_recorded_pass_repeats_and_changes_nothing);
 }

@@ -4,7 +4,14 @@ samples = declare_dependency(
 foreach name : ['every_op', 'refusals']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c'), 'dependencies': samples}
 endforeach
-foreach name : ['activations', 'kernels', 'elementwise', 'dtypes', 'shapes', 'reductions', 'products', 'images', 'layers',
-                'pitfalls', 'compositions']
+foreach name : ['pitfalls', 'compositions']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach
+subdir('activations')
+subdir('elementwise')
+subdir('shapes')
+subdir('reductions')
+subdir('matmul')
+subdir('images')
+subdir('layers')
+subdir('random')

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #define PASTE(a, b) a##b
-#define TYPED_AT(line) PASTE(typed_at_, line)
+#define TYPED_IN(family, line) PASTE(family, line)
+#define TYPED_AT(line) TYPED_IN(FAMILY, line)
 #define UNWRAP(...) __VA_ARGS__
 
 #define SAMPLE(op, dtypes, inputs, call, ...)                            \
@@ -16,7 +17,8 @@
 #undef SAMPLE
 
 static const struct sample samples[] = {
-#define SAMPLE(op, dtypes, inputs, call, ...) {#op, dtypes, TYPED_AT(__LINE__), {UNWRAP inputs}, {__VA_ARGS__}},
+#define SAMPLE(op, dtypes, inputs, call, ...) \
+    {#op, (dtypes)&ANYTHING, TYPED_AT(__LINE__), {UNWRAP inputs}, {__VA_ARGS__}, ((dtypes)&ONE_THREAD) != 0},
 #include "tests/ops/sample_list.h"
 };
 

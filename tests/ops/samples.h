@@ -5,7 +5,7 @@
 
 #include "tests/support.h"
 
-enum { MOST_SAMPLE_INPUTS = 5, MOST_SAMPLE_ATTRS = 5 };
+enum { MOST_SAMPLE_INPUTS = 7, MOST_SAMPLE_ATTRS = 6 };
 
 /* In a sample's shapes and attributes, the length that each test chooses. */
 enum { N = -100 };
@@ -21,6 +21,7 @@ enum dtype_groups {
     ORDERED = FLOATS | INTEGERS | BOOLS,
     NUMBERS = ORDERED | COMPLEX,
     ANYTHING = NUMBERS | CODES | TG_DTYPE_BIT(TG_STRING),
+    ONE_THREAD = 1 << 30, /* no dtype: marks a sample that has no work for the pool, however large it is */
 };
 
 /* An input is drawn evenly from low to high, in its own dtype or else in the one under test. */
@@ -36,10 +37,20 @@ struct sample {
     tg_tensor *(*typed)(tg_tensor *const *x, int64_t n); /* the same use through the typed function, or NULL */
     struct operand inputs[MOST_SAMPLE_INPUTS];
     tg_attr attrs[MOST_SAMPLE_ATTRS];
+    bool is_serial;
 };
 
 int sample_count(void);
 struct sample sample_at(int index);
+
+static inline bool is_among(tg_dtype dtype, uint32_t dtypes) { return (dtypes & TG_DTYPE_BIT(dtype)) != 0; }
+static inline bool takes(int sample, tg_dtype dtype) { return is_among(dtype, sample_at(sample).dtypes); }
+
+/* The preferred dtype, or else the first that the op takes. */
+static inline tg_dtype dtype_for(int sample, tg_dtype preferred)
+{
+    return takes(sample, preferred) ? preferred : (tg_dtype)__builtin_ctz(sample_at(sample).dtypes);
+}
 
 /* A sample made ready for tg_call. */
 struct trial {
@@ -56,8 +67,6 @@ struct trial trial_of(int sample, tg_dtype dtype, int64_t n);
 struct trial recast(struct trial trial, tg_dtype from, tg_dtype to);
 
 tg_tensor *run_trial(const struct trial *trial);
-
-static inline bool is_among(tg_dtype dtype, uint32_t dtypes) { return (dtypes & TG_DTYPE_BIT(dtype)) != 0; }
 
 /* The result, and the gradient of each input that has one; TG_NO_TENSOR for the others. */
 struct outcome {

@@ -21,12 +21,11 @@ START_TEST(targets_start_at_portable_and_each_can_be_chosen)
 }
 END_TEST
 
-START_TEST(the_target_is_the_one_asked_for_or_the_best_short_of_avx512)
+START_TEST(the_target_is_the_one_asked_for_or_the_best)
 {
     const char *asked = getenv("TAPEGRAD_TARGET"), *expected = "portable";
     for (int i = 0; tg_target_name(i) && !(asked && strcmp(expected, asked) == 0); i++)
-        if (strcmp(tg_target_name(i), "avx512") != 0 || (asked && strcmp(asked, "avx512") == 0))
-            expected = tg_target_name(i);
+        expected = tg_target_name(i);
     ck_assert_str_eq(tg_target(), expected);
 }
 END_TEST
@@ -79,7 +78,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, targets_start_at_portable_and_each_can_be_chosen);
-    tcase_add_test(cases, the_target_is_the_one_asked_for_or_the_best_short_of_avx512);
+    tcase_add_test(cases, the_target_is_the_one_asked_for_or_the_best);
     tcase_add_test(cases, the_environment_sets_the_default_threads);
     tcase_add_test(cases, threads_can_be_set_within_bounds);
     tcase_add_test(cases, a_sum_has_the_same_bits_on_any_number_of_threads);

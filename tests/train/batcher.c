@@ -1,7 +1,7 @@
 /* Mini-batches, and the train and test split. */
 #include <math.h>
 
-#include "tests/train/seeded.h"
+#include "tests/ops/random/seeded.h"
 
 enum { ROWS = 23, BATCH_SIZE = 5, LENGTH = 5 };
 

@@ -1,8 +1,8 @@
 /* Out of memory at each allocation in turn: the error says so, nothing leaks and nothing changes. */
 #include <stdlib.h>
 
-#include "runtime/thread.h"
-#include "tests/train/seeded.h"
+#include "runtime/tensors/thread.h"
+#include "tests/ops/random/seeded.h"
 
 static long allocations_left, blocks;
 

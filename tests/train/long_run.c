@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/train/seeded.h"
+#include "tests/ops/random/seeded.h"
 
 /* Resident memory that is not a file's: the kernel maps code in and drops it as it pleases. A sanitizer's heap
  * grows by design, so there it counts as none. */

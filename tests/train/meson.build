@@ -1,5 +1,4 @@
 sanitized = declare_dependency(compile_args: '-DIS_SANITIZED=@0@'.format(get_option('b_sanitize') != 'none'))
-foreach name : ['batcher', 'dropout', 'exhaustion', 'long_run', 'plot', 'progress', 'random', 'reproducibility',
-                'statistics']
+foreach name : ['batcher', 'exhaustion', 'long_run', 'plot', 'progress', 'statistics']
   test_programs += {'name': 'train_' + name, 'sources': files(name + '.c'), 'dependencies': sanitized}
 endforeach

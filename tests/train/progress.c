@@ -1,5 +1,5 @@
 /* The bar, on a clock that the tests set. */
-#include "train/progress.h"
+#include "train/report/progress.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -8,7 +8,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "runtime/object.h"
+#include "runtime/platform/object.h"
 #include "tests/train/capture.h"
 
 static void step_at(tg_progress *progress, double loss, double seconds)

@@ -59,6 +59,21 @@ build() {
     ninja -C "$(folder_of "$1")" "${@:2}" >&2
 }
 
+# The same in one line, which a terminal shows counting up. The compiler's output appears only after a failure.
+build_quietly() {
+    local line output='' status=0
+    configure "$1"
+    printf 'dev: building' >&2
+    while IFS= read -r line; do
+        output+=$line$'\n'
+        [[ ! -t 2 || ! $line =~ ^\[([0-9]+)/([0-9]+)\] ]] ||
+            printf '\rdev: building %d%%' $((100 * BASH_REMATCH[1] / BASH_REMATCH[2])) >&2
+    done < <(ninja -C "$(folder_of "$1")" "${@:2}" 2>&1)
+    wait $! || status=$?
+    echo >&2
+    ((status == 0)) || die "$output"$'\n'"the build failed"
+}
+
 # Runs a command, and shows what it printed only if it fails.
 quietly() {
     local output

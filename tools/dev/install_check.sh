@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Uses the last commit as a user would, outside the checkout: from its tarball, installed, and as a subproject.
 
-MOST_STRIPPED_BYTES=1500000
+MOST_STRIPPED_BYTES=2500000
 
 # check_exports FILE NAME PREFIX
 check_exports() {

@@ -8,6 +8,7 @@ lint_c() {
     local file sources=() status=0
     need clang-format clang-tidy
     configure clang
+    lint_layers "$@" || status=1
     clang-format --dry-run --Werror "$@" || status=1
     for file; do
         if [[ $file == *.c ]]; then sources+=("$file"); else sources+=("$(a_source_including "$file")"); fi

@@ -1,8 +1,8 @@
 /* Saving a layout's fields as safetensors, and loading them back: all, or none. */
 #include <math.h>
 
-#include "io/named.h"
-#include "runtime/scope.h"
+#include "io/safetensors/named.h"
+#include "runtime/tensors/scope.h"
 #include "train/checkpoints/layout.h"
 
 /* ---- Saving ---- */
@@ -11,7 +11,7 @@
 static tg_tensor *view_of(struct field *field, const char *who)
 {
     struct thread *thread = tgi_thread();
-    struct value view = {data_of(field), tgi_foreign_buffer(thread, true, who),
+    struct value view = {data_of(field), tgi_foreign_buffer(thread->heap, true, who),
                          .size = product_of(&field->shape, 0, field->shape.count), .dtype = field->dtype,
                          .shape = field->shape};
     tg_tensor *x = view.buffer ? tgi_handle_to(thread, &view, who) : NULL;
@@ -189,7 +189,7 @@ static tg_status load_file(struct load *load, const tg_file_limits *limits)
     tgi_end_scope(thread, NULL, 0);
     tgi_free(load->tensors);
     tg_safetensors_close(load->file);
-    return has_failed ? thread->error : TG_OK;
+    return has_failed ? tg_error() : TG_OK;
 }
 
 static tg_status load_checkpoint(const char *path, const tg_checkpoint_item *items, int count, bool is_partial,

@@ -1,7 +1,7 @@
 #include "train/checkpoints/layout.h"
 
-#include "train/batcher.h"
-#include "train/generator.h"
+#include "ops/random/generator.h"
+#include "train/data/batcher.h"
 #include "train/optimizers/optimizer.h"
 
 enum kind { VARIABLE = 1, OPTIMIZER, GENERATOR, BATCHER, NUMBER, INTEGER };

@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_TRAIN_CHECKPOINTS_LAYOUT_H
 #define TAPEGRAD_TRAIN_CHECKPOINTS_LAYOUT_H
 
-#include "runtime/tensor.h"
+#include "runtime/tensors/tensor.h"
 
 /* The metadata has the version under this key, and an item's kind under this, a slash and its name. */
 #define VERSION_KEY "tapegrad.checkpoint"

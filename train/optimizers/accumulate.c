@@ -1,6 +1,6 @@
 /* Sums of gradients over micro-batches. */
 #include "ops/elementwise/arithmetic.h"
-#include "runtime/scope.h"
+#include "runtime/tensors/scope.h"
 #include "train/optimizers/optimizer.h"
 
 /* Turns each gradient into its variable's new sum, and leaves the old sums alone in case one fails. The weight
@@ -81,7 +81,7 @@ tg_status tg_take_accumulated(tg_optimizer *optimizer, tg_tensor **gradients, in
         const tg_tensor *sum = self->members[i].sum;
         gradients[i] = sum ? tgi_handle_to(thread, value_at(sum), __func__) : TG_NO_TENSOR;
     }
-    return tgi_end_scope_with_all(thread, gradients, count) ? thread->error : tg_discard_accumulated(optimizer);
+    return tgi_end_scope_with_all(thread, gradients, count) ? tg_error() : tg_discard_accumulated(optimizer);
 }
 
 tg_status tg_discard_accumulated(tg_optimizer *optimizer)

@@ -1,6 +1,6 @@
 /* L-BFGS. It sees all variables as one float64 vector, whatever their dtypes. */
 #include "ops/data/convert.h"
-#include "runtime/scope.h"
+#include "runtime/tensors/scope.h"
 #include "train/optimizers/line_search.h"
 #include "train/optimizers/optimizer.h"
 
@@ -62,7 +62,7 @@ static tg_status set_variables(const struct run *run, const double *position)
     struct thread *thread = tgi_thread();
     for (int i = 0; i < run->optimizer->count; i++) {
         struct value *variable = value_at(run->optimizer->variables[i]);
-        if (prepare_write(thread, variable, run->who)) return thread->error;
+        if (prepare_write(thread, variable, run->who)) return tg_error();
         tgi_convert(variable->data, part_dtype(variable->dtype), position, TG_FLOAT64, reals_in(variable));
         commit_write(thread, variable);
         position += reals_in(variable);
@@ -80,7 +80,7 @@ static tg_status evaluate(const struct run *run, double *loss, double *gradient)
                       tgi_check_connected(optimizer, run->who);
     if (!has_failed) flatten(optimizer, optimizer->gradients, gradient);
     tgi_end_scope(thread, NULL, 0);
-    if (has_failed) return thread->error;
+    if (has_failed) return tg_error();
     if (!isfinite(*loss) || !isfinite(tgi_dot(gradient, gradient, run->size))) *loss = HUGE_VAL;
     return TG_OK;
 }

@@ -3,7 +3,7 @@
 #ifndef TAPEGRAD_TRAIN_OPTIMIZERS_LINE_SEARCH_H
 #define TAPEGRAD_TRAIN_OPTIMIZERS_LINE_SEARCH_H
 
-#include "runtime/base.h"
+#include "runtime/platform/base.h"
 
 struct point {
     double distance, loss, slope; /* a point where anything is not finite has an infinite loss */

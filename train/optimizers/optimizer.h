@@ -2,8 +2,8 @@
 #ifndef TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
 #define TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
 
-#include "runtime/object.h"
-#include "runtime/tensor.h"
+#include "runtime/platform/object.h"
+#include "runtime/tensors/tensor.h"
 #include "train/optimizers/update_loops.h"
 
 struct optimizer;

@@ -1,7 +1,7 @@
 /* The ways to a step's gradients: from a loss, from a function, or from the caller. */
 #include "grad/backward.h"
 #include "grad/function.h"
-#include "runtime/scope.h"
+#include "runtime/tensors/scope.h"
 #include "train/optimizers/optimizer.h"
 
 static bool is_loss(const tg_tensor *loss, const char *who)
@@ -36,7 +36,7 @@ tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *contex
     struct thread *thread = tgi_thread();
     tg_tape_begin();
     tg_tensor *y = tgi_call_function(thread, f, context, optimizer->variables, who);
-    if (tgi_find_gradients(optimizer, y, who)) return thread->error;
+    if (tgi_find_gradients(optimizer, y, who)) return tg_error();
     *loss = tg_item(y);
     return TG_OK;
 }
@@ -58,7 +58,7 @@ tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
         tgi_find_gradients(self, loss, __func__) || !has_no_sums(self, __func__) || tgi_update(self, __func__);
     tgi_end_scope(thread, NULL, 0);
     tgi_release_optimizer(self);
-    return has_failed ? thread->error : TG_OK;
+    return has_failed ? tg_error() : TG_OK;
 }
 
 tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *context, double *loss)
@@ -76,7 +76,7 @@ tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *co
                           : tgi_evaluate(self, f, context, &first_loss, __func__) || tgi_update(self, __func__);
     tgi_end_scope(thread, NULL, 0);
     tgi_release_optimizer(self);
-    if (has_failed) return thread->error;
+    if (has_failed) return tg_error();
     if (loss) *loss = first_loss;
     return TG_OK;
 }

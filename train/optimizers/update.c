@@ -2,8 +2,8 @@
 #include <float.h>
 
 #include "ops/data/convert.h"
-#include "runtime/float_mode.h"
-#include "runtime/pool.h"
+#include "runtime/platform/float_mode.h"
+#include "runtime/platform/pool.h"
 #include "train/optimizers/optimizer.h"
 
 /* ---- Looking at the gradients ---- */
@@ -186,11 +186,11 @@ tg_status tgi_update(struct optimizer *optimizer, const char *who)
     if (optimizer->method.search)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: %s evaluates the loss itself, so it needs tg_minimize_function",
                        who, optimizer->method.name);
-    if (tgi_check_connected(optimizer, who) || tgi_check_finite(optimizer, who)) return thread->error;
+    if (tgi_check_connected(optimizer, who) || tgi_check_finite(optimizer, who)) return tg_error();
     for (int i = 0; i < optimizer->count; i++)
         if (optimizer->gradients[i] != TG_NO_TENSOR &&
             prepare_write(thread, value_at(optimizer->variables[i]), who))
-            return thread->error;
+            return tg_error();
 
     struct coefficients common = optimizer->method.coefficients;
     common.scale = clipping_scale(optimizer);

@@ -60,4 +60,8 @@ size_t size_of(size_t good);
 /* A tg_function: the sum of the squares of xs[0]. */
 tg_tensor *sum_of_squares(tg_tensor *const *xs, void *context);
 
+#define ALPHA GIVEN(((tg_attr[]){tg_number_attr(attr_name("alpha"), 0.5)}))
+
+static inline tg_tensor *bias(void) { return optional(ones(TG_FLOAT32, EITHER(TG_DIMS(2), TG_DIMS(3), "3"))); }
+
 #endif

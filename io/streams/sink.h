@@ -1,0 +1,15 @@
+/* Writing a file so that it is either the old one or the new one, whatever happens. */
+#ifndef TAPEGRAD_IO_STREAMS_SINK_H
+#define TAPEGRAD_IO_STREAMS_SINK_H
+
+#include "runtime/platform/error.h"
+
+struct chunk {
+    const void *bytes;
+    size_t size;
+};
+
+/* Makes the chunks, in order, the content of path. */
+tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count, const char *who);
+
+#endif

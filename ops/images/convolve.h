@@ -1,0 +1,19 @@
+/* The one convolution core. Images, filter and outputs are tied by one sum of products, so each follows from
+ * the other two, and the three ops that say so are all of each other's gradients. */
+#ifndef TAPEGRAD_OPS_IMAGES_CONVOLVE_H
+#define TAPEGRAD_OPS_IMAGES_CONVOLVE_H
+
+#include "ops/activations/activation.h"
+#include "ops/images/window.h"
+
+struct convolution {
+    struct activation_use use; /* first, for tgi_run_fused; its activation may be NULL */
+    struct window window;
+    int64_t out_channels;
+    bool is_depthwise; /* with as many channels out as in */
+};
+
+/* From x, filter and an optional bias; and from outputs and filter. Their shapes must fit the convolution. */
+extern const struct op tgi_convolve_op, tgi_convolve_back_op;
+
+#endif

@@ -1,0 +1,14 @@
+/* Indices. */
+#ifndef TAPEGRAD_OPS_INDEXING_INDEXING_H
+#define TAPEGRAD_OPS_INDEXING_INDEXING_H
+
+#include "runtime/op/op.h"
+
+/* Fails unless each element of one of the call's inputs is from 0 up to but without limit. */
+tg_status tgi_check_indices(const struct call *call, int input, int64_t limit);
+
+/* Adds x, which is shaped like a gather from sums, to where it would come from. In place, and the ids must be
+ * in range. */
+tg_tensor *tgi_add_to_segments(tg_tensor *sums, tg_tensor *x, tg_tensor *ids, int axis);
+
+#endif

@@ -1,0 +1,2 @@
+sources += files('indexing.c')
+op_families += {'indexing': 'Indexing'}

@@ -1,0 +1,66 @@
+#include "ops/random/generator.h"
+
+#include "runtime/memory/memory.h"
+#include "runtime/platform/error.h"
+
+tg_generator *tg_generator_new(uint64_t seed)
+{
+    struct generator *self = tgi_alloc(1, sizeof *self, __func__);
+    if (self) self->state = seed;
+    tg_generator *generator = tgi_publish_object(self, GENERATOR_OBJECT, __func__);
+    if (!generator) tgi_free(self);
+    return generator;
+}
+
+void tg_generator_free(tg_generator *generator)
+{
+    tgi_free(tgi_retire_object(generator, GENERATOR_OBJECT, __func__, "generator"));
+}
+
+tg_status tg_generator_get_state(const tg_generator *generator, uint64_t *state)
+{
+    const struct generator *self = generator_of(generator, __func__);
+    if (!self || !is_given(state, __func__, "state")) return tg_error();
+    *state = self->state;
+    return TG_OK;
+}
+
+tg_status tg_generator_set_state(tg_generator *generator, uint64_t state)
+{
+    struct generator *self = generator_of(generator, __func__);
+    if (!self) return tg_error();
+    self->state = state;
+    return TG_OK;
+}
+
+tg_tensor *tgi_run_drawing(const struct op *op, tg_tensor **inputs, int place, void *attrs,
+                           tg_generator *generator, int64_t words, const char *who)
+{
+    struct generator *self = generator_of(generator, who);
+    if (!self) return NULL;
+    struct formula formula = tgi_begin_formula(who);
+    void *position = NULL;
+    inputs[place] = tgi_new_tensor(TG_INT64, &TG_NO_DIMS, &position, who);
+    if (inputs[place]) *(struct generator *)position = *self;
+    tg_tensor *y = inputs[place] ? tgi_run(op, inputs, op->input_count, attrs) : NULL;
+    if (tgi_end_formula(formula, &y, 1) == TG_OK) skip_words(self, words);
+    return y;
+}
+
+/* The lowest 2^64 mod bound words are drawn again, which leaves a multiple of bound. */
+uint64_t tgi_number_below(uint64_t word, uint64_t bound)
+{
+    struct generator retries = {word};
+    while (word < bound && word < -bound % bound) word = next_word(&retries);
+    return word % bound;
+}
+
+/* Fisher and Yates's shuffle, from the inside out. */
+void tgi_permute(struct generator stream, int64_t *order, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t other = tgi_number_below(next_word(&stream), (uint64_t)i + 1);
+        if (other != (uint64_t)i) order[i] = order[other];
+        order[other] = i;
+    }
+}

@@ -1,9 +1,0 @@
-/* Where memory comes from: jemalloc, the system or the host. */
-#ifndef TAPEGRAD_RUNTIME_ALLOCATOR_H
-#define TAPEGRAD_RUNTIME_ALLOCATOR_H
-
-#include "runtime/base.h"
-
-const tg_allocator_definition *tgi_allocator(void);
-
-#endif

@@ -1,0 +1,19 @@
+#include "runtime/memory/heap.h"
+
+#include "runtime/memory/buffer.h"
+#include "runtime/memory/cache.h"
+
+static void end_heap(struct thread_part *part)
+{
+    tgi_release_thread_cache((struct heap *)part);
+    tgi_report_bytes((struct heap *)part);
+}
+
+struct thread_layer tgi_heap_layer = {sizeof(struct heap), end_heap};
+
+struct heap *tgi_heap(void)
+{
+    static _Thread_local struct heap heap;
+    if (!heap.part.layer) tgi_join_layer(&heap.part, &tgi_heap_layer);
+    return &heap;
+}

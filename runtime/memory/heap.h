@@ -1,0 +1,25 @@
+/* Each thread's own part of the memory layer. */
+#ifndef TAPEGRAD_RUNTIME_MEMORY_HEAP_H
+#define TAPEGRAD_RUNTIME_MEMORY_HEAP_H
+
+#include "runtime/memory/memory.h"
+#include "runtime/platform/threads.h"
+
+/* Freed blocks, as one list for each size class. */
+struct block_cache {
+    size_t bytes;
+    int next_to_evict;
+    struct block *lists[SMALL_SIZE_CLASSES];
+};
+
+struct heap {
+    struct thread_part part; /* counts the bytes of buffers that the process has not been told of */
+    struct block_cache cache;
+};
+
+INTERNAL struct thread_layer tgi_heap_layer;
+
+/* The calling thread's. Cannot fail. */
+struct heap *tgi_heap(void);
+
+#endif

@@ -1,0 +1,24 @@
+/* What every source file needs. Functions shared between files start with tgi_, so that the static library
+ * cannot clash with its host. */
+#ifndef TAPEGRAD_RUNTIME_PLATFORM_BASE_H
+#define TAPEGRAD_RUNTIME_PLATFORM_BASE_H
+
+#include <string.h>
+#include <tapegrad.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define INTERNAL extern __attribute__((visibility("hidden"))) /* saves hot data a load through the GOT */
+#define NEVER_INLINE __attribute__((noinline))
+#define UNUSED __attribute__((unused))
+#define COLD __attribute__((cold, noinline))
+
+_Static_assert(sizeof(void *) == 8, "handles need 64-bit pointers");
+
+static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b > 0); }
+static inline int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, multiple) * multiple; }
+static inline bool same_text(const char *a, const char *b) { return strcmp(a, b) == 0; }
+
+#endif

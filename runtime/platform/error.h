@@ -1,0 +1,38 @@
+/* Helpers for reporting errors. `who` is always the op or public function that the user called. */
+#ifndef TAPEGRAD_RUNTIME_PLATFORM_ERROR_H
+#define TAPEGRAD_RUNTIME_PLATFORM_ERROR_H
+
+#include "runtime/platform/base.h"
+
+/* tg_fail for functions that return a pointer: gives NULL. */
+COLD void *tgi_fail_null(tg_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Fails for a pointer argument that is NULL. */
+COLD tg_status tgi_fail_missing(const char *who, const char *argument);
+
+/* Whether a pointer argument is there; sets the error if not. */
+static inline bool is_given(const void *pointer, const char *who, const char *argument)
+{
+    if (!pointer) tgi_fail_missing(who, argument);
+    return pointer != NULL;
+}
+
+/* is_given for what a constructor returned: like a NULL tensor, it keeps the pending error, which says why. */
+static inline bool is_made(const void *object, const char *who, const char *argument)
+{
+    return object || (tg_error() == TG_OK && is_given(object, who, argument));
+}
+
+/* Whether an array argument and its count make sense together; sets the error if not. */
+bool tgi_is_array(const void *array, int64_t count, const char *who, const char *argument);
+
+/* TG_OK if a call gave a result, else the error that it set. */
+static inline tg_status status_of(const void *result) { return result ? TG_OK : tg_error(); }
+
+/* Sets a caller's array of results to NULL, if it is there, and returns the pending error. */
+tg_status tgi_clear_results(tg_tensor **results, int count);
+
+/* Flushes a stream that the library has printed to, and fails if any of that was lost. */
+tg_status tgi_finish_stream(FILE *stream, const char *who);
+
+#endif

@@ -1,0 +1,86 @@
+#include "runtime/platform/threads.h"
+
+#include <pthread.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static struct thread_part *parts;
+static _Thread_local struct thread_part *latest_own;
+
+static void lock_mutex(void) { pthread_mutex_lock(&mutex); }
+
+void tgi_unlock(void) { pthread_mutex_unlock(&mutex); }
+
+int64_t tgi_total_count(const struct thread_layer *layer)
+{
+    int64_t total = layer->count_of_past_threads;
+    for (const struct thread_part *part = parts; part; part = part->next)
+        if (part->layer == layer) total += own_count(part);
+    return total;
+}
+
+static void retire(struct thread_part **link)
+{
+    (*link)->layer->count_of_past_threads += own_count(*link);
+    *link = (*link)->next;
+}
+
+static void on_thread_exit(void *unused)
+{
+    (void)unused;
+    while (latest_own) {
+        struct thread_part *part = latest_own, **link = &parts;
+        latest_own = part->earlier;
+        part->layer->end(part);
+        lock_mutex();
+        while (*link != part) link = &(*link)->next;
+        retire(link);
+        tgi_unlock();
+        memset(part, 0, part->layer->part_size); /* a later destructor may use the library again */
+    }
+}
+
+static bool is_own(const struct thread_part *part)
+{
+    const struct thread_part *own = latest_own;
+    while (own && own != part) own = own->earlier;
+    return own != NULL;
+}
+
+/* The other threads do not exist in a child, and new ones will reuse their storage. */
+static void after_fork_in_child(void)
+{
+    for (struct thread_part **link = &parts; *link;) {
+        if (is_own(*link))
+            link = &(*link)->next;
+        else
+            retire(link);
+    }
+    tgi_unlock();
+}
+
+static void start_process(void)
+{
+    has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+    pthread_atfork(lock_mutex, tgi_unlock, after_fork_in_child);
+}
+
+void tgi_lock(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_process);
+    lock_mutex();
+}
+
+void tgi_join_layer(struct thread_part *part, struct thread_layer *layer)
+{
+    tgi_lock();
+    if (has_exit_key && pthread_setspecific(exit_key, part) == 0) {
+        part->layer = layer;
+        part->next = parts;
+        part->earlier = latest_own;
+        parts = latest_own = part;
+    }
+    tgi_unlock();
+}

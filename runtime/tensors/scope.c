@@ -1,0 +1,138 @@
+#include "runtime/tensors/scope.h"
+
+#include <limits.h>
+
+#include "runtime/platform/error.h"
+#include "runtime/tensors/slots.h"
+
+/* Those of disposed and kept tensors, so that a long-lived scope does not grow for ever. */
+static void drop_dead_entries(struct scope_state *scopes)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < scopes->count; i++) {
+        const tg_tensor *x = scopes->owned[i].tensor;
+        if (is_still_owned(slot_at(x), x)) own_tensor(scopes, count++, slot_at(x), scopes->owned[i]);
+    }
+    scopes->count = count;
+}
+
+tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who)
+{
+    if (!scopes->ending) drop_dead_entries(scopes);
+    size_t count = scopes->count;
+    if (count + scopes->reserved < scopes->capacity / 2) return TG_OK;
+
+    struct owned_tensor *owned =
+        tgi_grow(scopes->owned, &scopes->capacity, count + scopes->reserved + 1, sizeof *owned, who);
+    if (owned) scopes->owned = owned;
+    return owned ? TG_OK : TG_ERROR_MEMORY;
+}
+
+static inline void take_out_of_scope(struct slot *slot)
+{
+    atomic_store_explicit(&slot->is_in_scope, false, memory_order_relaxed);
+}
+
+/* Of those that the entries from `first` on own. */
+ALWAYS_INLINE void mark_results(struct scope_state *scopes, size_t first, tg_tensor *const *results, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const struct slot *slot = live_slot(results[i]);
+        size_t place = slot ? atomic_load_explicit(&slot->place, memory_order_relaxed) : SIZE_MAX;
+        if (place >= first && place < scopes->count && scopes->owned[place].tensor == results[i])
+            scopes->owned[place].is_result = true;
+    }
+}
+
+ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, int count)
+{
+    struct scope_state *scopes = &thread->scopes;
+    int depth = scopes->depth;
+    if (thread->tape.scope_depth >= depth) thread->tape.hooks->end_since(thread, depth, INT_MAX);
+
+    size_t kept = scopes->count;
+    while (kept > 0 && scopes->owned[kept - 1].depth == depth) kept--;
+    mark_results(scopes, kept, results, count);
+    /* Nothing is cached across a disposal, because a wrapped buffer's release callback may use the library. */
+    scopes->ending++;
+    for (size_t i = kept; i < scopes->count; i++) {
+        tg_tensor *x = scopes->owned[i].tensor;
+        struct slot *slot = slot_at(x);
+        if (!is_still_owned(slot, x)) continue;
+        if (!scopes->owned[i].is_result)
+            vacate_slot(thread, slot, x);
+        else if (depth == 1)
+            take_out_of_scope(slot);
+        else
+            own_tensor(scopes, kept++, slot, (struct owned_tensor){x, depth - 1});
+    }
+    scopes->ending--;
+    scopes->count = kept;
+    scopes->depth = depth - 1;
+}
+
+void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count)
+{
+    end_scope(thread, results, count);
+}
+
+tg_tensor *tgi_end_scope_with(struct thread *thread, tg_tensor *result)
+{
+    end_scope(thread, &result, 1);
+    return result;
+}
+
+tg_status tgi_end_scope_with_all(struct thread *thread, tg_tensor **results, int count)
+{
+    bool has_failed = contains(results, count, NULL);
+    tgi_end_scope(thread, results, has_failed ? 0 : count);
+    return has_failed ? tgi_clear_results(results, count) : TG_OK;
+}
+
+void tgi_end_all_scopes(struct thread *thread)
+{
+    while (thread->scopes.depth > 0) tgi_end_scope(thread, NULL, 0);
+    tgi_free(thread->scopes.owned);
+}
+
+void tgi_end_what_callback_left(struct thread *thread)
+{
+    struct scope_state *scopes = &thread->scopes;
+    if (thread->tape.depth > thread->tape.floor)
+        thread->tape.hooks->end_since(thread, INT_MAX, thread->tape.floor + 1);
+    set_pauses(thread, thread->tape.pause_floor);
+    /* Scopes left open merge into the caller's, so that the callback's result survives. */
+    for (size_t i = scopes->count; i > 0 && scopes->owned[i - 1].depth > scopes->floor; i--)
+        scopes->owned[i - 1].depth = scopes->floor;
+    scopes->depth = scopes->floor;
+}
+
+void tg_scope_begin(void) { begin_scope(tgi_thread()); }
+
+static bool can_end_scope(const struct thread *thread, const char *who)
+{
+    if (thread->scopes.depth > thread->scopes.floor) return true;
+    tg_fail(TG_ERROR_ARGUMENT, "%s: %s", who,
+            thread->scopes.depth ? "a callback cannot end a scope that its caller began" : "no scope is open");
+    return false;
+}
+
+void tg_scope_end(void)
+{
+    struct thread *thread = tgi_thread();
+    if (can_end_scope(thread, __func__)) tgi_end_scope(thread, NULL, 0);
+}
+
+tg_tensor *tg_scope_return(tg_tensor *x)
+{
+    struct thread *thread = tgi_thread();
+    if (!can_end_scope(thread, __func__)) return NULL;
+    return tgi_end_scope_with(thread, value_of(x, __func__, "x") ? x : NULL);
+}
+
+tg_tensor *tg_keep(tg_tensor *x)
+{
+    if (!value_of(x, __func__, "x")) return NULL;
+    take_out_of_scope(slot_at(x));
+    return x;
+}

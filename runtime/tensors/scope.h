@@ -1,0 +1,88 @@
+/* Scopes. All of a thread's share one stack, whose entries carry their depth, so beginning one allocates
+ * nothing. */
+#ifndef TAPEGRAD_RUNTIME_TENSORS_SCOPE_H
+#define TAPEGRAD_RUNTIME_TENSORS_SCOPE_H
+
+#include "runtime/tensors/handle.h"
+
+struct owned_tensor {
+    tg_tensor *tensor;
+    int depth;
+    bool is_result; /* only while its scope is ending */
+};
+
+static inline void own_tensor(struct scope_state *scopes, size_t place, struct slot *slot,
+                              struct owned_tensor entry)
+{
+    scopes->owned[place] = entry;
+    atomic_store_explicit(&slot->place, (uint32_t)place, memory_order_relaxed);
+}
+
+COLD tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who);
+
+static inline bool has_room_in_scope(const struct scope_state *scopes)
+{
+    return scopes->count + scopes->reserved < scopes->capacity || scopes->depth == 0;
+}
+
+/* For the tensor of an entry, which may have been disposed or kept since. */
+static inline bool is_still_owned(const struct slot *slot, const tg_tensor *x)
+{
+    return is_slot_of(slot, x) && atomic_load_explicit(&slot->is_in_scope, memory_order_relaxed);
+}
+
+static inline bool is_newest_in_scope(const struct thread *thread, const tg_tensor *x)
+{
+    const struct scope_state *scopes = &thread->scopes;
+    if (scopes->count == 0) return false;
+    const struct owned_tensor *newest = &scopes->owned[scopes->count - 1];
+    return newest->tensor == x && newest->depth == scopes->depth && is_still_owned(slot_at(x), x);
+}
+
+/* The library's own scopes. Those of the results that the scope owns pass to the next one out. */
+static inline void begin_scope(struct thread *thread) { thread->scopes.depth++; }
+void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count);
+tg_tensor *tgi_end_scope_with(struct thread *thread, tg_tensor *result);
+
+/* Ends the scope and hands out all of the results, or, if one is NULL, none: then all are set to NULL. */
+tg_status tgi_end_scope_with_all(struct thread *thread, tg_tensor **results, int count);
+
+void tgi_end_all_scopes(struct thread *thread);
+
+/* Around a user's callback: it cannot end what is open now, what it leaves open is ended after it, and its
+ * errors name what it calls. */
+struct fence {
+    int scope_floor, tape_floor, pause_floor;
+    const char *who;
+};
+
+static inline struct fence raise_fence(struct thread *thread)
+{
+    struct fence outer = {thread->scopes.floor, thread->tape.floor, thread->tape.pause_floor, thread->who};
+    thread->who = NULL;
+    thread->scopes.floor = thread->scopes.depth;
+    thread->tape.floor = thread->tape.depth;
+    thread->tape.pause_floor = thread->tape.pauses;
+    return outer;
+}
+
+COLD void tgi_end_what_callback_left(struct thread *thread);
+
+static inline void lower_fence(struct thread *thread, struct fence outer)
+{
+    if (thread->scopes.depth != thread->scopes.floor || thread->tape.depth != thread->tape.floor ||
+        thread->tape.pauses != thread->tape.pause_floor)
+        tgi_end_what_callback_left(thread);
+    thread->scopes.floor = outer.scope_floor;
+    thread->tape.floor = outer.tape_floor;
+    thread->tape.pause_floor = outer.pause_floor;
+    thread->who = outer.who;
+}
+
+static inline void set_pauses(struct thread *thread, int pauses)
+{
+    thread->tape.pauses = pauses;
+    thread->tape.is_recording = thread->tape.depth > 0 && pauses == 0;
+}
+
+#endif

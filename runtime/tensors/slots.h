@@ -1,0 +1,73 @@
+/* The life of a slot, for the code that makes tensors and ends scopes. */
+#ifndef TAPEGRAD_RUNTIME_TENSORS_SLOTS_H
+#define TAPEGRAD_RUNTIME_TENSORS_SLOTS_H
+
+#include "runtime/tensors/scope.h"
+
+/* No address has this bit, so no real pointer passes for a handle. */
+#define HANDLE_BIT (UINT64_C(1) << 63)
+
+enum { SLOT_BATCH = 256 };
+
+static inline uint64_t flipped(uint64_t handle) { return handle ^ 1; }
+
+/* Leaves the thread a free slot, and room for it in the current scope. */
+COLD tg_status tgi_find_room_for_slot(struct thread *thread, const char *who);
+
+/* Passes some of the thread's free slots to the process. */
+COLD void tgi_return_slots(struct thread *thread, int count);
+
+/* Making a tensor takes two steps, so that its value can be built in place and the second cannot fail. A
+ * reserved slot must be published or given back. */
+static inline struct slot *reserve_slot(struct thread *thread, const char *who)
+{
+    if (!(thread->free_slots && has_room_in_scope(&thread->scopes)) && tgi_find_room_for_slot(thread, who))
+        return NULL;
+    struct slot *slot = thread->free_slots;
+    thread->free_slots = slot->next_free;
+    thread->free_slot_count--;
+    thread->scopes.reserved++;
+    return slot;
+}
+
+static inline tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
+{
+    struct scope_state *scopes = &thread->scopes;
+    uint64_t number = flipped(atomic_load_explicit(&slot->handle, memory_order_relaxed));
+    tg_tensor *x = (tg_tensor *)(uintptr_t)number;
+    int depth = scopes->depth;
+    scopes->reserved--;
+    if (depth > 0) own_tensor(scopes, scopes->count++, slot, (struct owned_tensor){x, depth});
+    slot->is_variable = false;
+    atomic_store_explicit(&slot->is_in_scope, depth > 0, memory_order_relaxed);
+    atomic_store_explicit(&slot->handle, number, memory_order_release);
+    add_to_own_count(&thread->part, 1);
+    return x;
+}
+
+static inline void free_slot(struct thread *thread, struct slot *slot)
+{
+    slot->next_free = thread->free_slots;
+    thread->free_slots = slot;
+    if (++thread->free_slot_count > 4 * SLOT_BATCH) tgi_return_slots(thread, SLOT_BATCH);
+}
+
+static inline void give_back_slot(struct thread *thread, struct slot *slot)
+{
+    thread->scopes.reserved--;
+    free_slot(thread, slot);
+}
+
+/* Disposes x, unless another thread is first: one may be ending the scope that owns it. */
+static inline void vacate_slot(struct thread *thread, struct slot *slot, const tg_tensor *x)
+{
+    uint64_t number = (uintptr_t)x, next = number + (UINT64_C(1) << INDEX_BITS);
+    bool is_worn_out = !(next & HANDLE_BIT); /* such a slot is never used again, so no handle ever comes back */
+    if (!atomic_compare_exchange_strong(&slot->handle, &number, flipped(is_worn_out ? number : next))) return;
+    struct block *buffer = slot->value.buffer;
+    add_to_own_count(&thread->part, -1);
+    if (!is_worn_out) free_slot(thread, slot);
+    release_buffer(thread->heap, buffer);
+}
+
+#endif

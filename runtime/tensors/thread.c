@@ -1,0 +1,35 @@
+#include "runtime/tensors/thread.h"
+
+#include "runtime/tensors/slots.h"
+
+static void end_thread(struct thread_part *part)
+{
+    struct thread *thread = (struct thread *)part;
+    tgi_end_all_scopes(thread);
+    if (thread->tape.hooks) thread->tape.hooks->free(thread);
+    tgi_return_slots(thread, thread->free_slot_count);
+}
+
+struct thread_layer tgi_tensor_layer = {sizeof(struct thread), end_thread};
+
+/* The heap joins first, so that it is still there when the tensors end. */
+COLD static struct thread *introduce(struct thread *thread)
+{
+    thread->heap = tgi_heap();
+    tgi_join_layer(&thread->part, &tgi_tensor_layer);
+    return thread;
+}
+
+struct thread *tgi_thread(void)
+{
+    static _Thread_local struct thread this_thread;
+    struct thread *thread = &this_thread;
+    return thread->part.layer ? thread : introduce(thread);
+}
+
+uint64_t tgi_more_ids(struct thread *thread)
+{
+    static _Atomic uint64_t batches = 1;
+    thread->next_id = atomic_fetch_add(&batches, 1) * ID_BATCH;
+    return thread->next_id++;
+}

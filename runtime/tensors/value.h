@@ -1,0 +1,71 @@
+/* What a tensor holds at one moment. Handles and the tape keep values, each with its own hold on the buffer. */
+#ifndef TAPEGRAD_RUNTIME_TENSORS_VALUE_H
+#define TAPEGRAD_RUNTIME_TENSORS_VALUE_H
+
+#include "runtime/memory/buffer.h"
+#include "runtime/tensors/dtype.h"
+#include "runtime/tensors/shape.h"
+#include "runtime/tensors/thread.h"
+
+struct quantization {
+    float scale;
+    int32_t offset;
+};
+
+struct value {
+    void *data;
+    struct block *buffer; /* NULL in a value that only describes */
+    uint64_t id;          /* how the tape knows it: every op and every write makes a new one */
+    int64_t size;
+    tg_dtype dtype;
+    bool is_weak; /* made by tg_scalar */
+    union {
+        double unrounded; /* of a weak scalar */
+        struct quantization quantization;
+    };
+    tg_dims shape;
+};
+
+static inline size_t bytes_of(const struct value *value)
+{
+    return (size_t)value->size * dtype_size(value->dtype);
+}
+
+static inline void hold_value(struct value *copy, const struct value *value)
+{
+    *copy = *value;
+    hold_buffer(copy->buffer);
+}
+
+static inline void release_value(struct thread *thread, struct value *value)
+{
+    struct block *buffer = value->buffer;
+    value->buffer = NULL;
+    if (buffer) release_buffer(thread->heap, buffer);
+}
+
+/* Whether the value's holder may overwrite the elements without anyone else noticing. */
+static inline bool is_writable(const struct value *value)
+{
+    return has_one_holder(value->buffer) && !value->buffer->is_read_only;
+}
+
+/* Gives a described value a buffer of its own, not yet filled. */
+static inline tg_status allocate_value(struct thread *thread, struct value *value, const char *who)
+{
+    value->buffer = tgi_new_buffer(thread->heap, bytes_of(value), who);
+    if (!value->buffer) return TG_ERROR_MEMORY;
+    value->data = payload_of(value->buffer);
+    return TG_OK;
+}
+
+/* Moves the value to a buffer of its own with the same elements. For strings, that copies the text that
+ * they point to. The value may lack a buffer. On failure it is unchanged. */
+tg_status tgi_copy_elements(struct thread *thread, struct value *value, const char *who);
+
+enum finiteness { ALL_FINITE, HAS_INFINITY, HAS_NAN };
+
+/* The worst that a value holds. */
+enum finiteness tgi_finiteness(const struct value *value);
+
+#endif

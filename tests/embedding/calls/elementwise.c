@@ -1,0 +1,116 @@
+#include "tests/embedding/calls/arguments.h"
+
+void call_elementwise(void)
+{
+    CALL(tg_exp, matrix());
+    CALL(tg_expm1, matrix());
+    CALL(tg_log, matrix());
+    CALL(tg_log1p, matrix());
+    CALL(tg_rsqrt, matrix());
+    CALL(tg_reciprocal, matrix());
+    CALL(tg_sin, matrix());
+    CALL(tg_cos, matrix());
+    CALL(tg_tan, matrix());
+    CALL(tg_asin, matrix());
+    CALL(tg_acos, matrix());
+    CALL(tg_atan, matrix());
+    CALL(tg_sinh, matrix());
+    CALL(tg_cosh, matrix());
+    CALL(tg_asinh, matrix());
+    CALL(tg_acosh, matrix());
+    CALL(tg_atanh, matrix());
+    CALL(tg_erf, matrix());
+    CALL(tg_floor, matrix());
+    CALL(tg_ceil, matrix());
+    CALL(tg_round, matrix());
+    CALL(tg_is_nan, matrix());
+    CALL(tg_is_inf, matrix());
+    CALL(tg_is_finite, matrix());
+    CALL(tg_neg, matrix());
+    CALL(tg_sign, matrix());
+    CALL(tg_zeros_like, matrix());
+    CALL(tg_ones_like, matrix());
+    CALL(tg_real, matrix());
+    CALL(tg_imag, matrix());
+    CALL(tg_conj, matrix());
+    CALL(tg_angle, matrix());
+    CALL(tg_add, matrix(), matching());
+    CALL(tg_sub, matrix(), matching());
+    CALL(tg_mul, matrix(), matching());
+    CALL(tg_div, matrix(), matching());
+    CALL(tg_div_no_nan, matrix(), matching());
+    CALL(tg_floor_div, matrix(), matching());
+    CALL(tg_mod, matrix(), matching());
+    CALL(tg_pow, matrix(), matching());
+    CALL(tg_maximum, matrix(), matching());
+    CALL(tg_minimum, matrix(), matching());
+    CALL(tg_squared_difference, matrix(), matching());
+    CALL(tg_atan2, matrix(), matching());
+    CALL(tg_equal, matrix(), matching());
+    CALL(tg_not_equal, matrix(), matching());
+    CALL(tg_less, matrix(), matching());
+    CALL(tg_less_equal, matrix(), matching());
+    CALL(tg_greater, matrix(), matching());
+    CALL(tg_greater_equal, matrix(), matching());
+    CALL(tg_complex, matrix(), matching());
+    CALL(tg_logical_and, flags(), flags());
+    CALL(tg_logical_or, flags(), flags());
+    CALL(tg_logical_xor, flags(), flags());
+    CALL(tg_logical_not, flags());
+    CALL(tg_scale, matrix(), 2);
+    CALL(tg_shift, matrix(), 2);
+    CALL(tg_clone, anything());
+    CALL(tg_stop_gradient, anything());
+    CALL(tg_add_n, PAIR(matrix(), matching()), two());
+    CALL(tg_where, flags(), matrix(), matching());
+    CALL(tg_cast, matrix(), dtype(TG_FLOAT16));
+}
+
+void call_activations(void)
+{
+    CALL(tg_abs, matrix());
+    CALL(tg_square, matrix());
+    CALL(tg_sqrt, matrix());
+    CALL(tg_relu, matrix());
+    CALL(tg_relu6, matrix());
+    CALL(tg_elu, matrix());
+    CALL(tg_selu, matrix());
+    CALL(tg_sigmoid, matrix());
+    CALL(tg_log_sigmoid, matrix());
+    CALL(tg_tanh, matrix());
+    CALL(tg_softplus, matrix());
+    CALL(tg_softsign, matrix());
+    CALL(tg_swish, matrix());
+    CALL(tg_hard_swish, matrix());
+    CALL(tg_mish, matrix());
+    CALL(tg_gelu, matrix());
+    CALL(tg_gelu_erf, matrix());
+    CALL(tg_identity, matrix());
+    CALL(tg_bounded_relu, matrix(), 0.5);
+    CALL(tg_leaky_relu, matrix(), 0.5);
+    CALL(tg_thresholded_relu, matrix(), 0.5);
+    CALL(tg_step, matrix(), 0.5);
+    CALL(tg_celu, matrix(), 0.5);
+    CALL(tg_soft_shrink, matrix(), 0.5);
+    CALL(tg_hard_shrink, matrix(), 0.5);
+    CALL(tg_elu_with, matrix(), 0.5);
+    CALL(tg_linear, matrix(), 0.5, 2);
+    CALL(tg_clip, matrix(), 0.5, 2);
+    CALL(tg_hard_sigmoid, matrix(), 0.5, 2);
+    CALL(tg_scaled_tanh, matrix(), 0.5, 2);
+    CALL_AS("elu", tg_activate, matrix(), name("elu"));
+    CALL_AS("elu", tg_activate_with, matrix(), name("elu"), ALPHA, (int)amount(1));
+    CALL_AS("elu", tg_activate_in_place, matrix(), name("elu"), ALPHA, (int)amount(1));
+    CALL_AS("elu", tg_activation_gradient, matrix(), matching(), name("elu"), ALPHA, (int)amount(1));
+    CALL_AS("elu", tg_activation_gradient_from_output, matrix(), matching(), name("elu"), ALPHA,
+            (int)amount(1));
+    CALL(tg_prelu, matrix(), matching());
+    CALL(tg_glu, matrix(), axis());
+    CALL(tg_softmax, matrix(), axis());
+    CALL(tg_log_softmax, matrix(), axis());
+    CALL(tg_softmax_with, matrix(), axis(), 2);
+    CALL_AS("softmax", tg_softmax_in_place, matrix(), axis(), 2);
+    CALL_AS("softmax_gradient", tg_softmax_gradient_from_output, matrix(), matching(), axis());
+    CALL(tg_quantize, matrix(), dtype(TG_QINT8), positive(0.5), EITHER(0, 999, "999"));
+    CALL(tg_dequantize, quantized());
+}

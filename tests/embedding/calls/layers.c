@@ -1,0 +1,21 @@
+#include "tests/embedding/calls/arguments.h"
+
+static tg_reduction reduction(void) { return EITHER(TG_REDUCE_SUM, (tg_reduction)9, "reduction"); }
+
+void call_layers(void)
+{
+    CALL(tg_batch_norm, matrix(), matching(), matching(), bias(), bias(), 1e-5);
+    CALL(tg_layer_norm, matrix(), bias(), bias(), 1e-5);
+    CALL(tg_rms_norm, matrix(), bias(), 1e-5);
+    CALL(tg_attention, matrix(), matching(), matching(), true);
+    CALL(tg_softmax_cross_entropy, matrix(), matching());
+    CALL(tg_softmax_cross_entropy_with, matrix(), matching(), reduction());
+    CALL(tg_sigmoid_cross_entropy, matrix(), matching());
+    CALL(tg_sigmoid_cross_entropy_with, matrix(), matching(), reduction());
+    CALL(tg_mean_squared_error, matrix(), matching());
+    CALL(tg_mean_squared_error_with, matrix(), matching(), reduction());
+    CALL(tg_mean_absolute_error, matrix(), matching());
+    CALL(tg_mean_absolute_error_with, matrix(), matching(), reduction());
+    CALL(tg_huber_loss, matrix(), matching(), positive(1));
+    CALL(tg_huber_loss_with, matrix(), matching(), positive(1), reduction());
+}

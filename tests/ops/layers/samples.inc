@@ -1,0 +1,23 @@
+SAMPLE(batch_norm, FLOATS, (ANY(N, 3), ANY(3), POSITIVE(3), ANY(3), ANY(3)),
+       tg_batch_norm(x[0], x[1], x[2], x[3], x[4], 0.001), NONE)
+SAMPLE(layer_norm, FLOATS, (WIDE(N, 5), ANY(5), ANY(5)), tg_layer_norm(x[0], x[1], x[2], 1e-5), NONE)
+SAMPLE(layer_norm, FLOATS, (ANY(N, 5)), tg_layer_norm(x[0], TG_NO_TENSOR, TG_NO_TENSOR, 0.5),
+       WITH_NUMBER("epsilon", 0.5))
+SAMPLE(rms_norm, FLOATS, (WIDE(N, 5), ANY(5)), tg_rms_norm(x[0], x[1], 1e-6), NONE)
+SAMPLE(attention, FLOATS, (ANY(N, 2, 2), ANY(3, 2), ANY(3, 4)), tg_attention(x[0], x[1], x[2], false), NONE)
+SAMPLE(attention, FLOATS, (ANY(N, 3, 2), ANY(N, 3, 2), ANY(N, 3, 1)), tg_attention(x[0], x[1], x[2], true),
+       WITH_NUMBER("causal", 1))
+
+/* These labels are negative too, and do not sum to 1. */
+LOSS(softmax_cross_entropy, TG_REDUCE_NONE, "none")
+ALIGNED(softmax_cross_entropy, FLOATS, ANY, ANY)
+SAMPLE(softmax_cross_entropy, FLOATS, (ANY(N, 3), BELOW(3, N)), tg_softmax_cross_entropy(x[0], x[1]), NONE)
+LOSS(sigmoid_cross_entropy, TG_REDUCE_NONE, "none")
+ALIGNED(sigmoid_cross_entropy, FLOATS, ANY, ANY)
+LOSS(mean_squared_error, TG_REDUCE_SUM, "sum")
+ALIGNED(mean_squared_error, FLOATS, ANY, ANY)
+LOSS(mean_absolute_error, TG_REDUCE_NONE, "none")
+ALIGNED(mean_absolute_error, FLOATS, ANY, ANY)
+SAMPLE(huber_loss, FLOATS, (ANY(N, 3), ANY(N, 3)), tg_huber_loss(x[0], x[1], 1), NONE)
+SAMPLE(huber_loss, FLOATS, (ANY(N, 3), ANY(N, 3)), tg_huber_loss_with(x[0], x[1], 1.5, TG_REDUCE_NONE),
+       WITH_NUMBER("delta", 1.5), WITH_TEXT("reduction", "none"))

@@ -1,0 +1,3 @@
+foreach name : ['shapes']
+  test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
+endforeach

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Includes point one way: a file may include from its own folder, and from those before it here.
+
+LAYERS=(
+    include
+    runtime/{platform,memory,tensors,op}
+    ops/simd ops ops/{data,shapes,elementwise,reductions,indexing,activations,activations/formulas,softmax,matmul}
+    ops/{images,random,layers}
+    grad
+    io/{streams,npy,idx,csv,safetensors,dlpack} io
+    train/{data,optimizers,checkpoints,report}
+    mpi
+)
+
+# lint_layers FILE...
+# Tests, tools and benchmarks may include anything, and examples only the public headers.
+lint_layers() {
+    awk -v layers="${LAYERS[*]}" '
+        function folder_of(path) { return path ~ /^include\// ? "include" : sub(/\/[^\/]*$/, "", path) ? path : "" }
+        function complain(text) { print FILENAME ":" FNR ": " text; has_failed = 1 }
+        BEGIN { for (i = split(layers, names); i > 0; i--) rank[names[i]] = i; rank["examples"] = 0 }
+        FILENAME ~ /^(tests|tools|bench)\// { nextfile }
+        FNR == 1 && !((own = folder_of(FILENAME)) in rank) { complain("its folder is not in LAYERS"); nextfile }
+        /^ *# *include *"/ {
+            split($0, quoted, "\"")
+            if (own == "include" && quoted[2] ~ /^(tapegrad\/)?[a-z_]+\.h$/) next
+            other = folder_of(quoted[2])
+            if (!(other in rank) || rank[other] > rank[own]) complain(own "/ may not include " quoted[2])
+        }
+        END { exit has_failed }' "$@" >&2
+}

@@ -1,0 +1,1 @@
+sources += files('accuracy.c', 'label.c', 'plot.c', 'plot_svg.c', 'progress.c')
