@@ -1,8 +1,5 @@
-/* Chooses between our loops and OpenBLAS, and shares a product among threads. */
+/* Shares a product among threads, and makes a real one of a complex one. */
 #include "ops/matmul/gemm.h"
-
-#include <cblas.h>
-#include <limits.h>
 
 #include "runtime/platform/pool.h"
 
@@ -16,54 +13,6 @@ void tgi_activate_block(const struct product *product, int64_t row, int64_t rows
         kernel->forward(run, run, (size_t)(is_one_run ? rows * columns : columns), product->use->parameters,
                         kernel->context);
     }
-}
-
-struct blas_matrix {
-    enum CBLAS_TRANSPOSE transpose;
-    int stride;
-};
-
-static struct blas_matrix for_blas(struct matrix matrix, int64_t rows, int64_t columns)
-{
-    if (matrix.column_stride == 1 && matrix.row_stride >= columns)
-        return (struct blas_matrix){CblasNoTrans, (int)max64(matrix.row_stride, 1)};
-    return (struct blas_matrix){CblasTrans, (int)max64(matrix.column_stride, max64(rows, 1))};
-}
-
-/* OpenBLAS takes its sizes as int, and only prints if one overflows. */
-static bool fits_blas(const struct product *p) { return max64(max64(p->m, p->n), p->k) <= INT_MAX; }
-
-/* For a product with no bias, that does not accumulate. */
-static void multiply_with_blas(const struct product *p)
-{
-    struct blas_matrix a = for_blas(p->a, p->m, p->k), b = for_blas(p->b, p->k, p->n);
-    int m = (int)p->m, n = (int)p->n, k = (int)p->k, c_stride = (int)p->c_stride;
-    if (p->dtype == TG_FLOAT32)
-        cblas_sgemm(CblasRowMajor, a.transpose, b.transpose, m, n, k, 1, p->a.data, a.stride, p->b.data,
-                    b.stride, 0, p->c, c_stride);
-    else if (p->dtype == TG_FLOAT64)
-        cblas_dgemm(CblasRowMajor, a.transpose, b.transpose, m, n, k, 1, p->a.data, a.stride, p->b.data,
-                    b.stride, 0, p->c, c_stride);
-    else if (p->dtype == TG_COMPLEX64)
-        cblas_cgemm(CblasRowMajor, a.transpose, b.transpose, m, n, k, (const float[]){1, 0}, p->a.data,
-                    a.stride, p->b.data, b.stride, (const float[]){0, 0}, p->c, c_stride);
-    else
-        cblas_zgemm(CblasRowMajor, a.transpose, b.transpose, m, n, k, (const double[]){1, 0}, p->a.data,
-                    a.stride, p->b.data, b.stride, (const double[]){0, 0}, p->c, c_stride);
-}
-
-/* OpenBLAS measures faster once every side is long, if it has vector kernels for the CPU: it falls back to SSE
- * on those that it does not know. Its threads are its own, so there must be as many as were asked for. */
-static bool suits_blas(const struct product *p)
-{
-    enum { SHORTEST_SIDE = 1024 };
-    static const char *const cores[] = {"Haswell", "Zen", "SkylakeX", "Cooperlake", "SapphireRapids"};
-    if (min64(min64(p->m, p->n), p->k) < SHORTEST_SIDE || p->bias || p->use || p->accumulates ||
-        !fits_blas(p) || current_target() == portable_target || openblas_get_num_threads() != tg_threads())
-        return false;
-    for (int i = 0; i < COUNT(cores); i++)
-        if (same_text(openblas_get_corename(), cores[i])) return true;
-    return false;
 }
 
 struct job {
@@ -94,16 +43,8 @@ static void multiply_parts(void *context, int64_t begin, int64_t end, int worker
     }
 }
 
-tg_status tgi_multiply(const struct product *product, const char *who)
+static tg_status multiply_reals(const struct product *product, const char *who)
 {
-    if (dtype_in(product->dtype, COMPLEX_DTYPES) || suits_blas(product)) {
-        if (!fits_blas(product))
-            return tg_fail(TG_ERROR_SHAPE, "%s: a complex matrix may have at most %d rows or columns", who,
-                           INT_MAX);
-        multiply_with_blas(product);
-        return TG_OK;
-    }
-
     struct job job = {product, gemm_loops(product->dtype)};
     job.scratch_bytes = (size_t)round_up((int64_t)job.loops->scratch_bytes(product), BLOCK_ALIGNMENT);
     /* Threads that share out the columns pack different parts of b. Those that share out the rows each pack it
@@ -122,4 +63,31 @@ tg_status tgi_multiply(const struct product *product, const char *who)
     }
     tgi_free(job.scratch);
     return TG_OK;
+}
+
+/* With real and imaginary parts side by side, a b is a real product once each element of b is written as
+ * [re im; -im re]. */
+static tg_status multiply_complexes(const struct product *p, const char *who)
+{
+    tg_dtype part = p->dtype == TG_COMPLEX64 ? TG_FLOAT32 : TG_FLOAT64;
+    bool copies_a = p->a.column_stride != 1;
+    int64_t b_size = 4 * p->k * p->n;
+    void *b = tgi_alloc((size_t)(b_size + (copies_a ? 2 * p->m * p->k : 0) + 1), dtype_size(part), who);
+    if (!b) return TG_ERROR_MEMORY;
+    void *a = element_at(b, b_size, part);
+    gemm_loops(part)->spread_complexes(b, p->b, p->k, p->n, true);
+    if (copies_a) gemm_loops(part)->spread_complexes(a, p->a, p->m, p->k, false);
+    tg_status status =
+        multiply_reals(&(struct product){part, p->m, 2 * p->n, 2 * p->k,
+                                         copies_a ? row_major(a, 2 * p->k, false)
+                                                  : row_major(p->a.data, 2 * p->a.row_stride, false),
+                                         row_major(b, 2 * p->n, false), p->c, 2 * p->c_stride, p->accumulates},
+                       who);
+    tgi_free(b);
+    return status;
+}
+
+tg_status tgi_multiply(const struct product *product, const char *who)
+{
+    return (dtype_in(product->dtype, COMPLEX_DTYPES) ? multiply_complexes : multiply_reals)(product, who);
 }

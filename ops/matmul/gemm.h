@@ -44,6 +44,8 @@ void tgi_activate_block(const struct product *product, int64_t row, int64_t rows
 struct gemm_loops {
     size_t (*scratch_bytes)(const struct product *product);         /* enough for any part of it, too */
     void (*multiply)(const struct product *product, void *scratch); /* on this thread */
+    /* Copies a complex matrix in row-major order, each row followed by i times itself if that is asked for. */
+    void (*spread_complexes)(void *to, struct matrix from, int64_t rows, int64_t columns, bool adds_turned);
     int64_t tile_rows, tile_columns;
 };
 DECLARE_LOOPS(gemm)

@@ -290,4 +290,20 @@ static void multiply(const struct product *product, void *scratch)
     if (!SIBLING_LOOPS(thin)->multiply(product)) multiply_in_tiles(product, scratch);
 }
 
-DEFINE_LOOPS(gemm) = {scratch_bytes, multiply, TILE_ROWS, TILE_COLUMNS};
+static void spread_complexes(void *to, struct matrix from, int64_t rows, int64_t columns, bool adds_turned)
+{
+    real *row = to;
+    for (int64_t i = 0; i < rows; i++, row += (adds_turned ? 4 : 2) * columns) {
+        const real *element = (const real *)from.data + 2 * i * from.row_stride;
+        for (int64_t j = 0; j < 2 * columns; j += 2, element += 2 * from.column_stride)
+            memcpy(row + j, element, 2 * sizeof(real));
+        for (int64_t j = 0; adds_turned && j < 2 * columns; j += LANES) {
+            vreal x = v_load_up_to(row + j, 2 * columns - j), turned = x;
+#pragma GCC unroll 16
+            for (int lane = 0; lane < LANES; lane++) turned[lane] = lane % 2 ? x[lane - 1] : -x[lane + 1];
+            v_store_up_to(row + 2 * columns + j, turned, 2 * columns - j);
+        }
+    }
+}
+
+DEFINE_LOOPS(gemm) = {scratch_bytes, multiply, spread_complexes, TILE_ROWS, TILE_COLUMNS};

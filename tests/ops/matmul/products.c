@@ -159,7 +159,7 @@ START_TEST(dense_takes_every_activation)
 }
 END_TEST
 
-/* Products this large may go to OpenBLAS. (a b) v is a (b v), which takes only thin products. */
+/* (a b) v is a (b v), which takes only thin products. */
 START_TEST(the_largest_products_are_right)
 {
     tg_dtype dtype = _i ? TG_FLOAT64 : TG_FLOAT32;
