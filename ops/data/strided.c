@@ -3,7 +3,7 @@
 #include "ops/data/transpose.h"
 #include "runtime/platform/pool.h"
 
-enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 16, SHORT_ROWS = 256 };
+enum { SHORT_RUN_BYTES = 32, TRANSPOSED_ROWS = 16, SHORT_ROWS = 512 };
 
 void tgi_broadcast_view(struct strided *view, const struct value *value, const tg_dims *shape)
 {
@@ -15,15 +15,42 @@ void tgi_broadcast_view(struct strided *view, const struct value *value, const t
     }
 }
 
-/* Steps are in bytes. */
-ALWAYS_INLINE void copy_run(char *restrict to, int64_t to_step, const char *restrict from, int64_t from_step,
-                            int64_t count, int64_t size)
+/* Two moves of a fixed size, which may overlap, cover a run of up to twice that size. */
+ALWAYS_INLINE void copy_runs_by(size_t move, char *to, int64_t to_step, const char *from, int64_t from_step,
+                                int64_t count, size_t bytes)
 {
-    if (to_step == size && from_step == size && count * size > SHORT_RUN_BYTES)
-        memcpy(to, from, (size_t)(count * size));
-    else if (to_step == size && from_step == 0)
+    for (int64_t i = 0; i < count; i++) {
+        memcpy(to + i * to_step, from + i * from_step, move);
+        memcpy(to + i * to_step + bytes - move, from + i * from_step + bytes - move, move);
+    }
+}
+
+void tgi_copy_runs(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t count, size_t bytes)
+{
+    if (bytes > 128 || bytes < 4)
+        for (int64_t i = 0; i < count; i++)
+            memcpy((char *)to + i * to_step, (const char *)from + i * from_step, bytes);
+    else if (bytes > 64)
+        copy_runs_by(64, to, to_step, from, from_step, count, bytes);
+    else if (bytes > 32)
+        copy_runs_by(32, to, to_step, from, from_step, count, bytes);
+    else if (bytes > 16)
+        copy_runs_by(16, to, to_step, from, from_step, count, bytes);
+    else if (bytes > 8)
+        copy_runs_by(8, to, to_step, from, from_step, count, bytes);
+    else
+        copy_runs_by(4, to, to_step, from, from_step, count, bytes);
+}
+
+/* Steps are in bytes. */
+ALWAYS_INLINE void copy_elements(char *restrict to, int64_t to_step, const char *restrict from,
+                                 int64_t from_step, int64_t count, int64_t size)
+{
+    if (to_step == size && from_step == 0)
+#pragma GCC unroll 4
         for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from, (size_t)size);
     else
+#pragma GCC unroll 4
         for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, (size_t)size);
 }
 
@@ -40,18 +67,20 @@ struct side {
     int64_t start, row_step, column_step;
 };
 
-/* Goes down the columns if there are several rows: those are either short, or neighbours on the strided side.
- */
+/* Several rows are runs of neighbours, or short, or neighbours on the strided side. The last two kinds are
+ * copied down the columns. */
 ALWAYS_INLINE void copy_block(const struct copy *copy, struct side to, struct side from, int64_t rows,
                               int64_t columns, int64_t size)
 {
     char *target = copy->to + to.start;
     const char *source = copy->from + from.start;
     /* A wrapped complex64 need not be aligned as a double is. */
-    bool passes_for_reals =
-        (size == sizeof(float) || size == sizeof(double)) && (uintptr_t)source % (uintptr_t)size == 0;
-    if (rows == 1)
-        copy_run(target, to.column_step, source, from.column_step, columns, size);
+    bool passes_for_reals = (size == sizeof(float) || size == sizeof(double)) &&
+                            ((uintptr_t)source | (uintptr_t)target) % (uintptr_t)size == 0;
+    if (to.column_step == size && from.column_step == size && columns * size >= 4)
+        tgi_copy_runs(target, to.row_step, source, from.row_step, rows, (size_t)(columns * size));
+    else if (rows == 1)
+        copy_elements(target, to.column_step, source, from.column_step, columns, size);
     else if (passes_for_reals && from.row_step == size && to.column_step == size)
         transpose_loops(size == sizeof(float) ? TG_FLOAT32 : TG_FLOAT64)
             ->copy(target, to.row_step / size, source, from.column_step / size, columns, rows);
@@ -67,7 +96,7 @@ static inline int64_t rows_at_once(const struct strided *view, int64_t size)
 {
     int last = view->rank - 1;
     if (last == 0) return 1;
-    if (view->length[last] * size <= SHORT_RUN_BYTES) return SHORT_ROWS;
+    if (view->length[last] * size <= SHORT_RUN_BYTES || view->stride[last] == 1) return SHORT_ROWS;
     return view->stride[last - 1] == 1 && view->stride[last] > 1 ? TRANSPOSED_ROWS : 1;
 }
 
@@ -143,13 +172,43 @@ void tgi_scatter_view(void *base, const struct strided *view, const void *dense)
     copy_all((struct copy){base, dense, view, false, 0});
 }
 
-void tgi_add_run(void *sums, int64_t stride, const void *terms, int64_t count, tg_dtype dtype)
+/* Returns the terms that are left. */
+static const void *add_from_axis(int axis, void *sums, const struct strided *view, const void *terms,
+                                 tg_dtype dtype)
 {
-    int64_t parts = dtype_in(dtype, COMPLEX_DTYPES) ? 2 : 1, run = stride == 1 ? count * parts : parts;
-    for (int64_t at = 0, place = 0; at < count * parts; at += run, place += stride * parts) {
-        if (part_dtype(dtype) == TG_FLOAT32)
-            for (int64_t i = 0; i < run; i++) ((float *)sums)[place + i] += ((const float *)terms)[at + i];
-        else
-            for (int64_t i = 0; i < run; i++) ((double *)sums)[place + i] += ((const double *)terms)[at + i];
+    int64_t length = view->length[axis], stride = view->stride[axis];
+    if (axis < view->rank - 1) {
+        for (int64_t i = 0; i < length; i++)
+            terms = add_from_axis(axis + 1, element_at(sums, i * stride, dtype), view, terms, dtype);
+        return terms;
     }
+    if (stride == 1)
+        tgi_add_run(sums, terms, length, dtype);
+    else if (dtype == TG_FLOAT32)
+        for (int64_t i = 0; i < length; i++) ((float *)sums)[i * stride] += ((const float *)terms)[i];
+    else
+        for (int64_t i = 0; i < length; i++)
+            tgi_add_run(element_at(sums, i * stride, dtype), const_element_at(terms, i, dtype), 1, dtype);
+    return const_element_at(terms, length, dtype);
+}
+
+void tgi_add_to_view(void *base, const struct strided *view, const void *dense, tg_dtype dtype)
+{
+    add_from_axis(0, element_at(base, view->start, dtype), view, dense, dtype);
+}
+
+NEVER_INLINE void tgi_add_run(void *restrict sums, const void *restrict terms, int64_t count, tg_dtype dtype)
+{
+    if (dtype_in(dtype, COMPLEX_DTYPES)) count *= 2;
+    if (part_dtype(dtype) == TG_FLOAT32)
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++) ((float *)sums)[i] += ((const float *)terms)[i];
+    else if (part_dtype(dtype) == TG_FLOAT64)
+        for (int64_t i = 0; i < count; i++) ((double *)sums)[i] += ((const double *)terms)[i];
+    else if (dtype == TG_INT32) /* unsigned, so as to wrap */
+        for (int64_t i = 0; i < count; i++) ((uint32_t *)sums)[i] += ((const uint32_t *)terms)[i];
+    else if (dtype == TG_INT64)
+        for (int64_t i = 0; i < count; i++) ((uint64_t *)sums)[i] += ((const uint64_t *)terms)[i];
+    else
+        for (int64_t i = 0; i < count; i++) ((uint8_t *)sums)[i] += ((const uint8_t *)terms)[i];
 }

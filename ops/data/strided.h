@@ -47,7 +47,11 @@ void tgi_gather_range(void *dense, const void *base, const struct strided *view,
 void tgi_gather_view(void *dense, const void *base, const struct strided *view);
 void tgi_scatter_view(void *base, const struct strided *view, const void *dense);
 
-/* Adds count neighbouring terms to sums that are stride apart, in a real or complex dtype. */
-void tgi_add_run(void *sums, int64_t stride, const void *terms, int64_t count, tg_dtype dtype);
+/* Copies count runs of bytes, which start a number of bytes apart on each side. */
+void tgi_copy_runs(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t count, size_t bytes);
+
+/* These add in an integer, real or complex dtype. The terms lie apart from the sums. */
+void tgi_add_to_view(void *base, const struct strided *view, const void *dense, tg_dtype dtype);
+void tgi_add_run(void *restrict sums, const void *restrict terms, int64_t count, tg_dtype dtype);
 
 #endif

@@ -3,23 +3,29 @@
 
 #include "ops/attrs.h"
 #include "ops/data/convert.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/indexing/places.h"
+#include "ops/promote.h"
 #include "ops/registry.h"
-#include "runtime/platform/pool.h"
 
-/* The position of the first one out of range, or else their count. */
-ALWAYS_INLINE int64_t first_outside(const struct value *indices, tg_dtype dtype, int64_t limit)
+/* Without a branch, so that it runs in vectors: the top bit is set by an index below 0 or above the last. */
+ALWAYS_INLINE bool is_any_outside(const struct value *indices, tg_dtype dtype, int64_t limit)
 {
-    int64_t i = 0;
-    while (i < indices->size && (uint64_t)whole_at(indices->data, i, dtype) < (uint64_t)limit) i++;
-    return i;
+    uint64_t bits = 0;
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < indices->size; i++) {
+        uint64_t index = (uint64_t)whole_at(indices->data, i, dtype);
+        bits |= index | ((uint64_t)limit - 1 - index);
+    }
+    return bits >> 63;
 }
 
 tg_status tgi_check_indices(const struct call *call, int input, int64_t limit)
 {
     const struct value *indices = call->in[input];
-    int64_t i = indices->dtype == TG_INT32 ? first_outside(indices, TG_INT32, limit)
-                                           : first_outside(indices, indices->dtype, limit);
+    if (indices->dtype == TG_INT32 && !is_any_outside(indices, TG_INT32, limit)) return TG_OK;
+    if (indices->dtype == TG_INT64 && !is_any_outside(indices, TG_INT64, limit)) return TG_OK;
+    int64_t i = 0;
+    while (i < indices->size && (uint64_t)whole_at(indices->data, i, indices->dtype) < (uint64_t)limit) i++;
     if (i == indices->size) return TG_OK;
     return tg_fail(TG_ERROR_SHAPE, "%s: element %lld of '%s' is %lld, outside the range [0, %lld)", call->who,
                    (long long)i, input_at(call->op, input)->name,
@@ -52,32 +58,11 @@ static tg_status gather_check(const struct call *call)
     return tgi_check_indices(call, 1, call->in[0]->shape.at[((const struct gather *)call->attrs)->axis]);
 }
 
-struct picking {
-    const struct value *x, *indices, *out;
-    struct around_axis from;
-};
-
-static void pick_rows(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const struct picking *job = context;
-    size_t row_bytes = (size_t)job->from.inner * dtype_size(job->x->dtype);
-    int64_t outer = begin / job->indices->size, i = begin % job->indices->size;
-    for (int64_t row = begin; row < end; row++) {
-        int64_t source = outer * job->from.length + whole_at(job->indices->data, i, job->indices->dtype);
-        memcpy((char *)job->out->data + (size_t)row * row_bytes,
-               (const char *)job->x->data + (size_t)source * row_bytes, row_bytes);
-        if (++i < job->indices->size) continue;
-        i = 0;
-        outer++;
-    }
-}
-
 static tg_status gather_kernel(const struct call *call)
 {
-    struct picking job = {call->in[0], call->in[1], call->out,
-                          around_axis(&call->in[0]->shape, ((const struct gather *)call->attrs)->axis)};
-    parallel_for(pick_rows, &job, job.from.outer * job.indices->size, 1, 3 + CHEAP * (double)job.from.inner);
+    struct places places;
+    tgi_places_of_slices(&places, call->in[0], call->in[1], ((const struct gather *)call->attrs)->axis);
+    tgi_read_places(call->out->data, call->in[0], &places);
     return TG_OK;
 }
 
@@ -110,70 +95,17 @@ static tg_status segment_sum_check(const struct call *call)
     return tgi_check_indices(call, 1, ((const struct segment_sum *)call->attrs)->segments);
 }
 
-/* Complex numbers count as pairs of reals, and integers are unsigned so that they wrap. */
-static void add_row(void *to, const void *from, int64_t count, tg_dtype dtype)
+static tg_status add_segments(const struct call *call, const struct value *x, const struct value *ids)
 {
-    if (dtype_in(dtype, REAL_DTYPES) && count > 1) {
-        elementwise_loops(dtype)->at[LOOP_ADD]((const void *[]){to, from}, to, count);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++) {
-        switch (dtype) {
-        case TG_FLOAT32: ((float *)to)[i] += ((const float *)from)[i]; break;
-        case TG_FLOAT64: ((double *)to)[i] += ((const double *)from)[i]; break;
-        case TG_INT32: ((uint32_t *)to)[i] += ((const uint32_t *)from)[i]; break;
-        case TG_INT64: ((uint64_t *)to)[i] += ((const uint64_t *)from)[i]; break;
-        default: ((uint8_t *)to)[i] += ((const uint8_t *)from)[i];
-        }
-    }
-}
-
-static void sum_segments(void *sums, tg_dtype sum_dtype, const struct value *x, const struct value *ids,
-                         struct around_axis to)
-{
-    tg_dtype dtype = part_dtype(x->dtype);
-    for (int64_t row = 0, outer = 0; outer < to.outer; outer++) {
-        for (int64_t i = 0; i < ids->size; i++, row++) {
-            void *sum = element_at(sums, (outer * to.length + whole_at(ids->data, i, ids->dtype)) * to.inner,
-                                   sum_dtype);
-            const void *terms = element_at(x->data, row * to.inner, dtype);
-            if (sum_dtype == dtype)
-                add_row(sum, terms, to.inner, dtype);
-            else
-                for (int64_t j = 0; j < to.inner; j++) ((double *)sum)[j] += (double)((const float *)terms)[j];
-        }
-    }
-}
-
-/* Adds the rows of x to those of `start`, which may be out's own elements, or NULL for zeros. */
-static tg_status add_segments(const struct call *call, const void *start, const struct value *x,
-                              const struct value *ids)
-{
-    enum { MOST_FLOAT32_TERMS = 4096 };
-    const struct value *out = call->out;
-    struct around_axis to = around_axis(&out->shape, ((const struct segment_sum *)call->attrs)->axis);
-    tg_dtype dtype = part_dtype(out->dtype);
-    if (dtype != out->dtype) to.inner *= 2;
-    if (!start) memset(out->data, 0, bytes_of(out));
-    if (start && start != out->data) memcpy(out->data, start, bytes_of(out));
-    if (dtype != TG_FLOAT32 || ids->size <= MOST_FLOAT32_TERMS) {
-        sum_segments(out->data, dtype, x, ids, to);
-        return TG_OK;
-    }
-    /* These sums cannot be pairwise, so long ones are kept in double. */
-    int64_t count = to.outer * to.length * to.inner;
-    double *sums = tgi_alloc((size_t)count, sizeof *sums, call->who);
-    if (!sums) return TG_ERROR_MEMORY;
-    tgi_convert(sums, TG_FLOAT64, out->data, dtype, count);
-    sum_segments(sums, TG_FLOAT64, x, ids, to);
-    tgi_convert(out->data, dtype, sums, TG_FLOAT64, count);
-    tgi_free(sums);
-    return TG_OK;
+    struct places places;
+    tgi_places_of_slices(&places, call->out, ids, ((const struct segment_sum *)call->attrs)->axis);
+    return tgi_add_to_places(call->out, &places, x->data, call->who);
 }
 
 static tg_status segment_sum_kernel(const struct call *call)
 {
-    return add_segments(call, NULL, call->in[0], call->in[1]);
+    memset(call->out->data, 0, bytes_of(call->out));
+    return add_segments(call, call->in[0], call->in[1]);
 }
 
 static void segment_sum_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -199,9 +131,16 @@ static void gather_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
                   &(struct segment_sum){node->in[0].shape.at[axis], axis});
 }
 
+/* In place, it is there already. */
+static void start_from_first_input(const struct call *call)
+{
+    if (call->out->data != call->in[0]->data) memcpy(call->out->data, call->in[0]->data, bytes_of(call->out));
+}
+
 static tg_status add_to_segments_kernel(const struct call *call)
 {
-    return add_segments(call, call->in[0]->data, call->in[1], call->in[2]);
+    start_from_first_input(call);
+    return add_segments(call, call->in[1], call->in[2]);
 }
 
 static void add_to_segments_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -242,6 +181,92 @@ static const struct op gather_op = {"gather",
                                     .gradient = gather_gradient,
                                     .add_gradient = add_gather_gradient,
                                     .picks_rows = is_along_first_axis};
+
+/* ---- take_along_axis and scatter_add, each the other's gradient ---- */
+
+static const struct attr along_axis_attrs[] = {NUMBER_ATTR(gather, axis, tgi_parse_int, -1)};
+
+static tg_status check_index_shape(const struct call *call)
+{
+    int *axis = &((struct gather *)call->attrs)->axis;
+    const tg_dims *shape = &call->in[0]->shape, *indices = &call->in[1]->shape;
+    if (tgi_resolve_axis(axis, shape, call->who)) return tg_error();
+    bool fits = indices->count == shape->count;
+    for (int i = 0; fits && i < shape->count; i++) fits = i == *axis || indices->at[i] <= shape->at[i];
+    return fits ? TG_OK
+                : tgi_fail_shapes(call, "the indices must have x's rank, and fit in its other axes", 0, 1);
+}
+
+static tg_status take_along_axis_shape(struct call *call)
+{
+    call->out->shape = call->in[1]->shape;
+    return check_index_shape(call);
+}
+
+static tg_status scatter_add_shape(struct call *call)
+{
+    if (check_index_shape(call)) return tg_error();
+    return same_shape(&call->in[1]->shape, &call->in[2]->shape)
+               ? TG_OK
+               : tgi_fail_shapes(call, "there must be one index for each update", 1, 2);
+}
+
+static tg_status take_along_axis_kernel(const struct call *call)
+{
+    struct places places;
+    tgi_places_of_elements(&places, call->in[0], call->in[1], ((const struct gather *)call->attrs)->axis);
+    tgi_read_places(call->out->data, call->in[0], &places);
+    return TG_OK;
+}
+
+static tg_status scatter_add_kernel(const struct call *call)
+{
+    struct places places;
+    tgi_places_of_elements(&places, call->out, call->in[1], ((const struct gather *)call->attrs)->axis);
+    start_from_first_input(call);
+    return tgi_add_to_places(call->out, &places, call->in[2]->data, call->who);
+}
+
+static void scatter_add_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    dx[0] = dy;
+    if (node->wanted[2])
+        dx[2] = tg_take_along_axis(dy, node->inputs[1], ((const struct gather *)node->attrs)->axis);
+}
+
+static const struct op scatter_add_op = {"scatter_add",
+                                         "x with each update added at its index along an axis",
+                                         INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0},
+                                                {"indices", INDEX_DTYPES, INPUT_SAVED | INPUT_INDEXES},
+                                                {"updates", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}),
+                                         ATTRS(gather, along_axis_attrs),
+                                         COMPUTES_IN(NUMERIC_BUT_HALVES),
+                                         .shape = scatter_add_shape,
+                                         .check = gather_check,
+                                         .kernel = scatter_add_kernel,
+                                         .gradient = scatter_add_gradient};
+
+static tg_tensor *add_take_gradient(const struct node *node, tg_tensor *dy, tg_tensor *sum)
+{
+    struct gather attrs = *(const struct gather *)node->attrs;
+    return tgi_run_in_place(&scatter_add_op, (tg_tensor *[]){sum, node->inputs[1], dy}, 3, &attrs);
+}
+
+static void take_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    *dx = add_take_gradient(node, dy, tg_zeros(node->out->dtype, node->in[0].shape));
+}
+
+static const struct op take_along_axis_op = {
+    "take_along_axis",
+    "for each index, the element at that place of its line along an axis",
+    INPUTS({"x", ALL_DTYPES, 0}, {"indices", INDEX_DTYPES, INPUT_SAVED}),
+    ATTRS(gather, along_axis_attrs),
+    .shape = take_along_axis_shape,
+    .check = gather_check,
+    .kernel = take_along_axis_kernel,
+    .gradient = take_gradient,
+    .add_gradient = add_take_gradient};
 
 /* ---- one_hot ---- */
 
@@ -291,8 +316,8 @@ static const struct op one_hot_op = {"one_hot",
                                      .check = one_hot_check,
                                      .kernel = one_hot_kernel};
 
-const struct op *const tgi_indexing_ops[] = {&gather_op, &segment_sum_op, &one_hot_op, &add_to_segments_op,
-                                             NULL};
+const struct op *const tgi_indexing_ops[] = {
+    &gather_op, &segment_sum_op, &take_along_axis_op, &scatter_add_op, &one_hot_op, &add_to_segments_op, NULL};
 
 tg_tensor *tg_gather(tg_tensor *x, tg_tensor *indices, int axis)
 {
@@ -302,6 +327,16 @@ tg_tensor *tg_gather(tg_tensor *x, tg_tensor *indices, int axis)
 tg_tensor *tg_segment_sum(tg_tensor *x, tg_tensor *ids, int64_t segments)
 {
     return tgi_run(&segment_sum_op, (tg_tensor *[]){x, ids}, 2, &(struct segment_sum){segments, 0});
+}
+
+tg_tensor *tg_take_along_axis(tg_tensor *x, tg_tensor *indices, int axis)
+{
+    return tgi_run(&take_along_axis_op, (tg_tensor *[]){x, indices}, 2, &(struct gather){axis});
+}
+
+tg_tensor *tg_scatter_add(tg_tensor *x, tg_tensor *indices, tg_tensor *updates, int axis)
+{
+    return tgi_run(&scatter_add_op, (tg_tensor *[]){x, indices, updates}, 3, &(struct gather){axis});
 }
 
 tg_tensor *tg_one_hot(tg_tensor *indices, int64_t depth, tg_dtype dtype)

@@ -1,2 +1,2 @@
-sources += files('indexing.c')
+sources += files('indexing.c', 'places.c')
 op_families += {'indexing': 'Indexing'}

@@ -4,21 +4,13 @@
 #include "ops/data/strided.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
+#include "ops/shapes/checks.h"
 
 struct join {
     int axis;
 };
 
 static const struct attr join_attrs[] = {NUMBER_ATTR(join, axis, tgi_parse_int, 0)};
-
-static tg_status check_quantization(const struct call *call, int input)
-{
-    const struct quantization *first = &call->in[0]->quantization, *other = &call->in[input]->quantization;
-    if (!dtype_in(call->out->dtype, QUANTIZED_DTYPES) ||
-        (first->scale == other->scale && first->offset == other->offset))
-        return TG_OK;
-    return tg_fail(TG_ERROR_DTYPE, "%s: tensors 0 and %d of 'xs' differ in scale or offset", call->who, input);
-}
 
 static tg_status concat_shape(struct call *call)
 {
@@ -31,7 +23,7 @@ static tg_status concat_shape(struct call *call)
         if (other->count == shape->count) shape->at[*axis] = other->at[*axis];
         if (!same_shape(shape, other))
             return tgi_fail_shapes(call, "the shapes may differ only along the axis", 0, i);
-        if (check_quantization(call, i)) return TG_ERROR_DTYPE;
+        if (tgi_check_quantization(call, i)) return TG_ERROR_DTYPE;
         total = min64(total + other->at[*axis], 2 * MAX_ELEMENTS);
     }
     shape->at[*axis] = total;
@@ -44,7 +36,7 @@ static tg_status stack_shape(struct call *call)
     for (int i = 1; i < call->count; i++) {
         if (!same_shape(&call->out->shape, &call->in[i]->shape))
             return tgi_fail_shapes(call, "the shapes must be equal", 0, i);
-        if (check_quantization(call, i)) return TG_ERROR_DTYPE;
+        if (tgi_check_quantization(call, i)) return TG_ERROR_DTYPE;
     }
     if (tgi_resolve_new_axis(axis, &call->out->shape, call->who)) return tg_error();
     tgi_insert_axis(&call->out->shape, *axis, call->count);
@@ -83,7 +75,8 @@ static void join_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
     int64_t first = 0;
     for (int i = 0; i < node->count; i++) {
         int64_t length = is_stack ? 1 : node->in[i].shape.at[axis];
-        if (node->wanted[i]) dx[i] = tg_reshape(tgi_slice_along(dy, axis, first, length), node->in[i].shape);
+        if (node->wanted[i]) dx[i] = tgi_slice_along(dy, axis, first, length);
+        if (node->wanted[i] && is_stack) dx[i] = tg_reshape(dx[i], node->in[i].shape);
         first += length;
     }
 }

@@ -1,8 +1,9 @@
-/* Ops that are one strided copy. */
+/* Ops that put all of a tensor's elements in another order, or repeat them. */
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
 #include "ops/data/strided.h"
 #include "ops/registry.h"
+#include "ops/shapes/checks.h"
+#include "ops/shapes/joining.h"
 #include "ops/unbroadcast.h"
 
 /* How the result reads its input. */
@@ -19,28 +20,15 @@ static tg_status rearrange_kernel(const struct call *call)
     return TG_OK;
 }
 
-#define REARRANGEMENT(name, summary, ...)                                                     \
-    static const struct op name##_op = {#name,                                                \
-                                        summary,                                              \
-                                        INPUTS({"x", ALL_DTYPES, 0}),                         \
-                                        ATTRS(name, name##_attrs),                            \
-                                        .shape = name##_shape,                                \
-                                        .kernel = rearrange_kernel,                           \
-                                        .gradient = name##_gradient,                          \
-                                        .family = &(const struct rearrangement){name##_view}, \
-                                        __VA_ARGS__}
-
-/* Checks a list with one count for each axis. */
-static tg_status check_counts(const struct call *call, const tg_dims *counts, const char *name)
-{
-    if (tgi_check_dims(counts, call->who, name)) return tg_error();
-    bool is_valid = counts->count == call->in[0]->shape.count;
-    for (int i = 0; i < counts->count; i++) is_valid &= counts->at[i] >= 0 && counts->at[i] <= MAX_ELEMENTS;
-    if (is_valid) return TG_OK;
-    return tg_fail(TG_ERROR_SHAPE,
-                   "%s: '%s' must hold a count of 0 or more for each axis of shape %s, but got %s", call->who,
-                   name, DIMS_TEXT(&call->in[0]->shape), DIMS_TEXT(counts));
-}
+#define REARRANGEMENT(name, summary)                                  \
+    static const struct op name##_op = {#name,                        \
+                                        summary,                      \
+                                        INPUTS({"x", ALL_DTYPES, 0}), \
+                                        ATTRS(name, name##_attrs),    \
+                                        .shape = name##_shape,        \
+                                        .kernel = rearrange_kernel,   \
+                                        .gradient = name##_gradient,  \
+                                        .family = &(const struct rearrangement){name##_view}}
 
 /* ---- transpose ---- */
 
@@ -84,7 +72,7 @@ static void transpose_gradient(const struct node *node, tg_tensor *dy, tg_tensor
     *dx = tg_transpose(dy, inverse);
 }
 
-REARRANGEMENT(transpose, "x with its axes in the order of perm, by default reversed", );
+REARRANGEMENT(transpose, "x with its axes in the order of perm, by default reversed");
 
 /* ---- broadcast_to ---- */
 
@@ -116,159 +104,7 @@ static void broadcast_to_gradient(const struct node *node, tg_tensor *dy, tg_ten
     *dx = sum_to_input(node, 0, dy);
 }
 
-REARRANGEMENT(broadcast_to, "x repeated to fill a shape", );
-
-/* ---- slice and pad, each the other's gradient ---- */
-
-struct slice {
-    tg_dims begin, size;
-};
-
-static const struct attr slice_attrs[] = {REQUIRED_ATTR(slice, begin, tgi_parse_dims, TG_ATTR_DIMS),
-                                          REQUIRED_ATTR(slice, size, tgi_parse_dims, TG_ATTR_DIMS)};
-
-static void view_window(struct strided *view, const tg_dims *whole, const tg_dims *begin, const tg_dims *size)
-{
-    for (int axis = 0; axis < whole->count; axis++) {
-        view->start += begin->at[axis] * stride_of(whole, axis);
-        add_view_axis(view, size->at[axis], stride_of(whole, axis));
-    }
-}
-
-static void slice_view(struct strided *view, const struct call *call)
-{
-    view_window(view, &call->in[0]->shape, &((const struct slice *)call->attrs)->begin, &call->out->shape);
-}
-
-static tg_status slice_shape(struct call *call)
-{
-    struct slice *attrs = call->attrs;
-    const tg_dims *shape = &call->in[0]->shape;
-    if (tgi_check_dims(&attrs->begin, call->who, "begin") || tgi_check_dims(&attrs->size, call->who, "size"))
-        return tg_error();
-    tg_dims begin = {.count = shape->count};
-    bool fits = attrs->begin.count <= shape->count && attrs->size.count <= shape->count, is_empty = false;
-    for (int axis = 0; fits && axis < shape->count; axis++) {
-        int64_t first = begin.at[axis] = axis < attrs->begin.count ? attrs->begin.at[axis] : 0;
-        int64_t size = axis < attrs->size.count ? attrs->size.at[axis] : -1;
-        fits = first >= 0 && first <= shape->at[axis] && size >= -1 && size <= shape->at[axis] - first;
-        if (fits) is_empty |= (call->out->shape.at[axis] = size == -1 ? shape->at[axis] - first : size) == 0;
-    }
-    if (!fits)
-        return tg_fail(TG_ERROR_SHAPE, "slice: begin %s and size %s do not fit in shape %s",
-                       DIMS_TEXT(&attrs->begin), DIMS_TEXT(&attrs->size), DIMS_TEXT(shape));
-    attrs->begin = begin;
-    if (is_empty) return TG_OK;
-
-    struct strided view;
-    start_view(&view, call->out->dtype);
-    slice_view(&view, call);
-    if (view.rank == 1 && view.stride[0] <= 1) call->view_start = view.start;
-    return TG_OK;
-}
-
-static void slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
-{
-    tg_dims before = ((const struct slice *)node->attrs)->begin, after = before;
-    for (int axis = 0; axis < after.count; axis++)
-        after.at[axis] = node->in[0].shape.at[axis] - node->out->shape.at[axis] - before.at[axis];
-    *dx = tg_pad(dy, before, after, 0);
-}
-
-static void add_window(const struct strided *view, int axis, void *sums, const void **terms, tg_dtype dtype)
-{
-    int64_t length = view->length[axis], stride = view->stride[axis];
-    if (axis < view->rank - 1) {
-        for (int64_t i = 0; i < length; i++)
-            add_window(view, axis + 1, element_at(sums, i * stride, dtype), terms, dtype);
-        return;
-    }
-    tgi_add_run(sums, stride, *terms, length, dtype);
-    *terms = const_element_at(*terms, length, dtype);
-}
-
-static tg_status add_to_slice_kernel(const struct call *call)
-{
-    const struct value *out = call->out, *part = call->in[1];
-    if (out->data != call->in[0]->data) memcpy(out->data, call->in[0]->data, bytes_of(out));
-    struct strided view;
-    start_view(&view, out->dtype);
-    view_window(&view, &out->shape, &((const struct slice *)call->attrs)->begin, &part->shape);
-    const void *terms = part->data;
-    if (part->size > 0) add_window(&view, 0, element_at(out->data, view.start, out->dtype), &terms, out->dtype);
-    return TG_OK;
-}
-
-static void add_to_slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
-{
-    dx[0] = dy;
-    if (node->wanted[1]) dx[1] = tg_slice(dy, ((const struct slice *)node->attrs)->begin, node->in[1].shape);
-}
-
-static const struct op add_to_slice_op = {
-    "add_to_slice", INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}, {"part", REAL_DTYPES | COMPLEX_DTYPES, 0}),
-    .attrs_size = sizeof(struct slice), .kernel = add_to_slice_kernel, .gradient = add_to_slice_gradient};
-
-static tg_tensor *add_slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor *sum)
-{
-    struct slice attrs = *(const struct slice *)node->attrs;
-    return tgi_run_in_place(&add_to_slice_op, (tg_tensor *[]){sum, dy}, 2, &attrs);
-}
-
-REARRANGEMENT(slice, "a window of x; a size of -1 is the rest, and missing axes are whole",
-              .add_gradient = add_slice_gradient);
-
-struct pad {
-    tg_dims before, after;
-    double value;
-};
-
-static const struct attr pad_attrs[] = {REQUIRED_ATTR(pad, before, tgi_parse_dims, TG_ATTR_DIMS),
-                                        REQUIRED_ATTR(pad, after, tgi_parse_dims, TG_ATTR_DIMS),
-                                        NUMBER_ATTR(pad, value, tgi_parse_number, 0)};
-
-static tg_status pad_shape(struct call *call)
-{
-    const struct pad *attrs = call->attrs;
-    if (check_counts(call, &attrs->before, "before") || check_counts(call, &attrs->after, "after"))
-        return tg_error();
-    for (int axis = 0; axis < attrs->before.count; axis++)
-        call->out->shape.at[axis] += attrs->before.at[axis] + attrs->after.at[axis];
-    return TG_OK;
-}
-
-static tg_status pad_kernel(const struct call *call)
-{
-    const struct pad *attrs = call->attrs;
-    const struct value *out = call->out;
-    if (out->dtype == TG_STRING) {
-        tgi_repeat(out->data, &(const char *){""}, sizeof(char *), out->size);
-    } else if (dtype_in(out->dtype, QUANTIZED_DTYPES)) {
-        int16_t code = 0;
-        tgi_quantize(&code, out->dtype, out->quantization, &(float){(float)attrs->value}, 1);
-        tgi_repeat(out->data, &code, dtype_size(out->dtype), out->size);
-    } else {
-        tgi_fill(out->data, out->dtype, out->size, attrs->value);
-    }
-    struct strided view;
-    start_view(&view, out->dtype);
-    view_window(&view, &out->shape, &attrs->before, &call->in[0]->shape);
-    tgi_scatter_view(out->data, &view, call->in[0]->data);
-    return TG_OK;
-}
-
-static void pad_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
-{
-    *dx = tg_slice(dy, ((const struct pad *)node->attrs)->before, node->in[0].shape);
-}
-
-static const struct op pad_op = {"pad",
-                                 "x with a border of value",
-                                 INPUTS({"x", ALL_DTYPES, 0}),
-                                 ATTRS(pad, pad_attrs),
-                                 .shape = pad_shape,
-                                 .kernel = pad_kernel,
-                                 .gradient = pad_gradient};
+REARRANGEMENT(broadcast_to, "x repeated to fill a shape");
 
 /* ---- tile ---- */
 
@@ -282,7 +118,7 @@ static tg_status tile_shape(struct call *call)
 {
     const tg_dims *reps = &((const struct tile *)call->attrs)->reps;
     int64_t *lengths = call->out->shape.at;
-    if (check_counts(call, reps, "reps")) return tg_error();
+    if (tgi_check_counts(call, reps, "reps")) return tg_error();
     for (int axis = 0; axis < reps->count; axis++)
         if (__builtin_mul_overflow(lengths[axis], reps->at[axis], &lengths[axis])) lengths[axis] = INT64_MAX;
     return TG_OK;
@@ -313,7 +149,7 @@ static void tile_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
     *dx = tg_cast(tg_reshape(dy, shape), node->out->dtype);
 }
 
-REARRANGEMENT(tile, "x repeated along each axis", );
+REARRANGEMENT(tile, "x repeated along each axis");
 
 /* ---- reverse ---- */
 
@@ -345,14 +181,82 @@ static void reverse_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
     *dx = tg_reverse(dy, ((const struct reverse *)node->attrs)->axes);
 }
 
-REARRANGEMENT(reverse, "x backwards along the axes", );
+REARRANGEMENT(reverse, "x backwards along the axes");
 
-const struct op *const tgi_rearranging_ops[] = {&transpose_op, &broadcast_to_op, &slice_op,        &pad_op,
-                                                &tile_op,      &reverse_op,      &add_to_slice_op, NULL};
+/* ---- roll ---- */
+
+struct roll {
+    int64_t shift; /* the shape rule brings it to between 0 and the axis's length */
+    int axis;
+};
+
+static const struct attr roll_attrs[] = {REQUIRED_ATTR(roll, shift, tgi_parse_int64, TG_ATTR_NUMBER),
+                                         NUMBER_ATTR(roll, axis, tgi_parse_int, -1)};
+
+static tg_status roll_shape(struct call *call)
+{
+    struct roll *attrs = call->attrs;
+    if (tgi_resolve_axis(&attrs->axis, &call->out->shape, call->who)) return tg_error();
+    int64_t length = max64(call->out->shape.at[attrs->axis], 1);
+    attrs->shift = (attrs->shift % length + length) % length;
+    return TG_OK;
+}
+
+static tg_status roll_kernel(const struct call *call)
+{
+    const struct roll *attrs = call->attrs;
+    struct around_axis x = around_axis(&call->out->shape, attrs->axis);
+    int64_t row = x.inner * (int64_t)dtype_size(call->out->dtype), slab = x.length * row,
+            wrapped = attrs->shift * row;
+    char *to = call->out->data;
+    const char *from = call->in[0]->data;
+    tgi_copy_runs(to + wrapped, slab, from, slab, x.outer, (size_t)(slab - wrapped));
+    tgi_copy_runs(to, slab, from + slab - wrapped, slab, x.outer, (size_t)wrapped);
+    return TG_OK;
+}
+
+static tg_tensor *roll_formula(const struct call *call)
+{
+    const struct roll *attrs = call->attrs;
+    int64_t kept = call->out->shape.at[attrs->axis] - attrs->shift;
+    tg_tensor *wrapped = tgi_slice_along(call->inputs[0], attrs->axis, kept, attrs->shift);
+    return tg_concat((tg_tensor *[]){wrapped, tgi_slice_along(call->inputs[0], attrs->axis, 0, kept)}, 2,
+                     attrs->axis);
+}
+
+static void roll_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    const struct roll *attrs = node->attrs;
+    *dx = tg_roll(dy, -attrs->shift, attrs->axis);
+}
+
+static const struct op roll_op = {"roll",
+                                  "x moved on along an axis; what leaves at one end enters at the other",
+                                  INPUTS({"x", ALL_DTYPES, 0}),
+                                  ATTRS(roll, roll_attrs),
+                                  .shape = roll_shape,
+                                  .kernel = roll_kernel,
+                                  .formula = roll_formula,
+                                  .gradient = roll_gradient};
+
+const struct op *const tgi_rearranging_ops[] = {&transpose_op, &broadcast_to_op, &tile_op,
+                                                &reverse_op,   &roll_op,         NULL};
 
 tg_tensor *tg_transpose(tg_tensor *x, tg_dims perm)
 {
     return tgi_run(&transpose_op, &x, 1, &(struct transpose){perm});
+}
+
+tg_tensor *tg_swap_axes(tg_tensor *x, int first, int second)
+{
+    const struct value *value = value_of(x, __func__, "x");
+    if (!value || tgi_resolve_axis(&first, &value->shape, __func__) ||
+        tgi_resolve_axis(&second, &value->shape, __func__))
+        return NULL;
+    tg_dims perm = {value->shape.count};
+    for (int axis = 0; axis < perm.count; axis++)
+        perm.at[axis] = axis == first ? second : axis == second ? first : axis;
+    return tg_transpose(x, perm);
 }
 
 tg_tensor *tg_broadcast_to(tg_tensor *x, tg_dims shape)
@@ -360,24 +264,14 @@ tg_tensor *tg_broadcast_to(tg_tensor *x, tg_dims shape)
     return tgi_run(&broadcast_to_op, &x, 1, &(struct broadcast_to){shape});
 }
 
-tg_tensor *tg_slice(tg_tensor *x, tg_dims begin, tg_dims size)
-{
-    return tgi_run(&slice_op, &x, 1, &(struct slice){begin, size});
-}
-
-tg_tensor *tg_rows(tg_tensor *x, int64_t first, int64_t count)
-{
-    return value_of(x, __func__, "x") ? tg_slice(x, TG_DIMS(first), TG_DIMS(count)) : NULL;
-}
-
-tg_tensor *tg_pad(tg_tensor *x, tg_dims before, tg_dims after, double value)
-{
-    return tgi_run(&pad_op, &x, 1, &(struct pad){before, after, value});
-}
-
 tg_tensor *tg_tile(tg_tensor *x, tg_dims reps) { return tgi_run(&tile_op, &x, 1, &(struct tile){reps}); }
 
 tg_tensor *tg_reverse(tg_tensor *x, tg_dims axes)
 {
     return tgi_run(&reverse_op, &x, 1, &(struct reverse){axes, 0});
+}
+
+tg_tensor *tg_roll(tg_tensor *x, int64_t shift, int axis)
+{
+    return tgi_run(&roll_op, &x, 1, &(struct roll){shift, axis});
 }

@@ -1,0 +1,160 @@
+/* Ops that put a border round a tensor. */
+#include "ops/attrs.h"
+#include "ops/data/convert.h"
+#include "ops/promote.h"
+#include "ops/registry.h"
+#include "ops/shapes/checks.h"
+#include "ops/shapes/window.h"
+
+/* ---- pad ---- */
+
+struct pad {
+    tg_dims before, after;
+    double value;
+};
+
+static const struct attr pad_attrs[] = {REQUIRED_ATTR(pad, before, tgi_parse_dims, TG_ATTR_DIMS),
+                                        REQUIRED_ATTR(pad, after, tgi_parse_dims, TG_ATTR_DIMS),
+                                        NUMBER_ATTR(pad, value, tgi_parse_number, 0)};
+
+static tg_status add_borders(const struct call *call, const tg_dims *before, const tg_dims *after)
+{
+    if (tgi_check_counts(call, before, "before") || tgi_check_counts(call, after, "after")) return tg_error();
+    for (int axis = 0; axis < before->count; axis++)
+        call->out->shape.at[axis] += before->at[axis] + after->at[axis];
+    return TG_OK;
+}
+
+static tg_status pad_shape(struct call *call)
+{
+    const struct pad *attrs = call->attrs;
+    return add_borders(call, &attrs->before, &attrs->after);
+}
+
+static tg_status pad_kernel(const struct call *call)
+{
+    const struct pad *attrs = call->attrs;
+    const struct value *out = call->out;
+    if (out->dtype == TG_STRING) {
+        tgi_repeat(out->data, &(const char *){""}, sizeof(char *), out->size);
+    } else if (dtype_in(out->dtype, QUANTIZED_DTYPES)) {
+        int16_t code = 0;
+        tgi_quantize(&code, out->dtype, out->quantization, &(float){(float)attrs->value}, 1);
+        tgi_repeat(out->data, &code, dtype_size(out->dtype), out->size);
+    } else {
+        tgi_fill(out->data, out->dtype, out->size, attrs->value);
+    }
+    struct strided view;
+    view_window(&view, out, &(struct slice_window){attrs->before}, &call->in[0]->shape);
+    tgi_scatter_view(out->data, &view, call->in[0]->data);
+    return TG_OK;
+}
+
+static void pad_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    *dx = tg_slice(dy, ((const struct pad *)node->attrs)->before, node->in[0].shape);
+}
+
+static const struct op pad_op = {"pad",
+                                 "x with a border of value",
+                                 INPUTS({"x", ALL_DTYPES, 0}),
+                                 ATTRS(pad, pad_attrs),
+                                 .shape = pad_shape,
+                                 .kernel = pad_kernel,
+                                 .gradient = pad_gradient};
+
+/* ---- mirror_pad ---- */
+
+struct mirror_pad {
+    tg_dims before, after;
+    tg_pad_mode mode;
+};
+
+static tg_status parse_mode(const struct attr *attr, const tg_attr *value, void *field,
+                            struct given_attrs *given)
+{
+    static const char *const names[] = {[TG_PAD_REFLECT] = "reflect",
+                                        [TG_PAD_SYMMETRIC] = "symmetric",
+                                        [TG_PAD_EDGE] = "edge",
+                                        [TG_PAD_WRAP] = "wrap"};
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    for (int i = 0; i < COUNT(names); i++) {
+        *(tg_pad_mode *)field = (tg_pad_mode)i;
+        if (same_text(names[i], value->as.text)) return TG_OK;
+    }
+    return tg_fail(TG_ERROR_ARGUMENT,
+                   "%s: attribute 'mode' must be 'reflect', 'symmetric', 'edge' or 'wrap', but got '%s'",
+                   given->who, value->as.text);
+}
+
+static const struct attr mirror_pad_attrs[] = {REQUIRED_ATTR(mirror_pad, before, tgi_parse_dims, TG_ATTR_DIMS),
+                                               REQUIRED_ATTR(mirror_pad, after, tgi_parse_dims, TG_ATTR_DIMS),
+                                               TEXT_ATTR(mirror_pad, mode, parse_mode, "reflect")};
+
+static tg_status mirror_pad_shape(struct call *call)
+{
+    const struct mirror_pad *attrs = call->attrs;
+    if ((unsigned)attrs->mode > TG_PAD_WRAP)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'mode' is %d, which is not a tg_pad_mode", call->who,
+                       (int)attrs->mode);
+    if (add_borders(call, &attrs->before, &attrs->after)) return tg_error();
+    for (int axis = 0; axis < attrs->before.count; axis++)
+        if (call->in[0]->shape.at[axis] == 0 && call->out->shape.at[axis] > 0)
+            return tgi_fail_shape(call, "an axis that gets a border must not be empty", 0);
+    return TG_OK;
+}
+
+static tg_tensor *whole(int64_t number) { return tg_fill(TG_INT64, TG_NO_DIMS, (double)number); }
+
+/* The places in an axis that stand for count places outside it, from first on. */
+static tg_tensor *sources(tg_pad_mode mode, int64_t length, int64_t first, int64_t count)
+{
+    if (mode == TG_PAD_EDGE || length == 1)
+        return tg_fill(TG_INT64, TG_DIMS(count), first < 0 ? 0 : (double)length - 1);
+    tg_tensor *places = tg_range(TG_INT64, (double)first, (double)(first + count), 1);
+    if (mode == TG_PAD_WRAP) return tg_mod(places, whole(length));
+    int64_t period = mode == TG_PAD_REFLECT ? 2 * length - 2 : 2 * length;
+    places = tg_mod(places, whole(period));
+    return tg_minimum(places, tg_sub(whole(mode == TG_PAD_REFLECT ? period : period - 1), places));
+}
+
+/* Only the borders are gathered: the middle is copied in runs. */
+static tg_tensor *mirror_pad_compose(const struct call *call)
+{
+    const struct mirror_pad *attrs = call->attrs;
+    tg_tensor *x = call->inputs[0];
+    if (call->out->size == 0 || call->out->size == call->in[0]->size)
+        return tg_pad(x, attrs->before, attrs->after, 0);
+    for (int axis = attrs->before.count - 1; axis >= 0; axis--) {
+        int64_t length = call->in[0]->shape.at[axis], before = attrs->before.at[axis],
+                after = attrs->after.at[axis];
+        tg_tensor *parts[3];
+        int count = 0;
+        if (before) parts[count++] = tg_gather(x, sources(attrs->mode, length, -before, before), axis);
+        parts[count++] = x;
+        if (after) parts[count++] = tg_gather(x, sources(attrs->mode, length, length, after), axis);
+        if (count > 1) x = tg_concat(parts, count, axis);
+    }
+    return x;
+}
+
+static const struct op mirror_pad_op = {"mirror_pad",
+                                        "x with a border of its own elements: reflect, symmetric, edge or wrap",
+                                        INPUTS({"x", ALL_DTYPES, 0}),
+                                        ATTRS(mirror_pad, mirror_pad_attrs),
+                                        .flags = OP_READS_HALVES,
+                                        COMPUTES_IN(ALL_DTYPES & ~HALF_DTYPES),
+                                        .shape = mirror_pad_shape,
+                                        .compose = mirror_pad_compose};
+
+const struct op *const tgi_border_ops[] = {&pad_op, &mirror_pad_op, NULL};
+
+tg_tensor *tg_pad(tg_tensor *x, tg_dims before, tg_dims after, double value)
+{
+    return tgi_run(&pad_op, &x, 1, &(struct pad){before, after, value});
+}
+
+tg_tensor *tg_mirror_pad(tg_tensor *x, tg_dims before, tg_dims after, tg_pad_mode mode)
+{
+    return tgi_run(&mirror_pad_op, &x, 1, &(struct mirror_pad){before, after, mode});
+}

@@ -1,0 +1,239 @@
+/* Reading a window of a tensor, and writing or adding to one. The attributes of each op start with the window,
+ * which its shape rule completes. */
+#include "ops/attrs.h"
+#include "ops/promote.h"
+#include "ops/registry.h"
+#include "ops/shapes/checks.h"
+#include "ops/shapes/window.h"
+
+static const struct op strided_slice_op, slice_update_op, add_to_slice_op;
+
+/* A row of attributes for a list in the window. */
+#define WINDOW_ATTR(field) REQUIRED_ATTR(slice_window, field, tgi_parse_dims, TG_ATTR_DIMS)
+
+static tg_status read_kernel(const struct call *call)
+{
+    struct strided view;
+    view_window(&view, call->in[0], call->attrs, &call->out->shape);
+    tgi_gather_view(call->out->data, call->in[0]->data, &view);
+    return TG_OK;
+}
+
+/* Runs an op that writes the node's window of x, in place. */
+static tg_tensor *write_window(const struct op *op, const struct node *node, tg_tensor *x, tg_tensor *part)
+{
+    struct slice_window window = *(const struct slice_window *)node->attrs;
+    return tgi_run_in_place(op, (tg_tensor *[]){x, part}, 2, &window);
+}
+
+static void read_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    *dx = write_window(&slice_update_op, node, tg_zeros(node->out->dtype, node->in[0].shape), dy);
+}
+
+static tg_tensor *add_read_gradient(const struct node *node, tg_tensor *dy, tg_tensor *sum)
+{
+    return write_window(&add_to_slice_op, node, sum, dy);
+}
+
+#define READS_WINDOW(name)                                                                                 \
+    INPUTS({"x", ALL_DTYPES, 0}), ATTRS(name, name##_attrs), .shape = name##_shape, .kernel = read_kernel, \
+                                                             .gradient = read_gradient,                    \
+                                                             .add_gradient = add_read_gradient
+
+/* ---- slice ---- */
+
+struct slice {
+    struct slice_window window;
+    tg_dims size;
+};
+
+static const struct attr slice_attrs[] = {WINDOW_ATTR(begin),
+                                          REQUIRED_ATTR(slice, size, tgi_parse_dims, TG_ATTR_DIMS)};
+
+/* Fills up begin, and sets `lengths` to the window's. A size of -1, or none, is the rest. */
+static tg_status place_window(const struct call *call, const tg_dims *size, tg_dims *lengths)
+{
+    tg_dims *begin = &((struct slice_window *)call->attrs)->begin;
+    const tg_dims *shape = &call->in[0]->shape;
+    if (tgi_check_dims(begin, call->who, "begin") || tgi_check_dims(size, call->who, "size")) return tg_error();
+    bool fits = begin->count <= shape->count && size->count <= shape->count;
+    for (int axis = 0; fits && axis < shape->count; axis++) {
+        int64_t first = begin->at[axis] = axis < begin->count ? begin->at[axis] : 0;
+        int64_t length = axis < size->count ? size->at[axis] : -1;
+        fits = first >= 0 && first <= shape->at[axis] && length >= -1 && length <= shape->at[axis] - first;
+        if (fits) lengths->at[axis] = length == -1 ? shape->at[axis] - first : length;
+    }
+    if (!fits)
+        return tg_fail(TG_ERROR_SHAPE, "%s: begin %s and size %s do not fit in shape %s", call->who,
+                       DIMS_TEXT(begin), DIMS_TEXT(size), DIMS_TEXT(shape));
+    begin->count = shape->count;
+    return TG_OK;
+}
+
+static tg_status slice_shape(struct call *call)
+{
+    struct slice *attrs = call->attrs;
+    tg_dims *shape = &call->out->shape;
+    if (place_window(call, &attrs->size, shape)) return tg_error();
+    if (product_of(shape, 0, shape->count) == 0) return TG_OK;
+    struct strided view;
+    view_window(&view, call->in[0], &attrs->window, shape);
+    if (view.rank == 1 && view.stride[0] <= 1) call->view_start = view.start;
+    return TG_OK;
+}
+
+static const struct op slice_op = {
+    "slice", "a window of x; a size of -1 is the rest, and missing axes are whole", READS_WINDOW(slice)};
+
+/* ---- strided_slice ---- */
+
+struct strided_slice {
+    struct slice_window window;
+    tg_dims end;
+};
+
+static const struct attr strided_slice_attrs[] = {
+    WINDOW_ATTR(begin), REQUIRED_ATTR(strided_slice, end, tgi_parse_dims, TG_ATTR_DIMS), WINDOW_ATTR(strides)};
+
+/* Going backwards, the place before the first element is -1. */
+static int64_t clamped_bound(int64_t bound, int64_t length, bool is_backwards)
+{
+    return min64(max64(bound < 0 ? bound + length : bound, -is_backwards), length - is_backwards);
+}
+
+static tg_status strided_slice_shape(struct call *call)
+{
+    struct strided_slice *attrs = call->attrs;
+    tg_dims *begin = &attrs->window.begin, *end = &attrs->end, *strides = &attrs->window.strides;
+    tg_dims *shape = &call->out->shape;
+    if (tgi_check_dims(begin, call->who, "begin") || tgi_check_dims(end, call->who, "end") ||
+        tgi_check_dims(strides, call->who, "strides"))
+        return tg_error();
+    if (begin->count > shape->count || end->count != begin->count || strides->count != begin->count)
+        return tg_fail(TG_ERROR_SHAPE,
+                       "%s: begin %s, end %s and strides %s must cover the same leading axes of shape %s",
+                       call->who, DIMS_TEXT(begin), DIMS_TEXT(end), DIMS_TEXT(strides), DIMS_TEXT(shape));
+    for (int axis = 0; axis < strides->count; axis++)
+        if (strides->at[axis] == 0)
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: 'strides' must not hold 0, but got %s", call->who,
+                           DIMS_TEXT(strides));
+
+    for (int axis = 0; axis < shape->count; axis++) {
+        bool is_given = axis < begin->count;
+        int64_t length = shape->at[axis], most = max64(length, 1);
+        int64_t stride = strides->at[axis] = is_given ? min64(max64(strides->at[axis], -most), most) : 1;
+        int64_t first = is_given ? clamped_bound(begin->at[axis], length, stride < 0) : 0;
+        int64_t stop = is_given ? clamped_bound(end->at[axis], length, stride < 0) : length;
+        int64_t count = shape->at[axis] =
+            max64(stride < 0 ? divide_up(first - stop, -stride) : divide_up(stop - first, stride), 0);
+        begin->at[axis] = count ? first : 0;
+        end->at[axis] = !count ? 0 : stop < 0 ? -length - 1 : stop;
+    }
+    begin->count = end->count = strides->count = shape->count;
+    return TG_OK;
+}
+
+static const struct op strided_slice_op = {"strided_slice",
+                                           "x[begin:end:strides], by Python's rules; missing axes are whole",
+                                           READS_WINDOW(strided_slice)};
+
+/* ---- slice_update, and the same with a sum ---- */
+
+static const struct attr slice_update_attrs[] = {WINDOW_ATTR(begin)};
+
+static tg_status slice_update_shape(struct call *call)
+{
+    tg_dims lengths = call->in[1]->shape;
+    if (lengths.count != call->out->shape.count) return tgi_fail_shapes(call, "the ranks must be equal", 0, 1);
+    /* Only a gradient rule gives strides, and those of a window that has been read. */
+    if (((const struct slice_window *)call->attrs)->strides.count) return TG_OK;
+    return place_window(call, &call->in[1]->shape, &lengths) ? tg_error() : tgi_check_quantization(call, 1);
+}
+
+static tg_status write_kernel(const struct call *call)
+{
+    const struct value *out = call->out, *part = call->in[1];
+    if (out->data != call->in[0]->data && (call->op == &add_to_slice_op || part->size < out->size))
+        memcpy(out->data, call->in[0]->data, bytes_of(out));
+    if (part->size == 0 || part->data == out->data) return TG_OK;
+    struct strided view;
+    view_window(&view, out, call->attrs, &part->shape);
+    if (call->op == &add_to_slice_op)
+        tgi_add_to_view(out->data, &view, part->data, out->dtype);
+    else
+        tgi_scatter_view(out->data, &view, part->data);
+    return TG_OK;
+}
+
+/* A copy, unlike a slice, so that dy can still be overwritten. */
+static tg_tensor *part_of(const struct node *node, tg_tensor *dy)
+{
+    const struct slice_window *window = node->attrs;
+    struct strided_slice attrs = {{window->begin, window->begin}, window->begin};
+    for (int axis = 0; axis < attrs.end.count; axis++) {
+        int64_t stride = attrs.window.strides.at[axis] = window_stride(window, axis);
+        int64_t end = window->begin.at[axis] + stride * node->in[1].shape.at[axis];
+        attrs.end.at[axis] = end < 0 ? INT64_MIN : end;
+    }
+    return tgi_run(&strided_slice_op, &dy, 1, &attrs);
+}
+
+static void add_to_slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    dx[0] = dy;
+    if (node->wanted[1]) dx[1] = part_of(node, dy);
+}
+
+static void slice_update_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    if (node->wanted[1]) dx[1] = part_of(node, dy);
+    if (node->wanted[0])
+        dx[0] = write_window(&slice_update_op, node, dy, tg_zeros(node->out->dtype, node->in[1].shape));
+}
+
+static const struct op slice_update_op = {"slice_update",
+                                          "x with update in the place of the window that starts at begin",
+                                          INPUTS({"x", ALL_DTYPES, 0}, {"update", ALL_DTYPES, 0}),
+                                          ATTRS(slice_window, slice_update_attrs),
+                                          COMPUTES_IN(ALL_DTYPES),
+                                          .shape = slice_update_shape,
+                                          .kernel = write_kernel,
+                                          .gradient = slice_update_gradient};
+static const struct op add_to_slice_op = {
+    "add_to_slice", INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}, {"part", REAL_DTYPES | COMPLEX_DTYPES, 0}),
+    .attrs_size = sizeof(struct slice_window), .kernel = write_kernel, .gradient = add_to_slice_gradient};
+
+const struct op *const tgi_slice_ops[] = {&slice_op, &strided_slice_op, &slice_update_op, &add_to_slice_op,
+                                          NULL};
+
+tg_tensor *tg_slice(tg_tensor *x, tg_dims begin, tg_dims size)
+{
+    return tgi_run(&slice_op, &x, 1, &(struct slice){{begin}, size});
+}
+
+tg_tensor *tg_rows(tg_tensor *x, int64_t first, int64_t count)
+{
+    return value_of(x, __func__, "x") ? tg_slice(x, TG_DIMS(first), TG_DIMS(count)) : NULL;
+}
+
+tg_tensor *tg_strided_slice(tg_tensor *x, tg_dims begin, tg_dims end, tg_dims strides)
+{
+    return tgi_run(&strided_slice_op, &x, 1, &(struct strided_slice){{begin, strides}, end});
+}
+
+tg_tensor *tg_slice_update(tg_tensor *x, tg_tensor *update, tg_dims begin)
+{
+    return tgi_run(&slice_update_op, (tg_tensor *[]){x, update}, 2, &(struct slice_window){begin});
+}
+
+tg_tensor *tg_slice_update_in_place(tg_tensor *x, tg_tensor *update, tg_dims begin)
+{
+    const char *who = slice_update_op.name;
+    const struct value *whole = value_of(x, who, "x"), *part = whole ? value_of(update, who, "update") : NULL;
+    /* Strings share a buffer with their text, which has no room for more. */
+    if (!part || tgi_check_tensor_dtype(whole->dtype, NUMERIC_DTYPES | QUANTIZED_DTYPES, who, "x") ||
+        tgi_check_tensor_dtype(part->dtype, TG_DTYPE_BIT(whole->dtype), who, "update"))
+        return NULL;
+    return tgi_run_in_place(&slice_update_op, (tg_tensor *[]){x, update}, 2, &(struct slice_window){begin});
+}
