@@ -5,7 +5,7 @@
 
 static tg_status check_dy(const struct value *y, const tg_tensor *handle, const char *who)
 {
-    const struct value *dy = value_of(handle, who, "dy");
+    const struct value *dy = optional_value_of(handle, who, "dy");
     if (!dy) return tg_error();
     if (!same_shape(&dy->shape, &y->shape))
         return tg_fail(TG_ERROR_SHAPE, "%s: the shape of dy, %s, must match the shape of y, %s", who,

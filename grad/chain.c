@@ -24,8 +24,7 @@ ALWAYS_INLINE tg_status run_gradient_kernel(struct thread *thread, struct record
     void *dx = NULL;
     struct block *buffer = buffer_for(thread, record, dy, uses_up_record, &dx);
     if (!buffer) return TG_ERROR_MEMORY;
-    struct node node = node_of(record);
-    tg_status status = dy->size > 0 ? record->op->gradient_kernel(&node, dy, &dx) : TG_OK;
+    tg_status status = dy->size > 0 ? call_gradient_kernel(record, &(const bool){true}, dy, &dx) : TG_OK;
     release_buffer(thread->heap, dy->buffer);
     dy->buffer = buffer;
     dy->data = dx;

@@ -47,7 +47,7 @@ ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, struct back
                                       struct value *xs, tg_tensor **clones, int count)
 {
     const char *who = request->who;
-    if (request->dy != TG_NO_TENSOR && !value_of(request->dy, who, "dy")) return tg_error();
+    if (request->dy != TG_NO_TENSOR && !optional_value_of(request->dy, who, "dy")) return tg_error();
     struct thread *thread = tgi_thread();
     size_t tape_length = thread->tape.length;
     int cloned = 0;

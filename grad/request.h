@@ -4,6 +4,14 @@
 
 #include "grad/tape.h"
 
+/* Takes the parts of an x's gradient that are a few of its rows, which the pass then leaves out of that
+ * gradient. If nothing else is left, it is TG_NO_TENSOR. */
+struct row_taker {
+    /* Row i of dy belongs to row rows[i] of x number `index`. Both handles end with the pass, unless they are
+     * kept. */
+    tg_status (*take)(struct row_taker *taker, int index, tg_tensor *rows, tg_tensor *dy);
+};
+
 struct backward_request {
     const char *who;
     tg_tensor *y, *dy;
@@ -12,7 +20,8 @@ struct backward_request {
     tg_tensor **gradients;
     tg_unconnected unconnected;
     bool ends_tape;
-    bool disposes_y; /* as early as it can, so that its buffer can serve a gradient */
+    bool disposes_y;             /* as early as it can, so that its buffer can serve a gradient */
+    struct row_taker *row_taker; /* may be NULL */
 };
 
 /* Up to this many xs are described on the stack. */

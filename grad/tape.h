@@ -3,6 +3,7 @@
 #define TAPEGRAD_GRAD_TAPE_H
 
 #include "runtime/op/op.h"
+#include "runtime/platform/float_mode.h"
 #include "runtime/tensors/scope.h"
 
 /* Only the values that the op's rule reads hold their buffers. An input that was left out has id 0. */
@@ -22,6 +23,17 @@ static inline struct node node_of(struct record *record)
 {
     return (struct node){record->op, record->who,  attrs_of(record),     record->count,
                          record->in, &record->out, .memo = &record->memo};
+}
+
+static inline tg_status call_gradient_kernel(struct record *record, const bool *wanted, const struct value *dy,
+                                             void *const *dx)
+{
+    struct node node = node_of(record);
+    node.wanted = wanted;
+    struct host_floats host = hide_exceptions();
+    tg_status status = record->op->gradient_kernel(&node, dy, dx);
+    restore_floats(host);
+    return status;
 }
 
 /* What a tape's end restores. */

@@ -1,5 +1,6 @@
 #include "grad/walk.h"
 
+#include "grad/ancestry.h"
 #include "grad/chain.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
@@ -10,15 +11,18 @@ struct entry {
     uint64_t id;         /* 0 in an empty place of the table */
     tg_tensor *gradient; /* NULL while it is zeros; in the walk's scope */
     bool is_x;
+    bool is_result; /* of a record */
+    int index;      /* among the xs */
     bool reaches_y;
-    bool is_handed_out;
+    bool is_handed_out, has_given_rows;
 };
 
 struct walk {
     struct thread *thread;
     const struct backward_request *request;
     const struct value *xs;
-    size_t start, end; /* the records that can lie between an x and y */
+    size_t start, length;    /* of the records that can lie between an x and y */
+    struct places ancestors; /* which those are, unless the tape is ending and they are all of its own */
     struct entry *table;
     int table_bits;
     bool uses_up_records;
@@ -31,7 +35,7 @@ struct walk {
 static inline struct entry *place_of(const struct walk *walk, uint64_t id)
 {
     size_t mask = ((size_t)1 << walk->table_bits) - 1;
-    size_t index = id * UINT64_C(0x9E3779B97F4A7C15) >> (64 - walk->table_bits);
+    size_t index = hash_of(id, walk->table_bits);
     while (walk->table[index].id && walk->table[index].id != id) index = (index + 1) & mask;
     return &walk->table[index];
 }
@@ -49,23 +53,32 @@ static inline struct entry *insert(const struct walk *walk, uint64_t id)
     return entry;
 }
 
-/* A rule may record, which can move the array. */
-static inline struct record *record_at(const struct walk *walk, size_t index)
+/* Steps count back from the latest record. */
+static inline size_t place_at(const struct walk *walk, size_t step)
 {
-    return walk->thread->tape.records->records[index];
+    return walk->request->ends_tape ? walk->start + walk->length - 1 - step : walk->ancestors.at[step];
 }
 
-/* Finds y's record, and makes the table and the arrays in one block. */
+/* A rule may record, which can move the array. */
+static inline struct record *record_at(const struct walk *walk, size_t step)
+{
+    return walk->thread->tape.records->records[place_at(walk, step)];
+}
+
+/* Chooses the records, and makes the table and the arrays in one block. A tape that stays may be asked many
+ * times, so a pass over it must not cost its whole length. */
 static tg_status prepare(struct walk *walk, uint64_t y_id)
 {
-    size_t widest = 0;
-    walk->end = walk->start;
-    for (size_t i = walk->start; i < walk->thread->tape.length && walk->end == walk->start; i++) {
-        const struct record *record = record_at(walk, i);
+    const struct backward_request *request = walk->request;
+    if (!request->ends_tape && tgi_find_ancestors(walk->thread, walk->start, y_id, walk->xs, request->count,
+                                                  &walk->ancestors, request->who))
+        return TG_ERROR_MEMORY;
+    walk->length = request->ends_tape ? walk->thread->tape.length - walk->start : walk->ancestors.count;
+    size_t widest = 0, most_entries = walk->length + (size_t)request->count;
+    for (size_t step = 0; step < walk->length; step++) {
+        const struct record *record = record_at(walk, step);
         if (record && (size_t)record->count > widest) widest = (size_t)record->count;
-        if (record && record->out.id == y_id) walk->end = i + 1;
     }
-    size_t most_entries = walk->end - walk->start + (size_t)walk->request->count;
     walk->table_bits = 64 - __builtin_clzll(2 * most_entries - 1);
     size_t table_bytes = sizeof(struct entry) << walk->table_bits;
     struct block *block = get_block(
@@ -82,12 +95,13 @@ static tg_status prepare(struct walk *walk, uint64_t y_id)
 
 static void find_dependents(const struct walk *walk)
 {
-    for (int i = 0; i < walk->request->count; i++) insert(walk, walk->xs[i].id)->is_x = true;
-    for (size_t index = walk->start; index < walk->end; index++) {
-        const struct record *record = record_at(walk, index);
+    for (int i = 0; i < walk->request->count; i++)
+        *insert(walk, walk->xs[i].id) = (struct entry){walk->xs[i].id, .is_x = true, .index = i};
+    for (size_t step = walk->length; step-- > 0;) {
+        const struct record *record = record_at(walk, step);
         for (int i = 0; record && i < record->count; i++) {
             if (!find(walk, record->in[i].id)) continue;
-            insert(walk, record->out.id);
+            insert(walk, record->out.id)->is_result = true;
             break;
         }
     }
@@ -173,9 +187,7 @@ static tg_status run_kernel(const struct walk *walk, struct record *record, cons
         if (walk->wanted[i] && !(walk->dx[i] = tgi_new_tensor(record->in[i].dtype, &record->in[i].shape,
                                                               &elements[i], record->who)))
             return tg_error();
-    struct node node = node_of(record);
-    node.wanted = walk->wanted;
-    return record->op->gradient_kernel(&node, dy, elements);
+    return call_gradient_kernel(record, walk->wanted, dy, elements);
 }
 
 static inline tg_status convert(struct thread *thread, struct entry *entry, tg_dtype dtype)
@@ -208,6 +220,14 @@ static tg_status accumulate(struct thread *thread, struct entry *entry, tg_tenso
     return status_of(entry->gradient);
 }
 
+static tg_status hand_over_rows(const struct walk *walk, const struct record *record, tg_tensor *dy)
+{
+    struct row_taker *taker = walk->request->row_taker;
+    tg_tensor *rows = handle_if_saved(walk, &record->in[1]);
+    walk->entries[0]->has_given_rows = true;
+    return rows ? taker->take(taker, walk->entries[0]->index, rows, dy) : tg_error();
+}
+
 /* Sends dy, which it uses up, to the record's wanted inputs. */
 static tg_status pass_back(const struct walk *walk, struct record *record, tg_tensor *dy)
 {
@@ -219,6 +239,8 @@ static tg_status pass_back(const struct walk *walk, struct record *record, tg_te
         return tgi_run_gradient_kernel(thread, record, value_at(dy), walk->uses_up_records)
                    ? tg_error()
                    : accumulate(thread, first, dy);
+    if (op->picks_rows && walk->request->row_taker && !first->is_result && op->picks_rows(attrs_of(record)))
+        return hand_over_rows(walk, record, dy);
     bool adds_in_place = op->add_gradient && first->gradient && !thread->checks_numerics;
     if (adds_in_place && widen_sum(thread, first)) return tg_error();
 
@@ -272,6 +294,7 @@ static tg_tensor *gradient_for(const struct walk *walk, int index)
     const struct value *x = &walk->xs[index];
     struct entry *entry = find(walk, x->id);
     if (!entry->reaches_y && request->unconnected == TG_UNCONNECTED_NO_TENSOR) return TG_NO_TENSOR;
+    if (!entry->gradient && entry->has_given_rows) return TG_NO_TENSOR;
     if (!entry->reaches_y && request->unconnected == TG_UNCONNECTED_ERROR)
         return tgi_fail_null(
             TG_ERROR_GRADIENT,
@@ -298,9 +321,9 @@ static tg_status walk_back(struct walk *walk, uint64_t y_id)
     if (y) y->reaches_y = true;
     if (y && !(y->gradient = take_dy(thread, request))) return tg_error();
 
-    for (size_t index = walk->end; index-- > walk->start;) {
-        if (differentiate(walk, record_at(walk, index))) return tg_error();
-        if (walk->uses_up_records) tgi_free_record(thread, index);
+    for (size_t step = 0; step < walk->length; step++) {
+        if (differentiate(walk, record_at(walk, step))) return tg_error();
+        if (walk->uses_up_records) tgi_free_record(thread, place_at(walk, step));
     }
     for (int i = 0; i < request->count; i++)
         if (!(request->gradients[i] = gradient_for(walk, i))) return tg_error();
@@ -313,11 +336,12 @@ tg_status tgi_walk_graph(struct thread *thread, const struct backward_request *r
     struct walk walk = {thread, request, xs, start, .uses_up_records = uses_up_records(thread, request)};
     uint64_t y_id = value_at(request->y)->id;
     size_t length = thread->tape.length;
-    if (prepare(&walk, y_id)) return TG_ERROR_MEMORY;
+    tg_status status = prepare(&walk, y_id);
     begin_scope(thread);
-    tg_status status = walk_back(&walk, y_id);
+    if (status == TG_OK) status = walk_back(&walk, y_id);
     tgi_end_scope(thread, request->gradients, status ? 0 : request->count);
-    put_block(thread->heap, block_of(walk.table));
+    if (walk.table) put_block(thread->heap, block_of(walk.table));
+    tgi_free(walk.ancestors.at);
     if (status) forget_records_since(thread, length);
     return status;
 }

@@ -116,7 +116,8 @@ TG_API tg_status tg_discard_accumulated(tg_optimizer *optimizer);
 
 /* ---- Guarding the step. All are off at first. ---- */
 
-/* Scales the gradients so that their Euclidean norm, over all variables, is at most limit. INFINITY is off. */
+/* Scales the gradients so that their Euclidean norm, over all variables, is at most limit. INFINITY is off.
+ * While it is on, a NaN or an infinity in a gradient is TG_ERROR_NUMERIC. */
 TG_API tg_status tg_optimizer_set_clip_norm(tg_optimizer *optimizer, double limit);
 
 /* Clamps each element of the gradients to [-limit, limit], after any scaling. INFINITY is off. */
@@ -127,6 +128,15 @@ TG_API tg_status tg_optimizer_set_skip_unconnected(tg_optimizer *optimizer, bool
 
 /* While on, a NaN or an infinity in a gradient is TG_ERROR_NUMERIC. Costs a pass over the gradients. */
 TG_API tg_status tg_optimizer_set_require_finite(tg_optimizer *optimizer, bool on);
+
+/* ---- Embeddings ----
+ * Where a loss reads a variable only through tg_gather along axis 0, tg_minimize and tg_minimize_function cost
+ * only the rows that it read, if that gives the same result: for Adagrad and for SGD without momentum, both
+ * without weight decay. */
+
+/* While on, every other first-order method steps only those rows too, as a lazy Adam does: the rest keep their
+ * weights and their moments, and do not decay. */
+TG_API tg_status tg_optimizer_set_lazy(tg_optimizer *optimizer, bool on);
 
 /* ---- The learning rate ----
  * A step's rate is the base rate times the factor of each schedule. Schedules follow the count of steps that

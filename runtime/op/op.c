@@ -1,5 +1,6 @@
 #include "runtime/op/op.h"
 
+#include "runtime/platform/float_mode.h"
 #include "runtime/tensors/slots.h"
 
 enum { NOT_A_VIEW = -1 };
@@ -190,7 +191,10 @@ ALWAYS_INLINE tg_status fill_result(const struct call *call)
 {
     struct value *out = call->out;
     if (call->view_start != NOT_A_VIEW || out->size == 0) return TG_OK;
-    if (call->op->kernel(call)) return tg_error();
+    struct host_floats host = hide_exceptions();
+    tg_status status = call->op->kernel(call);
+    restore_floats(host);
+    if (status) return tg_error();
     if (out->dtype == TG_STRING) return tgi_copy_elements(call->thread, out, call->who);
     return checks_numerics(call->thread) ? check_result(call, out) : TG_OK;
 }
@@ -242,6 +246,10 @@ COLD static void refuse_input(const struct call *call, int index)
 {
     const struct input *input = input_at(call->op, index);
     if (tg_error() && contains(call->inputs, call->count, NULL)) return;
+    if (!call->inputs[index] && index > 0 && (input->flags & INPUT_OPTIONAL)) {
+        tgi_fail_null_optional(call->who, input->name);
+        return;
+    }
     const struct value *value = value_of(call->inputs[index], call->who, input->name);
     if (value) tgi_check_tensor_dtype(value->dtype, input->dtypes, call->who, input->name);
 }

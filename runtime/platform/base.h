@@ -19,6 +19,13 @@ static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b > 0); }
 static inline int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, multiple) * multiple; }
+
+/* A place in a table of 2^bits. */
+static inline size_t hash_of(uint64_t key, int bits)
+{
+    return key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - bits);
+}
+
 static inline bool same_text(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
 #endif

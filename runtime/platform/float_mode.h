@@ -6,11 +6,34 @@
 
 typedef uint64_t float_mode;
 
+/* Vector code computes lanes that it then discards, and passes through infinity on purpose. Between
+ * hide_exceptions and restore_floats nothing traps, and afterwards the host finds its own mode, and no flag for
+ * an invalid operation, a division by zero or an overflow that it did not raise. */
+struct host_floats {
+    float_mode mode;
+    uint64_t flags; /* where they are not part of the mode */
+};
+
 #if defined(__x86_64__)
 enum { FLUSH_SUBNORMALS = 0x8040 }; /* MXCSR's flush-to-zero and denormals-are-zero */
 
 static inline float_mode get_float_mode(void) { return __builtin_ia32_stmxcsr(); }
 static inline void set_float_mode(float_mode mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+
+static inline struct host_floats hide_exceptions(void)
+{
+    enum { ALL_MASKED = 0x1F80 };
+    float_mode mode = get_float_mode();
+    if (~mode & ALL_MASKED) set_float_mode(mode | ALL_MASKED);
+    return (struct host_floats){mode};
+}
+
+/* Writing the register is slow, so the flags that all arithmetic raises stay. */
+static inline void restore_floats(struct host_floats host)
+{
+    enum { DENORMAL_UNDERFLOW_INEXACT = 0x32 };
+    if ((get_float_mode() ^ host.mode) & ~(float_mode)DENORMAL_UNDERFLOW_INEXACT) set_float_mode(host.mode);
+}
 #elif defined(__aarch64__)
 enum { FLUSH_SUBNORMALS = 1 << 24 }; /* FPCR's FZ */
 
@@ -25,11 +48,28 @@ static inline void set_float_mode(float_mode mode)
 {
     __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 }
+
+static inline struct host_floats hide_exceptions(void)
+{
+    enum { ALL_TRAPS = 0x9F00 };
+    struct host_floats host = {get_float_mode()};
+    __asm__ volatile("mrs %0, fpsr" : "=r"(host.flags) : : "memory");
+    if (host.mode & ALL_TRAPS) set_float_mode(host.mode & ~(float_mode)ALL_TRAPS);
+    return host;
+}
+
+static inline void restore_floats(struct host_floats host)
+{
+    __asm__ volatile("msr fpsr, %0" : : "r"(host.flags) : "memory");
+    if (get_float_mode() != host.mode) set_float_mode(host.mode);
+}
 #else
 enum { FLUSH_SUBNORMALS = 0 };
 
 static inline float_mode get_float_mode(void) { return 0; }
 static inline void set_float_mode(float_mode mode) { (void)mode; }
+static inline struct host_floats hide_exceptions(void) { return (struct host_floats){0}; }
+static inline void restore_floats(struct host_floats host) { (void)host; }
 #endif
 
 #endif

@@ -110,6 +110,15 @@ void tgi_fail_not_tensor(const tg_tensor *x, const char *who, const char *argume
     tg_fail(TG_ERROR_ARGUMENT, "Argument '%s' passed to '%s' must be a Tensor, but got %s", argument, who, got);
 }
 
+void tgi_fail_null_optional(const char *who, const char *argument)
+{
+    if (tg_error() == TG_OK)
+        tg_fail(
+            TG_ERROR_ARGUMENT,
+            "Argument '%s' passed to '%s' must be a Tensor, but got NULL; to leave it out, pass TG_NO_TENSOR",
+            argument, who);
+}
+
 void tg_dispose(tg_tensor *x)
 {
     struct slot *slot = live_slot(x);

@@ -61,6 +61,9 @@ static inline bool contains(tg_tensor *const *tensors, int count, const tg_tenso
 /* Sets the error for an argument that is not a live tensor. */
 COLD void tgi_fail_not_tensor(const tg_tensor *x, const char *who, const char *argument);
 
+/* The same for one that is NULL, and could have been left out. */
+COLD void tgi_fail_null_optional(const char *who, const char *argument);
+
 /* The value of a tensor argument, valid until it is disposed or written; NULL, with the error set, if the
  * argument is not a live tensor. */
 static inline struct value *value_of(const tg_tensor *x, const char *who, const char *argument)
@@ -69,6 +72,13 @@ static inline struct value *value_of(const tg_tensor *x, const char *who, const 
     if (slot) return &slot->value;
     tgi_fail_not_tensor(x, who, argument);
     return NULL;
+}
+
+/* value_of for an argument that may be TG_NO_TENSOR, but is not. */
+static inline struct value *optional_value_of(const tg_tensor *x, const char *who, const char *argument)
+{
+    if (!x) tgi_fail_null_optional(who, argument);
+    return x ? value_of(x, who, argument) : NULL;
 }
 
 /* A new handle, in the current scope, with its own hold on the value. */

@@ -28,11 +28,6 @@ tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *who)
     return owned ? TG_OK : TG_ERROR_MEMORY;
 }
 
-static inline void take_out_of_scope(struct slot *slot)
-{
-    atomic_store_explicit(&slot->is_in_scope, false, memory_order_relaxed);
-}
-
 /* Of those that the entries from `first` on own. */
 ALWAYS_INLINE void mark_results(struct scope_state *scopes, size_t first, tg_tensor *const *results, int count)
 {

@@ -39,6 +39,12 @@ static inline bool is_newest_in_scope(const struct thread *thread, const tg_tens
     return newest->tensor == x && newest->depth == scopes->depth && is_still_owned(slot_at(x), x);
 }
 
+/* tg_keep for a tensor that is known to be live. */
+static inline void take_out_of_scope(struct slot *slot)
+{
+    atomic_store_explicit(&slot->is_in_scope, false, memory_order_relaxed);
+}
+
 /* The library's own scopes. Those of the results that the scope owns pass to the next one out. */
 static inline void begin_scope(struct thread *thread) { thread->scopes.depth++; }
 void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count);

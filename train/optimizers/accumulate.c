@@ -19,7 +19,8 @@ static tg_status add_sums_to_gradients(struct optimizer *optimizer, double weigh
 
 static tg_status accumulate(struct optimizer *optimizer, tg_tensor *loss, double weight, const char *who)
 {
-    if (tgi_find_gradients(optimizer, loss, who) || !tgi_is_in_range(weight, NOT_NEGATIVE, who, "weight"))
+    if (tgi_find_gradients(optimizer, loss, false, who) ||
+        !tgi_is_in_range(weight, NOT_NEGATIVE, who, "weight"))
         return tg_error();
     tg_tape_pause();
     tg_status status = add_sums_to_gradients(optimizer, weight);

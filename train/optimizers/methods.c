@@ -45,6 +45,7 @@ COLD static tg_optimizer *sgd(struct request request, double momentum, double da
         SGD_RULE,
         {.weight_decay = weight_decay, .first = {momentum, 1 - dampening}, .momentum = nesterov ? momentum : 0},
         {momentum > 0 ? "momentum_buffer" : NULL},
+        .rests_at_zero = momentum == 0,
         .adjust = adjust_sgd,
     };
     return make(request, &method);
@@ -200,6 +201,7 @@ COLD static tg_optimizer *adagrad(struct request request, double rate_decay, dou
         {[SECOND_MOMENT] = "sum"},
         .initial_second_moment = initial_sum,
         .rate_decay = rate_decay,
+        .rests_at_zero = true,
         .adjust = adjust_adagrad,
     };
     return make(request, &method);

@@ -4,6 +4,7 @@
 #include <float.h>
 
 #include "ops/data/convert.h"
+#include "runtime/memory/id_map.h"
 
 bool tgi_is_in_range(double value, enum range range, const char *who, const char *argument)
 {
@@ -33,6 +34,19 @@ bool tgi_has_live_variables(const struct optimizer *optimizer, const char *who)
     return true;
 }
 
+static tg_status check_distinct(tg_tensor *const *variables, int count, const char *who)
+{
+    struct id_map seen = {0};
+    tg_status status = TG_OK;
+    for (int i = 0; status == TG_OK && i < count; i++)
+        status =
+            tgi_look_up(&seen, (uintptr_t)variables[i]) < 0
+                ? tgi_map(&seen, (uintptr_t)variables[i], i, who)
+                : tg_fail(TG_ERROR_ARGUMENT, "%s: number %d of 'variables' repeats an earlier one", who, i);
+    tgi_free(seen.places);
+    return status;
+}
+
 static tg_status check_variables(tg_tensor *const *variables, int count, const char *who)
 {
     if (count < 1) return tg_fail(TG_ERROR_ARGUMENT, "%s: 'count' must be at least 1, but got %d", who, count);
@@ -41,10 +55,8 @@ static tg_status check_variables(tg_tensor *const *variables, int count, const c
         const struct value *value = tgi_variable_value(variables[i], who, "variables");
         if (!value || tgi_check_tensor_dtype(value->dtype, DIFFERENTIABLE_DTYPES, who, "variables"))
             return tg_error();
-        if (contains(variables, i, variables[i]))
-            return tg_fail(TG_ERROR_ARGUMENT, "%s: number %d of 'variables' repeats an earlier one", who, i);
     }
-    return TG_OK;
+    return check_distinct(variables, count, who);
 }
 
 tg_status tgi_make_state(struct state *state, const char *name, tg_dtype dtype, const tg_dims *shape,
@@ -79,7 +91,7 @@ tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *v
     if (check_variables(variables, count, who) ||
         !tgi_is_in_range(learning_rate, NOT_NEGATIVE, who, "learning_rate"))
         return NULL;
-    size_t bytes = sizeof(struct optimizer) + (size_t)count * (sizeof(struct member) + 2 * sizeof(void *));
+    size_t bytes = sizeof(struct optimizer) + (size_t)count * (sizeof(struct member) + 3 * sizeof(void *));
     struct optimizer *optimizer = tgi_alloc(1, bytes, who);
     if (!optimizer) return NULL;
 
@@ -91,6 +103,8 @@ tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *v
     optimizer->count = count;
     optimizer->variables = memcpy(optimizer->members + count, variables, (size_t)count * sizeof(void *));
     optimizer->gradients = optimizer->variables + count;
+    optimizer->rows = optimizer->gradients + count;
+    for (int i = 0; i < count; i++) optimizer->rows[i] = TG_NO_TENSOR;
     tg_status status = TG_OK;
     for (int i = 0; !status && i < count; i++)
         status = make_member(&optimizer->members[i], method, value_at(variables[i]), who);
@@ -165,5 +179,16 @@ tg_status tg_optimizer_set_require_finite(tg_optimizer *optimizer, bool on)
     struct optimizer *self = optimizer_of(optimizer, __func__);
     if (!self) return tg_error();
     self->requires_finite = on;
+    return TG_OK;
+}
+
+tg_status tg_optimizer_set_lazy(tg_optimizer *optimizer, bool on)
+{
+    struct optimizer *self = optimizer_of(optimizer, __func__);
+    if (!self) return tg_error();
+    if (on && self->method.search)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: %s cannot be lazy, because its steps span all variables",
+                       __func__, self->method.name);
+    self->is_lazy = on;
     return TG_OK;
 }

@@ -20,6 +20,7 @@ struct method {
     struct coefficients coefficients;       /* those that never change */
     const char *moment_names[MOMENT_COUNT]; /* as checkpoints have them; NULL for a moment that is not kept */
     double initial_second_moment, rate_decay, decoupled_weight_decay;
+    bool rests_at_zero; /* but for weight decay, a gradient of 0 changes neither a weight nor its moments */
     /* Adjusts the coefficients, which hold the scheduled rate, for a variable's step, counted from 1. */
     void (*adjust)(const struct method *method, double step, struct coefficients *coefficients);
     /* A method that evaluates the loss itself has these instead of a rule. */
@@ -55,10 +56,13 @@ struct optimizer {
     int holders; /* its handle, and each call that runs a callback, which might free it */
     int64_t steps, accumulations;
     double clip_norm, clip_value;
-    bool skips_unconnected, requires_finite;
+    bool skips_unconnected, requires_finite, is_lazy;
     struct state shared_state[STATE_COUNT]; /* spans all variables */
     int count;
-    tg_tensor **variables, **gradients; /* the second is room for the step at hand */
+    tg_tensor **variables;
+    /* Room for the step at hand. Where rows is not TG_NO_TENSOR, the gradient has only the rows that it lists,
+     * as int64; the row for an entry of -1 is zeros. */
+    tg_tensor **gradients, **rows;
     struct member members[];
 };
 
@@ -111,8 +115,9 @@ double tgi_learning_rate(const struct optimizer *optimizer);
 /* ---- step.c ---- */
 
 /* Ends the tape, and leaves the gradients of the loss in optimizer->gradients and the current scope.
- * An unconnected variable gets TG_NO_TENSOR. A NULL optimizer passes on the pending error. */
-tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, const char *who);
+ * An unconnected variable gets TG_NO_TENSOR. Only if `in_rows` may a gradient be a few rows. A NULL optimizer
+ * passes on the pending error. */
+tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who);
 
 /* The same for the loss that f computes, on a tape of its own. */
 tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
@@ -121,11 +126,14 @@ tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *contex
 /* Whether count is that of the optimizer's variables, and the array is there; sets the error if not. */
 bool tgi_is_one_for_each(const struct optimizer *optimizer, const void *gradients, int count, const char *who);
 
-/* ---- update.c. These work on optimizer->gradients. ---- */
+/* ---- guards.c and update.c. These work on optimizer->gradients. ---- */
 
 /* Each fails only if the optimizer is set to mind. */
 tg_status tgi_check_connected(const struct optimizer *optimizer, const char *who);
 tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who);
+
+/* Sets the scales that make the gradients meet the limit on their norm. */
+tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, struct coefficients *c, const char *who);
 
 /* Checks, clips and updates: all variables, or none. */
 tg_status tgi_update(struct optimizer *optimizer, const char *who);

@@ -3,6 +3,7 @@
 #include "grad/function.h"
 #include "runtime/tensors/scope.h"
 #include "train/optimizers/optimizer.h"
+#include "train/optimizers/rows.h"
 
 static bool is_loss(const tg_tensor *loss, const char *who)
 {
@@ -14,7 +15,7 @@ static bool is_loss(const tg_tensor *loss, const char *who)
     return value->size == 1;
 }
 
-tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, const char *who)
+tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who)
 {
     /* Without a y, the backward pass only ends the tape and passes on the pending error. */
     struct backward_request request = {who, .ends_tape = true};
@@ -27,7 +28,9 @@ tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, const
                                             optimizer->gradients,
                                             TG_UNCONNECTED_NO_TENSOR,
                                             .ends_tape = true};
-    return tgi_backward(tgi_thread(), &request);
+    struct taken_rows taken = tgi_start_taking_rows(who);
+    if (request.y && in_rows && tgi_can_skip_rows(optimizer)) request.row_taker = &taken.taker;
+    return tgi_finish_taking_rows(&taken, optimizer, tgi_backward(tgi_thread(), &request));
 }
 
 tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
@@ -36,7 +39,7 @@ tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *contex
     struct thread *thread = tgi_thread();
     tg_tape_begin();
     tg_tensor *y = tgi_call_function(thread, f, context, optimizer->variables, who);
-    if (tgi_find_gradients(optimizer, y, who)) return tg_error();
+    if (tgi_find_gradients(optimizer, y, !optimizer->method.search, who)) return tg_error();
     *loss = tg_item(y);
     return TG_OK;
 }
@@ -49,15 +52,21 @@ static bool has_no_sums(const struct optimizer *optimizer, const char *who)
     return !optimizer->accumulations;
 }
 
+static void end_step(struct thread *thread, struct optimizer *optimizer)
+{
+    for (int i = 0; optimizer && i < optimizer->count; i++) optimizer->rows[i] = TG_NO_TENSOR;
+    tgi_end_scope(thread, NULL, 0);
+    tgi_release_optimizer(optimizer);
+}
+
 tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
 {
     struct optimizer *self = hold_optimizer(optimizer, __func__);
     struct thread *thread = tgi_thread();
     begin_scope(thread);
-    bool has_failed =
-        tgi_find_gradients(self, loss, __func__) || !has_no_sums(self, __func__) || tgi_update(self, __func__);
-    tgi_end_scope(thread, NULL, 0);
-    tgi_release_optimizer(self);
+    bool has_failed = tgi_find_gradients(self, loss, true, __func__) || !has_no_sums(self, __func__) ||
+                      tgi_update(self, __func__);
+    end_step(thread, self);
     return has_failed ? tg_error() : TG_OK;
 }
 
@@ -74,8 +83,7 @@ tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *co
     bool has_failed = self->method.search
                           ? self->method.search(self, f, context, &first_loss, __func__) != TG_OK
                           : tgi_evaluate(self, f, context, &first_loss, __func__) || tgi_update(self, __func__);
-    tgi_end_scope(thread, NULL, 0);
-    tgi_release_optimizer(self);
+    end_step(thread, self);
     if (has_failed) return tg_error();
     if (loss) *loss = first_loss;
     return TG_OK;
@@ -95,7 +103,7 @@ static tg_tensor *checked_gradient(tg_tensor *gradient, const struct value *vari
                                    const char *who)
 {
     if (gradient == TG_NO_TENSOR) return gradient;
-    const struct value *value = value_of(gradient, who, "gradients");
+    const struct value *value = optional_value_of(gradient, who, "gradients");
     if (!value) return NULL;
     bool fits_dtype = value->dtype == variable->dtype || value->dtype == state_dtype(variable->dtype);
     if (fits_dtype && same_shape(&value->shape, &variable->shape))

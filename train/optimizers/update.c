@@ -6,67 +6,6 @@
 #include "runtime/platform/pool.h"
 #include "train/optimizers/optimizer.h"
 
-/* ---- Looking at the gradients ---- */
-
-double tgi_dot(const double *a, const double *b, int64_t count)
-{
-    enum { CHAINS = 8 }; /* independent sums, which the compiler can keep in vectors */
-    double sums[CHAINS] = {0}, total = 0;
-    int64_t i = 0;
-    for (; i + CHAINS <= count; i += CHAINS)
-        for (int j = 0; j < CHAINS; j++) sums[j] += a[i + j] * b[i + j];
-    for (; i < count; i++) total += a[i] * b[i];
-    for (int j = 0; j < CHAINS; j++) total += sums[j];
-    return total;
-}
-
-/* In float64, which the squares of an exploding float32 gradient cannot overflow. */
-static double sum_of_squares(const struct value *value)
-{
-    tg_dtype dtype = part_dtype(value->dtype);
-    union piece piece;
-    double sum = 0;
-    for (int64_t i = 0, reals = reals_in(value); i < reals; i += PIECE_DOUBLES) {
-        int64_t count = min64(PIECE_DOUBLES, reals - i);
-        tgi_convert(piece.doubles, TG_FLOAT64, element_at(value->data, i, dtype), dtype, count);
-        sum += tgi_dot(piece.doubles, piece.doubles, count);
-    }
-    return sum;
-}
-
-static double clipping_scale(const struct optimizer *optimizer)
-{
-    if (isinf(optimizer->clip_norm)) return 1;
-    double sum = 0;
-    for (int i = 0; i < optimizer->count; i++)
-        if (optimizer->gradients[i] != TG_NO_TENSOR) sum += sum_of_squares(value_at(optimizer->gradients[i]));
-    return sqrt(sum) <= optimizer->clip_norm ? 1 : optimizer->clip_norm / sqrt(sum);
-}
-
-tg_status tgi_check_connected(const struct optimizer *optimizer, const char *who)
-{
-    for (int i = 0; !optimizer->skips_unconnected && i < optimizer->count; i++)
-        if (optimizer->gradients[i] == TG_NO_TENSOR)
-            return tg_fail(TG_ERROR_GRADIENT,
-                           "%s: the loss does not depend on variable number %d, of shape %s; if that is meant, "
-                           "call tg_optimizer_set_skip_unconnected",
-                           who, i, DIMS_TEXT(&value_at(optimizer->variables[i])->shape));
-    return TG_OK;
-}
-
-tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who)
-{
-    for (int i = 0; optimizer->requires_finite && i < optimizer->count; i++) {
-        if (optimizer->gradients[i] == TG_NO_TENSOR) continue;
-        const struct value *gradient = value_at(optimizer->gradients[i]);
-        enum finiteness worst = tgi_finiteness(gradient);
-        if (worst != ALL_FINITE)
-            return tg_fail(TG_ERROR_NUMERIC, "%s: the gradient of variable number %d, of shape %s, holds %s",
-                           who, i, DIMS_TEXT(&gradient->shape), worst == HAS_NAN ? "a NaN" : "an infinity");
-    }
-    return TG_OK;
-}
-
 /* ---- Updating one variable ---- */
 
 struct job {
@@ -74,24 +13,17 @@ struct job {
     const struct coefficients *coefficients;
     struct update_arrays arrays;
     tg_dtype dtype; /* of the reals that the loop works on */
-    const struct value *variable, *gradient;
+    const struct value *variable, *gradient, *rows;
 };
 
-static inline struct update_arrays arrays_from(const struct job *job, int64_t first)
+/* `place` is where the gradient has the variable's element `first`. */
+static inline struct update_arrays arrays_from(const struct job *job, int64_t first, int64_t place)
 {
     struct update_arrays arrays = {element_at(job->arrays.weights, first, job->dtype),
-                                   element_at(job->gradient->data, first, part_dtype(job->gradient->dtype))};
+                                   element_at(job->gradient->data, place, part_dtype(job->gradient->dtype))};
     for (int i = 0; i < MOMENT_COUNT; i++)
         if (job->arrays.moments[i]) arrays.moments[i] = element_at(job->arrays.moments[i], first, job->dtype);
     return arrays;
-}
-
-static void update_range(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const struct job *job = context;
-    struct update_arrays arrays = arrays_from(job, begin);
-    update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, end - begin);
 }
 
 /* A weight that is not the rounding of its float32 copy was written from outside, so the copy yields. */
@@ -107,22 +39,40 @@ static void refresh_copy(float *copy, const uint16_t *weights, tg_dtype dtype, i
         if (rounded[i] != weights[i]) copy[i] = widened.floats[i];
 }
 
-static void update_16_bit_range(void *context, int64_t begin, int64_t end, int worker)
+static void update_run(const struct job *job, int64_t first, int64_t place, int64_t length)
 {
-    (void)worker;
-    const struct job *job = context;
     tg_dtype dtype = job->variable->dtype;
+    if (!dtype_in(dtype, HALF_DTYPES)) {
+        struct update_arrays arrays = arrays_from(job, first, place);
+        update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, length);
+        return;
+    }
     union piece gradient;
-    for (int64_t i = begin; i < end; i += PIECE_FLOATS) {
-        int64_t count = min64(PIECE_FLOATS, end - i);
-        uint16_t *weights = element_at(job->variable->data, i, dtype);
-        struct update_arrays arrays = arrays_from(job, i);
+    for (int64_t i = 0; i < length; i += PIECE_FLOATS) {
+        int64_t count = min64(PIECE_FLOATS, length - i);
+        uint16_t *weights = element_at(job->variable->data, first + i, dtype);
+        struct update_arrays arrays = arrays_from(job, first + i, place + i);
         refresh_copy(arrays.weights, weights, dtype, count);
         tgi_convert(gradient.floats, TG_FLOAT32, arrays.gradient, job->gradient->dtype, count);
         arrays.gradient = gradient.floats;
         update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, count);
         tgi_convert(weights, dtype, arrays.weights, TG_FLOAT32, count);
     }
+}
+
+static void update_range(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    update_run(context, begin, begin, end - begin);
+}
+
+static void update_rows(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    const int64_t *rows = job->rows->data, width = reals_in(job->gradient) / job->rows->size;
+    for (int64_t i = begin; i < end; i++)
+        if (rows[i] >= 0) update_run(job, rows[i] * width, i * width, width);
 }
 
 static inline void *data_of(const struct state *state)
@@ -152,10 +102,14 @@ static void update_variable(const struct optimizer *optimizer, int index, struct
                       {.weights = copy ? copy : variable->data},
                       dtype,
                       variable,
-                      value_at(optimizer->gradients[index])};
+                      value_at(optimizer->gradients[index]),
+                      optimizer->rows[index] == TG_NO_TENSOR ? NULL : value_at(optimizer->rows[index])};
     for (int i = 0; i < MOMENT_COUNT; i++) job.arrays.moments[i] = data_of(&state[i]);
-    parallel_for(copy ? update_16_bit_range : update_range, &job, reals_in(variable), GRAIN,
-                 nanoseconds_per_real);
+    if (!job.rows)
+        parallel_for(update_range, &job, reals_in(variable), GRAIN, nanoseconds_per_real);
+    else if (job.rows->size > 0)
+        parallel_for(update_rows, &job, job.rows->size, 1,
+                     nanoseconds_per_real * (double)reals_in(job.gradient) / (double)job.rows->size);
 }
 
 /* ---- Updating all ---- */
@@ -193,15 +147,15 @@ tg_status tgi_update(struct optimizer *optimizer, const char *who)
             return tg_error();
 
     struct coefficients common = optimizer->method.coefficients;
-    common.scale = clipping_scale(optimizer);
     common.limit = optimizer->clip_value;
     common.shrinkage = 1;
     common.rate = tgi_learning_rate(optimizer);
 
+    struct host_floats host = hide_exceptions();
+    tg_status status = tgi_find_clipping_scale(optimizer, &common, who);
     /* The moments of a weight whose gradient has died decay for ever, and subnormal numbers are slow. */
-    float_mode hosts = get_float_mode();
-    set_float_mode(hosts | FLUSH_SUBNORMALS);
-    update_variables(thread, optimizer, &common);
-    set_float_mode(hosts);
-    return TG_OK;
+    set_float_mode(get_float_mode() | FLUSH_SUBNORMALS);
+    if (status == TG_OK) update_variables(thread, optimizer, &common);
+    restore_floats(host);
+    return status;
 }

@@ -93,16 +93,18 @@ ALWAYS_INLINE void update(rule_function *rule, const struct coefficients *c, con
         v_splat(c->momentum),
         c->momentum != 0,
         {arrays->moments[FIRST_MOMENT], arrays->moments[SECOND_MOMENT], arrays->moments[EXTRA_MOMENT]}};
-    vreal scale = v_splat(c->scale), limit = v_splat(c->limit), weight_decay = v_splat(c->weight_decay);
+    vreal prescale = v_splat(c->prescale), scale = v_splat(c->scale), limit = v_splat(c->limit),
+          weight_decay = v_splat(c->weight_decay);
     vreal shrinkage = v_splat(c->shrinkage), rate = v_splat(c->rate);
-    bool is_adjusted = c->scale != 1 || c->limit < HUGE_VAL || c->weight_decay != 0;
+    bool is_adjusted = c->prescale != 1 || c->scale != 1 || c->limit < HUGE_VAL || c->weight_decay != 0;
     real *weights = arrays->weights;
     const real *gradients = arrays->gradient;
 
     for (; at.index < count; at.index += LANES) {
         vreal weight = v_load(weights + at.index);
         vreal gradient = v_load(gradients + at.index);
-        if (is_adjusted) gradient = v_fma(weight_decay, weight, v_min(limit, v_max(-limit, scale * gradient)));
+        if (is_adjusted)
+            gradient = v_fma(weight_decay, weight, v_min(limit, v_max(-limit, scale * (prescale * gradient))));
         v_store(weights + at.index, v_fma(-rate, rule(&at, gradient), shrinkage * weight));
     }
 }

@@ -20,8 +20,9 @@ struct mixture {
 };
 
 struct coefficients {
-    /* A rule sees the gradient as clamp(scale * gradient, limit) + weight_decay * weight. */
-    double scale, limit, weight_decay;
+    /* A rule sees the gradient as clamp(scale * (prescale * gradient), limit) + weight_decay * weight. The
+     * factor for a huge gradient would be too small for one real. */
+    double prescale, scale, limit, weight_decay;
     /* A weight becomes shrinkage * weight - rate * the rule's direction. */
     double shrinkage, rate;
     struct mixture first, second;

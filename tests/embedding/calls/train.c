@@ -150,6 +150,7 @@ void call_optimizers(void)
 
     CALL(tg_optimizer_set_clip_norm, optimizer(), small());
     CALL(tg_optimizer_set_clip_value, optimizer(), small());
+    CALL(tg_optimizer_set_lazy, optimizer(), true);
     CALL(tg_optimizer_set_skip_unconnected, optimizer(), true);
     CALL(tg_optimizer_set_require_finite, optimizer(), true);
     CALL(tg_optimizer_set_learning_rate, optimizer(), small());

@@ -1,0 +1,81 @@
+/* What a step looks for in its gradients before it changes anything. */
+#include <float.h>
+
+#include "ops/data/convert.h"
+#include "train/optimizers/optimizer.h"
+
+double tgi_dot(const double *a, const double *b, int64_t count)
+{
+    enum { CHAINS = 8 }; /* independent sums, which the compiler can keep in vectors */
+    double sums[CHAINS] = {0}, total = 0;
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS)
+        for (int j = 0; j < CHAINS; j++) sums[j] += a[i + j] * b[i + j];
+    for (; i < count; i++) total += a[i] * b[i];
+    for (int j = 0; j < CHAINS; j++) total += sums[j];
+    return total;
+}
+
+/* Of the gradients' elements, each times the factor. In float64, which float32's squares cannot leave. */
+static double sum_of_squares(const struct optimizer *optimizer, double factor)
+{
+    union piece piece;
+    double sum = 0;
+    for (int index = 0; index < optimizer->count; index++) {
+        if (optimizer->gradients[index] == TG_NO_TENSOR) continue;
+        const struct value *value = value_at(optimizer->gradients[index]);
+        tg_dtype dtype = part_dtype(value->dtype);
+        for (int64_t i = 0, reals = reals_in(value); i < reals; i += PIECE_DOUBLES) {
+            int64_t count = min64(PIECE_DOUBLES, reals - i);
+            tgi_convert(piece.doubles, TG_FLOAT64, element_at(value->data, i, dtype), dtype, count);
+            for (int64_t j = 0; factor != 1 && j < count; j++) piece.doubles[j] *= factor;
+            sum += tgi_dot(piece.doubles, piece.doubles, count);
+        }
+    }
+    return sum;
+}
+
+static tg_status check_finite(const struct optimizer *optimizer, const char *who, const char *consequence)
+{
+    for (int i = 0; i < optimizer->count; i++) {
+        if (optimizer->gradients[i] == TG_NO_TENSOR) continue;
+        enum finiteness worst = tgi_finiteness(value_at(optimizer->gradients[i]));
+        if (worst != ALL_FINITE)
+            return tg_fail(TG_ERROR_NUMERIC, "%s: the gradient of variable number %d, of shape %s, holds %s%s",
+                           who, i, DIMS_TEXT(&value_at(optimizer->variables[i])->shape),
+                           worst == HAS_NAN ? "a NaN" : "an infinity", consequence);
+    }
+    return TG_OK;
+}
+
+tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who)
+{
+    return optimizer->requires_finite ? check_finite(optimizer, who, "") : TG_OK;
+}
+
+tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, struct coefficients *c, const char *who)
+{
+    c->prescale = c->scale = 1;
+    if (isinf(optimizer->clip_norm)) return TG_OK;
+    double factor = 1, sum = sum_of_squares(optimizer, factor);
+    if (!isfinite(sum) && check_finite(optimizer, who, ", so there is no norm to clip")) return tg_error();
+    /* The squares of float64 gradients have left its range, one way or the other. */
+    if (isinf(sum) || (sum < 0x1p-900 && optimizer->clip_norm < 0x1p-440))
+        sum = sum_of_squares(optimizer, factor = isinf(sum) ? 0x1p-600 : 0x1p600);
+    if (sqrt(sum) <= optimizer->clip_norm * factor) return TG_OK;
+    double scale = optimizer->clip_norm / sqrt(sum);
+    c->prescale = scale * factor < 0x1p-64 ? 0x1p-64 : 1;
+    c->scale = scale * (factor / c->prescale);
+    return TG_OK;
+}
+
+tg_status tgi_check_connected(const struct optimizer *optimizer, const char *who)
+{
+    for (int i = 0; !optimizer->skips_unconnected && i < optimizer->count; i++)
+        if (optimizer->gradients[i] == TG_NO_TENSOR)
+            return tg_fail(TG_ERROR_GRADIENT,
+                           "%s: the loss does not depend on variable number %d, of shape %s; if that is meant, "
+                           "call tg_optimizer_set_skip_unconnected",
+                           who, i, DIMS_TEXT(&value_at(optimizer->variables[i])->shape));
+    return TG_OK;
+}
