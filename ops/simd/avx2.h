@@ -31,6 +31,16 @@ ALWAYS_INLINE void v_store_groups(real *to, int64_t stride, vreal x)
     BY_PRECISION(_mm256_storeu2_m128, _mm256_storeu2_m128d)(to + stride, to, x);
 }
 
+ALWAYS_INLINE vreal v_exchange(vreal x, int distance)
+{
+    __m256 words = (__m256)x;
+    switch (distance * (int)sizeof(real)) {
+    case 4: return (vreal)_mm256_permute_ps(words, 0xB1);
+    case 8: return (vreal)_mm256_permute_ps(words, 0x4E);
+    default: return (vreal)_mm256_permute2f128_ps(words, words, 1);
+    }
+}
+
 /* These intrinsics may be macros, which AVX() cannot name. */
 ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
 {

@@ -22,11 +22,9 @@ ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b)
 ALWAYS_INLINE vreal v_min(vreal a, vreal b) { return AVX(min)(a, b); }
 ALWAYS_INLINE vreal v_max(vreal a, vreal b) { return AVX(max)(a, b); }
 ALWAYS_INLINE bool v_any(vmask mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0; }
-ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b) { return (a < b) | (a >= b); }
 ALWAYS_INLINE vreal v_sqrt(vreal x) { return AVX(sqrt)(x); }
 ALWAYS_INLINE vreal v_floor(vreal x) { return AVX(floor)(x); }
 ALWAYS_INLINE vreal v_ceil(vreal x) { return AVX(ceil)(x); }
-ALWAYS_INLINE vreal v_round(vreal x) { return SLEEF(rint, )(x); }
 ALWAYS_INLINE vreal v_load_part(const real *from, int64_t count)
 {
     return AVX(maskz_loadu)(first_lane_bits(count), from);
@@ -51,6 +49,29 @@ ALWAYS_INLINE void v_store_groups(real *to, int64_t stride, vreal x)
     _mm_storeu_ps((float *)(to + stride), _mm512_extractf32x4_ps((__m512)x, 1));
     _mm_storeu_ps((float *)(to + 2 * stride), _mm512_extractf32x4_ps((__m512)x, 2));
     _mm_storeu_ps((float *)(to + 3 * stride), _mm512_extractf32x4_ps((__m512)x, 3));
+}
+
+ALWAYS_INLINE vreal v_exchange(vreal x, int distance)
+{
+    __m512 words = (__m512)x;
+    switch (distance * (int)sizeof(real)) {
+    case 4: return (vreal)_mm512_permute_ps(words, 0xB1);
+    case 8: return (vreal)_mm512_permute_ps(words, 0x4E);
+    case 16: return (vreal)_mm512_shuffle_f32x4(words, words, 0xB1);
+    default: return (vreal)_mm512_shuffle_f32x4(words, words, 0x4E);
+    }
+}
+
+/* The compiler keeps its own comparisons in mask registers, which it does not do for an intrinsic's. */
+ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
+{
+    return (a == a) & (b == b);
+} // NOLINT(misc-redundant-expression)
+
+ALWAYS_INLINE vreal v_round(vreal x)
+{
+    enum { TO_NEAREST = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC };
+    return BY_PRECISION(_mm512_roundscale_ps(x, TO_NEAREST), _mm512_roundscale_pd(x, TO_NEAREST));
 }
 
 #if PRECISION == 32

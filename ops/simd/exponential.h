@@ -9,7 +9,7 @@
 ALWAYS_INLINE vreal v_polynomial(vreal x, const real *coefficients, int count)
 {
     vreal sum = v_broadcast(coefficients[0]);
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (int i = 1; i < count; i++) sum = v_fma(sum, x, v_broadcast(coefficients[i]));
     return sum;
 }
@@ -22,8 +22,8 @@ struct exponential {
     vreal scale, rest;
 };
 
-/* For x <= 0. With x = n ln 2 + r, the scale is 2^n and the rest is e^r - 1. */
-ALWAYS_INLINE struct exponential v_exponential(vreal x)
+/* For |x| up to -LOWEST_EXPONENT. With x = n ln 2 + r, the scale is 2^n and the rest is e^r - 1. */
+ALWAYS_INLINE struct exponential v_exponential_in_range(vreal x)
 {
 #if PRECISION == 32
     static const real coefficients[] = {0x1.6b7382p-10F, 0x1.12279ep-7F, 0x1.555716p-5F, 0x1.5554bp-3F,
@@ -41,11 +41,16 @@ ALWAYS_INLINE struct exponential v_exponential(vreal x)
     const double ln2_high = BY_PRECISION(0x1.62e4p-1, 0x1.62e42feep-1);
     const double ln2_low = BY_PRECISION(0x1.7f7d1cf79abcap-20, 0x1.a39ef35793c76p-33);
 
-    x = v_at_least(x, LOWEST_EXPONENT);
     vreal biased = v_fma(x, v_splat(M_LOG2E), rounder), n = biased - rounder;
     vreal r = v_fma(n, v_splat(-ln2_low), v_fma(n, v_splat(-ln2_high), x));
     return (struct exponential){(vreal)((vbits)biased << BY_PRECISION(23, 52)),
                                 v_fma(v_polynomial(r, coefficients, COUNT(coefficients)), r * r, r)};
+}
+
+/* For x <= 0. */
+ALWAYS_INLINE struct exponential v_exponential(vreal x)
+{
+    return v_exponential_in_range(v_at_least(x, LOWEST_EXPONENT));
 }
 
 ALWAYS_INLINE vreal v_exp_of(struct exponential e) { return v_fma(e.scale, e.rest, e.scale); }
@@ -53,6 +58,21 @@ ALWAYS_INLINE vreal v_expm1_of(struct exponential e) { return v_fma(e.scale, e.r
 
 /* For x <= 0. */
 ALWAYS_INLINE vreal v_exp(vreal x) { return v_exp_of(v_exponential(x)); }
+
+/* A positive normal number as mantissa 2^exponent, with a mantissa from sqrt(1/2) up to sqrt(2). */
+struct binary_parts {
+    vreal mantissa, exponent;
+};
+
+ALWAYS_INLINE struct binary_parts v_binary_parts(vreal x)
+{
+    enum { FRACTION_BITS = BY_PRECISION(23, 52), BIAS = BY_PRECISION(127, 1023) };
+    const vbits one = (vbits)v_splat(1), lowest = (vbits)v_splat(M_SQRT1_2);
+    const vreal whole = v_splat(BY_PRECISION(0x1p23, 0x1p52)); /* its low bits count in ones */
+    vbits biased = ((vbits)x + (one - lowest)) >> FRACTION_BITS;
+    return (struct binary_parts){(vreal)((vbits)x + one - (biased << FRACTION_BITS)),
+                                 (vreal)(biased | (vbits)whole) - (whole + BIAS)};
+}
 
 ALWAYS_INLINE vreal v_log(vreal x)
 {

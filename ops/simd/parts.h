@@ -1,4 +1,4 @@
-/* Loads and stores of parts of a vector, for targets that have no instructions for them. */
+/* Loads, stores and moves of parts of a vector, for targets that have no instructions for them. */
 #ifndef TAPEGRAD_OPS_SIMD_PARTS_H
 #define TAPEGRAD_OPS_SIMD_PARTS_H
 
@@ -12,6 +12,14 @@ ALWAYS_INLINE vreal v_load_groups(const real *from, int64_t stride)
 ALWAYS_INLINE void v_store_groups(real *to, int64_t stride, vreal x)
 {
     for (int i = 0; i < VECTOR_BYTES / 16; i++) memcpy(to + i * stride, (const real *)&x + i * GROUP_LANES, 16);
+}
+
+ALWAYS_INLINE vreal v_exchange(vreal x, int distance)
+{
+    vreal partners = x;
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) partners[i] = x[i ^ distance];
+    return partners;
 }
 
 /* These two are kept out of line to keep loops small. */

@@ -12,6 +12,7 @@
  *   v_load_part, v_store_part    the first count lanes; the others load as zeros
  *   v_load_groups, v_store_groups    each group of 16 bytes from, or to, a place of its own
  *   v_zip_low, v_zip_high(a, b)      in each group, alternate lanes of a and b from its lower or upper half
+ *   v_exchange(x, distance)          lane i gets lane i ^ distance, for a constant power of two
  *   SLEEF(name, accuracy)        SLEEF's function for a vreal, if the target has them
  *   v_load_float16, v_store_float16, if HAS_FLOAT16_VECTORS */
 #ifndef TAPEGRAD_OPS_SIMD_VECTOR_H
@@ -126,25 +127,21 @@ ALWAYS_INLINE vreal v_clamp(vreal x, double lowest, double highest)
 }
 ALWAYS_INLINE vreal v_maximum(vreal a, vreal b) { return v_keep_nan(a, v_max(a, b)); }
 ALWAYS_INLINE vreal v_minimum(vreal a, vreal b) { return v_keep_nan(a, v_min(a, b)); }
-ALWAYS_INLINE vreal v_sign(vreal x) { return v_keep_nan(x, v_if(x != 0, v_times_sign(v_splat(1), x))); }
+ALWAYS_INLINE vreal v_sign(vreal x) { return v_select(v_abs(x) > 0, v_times_sign(v_splat(1), x), x); }
 
-/* The product of the chain rule: zero times infinity is zero, since nothing flows through a zero. */
-ALWAYS_INLINE vreal v_chain(vreal a, vreal b)
+/* The product of the chain rule. Where dy is zero the factor had no part in the result, so it is ignored even
+ * if it is NaN. A factor of zero stops an infinite dy, but not a NaN. */
+ALWAYS_INLINE vreal v_chain(vreal dy, vreal factor)
 {
-    vreal product = a * b;
-    return v_unless(v_is_nan(product) & v_are_numbers(a, b), product);
+    vreal product = dy * factor;
+    return v_unless(v_is_nan(product) & ((dy == 0) | v_are_numbers(dy, factor)), product);
 }
 
 /* Combines all lanes, in a fixed tree, and leaves the result in each. */
 ALWAYS_INLINE vreal v_across(vreal (*combine)(vreal, vreal), vreal x)
 {
 #pragma GCC unroll 4
-    for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        vreal partners = x;
-#pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) partners[i] = x[i ^ distance];
-        x = combine(x, partners);
-    }
+    for (int distance = LANES / 2; distance > 0; distance /= 2) x = combine(x, v_exchange(x, distance));
     return x;
 }
 

@@ -95,7 +95,7 @@ static tg_status gradient_kernel(const struct node *node, const struct value *dy
 static tg_tensor *times_jacobian(tg_tensor *y, tg_tensor *dy, const struct softmax *attrs)
 {
     tg_tensor *sum = tg_sum_with(tgi_chain_mul(dy, y), TG_DIMS(attrs->axis), true);
-    return tgi_chain_mul(y, tg_sub(dy, attrs->scale == 0 ? sum : tg_scale(sum, 1 / attrs->scale)));
+    return tgi_chain_mul(tg_sub(dy, attrs->scale == 0 ? sum : tg_scale(sum, 1 / attrs->scale)), y);
 }
 
 static void softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -106,7 +106,7 @@ static void softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
 static void log_softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     tg_tensor *sum = tg_sum_with(dy, TG_DIMS(((const struct softmax *)node->attrs)->axis), true);
-    *dx = tg_sub(dy, tgi_chain_mul(tg_exp(node->output), sum));
+    *dx = tg_sub(dy, tgi_chain_mul(sum, tg_exp(node->output)));
 }
 
 #define RUNS(...)                                                                                      \

@@ -145,8 +145,8 @@ ALWAYS_INLINE void log_softmax_lines(struct lines *lines)
 TERM(dy) { return load(lines, lines->first, place, 0); }
 TERM(y) { return load(lines, lines->second, place, 0); }
 TERM(dy_times_y) { return v_chain(dy(lines, place, given), y(lines, place, given)); }
-TERM(softmax_dx) { return v_chain(y(lines, place, given), dy(lines, place, given) - given.first); }
-TERM(log_softmax_dx) { return dy(lines, place, given) - v_chain(v_exp(y(lines, place, given)), given.first); }
+TERM(softmax_dx) { return v_chain(dy(lines, place, given) - given.first, y(lines, place, given)); }
+TERM(log_softmax_dx) { return dy(lines, place, given) - v_chain(given.first, v_exp(y(lines, place, given))); }
 
 /* y (dy - sum(dy y) / scale) */
 ALWAYS_INLINE void softmax_gradient_lines(struct lines *lines)
