@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "runtime/platform/cores.h"
 #include "runtime/platform/float_mode.h"
 
 enum {
@@ -46,10 +47,9 @@ static _Atomic int thread_count; /* 0 before the first use */
 
 static int usable_cores(void)
 {
-    cpu_set_t cores;
-    long count =
-        sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int)max64(1, min64(count, MAX_THREADS));
+    cpu_set_t cores = tgi_process_cores();
+    int64_t count = CPU_COUNT(&cores) ? CPU_COUNT(&cores) : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)max64(1, min64(min64(count, tgi_cpu_quota("/")), MAX_THREADS));
 }
 
 int tg_threads(void)
@@ -149,14 +149,17 @@ static void forget_workers(void)
 
 static void handle_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
-/* Workers block every signal, so that the host's handlers run on the host's threads. */
+/* Workers block every signal, so that the host's handlers run on the host's threads. They get the
+ * process's cores, since the thread that starts them may be pinned. */
 static void start_workers(int count)
 {
+    cpu_set_t cores = tgi_process_cores();
     sigset_t all, hosts;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &hosts);
     for (pthread_t thread; pool.started < count; pool.started++) {
         if (pthread_create(&thread, NULL, work, (void *)(intptr_t)(pool.started + 1)) != 0) break;
+        pthread_setaffinity_np(thread, sizeof cores, &cores);
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &hosts, NULL);

@@ -1,0 +1,76 @@
+#include "runtime/platform/cores.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+
+#include "runtime/platform/text.h"
+
+enum { PATH_BYTES = 1024 };
+
+static void add_cores_of(pid_t thread, cpu_set_t *cores)
+{
+    cpu_set_t own;
+    if (sched_getaffinity(thread, sizeof own, &own) == 0) CPU_OR(cores, cores, &own);
+}
+
+cpu_set_t tgi_process_cores(void)
+{
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    add_cores_of(0, &cores);
+    DIR *threads = opendir("/proc/self/task");
+    for (const struct dirent *entry = NULL; threads && (entry = readdir(threads));)
+        add_cores_of((pid_t)strtol(entry->d_name, NULL, 10), &cores);
+    if (threads) closedir(threads);
+    return cores;
+}
+
+static FILE *open_in(const char *directory, const char *name)
+{
+    char path[PATH_BYTES];
+    return tgi_format(path, sizeof path, "%s/%s", directory, name) < PATH_BYTES ? fopen(path, "re") : NULL;
+}
+
+/* A word of a file's first line as a number, or 0. */
+static int64_t number_in(const char *directory, const char *name, bool is_second)
+{
+    char line[64];
+    FILE *file = open_in(directory, name);
+    bool is_read = file && fgets(line, sizeof line, file);
+    if (file) fclose(file);
+    return is_read ? strtoll(line + (is_second ? strcspn(line, " ") : 0), NULL, 10) : 0;
+}
+
+/* The least quota from a group up to the top. A container sees its own group there, and not under its path. */
+static int64_t quota_along(const char *root, const char *group, bool is_version_2)
+{
+    char path[PATH_BYTES];
+    int top = tgi_format(path, sizeof path, "%ssys/fs/cgroup%s", root, is_version_2 ? "" : "/cpu");
+    tgi_append(path, sizeof path, "%.*s/", (int)strcspn(group, "\n"), group);
+    int64_t least = INT64_MAX;
+    for (char *slash = NULL; (slash = strrchr(path, '/')) && slash - path >= top;) {
+        *slash = '\0';
+        int64_t quota = number_in(path, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", false);
+        int64_t period = number_in(path, is_version_2 ? "cpu.max" : "cpu.cfs_period_us", is_version_2);
+        if (quota > 0 && period > 0) least = min64(least, divide_up(quota, period));
+    }
+    return least;
+}
+
+int64_t tgi_cpu_quota(const char *root)
+{
+    int64_t least = INT64_MAX;
+    FILE *groups = open_in(root, "proc/self/cgroup");
+    /* A line is "4:cpu,cpuacct:/group", or in version 2 "0::/group". */
+    for (char line[PATH_BYTES]; groups && fgets(line, sizeof line, groups);) {
+        char *group = line;
+        strsep(&group, ":");
+        char *controllers = strsep(&group, ":");
+        while (group && controllers) {
+            const char *name = strsep(&controllers, ",");
+            if (!*name || same_text(name, "cpu")) least = min64(least, quota_along(root, group, !*name));
+        }
+    }
+    if (groups) fclose(groups);
+    return least;
+}
