@@ -67,13 +67,21 @@ static void sync_directory_of(char *path)
     close(directory);
 }
 
+/* Only root may give a file away, but any member of its group may keep that. */
+static void inherit(int descriptor, const struct stat *old)
+{
+    UNUSED bool has_group =
+        fchown(descriptor, old->st_uid, old->st_gid) == 0 || fchown(descriptor, (uid_t)-1, old->st_gid) == 0;
+    fchmod(descriptor, old->st_mode & ACCESSPERMS); /* gives back what the umask took */
+}
+
 static bool replace(const char *target, const struct stat *old, const struct chunk *chunks, size_t count)
 {
     char temporary[PATH_MAX];
     mode_t mode = old ? old->st_mode & ACCESSPERMS : DEFFILEMODE;
     int descriptor = create_temporary(temporary, target, mode);
     if (descriptor < 0) return false;
-    if (old) fchmod(descriptor, mode); /* gives back what the umask took */
+    if (old) inherit(descriptor, old);
     if (write_and_close(descriptor, chunks, count) && rename(temporary, target) == 0) {
         sync_directory_of(temporary);
         return true;

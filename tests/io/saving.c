@@ -146,6 +146,21 @@ START_TEST(a_save_goes_through_links_to_a_file_that_is_not_there_yet)
 }
 END_TEST
 
+/* Root gives the file to a stranger. Anyone else can only move it to another of their groups. */
+START_TEST(the_owner_and_the_group_are_kept)
+{
+    const char *path = previous_file(_i);
+    gid_t groups[256];
+    int count = getgroups(COUNT(groups), groups);
+    uid_t owner = geteuid() ? geteuid() : 1234;
+    gid_t group = !geteuid() ? 5678 : count > 0 ? groups[count - 1] : getegid();
+    ck_assert_int_eq(chown(path, owner, group), 0);
+    ASSERT_OK(save(_i, path, TG_VECTOR(3)));
+    struct stat file;
+    ck_assert(stat(path, &file) == 0 && file.st_uid == owner && file.st_gid == group);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, a_disk_that_fills_while_writing, 0, FORMATS);
@@ -155,4 +170,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_bare_name_is_in_the_working_directory);
     tcase_add_test(cases, only_regular_files_are_replaced);
     tcase_add_test(cases, a_save_goes_through_links_to_a_file_that_is_not_there_yet);
+    tcase_add_loop_test(cases, the_owner_and_the_group_are_kept, 0, FORMATS);
 }
