@@ -46,7 +46,7 @@ TG_API tg_checkpoint_item tg_checkpoint_integer(const char *name, int64_t *integ
 TG_API tg_status tg_save_checkpoint(const char *path, const tg_checkpoint_item *items, int count);
 
 /* Sets all of the items from the file, in any order, or fails and changes none. A name, a kind, or a
- * batcher's rows, batch size or shuffling that differs from the file's is TG_ERROR_ARGUMENT, a shape
+ * batcher's rows, batch size, shuffling or dropping that differs from the file's is TG_ERROR_ARGUMENT, a shape
  * TG_ERROR_SHAPE and a dtype TG_ERROR_DTYPE. A file that is not a checkpoint, or is from a later version, is
  * TG_ERROR_FORMAT. */
 TG_API tg_status tg_load_checkpoint(const char *path, const tg_checkpoint_item *items, int count);

@@ -21,6 +21,10 @@ TG_API tg_batcher *tg_batcher_shuffled(tg_generator *generator, tg_tensor *const
 /* The same in the rows' own order. Its batches share the tensors' buffers. */
 TG_API tg_batcher *tg_batcher_in_order(tg_tensor *const *xs, int count, int64_t batch_size);
 
+/* Leaves a short last batch out of every epoch, as batch norm needs. Shuffling drops other rows each time. It
+ * is TG_ERROR_ARGUMENT after the first batch, or if the rows do not fill one. */
+TG_API tg_status tg_batcher_drop_last(tg_batcher *batcher);
+
 /* Silent on NULL or a second time. */
 TG_API void tg_batcher_free(tg_batcher *batcher);
 

@@ -165,6 +165,23 @@ START_TEST(a_split_needs_rows_on_each_side)
 }
 END_TEST
 
+START_TEST(a_short_last_batch_can_be_dropped)
+{
+    tg_tensor *x = TG_VECTOR(1, 2, 3, 4, 5), *batch = NULL;
+    tg_batcher *batcher = tg_batcher_in_order(&x, 1, 2), *too_large = tg_batcher_in_order(&x, 1, 6);
+    ASSERT_OK(tg_batcher_drop_last(batcher));
+    ck_assert_int_eq(tg_batcher_length(batcher), 2);
+    for (int i = 0; i < 5; i++) {
+        ASSERT_OK(tg_batcher_next(batcher, &batch, 1));
+        ASSERT_EXACTLY(batch, i % 2 ? 3 : 1, i % 2 ? 4 : 2);
+    }
+    ASSERT_FAILS_WITH(tg_batcher_drop_last(batcher), TG_ERROR_ARGUMENT, "before the first");
+    ASSERT_FAILS_WITH(tg_batcher_drop_last(too_large), TG_ERROR_ARGUMENT, "do not fill a batch of 6");
+    tg_batcher_free(batcher);
+    tg_batcher_free(too_large);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, each_epoch_has_every_row_once_in_a_new_order);
@@ -175,4 +192,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, bad_data_sets_are_refused);
     tcase_add_test(cases, a_split_gives_each_row_to_one_side);
     tcase_add_test(cases, a_split_needs_rows_on_each_side);
+    tcase_add_test(cases, a_short_last_batch_can_be_dropped);
 }

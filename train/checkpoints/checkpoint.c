@@ -1,5 +1,6 @@
 /* Saving a layout's fields as safetensors, and loading them back: all, or none. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "io/safetensors/named.h"
 #include "runtime/tensors/scope.h"
@@ -111,17 +112,31 @@ static tg_status check_field(const struct load *load, const struct field *field)
                    DIMS_TEXT(&field->shape), tg_dtype_name(dtype), DIMS_TEXT(&shape), load->path);
 }
 
-/* A partial load passes over other items, but never over a part of one that it loads. */
-static bool is_accounted_for(const struct load *load, const char *name)
+static int compare_texts(const void *a, const void *b)
 {
-    size_t item_length = strcspn(name, "/");
-    bool is_of_given_item = false;
-    for (size_t i = 0; i < load->layout->field_count; i++) {
-        const char *field = load->layout->fields[i].name;
-        if (same_text(field, name)) return true;
-        is_of_given_item |= strncmp(field, name, item_length) == 0 && strcspn(field, "/") == item_length;
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Walks the file's names beside the fields', which are among them. A partial load passes over other items, but
+ * never over a part of one that it loads. */
+static tg_status check_extras(const struct load *load)
+{
+    size_t count = load->layout->field_count, next = 0;
+    const char **fields = tgi_alloc(count, sizeof *fields, load->who), *extra = NULL;
+    if (!fields) return TG_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++) fields[i] = load->layout->fields[i].name;
+    qsort(fields, count, sizeof *fields, compare_texts);
+    for (int i = 0; !extra && i < tg_safetensors_count(load->file); i++) {
+        const char *name = tg_safetensors_name(load->file, i);
+        if (next < count && same_text(name, fields[next]))
+            next++;
+        else if (!load->is_partial || tgi_has_item_for(load->layout, name))
+            extra = name;
     }
-    return load->is_partial && !is_of_given_item;
+    tgi_free(fields);
+    if (!extra) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: %s has '%s', for which 'items' has no place", load->who, load->path,
+                   extra);
 }
 
 static tg_status check_header(const struct load *load)
@@ -129,15 +144,7 @@ static tg_status check_header(const struct load *load)
     if (check_version(load) || check_kinds(load)) return tg_error();
     for (size_t i = 0; i < load->layout->field_count; i++)
         if (check_field(load, &load->layout->fields[i])) return tg_error();
-
-    int count = tg_safetensors_count(load->file);
-    for (int i = 0; (size_t)count != load->layout->field_count && i < count; i++) {
-        const char *name = tg_safetensors_name(load->file, i);
-        if (!is_accounted_for(load, name))
-            return tg_fail(TG_ERROR_ARGUMENT, "%s: %s has '%s', for which 'items' has no place", load->who,
-                           load->path, name);
-    }
-    return TG_OK;
+    return (size_t)tg_safetensors_count(load->file) == load->layout->field_count ? TG_OK : check_extras(load);
 }
 
 static tg_status check_demand(const struct load *load, const struct field *field, tg_tensor *loaded)

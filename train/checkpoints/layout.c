@@ -1,5 +1,7 @@
 #include "train/checkpoints/layout.h"
 
+#include <stdlib.h>
+
 #include "ops/random/generator.h"
 #include "train/data/batcher.h"
 #include "train/optimizers/optimizer.h"
@@ -111,11 +113,18 @@ static tg_status add_states(struct layout *layout, const char *name, const char 
     return TG_OK;
 }
 
+/* Of two items for one variable, the first names its state. */
 static const char *name_of_variable(const struct layout *layout, const tg_tensor *variable)
 {
-    for (int i = 0; i < layout->item_count; i++)
-        if (layout->items[i].object == variable) return layout->items[i].name;
-    return NULL;
+    int low = 0;
+    for (int high = layout->item_count - 1; low < high;) {
+        int middle = low + (high - low) / 2;
+        if ((uintptr_t)layout->by_object[middle]->object < (uintptr_t)variable)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return layout->by_object[low]->object == variable ? layout->by_object[low]->name : NULL;
 }
 
 /* State goes by its variable's name, so that reordering the variables cannot hand it to another. Shared state
@@ -151,7 +160,9 @@ static tg_status add_optimizer(struct layout *layout, const char *name, struct o
 static tg_status add_batcher(struct layout *layout, const char *name, const struct batcher *batcher,
                              struct section *section)
 {
-    section->kind = batcher->order ? "batcher" : "batcher_in_order";
+    static const char *const kinds[2][2] = {{"batcher_in_order", "batcher_in_order_drop_last"},
+                                            {"batcher", "batcher_drop_last"}};
+    section->kind = kinds[batcher->order != NULL][batcher->drops_last];
     section->batcher = batcher->state;
     tg_batcher_state *state = &section->batcher;
     bool has_failed =
@@ -199,10 +210,45 @@ static tg_status check_item(const tg_checkpoint_item *items, int index, const ch
                        who, index);
     if (!item->name || !*item->name || strchr(item->name, '/'))
         return tg_fail(TG_ERROR_ARGUMENT, "%s: number %d of 'items' must have a name, without '/'", who, index);
-    for (int i = 0; i < index; i++)
-        if (same_text(items[i].name, item->name))
-            return tg_fail(TG_ERROR_ARGUMENT, "%s: 'items' has the name '%s' twice", who, item->name);
     return status_of(object_in(item, who));
+}
+
+/* A name counts up to its slash, so that a field's finds its item. */
+static int compare_names(const void *a, const void *b)
+{
+    const char *x = (*(const tg_checkpoint_item *const *)a)->name,
+               *y = (*(const tg_checkpoint_item *const *)b)->name;
+    size_t x_size = strcspn(x, "/"), y_size = strcspn(y, "/");
+    return x_size == y_size ? memcmp(x, y, x_size) : x_size < y_size ? -1 : 1;
+}
+
+static int compare_objects(const void *a, const void *b)
+{
+    const tg_checkpoint_item *x = *(const tg_checkpoint_item *const *)a,
+                             *y = *(const tg_checkpoint_item *const *)b;
+    if (x->object != y->object) return (uintptr_t)x->object < (uintptr_t)y->object ? -1 : 1;
+    return (x > y) - (x < y);
+}
+
+static tg_status sort_items(struct layout *layout, size_t count)
+{
+    layout->by_name = tgi_alloc(2 * count, sizeof(void *), layout->who);
+    if (!layout->by_name) return TG_ERROR_MEMORY;
+    layout->by_object = layout->by_name + count;
+    for (size_t i = 0; i < count; i++) layout->by_name[i] = layout->by_object[i] = &layout->items[i];
+    qsort(layout->by_name, count, sizeof(void *), compare_names);
+    qsort(layout->by_object, count, sizeof(void *), compare_objects);
+    for (size_t i = 1; i < count; i++)
+        if (same_text(layout->by_name[i - 1]->name, layout->by_name[i]->name))
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: 'items' has the name '%s' twice", layout->who,
+                           layout->by_name[i]->name);
+    return TG_OK;
+}
+
+bool tgi_has_item_for(const struct layout *layout, const char *field_name)
+{
+    const tg_checkpoint_item *key = &(tg_checkpoint_item){field_name};
+    return bsearch(&key, layout->by_name, (size_t)layout->item_count, sizeof(void *), compare_names) != NULL;
 }
 
 tg_status tgi_lay_out(struct layout *layout, const tg_checkpoint_item *items, int count, const char *who)
@@ -212,6 +258,7 @@ tg_status tgi_lay_out(struct layout *layout, const tg_checkpoint_item *items, in
     if (!is_given(items, who, "items")) return TG_ERROR_ARGUMENT;
     for (int i = 0; i < count; i++)
         if (check_item(items, i, who)) return tg_error();
+    if (sort_items(layout, (size_t)count)) return tg_error();
 
     layout->sections = tgi_alloc((size_t)count, sizeof *layout->sections, who);
     if (!layout->sections) return TG_ERROR_MEMORY;
@@ -226,6 +273,7 @@ void tgi_free_layout(struct layout *layout)
 {
     for (size_t i = 0; i < layout->field_count; i++) tgi_free(layout->fields[i].name);
     for (int i = 0; i < layout->item_count; i++) tgi_free(layout->sections[i].key);
+    tgi_free(layout->by_name);
     tgi_free(layout->fields);
     tgi_free(layout->sections);
 }

@@ -32,6 +32,7 @@ struct layout {
     const char *who;
     const tg_checkpoint_item *items;
     int item_count;
+    const tg_checkpoint_item **by_name, **by_object; /* the items, sorted, in one block */
     struct section *sections;
     struct field *fields;
     size_t field_count, field_capacity;
@@ -42,6 +43,9 @@ static inline void *data_of(struct field *field) { return field->data ? field->d
 /* Checks the items and lays them out. The layout must be freed even after a failure. */
 tg_status tgi_lay_out(struct layout *layout, const tg_checkpoint_item *items, int count, const char *who);
 void tgi_free_layout(struct layout *layout);
+
+/* Whether a field of that name would be part of one of the items. */
+bool tgi_has_item_for(const struct layout *layout, const char *field_name);
 
 /* Passes loaded fields on to the items that they are only copies of. */
 void tgi_update_items(const struct layout *layout);

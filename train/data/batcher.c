@@ -123,8 +123,23 @@ void tg_batcher_free(tg_batcher *batcher)
     free_batcher(tgi_retire_object(batcher, BATCHER_OBJECT, __func__, "batcher"));
 }
 
+tg_status tg_batcher_drop_last(tg_batcher *batcher)
+{
+    struct batcher *self = batcher_of(batcher, __func__);
+    if (!self) return tg_error();
+    if (self->state.position > 0)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'batcher' has given batches; call this before the first",
+                       __func__);
+    if (self->state.rows < self->state.batch_size)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: the %lld rows of 'batcher' do not fill a batch of %lld",
+                       __func__, (long long)self->state.rows, (long long)self->state.batch_size);
+    self->drops_last = true;
+    return TG_OK;
+}
+
 static int64_t length_of(const struct batcher *self)
 {
+    if (self->drops_last) return self->state.rows / self->state.batch_size;
     return divide_up(self->state.rows, self->state.batch_size);
 }
 

@@ -8,6 +8,7 @@ struct batcher {
     tg_batcher_state state;
     int64_t *order;      /* NULL if the rows come in their own */
     int64_t order_epoch; /* the one that order is for, or -1 */
+    bool drops_last;
     int count;
     tg_tensor *xs[];
 };

@@ -94,6 +94,12 @@ static const tg_checkpoint_item *training_items(void)
     return items;
 }
 
+static tg_batcher *new_batcher(void)
+{
+    tg_tensor *x = new_variable(TG_DIMS(3));
+    return NEW_OBJECT(tg_batcher, tg_batcher_free, tg_batcher_in_order(&x, 1, 2));
+}
+
 static void delete_managed(DLManagedTensor *managed)
 {
     if (managed) managed->deleter(managed);
@@ -121,6 +127,7 @@ void call_exchange(void)
     CALL(tg_from_dlpack, foreign_tensor());
     CALL(tg_from_dlpack_shared, foreign_tensor());
 
+    CALL(tg_batcher_drop_last, new_batcher());
     SUCCEEDS(tg_checkpoint_variable, (NULL, NULL));
     SUCCEEDS(tg_checkpoint_optimizer, (NULL, NULL));
     SUCCEEDS(tg_checkpoint_generator, (NULL, NULL));

@@ -375,6 +375,45 @@ START_TEST(a_batcher_that_shuffles_and_one_in_order_refuse_each_others_place)
 }
 END_TEST
 
+START_TEST(a_batcher_that_drops_resumes_only_as_one)
+{
+    tg_tensor *x = TG_VECTOR(1, 2, 3, 4, 5), *batch = NULL;
+    tg_batcher *saved = tg_batcher_in_order(&x, 1, 2), *resumed = tg_batcher_in_order(&x, 1, 2);
+    tg_checkpoint_item items[] = {tg_checkpoint_batcher("rows", saved), tg_checkpoint_batcher("rows", resumed)};
+    ASSERT_OK(tg_batcher_drop_last(saved));
+    for (int i = 0; i < 3; i++) ASSERT_OK(tg_batcher_next(saved, &batch, 1));
+    ASSERT_OK(tg_save_checkpoint(path, items, 1));
+    ASSERT_FAILS_WITH(tg_load_checkpoint(path, items + 1, 1), TG_ERROR_ARGUMENT, "drop_last");
+    ASSERT_OK(tg_batcher_drop_last(resumed));
+    ASSERT_OK(tg_load_checkpoint(path, items + 1, 1));
+    ASSERT_OK(tg_batcher_next(resumed, &batch, 1));
+    ASSERT_EXACTLY(batch, 3, 4);
+    tg_batcher_free(saved);
+    tg_batcher_free(resumed);
+}
+END_TEST
+
+/* So many that comparing each name with each would not end. */
+START_TEST(many_items_are_saved_and_some_loaded)
+{
+    enum { MANY = 100000 };
+    static char names[MANY][8];
+    static int64_t numbers[MANY];
+    static tg_checkpoint_item items[MANY];
+    for (int i = 0; i < MANY; i++) {
+        snprintf(names[i], sizeof names[i], "%d", i);
+        numbers[i] = i;
+        items[i] = tg_checkpoint_integer(names[i], &numbers[i]);
+    }
+    ASSERT_OK(tg_save_checkpoint(path, items, MANY));
+    memset(numbers, 0, sizeof numbers);
+    ASSERT_OK(tg_load_checkpoint_with(path, items, MANY / 2, true, NULL));
+    int wrong = 0;
+    for (int i = 0; i < MANY; i++) wrong += numbers[i] != (i < MANY / 2 ? i : 0);
+    ck_assert_int_eq(wrong, 0);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_unchecked_fixture(cases, make_file, remove_file);
@@ -387,4 +426,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, bad_items_are_named);
     tcase_add_test(cases, running_out_of_memory_changes_nothing);
     tcase_add_test(cases, a_batcher_that_shuffles_and_one_in_order_refuse_each_others_place);
+    tcase_add_test(cases, a_batcher_that_drops_resumes_only_as_one);
+    tcase_add_test(cases, many_items_are_saved_and_some_loaded);
 }
