@@ -1,4 +1,4 @@
-/* Tensors from and to files: .npy, IDX, CSV and safetensors. docs/files.md describes each format.
+/* Tensors from and to files: .npy, IDX, CSV, safetensors, .npz and .pt. docs/files.md describes each.
  *
  * A file is known by its content, not by its name, and may be gzipped. One that cannot be opened, read or
  * written is TG_ERROR_FILE; one whose content is wrong, or passes a limit, is TG_ERROR_FORMAT. A save writes a
@@ -15,9 +15,9 @@ TG_BEGIN_DECLARATIONS
 /* What a file may ask of its reader. A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_file_limits {
     size_t struct_size;
-    size_t max_header_bytes;       /* of a .npy or safetensors file: 16 MiB */
-    size_t max_nesting;            /* of the JSON in a safetensors header: 16 */
-    size_t max_decompressed_bytes; /* of a gzipped file, and of what is read from a pipe: 1 GiB */
+    size_t max_header_bytes;       /* of .npy or a pickle: 16 MiB; of safetensors: that or the file's size */
+    size_t max_nesting;            /* of the JSON in a safetensors header, or of a pickle: 16 */
+    size_t max_decompressed_bytes; /* of a gzipped file, a compressed array or a pipe: 1 GiB */
 } tg_file_limits;
 
 /* ---- One tensor ---- */
@@ -30,13 +30,16 @@ TG_API tg_tensor *tg_load_with(const char *path, const tg_file_limits *limits);
 /* Writes x as .npy. NumPy has no bfloat16 or quantized dtypes, so those are TG_ERROR_DTYPE. */
 TG_API tg_status tg_save(const char *path, tg_tensor *x);
 
-/* ---- Named tensors, as safetensors ---- */
+/* ---- Named tensors ----
+ * These calls read safetensors, NumPy's .npz, and what torch.save writes (.pt, .pth), of which nothing is run.
+ * Its nested dictionaries and lists give dotted names, and a dictionary's numbers and strings are metadata. */
 
 /* Reads one tensor into the current scope. For several, open the file once with tg_safetensors_open. */
 TG_API tg_tensor *tg_load_named(const char *path, const char *name);
 
-/* Writes count tensors under distinct UTF-8 names. The format has no strings or complex128. A quantized tensor
- * keeps its scale and offset, in the metadata. */
+/* Writes count tensors under distinct UTF-8 names. safetensors has no strings or complex128. A quantized tensor
+ * keeps its scale and offset, in the metadata. The file is safetensors unless path ends in ".npz": that holds
+ * the dtypes that tg_save does, and no metadata. */
 TG_API tg_status tg_save_named(const char *path, const char *const *names, tg_tensor *const *tensors,
                                int count);
 
@@ -114,6 +117,16 @@ typedef struct tg_table {
 /* Reads a CSV file; options may be NULL. A cell that is no number, a ragged row or an ambiguous file is
  * TG_ERROR_FORMAT with the line and the column. On failure every tensor of the table is set to NULL. */
 TG_API tg_status tg_load_csv(const char *path, const tg_csv_options *options, tg_table *table);
+
+/* ---- DLPack 1.x, which NumPy needs for its read-only and memory-mapped arrays ---- */
+
+struct DLManagedTensorVersioned;
+
+/* As tg_to_dlpack or, with is_shared, as tg_to_dlpack_shared, and then flagged read-only. */
+TG_API struct DLManagedTensorVersioned *tg_to_dlpack_versioned(tg_tensor *x, bool is_shared);
+
+/* As tg_from_dlpack or tg_from_dlpack_shared. A major version other than 1 is TG_ERROR_ARGUMENT. */
+TG_API tg_tensor *tg_from_dlpack_versioned(struct DLManagedTensorVersioned *managed, bool is_shared);
 
 TG_END_DECLARATIONS
 

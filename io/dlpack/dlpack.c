@@ -1,9 +1,6 @@
-#include <dlpack/dlpack.h>
-
+#include "io/dlpack/versioned.h"
 #include "io/streams/elements.h"
 #include "ops/data/strided.h"
-
-enum { BOOL_CODE = 6 }; /* kDLBool, which headers before 0.8 lack */
 
 static const enum element_kind kinds[] = {
     [kDLInt] = SIGNED_KIND,    [kDLUInt] = UNSIGNED_KIND,   [kDLFloat] = FLOAT_KIND,
@@ -13,7 +10,8 @@ static const enum element_kind kinds[] = {
 /* ---- Out ---- */
 
 struct exported {
-    DLManagedTensor managed;
+    DLManagedTensor managed; /* the receiver gets one of these two */
+    struct DLManagedTensorVersioned versioned;
     struct value value; /* holds the buffer */
     int64_t strides[TG_MAX_RANK];
 };
@@ -57,6 +55,24 @@ static DLManagedTensor *to_dlpack(tg_tensor *x, bool is_shared, const char *who)
 DLManagedTensor *tg_to_dlpack(tg_tensor *x) { return to_dlpack(x, false, __func__); }
 
 DLManagedTensor *tg_to_dlpack_shared(tg_tensor *x) { return to_dlpack(x, true, __func__); }
+
+static void delete_exported_versioned(struct DLManagedTensorVersioned *versioned)
+{
+    delete_exported(versioned->manager_ctx);
+}
+
+struct DLManagedTensorVersioned *tg_to_dlpack_versioned(tg_tensor *x, bool is_shared)
+{
+    DLManagedTensor *managed = to_dlpack(x, is_shared, __func__);
+    if (!managed) return NULL;
+    struct exported *exported = managed->manager_ctx;
+    exported->versioned = (struct DLManagedTensorVersioned){{1, 0},
+                                                            managed,
+                                                            delete_exported_versioned,
+                                                            is_shared ? READ_ONLY_FLAG : COPIED_FLAG,
+                                                            managed->dl_tensor};
+    return &exported->versioned;
+}
 
 /* ---- In ---- */
 
@@ -131,15 +147,37 @@ static void delete_managed(void *context)
     if (managed->deleter) managed->deleter(managed);
 }
 
+static void delete_versioned(void *context)
+{
+    struct DLManagedTensorVersioned *managed = context;
+    if (managed->deleter) managed->deleter(managed);
+}
+
+static tg_tensor *take_over(const DLTensor *tensor, void (*release)(void *), void *managed, bool is_shared,
+                            const char *who)
+{
+    struct imported in = {type_of(tensor->dtype, who)};
+    if (!in.type || describe(tensor, &in, who)) return NULL;
+    if (is_shared && can_share(&in)) return tg_wrap(in.type->dtype, in.shape, in.data, release, managed);
+    tg_tensor *x = copy_in(&in, who);
+    if (x) release(managed);
+    return x;
+}
+
 static tg_tensor *from_dlpack(DLManagedTensor *managed, bool is_shared, const char *who)
 {
     if (!is_made(managed, who, "managed")) return NULL;
-    struct imported in = {type_of(managed->dl_tensor.dtype, who)};
-    if (!in.type || describe(&managed->dl_tensor, &in, who)) return NULL;
-    if (is_shared && can_share(&in)) return tg_wrap(in.type->dtype, in.shape, in.data, delete_managed, managed);
-    tg_tensor *x = copy_in(&in, who);
-    if (x) delete_managed(managed);
-    return x;
+    return take_over(&managed->dl_tensor, delete_managed, managed, is_shared, who);
+}
+
+/* The library never writes to a foreign buffer, so the read-only flag asks nothing more of it. */
+tg_tensor *tg_from_dlpack_versioned(struct DLManagedTensorVersioned *managed, bool is_shared)
+{
+    if (!is_made(managed, __func__, "managed")) return NULL;
+    if (managed->version.major == 1)
+        return take_over(&managed->dl_tensor, delete_versioned, managed, is_shared, __func__);
+    return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'managed' is of DLPack version %u, but only 1 is known",
+                         __func__, managed->version.major);
 }
 
 tg_tensor *tg_from_dlpack(DLManagedTensor *managed) { return from_dlpack(managed, false, __func__); }

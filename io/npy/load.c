@@ -110,6 +110,8 @@ static tg_status read_header(const struct source *source, struct header *header)
         uint8_t magic[sizeof NPY_MAGIC - 1], major, minor;
     } start;
     if (tgi_read_source(source, 0, &start, sizeof start)) return tg_error();
+    if (memcmp(start.magic, NPY_MAGIC, sizeof start.magic) != 0)
+        return tgi_fail_format(source, "the array is not .npy");
     if (start.major < 1 || start.major > 3 || start.minor != 0)
         return tgi_fail_format(source, ".npy version %d.%d is not one of 1.0 to 3.0", start.major, start.minor);
     uint32_t length = 0;
@@ -186,6 +188,15 @@ static tg_tensor *read_strings(const struct source *source, const struct header 
         x = tg_from_data(TG_STRING, *shape, texts);
     tgi_free(texts);
     return x;
+}
+
+tg_status tgi_describe_npy(const struct source *source, struct entry *entry)
+{
+    struct header header = {0};
+    if (read_header(source, &header)) return tg_error();
+    entry->array = header.array;
+    entry->dtype = header.array.type ? header.array.type->dtype : TG_STRING;
+    return TG_OK;
 }
 
 tg_tensor *tgi_read_npy(const struct source *source)

@@ -1,15 +1,13 @@
 /* Writing .npy, version 1.0. */
-#include "io/streams/elements.h"
+#include "io/npy/npy.h"
 #include "io/streams/encoding.h"
 #include "io/streams/formats.h"
-#include "io/streams/sink.h"
 #include "runtime/platform/text.h"
 
-static tg_status write_file(const char *path, char kind, size_t size, const tg_dims *shape,
-                            struct chunk elements, const char *who)
+static void write_header(struct npy *npy, char kind, size_t size, const tg_dims *shape)
 {
-    enum { PREFIX = sizeof NPY_MAGIC - 1 + 4, ALIGNMENT = 64, CAPACITY = 6 * ALIGNMENT };
-    char header[CAPACITY] = NPY_MAGIC "\x01", *dict = header + PREFIX;
+    enum { PREFIX = sizeof NPY_MAGIC - 1 + 4, ALIGNMENT = 64, CAPACITY = sizeof npy->header };
+    char *dict = (char *)memcpy(npy->header, NPY_MAGIC "\x01", sizeof NPY_MAGIC + 1) + PREFIX;
     tgi_format(dict, CAPACITY - PREFIX, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
                size == 1 && kind != 'U' ? '|' : '<', kind, size);
     for (int i = 0; i < shape->count; i++)
@@ -21,8 +19,7 @@ static tg_status write_file(const char *path, char kind, size_t size, const tg_d
     memcpy(dict - sizeof length, &length, sizeof length);
     memset(dict + used, ' ', length - used);
     dict[length - 1] = '\n';
-    struct chunk chunks[] = {{header, (size_t)PREFIX + length}, elements};
-    return tgi_replace_file(path, chunks, COUNT(chunks), who);
+    npy->parts[0] = (struct chunk){npy->header, (size_t)PREFIX + length};
 }
 
 static size_t count_code_points(const char *text)
@@ -32,7 +29,8 @@ static size_t count_code_points(const char *text)
     return count;
 }
 
-static tg_status encode_strings(char *to, size_t width, const struct value *x, const char *who)
+static tg_status encode_strings(char *to, size_t width, const struct value *x, const char *name,
+                                const char *who)
 {
     iconv_t converter = NULL;
     if (tgi_open_converter(&converter, "UCS-4LE", "UTF-8", who)) return tg_error();
@@ -42,14 +40,14 @@ static tg_status encode_strings(char *to, size_t width, const struct value *x, c
     for (size_t i = 0; i < (size_t)x->size && !status; i++) {
         char *place = to + i * width;
         if (!tgi_convert_text(converter, &place, place + width, texts[i], strlen(texts[i])))
-            status = tg_fail(TG_ERROR_ARGUMENT, "%s: string %zu of 'x' is not UTF-8", who, i);
+            status = tg_fail(TG_ERROR_ARGUMENT, "%s: string %zu of '%s' is not UTF-8", who, i, name);
     }
     iconv_close(converter);
     return status;
 }
 
 /* NumPy's strings are all as wide as the longest, at four bytes to a code point. */
-static tg_status save_strings(const char *path, const struct value *x, const char *who)
+static tg_status widen_strings(struct npy *npy, const struct value *x, const char *name, const char *who)
 {
     size_t longest = 1;
     for (int64_t i = 0; i < x->size; i++) {
@@ -57,25 +55,35 @@ static tg_status save_strings(const char *path, const struct value *x, const cha
         if (length > longest) longest = length;
     }
     size_t width = longest * sizeof(uint32_t);
-    char *encoded = tgi_alloc((size_t)x->size, width, who);
-    if (!encoded) return TG_ERROR_MEMORY;
-    tg_status status = encode_strings(encoded, width, x, who);
-    if (!status)
-        status =
-            write_file(path, 'U', longest, &x->shape, (struct chunk){encoded, (size_t)x->size * width}, who);
-    tgi_free(encoded);
-    return status;
+    write_header(npy, 'U', longest, &x->shape);
+    npy->strings = tgi_alloc((size_t)x->size, width, who);
+    npy->parts[1] = (struct chunk){npy->strings, (size_t)x->size * width};
+    if (npy->strings && encode_strings(npy->strings, width, x, name, who) == TG_OK) return TG_OK;
+    tgi_free(npy->strings);
+    return tg_error();
+}
+
+tg_status tgi_encode_npy(struct npy *npy, const struct value *x, const char *name, const char *who)
+{
+    if (x->dtype == TG_STRING) return widen_strings(npy, x, name, who);
+    if (dtype_in(x->dtype, QUANTIZED_DTYPES | TG_DTYPE_BIT(TG_BFLOAT16)))
+        return tg_fail(TG_ERROR_DTYPE,
+                       "%s: '%s' is a %s tensor, which NumPy cannot hold but tg_save_named can, as safetensors",
+                       who, name, tg_dtype_name(x->dtype));
+    const struct element_type *type = tgi_element_type_of(x->dtype);
+    write_header(npy, (char)type->kind, type->size, &x->shape);
+    npy->strings = NULL;
+    npy->parts[1] = (struct chunk){x->data, bytes_of(x)};
+    return TG_OK;
 }
 
 tg_status tg_save(const char *path, tg_tensor *x)
 {
     const struct value *value = value_of(x, __func__, "x");
-    if (!value || !is_given(path, __func__, "path")) return tg_error();
-    if (value->dtype == TG_STRING) return save_strings(path, value, __func__);
-    if (dtype_in(value->dtype, QUANTIZED_DTYPES | TG_DTYPE_BIT(TG_BFLOAT16)))
-        return tg_fail(TG_ERROR_DTYPE, "%s: 'x' is a %s tensor, which .npy cannot hold but tg_save_named can",
-                       __func__, tg_dtype_name(value->dtype));
-    const struct element_type *type = tgi_element_type_of(value->dtype);
-    return write_file(path, (char)type->kind, type->size, &value->shape,
-                      (struct chunk){value->data, bytes_of(value)}, __func__);
+    struct npy npy = {0};
+    if (!value || !is_given(path, __func__, "path") || tgi_encode_npy(&npy, value, "x", __func__))
+        return tg_error();
+    tg_status status = tgi_replace_file(path, npy.parts, COUNT(npy.parts), __func__);
+    tgi_free(npy.strings);
+    return status;
 }

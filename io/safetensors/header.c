@@ -1,93 +1,113 @@
 /* Reading and checking the header of a safetensors file. */
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "io/safetensors/safetensors.h"
+#include "io/streams/encoding.h"
 #include "runtime/platform/text.h"
 
-/* Jansson recurses, and its own limit is fixed and too deep for a small stack. */
-static tg_status check_nesting(const struct source *source, const char *text, size_t size)
+/* What a header has shown so far. */
+struct scan {
+    size_t bytes, values, depth;
+    bool is_in_string, is_escaped;
+};
+
+/* The parser recurses, and takes a block for each value. No list of tensors has more than one in four bytes. */
+static const char *scan_byte(struct scan *scan, char c, size_t max_nesting)
 {
-    size_t depth = 0;
-    bool is_in_string = false;
-    for (size_t i = 0; i < size; i++) {
-        if (text[i] == '"')
-            is_in_string = !is_in_string;
-        else if (is_in_string)
-            i += text[i] == '\\';
-        else if (text[i] == '}' || text[i] == ']')
-            depth -= depth > 0;
-        else if ((text[i] == '{' || text[i] == '[') && ++depth > source->limits.max_nesting)
-            return tgi_fail_format(source, "the header nests deeper than max_nesting of tg_file_limits, %zu",
-                                   source->limits.max_nesting);
+    enum { FREE_VALUES = 1 << 20, BYTES_PER_VALUE = 4 };
+    scan->bytes++;
+    if (c == '\0') return "has a zero byte, so it is not valid JSON";
+    if (c == '"' && !scan->is_escaped) scan->is_in_string = !scan->is_in_string;
+    scan->is_escaped = scan->is_in_string && c == '\\' && !scan->is_escaped;
+    if (scan->is_in_string) return NULL;
+    if (c == '}' || c == ']') scan->depth -= scan->depth > 0;
+    if ((c == '{' || c == '[') && ++scan->depth > max_nesting)
+        return "nests deeper than max_nesting of tg_file_limits";
+    scan->values += c == ',' || c == '{' || c == '[';
+    return scan->values > FREE_VALUES + scan->bytes / BYTES_PER_VALUE
+               ? "has too many values for a list of tensors"
+               : NULL;
+}
+
+/* In pieces, so that a hostile file is refused before the length that it claims is allocated. */
+static tg_status scan_header(const struct source *source, size_t offset, size_t size)
+{
+    struct scan scan = {0};
+    for (char piece[4096]; scan.bytes < size;) {
+        size_t count = size - scan.bytes < sizeof piece ? size - scan.bytes : sizeof piece;
+        if (tgi_read_source(source, offset + scan.bytes, piece, count)) return tg_error();
+        for (size_t i = 0; i < count; i++) {
+            const char *wrong = scan_byte(&scan, piece[i], source->limits.max_nesting);
+            if (wrong) return tgi_fail_format(source, "the header %s", wrong);
+        }
     }
     return TG_OK;
 }
 
-struct feed {
-    const char *at, *end;
-};
-
-/* When Jansson cannot grow a token, it drops a byte and carries on. So it gets one byte at a time, and none
- * once malloc has set errno. */
-static size_t feed_byte(void *buffer, size_t capacity, void *context)
+static cJSON *parse(const struct source *file, size_t offset, size_t size)
 {
-    (void)capacity;
-    struct feed *feed = context;
-    if (errno == ENOMEM || feed->at == feed->end) return 0;
-    *(char *)buffer = *feed->at++;
-    return 1;
-}
-
-static tg_status parse(const struct source *source, const char *text, size_t size, json_t **json)
-{
-    if (check_nesting(source, text, size)) return TG_ERROR_FORMAT;
-    json_error_t error;
+    struct source source = *file;
+    source.limits.max_header_bytes = file->max_listing_bytes;
+    if (size <= file->max_listing_bytes && scan_header(file, offset, size)) return NULL;
+    char *text = tgi_read_header(&source, offset, size);
+    if (!text) return NULL;
+    const char *end = text;
+    bool is_utf8 = tgi_is_utf8(text);
     errno = 0;
-    *json = json_load_callback(feed_byte, &(struct feed){text, text + size}, JSON_REJECT_DUPLICATES, &error);
-    if (errno == ENOMEM) return tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", source->who);
-    if (*json) return TG_OK;
-    return tgi_fail_format(source, "the header is not valid JSON at its byte %d: %s", error.position,
-                           error.text);
+    cJSON *json = is_utf8 ? cJSON_ParseWithLengthOpts(text, size + 1, &end, true) : NULL;
+    if (!json && errno == ENOMEM)
+        tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", file->who);
+    else if (!json)
+        tgi_fail_format(file,
+                        is_utf8 ? "the header is not valid JSON at its byte %td" : "the header is not UTF-8",
+                        end - text);
+    tgi_free(text);
+    return json;
 }
 
-/* Reads an array of at most TG_MAX_RANK whole numbers, none negative. */
-static bool read_counts(const json_t *array, tg_dims *counts)
+/* Reads an array of whole numbers, none negative. It counts one more than fit. */
+static bool read_counts(const cJSON *array, tg_dims *counts)
 {
-    if (!json_is_array(array) || json_array_size(array) > TG_MAX_RANK) return false;
-    counts->count = (int)json_array_size(array);
-    for (int i = 0; i < counts->count; i++) {
-        const json_t *number = json_array_get(array, (size_t)i);
-        counts->at[i] = json_integer_value(number);
-        if (!json_is_integer(number) || counts->at[i] < 0) return false;
+    if (!cJSON_IsArray(array)) return false;
+    counts->count = 0;
+    for (const cJSON *item = array->child; item; item = item->next) {
+        double number = cJSON_GetNumberValue(item);
+        if (!cJSON_IsNumber(item) || number < 0 || number != floor(number)) return false;
+        if (counts->count < TG_MAX_RANK) counts->at[counts->count] = (int64_t)fmin(number, 0x1p62);
+        counts->count += counts->count <= TG_MAX_RANK;
     }
     return true;
 }
 
-static tg_status read_entry(const struct source *source, size_t data_start, const char *name,
-                            const json_t *json, struct entry *entry)
+/* A tensor that we cannot hold is listed all the same, since the others are still of use. */
+static tg_status read_entry(const struct source *source, size_t data_start, const cJSON *json,
+                            struct entry *entry)
 {
-    *entry = (struct entry){.name = name, .type_name = json_string_value(json_object_get(json, "dtype"))};
+    const char *name = json->string,
+               *type_name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(json, "dtype"));
     struct stored_array *array = &entry->array;
     tg_dims range;
-    if (!entry->type_name) return tgi_fail_format(source, "tensor '%s' has no dtype", name);
-    if (!read_counts(json_object_get(json, "shape"), &array->shape))
-        return tgi_fail_format(source, "the shape of tensor '%s' is not a list of at most %d lengths", name,
-                               TG_MAX_RANK);
-    if (!read_counts(json_object_get(json, "data_offsets"), &range) || range.count != 2 ||
+    if (!type_name) return tgi_fail_format(source, "tensor '%s' has no dtype", name);
+    if (!read_counts(cJSON_GetObjectItemCaseSensitive(json, "shape"), &array->shape))
+        return tgi_fail_format(source, "the shape of tensor '%s' is not a list of lengths", name);
+    if (!read_counts(cJSON_GetObjectItemCaseSensitive(json, "data_offsets"), &range) || range.count != 2 ||
         range.at[0] > range.at[1])
         return tgi_fail_format(source, "the data_offsets of tensor '%s' are not a start and an end", name);
     array->offset = data_start + (size_t)range.at[0];
     entry->end = data_start + (size_t)range.at[1];
 
-    array->type = tgi_element_type_named(entry->type_name);
-    if (!array->type) return TG_OK; /* the other tensors are still of use */
+    array->type = tgi_element_type_named(type_name);
+    entry->obstacle = !array->type ? type_name : array->shape.count > TG_MAX_RANK ? "of too many axes" : NULL;
+    if (entry->obstacle) return TG_OK;
     entry->dtype = array->type->dtype;
     size_t bytes = 0;
-    if (tgi_count_bytes(&array->shape, array->type->size, &bytes) && bytes == entry->end - array->offset)
-        return TG_OK;
+    if (!tgi_count_bytes(&array->shape, array->type->size, &bytes))
+        entry->obstacle = "empty, with too long an axis";
+    if (bytes == entry->end - array->offset) return TG_OK;
     return tgi_fail_format(source, "tensor '%s' has %zu bytes, which is wrong for %s %s", name,
-                           entry->end - array->offset, entry->type_name, DIMS_TEXT(&array->shape));
+                           entry->end - array->offset, type_name, DIMS_TEXT(&array->shape));
 }
 
 static int compare_places(const void *a, const void *b)
@@ -97,23 +117,13 @@ static int compare_places(const void *a, const void *b)
     return (x->end > y->end) - (x->end < y->end);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
-}
-
-struct entry *tgi_find_entry(const struct catalog *catalog, const char *name)
-{
-    struct entry key = {.name = name};
-    return bsearch(&key, catalog->entries, (size_t)catalog->entry_count, sizeof key, compare_names);
-}
-
 /* The format wants every byte to belong to exactly one tensor. */
 static tg_status check_places(const struct source *source, size_t data_start, struct catalog *catalog)
 {
-    qsort(catalog->entries, (size_t)catalog->entry_count, sizeof *catalog->entries, compare_places);
+    if (catalog->entries)
+        qsort(catalog->entries, catalog->entry_count, sizeof *catalog->entries, compare_places);
     size_t end = data_start;
-    for (int i = 0; i < catalog->entry_count; i++) {
+    for (size_t i = 0; catalog->entries && i < catalog->entry_count; i++) {
         const struct entry *entry = &catalog->entries[i];
         if (entry->array.offset != end)
             return tgi_fail_format(source, "tensor '%s' %s", entry->name,
@@ -125,20 +135,29 @@ static tg_status check_places(const struct source *source, size_t data_start, st
                            source->size < end ? "cut short" : "too long", source->size, end);
 }
 
-static tg_status read_entries(const struct source *source, size_t data_start, struct catalog *catalog)
+static tg_status read_metadata(const struct source *source, const cJSON *metadata, struct catalog *catalog)
 {
-    catalog->entries = tgi_alloc(json_object_size(catalog->json), sizeof *catalog->entries, source->who);
-    if (!catalog->entries) return TG_ERROR_MEMORY;
-    const char *name = NULL;
-    json_t *json = NULL;
-    json_object_foreach(catalog->json, name, json)
-    {
-        if (same_text(name, METADATA_NAME)) continue;
-        if (read_entry(source, data_start, name, json, &catalog->entries[catalog->entry_count++]))
-            return TG_ERROR_FORMAT;
+    if (cJSON_IsNull(metadata)) return TG_OK;
+    if (!cJSON_IsObject(metadata)) return tgi_fail_format(source, "the metadata is not a JSON object");
+    for (const cJSON *json = metadata->child; json; json = json->next) {
+        const char *text = cJSON_GetStringValue(json);
+        if (!text) return tgi_fail_format(source, "metadata '%s' is not a string", json->string);
+        if (tgi_add_note(catalog, json->string, text, strlen(text), source->who)) return TG_ERROR_MEMORY;
     }
-    if (check_places(source, data_start, catalog)) return TG_ERROR_FORMAT;
-    qsort(catalog->entries, (size_t)catalog->entry_count, sizeof *catalog->entries, compare_names);
+    return TG_OK;
+}
+
+static tg_status read_members(const struct source *source, size_t data_start, const cJSON *header,
+                              struct catalog *catalog)
+{
+    for (const cJSON *json = header->child; json; json = json->next) {
+        struct entry entry = {0};
+        if (same_text(json->string, METADATA_NAME)
+                ? read_metadata(source, json, catalog)
+                : read_entry(source, data_start, json, &entry) ||
+                      tgi_add_entry(catalog, json->string, &entry, source->who))
+            return tg_error();
+    }
     return TG_OK;
 }
 
@@ -160,44 +179,21 @@ static bool read_quantization(const char *text, struct entry *entry, const char 
     return status == TG_OK;
 }
 
-static tg_status read_metadata(const struct source *source, struct catalog *catalog)
+tg_status tgi_list_safetensors(const struct source *source, struct catalog *catalog)
 {
-    json_t *metadata = catalog->metadata = json_object_get(catalog->json, METADATA_NAME);
-    if (!metadata || json_is_null(metadata)) return TG_OK;
-    if (!json_is_object(metadata)) return tgi_fail_format(source, "the metadata is not a JSON object");
-    catalog->keys = tgi_alloc(json_object_size(metadata), sizeof *catalog->keys, source->who);
-    if (!catalog->keys) return TG_ERROR_MEMORY;
-
-    const char *key = NULL;
-    json_t *json = NULL;
-    json_object_foreach(metadata, key, json)
-    {
-        const char *text = json_string_value(json), *name = quantized_name_in(key);
-        if (!text) return tgi_fail_format(source, "metadata '%s' is not a string", key);
-        if (!is_reserved(key)) catalog->keys[catalog->key_count++] = key;
+    uint64_t size = 0;
+    if (tgi_read_source(source, 0, &size, sizeof size)) return tg_error();
+    cJSON *header = parse(source, sizeof size, size);
+    bool has_failed = !header || read_members(source, sizeof size + size, header, catalog);
+    cJSON_Delete(header);
+    if (has_failed || check_places(source, sizeof size + size, catalog) || tgi_sort_catalog(source, catalog))
+        return tg_error();
+    for (size_t i = 0; i < catalog->note_count; i++) {
+        const char *text = catalog->notes[i].text, *name = quantized_name_in(catalog->notes[i].key);
         /* Another program may have dropped a tensor and kept the metadata. */
         struct entry *entry = name ? tgi_find_entry(catalog, name) : NULL;
         if (entry && !read_quantization(text, entry, source->who))
             return tgi_fail_format(source, "'%s' is no dtype, scale and offset for tensor '%s'", text, name);
     }
     return TG_OK;
-}
-
-tg_status tgi_read_catalog(const struct source *source, struct catalog *catalog)
-{
-    uint64_t size = 0;
-    if (tgi_read_source(source, 0, &size, sizeof size)) return tg_error();
-    char *text = tgi_read_header(source, sizeof size, size);
-    if (!text) return tg_error();
-    tg_status status = parse(source, text, size, &catalog->json);
-    tgi_free(text);
-    if (status || read_entries(source, sizeof size + size, catalog)) return tg_error();
-    return read_metadata(source, catalog);
-}
-
-void tgi_free_catalog(struct catalog *catalog)
-{
-    json_decref(catalog->json);
-    tgi_free(catalog->entries);
-    tgi_free(catalog->keys);
 }

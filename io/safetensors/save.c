@@ -1,39 +1,32 @@
-/* Writing safetensors files. */
-#include <errno.h>
-
+/* Writing named tensors, as safetensors unless the path asks for .npz. */
+#include "io/npy/npy.h"
 #include "io/safetensors/named.h"
 #include "io/safetensors/safetensors.h"
-#include "io/streams/sink.h"
+#include "io/streams/encoding.h"
 #include "runtime/platform/text.h"
 
 enum { WIDEST_ELEMENT = 8, SAVED_DTYPES = (NUMERIC_DTYPES | QUANTIZED_DTYPES) & ~TG_DTYPE_BIT(TG_COMPLEX128) };
 
 struct save {
     const char *who;
-    json_t *header, *metadata;
+    cJSON *header, *metadata;
     struct chunk *chunks; /* the header, then each tensor */
     size_t chunk_count, data_size;
 };
 
-/* Jansson fails alike for want of memory and for text that is not UTF-8, but only malloc sets errno. */
-static tg_status fail_json(const struct save *save, const char *name)
+static tg_status check_made(const struct save *save, const void *json)
 {
-    if (errno == ENOMEM) return tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", save->who);
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s', or the text under it, is not UTF-8", save->who, name);
+    return json ? TG_OK : tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", save->who);
 }
 
-/* Takes over json, which may be NULL from a failure. */
-static tg_status add_member(const struct save *save, json_t *object, const char *name, json_t *json)
+static tg_status add_text(const struct save *save, cJSON *object, const char *name, const char *text)
 {
-    if (!json_object_get(object, name))
-        return json_object_set_new(object, name, json) == 0 ? TG_OK : fail_json(save, name);
-    json_decref(json);
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' is given twice", save->who, name);
+    return check_made(save, cJSON_AddStringToObject(object, name, text));
 }
 
-static tg_status fail_reserved(const struct save *save, const char *name)
+static tg_status fail_reserved(const char *name, const char *who)
 {
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' is reserved", save->who, name);
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' is reserved", who, name);
 }
 
 static tg_status add_quantization(const struct save *save, const char *name, const struct value *x)
@@ -44,20 +37,19 @@ static tg_status add_quantization(const struct save *save, const char *name, con
     char text[64];
     tgi_format(text, sizeof text, "%s %.17g %d", tg_dtype_name(x->dtype), (double)x->quantization.scale,
                x->quantization.offset);
-    tg_status status = add_member(save, save->metadata, key, json_string(text));
+    tg_status status = add_text(save, save->metadata, key, text);
     tgi_free(key);
     return status;
 }
 
-static json_t *counts_as_json(const tg_dims *counts)
+/* As text, since cJSON's own numbers are doubles. */
+static tg_status add_counts(const struct save *save, cJSON *object, const char *name, const tg_dims *counts)
 {
-    json_t *array = json_array();
+    char text[TG_MAX_RANK * 21 + 2] = "[";
     for (int i = 0; i < counts->count; i++)
-        if (json_array_append_new(array, json_integer(counts->at[i]))) {
-            json_decref(array);
-            return NULL;
-        }
-    return array;
+        tgi_append(text, sizeof text, "%s%lld", i ? "," : "", (long long)counts->at[i]);
+    tgi_append(text, sizeof text, "]");
+    return check_made(save, cJSON_AddRawToObject(object, name, text));
 }
 
 static tg_status add_tensor(struct save *save, const char *name, const struct value *x)
@@ -65,11 +57,9 @@ static tg_status add_tensor(struct save *save, const char *name, const struct va
     tg_dims range = TG_DIMS((int64_t)save->data_size, (int64_t)(save->data_size + bytes_of(x)));
     save->chunks[save->chunk_count++] = (struct chunk){x->data, bytes_of(x)};
     save->data_size += bytes_of(x);
-    json_t *entry = json_object();
-    if (add_member(save, save->header, name, entry) ||
-        add_member(save, entry, "dtype", json_string(tgi_element_type_of(x->dtype)->name)) ||
-        add_member(save, entry, "shape", counts_as_json(&x->shape)) ||
-        add_member(save, entry, "data_offsets", counts_as_json(&range)))
+    cJSON *entry = cJSON_AddObjectToObject(save->header, name);
+    if (check_made(save, entry) || add_text(save, entry, "dtype", tgi_element_type_of(x->dtype)->name) ||
+        add_counts(save, entry, "shape", &x->shape) || add_counts(save, entry, "data_offsets", &range))
         return tg_error();
     return dtype_in(x->dtype, QUANTIZED_DTYPES) ? add_quantization(save, name, x) : TG_OK;
 }
@@ -77,13 +67,12 @@ static tg_status add_tensor(struct save *save, const char *name, const struct va
 static tg_status add_tensors(struct save *save, const char *const *names, tg_tensor *const *tensors, int count)
 {
     for (int i = 0; i < count; i++) {
-        const struct value *x = value_of(tensors[i], save->who, "tensors");
-        if (!x || !is_given(names[i], save->who, "names")) return tg_error();
-        if (same_text(names[i], METADATA_NAME)) return fail_reserved(save, names[i]);
+        const struct value *x = value_at(tensors[i]);
+        if (same_text(names[i], METADATA_NAME)) return fail_reserved(names[i], save->who);
         if (!dtype_in(x->dtype, SAVED_DTYPES))
             return tg_fail(TG_ERROR_DTYPE,
-                           "%s: '%s' is a %s tensor, which safetensors cannot hold but .npy can", save->who,
-                           names[i], tg_dtype_name(x->dtype));
+                           "%s: '%s' is a %s tensor, which safetensors cannot hold but .npy and .npz can",
+                           save->who, names[i], tg_dtype_name(x->dtype));
     }
     /* Widest first, so that each tensor is aligned for a reader that maps the file. */
     for (size_t width = WIDEST_ELEMENT; width > 0; width /= 2)
@@ -96,54 +85,73 @@ static tg_status add_tensors(struct save *save, const char *const *names, tg_ten
 
 static tg_status add_metadata(struct save *save, const struct metadata *metadata)
 {
-    const char *const *keys = metadata->keys, *const *values = metadata->values;
-    save->metadata = json_object();
-    if (add_member(save, save->header, METADATA_NAME, save->metadata)) return tg_error();
+    save->metadata = cJSON_AddObjectToObject(save->header, METADATA_NAME);
+    if (check_made(save, save->metadata)) return TG_ERROR_MEMORY;
     for (int i = 0; i < metadata->count; i++) {
-        if (!is_given(keys[i], save->who, "metadata_keys") ||
-            !is_given(values[i], save->who, "metadata_values"))
-            return TG_ERROR_ARGUMENT;
-        if (is_reserved(keys[i]) && !metadata->may_be_reserved) return fail_reserved(save, keys[i]);
-        if (add_member(save, save->metadata, keys[i], json_string(values[i]))) return tg_error();
+        const char *key = metadata->keys[i], *text = metadata->values[i];
+        if (!is_given(text, save->who, "metadata_values")) return TG_ERROR_ARGUMENT;
+        if (!tgi_is_utf8(text))
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: the text under '%s' is not UTF-8", save->who, key);
+        if (is_reserved(key) && !metadata->may_be_reserved) return fail_reserved(key, save->who);
+        if (add_text(save, save->metadata, key, text)) return TG_ERROR_MEMORY;
     }
     return TG_OK;
 }
 
 static tg_status write_file(struct save *save, const char *path)
 {
-    if (json_object_size(save->metadata) == 0) json_object_del(save->header, METADATA_NAME);
-    size_t length = json_dumpb(save->header, NULL, 0, JSON_COMPACT);
+    if (!save->metadata->child) cJSON_DeleteItemFromObjectCaseSensitive(save->header, METADATA_NAME);
+    char *text = cJSON_PrintUnformatted(save->header);
+    if (!text) return check_made(save, text);
+    size_t length = strlen(text);
     uint64_t padded = (uint64_t)round_up((int64_t)length, WIDEST_ELEMENT);
-    char *start = tgi_alloc(sizeof padded + padded, 1, save->who);
-    if (!start) return TG_ERROR_MEMORY;
-    memcpy(start, &padded, sizeof padded);
-    memset(start + sizeof padded, ' ', padded);
-    save->chunks[0] = (struct chunk){start, sizeof padded + padded};
-
-    bool is_dumped =
-        length > 0 && json_dumpb(save->header, start + sizeof padded, length, JSON_COMPACT) == length;
-    tg_status status = is_dumped ? tgi_replace_file(path, save->chunks, save->chunk_count, save->who)
-                                 : fail_json(save, METADATA_NAME);
-    tgi_free(start);
+    save->chunks[0] = (struct chunk){&padded, sizeof padded};
+    save->chunks[1] = (struct chunk){text, length};
+    save->chunks[2] = (struct chunk){"       ", padded - length};
+    tg_status status = tgi_replace_file(path, save->chunks, save->chunk_count, save->who);
+    cJSON_free(text);
     return status;
+}
+
+/* Fails unless they are distinct UTF-8. */
+static tg_status check_names(const char *const *names, int count, const char *who, const char *argument)
+{
+    if (!tgi_is_array(names, count, who, argument)) return TG_ERROR_ARGUMENT;
+    for (int i = 0; i < count; i++) {
+        if (!is_given(names[i], who, argument)) return TG_ERROR_ARGUMENT;
+        if (!tgi_is_utf8(names[i])) return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' is not UTF-8", who, names[i]);
+    }
+    const char **sorted = tgi_alloc((size_t)count, sizeof *sorted, who);
+    if (!sorted) return TG_ERROR_MEMORY;
+    for (int i = 0; i < count; i++) sorted[i] = names[i];
+    const char *twice = tgi_sort_by_name(sorted, (size_t)count, sizeof *sorted);
+    tgi_free(sorted);
+    return twice ? tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' is given twice", who, twice) : TG_OK;
 }
 
 tg_status tgi_save_named(const char *path, const char *const *names, tg_tensor *const *tensors, int count,
                          struct metadata metadata, const char *who)
 {
-    if (!is_given(path, who, "path") || !tgi_is_array(names, count, who, "names") ||
+    enum { HEADER_CHUNKS = 3 };
+    if (!is_given(path, who, "path") || check_names(names, count, who, "names") ||
         !tgi_is_array(tensors, count, who, "tensors") ||
-        !tgi_is_array(metadata.keys, metadata.count, who, "metadata_keys") ||
+        check_names(metadata.keys, metadata.count, who, "metadata_keys") ||
         !tgi_is_array(metadata.values, metadata.count, who, "metadata_values"))
-        return TG_ERROR_ARGUMENT;
-    struct save save = {who, .chunks = tgi_alloc((size_t)count + 1, sizeof *save.chunks, who),
-                        .chunk_count = 1};
+        return tg_error();
+    for (int i = 0; i < count; i++)
+        if (!value_of(tensors[i], who, "tensors")) return tg_error();
+    if (ends_with(path, ".npz") && !metadata.may_be_reserved) {
+        if (metadata.count == 0) return tgi_save_npz(path, names, tensors, count, who);
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: a .npz file cannot hold metadata, but safetensors can", who);
+    }
+
+    struct save save = {who, .chunks = tgi_alloc((size_t)count + HEADER_CHUNKS, sizeof *save.chunks, who),
+                        .chunk_count = HEADER_CHUNKS};
     if (!save.chunks) return TG_ERROR_MEMORY;
-    errno = 0;
-    save.header = json_object();
-    bool has_failed =
-        add_metadata(&save, &metadata) || add_tensors(&save, names, tensors, count) || write_file(&save, path);
-    json_decref(save.header);
+    save.header = cJSON_CreateObject();
+    bool has_failed = check_made(&save, save.header) || add_metadata(&save, &metadata) ||
+                      add_tensors(&save, names, tensors, count) || write_file(&save, path);
+    cJSON_Delete(save.header);
     tgi_free(save.chunks);
     return has_failed ? tg_error() : TG_OK;
 }

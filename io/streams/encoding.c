@@ -1,6 +1,7 @@
 #include "io/streams/encoding.h"
 
 #include <errno.h>
+#include <utf8proc.h>
 
 tg_status tgi_open_converter(iconv_t *converter, const char *to, const char *from, const char *who)
 {
@@ -17,4 +18,9 @@ bool tgi_convert_text(iconv_t converter, char **to, const char *end, const char 
     /* The second call flushes: CP1255 and CP1258 hold a letter back, in case an accent follows. */
     return iconv(converter, &input, &size, to, &room) != SIZE_MAX &&
            iconv(converter, NULL, NULL, to, &room) != SIZE_MAX;
+}
+
+bool tgi_is_utf8(const char *text)
+{
+    return utf8proc_decompose((const uint8_t *)text, 0, NULL, 0, UTF8PROC_NULLTERM) >= 0;
 }

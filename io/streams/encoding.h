@@ -13,4 +13,6 @@ tg_status tgi_open_converter(iconv_t *converter, const char *to, const char *fro
  * valid or have no room before end. */
 bool tgi_convert_text(iconv_t converter, char **to, const char *end, const char *from, size_t size);
 
+bool tgi_is_utf8(const char *text);
+
 #endif

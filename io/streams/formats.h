@@ -6,7 +6,7 @@
 
 #define NPY_MAGIC "\x93NUMPY"
 
-enum format { NPY_FORMAT, IDX_FORMAT, SAFETENSORS_FORMAT, CSV_FORMAT };
+enum format { NPY_FORMAT, IDX_FORMAT, SAFETENSORS_FORMAT, ZIP_FORMAT, TORCH_FORMAT, CSV_FORMAT };
 
 /* Fails, and says what to do instead, unless the source has the format. */
 tg_status tgi_expect_format(const struct source *source, enum format expected);

@@ -7,6 +7,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "io/streams/archive.h"
 #include "runtime/memory/memory.h"
 #include "runtime/platform/sized.h"
 #include "runtime/platform/text.h"
@@ -40,6 +41,7 @@ static tg_status check_extent(const struct source *source, size_t offset, size_t
 tg_status tgi_read_source(const struct source *source, size_t offset, void *to, size_t bytes)
 {
     if (check_extent(source, offset, bytes)) return TG_ERROR_FORMAT;
+    if (source->member.archive) return tgi_read_member(source, offset, to, bytes);
     if (source->content) {
         memcpy(to, source->content + offset, bytes);
         return TG_OK;
@@ -169,7 +171,13 @@ static void zlib_release(void *source, void *block)
     tgi_free(block);
 }
 
-/* A gzip file is one or more members, back to back. */
+static bool is_all_zeros(const Bytef *at, const Bytef *end)
+{
+    while (at < end && *at == 0) at++;
+    return at == end;
+}
+
+/* A gzip file is one or more members, back to back. tar and dd may pad it with zeros. */
 static tg_status inflate_members(const struct source *source, z_stream *zlib, struct stream *stream)
 {
     const Bytef *end = zlib->next_in + source->size;
@@ -185,7 +193,7 @@ static tg_status inflate_members(const struct source *source, z_stream *zlib, st
             return tgi_fail_format(source, "the gzip data is damaged: %s",
                                    zlib->msg ? zlib->msg : "it is cut short");
         if (add_bytes(source, stream, room - zlib->avail_out)) return TG_ERROR_FORMAT;
-        if (result == Z_STREAM_END && zlib->next_in == end) return TG_OK;
+        if (result == Z_STREAM_END && is_all_zeros(zlib->next_in, end)) return TG_OK;
         if (result == Z_STREAM_END) inflateReset(zlib);
     }
 }
@@ -217,7 +225,6 @@ static tg_status gunzip(struct source *source)
 static tg_status read_limits(tg_file_limits *limits, const tg_file_limits *given, const char *who)
 {
     if (given && tgi_read_struct(limits, sizeof *limits, given, who, "limits")) return TG_ERROR_ARGUMENT;
-    if (!limits->max_header_bytes) limits->max_header_bytes = DEFAULT_HEADER_BYTES;
     if (!limits->max_nesting) limits->max_nesting = DEFAULT_NESTING;
     if (!limits->max_decompressed_bytes) limits->max_decompressed_bytes = DEFAULT_DECOMPRESSED_BYTES;
     return TG_OK;
@@ -230,6 +237,12 @@ static tg_status find_content(struct source *source)
     source->size = (size_t)file.st_size;
     struct stream stream = {0};
     if (!S_ISREG(file.st_mode) && finish_stream(source, &stream, drain(source, &stream))) return tg_error();
+
+    source->max_listing_bytes = source->limits.max_header_bytes;
+    if (!source->limits.max_header_bytes) {
+        source->limits.max_header_bytes = DEFAULT_HEADER_BYTES;
+        source->max_listing_bytes = (size_t)max64(DEFAULT_HEADER_BYTES, (int64_t)source->size);
+    }
 
     /* The length of a safetensors header can look like gzip's magic, but gzip's ninth byte is never a brace. */
     char start[9];

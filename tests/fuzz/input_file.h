@@ -7,6 +7,8 @@
 #include <tapegrad.h>
 #include <unistd.h>
 
+#include "runtime/tensors/shape.h"
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const tg_file_limits small_limits = {sizeof small_limits, .max_decompressed_bytes = 1 << 20};
@@ -52,6 +54,24 @@ static inline int load_input(const uint8_t *data, size_t size, uint8_t first_byt
     enum { GZIP_FIRST_BYTE = 0x1F };
     if (size > 0 && data[0] != first_byte && data[0] != GZIP_FIRST_BYTE) return 0;
     worked(tg_load_with(begin_input(data, size), &small_limits) != NULL);
+    return end_input();
+}
+
+/* The same for named tensors. What is loaded must be what was listed. */
+static inline int load_named_input(const uint8_t *data, size_t size)
+{
+    tg_safetensors *file = tg_safetensors_open_with(begin_input(data, size), &small_limits);
+    if (!worked(file != NULL)) return end_input();
+    for (int i = 0; i < tg_safetensors_count(file); i++) {
+        const char *name = tg_safetensors_name(file, i);
+        tg_tensor *x = tg_safetensors_load(file, name);
+        if (!worked(x != NULL)) continue;
+        tg_dims listed = tg_safetensors_shape(file, name), loaded = tg_shape(x);
+        require(same_shape(&listed, &loaded) && tg_dtype_of(x) == tg_safetensors_dtype(file, name));
+    }
+    for (int i = 0; i < tg_safetensors_metadata_count(file); i++)
+        require(tg_safetensors_metadata(file, tg_safetensors_metadata_key(file, i)) != NULL);
+    tg_safetensors_close(file);
     return end_input();
 }
 

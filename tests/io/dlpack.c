@@ -1,6 +1,6 @@
-#include <dlpack/dlpack.h>
 #include <pthread.h>
 
+#include "io/dlpack/versioned.h"
 #include "tests/io/scratch.h"
 
 static const struct {
@@ -127,6 +127,23 @@ START_TEST(a_refused_tensor_stays_with_the_caller)
 }
 END_TEST
 
+START_TEST(a_versioned_tensor_is_read_only_when_it_is_shared)
+{
+    tg_tensor *x = TG_VECTOR(1, 2);
+    struct DLManagedTensorVersioned *managed = tg_to_dlpack_versioned(x, _i);
+    ck_assert(managed->version.major == 1 && managed->flags == (_i ? 1 : 2));
+    ck_assert_int_eq(managed->dl_tensor.data == tg_data(x), _i);
+    managed->version.major = 2;
+    ASSERT_NULL_WITH(tg_from_dlpack_versioned(managed, _i), TG_ERROR_ARGUMENT, "version 2");
+    managed->version.major = 1;
+    tg_tensor *y = tg_from_dlpack_versioned(managed, _i);
+    ck_assert_int_eq(tg_data(y) == tg_data(x), _i);
+    *(float *)tg_mutable_data(y) = 9;
+    ASSERT_EXACTLY(y, 9, 2);
+    ASSERT_EXACTLY(x, 1, 2);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(each_dtype_goes_out_and_back, types);
@@ -135,4 +152,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, an_import_is_shared_only_when_asked_and_never_written);
     tcase_add_test(cases, what_cannot_be_shared_is_copied);
     tcase_add_test(cases, a_refused_tensor_stays_with_the_caller);
+    tcase_add_loop_test(cases, a_versioned_tensor_is_read_only_when_it_is_shared, 0, 2);
 }

@@ -44,9 +44,11 @@ static const struct {
     {BYTES("\0\0\x08"), "cut short"},
     {BYTES("\0\0\x08\2\0\0\0\1"), "cut short"},
     {BYTES("\0\0\x08\1\xFF\xFF\xFF\xFF\1"), "needs 4294967295 bytes"},
-    {BYTES("PK\3\4 arr_0.npy"), "dict(numpy.load(path))"},
-    {BYTES("PK\3\4 model/data.pkl"), "PyTorch .pt file"},
-    {BYTES("\x80\2\x8A\x0A"), "torch.load(path)"},
+    {BYTES("PK\3\4 arr_0.npy"), "tg_load_named reads .npz and .pt"},
+    {BYTES("\x80\2\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19."), "a PyTorch file"},
+    {BYTES("\x80\4}."), "a pickle that torch.save did not write"},
+    {BYTES("GGUF\3\0\0\0"), "a GGUF file"},
+    {BYTES("\x08\x09\x12\7pytorch\0"), "an ONNX model"},
     {BYTES("\2\0\0\0\0\0\0\0{}"), "tg_load_named"},
     {BYTES("\x89PNG\r\n\x1A\n\0\0"), "line 3 has a zero byte"},
     {BYTES("\x1F\x8B\x08\0\0\0\0\0\0\3\xFF\xFF"), "gzip data is damaged: invalid block type"},
@@ -65,8 +67,9 @@ START_TEST(names_the_right_reader)
     ASSERT_OK(tg_save(path, TG_VECTOR(1)));
     ASSERT_NULL_WITH(tg_load_named(path, "x"), TG_ERROR_FORMAT, "a .npy file, which tg_load reads");
     ASSERT_FAILS_WITH(tg_load_csv(path, NULL, &table), TG_ERROR_FORMAT, "a .npy file");
-    ASSERT_NULL_WITH(tg_load_named(text_file("1,2"), "x"), TG_ERROR_FORMAT, "not a safetensors file");
-    ASSERT_NULL_WITH(tg_load_named(FILE_OF("PK\3\4 m/data.pkl"), "x"), TG_ERROR_FORMAT, "torch.load");
+    ASSERT_NULL_WITH(tg_load_named(text_file("1,2"), "x"), TG_ERROR_FORMAT, "not a safetensors, .npz");
+    ASSERT_NULL_WITH(tg_load_named(FILE_OF("PK\3\4 m/data.pkl"), "x"), TG_ERROR_FORMAT,
+                     "zip archive is damaged");
 }
 END_TEST
 
@@ -88,6 +91,10 @@ START_TEST(reads_every_gzip_member_and_checks_it)
     for (size_t size = 9; size < 2 * member.size; size++)
         if (size != member.size)
             ASSERT_NULL_WITH(tg_load(file_of((struct bytes){twice, size})), TG_ERROR_FORMAT, "cut short");
+    memset(twice + member.size, 0, member.size);
+    ASSERT_EXACTLY(tg_load(file_of((struct bytes){twice, 2 * member.size})), 1, 2);
+    twice[2 * member.size - 1] = 1;
+    ASSERT_NULL_WITH(tg_load(file_of((struct bytes){twice, 2 * member.size})), TG_ERROR_FORMAT, "damaged");
     twice[member.size - 8] ^= 1;
     ASSERT_NULL_WITH(tg_load(file_of((struct bytes){twice, member.size})), TG_ERROR_FORMAT, "data check");
 }

@@ -1,7 +1,7 @@
-/* Each allocation of each reader and writer fails in turn, Jansson's too. */
+/* Each allocation of each reader and writer fails in turn, cJSON's too. */
+#include <cJSON.h>
 #include <dlpack/dlpack.h>
 #include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 
 #include "tests/io/scratch.h"
@@ -12,7 +12,8 @@ static void *allocate(size_t size, size_t alignment, void *context)
 {
     (void)context;
     void *block = NULL;
-    if (countdown-- == 0 || posix_memalign(&block, alignment, size)) errno = ENOMEM;
+    if (countdown-- != 0 && posix_memalign(&block, alignment, size)) block = NULL;
+    errno = ENOMEM; /* which malloc may leave after a success too */
     live_blocks += block != NULL;
     return block;
 }
@@ -60,6 +61,17 @@ static tg_tensor *through_safetensors(void)
     return tg_save_named_with(path, &name, &x, 1, &name, &name, 1) ? NULL : tg_load_named(path, name);
 }
 
+static tg_tensor *through_npz(void)
+{
+    const char *path = scratch_path("saved.npz"), *names[] = {"x", "words"};
+    tg_tensor *xs[] = {TG_VECTOR(1, 2), NULL};
+    xs[1] = xs[0] ? tg_from_data(TG_STRING, TG_DIMS(2), names) : NULL;
+    return tg_save_named(path, names, xs, 2) ? NULL : tg_load_named(path, "x");
+}
+
+static tg_tensor *through_torch(void) { return tg_load_named(SEEDS "torch/views.pt", "column"); }
+static tg_tensor *through_old_torch(void) { return tg_load_named(SEEDS "torch/views_unzipped.pth", "column"); }
+
 static tg_tensor *through_dlpack(void)
 {
     DLManagedTensor *managed = tg_to_dlpack(TG_VECTOR(1, 2));
@@ -68,15 +80,16 @@ static tg_tensor *through_dlpack(void)
     return x;
 }
 
-static tg_tensor *(*const journeys[])(void) = {through_npy, through_gzip, through_csv, through_safetensors,
-                                               through_dlpack};
+static tg_tensor *(*const journeys[])(void) = {through_npy,         through_gzip,  through_csv,
+                                               through_safetensors, through_npz,   through_torch,
+                                               through_old_torch,   through_dlpack};
 
 START_TEST(each_failure_is_reported_and_leaks_nothing)
 {
     ASSERT_EXACTLY(journeys[_i](), 1, 2); /* makes what the thread keeps */
     tg_set_cache_limit(0);
     ASSERT_OK(tg_set_allocator(&(tg_allocator_definition){sizeof(tg_allocator_definition), allocate, release}));
-    json_set_alloc_funcs(allocate_json, release_json);
+    cJSON_InitHooks(&(cJSON_Hooks){allocate_json, release_json});
     int failures = 0, files = count_scratch_files();
     for (bool has_failed = true; has_failed; failures += has_failed) {
         tg_scope_begin();
@@ -93,7 +106,7 @@ START_TEST(each_failure_is_reported_and_leaks_nothing)
         ck_assert_int_eq(count_scratch_files(), files);
     }
     ck_assert_int_ge(failures, 4);
-    json_set_alloc_funcs(malloc, free);
+    cJSON_InitHooks(NULL);
     ASSERT_OK(tg_set_allocator(NULL));
 }
 END_TEST

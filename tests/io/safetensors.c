@@ -116,12 +116,12 @@ static const struct {
     const char *json, *cause;
 } damaged[] = {
     {"{\"x\":", "not valid JSON"},
-    {"{" ENTRY("x", "F32", "", "0,4") "," ENTRY("x", "F32", "", "0,4") "}", "duplicate"},
+    {"{" ENTRY("x", "F32", "", "0,4") "," ENTRY("x", "F32", "0", "4,4") "}", "duplicate"},
     {"{\"x\":[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]}", "max_nesting"},
     {"{\"x\":1}", "'x' has no dtype"},
     {"{" ENTRY("x", "F32", "-1", "0,4") "}", "shape of tensor 'x'"},
-    {"{" ENTRY("x", "F32", "1.0", "0,4") "}", "shape of tensor 'x'"},
-    {"{" ENTRY("x", "F32", "1,1,1,1,1,1,1,1,1", "0,4") "}", "at most 8"},
+    {"{" ENTRY("x", "F32", "1.5", "0,4") "}", "shape of tensor 'x'"},
+    {"{" ENTRY("\xFF", "F32", "", "0,4") "}", "not UTF-8"},
     {"{" ENTRY("x", "F32", "1", "4,0") "}", "data_offsets"},
     {"{" ENTRY("x", "F32", "2", "0,4") "}", "wrong for F32 [2]"},
     {"{" ENTRY("x", "F32", "4611686018427387905", "0,4") "}", "wrong for F32"},
@@ -212,6 +212,41 @@ START_TEST(saving_checks_its_arguments)
 }
 END_TEST
 
+START_TEST(a_tensor_that_cannot_be_held_leaves_the_rest)
+{
+    const char *path =
+        safetensors_file("{" ENTRY("deep", "U8", "1,1,1,1,1,1,1,1,1", "0,1") "," ENTRY(
+                             "vast", "U8", "0,4611686018427387904", "1,1") "," ENTRY("x", "U8", "", "1,2") "}",
+                         (struct bytes)BYTES("\1\2"));
+    ASSERT_EXACTLY(tg_load_named(path, "x"), 2);
+    ASSERT_NULL_WITH(tg_load_named(path, "deep"), TG_ERROR_FORMAT, "too many axes");
+    ASSERT_NULL_WITH(tg_load_named(path, "vast"), TG_ERROR_FORMAT, "too long an axis");
+}
+END_TEST
+
+START_TEST(a_header_of_any_length_that_we_write_is_read)
+{
+    static char text[(16 << 20) + 2];
+    const char *path = scratch_path("saved"), *name = "x", *value = memset(text, 'v', sizeof text - 1);
+    tg_tensor *x = TG_VECTOR(7);
+    ASSERT_OK(tg_save_named_with(path, &name, &x, 1, &name, &value, 1));
+    ASSERT_EXACTLY(tg_load_named(path, name), 7);
+}
+END_TEST
+
+START_TEST(a_hostile_header_is_refused_before_it_is_held)
+{
+    static char json[6 << 20] = "{\"x\":[";
+    for (size_t i = strlen(json); i < sizeof json - 1; i++) json[i] = "0,"[i % 2];
+    const char *path = _i ? safetensors_file(json, (struct bytes){0}) : FILE_OF("\1\0\0\x10\0\0\0\0{");
+    if (!_i) ck_assert_int_eq(truncate(path, 1 << 29), 0);
+    ASSERT_OK(tg_set_allocator(&metering_allocator));
+    ASSERT_NULL_WITH(tg_safetensors_open(path), TG_ERROR_FORMAT, _i ? "too many values" : "zero byte");
+    ck_assert_uint_le(metered.peak, 1 << 16);
+    ASSERT_OK(tg_set_allocator(NULL));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, lists_and_fetches);
@@ -226,4 +261,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_file_that_shrinks_while_open_is_an_error);
     tcase_add_test(cases, reading_checks_its_arguments);
     tcase_add_test(cases, saving_checks_its_arguments);
+    tcase_add_test(cases, a_tensor_that_cannot_be_held_leaves_the_rest);
+    tcase_add_test(cases, a_header_of_any_length_that_we_write_is_read);
+    tcase_add_loop_test(cases, a_hostile_header_is_refused_before_it_is_held, 0, 2);
 }

@@ -6,6 +6,8 @@
 
 #include "tests/support.h"
 
+#define SEEDS SOURCE_ROOT "/tests/fuzz/seeds/"
+
 struct bytes {
     const char *at;
     size_t size;

@@ -1,5 +1,4 @@
-#include <dlpack/dlpack.h>
-
+#include "io/dlpack/versioned.h"
 #include "tests/embedding/calls/arguments.h"
 
 DEFINE_FREE(tg_safetensors_close)
@@ -120,8 +119,27 @@ static DLManagedTensor *foreign_tensor(void)
     return GIVEN(&managed);
 }
 
+typedef struct DLManagedTensorVersioned versioned_tensor;
+
+static void delete_versioned(versioned_tensor *managed)
+{
+    if (managed) managed->deleter(managed);
+}
+DEFINE_FREE(delete_versioned)
+
+static versioned_tensor *foreign_versioned(void)
+{
+    static versioned_tensor versioned;
+    const DLManagedTensor *managed = foreign_tensor();
+    if (!managed) return NULL;
+    versioned = (versioned_tensor){{EITHER(1, 2, "version"), 0}, .dl_tensor = managed->dl_tensor};
+    return &versioned;
+}
+
 void call_exchange(void)
 {
+    CALL_AND_FREE(versioned_tensor, delete_versioned, tg_to_dlpack_versioned, matrix(), false);
+    CALL(tg_from_dlpack_versioned, foreign_versioned(), true);
     CALL_AND_FREE(DLManagedTensor, delete_managed, tg_to_dlpack, matrix());
     CALL_AND_FREE(DLManagedTensor, delete_managed, tg_to_dlpack_shared, matrix());
     CALL(tg_from_dlpack, foreign_tensor());
