@@ -87,6 +87,11 @@ TG_API const char *tg_safetensors_metadata(tg_safetensors *file, const char *key
 
 typedef enum tg_csv_header { TG_CSV_HEADER_DETECT, TG_CSV_HEADER_PRESENT, TG_CSV_HEADER_ABSENT } tg_csv_header;
 
+/* What becomes of labels that differ only in case, in the width of their letters or in a final period, as
+ * Setosa and setosa do. Merged classes are named in lower case. Labels of one ASCII letter are never refused.
+ */
+typedef enum tg_csv_similar { TG_CSV_SIMILAR_REFUSE, TG_CSV_SIMILAR_MERGE, TG_CSV_SIMILAR_KEEP } tg_csv_similar;
+
 /* A field left 0 takes its default, or is worked out from the file. */
 typedef struct tg_csv_options {
     size_t struct_size;
@@ -101,8 +106,10 @@ typedef struct tg_csv_options {
     int skip_lines;    /* lines at the top to pass over unread */
     char separator;    /* ' ' stands for any run of spaces and tabs */
     char decimal_mark; /* '.' or ','; the other may then group thousands */
-    bool empty_is_nan; /* an empty cell, NA, N/A, #N/A or null is NaN rather than an error */
+    bool empty_is_nan; /* an empty cell, NA, N/A, #N/A, null or ? is NaN rather than an error */
     char reserved;     /* must be 0; leaves no padding, so that a later field changes struct_size */
+    tg_csv_similar similar_labels;
+    int more_reserved; /* must be 0 too */
 } tg_csv_options;
 
 /* What tg_load_csv gives. The caller sets struct_size. The tensors belong to the current scope. */

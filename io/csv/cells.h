@@ -7,7 +7,8 @@
 struct scanner {
     const char *at, *end;
     size_t line;
-    char separator; /* ' ' stands for any run of spaces and tabs */
+    char separator;          /* ' ' stands for any run of spaces and tabs */
+    bool truths_are_numbers; /* and not words, as they may be in a header */
 };
 
 /* Without its quotes and the spaces around it. */

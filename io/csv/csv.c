@@ -1,5 +1,8 @@
 /* Reading a CSV file: its options, its rows and which columns are wanted. */
 #include "io/csv/csv.h"
+
+#include <stdlib.h>
+
 #include "io/csv/table.h"
 #include "io/streams/formats.h"
 #include "runtime/platform/sized.h"
@@ -49,8 +52,19 @@ static tg_status measure(struct table *table)
 
 /* ---- Columns ---- */
 
-/* The name of each column up to the table's end, in one block. */
-static const char **read_names(const struct table *table)
+static int compare_but_for_case(const char *a, const char *b)
+{
+    while (*a && lower_ascii(*a) == lower_ascii(*b)) a++, b++;
+    return lower_ascii(*a) - lower_ascii(*b);
+}
+
+static int compare_columns(const void *a, const void *b)
+{
+    return compare_but_for_case(**(const char *const *const *)a, **(const char *const *const *)b);
+}
+
+/* The name of each column up to the table's end, in one block with table->sorted. */
+static const char **read_names(struct table *table)
 {
     enum { POSITION_BYTES = 21 };
     struct scanner header = table->layout.header;
@@ -59,31 +73,35 @@ static const char **read_names(const struct table *table)
         tgi_next_record(&header, table->cells, table->end);
         text_bytes = (size_t)(header.at - table->layout.header.at) + 1;
     }
-    const char **names = tgi_alloc(table->end * sizeof *names + text_bytes, 1, table->source->who);
+    const char **names = tgi_alloc(2 * table->end * sizeof *names + text_bytes, 1, table->source->who);
     if (!names) return NULL;
-    char *room = (char *)(names + table->end);
+    table->sorted = (void *)(names + table->end);
+    char *room = (char *)(table->sorted + table->end);
     for (size_t i = 0; i < table->end; i++) {
         names[i] = header.at ? tgi_keep_cell(&room, &table->cells[i]) : room;
         if (!header.at) room += tgi_format(room, POSITION_BYTES, "%zu", i + 1) + 1;
+        table->sorted[i] = &names[i];
     }
+    qsort(table->sorted + table->first, table->end - table->first, sizeof *table->sorted, compare_columns);
     return names;
-}
-
-static bool same_but_for_case(const char *a, const char *b)
-{
-    while (*a && lower_ascii(*a) == lower_ascii(*b)) a++, b++;
-    return *a == *b;
 }
 
 /* An exact match counts before one in another case. */
 static tg_status find_column(const struct table *table, const char *const *names, const char *name,
                              size_t *column)
 {
-    size_t count = 0;
+    size_t count = 0, low = table->first;
+    for (size_t high = table->end; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_but_for_case(*table->sorted[middle], name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
     for (int pass = 0; pass < 2 && count == 0; pass++)
-        for (size_t i = table->first; i < table->end; i++)
-            if (pass == 0 ? same_text(names[i], name) : same_but_for_case(names[i], name)) {
-                *column = i;
+        for (size_t i = low; i < table->end && compare_but_for_case(*table->sorted[i], name) == 0; i++)
+            if (pass == 1 || same_text(*table->sorted[i], name)) {
+                *column = (size_t)(table->sorted[i] - names);
                 count++;
             }
     if (count == 1) return TG_OK;
@@ -183,7 +201,9 @@ static const char *wrong_option(const tg_csv_options *options)
     if (!strchr(".,", options->decimal_mark)) return "decimal_mark must be '.' or ','";
     if (options->label_column && options->label_position) return "label_column and label_position are both set";
     if (options->encoding && !*options->encoding) return "encoding must not be empty";
-    if (options->reserved) return "reserved must be 0";
+    if (options->reserved || options->more_reserved) return "reserved and more_reserved must be 0";
+    if ((unsigned)options->similar_labels > TG_CSV_SIMILAR_KEEP)
+        return "similar_labels must be a tg_csv_similar";
     if (options->columns && !options->column_count) return "columns is set, but column_count is 0";
     for (int i = 0; options->columns && i < options->column_count; i++)
         if (!options->columns[i]) return "columns must not hold NULL";
@@ -192,6 +212,7 @@ static const char *wrong_option(const tg_csv_options *options)
 
 static tg_status read_options(tg_csv_options *options, const tg_csv_options *given, const char *who)
 {
+    if (given) options->similar_labels = TG_CSV_SIMILAR_KEEP; /* stays so for a program from before the field */
     if (given && tgi_read_struct(options, sizeof *options, given, who, "options")) return TG_ERROR_ARGUMENT;
     if (!tgi_is_array(options->columns, options->column_count, who, "columns")) return TG_ERROR_ARGUMENT;
     const char *wrong = wrong_option(options);

@@ -2,6 +2,8 @@
  * refused. */
 #include "io/csv/layout.h"
 
+#include <math.h>
+
 #include "io/csv/number.h"
 #include "runtime/memory/memory.h"
 
@@ -21,6 +23,12 @@ static bool is_comment(const struct scanner *scanner)
     return scanner->end - at >= 2 && at[0] == '#' && strchr(" #\r\n", at[1]);
 }
 
+static enum cell_kind next_kind(struct scanner *scanner, struct cell *cell)
+{
+    tgi_next_cell(scanner, cell);
+    return scanner->truths_are_numbers && tgi_read_truth(cell) >= 0 ? NUMBER_CELL : tgi_cell_kind(cell);
+}
+
 static struct profile next_profile(struct scanner *scanner)
 {
     struct profile row = {.start = *scanner};
@@ -28,8 +36,7 @@ static struct profile next_profile(struct scanner *scanner)
     row.extent = tgi_next_record(scanner, NULL, 0);
     for (size_t i = 0; i < row.extent.end; i++) {
         struct cell cell;
-        tgi_next_cell(&again, &cell);
-        enum cell_kind kind = tgi_cell_kind(&cell);
+        enum cell_kind kind = next_kind(&again, &cell);
         /* In 1,5 200,5 the comma is not the separator. */
         if (kind == NUMBER_CELL && again.separator == ',' && !cell.is_quoted &&
             memchr(cell.text, ' ', cell.size))
@@ -109,19 +116,12 @@ static struct survey best_survey(struct scanner top, const struct survey *single
 
 /* ---- The header ---- */
 
-static enum cell_kind next_kind(struct scanner *scanner)
-{
-    struct cell cell;
-    tgi_next_cell(scanner, &cell);
-    return tgi_cell_kind(&cell);
-}
-
 static bool *find_numeric_columns(const struct profile *typical, const char *who)
 {
     bool *is_numeric = tgi_alloc(typical->extent.end, sizeof *is_numeric, who);
     struct scanner scanner = typical->start;
     for (size_t i = 0; is_numeric && i < typical->extent.end; i++)
-        is_numeric[i] = next_kind(&scanner) == NUMBER_CELL;
+        is_numeric[i] = next_kind(&scanner, &(struct cell){0}) == NUMBER_CELL;
     return is_numeric;
 }
 
@@ -129,7 +129,7 @@ static bool has_word_for_number(const struct profile *row, const struct survey *
 {
     struct scanner scanner = row->start;
     for (size_t i = 0; i < row->extent.end && i < survey->typical.extent.end; i++)
-        if (next_kind(&scanner) == WORD_CELL && survey->is_numeric[i]) return true;
+        if (next_kind(&scanner, &(struct cell){0}) == WORD_CELL && survey->is_numeric[i]) return true;
     return false;
 }
 
@@ -194,18 +194,28 @@ static void note_comment(struct preamble *top, struct scanner *scanner)
     top->comment = next_profile(&text);
 }
 
+/* "# x,2" is a row if the first column is text. */
+static bool could_be_row(struct scanner line, const struct survey *survey)
+{
+    struct scanner rest = line;
+    tgi_skip_line(&rest);
+    line.end = rest.at;
+    struct profile row = next_profile(&line);
+    return row.extent.width == survey->typical.extent.width && role_of(&row, survey) == DATA;
+}
+
 static struct preamble read_preamble(struct scanner scanner, const struct survey *survey, tg_csv_header header)
 {
     struct preamble top = {.after_comments = scanner};
     bool follows_blank = false;
     for (enum role role = TITLE; role != DATA && scanner.at < scanner.end;) {
-        if (is_comment(&scanner)) {
+        if (is_comment(&scanner) && !could_be_row(scanner, survey)) {
             note_comment(&top, &scanner);
             continue;
         }
         struct profile row = next_profile(&scanner);
         bool is_blank = row.extent.filled == 0;
-        role = is_blank ? TITLE : role_of(&row, survey);
+        role = is_blank ? TITLE : is_comment(&row.start) ? DOUBTFUL : role_of(&row, survey);
         if ((role == HEADER && header == TG_CSV_HEADER_ABSENT) || (role == MIXED && top.header.extent.width))
             role = DATA;
         if (role == HEADER) {
@@ -220,12 +230,81 @@ static struct preamble read_preamble(struct scanner scanner, const struct survey
     return top;
 }
 
-static tg_status fail_ambiguous(const struct source *source, const struct profile *row, const char *cause)
+static struct cell first_cell(struct scanner scanner)
 {
-    struct scanner scanner = row->start;
     struct cell cell;
     tgi_next_cell(&scanner, &cell);
+    return cell;
+}
+
+static tg_status fail_ambiguous(const struct source *source, const struct profile *row, const char *cause)
+{
+    struct cell cell = first_cell(row->start);
     return tgi_fail_cell(source, &cell, 0, cause);
+}
+
+/* What a line's numbers could be, as names of columns. */
+struct numbering {
+    size_t count;
+    double first;
+    bool are_years, count_up, are_whole, starts_empty;
+};
+
+static struct numbering next_numbering(struct scanner *scanner)
+{
+    enum { FIRST_YEAR = 1800, LAST_YEAR = 2200 };
+    struct numbering line = {0, 0, true, true, true, first_cell(*scanner).size == 0};
+    for (bool has_more = true; has_more;) {
+        struct cell cell;
+        double value = 0;
+        has_more = tgi_next_cell(scanner, &cell);
+        if (!tgi_read_number(&cell, '.', &value) && !tgi_read_number(&cell, ',', &value)) continue;
+        if (line.count == 0) line.first = value;
+        bool is_whole = value == floor(value) && !memchr(cell.text, '.', cell.size);
+        line.are_whole &= is_whole;
+        line.are_years &= is_whole && value >= FIRST_YEAR && value <= LAST_YEAR;
+        line.count_up &=
+            is_whole && (line.first == 0 || line.first == 1) && value == line.first + (double)line.count;
+        line.count++;
+    }
+    return line;
+}
+
+/* Over a column of text or pandas' index, "town,2020,2021" and ",0,1" have the form of a row. */
+static bool could_number_columns(const struct profile *row)
+{
+    struct scanner scanner = row->start;
+    struct numbering first = next_numbering(&scanner), second = next_numbering(&scanner);
+    bool has_index = first.starts_empty && !second.starts_empty;
+    if (!first.count || !second.count || !(has_index || row->kinds[WORD_CELL])) return false;
+    if (first.are_years) return !second.are_years;
+    if (has_index) return first.count_up && first.first == 0;
+    return first.count_up && first.count >= (second.are_whole ? 4 : 2);
+}
+
+/* R's write.table has no name over its row names, which are quoted, or count from 1. */
+static bool could_lack_row_names(const struct profile *title, const struct profile *row)
+{
+    struct scanner next = row->start;
+    tgi_next_record(&next, NULL, 0);
+    struct cell first = first_cell(row->start), second = first_cell(next);
+    bool counts = first.size == 1 && *first.text == '1' && second.size == 1 && *second.text == '2';
+    return title->extent.width + 1 == row->extent.width &&
+           ((first.is_quoted && first_cell(title->start).is_quoted) || (counts && title->extent.width > 1));
+}
+
+/* Whether another separator makes a header of the title. */
+static bool could_be_split_otherwise(const struct preamble *top)
+{
+    for (const char *separator = ",;\t|"; top->title_touches && *separator; separator++) {
+        struct scanner title = top->title.start, row = top->first_row.start;
+        if (*separator == title.separator) continue;
+        title.separator = row.separator = *separator;
+        struct profile names = next_profile(&title);
+        if (names.kinds[WORD_CELL] > 1 && names.extent.width == tgi_next_record(&row, NULL, 0).width)
+            return true;
+    }
+    return false;
 }
 
 /* For a file in which no line is plainly a header. */
@@ -234,20 +313,23 @@ static tg_status settle_header(const struct source *source, const struct preambl
 {
     const struct profile *title = &top->title, *first = &top->first_row;
     if (header == TG_CSV_HEADER_ABSENT) return TG_OK;
-    if (header == TG_CSV_HEADER_DETECT && top->first_role == MIXED)
+    /* numpy.savetxt writes its header as a comment. */
+    bool has_commented_header = top->first_role != MIXED &&
+                                top->comment.extent.width == survey->typical.extent.width &&
+                                role_of(&top->comment, survey) == HEADER;
+    if (header == TG_CSV_HEADER_DETECT &&
+        (top->first_role == MIXED || (!has_commented_header && could_number_columns(first))))
         return fail_ambiguous(source, first,
-                              "starts a line with both numbers and words, which could be a header or mistyped "
+                              "starts a line with both numbers and words or gaps, which could be a header or "
                               "data; correct it, or set header in tg_csv_options");
     bool could_be_header = header == TG_CSV_HEADER_PRESENT ? title->extent.width && top->first_role != MIXED
                                                            : top->title_touches && title->extent.filled >= 2 &&
                                                                  title->start.separator != ' ';
-    if (could_be_header)
+    if (could_be_header || (top->title_touches && could_lack_row_names(title, first)))
         return fail_ambiguous(source, title,
                               "starts a line that could be a title, or a header that does not fit the rows; "
                               "correct it, or set skip_lines in tg_csv_options");
-    /* numpy.savetxt writes its header as a comment. */
-    if (top->first_role != MIXED && top->comment.extent.width == survey->typical.extent.width &&
-        role_of(&top->comment, survey) == HEADER) {
+    if (has_commented_header) {
         layout->header = top->comment.start;
     } else if (header == TG_CSV_HEADER_PRESENT) {
         layout->header = layout->data = first->start;
@@ -266,6 +348,10 @@ static tg_status place_table(const struct source *source, const struct preamble 
         return fail_ambiguous(source, &top->header,
                               "starts a second line of words, which could be the header, units or mistyped "
                               "data; remove one of the two, or set skip_lines in tg_csv_options");
+    if (header == TG_CSV_HEADER_DETECT && top->first_row.extent.width && is_comment(&top->first_row.start))
+        return fail_ambiguous(
+            source, &top->first_row,
+            "starts a comment or a row; remove it, or set header in tg_csv_options to read it");
     if (!top->header.extent.width) return settle_header(source, top, survey, header, layout);
 
     /* A row of empty cells under the header may count. */
@@ -310,6 +396,10 @@ static tg_status find_table(const struct source *source, struct scanner scanner,
         return fail_ambiguous(
             source, &single->typical,
             "could be one number or several; set separator or decimal_mark in tg_csv_options");
+    if (!options->separator && options->header != TG_CSV_HEADER_ABSENT && could_be_split_otherwise(&top))
+        return fail_ambiguous(
+            source, &top.title,
+            "is a title, or a header with another separator; set separator in tg_csv_options");
     return place_table(source, &top, survey, options->header, layout);
 }
 
@@ -318,10 +408,15 @@ tg_status tgi_find_layout(const struct source *source, struct scanner top, const
 {
     struct profile *rows = tgi_alloc(SAMPLED_ROWS, sizeof *rows, source->who);
     if (!rows) return TG_ERROR_MEMORY;
+    struct scanner start = top;
     char stated = skip_top(&top, options);
     struct survey single = take_survey(top, (char)(stated ? stated : '\t'), rows);
     struct survey survey = stated ? single : best_survey(top, &single, rows);
     tgi_free(rows);
+    if (survey.rows == 0 && !start.truths_are_numbers) {
+        start.truths_are_numbers = true;
+        return tgi_find_layout(source, start, options, layout);
+    }
     if (survey.rows == 0)
         return tgi_fail_format(source, "no cell from line %zu on is a number, so there is no data", top.line);
 

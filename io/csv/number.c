@@ -129,16 +129,25 @@ enum spelling tgi_read_number(const struct cell *cell, char mark, double *value)
     return isinf(magnitude) && !is_named ? TOO_LARGE : A_NUMBER;
 }
 
+static bool is_word(const struct cell *cell, const char *word)
+{
+    struct reader reader;
+    start_reader(&reader, cell);
+    return take(&reader, word) && reader.at == reader.end;
+}
+
+int tgi_read_truth(const struct cell *cell)
+{
+    return is_word(cell, "true") ? 1 : is_word(cell, "false") ? 0 : -1;
+}
+
 enum cell_kind tgi_cell_kind(const struct cell *cell)
 {
-    static const char missing[][5] = {"na", "n/a", "#n/a", "null"};
+    static const char missing[][5] = {"na", "n/a", "#n/a", "null", "?"};
     if (cell->size == 0) return EMPTY_CELL;
     if (tgi_read_number(cell, '.', NULL) || tgi_read_number(cell, ',', NULL)) return NUMBER_CELL;
-    struct reader reader;
-    for (int i = 0; i < COUNT(missing); i++) {
-        start_reader(&reader, cell);
-        if (take(&reader, missing[i]) && reader.at == reader.end) return MISSING_CELL;
-    }
+    for (int i = 0; i < COUNT(missing); i++)
+        if (is_word(cell, missing[i])) return MISSING_CELL;
     const char *at = cell->text, *last = at + cell->size - 1;
     if (*at == '#' && (*last == '!' || *last == '?')) return NEAR_NUMBER_CELL;
     while (at < last && strchr("+-.,(\"'$<>~", *at)) at++;

@@ -13,6 +13,7 @@ struct table {
     struct cell *cells; /* of the row just read, up to end */
     size_t *picks;      /* the column that each of the result's is read from */
     size_t pick_count;
+    const char ***sorted; /* the places of the columns' names, by name, from first up to end */
     char decimal_mark;
 };
 

@@ -16,8 +16,21 @@ struct witness {
 struct evidence {
     struct witness sure[2];   /* numbers only if it is the decimal mark */
     struct witness unsure[2]; /* numbers that hold it, and are others if it groups thousands */
+    struct witness address;   /* of a network, or else billions */
 };
 enum { POINT, COMMA };
+
+/* For a number whose points group thousands. */
+static bool could_be_address(const struct cell *cell)
+{
+    int parts = 1, part = 0;
+    for (const char *at = cell->text; at < cell->text + cell->size && part <= UINT8_MAX; at++) {
+        if (*at != '.' && (*at < (part ? '0' : '1') || *at > '9')) return false;
+        parts += *at == '.';
+        part = *at == '.' ? 0 : part * 10 + (*at - '0');
+    }
+    return parts == 4 && part <= UINT8_MAX;
+}
 
 static void weigh(struct evidence *evidence, const struct cell *cell, size_t column, bool is_picked)
 {
@@ -30,6 +43,7 @@ static void weigh(struct evidence *evidence, const struct cell *cell, size_t col
     /* A column that nobody asked for may hold addresses such as 10.200.100.100. */
     if (reads[POINT] != reads[COMMA] && (is_picked || has[reads[COMMA]]))
         witness = &evidence->sure[reads[COMMA]];
+    if (witness == &evidence->sure[COMMA] && could_be_address(cell)) witness = &evidence->address;
     if (witness && witness->count++ == 0) *witness = (struct witness){1, column, *cell};
 }
 
@@ -50,6 +64,10 @@ static tg_status settle_decimal_mark(struct table *table)
     struct evidence evidence = {0};
     const struct witness *sure = evidence.sure, *unsure = evidence.unsure;
     weigh_table(table, &evidence, true);
+    if (evidence.address.count)
+        return tgi_fail_cell(
+            table->source, &evidence.address.cell, evidence.address.column,
+            "could be an address or have thousands; set columns or decimal_mark in tg_csv_options");
     if (sure[POINT].count && sure[COMMA].count) {
         const struct witness *rarer = &sure[sure[COMMA].count <= sure[POINT].count];
         return tgi_fail_cell(table->source, &rarer->cell, rarer->column,
@@ -82,6 +100,8 @@ static tg_status read_value(const struct table *table, size_t column, double *va
     if (spelling == A_NUMBER) return TG_OK;
     if (spelling == TOO_LARGE) return tgi_fail_cell(table->source, cell, column, "is too large for float64");
 
+    *value = tgi_read_truth(cell);
+    if (*value >= 0) return TG_OK;
     enum cell_kind kind = tgi_cell_kind(cell);
     if (kind != EMPTY_CELL && kind != MISSING_CELL)
         return tgi_fail_cell(table->source, cell, column,

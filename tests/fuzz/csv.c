@@ -24,6 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                               .separator = "\0, "[choice / 9 % 3],
                               .decimal_mark = "\0,"[choice / 27 % 2],
                               .empty_is_nan = choice / 54 % 2,
+                              .similar_labels = (tg_csv_similar)(size % 3),
                               .skip_lines = choice / 108};
     load(begin_input(data, size - 1), &options);
     return end_input();

@@ -141,6 +141,8 @@ START_TEST(checks_its_arguments)
         {OPTIONS((const char *[]){NULL}, 1), "must not hold NULL"},
         {OPTIONS((const char *[]){"1"}), "column_count is 0"},
         {OPTIONS(.reserved = 1), "reserved"},
+        {OPTIONS(.more_reserved = 1), "reserved"},
+        {OPTIONS(.similar_labels = (tg_csv_similar)3), "similar_labels"},
         {OPTIONS(.header = (tg_csv_header)3), "header"},
         {OPTIONS(.skip_lines = -1), "skip_lines"},
         {OPTIONS(.separator = '"'), "separator"},
@@ -156,6 +158,97 @@ START_TEST(checks_its_arguments)
 }
 END_TEST
 
+START_TEST(a_header_of_numbers_is_not_taken_for_a_row)
+{
+    const char *towns = "town,2020,2021\nx,1.5,2.5\ny,3.5,4.5\n", *frame = ",0,1\n0,1.5,2.5\n";
+    assert_refused(towns, OPTIONS(.label_position = 1), TG_ERROR_FORMAT, "set header");
+    assert_refused("id,1,2\nx,1.5,2.5\n", OPTIONS(.label_position = 1), TG_ERROR_FORMAT, "set header");
+    assert_refused(frame, NULL, TG_ERROR_FORMAT, "set header");
+    assert_refused(frame, OPTIONS(.empty_is_nan = true), TG_ERROR_FORMAT, "set header");
+    ASSERT_EXACTLY(read_table(towns, OPTIONS(.label_position = 1, .header = TG_CSV_HEADER_PRESENT)).values, 1.5,
+                   2.5, 3.5, 4.5);
+    ASSERT_EXACTLY(read_table(frame, OPTIONS(.header = TG_CSV_HEADER_PRESENT)).values, 0, 1.5, 2.5);
+    ASSERT_EXACTLY(read_table("x,2020\ny,2021\n", OPTIONS(.label_position = 1)).values, 2020, 2021);
+    ASSERT_EXACTLY(read_table("x,1,2\ny,3,4\n", OPTIONS(.label_position = 1)).values, 1, 2, 3, 4);
+}
+END_TEST
+
+START_TEST(a_row_that_looks_like_a_comment_is_not_dropped)
+{
+    const char *text = "tag,v\n# x,2\nb,3\n";
+    assert_refused(text, OPTIONS(.label_position = 1), TG_ERROR_FORMAT, "a comment or a row");
+    ASSERT_EXACTLY(
+        read_table(text, OPTIONS(.label_position = 1, .header = TG_CSV_HEADER_PRESENT, .separator = ','))
+            .values,
+        2, 3);
+    ASSERT_EXACTLY(
+        read_table("# x,2\nb,3\n", OPTIONS(.label_position = 1, .header = TG_CSV_HEADER_ABSENT)).values, 2, 3);
+    ASSERT_EXACTLY(read_table("# rate,2\ntag,v\nb,3\n", OPTIONS(.label_position = 1)).values, 3);
+}
+END_TEST
+
+START_TEST(reads_truths_and_question_marks)
+{
+    ASSERT_EXACTLY(read_table("a,b\nTrue,2\nFALSE,3\n", NULL).values, 1, 2, 0, 3);
+    ASSERT_EXACTLY(read_table("a,b\nTrue,false\n", NULL).values, 1, 0);
+    ASSERT_EXACTLY(read_table("true,false\n5,6\n", NULL).values, 5, 6);
+    ASSERT_EXACTLY(read_table("?,2\n3,?\n4,5\n", OPTIONS(.empty_is_nan = true)).values, NAN, 2, 3, NAN, 4, 5);
+    ASSERT_EXACTLY(
+        read_table("192.168.100.200;1,5\n", OPTIONS(.decimal_mark = ',', .dtype = TG_FLOAT64)).values,
+        192168100200, 1.5);
+    ASSERT_EXACTLY(read_table("1.200.000.000;1,5\n", NULL).values, 1.2e9, 1.5);
+}
+END_TEST
+
+START_TEST(a_slip_in_a_label_makes_no_class)
+{
+    const char *text = "x,y\n1,setosa\n2,Setosa\n3,Iris\n", *missing = "x,y\n1,EU\n2,NA\n";
+    assert_refused(text, OPTIONS(.label_position = 2), TG_ERROR_FORMAT,
+                   "'Setosa' of line 3 and 'setosa' of line 2");
+    tg_table table = read_table(text, OPTIONS(.label_position = 2, .similar_labels = TG_CSV_SIMILAR_MERGE));
+    assert_strings(table.class_names, "iris|setosa");
+    ASSERT_EXACTLY(table.labels, 1, 1, 0);
+    assert_strings(
+        read_table(text, OPTIONS(.label_position = 2, .similar_labels = TG_CSV_SIMILAR_KEEP)).class_names,
+        "Iris|Setosa|setosa");
+    tg_csv_options of_first_release = {offsetof(tg_csv_options, similar_labels), .label_position = 2};
+    assert_strings(read_table(text, &of_first_release).class_names, "Iris|Setosa|setosa");
+    assert_strings(read_table("x,y\n1,a\n2,A\n3,\xE9\n", OPTIONS(.label_position = 2)).class_names, "A|a|\xE9");
+
+    assert_refused("x,y\n1,no\n2,no.\n", OPTIONS(.label_position = 2), TG_ERROR_FORMAT, "similar_labels");
+    assert_refused("x,y\n1,no\n2,\uFF4E\uFF4F\n", OPTIONS(.label_position = 2), TG_ERROR_FORMAT,
+                   "similar_labels");
+
+    table = read_table("x,y\n1,caf\u00E9\n2,caff\n3,cafe\u0301\n", OPTIONS(.label_position = 2));
+    assert_strings(table.class_names, "caff|caf\u00E9");
+    ASSERT_EXACTLY(table.labels, 1, 0, 1);
+
+    assert_strings(read_table(missing, OPTIONS(.label_position = 2)).class_names, "EU|NA");
+    assert_refused(missing, OPTIONS(.label_position = 2, .empty_is_nan = true), TG_ERROR_FORMAT,
+                   "'NA' is an empty label");
+}
+END_TEST
+
+/* So many that comparing each name with each would not end. */
+START_TEST(picks_many_columns_by_name)
+{
+    enum { MANY = 50000 };
+    static char text[MANY * 16], names[MANY][8];
+    static const char *columns[MANY];
+    char *end = text;
+    for (int i = 0; i < 2 * MANY; i++)
+        end += sprintf(end, "%s%d%c", i < MANY ? "c" : "", i % MANY, (i + 1) % MANY ? ',' : '\n');
+    for (int i = 0; i < MANY; i++) {
+        sprintf(names[i], "C%d", MANY - 1 - i);
+        columns[i] = names[i];
+    }
+    const float *values = tg_data(read_table(text, OPTIONS(columns, MANY)).values);
+    int wrong = 0;
+    for (int i = 0; i < MANY; i++) wrong += values[i] != (float)(MANY - 1 - i);
+    ck_assert_int_eq(wrong, 0);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, picks_columns_and_classes_by_name);
@@ -166,4 +259,9 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, columns_that_are_left_out_still_tell_the_decimal_mark);
     tcase_add_test(cases, converts_a_named_encoding);
     tcase_add_test(cases, checks_its_arguments);
+    tcase_add_test(cases, a_header_of_numbers_is_not_taken_for_a_row);
+    tcase_add_test(cases, a_row_that_looks_like_a_comment_is_not_dropped);
+    tcase_add_test(cases, reads_truths_and_question_marks);
+    tcase_add_test(cases, a_slip_in_a_label_makes_no_class);
+    tcase_add_test(cases, picks_many_columns_by_name);
 }

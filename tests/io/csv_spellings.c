@@ -131,6 +131,10 @@ static const struct {
     {"1,2\n3,4\nTotal,6\n", "line 3, column 1"},
     /* Each of these can be read two ways. */
     {"a,b\n1,5,2,5\n", "line 1, column 1: 'a' starts a line that could be a title, or a header"},
+    {"id,tags,y\n1,10|20|30,1\n", "set separator"},
+    {"192.168.100.200;1,5\n", "could be an address"},
+    {"\"a\" \"b\"\n\"1\" 1.5 2.5\n", "a header that does not fit"},
+    {"a b\n1 1.5 2.5\n2 3.5 4.5\n", "a header that does not fit"},
     {"price\n1,5\n2,25\n", "could be one number or several"},
     {"1,000\n2,500\n", "could be one number or several"},
     {"a\tb\n1\t2,500\n", "line 2, column 2: '2,500' could have decimals or thousands"},
