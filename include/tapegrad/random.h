@@ -65,6 +65,15 @@ TG_API tg_tensor *tg_glorot_normal(tg_generator *generator, tg_dtype dtype, tg_d
 TG_API tg_tensor *tg_he_uniform(tg_generator *generator, tg_dtype dtype, tg_dims shape);
 TG_API tg_tensor *tg_he_normal(tg_generator *generator, tg_dtype dtype, tg_dims shape);
 
+/* The same for any shape, given how many inputs each output has and how many outputs each input has. A
+ * depthwise filter [h, w, in, multiplier] has the fans h w and h w multiplier. */
+TG_API tg_tensor *tg_glorot_uniform_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in,
+                                         int64_t fan_out);
+TG_API tg_tensor *tg_glorot_normal_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in,
+                                        int64_t fan_out);
+TG_API tg_tensor *tg_he_uniform_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in);
+TG_API tg_tensor *tg_he_normal_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in);
+
 TG_END_DECLARATIONS
 
 #endif

@@ -2,69 +2,48 @@
 #include <float.h>
 
 #include "ops/data/convert.h"
-#include "ops/random/generator.h"
-#include "ops/random/reproducible_math.h"
+#include "ops/random/draws.h"
+#include "ops/registry.h"
 #include "runtime/platform/pool.h"
-#include "runtime/tensors/tensor.h"
 
-enum distribution { UNIFORM, NORMAL, TRUNCATED_NORMAL };
-
-struct draw {
-    enum distribution distribution;
-    double low, high, lowest, highest; /* uniform: the range asked for, and the dtype's numbers at its ends */
-    double mean, deviation;            /* normal */
-    struct generator stream;
-    tg_dtype dtype;
-    void *data;
+struct job {
+    const struct call *call;
+    draw_loop *loop;
 };
-
-/* Marsaglia's polar method, which needs no sine. */
-static double standard_normal(uint64_t word, double limit)
-{
-    for (struct generator own = {word};;) {
-        double u = 2 * fraction_of(next_word(&own)) - 1, v = 2 * fraction_of(next_word(&own)) - 1;
-        double square = u * u + v * v;
-        if (square >= 1 || square == 0) continue;
-        double z = u * sqrt(-2 * reproducible_log(square) / square);
-        if (fabs(z) <= limit) return z;
-    }
-}
-
-static double number_for(const struct draw *draw, uint64_t word)
-{
-    if (draw->distribution != UNIFORM)
-        return draw->mean +
-               draw->deviation * standard_normal(word, draw->distribution == NORMAL ? HUGE_VAL : 2);
-    double u = fraction_of(word), x = draw->low * (1 - u) + draw->high * u; /* high - low could overflow */
-    return x < draw->lowest ? draw->lowest : x > draw->highest ? draw->highest : x;
-}
 
 static void draw_range(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const struct draw *draw = context;
+    const struct job *job = context;
+    const struct value *out = job->call->out;
     for (int64_t first = begin; first < end; first += PIECE_DOUBLES) {
         union piece piece;
         int64_t length = min64(end - first, PIECE_DOUBLES);
-        for (int64_t i = 0; i < length; i++)
-            piece.doubles[i] = number_for(draw, word_at(draw->stream, first + i));
-        tgi_convert(element_at(draw->data, first, draw->dtype), draw->dtype, piece.doubles, TG_FLOAT64, length);
+        struct generator stream = stream_in(job->call->in[0]);
+        skip_words(&stream, first);
+        job->loop(job->call->attrs, stream, piece.doubles, length);
+        tgi_convert(element_at(out->data, first, out->dtype), out->dtype, piece.doubles, TG_FLOAT64, length);
     }
 }
 
-static tg_tensor *drawn(tg_generator *generator, tg_dtype dtype, const tg_dims *shape, struct draw *draw,
-                        const char *who)
+static tg_status uniform_kernel(const struct call *call)
 {
-    struct generator *stream = generator_of(generator, who);
-    if (!stream) return NULL;
-    tg_tensor *x = tgi_new_tensor(dtype, shape, &draw->data, who);
-    if (!x) return NULL;
-    draw->stream = *stream;
-    draw->dtype = dtype;
-    parallel_for(draw_range, draw, value_at(x)->size, PIECE_DOUBLES, draw->distribution == UNIFORM ? 2 : 25);
-    skip_words(stream, value_at(x)->size);
-    return x;
+    parallel_for(draw_range, &(struct job){call, draw_loops(TG_FLOAT64)->uniform}, call->out->size,
+                 PIECE_DOUBLES, 1);
+    return TG_OK;
 }
+
+static tg_status normal_kernel(const struct call *call)
+{
+    parallel_for(draw_range, &(struct job){call, draw_loops(TG_FLOAT64)->normal}, call->out->size,
+                 PIECE_DOUBLES, 6);
+    return TG_OK;
+}
+
+static const struct op uniform_op = {"random_uniform", DRAWS(struct uniform), .kernel = uniform_kernel};
+static const struct op normal_op = {"random_normal", DRAWS(struct normal), .kernel = normal_kernel};
+
+const struct op *const tgi_random_float_ops[] = {&uniform_op, &normal_op, NULL};
 
 static const struct format {
     int digits, min_exponent; /* as in <float.h> */
@@ -90,26 +69,28 @@ static tg_tensor *uniform(tg_generator *generator, tg_dtype dtype, const tg_dims
 {
     if (tgi_check_dtype(dtype, FLOAT_DTYPES, who)) return NULL;
     const struct format *format = &formats[dtype];
-    struct draw draw = {UNIFORM, low, high, -rounded_down(-low, format),
-                        rounded_down(nextafter(high, -HUGE_VAL), format)};
+    struct uniform draw = {{dtype, *shape},
+                           low,
+                           high,
+                           -rounded_down(-low, format),
+                           rounded_down(nextafter(high, -HUGE_VAL), format)};
     if (!(low >= -format->largest && high <= format->largest && draw.lowest <= draw.highest))
         return tgi_fail_null(TG_ERROR_ARGUMENT,
                              "%s: 'low' and 'high' must be in the range of %s, with one of its numbers from "
                              "the first up to but without the second, but got %.9g and %.9g",
                              who, tg_dtype_name(dtype), low, high);
-    return drawn(generator, dtype, shape, &draw, who);
+    return run_draw(&uniform_op, &draw.drawn, generator, who);
 }
 
-static tg_tensor *normal(tg_generator *generator, tg_dtype dtype, const tg_dims *shape, struct draw draw,
-                         const char *who)
+static tg_tensor *normal(tg_generator *generator, struct normal draw, const char *who)
 {
-    if (tgi_check_dtype(dtype, FLOAT_DTYPES, who)) return NULL;
+    if (tgi_check_dtype(draw.drawn.dtype, FLOAT_DTYPES, who)) return NULL;
     if (!isfinite(draw.mean) || !isfinite(draw.deviation) || draw.deviation < 0)
         return tgi_fail_null(
             TG_ERROR_ARGUMENT,
             "%s: 'mean' must be finite, and 'deviation' finite and at least 0, but got %g and %g", who,
             draw.mean, draw.deviation);
-    return drawn(generator, dtype, shape, &draw, who);
+    return run_draw(&normal_op, &draw.drawn, generator, who);
 }
 
 tg_tensor *tg_random_uniform(tg_generator *generator, tg_dtype dtype, tg_dims shape, double low, double high)
@@ -120,52 +101,84 @@ tg_tensor *tg_random_uniform(tg_generator *generator, tg_dtype dtype, tg_dims sh
 tg_tensor *tg_random_normal(tg_generator *generator, tg_dtype dtype, tg_dims shape, double mean,
                             double deviation)
 {
-    return normal(generator, dtype, &shape, (struct draw){NORMAL, .mean = mean, .deviation = deviation},
-                  __func__);
+    return normal(generator, (struct normal){{dtype, shape}, mean, deviation, DBL_MAX}, __func__);
 }
 
 tg_tensor *tg_random_truncated_normal(tg_generator *generator, tg_dtype dtype, tg_dims shape, double mean,
                                       double deviation)
 {
-    return normal(generator, dtype, &shape,
-                  (struct draw){TRUNCATED_NORMAL, .mean = mean, .deviation = deviation}, __func__);
+    return normal(generator, (struct normal){{dtype, shape}, mean, deviation, 2}, __func__);
+}
+
+enum distribution { UNIFORM, NORMAL };
+
+/* Mean 0, and variance 2 over the sum of the fans. */
+static tg_tensor *weights_for_fans(tg_generator *generator, struct drawn drawn, int64_t fan_in, int64_t fan_out,
+                                   enum distribution distribution, const char *who)
+{
+    if (fan_in < 0 || fan_out < 0)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: '%s' must not be negative, but got %lld", who,
+                             fan_in < 0 ? "fan_in" : "fan_out", (long long)(fan_in < 0 ? fan_in : fan_out));
+    double variance = 2 / fmax((double)fan_in + (double)fan_out, 1), limit = sqrt(3 * variance);
+    return distribution == UNIFORM ? uniform(generator, drawn.dtype, &drawn.shape, -limit, limit, who)
+                                   : normal(generator, (struct normal){drawn, 0, sqrt(variance), DBL_MAX}, who);
 }
 
 enum fans { FAN_IN, BOTH_FANS };
 
-/* Mean 0, and variance 2 over the fans. */
-static tg_tensor *initial_weights(tg_generator *generator, tg_dtype dtype, const tg_dims *shape, enum fans fans,
-                                  enum distribution distribution, const char *who)
+static tg_tensor *weights_for_shape(tg_generator *generator, struct drawn drawn, enum fans fans,
+                                    enum distribution distribution, const char *who)
 {
+    const tg_dims *shape = &drawn.shape;
     int64_t size = 0;
     if (tgi_check_shape(shape, who, &size)) return NULL;
     if (shape->count < 2)
         return tgi_fail_null(TG_ERROR_SHAPE, "%s: 'shape' must end with the inputs and the outputs, but got %s",
                              who, DIMS_TEXT(shape));
     int in = shape->count - 2;
-    int64_t fan = product_of(shape, 0, in) * (shape->at[in] + (fans == BOTH_FANS ? last_length(shape) : 0));
-    double variance = 2.0 / (double)max64(fan, 1), limit = sqrt(3 * variance);
-    return distribution == UNIFORM
-               ? uniform(generator, dtype, shape, -limit, limit, who)
-               : normal(generator, dtype, shape, (struct draw){NORMAL, .deviation = sqrt(variance)}, who);
+    int64_t window = product_of(shape, 0, in);
+    return weights_for_fans(generator, drawn, window * shape->at[in],
+                            fans == BOTH_FANS ? window * last_length(shape) : 0, distribution, who);
 }
 
 tg_tensor *tg_glorot_uniform(tg_generator *generator, tg_dtype dtype, tg_dims shape)
 {
-    return initial_weights(generator, dtype, &shape, BOTH_FANS, UNIFORM, __func__);
+    return weights_for_shape(generator, (struct drawn){dtype, shape}, BOTH_FANS, UNIFORM, __func__);
 }
 
 tg_tensor *tg_glorot_normal(tg_generator *generator, tg_dtype dtype, tg_dims shape)
 {
-    return initial_weights(generator, dtype, &shape, BOTH_FANS, NORMAL, __func__);
+    return weights_for_shape(generator, (struct drawn){dtype, shape}, BOTH_FANS, NORMAL, __func__);
 }
 
 tg_tensor *tg_he_uniform(tg_generator *generator, tg_dtype dtype, tg_dims shape)
 {
-    return initial_weights(generator, dtype, &shape, FAN_IN, UNIFORM, __func__);
+    return weights_for_shape(generator, (struct drawn){dtype, shape}, FAN_IN, UNIFORM, __func__);
 }
 
 tg_tensor *tg_he_normal(tg_generator *generator, tg_dtype dtype, tg_dims shape)
 {
-    return initial_weights(generator, dtype, &shape, FAN_IN, NORMAL, __func__);
+    return weights_for_shape(generator, (struct drawn){dtype, shape}, FAN_IN, NORMAL, __func__);
+}
+
+tg_tensor *tg_glorot_uniform_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in,
+                                  int64_t fan_out)
+{
+    return weights_for_fans(generator, (struct drawn){dtype, shape}, fan_in, fan_out, UNIFORM, __func__);
+}
+
+tg_tensor *tg_glorot_normal_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in,
+                                 int64_t fan_out)
+{
+    return weights_for_fans(generator, (struct drawn){dtype, shape}, fan_in, fan_out, NORMAL, __func__);
+}
+
+tg_tensor *tg_he_uniform_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in)
+{
+    return weights_for_fans(generator, (struct drawn){dtype, shape}, fan_in, 0, UNIFORM, __func__);
+}
+
+tg_tensor *tg_he_normal_with(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t fan_in)
+{
+    return weights_for_fans(generator, (struct drawn){dtype, shape}, fan_in, 0, NORMAL, __func__);
 }

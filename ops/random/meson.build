@@ -1,2 +1,3 @@
 sources += files('dropout.c', 'floats.c', 'generator.c', 'integers.c')
-op_families += {'dropout': 'Dropout'}
+loop_sources += files('draw_loops.c')
+op_families += {'dropout': 'Dropout', 'random_float': 'Random floats', 'random_integer': 'Random integers'}

@@ -27,6 +27,10 @@ void call_random(void)
     CALL(tg_glorot_normal, NEW_TENSOR(TG_FLOAT32));
     CALL(tg_he_uniform, NEW_TENSOR(TG_FLOAT32));
     CALL(tg_he_normal, NEW_TENSOR(TG_FLOAT32));
+    CALL(tg_glorot_uniform_with, NEW_TENSOR(TG_FLOAT32), amount(4), amount(4));
+    CALL(tg_glorot_normal_with, NEW_TENSOR(TG_FLOAT32), amount(4), amount(4));
+    CALL(tg_he_uniform_with, NEW_TENSOR(TG_FLOAT32), amount(4));
+    CALL(tg_he_normal_with, NEW_TENSOR(TG_FLOAT32), amount(4));
 }
 
 /* For a call in no scope. */

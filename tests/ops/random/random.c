@@ -150,6 +150,28 @@ START_TEST(initial_weights_have_the_variance_of_their_fans)
 }
 END_TEST
 
+START_TEST(initial_weights_take_fans_for_any_shape)
+{
+    tg_generator *g = SEEDED(1);
+    tg_dims depthwise = TG_DIMS(3, 3, 2048, 2), flat = TG_DIMS(30000);
+    assert_distribution(tg_he_normal_with(g, TG_FLOAT32, depthwise, 9), normal_cdf, 0, sqrt(2.0 / 9));
+    assert_distribution(tg_he_uniform_with(g, TG_FLOAT32, flat, 6), uniform_cdf, -1, 2);
+    assert_distribution(tg_glorot_normal_with(g, TG_FLOAT32, depthwise, 9, 18), normal_cdf, 0, sqrt(2.0 / 27));
+    assert_distribution(tg_glorot_uniform_with(g, TG_FLOAT32, flat, 4, 20), uniform_cdf, -0.5, 1);
+}
+END_TEST
+
+START_TEST(a_draw_is_a_constant_to_the_tape)
+{
+    tg_tensor *x = TG_VECTOR(1, 2, 3);
+    tg_tape_begin();
+    tg_tensor *noise = tg_random_normal(SEEDED(1), TG_FLOAT32, TG_DIMS(3), 0, 1);
+    tg_tensor *y = tg_mul(tg_mul(x, noise), tg_shift(tg_random_categorical(SEEDED(1), tg_rows(x, 0, 1), 1), 1));
+    ASSERT_COPY(gradient_by(y, noise), x);
+    ASSERT_COPY(backward_by(y, x), noise);
+}
+END_TEST
+
 static const struct range bad_ranges[] = {
     {TG_FLOAT32, 1, 1},          {TG_FLOAT32, 2, 1},         {TG_FLOAT64, NAN, 1},
     {TG_FLOAT64, 0, NAN},        {TG_FLOAT64, -INFINITY, 0}, {TG_FLOAT16, 0, 1e5},
@@ -226,6 +248,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, permutations_are_equally_likely);
     tcase_add_test(cases, classes_follow_the_softmax);
     ADD_FOR_ROWS(initial_weights_have_the_variance_of_their_fans, weights);
+    tcase_add_test(cases, initial_weights_take_fans_for_any_shape);
+    tcase_add_test(cases, a_draw_is_a_constant_to_the_tape);
     ADD_FOR_ROWS(a_range_must_hold_a_number, bad_ranges);
     tcase_add_test(cases, bad_arguments_leave_the_generator_alone);
     tcase_add_test(cases, a_null_generator_fails_and_keeps_the_first_cause);

@@ -106,15 +106,12 @@ START_TEST(a_restored_state_goes_on_with_the_same_bits)
 }
 END_TEST
 
-START_TEST(the_logarithm_and_exponential_keep_their_bounds)
+START_TEST(the_exponential_keeps_its_bound)
 {
     for (int i = 0; i < 20000; i++) {
-        double x = ldexp(draw_between(0.5, 1), i % 2 ? i % 3 : (int)draw_below(2000) - 1000);
-        ck_assert(fabsl(reproducible_log(x) - logl(x)) <= 1e-15L * fabsl(logl(x)));
-        x = -draw_between(0, i % 2 ? 2 : 700);
+        double x = -draw_between(0, i % 2 ? 2 : 700);
         ck_assert(fabsl(reproducible_exp(x) - expl(x)) <= 2e-16L * (1 - x) * expl(x));
     }
-    ck_assert_double_eq(reproducible_log(1), 0);
     ck_assert_double_eq(reproducible_exp(0), 1);
     ck_assert_double_eq(reproducible_exp(-INFINITY), 0);
 }
@@ -125,5 +122,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, words_are_splitmix64s);
     ADD_FOR_ROWS(every_target_and_thread_count_gives_the_same_bits, streams);
     tcase_add_test(cases, a_restored_state_goes_on_with_the_same_bits);
-    tcase_add_test(cases, the_logarithm_and_exponential_keep_their_bounds);
+    tcase_add_test(cases, the_exponential_keeps_its_bound);
 }
