@@ -88,6 +88,12 @@ ALWAYS_INLINE void store_all(const struct lines *lines, term_function *term, str
 #define TERM(name) \
     ALWAYS_INLINE vreal name(const struct lines *lines, struct place place, UNUSED struct given given)
 
+/* A pass over the lines, which leaves in `given` what the next one needs. */
+#define PASS(name) ALWAYS_INLINE void name(UNUSED struct lines *lines, UNUSED struct given *given)
+typedef void pass_function(struct lines *lines, struct given *given);
+
+PASS(no_pass) {}
+
 TERM(logit) { return load(lines, lines->first, place, -HUGE_VAL); }
 
 /* Takes the limit where the largest logit is infinite: logits of +inf share everything, and -inf gets nothing.
@@ -102,7 +108,7 @@ COLD static void replace_infinities(struct lines lines, vreal largest)
 }
 
 /* What to subtract so that no exponent is positive. Ignores NaN, which reaches every result through the sum. */
-ALWAYS_INLINE vreal shift_of(struct lines *lines)
+PASS(find_shift)
 {
     int64_t at = 0;
     vreal largest =
@@ -111,7 +117,7 @@ ALWAYS_INLINE vreal shift_of(struct lines *lines)
         replace_infinities(*lines, largest);
         lines->first = lines->result;
     }
-    return v_if(v_abs(largest) < (real)INFINITY, largest);
+    given->first = v_if(v_abs(largest) < (real)INFINITY, largest);
 }
 
 TERM(exponential) { return v_exp(logit(lines, place, given) - given.first); }
@@ -126,21 +132,21 @@ TERM(stored_exponential)
 TERM(scaled_result) { return load(lines, lines->result, place, 0) * given.first; }
 
 /* The sum is at least 1, unless every logit is -inf. */
-ALWAYS_INLINE void softmax_lines(struct lines *lines)
+PASS(sum_stored_exponentials)
 {
-    vreal shift = shift_of(lines),
-          sum = v_at_least(sum_of(lines, stored_exponential, (struct given){shift}), 1);
-    store_all(lines, scaled_result, (struct given){lines->scale / sum});
+    given->first = lines->scale / v_at_least(sum_of(lines, stored_exponential, *given), 1);
 }
+PASS(store_softmax) { store_all(lines, scaled_result, *given); }
 
 TERM(shifted_twice) { return logit(lines, place, given) - given.first - given.second; }
 
-ALWAYS_INLINE void log_softmax_lines(struct lines *lines)
+PASS(sum_exponentials)
 {
-    vreal shift = shift_of(lines), sum = v_at_least(sum_of(lines, exponential, (struct given){shift}), 1);
-    vreal logarithm = lines->lanes_share_line ? v_broadcast(LIBM(log)(sum[0])) : v_log(sum);
-    store_all(lines, shifted_twice, (struct given){shift, logarithm});
+    vreal sum = v_at_least(sum_of(lines, exponential, *given), 1);
+    given->second = lines->lanes_share_line ? v_broadcast(LIBM(log)(sum[0])) : v_log(sum);
 }
+
+PASS(store_log_softmax) { store_all(lines, shifted_twice, *given); }
 
 TERM(dy) { return load(lines, lines->first, place, 0); }
 TERM(y) { return load(lines, lines->second, place, 0); }
@@ -149,18 +155,15 @@ TERM(softmax_dx) { return v_chain(dy(lines, place, given) - given.first, y(lines
 TERM(log_softmax_dx) { return dy(lines, place, given) - v_chain(given.first, v_exp(y(lines, place, given))); }
 
 /* y (dy - sum(dy y) / scale) */
-ALWAYS_INLINE void softmax_gradient_lines(struct lines *lines)
+PASS(find_mean_dy)
 {
-    vreal mean = sum_of(lines, dy_times_y, (struct given){0}) / (lines->scale == 0 ? 1 : lines->scale);
-    store_all(lines, softmax_dx, (struct given){mean});
+    given->first = sum_of(lines, dy_times_y, *given) / (lines->scale == 0 ? 1 : lines->scale);
 }
+PASS(store_softmax_dx) { store_all(lines, softmax_dx, *given); }
 
 /* dy - e^y sum(dy) */
-ALWAYS_INLINE void log_softmax_gradient_lines(struct lines *lines)
-{
-    vreal sum = sum_of(lines, dy, (struct given){0});
-    store_all(lines, log_softmax_dx, (struct given){sum});
-}
+PASS(sum_dy) { given->first = sum_of(lines, dy, *given); }
+PASS(store_log_softmax_dx) { store_all(lines, log_softmax_dx, *given); }
 
 typedef void softmax_function(const struct softmax_work *work, bool lanes_share_line);
 
@@ -184,37 +187,66 @@ static void for_short_lines(softmax_function *run, const struct softmax_work *wo
     }
 }
 
-ALWAYS_INLINE void for_all_lines(void (*run)(struct lines *), const struct softmax_work *work,
-                                 bool lanes_share_line)
+/* Lines that take their passes in turn. One pass waits on the last one's result, so a short line alone would
+ * leave the CPU idle. */
+enum { MOST_IN_BATCH = 8, BATCH_ELEMENTS = 2048 };
+struct batch {
+    int count;
+    int64_t starts[MOST_IN_BATCH], columns[MOST_IN_BATCH];
+    const real *firsts[MOST_IN_BATCH];
+    struct given given[MOST_IN_BATCH];
+};
+
+ALWAYS_INLINE void run_pass(pass_function *pass, struct batch *batch, struct softmax_work work,
+                            bool lanes_share_line)
 {
-    int64_t length = work->length, inner = work->inner, slab_size = length * inner;
-    for (int64_t slab = 0; slab < work->slabs; slab++) {
-        for (int64_t column = 0; column < inner; column += LANES) {
-            int64_t start = slab * slab_size + column;
-            struct lines lines = {(const real *)work->first + start,
-                                  (const real *)work->second + start,
-                                  (real *)work->result + start,
-                                  LANES,
-                                  length - length % LANES,
-                                  length,
-                                  length % LANES,
-                                  lanes_share_line,
-                                  (real)work->scale};
-            if (!lanes_share_line) {
-                lines.stride = inner;
-                lines.end = slab_size;
-                lines.whole_end = column + LANES <= inner ? slab_size : 0;
-                lines.partial_lanes = inner - column;
-            }
-            run(&lines);
+    int64_t length = work.length, slab_size = length * work.inner;
+    for (int i = 0; i < batch->count; i++) {
+        struct lines lines = {batch->firsts[i],
+                              (const real *)work.second + batch->starts[i],
+                              (real *)work.result + batch->starts[i],
+                              LANES,
+                              length & -LANES,
+                              length,
+                              length & (LANES - 1),
+                              lanes_share_line,
+                              (real)work.scale};
+        if (!lanes_share_line) {
+            lines.stride = work.inner;
+            lines.end = slab_size;
+            lines.partial_lanes = work.inner - batch->columns[i];
+            lines.whole_end = lines.partial_lanes >= LANES ? slab_size : 0;
         }
+        pass(&lines, &batch->given[i]);
+        batch->firsts[i] = lines.first;
     }
 }
 
-#define SOFTMAX_LOOP(name)                                                                \
+ALWAYS_INLINE void for_all_lines(pass_function *first, pass_function *second, pass_function *third,
+                                 struct softmax_work work, bool lanes_share_line)
+{
+    int64_t most =
+        min64(divide_up(BATCH_ELEMENTS, work.length * (lanes_share_line ? 1 : LANES)), MOST_IN_BATCH);
+    for (int64_t slab = 0, column = 0; slab < work.slabs;) {
+        struct batch batch;
+        for (batch.count = 0; batch.count < most && slab < work.slabs; batch.count++) {
+            batch.starts[batch.count] = slab * work.length * work.inner + column;
+            batch.columns[batch.count] = column;
+            batch.firsts[batch.count] = (const real *)work.first + batch.starts[batch.count];
+            batch.given[batch.count] = (struct given){0};
+            column = column + LANES < work.inner ? column + LANES : 0;
+            slab += column == 0;
+        }
+        run_pass(first, &batch, work, lanes_share_line);
+        run_pass(second, &batch, work, lanes_share_line);
+        run_pass(third, &batch, work, lanes_share_line);
+    }
+}
+
+#define SOFTMAX_LOOP(name, first, second, third)                                          \
     static void name##_in_vectors(const struct softmax_work *work, bool lanes_share_line) \
     {                                                                                     \
-        for_all_lines(name##_lines, work, lanes_share_line);                              \
+        for_all_lines(first, second, third, *work, lanes_share_line);                     \
     }                                                                                     \
     static void name(const struct softmax_work *work)                                     \
     {                                                                                     \
@@ -224,9 +256,9 @@ ALWAYS_INLINE void for_all_lines(void (*run)(struct lines *), const struct softm
             name##_in_vectors(work, work->inner == 1);                                    \
     }
 
-SOFTMAX_LOOP(softmax)
-SOFTMAX_LOOP(log_softmax)
-SOFTMAX_LOOP(softmax_gradient)
-SOFTMAX_LOOP(log_softmax_gradient)
+SOFTMAX_LOOP(softmax, find_shift, sum_stored_exponentials, store_softmax)
+SOFTMAX_LOOP(log_softmax, find_shift, sum_exponentials, store_log_softmax)
+SOFTMAX_LOOP(softmax_gradient, find_mean_dy, store_softmax_dx, no_pass)
+SOFTMAX_LOOP(log_softmax_gradient, sum_dy, store_log_softmax_dx, no_pass)
 
 DEFINE_LOOPS(softmax) = {{softmax, log_softmax, softmax_gradient, log_softmax_gradient}};
