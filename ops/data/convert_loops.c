@@ -3,16 +3,17 @@
 #include "ops/data/half.h"
 #include "ops/simd/vector.h"
 
+static inline float before_16_bits(real x) { return BY_PRECISION(x, float_rounded_to_odd(x)); }
+
+#if PRECISION == 32
 static void from_float16(real *to, const uint16_t *from, int64_t count)
 {
     int64_t i = 0;
 #ifdef HAS_FLOAT16_VECTORS
     for (; i + LANES <= count; i += LANES) v_store(to + i, v_load_float16(from + i));
 #endif
-    for (; i < count; i++) to[i] = (real)float_of_float16(from[i]);
+    for (; i < count; i++) to[i] = float_of_float16(from[i]);
 }
-
-static inline float before_16_bits(real x) { return BY_PRECISION(x, float_rounded_to_odd(x)); }
 
 static void to_float16(uint16_t *to, const real *from, int64_t count)
 {
@@ -20,8 +21,41 @@ static void to_float16(uint16_t *to, const real *from, int64_t count)
 #ifdef HAS_FLOAT16_VECTORS
     for (; i + LANES <= count; i += LANES) v_store_float16(to + i, v_load(from + i));
 #endif
-    for (; i < count; i++) to[i] = float16_of_float(before_16_bits(from[i]));
+    for (; i < count; i++) to[i] = float16_of_float(from[i]);
 }
+#else
+/* Doubles go by way of floats, which CPUs convert in vectors. */
+static void from_float16(real *to, const uint16_t *from, int64_t count)
+{
+    for (int64_t first = 0; first < count; first += PIECE_FLOATS) {
+        union piece piece;
+        int64_t length = min64(count - first, PIECE_FLOATS);
+        convert_loops(TG_FLOAT32)->to_real(piece.floats, from + first, TG_FLOAT16, length);
+        for (int64_t i = 0; i < length; i++) to[first + i] = (real)piece.floats[i];
+    }
+}
+
+/* float_rounded_to_odd without its branches, for the range of normal floats, which holds all of float16's. */
+static inline float cut_to_odd(double x)
+{
+    const uint64_t dropped = (UINT64_C(1) << (DBL_MANT_DIG - FLT_MANT_DIG)) - 1;
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits = (bits | ((bits & dropped) + dropped)) & ~dropped;
+    memcpy(&x, &bits, sizeof x);
+    return (float)x;
+}
+
+static void to_float16(uint16_t *to, const real *from, int64_t count)
+{
+    for (int64_t first = 0; first < count; first += PIECE_FLOATS) {
+        union piece piece;
+        int64_t length = min64(count - first, PIECE_FLOATS);
+        for (int64_t i = 0; i < length; i++) piece.floats[i] = cut_to_odd(from[first + i]);
+        convert_loops(TG_FLOAT32)->from_real(to + first, TG_FLOAT16, piece.floats, length);
+    }
+}
+#endif
 
 static inline int32_t saturated_int32(real x)
 {
