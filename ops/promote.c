@@ -31,9 +31,22 @@ static bool can_compute_in(const struct call *call, tg_dtype dtype)
     return dtype_in(dtype, call->op->native_dtypes | (reads_halves ? HALF_DTYPES : 0));
 }
 
+/* An element-wise op that makes float32 of nothing but integers and scalars. float32 would round those first.
+ */
+static bool needs_doubles(const struct call *call, tg_dtype computed)
+{
+    if (computed != TG_FLOAT32 || !(call->op->flags & OP_ELEMENTWISE)) return false;
+    dtype_set strong = 0;
+    for (int i = 0; i < call->count; i++)
+        if (promotes(call, i) && !call->in[i]->is_weak) strong |= TG_DTYPE_BIT(call->in[i]->dtype);
+    return (strong & (TG_DTYPE_BIT(TG_INT32) | TG_DTYPE_BIT(TG_INT64))) && !(strong & FLOAT_DTYPES);
+}
+
 static tg_tensor *run_promoted(const struct call *call)
 {
     tg_dtype common = common_dtype(call), computed = can_compute_in(call, common) ? common : TG_FLOAT32;
+    bool is_widened = needs_doubles(call, computed);
+    if (is_widened) computed = TG_FLOAT64;
     tg_tensor **inputs = tgi_alloc((size_t)call->count, sizeof(void *), call->who);
     if (!inputs) return NULL;
     bool is_half = dtype_in(common, HALF_DTYPES);
@@ -44,6 +57,7 @@ static tg_tensor *run_promoted(const struct call *call)
     }
     tg_tensor *result = tgi_run(call->op, inputs, call->count, call->attrs);
     tgi_free(inputs);
+    if (result && is_widened && value_at(result)->dtype == TG_FLOAT64) return tg_cast(result, TG_FLOAT32);
     return result && is_half && value_at(result)->dtype == TG_FLOAT32 ? tg_cast(result, common) : result;
 }
 

@@ -12,6 +12,8 @@ TG_API tg_tensor *tg_exp(tg_tensor *x); /* (c) */
 TG_API tg_tensor *tg_expm1(tg_tensor *x);
 TG_API tg_tensor *tg_log(tg_tensor *x); /* (c) */
 TG_API tg_tensor *tg_log1p(tg_tensor *x);
+TG_API tg_tensor *tg_log2(tg_tensor *x);
+TG_API tg_tensor *tg_log10(tg_tensor *x);
 TG_API tg_tensor *tg_rsqrt(tg_tensor *x);
 TG_API tg_tensor *tg_reciprocal(tg_tensor *x); /* (c) */
 TG_API tg_tensor *tg_sin(tg_tensor *x);
@@ -26,6 +28,14 @@ TG_API tg_tensor *tg_asinh(tg_tensor *x);
 TG_API tg_tensor *tg_acosh(tg_tensor *x);
 TG_API tg_tensor *tg_atanh(tg_tensor *x);
 TG_API tg_tensor *tg_erf(tg_tensor *x);
+TG_API tg_tensor *tg_erfc(tg_tensor *x);
+TG_API tg_tensor *tg_lgamma(tg_tensor *x);
+
+/* The slope of tg_lgamma. NaN at a negative whole number. */
+TG_API tg_tensor *tg_digamma(tg_tensor *x);
+
+/* ln(e^a + e^b) of two float tensors, without overflow. */
+TG_API tg_tensor *tg_logaddexp(tg_tensor *a, tg_tensor *b);
 
 /* Whole numbers, with a gradient of zeros. tg_round takes halves to even. */
 TG_API tg_tensor *tg_floor(tg_tensor *x);
@@ -60,7 +70,7 @@ TG_API tg_tensor *tg_add_n(tg_tensor *const *xs, int count);
 TG_API tg_tensor *tg_scale(tg_tensor *x, double factor);
 TG_API tg_tensor *tg_shift(tg_tensor *x, double term);
 
-/* ---- Comparisons, as bool ---- */
+/* ---- Comparisons, as bool. Integers are compared exactly with a tg_scalar. ---- */
 TG_API tg_tensor *tg_equal(tg_tensor *a, tg_tensor *b);     /* (c) */
 TG_API tg_tensor *tg_not_equal(tg_tensor *a, tg_tensor *b); /* (c) */
 TG_API tg_tensor *tg_less(tg_tensor *a, tg_tensor *b);
@@ -82,6 +92,10 @@ TG_API tg_tensor *tg_where(tg_tensor *condition, tg_tensor *a, tg_tensor *b);
 /* A new handle on x's buffer, of any dtype. A clone passes gradients through; the other gives zeros. */
 TG_API tg_tensor *tg_clone(tg_tensor *x);
 TG_API tg_tensor *tg_stop_gradient(tg_tensor *x);
+
+/* The same, but a constant to every tape. What lies only behind it is unconnected, where tg_stop_gradient gives
+ * zeros, on which weight decay and momentum still move a weight. */
+TG_API tg_tensor *tg_detach(tg_tensor *x);
 
 /* Zeros or ones with x's dtype and shape. (c) */
 TG_API tg_tensor *tg_zeros_like(tg_tensor *x);

@@ -58,10 +58,7 @@ BINARY_LOOP(int32_minimum, int32_t, a < b ? a : b)
 UNARY_LOOP(complex_neg, double complex, -x)
 BINARY_LOOP(complex_add, double complex, a + b)
 BINARY_LOOP(complex_sub, double complex, a - b)
-BINARY_LOOP(complex_mul, double complex, (a * b))
 BINARY_LOOP(complex_div, double complex, a / b)
-BINARY_LOOP(complex_chain_mul, double complex, a == 0 || b == 0 ? 0 : a * b)
-BINARY_LOOP(complex_chain_div, double complex, a == 0 ? 0 : a / b)
 
 static tg_status check_divisors(const struct call *call)
 {
@@ -97,10 +94,10 @@ static void mul_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     for (int i = 0; i < 2; i++) {
         if (!node->wanted[i]) continue;
-        tg_tensor *other = tgi_conjugate(node->inputs[1 - i]);
         bool is_last_use = i == 1 || !node->wanted[1];
-        dx[i] =
-            sum_to_input(node, i, is_last_use ? tgi_chain_mul_in_place(dy, other) : tgi_chain_mul(dy, other));
+        dx[i] = sum_to_input(
+            node, i,
+            tgi_chain_mul_beside(dy, tgi_conjugate(node->inputs[1 - i]), node->inputs[i], is_last_use));
     }
 }
 
@@ -118,7 +115,8 @@ static void div_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 
 static void div_no_nan_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    finish_division_gradient(node, tg_div_no_nan(dy, node->inputs[1]), dx);
+    tg_tensor *b = node->inputs[1];
+    finish_division_gradient(node, tgi_chain_div(except_where(tg_equal(b, tg_scalar(0)), dy), b), dx);
 }
 
 static void mod_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -143,8 +141,10 @@ static void pow_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
     dx[1] = sum_to_input(node, 1, tgi_chain_mul(dy, tgi_chain_mul(tg_pow(base, b), tg_log(base))));
 }
 
-static void share_between(const struct node *node, tg_tensor *is_b, tg_tensor *dy, tg_tensor **dx)
+/* A NaN wins too, so its gradient must not be a zero that stops it. */
+static void share_between(const struct node *node, tg_tensor *b_wins, tg_tensor *dy, tg_tensor **dx)
 {
+    tg_tensor *is_b = tg_logical_or(b_wins, tg_is_nan(node->inputs[1]));
     if (node->wanted[0]) dx[0] = sum_to_input(node, 0, except_where(is_b, dy));
     if (node->wanted[1]) dx[1] = sum_to_input(node, 1, only_where(is_b, dy));
 }
@@ -172,6 +172,15 @@ static void atan2_gradient(const struct node *node, tg_tensor *dy, tg_tensor **d
     if (node->wanted[1]) dx[1] = tg_neg(sum_to_input(node, 1, tgi_chain_mul(turn, tgi_chain_div(a, radius))));
 }
 
+/* Equal infinities share the gradient, as any other tie does. */
+static void logaddexp_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    tg_tensor *a = node->inputs[0], *b = node->inputs[1];
+    tg_tensor *lead = except_where(tg_logical_and(tg_equal(a, b), tg_is_inf(a)), tg_sub(a, b));
+    if (node->wanted[0]) dx[0] = sum_to_input(node, 0, tgi_chain_mul(dy, tg_sigmoid(lead)));
+    if (node->wanted[1]) dx[1] = sum_to_input(node, 1, tgi_chain_mul(dy, tg_sigmoid(tg_neg(lead))));
+}
+
 static void hypot_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     for (int i = 0; i < 2; i++)
@@ -195,20 +204,14 @@ static const struct op sub_op = {
     "sub", "a - b", OPERANDS(NUMERIC_DTYPES, 0),
     ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_SUB, CHEAP, whole_sub, complex_sub, .int32 = int32_sub),
     .gradient = sub_gradient};
-static const struct op mul_op = {
-    "mul", "a b", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
-    ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_MUL, CHEAP, whole_mul, complex_mul, .int32 = int32_mul),
-    .gradient = mul_gradient};
-static const struct op chain_mul_op = {
-    "chain_mul", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
-    ELEMENTWISE(REAL_OR_COMPLEX, 0, LOOP_CHAIN_MUL, CHEAP, NULL, complex_chain_mul), .gradient = mul_gradient};
+static const struct op mul_op = {"mul", "a b", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
+                                 ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_MUL, CHEAP, whole_mul,
+                                             .int32 = int32_mul, .complex64 = LOOP_COMPLEX64_MUL,
+                                             .complex128 = LOOP_COMPLEX128_MUL),
+                                 .gradient = mul_gradient};
 static const struct op div_op = {
     "div", "a / b; integers give float32", INPUTS({"a", NUMERIC_DTYPES, 0}, {"b", NUMERIC_DTYPES, INPUT_SAVED}),
     ELEMENTWISE(REAL_OR_COMPLEX, OP_SAVES_OUTPUT, LOOP_DIV, CHEAP, NULL, complex_div),
-    .gradient = div_gradient};
-static const struct op chain_div_op = {
-    "chain_div", INPUTS({"a", NUMERIC_DTYPES, 0}, {"b", NUMERIC_DTYPES, INPUT_SAVED}),
-    ELEMENTWISE(REAL_OR_COMPLEX, OP_SAVES_OUTPUT, LOOP_CHAIN_DIV, CHEAP, NULL, complex_chain_div),
     .gradient = div_gradient};
 static const struct op div_no_nan_op = {"div_no_nan", "a / b, but 0 where b is 0",
                                         INPUTS({"a", ORDERED_DTYPES, 0}, {"b", ORDERED_DTYPES, INPUT_SAVED}),
@@ -245,6 +248,9 @@ static const struct op squared_difference_op = {
 static const struct op atan2_op = {"atan2", "the angle of the point (b, a); integers give float32",
                                    OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
                                    ELEMENTWISE(REAL_DTYPES, 0, LOOP_ATAN2, COSTLY), .gradient = atan2_gradient};
+static const struct op logaddexp_op = {
+    "logaddexp", "ln(e^a + e^b), without overflow", OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
+    ELEMENTWISE(REAL_DTYPES, 0, LOOP_LOGADDEXP, COSTLY), .gradient = logaddexp_gradient};
 static const struct op hypot_op = {"hypot", OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
                                    ELEMENTWISE(REAL_DTYPES, OP_SAVES_OUTPUT, LOOP_HYPOT, COSTLY),
                                    .gradient = hypot_gradient};
@@ -293,9 +299,8 @@ const struct op *const tgi_arithmetic_ops[] = {&neg_op,
                                                &minimum_op,
                                                &squared_difference_op,
                                                &atan2_op,
+                                               &logaddexp_op,
                                                &add_n_op,
-                                               &chain_mul_op,
-                                               &chain_div_op,
                                                &hypot_op,
                                                NULL};
 
@@ -316,9 +321,8 @@ tg_tensor *tg_squared_difference(tg_tensor *a, tg_tensor *b)
     return run_binary(&squared_difference_op, a, b);
 }
 tg_tensor *tg_atan2(tg_tensor *a, tg_tensor *b) { return run_binary(&atan2_op, a, b); }
+tg_tensor *tg_logaddexp(tg_tensor *a, tg_tensor *b) { return run_binary(&logaddexp_op, a, b); }
 tg_tensor *tg_add_n(tg_tensor *const *xs, int count) { return tgi_run_on_list(&add_n_op, xs, count, NULL); }
-tg_tensor *tgi_chain_mul(tg_tensor *a, tg_tensor *b) { return run_binary(&chain_mul_op, a, b); }
-tg_tensor *tgi_chain_div(tg_tensor *a, tg_tensor *b) { return run_binary(&chain_div_op, a, b); }
 tg_tensor *tgi_hypot(tg_tensor *a, tg_tensor *b) { return run_binary(&hypot_op, a, b); }
 
 tg_tensor *tgi_add_in_place(tg_tensor *a, tg_tensor *b)
@@ -326,19 +330,14 @@ tg_tensor *tgi_add_in_place(tg_tensor *a, tg_tensor *b)
     return tgi_run_in_place(&add_op, (tg_tensor *[]){a, b}, 2, NULL);
 }
 
-tg_tensor *tgi_chain_mul_in_place(tg_tensor *a, tg_tensor *b)
-{
-    return tgi_run_in_place(&chain_mul_op, (tg_tensor *[]){a, b}, 2, NULL);
-}
-
 /* Floats take tg_linear, which needs no tensor for the number and does not round it to 16 bits. But it
- * refuses NaN, and takes 0 times infinity for 0. */
+ * refuses NaN, and takes 0 times infinity for 0. Adding -0 keeps the sign of a zero. */
 static tg_tensor *with_number(const struct op *op, tg_tensor *x, double number, const char *who)
 {
     const struct value *value = value_of(x, who, "x");
     if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, who, "x")) return NULL;
     if (dtype_in(value->dtype, FLOAT_DTYPES) && !isnan(number) && number != 0)
-        return op == &mul_op ? tg_linear(x, number, 0) : tg_linear(x, 1, number);
+        return op == &mul_op ? tg_linear(x, number, -0.0) : tg_linear(x, 1, number);
     tg_tensor *scalar = tg_scalar(number), *result = run_binary(op, x, scalar);
     tg_dispose(scalar);
     return result;

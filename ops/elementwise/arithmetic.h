@@ -4,13 +4,18 @@
 
 #include "runtime/op/op.h"
 
-/* a b and a / b for the chain rule, where a zero lets nothing through: 0 inf and 0 / 0 are 0. */
-tg_tensor *tgi_chain_mul(tg_tensor *a, tg_tensor *b);
-tg_tensor *tgi_chain_div(tg_tensor *a, tg_tensor *b);
+/* dy factor and dy / divisor for the chain rule. The order matters: a dy of 0 gives 0 whatever it meets, even
+ * NaN, while a factor of 0 stops an infinite dy but not a NaN. */
+tg_tensor *tgi_chain_mul(tg_tensor *dy, tg_tensor *factor);
+tg_tensor *tgi_chain_div(tg_tensor *dy, tg_tensor *divisor);
 
-/* These give a the result. */
+/* The gradient of x in the product x factor. A NaN in x reaches that product through a factor of 0, so it does
+ * here too. */
+tg_tensor *tgi_chain_mul_beside(tg_tensor *dy, tg_tensor *factor, tg_tensor *x, bool is_in_place);
+
+/* These give their first input the result. */
 tg_tensor *tgi_add_in_place(tg_tensor *a, tg_tensor *b);
-tg_tensor *tgi_chain_mul_in_place(tg_tensor *a, tg_tensor *b);
+tg_tensor *tgi_chain_mul_in_place(tg_tensor *dy, tg_tensor *factor);
 
 /* sqrt(a a + b b), without overflow. */
 tg_tensor *tgi_hypot(tg_tensor *a, tg_tensor *b);

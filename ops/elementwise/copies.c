@@ -17,6 +17,8 @@ static const struct op stop_gradient_op = {"stop_gradient", "the same, with a gr
                                            INPUTS({"x", ALL_DTYPES, 0}), .shape = clone_shape,
                                            .gradient = tgi_zero_gradient};
 
+static const struct op detach_op = {"detach", INPUTS({"x", ALL_DTYPES, 0}), .shape = clone_shape};
+
 static tg_status fill_kernel(const struct call *call)
 {
     tgi_fill(call->out->data, call->out->dtype, call->out->size, *(const double *)call->op->family);
@@ -84,11 +86,20 @@ static const struct op cast_op = {"cast",
                                   .kernel = cast_kernel,
                                   .gradient = cast_gradient};
 
-const struct op *const tgi_copy_ops[] = {&clone_op,     &stop_gradient_op, &zeros_like_op,
-                                         &ones_like_op, &cast_op,          NULL};
+const struct op *const tgi_copy_ops[] = {
+    &clone_op, &stop_gradient_op, &zeros_like_op, &ones_like_op, &cast_op, &detach_op, NULL};
 
 tg_tensor *tg_clone(tg_tensor *x) { return run_unary(&clone_op, x); }
 tg_tensor *tg_stop_gradient(tg_tensor *x) { return run_unary(&stop_gradient_op, x); }
+
+tg_tensor *tg_detach(tg_tensor *x)
+{
+    tg_tape_pause();
+    tg_tensor *y = run_unary(&detach_op, x);
+    tg_tape_resume();
+    return y;
+}
+
 tg_tensor *tg_zeros_like(tg_tensor *x) { return run_unary(&zeros_like_op, x); }
 tg_tensor *tg_ones_like(tg_tensor *x) { return run_unary(&ones_like_op, x); }
 tg_tensor *tg_cast(tg_tensor *x, tg_dtype dtype) { return tgi_run(&cast_op, &x, 1, &(struct cast){dtype}); }

@@ -4,7 +4,7 @@
 #include "ops/data/strided.h"
 #include "runtime/platform/pool.h"
 
-enum { MOST_OPERANDS = 3, GRAIN = 1024 };
+enum { MOST_OPERANDS = 3, GRAIN = 1024, SHORTEST_ROW = 12 };
 
 tg_status tgi_elementwise_shape(struct call *call)
 {
@@ -30,6 +30,9 @@ struct job {
     const struct call *call;
     elementwise_loop *loop;
     tg_dtype computed;
+    rows_loop *in_rows; /* or NULL */
+    int64_t columns;
+    struct row_operand operands[MOST_OPERANDS];
 };
 
 static void run_directly(void *context, int64_t begin, int64_t end, int worker)
@@ -39,6 +42,55 @@ static void run_directly(void *context, int64_t begin, int64_t end, int worker)
     const void *in[MOST_OPERANDS];
     for (int i = 0; i < job->call->count; i++) in[i] = element_at(job->call->in[i]->data, begin, job->computed);
     job->loop(in, element_at(job->call->out->data, begin, job->computed), end - begin);
+}
+
+/* Sees the result as a matrix, along each of whose axes an operand either moves or repeats. False if it takes
+ * more axes than two, or if the rows are too short to fill vectors. */
+static bool find_rows(struct job *job)
+{
+    const struct call *call = job->call;
+    const tg_dims *shape = &call->out->shape;
+    unsigned moving[2] = {0}; /* bit i stands for operand i: along a row, and from row to row */
+    int group = 0;
+    job->columns = 1;
+    for (int back = 1; back <= shape->count; back++) {
+        if (shape->at[shape->count - back] == 1) continue;
+        unsigned moves = 0;
+        for (int i = 0; i < call->count; i++) {
+            const tg_dims *own = &call->in[i]->shape;
+            if (back <= own->count && own->at[own->count - back] != 1) moves |= 1U << i;
+        }
+        if (moving[group] && moves != moving[group] && ++group == COUNT(moving)) return false;
+        moving[group] = moves;
+        if (group == 0) job->columns *= shape->at[shape->count - back];
+    }
+    for (int i = 0; i < call->count; i++) {
+        bool repeats = !(moving[0] >> i & 1);
+        int64_t stride = !(moving[1] >> i & 1) ? 0 : repeats ? 1 : job->columns;
+        job->operands[i] = (struct row_operand){call->in[i]->data, stride, repeats};
+    }
+    return group == 0 || job->columns >= SHORTEST_ROW;
+}
+
+/* A range may start and end in the middle of a row. */
+static void run_in_rows(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    int64_t row = begin ? begin / job->columns : 0, column = begin - row * job->columns;
+    for (int64_t at = begin; at < end; column = 0) {
+        int64_t columns = min64(job->columns - column, end - at);
+        int64_t rows = column == 0 && end - at > columns ? (end - at) / columns : 1;
+        struct row_operand in[MOST_OPERANDS];
+        for (int i = 0; i < job->call->count; i++) {
+            in[i] = job->operands[i];
+            in[i].first =
+                const_element_at(in[i].first, row * in[i].stride + (in[i].repeats ? 0 : column), job->computed);
+        }
+        job->in_rows(in, element_at(job->call->out->data, at, job->computed), rows, columns);
+        at += rows * columns;
+        row += rows;
+    }
 }
 
 /* An input on its way to the inner loop. */
@@ -95,36 +147,73 @@ static void run_in_pieces(void *context, int64_t begin, int64_t end, int worker)
     for (int64_t at = begin; at < end; at += step) {
         int64_t count = min64(step, end - at);
         const void *in[MOST_OPERANDS];
-        for (int i = 0; i < call->count; i++)
-            in[i] = next_piece(&operands[i], call->in[i], job->computed, at, count);
-        union piece result;
+        struct row_operand row[MOST_OPERANDS];
+        for (int i = 0; i < call->count; i++) {
+            bool repeats = job->in_rows && call->in[i]->size == 1;
+            in[i] = next_piece(&operands[i], call->in[i], job->computed, at, repeats ? 1 : count);
+            row[i] = (struct row_operand){in[i], 0, repeats};
+        }
+        union piece piece;
         void *out = element_at(call->out->data, at, call->out->dtype);
-        job->loop(in, call->out->dtype == job->computed ? out : &result, count);
-        if (call->out->dtype != job->computed)
-            tgi_convert(out, call->out->dtype, &result, job->computed, count);
+        void *result = call->out->dtype == job->computed ? out : &piece;
+        if (job->in_rows)
+            job->in_rows(row, result, 1, count);
+        else
+            job->loop(in, result, count);
+        if (result != out) tgi_convert(out, call->out->dtype, result, job->computed, count);
     }
+}
+
+/* For operands of the dtype. Returns the one that the loop computes in. */
+static inline tg_dtype choose_loop(struct job *job, const struct elementwise *family, tg_dtype dtype)
+{
+    if (dtype == TG_BOOL && family->bools) {
+        job->loop = family->bools;
+        return dtype;
+    }
+    if (dtype == TG_INT32 && family->int32) {
+        job->loop = family->int32;
+        return dtype;
+    }
+    if (dtype_in(dtype, WHOLE_DTYPES) && family->whole) {
+        job->loop = family->whole;
+        return TG_INT64;
+    }
+    if (dtype_in(dtype, COMPLEX_DTYPES) && family->complex64) {
+        job->loop =
+            elementwise_loops(TG_FLOAT64)->at[dtype == TG_COMPLEX64 ? family->complex64 : family->complex128];
+        return dtype;
+    }
+    if (dtype_in(dtype, COMPLEX_DTYPES) || family->real == NO_REAL_LOOP) {
+        job->loop = family->complex_numbers;
+        return TG_COMPLEX128;
+    }
+    const struct elementwise_loops *loops = elementwise_loops(dtype);
+    job->loop = loops->at[family->real];
+    job->in_rows = loops->in_rows[family->real];
+    return dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32;
 }
 
 tg_status tgi_elementwise_kernel(const struct call *call)
 {
     const struct elementwise *family = call->op->family;
     const struct value *out = call->out;
-    tg_dtype dtype = call->in[call->count - 1]->dtype;
-    struct job job = {call, NULL, dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32};
-    if (dtype_in(dtype, COMPLEX_DTYPES) || family->real == NO_REAL_LOOP)
-        job = (struct job){call, family->complex_numbers, TG_COMPLEX128};
-    else if (dtype == TG_INT32 && family->int32)
-        job = (struct job){call, family->int32, TG_INT32};
-    else if (dtype_in(dtype, WHOLE_DTYPES) && family->whole)
-        job = (struct job){call, family->whole, TG_INT64};
-    else
-        job.loop = elementwise_loops(dtype)->at[family->real];
+    struct job job; /* clearing it would cost as much as a short loop */
+    job.call = call;
+    job.in_rows = NULL;
+    job.computed = choose_loop(&job, family, call->in[call->count - 1]->dtype);
 
-    bool is_direct = out->dtype == job.computed;
-    for (int i = 0; i < call->count; i++)
-        if (call->in[i]->dtype != job.computed || call->in[i]->size != out->size) is_direct = false;
-    parallel_for(is_direct ? run_directly : run_in_pieces, &job, out->size, GRAIN,
-                 family->work * (double)dtype_size(job.computed) / sizeof(float));
+    bool converts = out->dtype != job.computed, broadcasts = false;
+    for (int i = 0; i < call->count; i++) {
+        converts |= call->in[i]->dtype != job.computed;
+        broadcasts |= call->in[i]->size != out->size;
+    }
+    range_task *task = run_in_pieces;
+    if (!converts && !broadcasts)
+        task = run_directly;
+    else if (!converts && job.in_rows && find_rows(&job))
+        task = run_in_rows;
+    parallel_for(task, &job, out->size, GRAIN, family->work * (double)dtype_size(job.computed) / sizeof(float));
     return TG_OK;
 }
 

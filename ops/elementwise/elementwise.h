@@ -1,6 +1,6 @@
 /* The one broadcasting loop. It hands an op's inner loop contiguous pieces in the dtype that the op computes
- * in: float32 for floats up to that width, float64, int64 for integers and bools (or int32 for that
- * dtype), or complex128. */
+ * in: float32 for floats up to that width, float64, int64 for integers and bools, or complex128; or their own,
+ * if it has a loop for that. Operands that need no converting are read where they are, row by row. */
 #ifndef TAPEGRAD_OPS_ELEMENTWISE_ELEMENTWISE_H
 #define TAPEGRAD_OPS_ELEMENTWISE_ELEMENTWISE_H
 
@@ -10,6 +10,16 @@
 /* out may be in[0]. A truth is 0 or 1. */
 typedef void elementwise_loop(const void *const *in, void *out, int64_t count);
 
+/* An operand of a loop over rows. Its stride counts elements. */
+struct row_operand {
+    const void *first;
+    int64_t stride;
+    bool repeats; /* one element stands for a whole row */
+};
+
+/* out is contiguous, and may be the first operand. */
+typedef void rows_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns);
+
 /* The loops that are written over vectors of reals. */
 enum real_loop {
     NO_REAL_LOOP,
@@ -17,6 +27,8 @@ enum real_loop {
     LOOP_EXPM1,
     LOOP_LOG,
     LOOP_LOG1P,
+    LOOP_LOG2,
+    LOOP_LOG10,
     LOOP_RSQRT,
     LOOP_RECIPROCAL,
     LOOP_SIN,
@@ -31,6 +43,8 @@ enum real_loop {
     LOOP_ACOSH,
     LOOP_ATANH,
     LOOP_ERF,
+    LOOP_ERFC,
+    LOOP_LGAMMA,
     LOOP_FLOOR,
     LOOP_CEIL,
     LOOP_ROUND,
@@ -45,6 +59,8 @@ enum real_loop {
     LOOP_DIV,
     LOOP_DIV_NO_NAN,
     LOOP_CHAIN_MUL,
+    LOOP_CHAIN_MUL_EITHER,
+    LOOP_CHAIN_MUL_BESIDE,
     LOOP_CHAIN_DIV,
     LOOP_POW,
     LOOP_MAXIMUM,
@@ -54,6 +70,7 @@ enum real_loop {
     LOOP_MOD,
     LOOP_ATAN2,
     LOOP_HYPOT,
+    LOOP_LOGADDEXP,
     LOOP_EQUAL,
     LOOP_NOT_EQUAL,
     LOOP_LESS,
@@ -61,12 +78,14 @@ enum real_loop {
     LOOP_GREATER,
     LOOP_GREATER_EQUAL,
     LOOP_WHERE,
-    LOOP_NOT,
+    LOOP_COMPLEX64_MUL, /* these two are in the float64 table alone */
+    LOOP_COMPLEX128_MUL,
     REAL_LOOP_COUNT
 };
 
 struct elementwise_loops {
     elementwise_loop *at[REAL_LOOP_COUNT];
+    rows_loop *in_rows[REAL_LOOP_COUNT]; /* for several operands */
 };
 DECLARE_LOOPS(elementwise)
 
@@ -82,7 +101,9 @@ struct elementwise {
     double work;
     elementwise_loop *whole, *complex_numbers;
     enum result_dtype result;
-    elementwise_loop *int32; /* for the commonest ops, which would spend most of their time converting */
+    /* For the commonest ops, which would spend most of their time converting: */
+    elementwise_loop *int32, *bools;
+    enum real_loop complex64, complex128;
 };
 
 tg_status tgi_elementwise_shape(struct call *call);
@@ -92,12 +113,12 @@ tg_status tgi_elementwise_kernel(const struct call *call);
 void tgi_combine(enum real_loop loop, const struct value *a, const struct value *b, struct value *out);
 
 /* For an op's initializer: the dtypes that it has loops for, and then its struct elementwise. */
-#define ELEMENTWISE(dtypes, op_flags, ...)                                                 \
-    COMPUTES_IN(dtypes), .flags = OP_ELEMENTWISE | OP_READS_HALVES | (op_flags),           \
-                         .shape = tgi_elementwise_shape, .kernel = tgi_elementwise_kernel, \
-                         .family = &(const struct elementwise)                             \
-    {                                                                                      \
-        __VA_ARGS__                                                                        \
+#define ELEMENTWISE(...) ELEMENTWISE_BY(tgi_promote, __VA_ARGS__)
+#define ELEMENTWISE_BY(adapter, dtypes, op_flags, ...)                                                      \
+    .native_dtypes = (dtypes), .adapt = (adapter), .flags = OP_ELEMENTWISE | OP_READS_HALVES | (op_flags),  \
+    .shape = tgi_elementwise_shape, .kernel = tgi_elementwise_kernel, .family = &(const struct elementwise) \
+    {                                                                                                       \
+        __VA_ARGS__                                                                                         \
     }
 
 /* Defines an inner loop over elements of a type, from an expression in x, or in a and b. */

@@ -1,5 +1,7 @@
-#include "ops/elementwise/elementwise.h"
-#include "ops/simd/vector.h"
+#include <complex.h>
+
+#include "ops/elementwise/functions.h"
+#include "ops/elementwise/rows.h"
 
 #define UNARY(name, expression)                                       \
     static void name(const void *const *in, void *out, int64_t count) \
@@ -11,71 +13,52 @@
         }                                                             \
     }
 
-#define BINARY(name, expression)                                                            \
-    static void name(const void *const *in, void *out, int64_t count)                       \
-    {                                                                                       \
-        const real *as = in[0], *bs = in[1];                                                \
-        for (int64_t i = 0; i < count; i += LANES) {                                        \
-            vreal a = v_load_up_to(as + i, count - i), b = v_load_up_to(bs + i, count - i); \
-            v_store_up_to((real *)out + i, (expression), count - i);                        \
-        }                                                                                   \
+#define FORMULA(name, expression) \
+    ALWAYS_INLINE vreal name##_of(vreal a, vreal b, UNUSED vreal c) { return (expression); }
+
+/* Defines name_rows and name_loop. */
+#define SEVERAL(name, operands, expression, quick)                                              \
+    FORMULA(name, expression)                                                                   \
+    NEVER_INLINE static void name##_rows(const struct row_operand *in, void *out, int64_t rows, \
+                                         int64_t columns)                                       \
+    {                                                                                           \
+        run_rows(name##_of, quick, operands, in, out, rows, columns);                           \
+    }                                                                                           \
+    static void name##_loop(const void *const *in, void *out, int64_t count)                    \
+    {                                                                                           \
+        run_one_row(name##_rows, operands, in, out, count);                                     \
     }
-
-/* The few ops that training spends time in get a loop that need not watch for the end at every vector. */
-ALWAYS_INLINE void run_unrolled(vreal (*combine)(vreal, vreal), const void *const *in, real *out, int64_t count)
-{
-    const real *a = in[0], *b = in[1];
-    int64_t i = 0;
-    for (; i + 4 * LANES <= count; i += 4 * LANES)
-#pragma GCC unroll 4
-        for (int64_t at = 0; at < 4 * LANES; at += LANES)
-            v_store(out + i + at, combine(v_load(a + i + at), v_load(b + i + at)));
-    for (; i < count; i += LANES)
-        v_store_up_to(out + i, combine(v_load_up_to(a + i, count - i), v_load_up_to(b + i, count - i)),
-                      count - i);
-}
-
-static void add_loop(const void *const *in, void *out, int64_t count) { run_unrolled(v_add, in, out, count); }
-static void mul_loop(const void *const *in, void *out, int64_t count) { run_unrolled(v_mul, in, out, count); }
-
-/* The plain products are right unless one is NaN, and one test finds that for four vectors. */
-static void chain_mul_loop(const void *const *in, void *out, int64_t count)
-{
-    const real *a = in[0], *b = in[1];
-    int64_t i = 0;
-    for (; i + 4 * LANES <= count; i += 4 * LANES) {
-        vreal products[4];
-#pragma GCC unroll 4
-        for (int v = 0; v < 4; v++) products[v] = v_load(a + i + v * LANES) * v_load(b + i + v * LANES);
-        if (v_any(~(v_are_numbers(products[0], products[1]) & v_are_numbers(products[2], products[3])))) break;
-#pragma GCC unroll 4
-        for (int v = 0; v < 4; v++) v_store((real *)out + i + v * LANES, products[v]);
-    }
-    for (; i < count; i += LANES)
-        v_store_up_to((real *)out + i, v_chain(v_load_up_to(a + i, count - i), v_load_up_to(b + i, count - i)),
-                      count - i);
-}
+#define BINARY(name, expression) SEVERAL(name, 2, expression, NULL)
+#define COMMON_BINARY(name, expression) SEVERAL(name, 2, expression, name##_of)
 
 #ifdef SLEEF
-/* Some of SLEEF's functions hold only up to a size, past which libm takes over. */
-ALWAYS_INLINE vreal v_up_to(double limit, vreal fast, real (*libm)(real), vreal x)
-{
-    vmask is_beyond = v_abs(x) > (real)limit;
-    return v_any(is_beyond) ? v_select(is_beyond, v_each(libm, x), fast) : fast;
-}
 #define MATH(name, x) SLEEF(name, u10)(x)
-#define MATH_UP_TO(limit, name, x) v_up_to(limit, MATH(name, x), LIBM(name), x)
 #define MATH_OF_PAIR(name, accuracy, a, b) SLEEF(name, accuracy)(a, b)
+
+/* The body of a function that computes `general` only if a lane needs it. */
+#define RETURN_ESTIMATE(formula, general)                                       \
+    struct estimate estimate = formula;                                         \
+    if (__builtin_expect(!v_any(estimate.is_beyond), 1)) return estimate.value; \
+    return v_select(estimate.is_beyond, general, estimate.value)
 #else
 #define MATH(name, x) v_each(LIBM(name), x)
-#define MATH_UP_TO(limit, name, x) MATH(name, x)
 #define MATH_OF_PAIR(name, accuracy, a, b) v_each_pair(LIBM(name), a, b)
+#define RETURN_ESTIMATE(formula, general) return general
 #endif
 
-#define LARGE BY_PRECISION(1e18, 1e150)
+#define ESTIMATED(name, formula, general)                                         \
+    ALWAYS_INLINE vreal name##_of(vreal x) { RETURN_ESTIMATE(formula, general); } \
+    UNARY(name##_loop, name##_of(x))
+#define OWN_MATH(name) ESTIMATED(name, name##_estimate(x), MATH(name, x))
+
+/* Some of SLEEF's functions hold only up to a size, past which libm takes over. */
+#define MATH_UP_TO(limit, name) \
+    ESTIMATED(name, ((struct estimate){MATH(name, x), v_abs(x) > (real)(limit)}), v_each(LIBM(name), x))
+
 #define LARGE_EXPONENT BY_PRECISION(88.0, 709.0)
 
 ALWAYS_INLINE vreal v_truth(vmask mask) { return v_if(mask, v_splat(1)); }
+ALWAYS_INLINE vreal v_square(vreal x) { return x * x; }
 ALWAYS_INLINE vmask v_is_inf(vreal x) { return v_abs(x) == (real)INFINITY; }
 
 /* SLEEF's overflows a little early. */
@@ -85,11 +68,25 @@ static inline vreal v_pow(vreal a, vreal b)
     return v_any(v_is_inf(power)) ? v_select(v_is_inf(power), v_each_pair(LIBM(pow), a, b), power) : power;
 }
 
+/* The same for an exponent that all lanes share. The usual ones need no logarithm. */
+ALWAYS_INLINE vreal v_pow_alike(vreal a, vreal b)
+{
+    real exponent = b[0];
+    if (exponent == 2) return a * a;
+    if (exponent == 3) return a * a * a;
+    if (exponent == 1) return a;
+    if (exponent == -1) return 1 / a;
+    if (exponent == -2) return v_square(1 / a);
+    if (LIBM(fabs)(exponent) != (real)0.5) return v_pow(a, b);
+    vreal root = v_abs(v_select(v_is_inf(a), a, v_sqrt(a)));
+    return exponent > 0 ? root : 1 / root;
+}
+
 /* The remainder with the sign of a. */
 static inline vreal v_fmod(vreal a, vreal b)
 {
     vmask is_ordinary =
-        ((v_abs(a / b) < (real)LARGE) & (v_abs(b) < (real)LARGE) & (v_abs(b) > (real)(1 / LARGE))) | (b == 0);
+        ((v_abs(a / b) < (real)LARGE) & (v_abs(b) < (real)LARGE) & (v_abs(b) > (real)SMALL)) | (b == 0);
     if (v_any(~is_ordinary)) return v_each_pair(LIBM(fmod), a, b);
     return MATH_OF_PAIR(fmod, , a, b);
 }
@@ -110,27 +107,53 @@ static inline vreal v_floor_div(vreal a, vreal b)
     return v_select(v_is_nan(rest), a / b, quotient);
 }
 
-ALWAYS_INLINE vreal v_chain_div(vreal a, vreal b) { return v_unless((a == 0) & (b == 0), a / b); }
-ALWAYS_INLINE vreal v_square(vreal x) { return x * x; }
+ALWAYS_INLINE vreal v_chain_div(vreal dy, vreal divisor)
+{
+    vreal quotient = dy / divisor;
+    return v_unless((dy == 0) & v_is_nan(quotient), quotient);
+}
 
-UNARY(exp_loop, MATH(exp, x))
-UNARY(expm1_loop, MATH_UP_TO(LARGE_EXPONENT, expm1, x))
-UNARY(log_loop, MATH(log, x))
-UNARY(log1p_loop, MATH_UP_TO(LARGE, log1p, x))
+ALWAYS_INLINE vreal v_hypot(vreal a, vreal b)
+{
+    RETURN_ESTIMATE(hypot_estimate(a, b), MATH_OF_PAIR(hypot, u05, a, b));
+}
+
+/* Equal infinities have no difference. */
+ALWAYS_INLINE vreal v_logaddexp(vreal a, vreal b)
+{
+    return v_max(a, b) + v_log1p(v_exp(v_unless(a == b, v_minus_abs(a - b))));
+}
+
+/* lgamma itself writes to a global. */
+static real log_gamma(real x)
+{
+    int sign = 0;
+    return BY_PRECISION(lgammaf_r, lgamma_r)(x, &sign);
+}
+
+OWN_MATH(exp)
+OWN_MATH(log)
+OWN_MATH(log2)
+OWN_MATH(log10)
+OWN_MATH(sin)
+OWN_MATH(cos)
+OWN_MATH(tan)
+OWN_MATH(atan)
+OWN_MATH(erf)
+ESTIMATED(log1p, log1p_estimate(x), v_each(LIBM(log1p), x))
+ESTIMATED(erfc, erfc_estimate(x), v_each(LIBM(erfc), x))
+ESTIMATED(lgamma, ((struct estimate){MATH(lgamma, x), (x < 0) | (x > (real)LARGE)}), v_each(log_gamma, x))
+MATH_UP_TO(LARGE_EXPONENT, expm1)
+MATH_UP_TO(LARGE_EXPONENT, sinh)
+MATH_UP_TO(LARGE_EXPONENT, cosh)
+MATH_UP_TO(LARGE, asinh)
+MATH_UP_TO(LARGE, acosh)
+
 UNARY(rsqrt_loop, 1 / v_sqrt(x))
 UNARY(reciprocal_loop, 1 / x)
-UNARY(sin_loop, MATH(sin, x))
-UNARY(cos_loop, MATH(cos, x))
-UNARY(tan_loop, MATH(tan, x))
 UNARY(asin_loop, MATH(asin, x))
 UNARY(acos_loop, MATH(acos, x))
-UNARY(atan_loop, MATH(atan, x))
-UNARY(sinh_loop, MATH_UP_TO(LARGE_EXPONENT, sinh, x))
-UNARY(cosh_loop, MATH_UP_TO(LARGE_EXPONENT, cosh, x))
-UNARY(asinh_loop, MATH_UP_TO(LARGE, asinh, x))
-UNARY(acosh_loop, MATH_UP_TO(LARGE, acosh, x))
 UNARY(atanh_loop, MATH(atanh, x))
-UNARY(erf_loop, MATH(erf, x))
 UNARY(floor_loop, v_floor(x))
 UNARY(ceil_loop, v_ceil(x))
 UNARY(round_loop, v_round(x))
@@ -139,26 +162,41 @@ UNARY(sign_loop, v_sign(x))
 UNARY(is_nan_loop, v_truth(v_is_nan(x)))
 UNARY(is_inf_loop, v_truth(v_is_inf(x)))
 UNARY(is_finite_loop, v_truth(v_abs(x) < (real)INFINITY))
-UNARY(not_loop, 1 - x)
 
-BINARY(sub_loop, a - b)
-BINARY(div_loop, a / b)
-BINARY(div_no_nan_loop, v_unless(b == 0, a / b))
-BINARY(chain_div_loop, v_chain_div(a, b))
-BINARY(pow_loop, v_pow(a, b))
-BINARY(maximum_loop, v_maximum(a, b))
-BINARY(minimum_loop, v_minimum(a, b))
-BINARY(squared_difference_loop, v_square(a - b))
-BINARY(floor_div_loop, v_floor_div(a, b))
-BINARY(mod_loop, v_mod(a, b))
-BINARY(atan2_loop, MATH_OF_PAIR(atan2, u10, a, b))
-BINARY(hypot_loop, MATH_OF_PAIR(hypot, u05, a, b))
-BINARY(equal_loop, v_truth(a == b))
-BINARY(not_equal_loop, v_truth(a != b))
-BINARY(less_loop, v_truth(a < b))
-BINARY(less_equal_loop, v_truth(a <= b))
-BINARY(greater_loop, v_truth(a > b))
-BINARY(greater_equal_loop, v_truth(a >= b))
+COMMON_BINARY(add, a + b)
+COMMON_BINARY(sub, a - b)
+COMMON_BINARY(mul, (a * b))
+FORMULA(mul_keeping_nan, v_keep_nan(c, (a * b)))
+SEVERAL(chain_mul, 2, v_chain(a, b), mul_of)
+BINARY(chain_mul_either, v_unless((a == 0) | (b == 0), (a * b)))
+SEVERAL(chain_mul_beside, 3, v_keep_nan(v_if((a != 0) & (b == 0), c), v_chain(a, b)), mul_keeping_nan_of)
+BINARY(div, a / b)
+BINARY(div_no_nan, v_unless(b == 0, a / b))
+BINARY(chain_div, v_chain_div(a, b))
+BINARY(pow, v_pow(a, b))
+FORMULA(pow_alike, v_pow_alike(a, b))
+BINARY(maximum, v_maximum(a, b))
+BINARY(minimum, v_minimum(a, b))
+BINARY(squared_difference, v_square(a - b))
+BINARY(floor_div, v_floor_div(a, b))
+BINARY(mod, v_mod(a, b))
+BINARY(atan2, MATH_OF_PAIR(atan2, u10, a, b))
+BINARY(hypot, v_hypot(a, b))
+BINARY(logaddexp, v_logaddexp(a, b))
+BINARY(equal, v_truth(a == b))
+BINARY(not_equal, v_truth(a != b))
+BINARY(less, v_truth(a < b))
+BINARY(less_equal, v_truth(a <= b))
+BINARY(greater, v_truth(a > b))
+BINARY(greater_equal, v_truth(a >= b))
+
+static void any_pow_rows(const struct row_operand *in, void *out, int64_t rows, int64_t columns)
+{
+    if (in[1].repeats)
+        run_rows(pow_alike_of, NULL, 2, in, out, rows, columns);
+    else
+        pow_rows(in, out, rows, columns);
+}
 
 static void where_loop(const void *const *in, void *out, int64_t count)
 {
@@ -169,54 +207,112 @@ static void where_loop(const void *const *in, void *out, int64_t count)
     }
 }
 
-DEFINE_LOOPS(elementwise) = {{
-    [LOOP_EXP] = exp_loop,
-    [LOOP_EXPM1] = expm1_loop,
-    [LOOP_LOG] = log_loop,
-    [LOOP_LOG1P] = log1p_loop,
-    [LOOP_RSQRT] = rsqrt_loop,
-    [LOOP_RECIPROCAL] = reciprocal_loop,
-    [LOOP_SIN] = sin_loop,
-    [LOOP_COS] = cos_loop,
-    [LOOP_TAN] = tan_loop,
-    [LOOP_ASIN] = asin_loop,
-    [LOOP_ACOS] = acos_loop,
-    [LOOP_ATAN] = atan_loop,
-    [LOOP_SINH] = sinh_loop,
-    [LOOP_COSH] = cosh_loop,
-    [LOOP_ASINH] = asinh_loop,
-    [LOOP_ACOSH] = acosh_loop,
-    [LOOP_ATANH] = atanh_loop,
-    [LOOP_ERF] = erf_loop,
-    [LOOP_FLOOR] = floor_loop,
-    [LOOP_CEIL] = ceil_loop,
-    [LOOP_ROUND] = round_loop,
-    [LOOP_NEG] = neg_loop,
-    [LOOP_SIGN] = sign_loop,
-    [LOOP_IS_NAN] = is_nan_loop,
-    [LOOP_IS_INF] = is_inf_loop,
-    [LOOP_IS_FINITE] = is_finite_loop,
-    [LOOP_ADD] = add_loop,
-    [LOOP_SUB] = sub_loop,
-    [LOOP_MUL] = mul_loop,
-    [LOOP_DIV] = div_loop,
-    [LOOP_DIV_NO_NAN] = div_no_nan_loop,
-    [LOOP_CHAIN_MUL] = chain_mul_loop,
-    [LOOP_CHAIN_DIV] = chain_div_loop,
-    [LOOP_POW] = pow_loop,
-    [LOOP_MAXIMUM] = maximum_loop,
-    [LOOP_MINIMUM] = minimum_loop,
-    [LOOP_SQUARED_DIFFERENCE] = squared_difference_loop,
-    [LOOP_FLOOR_DIV] = floor_div_loop,
-    [LOOP_MOD] = mod_loop,
-    [LOOP_ATAN2] = atan2_loop,
-    [LOOP_HYPOT] = hypot_loop,
-    [LOOP_EQUAL] = equal_loop,
-    [LOOP_NOT_EQUAL] = not_equal_loop,
-    [LOOP_LESS] = less_loop,
-    [LOOP_LESS_EQUAL] = less_equal_loop,
-    [LOOP_GREATER] = greater_loop,
-    [LOOP_GREATER_EQUAL] = greater_equal_loop,
-    [LOOP_WHERE] = where_loop,
-    [LOOP_NOT] = not_loop,
-}};
+#if PRECISION == 64
+typedef float vfloats __attribute__((vector_size(VECTOR_BYTES / 2), aligned(sizeof(float)), may_alias));
+
+/* Two parts for each number, from either complex dtype. */
+ALWAYS_INLINE vreal v_load_parts(const void *from, int64_t at, bool is_narrow)
+{
+    if (!is_narrow) return v_load((const real *)from + at);
+    vreal parts = {0};
+#pragma GCC unroll 8
+    for (int i = 0; i < LANES; i++) parts[i] = (real)((const float *)from)[at + i];
+    return parts;
+}
+
+/* The plain product is right unless it has a NaN. C's own, which follows Annex G, takes the rest. */
+ALWAYS_INLINE void multiply_complex(const void *const *in, void *out, int64_t count, bool is_narrow)
+{
+    const void *as = in[0], *bs = in[1];
+    int64_t i = 0;
+    for (; 2 * i + LANES <= 2 * count; i += LANES / 2) {
+        vreal a = v_load_parts(as, 2 * i, is_narrow), b = v_load_parts(bs, 2 * i, is_narrow);
+        vreal signs = v_zip_low(v_splat(-1), v_splat(1));
+        vreal product = v_fma(v_zip_high(a, a) * v_exchange(b, 1), signs, v_zip_low(a, a) * b);
+        if (v_any(v_is_nan(product))) break;
+        if (is_narrow)
+            *(vfloats *)((float *)out + 2 * i) = __builtin_convertvector(product, vfloats);
+        else
+            v_store((real *)out + 2 * i, product);
+    }
+    for (; is_narrow && i < count; i++)
+        ((float complex *)out)[i] = (float complex)((double complex)((const float complex *)as)[i] *
+                                                    (double complex)((const float complex *)bs)[i]);
+    for (; i < count; i++)
+        ((double complex *)out)[i] = ((const double complex *)as)[i] * ((const double complex *)bs)[i];
+}
+
+static void complex64_mul_loop(const void *const *in, void *out, int64_t count)
+{
+    multiply_complex(in, out, count, true);
+}
+static void complex128_mul_loop(const void *const *in, void *out, int64_t count)
+{
+    multiply_complex(in, out, count, false);
+}
+#endif
+
+#define BOTH(index, name) .at[index] = name##_loop, .in_rows[index] = name##_rows
+
+DEFINE_LOOPS(elementwise) = {
+    .at[LOOP_EXP] = exp_loop,
+    .at[LOOP_EXPM1] = expm1_loop,
+    .at[LOOP_LOG] = log_loop,
+    .at[LOOP_LOG1P] = log1p_loop,
+    .at[LOOP_LOG2] = log2_loop,
+    .at[LOOP_LOG10] = log10_loop,
+    .at[LOOP_RSQRT] = rsqrt_loop,
+    .at[LOOP_RECIPROCAL] = reciprocal_loop,
+    .at[LOOP_SIN] = sin_loop,
+    .at[LOOP_COS] = cos_loop,
+    .at[LOOP_TAN] = tan_loop,
+    .at[LOOP_ASIN] = asin_loop,
+    .at[LOOP_ACOS] = acos_loop,
+    .at[LOOP_ATAN] = atan_loop,
+    .at[LOOP_SINH] = sinh_loop,
+    .at[LOOP_COSH] = cosh_loop,
+    .at[LOOP_ASINH] = asinh_loop,
+    .at[LOOP_ACOSH] = acosh_loop,
+    .at[LOOP_ATANH] = atanh_loop,
+    .at[LOOP_ERF] = erf_loop,
+    .at[LOOP_ERFC] = erfc_loop,
+    .at[LOOP_LGAMMA] = lgamma_loop,
+    .at[LOOP_FLOOR] = floor_loop,
+    .at[LOOP_CEIL] = ceil_loop,
+    .at[LOOP_ROUND] = round_loop,
+    .at[LOOP_NEG] = neg_loop,
+    .at[LOOP_SIGN] = sign_loop,
+    .at[LOOP_IS_NAN] = is_nan_loop,
+    .at[LOOP_IS_INF] = is_inf_loop,
+    .at[LOOP_IS_FINITE] = is_finite_loop,
+    .at[LOOP_WHERE] = where_loop,
+    BOTH(LOOP_ADD, add),
+    BOTH(LOOP_SUB, sub),
+    BOTH(LOOP_MUL, mul),
+    BOTH(LOOP_DIV, div),
+    BOTH(LOOP_DIV_NO_NAN, div_no_nan),
+    BOTH(LOOP_CHAIN_MUL, chain_mul),
+    BOTH(LOOP_CHAIN_MUL_EITHER, chain_mul_either),
+    BOTH(LOOP_CHAIN_MUL_BESIDE, chain_mul_beside),
+    BOTH(LOOP_CHAIN_DIV, chain_div),
+    BOTH(LOOP_MAXIMUM, maximum),
+    BOTH(LOOP_MINIMUM, minimum),
+    BOTH(LOOP_SQUARED_DIFFERENCE, squared_difference),
+    BOTH(LOOP_FLOOR_DIV, floor_div),
+    BOTH(LOOP_MOD, mod),
+    BOTH(LOOP_ATAN2, atan2),
+    BOTH(LOOP_HYPOT, hypot),
+    BOTH(LOOP_LOGADDEXP, logaddexp),
+    BOTH(LOOP_EQUAL, equal),
+    BOTH(LOOP_NOT_EQUAL, not_equal),
+    BOTH(LOOP_LESS, less),
+    BOTH(LOOP_LESS_EQUAL, less_equal),
+    BOTH(LOOP_GREATER, greater),
+    BOTH(LOOP_GREATER_EQUAL, greater_equal),
+    .at[LOOP_POW] = pow_loop,
+    .in_rows[LOOP_POW] = any_pow_rows,
+#if PRECISION == 64
+    .at[LOOP_COMPLEX64_MUL] = complex64_mul_loop,
+    .at[LOOP_COMPLEX128_MUL] = complex128_mul_loop,
+#endif
+};

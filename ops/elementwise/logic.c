@@ -1,5 +1,6 @@
 /* Ops that give or take bools. */
 #include <complex.h>
+#include <math.h>
 
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
@@ -10,9 +11,15 @@
     static const struct op name##_op = {#name, summary, INPUTS({"x", dtypes, 0}), \
                                         ELEMENTWISE(dtypes, 0, loop, CHEAP, .result = GIVES_BOOL)}
 
-#define RELATION(name, summary, dtypes, ...)                                                        \
-    static const struct op name##_op = {#name, summary, INPUTS({"a", dtypes, 0}, {"b", dtypes, 0}), \
-                                        ELEMENTWISE(dtypes, 0, __VA_ARGS__, .result = GIVES_BOOL)}
+#define ON_BOOLS(loop) ELEMENTWISE(BOOL_DTYPE, 0, NO_REAL_LOOP, CHEAP, .bools = (loop))
+#define CONNECTIVE(name, summary, loop)                                                                     \
+    static const struct op name##_op = {#name, summary, INPUTS({"a", BOOL_DTYPE, 0}, {"b", BOOL_DTYPE, 0}), \
+                                        ON_BOOLS(loop)}
+
+#define RELATION(name, summary, dtypes, ...)                        \
+    static const struct op name##_op = {                            \
+        #name, summary, INPUTS({"a", dtypes, 0}, {"b", dtypes, 0}), \
+        ELEMENTWISE_BY(adapt_relation, dtypes, 0, __VA_ARGS__, .result = GIVES_BOOL)}
 
 BINARY_LOOP(whole_equal, int64_t, a == b)
 BINARY_LOOP(whole_not_equal, int64_t, a != b)
@@ -22,11 +29,40 @@ BINARY_LOOP(whole_greater, int64_t, a > b)
 BINARY_LOOP(whole_greater_equal, int64_t, a >= b)
 BINARY_LOOP(complex_equal, double complex, a == b)
 BINARY_LOOP(complex_not_equal, double complex, a != b)
+UNARY_LOOP(bool_not, uint8_t, x == 0)
+BINARY_LOOP(bool_and, uint8_t, (a != 0) & (b != 0))
+BINARY_LOOP(bool_or, uint8_t, (a | b) != 0)
+BINARY_LOOP(bool_xor, uint8_t, (a != 0) != (b != 0))
+
+static tg_tensor *compare_in(const struct call *call, tg_dtype dtype)
+{
+    return run_binary(call->op, cast_if_other(call->inputs[0], dtype), cast_if_other(call->inputs[1], dtype));
+}
+
+/* Doubles hold all integers but the large int64s. Rounding those keeps their order, unless it makes them equal
+ * to the scalar, which is then a whole number itself. None may round up to 2^63, which no int64 holds. */
+static tg_tensor *compare_with_scalar(const struct call *call)
+{
+    int scalar = call->in[1]->is_weak;
+    if (call->in[!scalar]->dtype != TG_INT64) return compare_in(call, TG_FLOAT64);
+    tg_tensor *rounded[] = {tg_cast(call->inputs[0], TG_FLOAT64), tg_cast(call->inputs[1], TG_FLOAT64)};
+    rounded[!scalar] = tg_clip(rounded[!scalar], -HUGE_VAL, nextafter(0x1p63, 0));
+    tg_tensor *is_tie = tg_equal(rounded[0], rounded[1]);
+    return tg_logical_or(tg_logical_and(is_tie, compare_in(call, TG_INT64)),
+                         tg_logical_and(tg_logical_not(is_tie), run_binary(call->op, rounded[0], rounded[1])));
+}
+
+static tg_tensor *adapt_relation(struct call *call)
+{
+    for (int i = 0; i < 2; i++)
+        if (call->in[i]->is_weak && dtype_in(call->in[1 - i]->dtype, WHOLE_DTYPES))
+            return tgi_run_formula(call, compare_with_scalar);
+    return tgi_promote(call);
+}
 
 TEST(is_nan, "whether x is NaN", FLOAT_DTYPES, LOOP_IS_NAN);
 TEST(is_inf, "whether x is infinite", FLOAT_DTYPES, LOOP_IS_INF);
 TEST(is_finite, "whether x is neither", FLOAT_DTYPES, LOOP_IS_FINITE);
-TEST(logical_not, "not x", BOOL_DTYPE, LOOP_NOT);
 
 RELATION(equal, "a == b", NUMERIC_DTYPES, LOOP_EQUAL, CHEAP, whole_equal, complex_equal);
 RELATION(not_equal, "a != b", NUMERIC_DTYPES, LOOP_NOT_EQUAL, CHEAP, whole_not_equal, complex_not_equal);
@@ -34,9 +70,12 @@ RELATION(less, "a < b", ORDERED_DTYPES, LOOP_LESS, CHEAP, whole_less);
 RELATION(less_equal, "a <= b", ORDERED_DTYPES, LOOP_LESS_EQUAL, CHEAP, whole_less_equal);
 RELATION(greater, "a > b", ORDERED_DTYPES, LOOP_GREATER, CHEAP, whole_greater);
 RELATION(greater_equal, "a >= b", ORDERED_DTYPES, LOOP_GREATER_EQUAL, CHEAP, whole_greater_equal);
-RELATION(logical_and, "a and b", BOOL_DTYPE, LOOP_MUL, CHEAP);
-RELATION(logical_or, "a or b", BOOL_DTYPE, LOOP_MAXIMUM, CHEAP);
-RELATION(logical_xor, "a or b, but not both", BOOL_DTYPE, LOOP_NOT_EQUAL, CHEAP);
+
+CONNECTIVE(logical_and, "a and b", bool_and);
+CONNECTIVE(logical_or, "a or b", bool_or);
+CONNECTIVE(logical_xor, "a or b, but not both", bool_xor);
+static const struct op logical_not_op = {"logical_not", "not x", INPUTS({"x", BOOL_DTYPE, 0}),
+                                         ON_BOOLS(bool_not)};
 
 static void whole_where(const void *const *in, void *out, int64_t count)
 {

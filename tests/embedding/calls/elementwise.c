@@ -20,6 +20,11 @@ void call_elementwise(void)
     CALL(tg_acosh, matrix());
     CALL(tg_atanh, matrix());
     CALL(tg_erf, matrix());
+    CALL(tg_log2, matrix());
+    CALL(tg_log10, matrix());
+    CALL(tg_erfc, matrix());
+    CALL(tg_lgamma, matrix());
+    CALL(tg_digamma, matrix());
     CALL(tg_floor, matrix());
     CALL(tg_ceil, matrix());
     CALL(tg_round, matrix());
@@ -46,6 +51,7 @@ void call_elementwise(void)
     CALL(tg_minimum, matrix(), matching());
     CALL(tg_squared_difference, matrix(), matching());
     CALL(tg_atan2, matrix(), matching());
+    CALL(tg_logaddexp, matrix(), matching());
     CALL(tg_equal, matrix(), matching());
     CALL(tg_not_equal, matrix(), matching());
     CALL(tg_less, matrix(), matching());
@@ -61,6 +67,7 @@ void call_elementwise(void)
     CALL(tg_shift, matrix(), 2);
     CALL(tg_clone, anything());
     CALL(tg_stop_gradient, anything());
+    CALL(tg_detach, anything());
     CALL(tg_add_n, PAIR(matrix(), matching()), two());
     CALL(tg_where, flags(), matrix(), matching());
     CALL(tg_cast, matrix(), dtype(TG_FLOAT16));

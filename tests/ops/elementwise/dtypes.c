@@ -128,6 +128,57 @@ START_TEST(integer_arithmetic_is_exact)
 }
 END_TEST
 
+static const struct comparison {
+    tg_dtype dtype;
+    int64_t whole;
+    double scalar;
+    int order; /* the sign of whole - scalar, or 2 for none */
+} comparisons[] = {
+    {I64, 20240100, 20240101, -1},
+    {I64, 20240101, 20240101, 0},
+    {I32, 16777217, 16777216, 1},
+    {I32, INT32_MAX, 0x1p31, -1},
+    {U8, 3, 3 + 1e-12, -1},
+    {U8, 0, 256, -1},
+    {B, 1, 1 - 1e-12, 1},
+    {I64, 2, 2.5, -1},
+    {I64, (INT64_C(1) << 53) + 1, 0x1p53, 1},
+    {I64, -(INT64_C(1) << 60) - 1, -0x1p60, -1},
+    {I64, INT64_C(1) << 60, 0x1p60, 0},
+    {I64, INT64_MAX, 0x1p63, -1},
+    {I64, INT64_MIN, -0x1p63, 0},
+    {I64, INT64_MIN, -INFINITY, 1},
+    {I64, 0, NAN, 2},
+};
+
+START_TEST(an_integer_is_compared_exactly_with_a_scalar)
+{
+    const struct comparison *row = &comparisons[_i];
+    tg_tensor *x = whole(row->dtype, row->whole), *scalar = tg_scalar(row->scalar);
+    for (int sign = 1; sign >= -1; sign -= 2) {
+        tg_tensor *a = sign > 0 ? x : scalar, *b = sign > 0 ? scalar : x;
+        bool is_less = row->order == -sign, is_equal = row->order == 0, is_greater = row->order == sign;
+        ASSERT_COPY(tg_equal(a, b), whole(B, is_equal));
+        ASSERT_COPY(tg_not_equal(a, b), whole(B, !is_equal));
+        ASSERT_COPY(tg_less(a, b), whole(B, is_less));
+        ASSERT_COPY(tg_less_equal(a, b), whole(B, is_less || is_equal));
+        ASSERT_COPY(tg_greater(a, b), whole(B, is_greater));
+        ASSERT_COPY(tg_greater_equal(a, b), whole(B, is_greater || is_equal));
+    }
+}
+END_TEST
+
+START_TEST(integers_are_not_rounded_on_the_way_to_a_float32_result)
+{
+    tg_tensor *dates = LIST_OF(_i ? I64 : I32, 20240101, 20240103);
+    ASSERT_COPY(tg_sub(dates, tg_scalar(20240100)), TG_VECTOR(1, 3));
+    ASSERT_COPY(tg_shift(dates, -20240100.5), TG_VECTOR(0.5, 2.5));
+    ASSERT_COPY(tg_mod(dates, tg_scalar(100)), TG_VECTOR(1, 3));
+    ASSERT_COPY(tg_squared_difference(tg_scalar(20240101), dates), TG_VECTOR(0, 4));
+    ASSERT_COPY(tg_div(LIST_OF(I32, 16777217), LIST_OF(_i ? I64 : I32, 97)), TG_VECTOR(172961));
+}
+END_TEST
+
 START_TEST(integer_functions_wrap_but_bounds_saturate)
 {
     ck_assert_int_eq(whole_in(tg_abs(whole(I64, INT64_MIN))), INT64_MIN);
@@ -236,6 +287,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_scalar_follows_the_other_operand);
     tcase_add_test(cases, results_of_whole_numbers_have_their_dtypes);
     ADD_FOR_ROWS(integer_arithmetic_is_exact, whole_cases);
+    ADD_FOR_ROWS(an_integer_is_compared_exactly_with_a_scalar, comparisons);
+    tcase_add_loop_test(cases, integers_are_not_rounded_on_the_way_to_a_float32_result, 0, 2);
     tcase_add_test(cases, integer_functions_wrap_but_bounds_saturate);
     ADD_FOR_ROWS(a_float_cast_to_an_integer_truncates_and_saturates, every_float_dtype);
     tcase_add_test(cases, other_casts_follow_their_rules);

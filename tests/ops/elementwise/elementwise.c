@@ -51,6 +51,7 @@ static const struct {
     {"round", rint},       {"neg", neg_of},
     {"sign", sign_of},     {"is_nan", is_nan_of},
     {"is_inf", is_inf_of}, {"is_finite", is_finite_of},
+    {"log2", log2},        {"log10", log10},
 };
 
 START_TEST(functions_of_one_float_match_libm)
@@ -155,6 +156,24 @@ START_TEST(short_forms_and_copies_have_their_values)
 }
 END_TEST
 
+START_TEST(a_detached_weight_is_unconnected_and_does_not_decay)
+{
+    tg_tensor *weights[] = {tg_variable(TG_VECTOR(1)), tg_variable(TG_VECTOR(2)), tg_variable(TG_VECTOR(3))};
+    tg_optimizer *adamw = tg_adamw(weights, 3, 1);
+    ASSERT_OK(tg_optimizer_set_skip_unconnected(adamw, true));
+    tg_tape_begin();
+    tg_tensor *product = tg_mul(tg_mul(weights[0], tg_detach(weights[1])), tg_stop_gradient(weights[2]));
+    ASSERT_EXACTLY(gradient_by(product, weights[0]), 6);
+    ASSERT_NULL_WITH(gradient_by(product, weights[1]), TG_ERROR_GRADIENT, "no recorded op leads");
+    ASSERT_EXACTLY(gradient_by(tg_mul(weights[1], tg_detach(weights[1])), weights[1]), 2);
+    ASSERT_OK(tg_minimize(adamw, tg_sum(product, TG_ALL_AXES)));
+    ASSERT_EXACTLY(weights[1], 2);
+    ck_assert_double_lt(tg_item(weights[2]), 3);
+    tg_optimizer_free(adamw);
+    for (int i = 0; i < COUNT(weights); i++) tg_dispose(weights[i]);
+}
+END_TEST
+
 static const struct corner {
     const char *op;
     double a, b, da, db;
@@ -230,6 +249,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, floor_div_rounds_the_exact_quotient_down);
     tcase_add_test(cases, logic_follows_its_tables);
     tcase_add_test(cases, short_forms_and_copies_have_their_values);
+    tcase_add_test(cases, a_detached_weight_is_unconnected_and_does_not_decay);
     ADD_FOR_ROWS(gradients_hold_in_the_corners, corners);
     tcase_add_loop_test(cases, complex_ops_have_their_values, 0, 2);
     tcase_add_test(cases, a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary);
