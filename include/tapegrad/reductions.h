@@ -1,5 +1,6 @@
 /* Reductions, scans and sorting. Axes may be negative; TG_ALL_AXES is all of them and TG_NO_DIMS none.
- * Reduced axes are dropped, or left with length 1 by keep_dims. */
+ * Reduced axes are dropped, or left with length 1 by keep_dims. The statistics of integers are float32, but are
+ * found from the exact integers and rounded at the end. */
 #ifndef TAPEGRAD_REDUCTIONS_H
 #define TAPEGRAD_REDUCTIONS_H
 
@@ -34,6 +35,17 @@ TG_API tg_tensor *tg_logsumexp_with(tg_tensor *x, tg_dims axes, bool keep_dims);
 TG_API tg_tensor *tg_variance(tg_tensor *x, tg_dims axes);
 TG_API tg_tensor *tg_variance_with(tg_tensor *x, tg_dims axes, bool keep_dims);
 
+/* The standard deviation, dividing by n - correction: 0 for a population, and 1 for a sample. Nothing overflows
+ * or vanishes on the way. Its gradient is 0 where it is 0. */
+TG_API tg_tensor *tg_deviation(tg_tensor *x, tg_dims axes);
+TG_API tg_tensor *tg_deviation_with(tg_tensor *x, tg_dims axes, bool keep_dims, double correction);
+
+/* The vector norm sum(|x|^order)^(1 / order) over all of the axes together, by default of order 2. INFINITY
+ * gives the largest |x|, -INFINITY the smallest, and 0 the count of elements that are not 0. No power overflows
+ * or vanishes on the way. Its gradient is 0 where it is 0. Takes complex tensors too. */
+TG_API tg_tensor *tg_norm(tg_tensor *x, tg_dims axes);
+TG_API tg_tensor *tg_norm_with(tg_tensor *x, tg_dims axes, bool keep_dims, double order);
+
 /* Both tg_mean and tg_variance. On failure both are NULL. */
 TG_API tg_status tg_moments(tg_tensor *x, tg_dims axes, bool keep_dims, tg_tensor **mean, tg_tensor **variance);
 
@@ -49,6 +61,9 @@ TG_API tg_tensor *tg_argmin(tg_tensor *x, int axis);
 
 /* The int32 indices that sort along axis. Ties keep their order in both directions; NaN is the largest. */
 TG_API tg_tensor *tg_argsort(tg_tensor *x, int axis, bool descending);
+
+/* x in that order. */
+TG_API tg_tensor *tg_sort(tg_tensor *x, int axis, bool descending);
 
 /* The k largest elements of the last axis, largest first, and their int32 indices. The values have a
  * gradient. On failure both are NULL. */

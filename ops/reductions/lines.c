@@ -10,6 +10,7 @@ struct job {
     const struct call *call;
     line_task *task;
     struct around_axis x;
+    int64_t out_length;
     union number *scratch;
 };
 
@@ -47,16 +48,24 @@ static void run_lines(void *context, int64_t begin, int64_t end, int worker)
                         length);
         }
         job->task(&line);
-        view_line(&view, out->dtype, index, length, inner);
+        view_line(&view, out->dtype, index, job->out_length, inner);
         tgi_convert(inner > 1 ? line.spare : element_at(out->data, view.start, out->dtype), out->dtype,
-                    line.out, wide_dtype(out->dtype), length);
+                    line.out, wide_dtype(out->dtype), job->out_length);
         if (inner > 1) tgi_scatter_view(out->data, &view, line.spare);
     }
 }
 
+tg_status tgi_index_line_shape(struct call *call, int *axis)
+{
+    call->out->dtype = TG_INT32;
+    if (tgi_resolve_axis(axis, &call->out->shape, call->who)) return tg_error();
+    return call->out->shape.at[*axis] <= INT32_MAX ? TG_OK
+                                                   : tgi_fail_shape(call, "an index must fit in int32", 0);
+}
+
 tg_status tgi_for_each_line(const struct call *call, int axis, line_task *task, double work_per_element)
 {
-    struct job job = {call, task, around_axis(&call->in[0]->shape, axis), NULL};
+    struct job job = {call, task, around_axis(&call->in[0]->shape, axis), call->out->shape.at[axis], NULL};
     int64_t lines = job.x.outer * job.x.inner;
     int workers = tgi_workers_for(lines, (double)call->in[0]->size * work_per_element);
     job.scratch =

@@ -21,7 +21,11 @@ struct line {
 
 typedef void line_task(const struct line *line);
 
-/* Runs the task on each line of the call's one or two inputs, which have one dtype and the result's shape. */
+/* Runs the task on each line of the call's one or two inputs, which have one dtype and shape. The
+ * result's lines may be shorter, and then take the start of `out`. */
 tg_status tgi_for_each_line(const struct call *call, int axis, line_task *task, double work_per_element);
+
+/* Starts the shape rule of an op whose results are places in the lines. */
+tg_status tgi_index_line_shape(struct call *call, int *axis);
 
 #endif

@@ -1,3 +1,5 @@
-sources += files('lines.c', 'order.c', 'reduce.c', 'reductions.c', 'scans.c', 'statistics.c')
+sources += files('averages.c', 'extremes.c', 'lines.c', 'norms.c', 'products.c', 'reduce.c', 'reductions.c',
+                 'scans.c', 'sorting.c', 'statistics.c', 'wholes.c')
 loop_sources += files('reduce_loops.c')
-op_families += {'reduction': 'Reductions', 'statistics': 'Statistics', 'order': 'Order', 'scan': 'Scans'}
+op_families += {'reduction': 'Reductions', 'statistics': 'Statistics', 'norm': 'Norms', 'extreme': 'Places of extremes',
+                'sorting': 'Sorting', 'scan': 'Scans'}

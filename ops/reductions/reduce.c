@@ -33,6 +33,7 @@ ALWAYS_INLINE void combine_whole_rows(enum combiner combiner, int64_t *restrict 
                                       int64_t rows, int64_t count)
 {
     if (count == 1)
+#pragma GCC unroll 4
         for (int64_t i = 0; i < rows; i++) *results = combine_wholes(combiner, *results, x[i]);
     for (int64_t i = 0; count > 1 && i < rows; i++)
         for (int64_t j = 0; j < count; j++) results[j] = combine_wholes(combiner, results[j], x[i * count + j]);
@@ -46,13 +47,16 @@ static void reduce_wholes(const struct pass *pass, const void *x, void *y, int64
     for (int64_t i = 1; i < length; i += step) {
         union piece piece;
         int64_t rows = min64(step, length - i);
-        tgi_convert(piece.wholes, TG_INT64, const_element_at(x, i * pass->x.inner, pass->from_dtype),
-                    pass->from_dtype, rows * count);
+        const void *terms = const_element_at(x, i * pass->x.inner, pass->from_dtype);
+        if (pass->from_dtype != TG_INT64) {
+            tgi_convert(piece.wholes, TG_INT64, terms, pass->from_dtype, rows * count);
+            terms = piece.wholes;
+        }
         switch (pass->combiner) {
-        case COMBINE_SUM: combine_whole_rows(COMBINE_SUM, results, piece.wholes, rows, count); break;
-        case COMBINE_PROD: combine_whole_rows(COMBINE_PROD, results, piece.wholes, rows, count); break;
-        case COMBINE_MAX: combine_whole_rows(COMBINE_MAX, results, piece.wholes, rows, count); break;
-        default: combine_whole_rows(COMBINE_MIN, results, piece.wholes, rows, count);
+        case COMBINE_SUM: combine_whole_rows(COMBINE_SUM, results, terms, rows, count); break;
+        case COMBINE_PROD: combine_whole_rows(COMBINE_PROD, results, terms, rows, count); break;
+        case COMBINE_MAX: combine_whole_rows(COMBINE_MAX, results, terms, rows, count); break;
+        default: combine_whole_rows(COMBINE_MIN, results, terms, rows, count);
         }
     }
     tgi_convert(y, pass->to_dtype, results, TG_INT64, count);
@@ -71,13 +75,17 @@ static void reduce_items(void *context, int64_t begin, int64_t end, int worker)
                                     element_at(pass->to, begin, pass->to_dtype), end - begin, length);
         return;
     }
+    /* Items may be a few elements each, and then cannot afford a division. */
+    int64_t strip = begin ? begin % pass->strips : 0, result = begin ? begin / pass->strips : 0;
     for (int64_t item = begin; item < end; item++) {
-        int64_t column = item % pass->strips * STRIP_COLUMNS, result = item / pass->strips;
-        int64_t outer = result / pass->parts, part = result % pass->parts;
-        int64_t first = length * part / pass->parts, rows = length * (part + 1) / pass->parts - first;
+        int64_t column = strip * STRIP_COLUMNS, first = result * length, rows = length;
+        if (pass->parts > 1) {
+            int64_t part = result % PARTS;
+            first = result / PARTS * length + length * part / PARTS;
+            rows = length * (part + 1) / PARTS - length * part / PARTS;
+        }
         int64_t count = min64(STRIP_COLUMNS, inner - column);
-        const void *x =
-            const_element_at(pass->from, (outer * length + first) * inner + column, pass->from_dtype);
+        const void *x = const_element_at(pass->from, first * inner + column, pass->from_dtype);
         void *y = element_at(pass->to, result * inner + column, pass->to_dtype);
         if (!is_real)
             reduce_wholes(pass, x, y, count, rows);
@@ -85,6 +93,9 @@ static void reduce_items(void *context, int64_t begin, int64_t end, int worker)
             loops->rows[pass->combiner](x, y, 1, rows);
         else
             loops->columns[pass->combiner](x, y, count, rows, inner);
+        if (++strip < pass->strips) continue;
+        strip = 0;
+        result++;
     }
 }
 
@@ -93,6 +104,14 @@ static void run_items(struct pass *pass)
     double work =
         (double)(pass->x.length * min64(pass->x.inner, STRIP_COLUMNS)) / (double)pass->parts * WORK_PER_ELEMENT;
     parallel_for(reduce_items, pass, pass->x.outer * pass->parts * pass->strips, 1, work + 2);
+}
+
+/* The next pass combines what this one has left. */
+static void go_on_from(struct pass *pass, const void *results)
+{
+    pass->from = results;
+    pass->from_dtype = pass->to_dtype;
+    if (pass->combiner == COMBINE_SQUARES) pass->combiner = COMBINE_SUM;
 }
 
 static tg_status run_pass(struct pass pass, const char *who)
@@ -108,8 +127,7 @@ static tg_status run_pass(struct pass pass, const char *who)
     first.to = tgi_alloc((size_t)(pass.x.outer * PARTS * pass.x.inner), dtype_size(pass.to_dtype), who);
     if (!first.to) return TG_ERROR_MEMORY;
     run_items(&first);
-    pass.from = first.to;
-    pass.from_dtype = pass.to_dtype;
+    go_on_from(&pass, first.to);
     pass.x.length = PARTS;
     run_items(&pass);
     tgi_free(first.to);
@@ -124,6 +142,8 @@ tg_status tgi_reduce(enum combiner combiner, const struct value *x, axis_set red
                  combiner == COMBINE_PROD || combiner == COMBINE_MIN); /* min is `all` */
         return TG_OK;
     }
+    if (x->size == out->size && combiner == COMBINE_SQUARES)
+        return run_pass((struct pass){combiner, {x->size, 1, 1}, x->data, out->data, x->dtype, x->dtype}, who);
     if (x->size == out->size) {
         tgi_convert(out->data, out->dtype, x->data, x->dtype, x->size);
         return TG_OK;
@@ -150,8 +170,7 @@ tg_status tgi_reduce(enum combiner combiner, const struct value *x, axis_set red
         pass.to = size > out->size * parts ? scratch : out->data;
         status = pass.to ? run_pass(pass, who) : TG_ERROR_MEMORY;
         tgi_free(earlier);
-        pass.from = earlier = scratch;
-        pass.from_dtype = pass.to_dtype;
+        go_on_from(&pass, earlier = scratch);
     }
     tgi_free(earlier);
     return status;

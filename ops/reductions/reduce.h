@@ -5,13 +5,17 @@
 #include "ops/attrs.h"
 #include "ops/simd/dispatch.h"
 
-enum combiner { COMBINE_SUM, COMBINE_PROD, COMBINE_MAX, COMBINE_MIN, COMBINER_COUNT };
+/* The squares are summed, and only those of reals. */
+enum combiner { COMBINE_SUM, COMBINE_PROD, COMBINE_MAX, COMBINE_MIN, COMBINE_SQUARES, COMBINER_COUNT };
 
 struct reduction {
     tg_dims axes;
     bool keep_dims;
     axis_set reduced; /* set by tgi_reduction_shape */
 };
+
+/* The rows of attributes for a struct that is, or starts with, that one. */
+#define REDUCTION_ATTRS DIMS_ATTR(reduction, axes, -1), NUMBER_ATTR(reduction, keep_dims, tgi_parse_flag, 0)
 
 extern const struct attr tgi_reduction_attrs[2];
 
@@ -34,15 +38,38 @@ static inline tg_tensor *run_reduction(const struct op *op, tg_tensor *x, tg_dim
     return tgi_run(op, &x, 1, &(struct reduction){axes, keep_dims, 0});
 }
 
+/* Of a float32 or float64 array. */
+static inline double real_at(const void *data, int64_t index, tg_dtype dtype)
+{
+    return dtype == TG_FLOAT32 ? (double)((const float *)data)[index] : ((const double *)data)[index];
+}
+
+static inline void set_real_at(void *data, int64_t index, tg_dtype dtype, double x)
+{
+    if (dtype == TG_FLOAT32)
+        ((float *)data)[index] = (float)x;
+    else
+        ((double *)data)[index] = x;
+}
+
 /* The most columns that a loop combines at once. */
 enum { STRIP_COLUMNS = 512 };
 
-/* Both combine pairwise, and need a length of at least 1. */
+enum out_of_range { SOME_NOT_FINITE = 1, SOME_TOO_SMALL = 2 };
+
+/* All need a length of at least 1. The first two combine pairwise. */
 struct reduce_loops {
     /* y[i] combines row i of x, for count rows. */
     void (*rows[COMBINER_COUNT])(const void *x, void *y, int64_t count, int64_t length);
     /* y[j] combines column j of x, for count columns whose elements are stride apart. */
     void (*columns[COMBINER_COUNT])(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
+    /* The first place in each row, or column, that holds NaN or its element of `wanted`. There must be one. */
+    void (*find_in_rows)(const void *x, const void *wanted, int32_t *places, int64_t count, int64_t length);
+    void (*find_in_columns)(const void *x, const void *wanted, int32_t *places, int64_t count, int64_t length,
+                            int64_t stride);
+    /* Divides the sums and perhaps takes their roots. Says whether a result is out of range; `least` bounds its
+     * size. */
+    unsigned (*finish)(void *sums, int64_t count, double divisor, bool takes_root, double least);
 };
 DECLARE_LOOPS(reduce)
 

@@ -1,11 +1,11 @@
 /* The ops that are one run of the reduction loop. */
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
+#include "ops/reductions/products.h"
 #include "ops/reductions/reduce.h"
 #include "ops/registry.h"
 
-const struct attr tgi_reduction_attrs[2] = {DIMS_ATTR(reduction, axes, -1),
-                                            NUMBER_ATTR(reduction, keep_dims, tgi_parse_flag, 0)};
+const struct attr tgi_reduction_attrs[2] = {REDUCTION_ATTRS};
 
 tg_dims tgi_kept_shape(const tg_dims *shape, axis_set reduced)
 {
@@ -66,27 +66,14 @@ static void sum_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
     *dx = tg_broadcast_to(tgi_with_reduced_axes(node, dy), node->in[0].shape);
 }
 
-/* The product of the others, from running products on both sides: dividing would fail at a zero. */
-static void prod_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
-{
-    const struct reduction *attrs = node->attrs;
-    tg_tensor *x = node->inputs[0];
-    *dx = tgi_with_reduced_axes(node, dy);
-    for (int axis = 0; axis < node->in[0].shape.count; axis++) {
-        if (!has_axis(attrs->reduced, axis)) continue;
-        *dx = tgi_chain_mul(
-            *dx, tgi_chain_mul(tg_cumprod_with(x, axis, true, false), tg_cumprod_with(x, axis, true, true)));
-        x = tg_prod_with(x, TG_DIMS(axis), true);
-    }
-}
-
 /* A NaN result matches no element, and 0 / 0 then makes the gradient NaN too. */
 static void extreme_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     tg_tensor *is_extreme =
         tg_cast(tg_equal(node->inputs[0], tgi_with_reduced_axes(node, node->output)), node->out->dtype);
     tg_tensor *ties = tg_sum_with(is_extreme, ((const struct reduction *)node->attrs)->axes, true);
-    *dx = tgi_chain_mul(tgi_with_reduced_axes(node, dy), tg_div(is_extreme, ties));
+    tg_tensor *share = tg_div(tg_div(ties, ties), ties);
+    *dx = tgi_chain_mul(tgi_chain_mul(tgi_with_reduced_axes(node, dy), share), is_extreme);
 }
 
 #define REDUCTION(name, summary, dtypes, input_flags, how, ...)                \
@@ -102,7 +89,8 @@ static void extreme_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
 REDUCTION(sum, "the sum; int32 for bool and uint8", NUMERIC_DTYPES, 0, COMBINE_SUM, .shape = accumulating_shape,
           .gradient = sum_gradient);
 REDUCTION(prod, "the product; int32 for bool and uint8", ORDERED_DTYPES, INPUT_SAVED, COMBINE_PROD,
-          .shape = accumulating_shape, .gradient = prod_gradient);
+          .flags = OP_SAVES_OUTPUT, .shape = accumulating_shape, .gradient = tgi_prod_gradient,
+          .gradient_kernel = tgi_prod_gradient_kernel);
 REDUCTION(max, "the largest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MAX,
           .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient);
 REDUCTION(min, "the smallest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MIN,

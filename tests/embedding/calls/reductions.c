@@ -27,6 +27,11 @@ void call_reductions(void)
     CALL(tg_cumsum_with, matrix(), axis(), true, true);
     CALL(tg_cumprod_with, matrix(), axis(), true, true);
     CALL(tg_argsort, matrix(), axis(), true);
+    CALL(tg_sort, matrix(), axis(), true);
+    CALL(tg_deviation, matrix(), axes());
+    CALL(tg_deviation_with, matrix(), axes(), true, positive(1));
+    CALL(tg_norm, matrix(), axes());
+    CALL(tg_norm_with, matrix(), axes(), true, is_spoiled("NaN") ? NAN : 3);
     CALL(tg_moments, matrix(), axes(), true, RESULTS, RESULTS);
     CALL(tg_top_k, matrix(), amount(1), RESULTS, RESULTS);
 }

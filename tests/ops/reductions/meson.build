@@ -1,3 +1,3 @@
-foreach name : ['reductions']
+foreach name : ['reductions', 'statistics']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach

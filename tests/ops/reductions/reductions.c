@@ -27,6 +27,18 @@ FOLD(all_of, 1, fmin(total, x[i]), total)
 FOLD(any_of, 0, fmax(total, x[i]), total)
 FOLD(logsumexp_of, 0, total + exp(x[i]), log(total))
 FOLD(variance_of, 0, total + x[i] * x[i], total / (double)count - pow(mean_of(x, count), 2))
+FOLD(norm_of, 0, total + x[i] * x[i], sqrt(total))
+
+static double deviation_of(const double *x, int64_t count) { return sqrt(variance_of(x, count)); }
+
+static tg_tensor *norm(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    return tg_norm_with(x, axes, keep_dims, 2);
+}
+static tg_tensor *deviation(tg_tensor *x, tg_dims axes, bool keep_dims)
+{
+    return tg_deviation_with(x, axes, keep_dims, 0);
+}
 
 static tg_tensor *drawn_signs(tg_dtype dtype, tg_dims shape)
 {
@@ -53,10 +65,12 @@ static const struct reduction {
     {tg_prod_with, prod_of, drawn_signs},
     {tg_max_with, max_of, drawn_spread, .needs_elements = true},
     {tg_min_with, min_of, drawn_spread, .needs_elements = true},
+    {norm, norm_of, drawn_wholes, 1e-7},
     {tg_all_with, all_of, drawn_truths},
     {tg_any_with, any_of, drawn_truths},
     {tg_mean_with, mean_of, drawn_wholes, 1e-7},
     {tg_variance_with, variance_of, drawn_wholes, 1e-6},
+    {deviation, deviation_of, drawn_wholes, 1e-6},
     {tg_logsumexp_with, logsumexp_of, drawn_wholes, 1e-6},
 };
 
@@ -133,6 +147,9 @@ START_TEST(nan_wins_an_extreme_from_any_place)
         double x[3 * 70] = {0};
         x[place] = NAN;
         tg_tensor *rows = tensor_from(every_float_dtype[_i], TG_DIMS(3, 70), x);
+        int row = place / 70, column = place % 70;
+        ASSERT_EXACTLY(tg_rows(tg_argmax(rows, 1), row, 1), column);
+        ASSERT_EXACTLY(tg_rows(tg_argmin(rows, 0), column, 1), row);
         ASSERT_EXACTLY(tg_max(rows, TG_ALL_AXES), NAN);
         ASSERT_EXACTLY(tg_min(tg_min(rows, TG_DIMS(0)), TG_ALL_AXES), NAN);
     }
@@ -206,18 +223,34 @@ static const char *wrong_random_order(void)
 {
     tg_dims shape = drawn_shape(1, 2000);
     int axis = (int)draw_below(shape.count), descending = (int)draw_below(2);
-    tg_tensor *x = drawn_wholes(dtypes[draw_below(COUNT(dtypes))], shape);
+    tg_tensor *x = (draw_below(2) ? drawn_wholes : drawn_spread)(dtypes[draw_below(COUNT(dtypes))], shape);
     tg_tensor *order = tg_cast(along(x, axis, sort, descending), TG_INT32);
     const char *wrong = wrong_copy(tg_argsort(x, axis, descending), order);
+    if (!wrong) wrong = wrong_copy(tg_sort(x, axis, descending), tg_take_along_axis(x, order, axis));
     if (wrong || shape.at[axis] == 0) return wrong;
     return wrong_copy((descending ? tg_argmax : tg_argmin)(x, axis),
                       tg_gather(order, tg_zeros(TG_INT32, TG_NO_DIMS), axis));
+}
+
+/* Rising lines make every element a candidate. Sorting is checked above. */
+static const char *wrong_random_top_k(void)
+{
+    tg_dims shape = TG_DIMS(1 + draw_below(3), draw_below(700));
+    tg_tensor *x = (draw_below(2) ? drawn_wholes : drawn_spread)(dtypes[draw_below(COUNT(dtypes))], shape);
+    if (!draw_below(4)) x = tg_sort(x, 1, false);
+    if (!draw_below(4)) x = tg_div(x, drawn_wholes(TG_FLOAT32, shape)); /* infinities and NaNs */
+    tg_tensor *values = NULL, *indices = NULL;
+    shape.at[1] = draw_below(shape.at[1] / (1 + draw_below(30)) + 1);
+    tg_top_k(x, shape.at[1], &values, &indices);
+    const char *wrong = wrong_copy(indices, tg_slice(tg_argsort(x, 1, true), TG_NO_DIMS, shape));
+    return wrong ? wrong : wrong_copy(values, tg_slice(tg_sort(x, 1, true), TG_NO_DIMS, shape));
 }
 
 START_TEST(scans_and_orders_hold_on_random_axes)
 {
     run_seeds(_i, 200, wrong_random_scan);
     run_seeds(_i, 200, wrong_random_order);
+    run_seeds(_i, 100, wrong_random_top_k);
 }
 END_TEST
 
@@ -292,9 +325,9 @@ START_TEST(short_rows_and_narrow_columns_hold)
     static const int64_t heights[] = {1, 7, 8, 9, 16, 33, 261, 1029};
     for (int64_t width = 1; width <= 34; width++) {
         tg_scope_begin();
-        for (int i = 0; i < 8; i++)
-            ASSERT_FOR(wrong_reduction(&reductions[i % 4], dtypes[(width + _i) % 2],
-                                       TG_DIMS(heights[_i], width), 1 + i / 4),
+        for (int i = 0; i < 10; i++)
+            ASSERT_FOR(wrong_reduction(&reductions[i % 5], dtypes[(width + _i) % 2],
+                                       TG_DIMS(heights[_i], width), 1 + i / 5),
                        "reduction %d of width %d", i, (int)width);
         ASSERT_FOR(wrong_softmax(dtypes[(width + _i) % 2], TG_DIMS(heights[_i], width), 1), "width %d",
                    (int)width);

@@ -25,3 +25,11 @@ SAMPLE(cumprod, ORDERED, (ANY(N, 4)), tg_cumprod(x[0], 1), WITH_NUMBER("axis", 1
 SCAN(cumprod, 0, 1)
 SCAN(cumprod, 1, 0)
 SCAN(cumprod, 1, 1)
+SAMPLE(sort, ORDERED, (ANY(N, 5)), tg_sort(x[0], -1, false), NONE)
+SAMPLE(sort, ORDERED, (ANY(5, N)), tg_sort(x[0], 0, true), WITH_NUMBER("axis", 0), WITH_NUMBER("descending", 1))
+REDUCTION(deviation, ORDERED)
+SAMPLE(deviation, ORDERED, (ANY(N, 4)), tg_deviation_with(x[0], TG_DIMS(1), true, 1), WITH_DIMS("axes", 1),
+       WITH_NUMBER("keep_dims", 1), WITH_NUMBER("correction", 1))
+REDUCTION(norm, NUMBERS)
+SAMPLE(norm, NUMBERS, (ANY(N, 4)), tg_norm_with(x[0], TG_DIMS(1), true, 3), WITH_DIMS("axes", 1),
+       WITH_NUMBER("keep_dims", 1), WITH_NUMBER("order", 3))

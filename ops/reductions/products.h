@@ -1,0 +1,10 @@
+/* The gradient of prod: for each factor, the product of the others. */
+#ifndef TAPEGRAD_OPS_REDUCTIONS_PRODUCTS_H
+#define TAPEGRAD_OPS_REDUCTIONS_PRODUCTS_H
+
+#include "runtime/op/op.h"
+
+gradient_rule tgi_prod_gradient;
+tg_status tgi_prod_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx);
+
+#endif
