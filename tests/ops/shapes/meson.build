@@ -1,3 +1,3 @@
-foreach name : ['shapes']
+foreach name : ['shapes', 'parts']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach
