@@ -25,6 +25,11 @@ struct product {
     bool accumulates;
     const void *bias;                 /* [n], or NULL */
     const struct activation_use *use; /* or NULL */
+
+    /* For gemm_loops alone: offsets that take the place of strides, so that a or c can be the patches of an
+     * image. Rows of c may overlap if it accumulates. k must not be 0. */
+    const int64_t *a_rows, *a_columns, *c_rows;
+    bool is_lanewise; /* column j of c reads a j elements further on; b is row-major */
 };
 
 /* Rough nanoseconds. */
@@ -32,6 +37,12 @@ static inline double work_of(const struct product *product)
 {
     return (double)product->m * (double)product->n * ((double)product->k + 4) *
            (double)dtype_size(product->dtype) / 150;
+}
+
+/* The size of each of the fewest equal parts that are no larger than `most`. */
+static inline int64_t even_part(int64_t total, int64_t most, int64_t multiple)
+{
+    return total <= most ? total : round_up(divide_up(total, divide_up(total, most)), multiple);
 }
 
 /* For real and complex dtypes, on as many threads as pay. */
@@ -49,13 +60,5 @@ struct gemm_loops {
     int64_t tile_rows, tile_columns;
 };
 DECLARE_LOOPS(gemm)
-
-/* An operand that spans no more than this is read where it lies. */
-enum { UNPACKED_BYTES = 32 << 10 };
-
-struct thin_loops {
-    bool (*multiply)(const struct product *product); /* or does nothing, if tiles suit the product better */
-};
-DECLARE_LOOPS(thin)
 
 #endif

@@ -1,7 +1,6 @@
 /* Products with so few rows or columns that tiles would be mostly empty. They read the large operand once, and
  * in order. */
-#include "ops/matmul/gemm.h"
-#include "ops/simd/vector.h"
+#include "ops/matmul/tiles.h"
 
 enum { THIN = 2, ROWS_AT_ONCE = 4, SEQUENTIAL_STEPS = 256 };
 

@@ -175,7 +175,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     /* Elsewhere they would only be slow. */
-    if (strcmp(tg_target(), "avx2") == 0) tcase_add_loop_test(cases, the_largest_products_are_right, 0, 2);
+    if (strncmp(tg_target(), "avx", 3) == 0) tcase_add_loop_test(cases, the_largest_products_are_right, 0, 2);
     tcase_add_loop_test(cases, matmul_holds_at_every_tile_edge, 0, 8);
     tcase_add_loop_test(cases, matmul_holds_at_every_block_edge, 0, 2 * COUNT(sizes));
     tcase_add_loop_test(cases, batches_broadcast_in_every_dtype, 0, 4);
