@@ -1,5 +1,6 @@
 /* matmul and dense. */
 #include "ops/elementwise/arithmetic.h"
+#include "ops/matmul/contract.h"
 #include "ops/matmul/gemm.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
@@ -124,16 +125,44 @@ static tg_status matmul_kernel(const struct call *call)
     return multiply_batch(&batch, call->out->size / (product.m * n), call->who);
 }
 
-static tg_tensor *reshaped_if_other(tg_tensor *x, tg_dims shape)
-{
-    return x && !same_shape(&value_at(x)->shape, &shape) ? tg_reshape(x, shape) : x;
-}
-
 /* With every axis but the last run together. */
 static tg_tensor *as_matrix(tg_tensor *x)
 {
     const tg_dims *shape = x ? &value_at(x)->shape : NULL;
     return x ? reshaped_if_other(x, TG_DIMS(product_of(shape, 0, shape->count - 1), last_length(shape))) : NULL;
+}
+
+enum { ROWS = TG_MAX_RANK, INNER, COLUMNS };
+
+/* The batch axes are labelled from the last one back. */
+static tg_dims labels_for(const tg_dims *shape, int rows, int columns, bool is_transposed)
+{
+    tg_dims labels = *shape;
+    for (int axis = 0; axis < shape->count - 2; axis++) labels.at[axis] = shape->count - 3 - axis;
+    labels.at[shape->count - 2] = is_transposed ? columns : rows;
+    labels.at[shape->count - 1] = is_transposed ? rows : columns;
+    return labels;
+}
+
+/* The product, summed over the batch axes that the shape lacks. Those join its inner axis, so that it is never
+ * larger than that shape. */
+static tg_tensor *product_for(const tg_dims *shape, tg_tensor *a, tg_tensor *b, bool transpose_a,
+                              bool transpose_b)
+{
+    if (!a || !b) return NULL;
+    const tg_dims *a_shape = &value_at(a)->shape, *b_shape = &value_at(b)->shape;
+    int64_t count = product_of(shape, 0, shape->count - 2);
+    tg_dims batch = operand_of(a_shape, true).batch, other = operand_of(b_shape, false).batch;
+    tgi_broadcast_shapes(&batch, &other);
+    if (count > 0 && count == product_of(&batch, 0, batch.count))
+        return reshaped_if_other(tg_matmul_with(a, b, transpose_a, transpose_b), *shape);
+    tg_dims a_labels = labels_for(a_shape, ROWS, INNER, transpose_a),
+            b_labels = labels_for(b_shape, INNER, COLUMNS, transpose_b),
+            labels = labels_for(shape, ROWS, COLUMNS, false);
+    struct term result = tgi_term(NULL, shape, &labels);
+    result = tgi_contract(tgi_term(a, a_shape, &a_labels), tgi_term(b, b_shape, &b_labels),
+                          tgi_label_set(&result.labels));
+    return tgi_arrange(&result, &labels, shape);
 }
 
 static void matmul_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -154,19 +183,15 @@ static void matmul_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
 
     if (node->wanted[0]) {
         b = tgi_conjugate(b);
-        tg_tensor *da = attrs->transpose_a ? tg_matmul_with(b, dy, attrs->transpose_b, true)
-                                           : tg_matmul_with(dy, b, false, !attrs->transpose_b);
-        dx[0] = reshaped_if_other(tgi_sum_to(da, &a_shape), node->in[0].shape);
+        tg_tensor *da = attrs->transpose_a ? product_for(&a_shape, b, dy, attrs->transpose_b, true)
+                                           : product_for(&a_shape, dy, b, false, !attrs->transpose_b);
+        dx[0] = reshaped_if_other(da, node->in[0].shape);
     }
     if (node->wanted[1]) {
         a = tgi_conjugate(a);
-        if (b_shape.count == 2 && !attrs->transpose_a) {
-            a = as_matrix(a);
-            dy = as_matrix(dy);
-        }
-        tg_tensor *db = attrs->transpose_b ? tg_matmul_with(dy, a, true, attrs->transpose_a)
-                                           : tg_matmul_with(a, dy, !attrs->transpose_a, false);
-        dx[1] = reshaped_if_other(tgi_sum_to(db, &b_shape), node->in[1].shape);
+        tg_tensor *db = attrs->transpose_b ? product_for(&b_shape, dy, a, true, attrs->transpose_a)
+                                           : product_for(&b_shape, a, dy, !attrs->transpose_a, false);
+        dx[1] = reshaped_if_other(db, node->in[1].shape);
     }
 }
 

@@ -1,3 +1,3 @@
-sources += files('gemm.c', 'matmul.c')
+sources += files('contract.c', 'einsum.c', 'gemm.c', 'matmul.c')
 loop_sources += files('gemm_loops.c', 'thin_loops.c', 'tile_loops.c')
-op_families += {'matmul': 'Matrix products'}
+op_families += {'matmul': 'Matrix products', 'einsum': 'Sums of products'}

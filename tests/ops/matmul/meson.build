@@ -1,3 +1,3 @@
-foreach name : ['products']
+foreach name : ['einsum', 'products']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach

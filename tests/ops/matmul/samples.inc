@@ -11,3 +11,6 @@ SAMPLE(dense, FLOATS, (ANY(N, 2, 3), SMALL(3, 2), ANY(2)),
        tg_dense_with(x[0], x[1], x[2], "elu", &(tg_attr)WITH_NUMBER("alpha", 0.5), 1),
        WITH_TEXT("activation", "elu"), WITH_NUMBER("alpha", 0.5))
 SAMPLE(dense, FLOATS, (SMALL(N), SMALL(N, 2)), tg_dense(x[0], x[1], TG_NO_TENSOR, "identity"), NONE)
+SAMPLE(einsum, FLOATS | COMPLEX, (SMALL(N, 2, 3), SMALL(3, 4), SMALL(4, 2)), tg_einsum("...ij,jk,ki->...k", x, 3),
+       WITH_TEXT("equation", "...ij,jk,ki->...k"))
+SAMPLE(einsum, FLOATS | COMPLEX, (SMALL(2, N, 2)), tg_einsum("iji", x, 1), WITH_TEXT("equation", "iji"))
