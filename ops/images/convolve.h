@@ -10,10 +10,16 @@ struct convolution {
     struct activation_use use; /* first, for tgi_run_fused; its activation may be NULL */
     struct window window;
     int64_t out_channels;
-    bool is_depthwise; /* with as many channels out as in */
+    int64_t groups; /* the filter is [taps..., channels / groups, out_channels] */
 };
 
-/* From x, filter and an optional bias; and from outputs and filter. Their shapes must fit the convolution. */
+/* From images, or from outputs, with a filter and an optional bias. Their shapes must fit the convolution. */
 extern const struct op tgi_convolve_op, tgi_convolve_back_op;
+
+enum role { IMAGES, FILTER, OUTPUTS };
+
+/* Fills data[result] from the two others, none of them empty. */
+tg_status tgi_convolve(const struct convolution *convolution, enum role result, void *const data[3],
+                       const void *bias, tg_dtype dtype, const char *who);
 
 #endif

@@ -15,19 +15,22 @@ static const struct attr pool_attrs[] = {REQUIRED_ATTR(pool, window, tgi_parse_d
                                          DIMS_ATTR(pool, strides, 0),
                                          TEXT_ATTR(pool, padding, tgi_parse_padding, "valid")};
 
-static tg_status pool_shape(struct call *call)
+static tg_status shape_of_rank(struct call *call, int rank, const char *problem)
 {
     struct pool *attrs = call->attrs;
-    struct window_attrs given = {attrs->strides.count ? attrs->strides : attrs->window, TG_NO_DIMS,
-                                 attrs->padding};
-    if (call->out->shape.count != 4)
-        return tgi_fail_shape(call, "the shape must be [batch, height, width, channels]", 0);
-    if (tgi_check_pair(&attrs->window, false, call->who, "window") ||
-        tgi_make_window(&attrs->made, &call->out->shape, attrs->window.at[0], attrs->window.at[1], &given,
-                        call->who))
+    if (!attrs->strides.count) attrs->strides = attrs->window;
+    if (call->out->shape.count != rank + 2) return tgi_fail_shape(call, problem, 0);
+    if (tgi_check_settings(&attrs->window, rank, 1, call->who, "window") ||
+        tgi_make_window(&attrs->made, &call->out->shape, attrs->window.at,
+                        &(struct window_attrs){attrs->strides, TG_NO_DIMS, attrs->padding}, call->who))
         return tg_error();
     call->out->shape = output_shape(&attrs->made, attrs->made.channels);
     return TG_OK;
+}
+
+static tg_status pool_shape(struct call *call)
+{
+    return shape_of_rank(call, 2, "the shape must be [batch, height, width, channels]");
 }
 
 static enum pooling_loop loop_of(const struct op *op) { return *(const enum pooling_loop *)op->family; }
@@ -62,7 +65,7 @@ static tg_status pool_kernel(const struct call *call)
 {
     const struct window *w = &((const struct pool *)call->attrs)->made;
     parallel_for(pool_images, &call, w->images, 1,
-                 0.2 * (double)(w->down.input * w->across.input * w->channels));
+                 0.2 * (double)(w->axes[DOWN].input * w->axes[ACROSS].input * w->channels));
     return TG_OK;
 }
 
@@ -103,7 +106,40 @@ static void pool_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
         dx[0] = tgi_run(loop_of(node->op) == POOL_SCATTER ? &gather_op : &scatter_op, inputs, 3, &attrs);
 }
 
-const struct op *const tgi_pooling_ops[] = {&max_pool_op, &avg_pool_op, &gather_op, &scatter_op, NULL};
+static tg_status pool3d_shape(struct call *call)
+{
+    return shape_of_rank(call, 3, "the shape must be [batch, depth, height, width, channels]");
+}
+
+/* Pools each slice, and then through the slices. That keeps both the first of a tie and the count of a mean. */
+static tg_tensor *pool3d_compose(const struct call *call)
+{
+    const struct pool *attrs = call->attrs;
+    const int64_t *x = call->in[0]->shape.at, *y = call->out->shape.at, *sides = attrs->padding.at;
+    struct pool slices = {TG_DIMS(attrs->window.at[1], attrs->window.at[2]),
+                          TG_DIMS(attrs->strides.at[1], attrs->strides.at[2]), attrs->padding},
+                through = {TG_DIMS(attrs->window.at[0], 1), TG_DIMS(attrs->strides.at[0], 1), attrs->padding};
+    if (attrs->padding.count > 0) {
+        slices.padding = TG_DIMS(sides[2], sides[3], sides[4], sides[5]);
+        through.padding = TG_DIMS(sides[0], sides[1], 0, 0);
+    }
+    tg_tensor *pooled = tg_reshape(call->inputs[0], TG_DIMS(x[0] * x[1], x[2], x[3], x[4]));
+    pooled =
+        tg_reshape(tgi_run(call->op->family, &pooled, 1, &slices), TG_DIMS(x[0], x[1], 1, y[2] * y[3] * y[4]));
+    return tg_reshape(tgi_run(call->op->family, &pooled, 1, &through), call->out->shape);
+}
+
+#define POOLING_3D(flat_op)                                                            \
+    INPUTS({"x", FLOAT_DTYPES, 0}), ATTRS(pool, pool_attrs), COMPUTES_IN(REAL_DTYPES), \
+        .shape = pool3d_shape, .compose = pool3d_compose, .family = &(flat_op)
+
+static const struct op max_pool3d_op = {"max_pool3d", "max_pool for x [batch, depth, height, width, channels]",
+                                        POOLING_3D(max_pool_op)};
+static const struct op avg_pool3d_op = {"avg_pool3d", "avg_pool for x [batch, depth, height, width, channels]",
+                                        POOLING_3D(avg_pool_op)};
+
+const struct op *const tgi_pooling_ops[] = {
+    &max_pool_op, &avg_pool_op, &max_pool3d_op, &avg_pool3d_op, &gather_op, &scatter_op, NULL};
 
 tg_tensor *tg_max_pool_with(tg_tensor *x, tg_dims window, tg_dims strides, tg_dims padding)
 {
@@ -122,4 +158,14 @@ tg_tensor *tg_max_pool(tg_tensor *x, tg_dims window)
 tg_tensor *tg_avg_pool(tg_tensor *x, tg_dims window)
 {
     return tg_avg_pool_with(x, window, TG_NO_DIMS, TG_PADDING_VALID);
+}
+
+tg_tensor *tg_max_pool3d(tg_tensor *x, tg_dims window, tg_dims strides, tg_dims padding)
+{
+    return tgi_run(&max_pool3d_op, &x, 1, &(struct pool){window, strides, padding});
+}
+
+tg_tensor *tg_avg_pool3d(tg_tensor *x, tg_dims window, tg_dims strides, tg_dims padding)
+{
+    return tgi_run(&avg_pool3d_op, &x, 1, &(struct pool){window, strides, padding});
 }

@@ -3,6 +3,7 @@
 #define TAPEGRAD_OPS_IMAGES_POOLING_H
 
 #include "ops/images/window.h"
+#include "ops/simd/dispatch.h"
 
 /* One image of each. With x and its maxima, a window's weight is all on its first maximum.
  * Without, it is spread evenly. */

@@ -1,6 +1,18 @@
 #include "ops/images/pooling.h"
 #include "ops/simd/vector.h"
 
+/* Where the window for one output starts, and which of its taps fall inside the input. */
+struct taps {
+    int64_t origin, first, end;
+};
+
+static inline struct taps taps_at(const struct window_axis *axis, int64_t output)
+{
+    int64_t origin = output * axis->stride - axis->padding;
+    int64_t first = max64(-origin, 0), end = min64(axis->taps, axis->input - origin);
+    return first < end ? (struct taps){origin, first, end} : (struct taps){0, 0, 0};
+}
+
 /* One vector of channels, in one window. */
 struct place {
     int64_t input, output; /* offsets of the first tap, and of the result */
@@ -72,7 +84,10 @@ ALWAYS_INLINE void pool_channels(enum pooling_loop loop, bool has_maxima, struct
 
 ALWAYS_INLINE void pool_image(enum pooling_loop loop, bool has_maxima, struct pooling job)
 {
-    const struct window w = *job.window;
+    const struct {
+        struct window_axis down, across;
+        int64_t channels;
+    } w = {job.window->axes[DOWN], job.window->axes[ACROSS], job.window->channels};
     struct place at = {.row_stride = w.across.input * w.channels,
                        .column_stride = w.channels,
                        .lanes = w.channels,

@@ -3,7 +3,6 @@
 #define TAPEGRAD_OPS_IMAGES_WINDOW_H
 
 #include "ops/attrs.h"
-#include "ops/simd/dispatch.h"
 
 struct window_axis {
     int64_t input, output; /* lengths of the images */
@@ -11,22 +10,25 @@ struct window_axis {
     int64_t padding; /* before the first element */
 };
 
+enum { DEEP, DOWN, ACROSS, WINDOW_AXES };
+
+/* The images have the last `rank` of the axes. The others are of length 1. */
 struct window {
     int64_t images, channels;
-    struct window_axis down, across;
+    struct window_axis axes[WINDOW_AXES];
+    int rank;
 };
 
-/* Where the window for one output starts, and which of its taps fall inside the input. */
-struct taps {
-    int64_t origin, first, end;
-};
+static inline int64_t span_of(const struct window_axis *axis) { return (axis->taps - 1) * axis->dilation + 1; }
 
-static inline struct taps taps_at(const struct window_axis *axis, int64_t output)
+static inline bool reaches_padding(const struct window_axis *axis)
 {
-    int64_t origin = output * axis->stride - axis->padding, room = axis->input - origin;
-    int64_t first = origin >= 0 ? 0 : axis->dilation == 1 ? -origin : divide_up(-origin, axis->dilation);
-    int64_t end = min64(axis->taps, axis->dilation == 1 ? room : divide_up(room, axis->dilation));
-    return first < end ? (struct taps){origin, first, end} : (struct taps){0, 0, 0};
+    return axis->padding != 0 || (axis->output - 1) * axis->stride + span_of(axis) > axis->input;
+}
+
+static inline int64_t taps_of(const struct window *window)
+{
+    return window->axes[DEEP].taps * window->axes[DOWN].taps * window->axes[ACROSS].taps;
 }
 
 /* How the user asked for it. Empty dims are defaults. */
@@ -37,35 +39,36 @@ struct window_attrs {
 /* Into a tg_dims, from "valid", "same" or dims. */
 attr_parser tgi_parse_padding;
 
-/* Checks the attributes against images of rank 4, and works the window out. */
-tg_status tgi_make_window(struct window *window, const tg_dims *images, int64_t taps_down, int64_t taps_across,
+/* Fails unless dims holds `count` numbers from `least` up. */
+tg_status tgi_check_settings(const tg_dims *dims, int count, int64_t least, const char *who, const char *name);
+
+/* Checks the attributes against images of rank 3 to 5, and works the window out. It has taps[i] along axis i.
+ */
+tg_status tgi_make_window(struct window *window, const tg_dims *images, const int64_t *taps,
                           const struct window_attrs *attrs, const char *who);
 
-/* Fails unless dims holds two numbers above 0, or none if that is allowed. */
-tg_status tgi_check_pair(const tg_dims *dims, bool may_be_empty, const char *who, const char *name);
+/* The same from the shape of the outputs. The images are the smallest that give it, and then longer by `extra`,
+ * which may be empty. Leaves the channels unset. */
+tg_status tgi_make_window_back(struct window *window, const tg_dims *outputs, const int64_t *taps,
+                               const struct window_attrs *attrs, const tg_dims *extra, const char *who);
+
+static inline tg_dims shape_under(const struct window *window, bool is_output, int64_t channels)
+{
+    tg_dims shape = TG_DIMS(window->images);
+    for (int i = WINDOW_AXES - window->rank; i < WINDOW_AXES; i++)
+        shape.at[shape.count++] = is_output ? window->axes[i].output : window->axes[i].input;
+    shape.at[shape.count++] = channels;
+    return shape;
+}
 
 static inline tg_dims input_shape(const struct window *window)
 {
-    return TG_DIMS(window->images, window->down.input, window->across.input, window->channels);
+    return shape_under(window, false, window->channels);
 }
 
 static inline tg_dims output_shape(const struct window *window, int64_t channels)
 {
-    return TG_DIMS(window->images, window->down.output, window->across.output, channels);
+    return shape_under(window, true, channels);
 }
-
-/* A patch is what one window covers, as [taps down, taps across, channels]. Pixels are outputs, counted over
- * all images. Patches need room for one more vector after them. */
-struct window_loops {
-    void (*read_patches)(const struct window *window, const void *images, void *patches, int64_t pixel,
-                         int64_t count);
-    void (*add_patches)(const struct window *window, void *images, const void *patches, int64_t pixel,
-                        int64_t count);
-    /* Of [count, taps, channels] patches, [taps, channels] weights and [count, channels] outputs, adds to one
-     * the product of the other two. */
-    void (*multiply_depthwise)(void *to, const void *a, const void *b, const int64_t strides[3][2],
-                               int64_t count, int64_t taps, int64_t channels);
-};
-DECLARE_LOOPS(window)
 
 #endif

@@ -12,6 +12,7 @@
     tg_activation_definition: SIZE_THROUGH(tg_activation_definition, second_derivatives), \
     tg_allocator_definition: SIZE_THROUGH(tg_allocator_definition, context),              \
     tg_batcher_state: SIZE_THROUGH(tg_batcher_state, position),                           \
+    tg_conv_options: SIZE_THROUGH(tg_conv_options, groups),                               \
     tg_csv_options: SIZE_THROUGH(tg_csv_options, reserved),                               \
     tg_file_limits: SIZE_THROUGH(tg_file_limits, max_decompressed_bytes),                 \
     tg_gradient_report: SIZE_THROUGH(tg_gradient_report, error),                          \

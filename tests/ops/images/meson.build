@@ -1,3 +1,3 @@
-foreach name : ['images']
+foreach name : ['convolutions', 'pooling', 'resize']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach

@@ -1,0 +1,158 @@
+/* Resizing is linear: reading between pixels and spreading over them are each the other's gradient. */
+#include "ops/images/resize.h"
+
+#include <math.h>
+
+#include "ops/images/window.h"
+#include "ops/promote.h"
+#include "ops/registry.h"
+#include "runtime/platform/pool.h"
+
+static tg_status parse_method(const struct attr *attr, const tg_attr *value, void *field,
+                              struct given_attrs *given)
+{
+    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
+    bool is_nearest = same_text(value->as.text, "nearest");
+    *(tg_resize_method *)field = is_nearest ? TG_RESIZE_NEAREST : TG_RESIZE_BILINEAR;
+    if (is_nearest || same_text(value->as.text, "bilinear")) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute 'method' must be 'bilinear' or 'nearest', but got '%s'",
+                   given->who, value->as.text);
+}
+
+static const struct attr resize_attrs[] = {REQUIRED_ATTR(resize, size, tgi_parse_dims, TG_ATTR_DIMS),
+                                           TEXT_ATTR(resize, method, parse_method, "bilinear"),
+                                           NUMBER_ATTR(resize, align_corners, tgi_parse_flag, 0)};
+
+static const struct op resize_op, back_op;
+
+static tg_status resize_shape(struct call *call)
+{
+    struct resize *attrs = call->attrs;
+    int64_t *shape = call->out->shape.at;
+    if (call->out->shape.count != 4 || shape[1] == 0 || shape[2] == 0)
+        return tgi_fail_shape(call,
+                              "the shape must be [batch, height, width, channels], with at least one pixel", 0);
+    if (tgi_check_settings(&attrs->size, 2, 1, call->who, "size")) return tg_error();
+    if ((unsigned)attrs->method > TG_RESIZE_NEAREST)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: %d is not a tg_resize_method", call->who, (int)attrs->method);
+    for (int i = 0; i < 2; i++) {
+        attrs->old_size[i] = shape[i + 1];
+        shape[i + 1] = attrs->size.at[i];
+    }
+    return TG_OK;
+}
+
+static tg_status back_shape(struct call *call)
+{
+    memcpy(&call->out->shape.at[1], ((const struct resize *)call->attrs)->old_size, 2 * sizeof(int64_t));
+    return TG_OK;
+}
+
+/* New pixel i lies at (i * factor + term) / divisor among the old ones. The three are whole, so that a position
+ * that should be whole is. */
+struct mapping {
+    double factor, term, divisor;
+};
+
+static struct mapping mapping_of(const struct resize *attrs, int axis)
+{
+    double from = (double)attrs->old_size[axis], to = (double)attrs->size.at[axis];
+    bool is_nearest = attrs->method == TG_RESIZE_NEAREST;
+    if (!attrs->align_corners) return (struct mapping){2 * from, is_nearest ? 0 : from - to, 2 * to};
+    return (struct mapping){2 * (from - 1), is_nearest ? to - 1 : 0, 2 * fmax(to - 1, 1)};
+}
+
+static void list_sources(struct source *sources, const struct resize *attrs, int axis, int64_t stride)
+{
+    struct mapping m = mapping_of(attrs, axis);
+    for (int64_t i = 0, last = attrs->old_size[axis] - 1; i < attrs->size.at[axis]; i++) {
+        double position = ((double)i * m.factor + m.term) / m.divisor;
+        int64_t before = min64((int64_t)position, last);
+        double weight = position > (double)before && before < last ? position - (double)before : 0;
+        sources[i] = (struct source){before * stride, (before + (weight > 0)) * stride, weight};
+    }
+}
+
+static void resize_range(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct resizing *job = context;
+    (job->is_back ? resize_loops(job->dtype)->spread : resize_loops(job->dtype)->read)(job, begin, end);
+}
+
+static tg_status resize_kernel(const struct call *call)
+{
+    const struct resize *attrs = call->attrs;
+    int64_t images = call->out->shape.at[0], channels = call->out->shape.at[3];
+    int64_t rows = attrs->size.at[0], columns = attrs->size.at[1], old_row = attrs->old_size[1] * channels;
+    struct source *sources = tgi_alloc((size_t)(rows + columns), sizeof *sources, call->who);
+    if (!sources) return TG_ERROR_MEMORY;
+    list_sources(sources, attrs, 0, old_row);
+    list_sources(sources + rows, attrs, 1, channels);
+    bool is_back = call->op == &back_op;
+    void *from = call->in[0]->data, *to = call->out->data;
+    struct resizing job = {call->out->dtype,
+                           is_back,
+                           attrs->method == TG_RESIZE_NEAREST,
+                           is_back ? to : from,
+                           is_back ? from : to,
+                           sources,
+                           sources + rows,
+                           rows,
+                           columns,
+                           channels,
+                           attrs->old_size[0] * old_row};
+    /* Rows spread over the same pixels, so then one thread takes a whole image. */
+    parallel_for(resize_range, &job, images * rows, is_back ? rows : 1,
+                 (double)columns * (2 + 0.2 * (double)channels));
+    tgi_free(sources);
+    return TG_OK;
+}
+
+static void resize_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    struct resize attrs = *(const struct resize *)node->attrs;
+    dx[0] = tgi_run(node->op == &back_op ? &resize_op : &back_op, &dy, 1, &attrs);
+}
+
+/* [new, old]: what each new pixel takes from each old one. */
+static tg_tensor *weights_along(const struct resize *attrs, int axis, tg_dtype dtype)
+{
+    struct mapping m = mapping_of(attrs, axis);
+    double old = (double)attrs->old_size[axis];
+    tg_tensor *new_pixels = tg_range(TG_FLOAT64, 0, (double)attrs->size.at[axis], 1);
+    tg_tensor *positions =
+        tg_clip(tg_div(tg_linear(new_pixels, m.factor, m.term), tg_scalar(m.divisor)), 0, old - 1);
+    if (attrs->method == TG_RESIZE_NEAREST) positions = tg_floor(positions);
+    tg_tensor *distances = tg_abs(tg_sub(tg_expand_dims(positions, 1), tg_range(TG_FLOAT64, 0, old, 1)));
+    return cast_if_other(tg_relu(tg_linear(distances, -1, 1)), dtype);
+}
+
+static tg_tensor *resize_formula(const struct call *call)
+{
+    const int64_t *x = call->in[0]->shape.at, *y = call->out->shape.at;
+    bool is_back = call->op == &back_op;
+    tg_tensor *rows =
+        tg_matmul_with(weights_along(call->attrs, 1, call->out->dtype), call->inputs[0], is_back, false);
+    rows = tg_reshape(rows, TG_DIMS(x[0], x[1], y[2] * y[3]));
+    return tg_reshape(tg_matmul_with(weights_along(call->attrs, 0, call->out->dtype), rows, is_back, false),
+                      call->out->shape);
+}
+
+#define RESIZING                                                                           \
+    INPUTS({"x", FLOAT_DTYPES, 0}), ATTRS(resize, resize_attrs), COMPUTES_IN(REAL_DTYPES), \
+        .kernel = resize_kernel, .gradient = resize_gradient, .formula = resize_formula
+
+static const struct op resize_op = {"resize",
+                                    "images of another height and width; method is bilinear or nearest",
+                                    RESIZING, .shape = resize_shape};
+static const struct op back_op = {"resize_back", RESIZING, .shape = back_shape};
+
+const struct op *const tgi_resize_ops[] = {&resize_op, &back_op, NULL};
+
+tg_tensor *tg_resize(tg_tensor *x, tg_dims size) { return tg_resize_with(x, size, TG_RESIZE_BILINEAR, false); }
+
+tg_tensor *tg_resize_with(tg_tensor *x, tg_dims size, tg_resize_method method, bool align_corners)
+{
+    return tgi_run(&resize_op, &x, 1, &(struct resize){size, method, align_corners});
+}
