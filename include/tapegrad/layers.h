@@ -5,6 +5,7 @@
 #include "base.h"
 #include "images.h"
 #include "products.h"
+#include "random.h"
 
 TG_BEGIN_DECLARATIONS
 
@@ -17,6 +18,11 @@ TG_API tg_tensor *tg_batch_norm(tg_tensor *x, tg_tensor *mean, tg_tensor *varian
 /* The same, with the mean and variance of x's last axis. The scale comes first here, as in PyTorch; in
  * tg_batch_norm the offset does, as in TensorFlow.js. */
 TG_API tg_tensor *tg_layer_norm(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, double epsilon);
+
+/* The same for x [batch, ..., channels], with the mean and variance of each group of neighbouring channels in
+ * each example. groups divides the channels; with one channel in each, this is instance norm. */
+TG_API tg_tensor *tg_group_norm(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, int64_t groups,
+                                double epsilon);
 
 /* x / sqrt(mean(x x) + epsilon) * scale, along the last axis. */
 TG_API tg_tensor *tg_rms_norm(tg_tensor *x, tg_tensor *scale, double epsilon);

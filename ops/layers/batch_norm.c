@@ -1,4 +1,5 @@
 /* Batch normalization while training: by the batch's own statistics, of which it keeps a running mean. */
+#include "ops/layers/norm.h"
 #include "ops/promote.h"
 
 static tg_status check_running(tg_tensor *running, const tg_dims *shape, const char *who, const char *argument)
@@ -37,10 +38,43 @@ static tg_status check_batch(tg_tensor *x, double epsilon, double momentum, cons
     return TG_OK;
 }
 
-static tg_tensor *moved_towards(tg_tensor *running, tg_tensor *target, double momentum)
+/* The neighbour of each element of a 16-bit tensor on its target's side, unless the target is nearer. */
+static tg_tensor *one_step_towards(tg_tensor *running, tg_tensor *target)
 {
-    tg_tensor *moved = tg_add(tg_scale(widened(running), 1 - momentum), tg_scale(target, momentum));
-    return cast_if_other(moved, value_at(running)->dtype);
+    tg_dtype dtype = value_at(running)->dtype;
+    double spacing = dtype == TG_FLOAT16 ? 0x1p-10 : 0x1p-7, finest = dtype == TG_FLOAT16 ? 0x1p-24 : 0x1p-133;
+    tg_tensor *wide = widened(running),
+              *step = tg_clip(tg_scale(tg_abs(wide), 0.6 * spacing), finest, HUGE_VAL);
+    return tg_cast(tg_minimum(tg_maximum(target, tg_sub(wide, step)), tg_add(wide, step)), dtype);
+}
+
+/* The target is statistic / unit, which may overflow where its share does not. */
+static tg_tensor *moved_towards(tg_tensor *running, tg_tensor *statistic, tg_tensor *unit, double momentum)
+{
+    tg_dtype dtype = value_at(running)->dtype;
+    tg_tensor *share = tg_div(tg_scale(statistic, momentum), unit);
+    tg_tensor *moved = cast_if_other(tg_add(tg_scale(widened(running), 1 - momentum), share), dtype);
+    if (!dtype_in(dtype, HALF_DTYPES) || momentum == 0) return moved;
+    /* A move that rounds to nothing would leave the average short of its target for good. */
+    return tg_where(tg_equal(moved, running), one_step_towards(running, tg_div(statistic, unit)), moved);
+}
+
+/* Both change or neither: an assignment to a prepared variable cannot fail. */
+static tg_status update(tg_tensor *running_mean, tg_tensor *running_variance, tg_tensor *moments, double n,
+                        double momentum, const char *who)
+{
+    tg_tensor *of[MOMENT_COUNT];
+    if (tg_unstack(tg_reshape(moments, TG_DIMS(MOMENT_COUNT, tg_size(running_mean))), 0, of, MOMENT_COUNT))
+        return tg_error();
+    tg_tensor *next[] = {moved_towards(running_mean, tg_add(of[CENTER], of[REST]), of[UNIT], momentum),
+                         moved_towards(running_variance, tg_div(tg_scale(of[VARIANCE], n / (n - 1)), of[UNIT]),
+                                       of[UNIT], momentum)};
+    if (contains(next, COUNT(next), NULL) || prepare_write(tgi_thread(), value_at(running_mean), who) ||
+        prepare_write(tgi_thread(), value_at(running_variance), who))
+        return tg_error();
+    tg_assign(running_mean, next[0]);
+    tg_assign(running_variance, next[1]);
+    return TG_OK;
 }
 
 /* What tg_batch_norm gives for these inputs, so that a model has one dtype in training and in evaluation. */
@@ -65,30 +99,16 @@ tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tens
     if (running_mean == running_variance)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'running_mean' and 'running_variance' are one variable",
                              __func__);
-    tg_dims axes = {shape.count - 1, {0, 1, 2, 3, 4, 5, 6}};
-    double n = (double)product_of(&shape, 0, axes.count);
+    double n = (double)product_of(&shape, 0, shape.count - 1);
+    tg_dtype dtype = common_dtype((tg_tensor *[]){x, running_mean, running_variance, offset, scale}, 5);
 
     struct formula formula = tgi_begin_formula(__func__);
-    tg_tensor *wide = widened(x), *mean = NULL, *variance = NULL;
-    tg_moments(wide, axes, false, &mean, &variance);
-    tg_tensor *y = tg_batch_norm(wide, mean, variance, offset, scale, epsilon);
-    if (y)
-        y = cast_if_other(y,
-                          common_dtype((tg_tensor *[]){x, running_mean, running_variance, offset, scale}, 5));
-
+    tg_tensor *wide = widened(x);
+    tg_tensor *moments = tgi_channel_moments(wide, (struct channel_sets){1, last_length(&shape)});
+    tg_tensor *y = cast_if_other(tgi_normalize_channels(wide, scale, offset, moments, epsilon), dtype);
     tg_tape_pause();
-    tg_tensor *next_mean = y ? moved_towards(running_mean, mean, momentum) : NULL;
-    tg_tensor *next_variance =
-        next_mean ? moved_towards(running_variance, tg_scale(variance, n / (n - 1)), momentum) : NULL;
+    if (y && update(running_mean, running_variance, moments, n, momentum, __func__)) y = NULL;
     tg_tape_resume();
-    /* Both change or neither: an assignment to a prepared variable cannot fail. */
-    if (!next_variance || prepare_write(tgi_thread(), value_at(running_mean), __func__) ||
-        prepare_write(tgi_thread(), value_at(running_variance), __func__)) {
-        y = NULL;
-    } else {
-        tg_assign(running_mean, next_mean);
-        tg_assign(running_variance, next_variance);
-    }
     tgi_end_formula(formula, &y, 1);
     return y;
 }

@@ -6,6 +6,7 @@ void call_layers(void)
 {
     CALL(tg_batch_norm, matrix(), matching(), matching(), bias(), bias(), 1e-5);
     CALL(tg_layer_norm, matrix(), bias(), bias(), 1e-5);
+    CALL(tg_group_norm, matrix(), bias(), bias(), amount(2), 1e-5);
     CALL(tg_rms_norm, matrix(), bias(), 1e-5);
     CALL(tg_attention, matrix(), matching(), matching(), true);
     CALL(tg_softmax_cross_entropy, matrix(), matching());

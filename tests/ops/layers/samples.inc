@@ -4,6 +4,8 @@ SAMPLE(layer_norm, FLOATS, (WIDE(N, 5), ANY(5), ANY(5)), tg_layer_norm(x[0], x[1
 SAMPLE(layer_norm, FLOATS, (ANY(N, 5)), tg_layer_norm(x[0], TG_NO_TENSOR, TG_NO_TENSOR, 0.5),
        WITH_NUMBER("epsilon", 0.5))
 SAMPLE(rms_norm, FLOATS, (WIDE(N, 5), ANY(5)), tg_rms_norm(x[0], x[1], 1e-6), NONE)
+SAMPLE(group_norm, FLOATS, (WIDE(N, 2, 4), ANY(4), ANY(4)), tg_group_norm(x[0], x[1], x[2], 2, 1e-5),
+       WITH_NUMBER("groups", 2))
 SAMPLE(attention, FLOATS, (ANY(N, 2, 2), ANY(3, 2), ANY(3, 4)), tg_attention(x[0], x[1], x[2], false), NONE)
 SAMPLE(attention, FLOATS, (ANY(N, 3, 2), ANY(N, 3, 2), ANY(N, 3, 1)), tg_attention(x[0], x[1], x[2], true),
        WITH_NUMBER("causal", 1))
