@@ -30,6 +30,25 @@ TG_API tg_tensor *tg_rms_norm(tg_tensor *x, tg_tensor *scale, double epsilon);
 /* softmax(q k' / sqrt(d)) v over [..., steps, d]. If causal, step i sees steps 0 to i only. */
 TG_API tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v, bool causal);
 
+/* A field left 0 takes its default, and a NULL pointer takes them all. */
+typedef struct tg_attention_options {
+    size_t struct_size;
+    double scale;            /* of the scores: 1 / sqrt(d) */
+    double dropout;          /* the rate at which weights are dropped, as tg_dropout would drop them */
+    tg_generator *generator; /* for a dropout above 0 */
+    int64_t offset; /* if causal, query i sees keys 0 to i + offset: the steps that a cache held before */
+    bool causal;
+    char reserved[7]; /* must be 0; leaves no padding, so that a later field changes struct_size */
+} tg_attention_options;
+
+/* The mask is TG_NO_TENSOR, or broadcasts to the scores [..., queries, keys]. A bool one is true where a query
+ * may look; a float one is added, and has a gradient. A query that sees nothing gives zeros. Keys that
+ * causality hides from all queries may hold anything, and so may padding at either end under a mask of shape
+ * [..., 1, keys]. Memory is linear in the steps, except in a backward pass that is itself recorded. */
+TG_API tg_tensor *tg_attention_with(tg_tensor *q, tg_tensor *k, tg_tensor *v, tg_tensor *mask,
+                                    const tg_attention_options *options);
+
+
 /* ---- Losses. The short forms give the mean. Predictions and targets must have equal shapes. ---- */
 
 typedef enum tg_reduction { TG_REDUCE_MEAN, TG_REDUCE_SUM, TG_REDUCE_NONE } tg_reduction;

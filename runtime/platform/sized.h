@@ -11,6 +11,7 @@
 #define FIRST_SIZE(pointer) _Generic(*(pointer),                                          \
     tg_activation_definition: SIZE_THROUGH(tg_activation_definition, second_derivatives), \
     tg_allocator_definition: SIZE_THROUGH(tg_allocator_definition, context),              \
+    tg_attention_options: SIZE_THROUGH(tg_attention_options, reserved),                   \
     tg_batcher_state: SIZE_THROUGH(tg_batcher_state, position),                           \
     tg_conv_options: SIZE_THROUGH(tg_conv_options, groups),                               \
     tg_csv_options: SIZE_THROUGH(tg_csv_options, reserved),                               \

@@ -9,6 +9,9 @@ void call_layers(void)
     CALL(tg_group_norm, matrix(), bias(), bias(), amount(2), 1e-5);
     CALL(tg_rms_norm, matrix(), bias(), 1e-5);
     CALL(tg_attention, matrix(), matching(), matching(), true);
+    CALL(tg_attention_with, matrix(), matching(), matching(), bias(),
+         &(tg_attention_options){STRUCT_SIZE(tg_attention_options), .dropout = positive(0.5),
+                                 .generator = generator(), .reserved = {EITHER(0, 1, "reserved")}});
     CALL(tg_softmax_cross_entropy, matrix(), matching());
     CALL(tg_softmax_cross_entropy_with, matrix(), matching(), reduction());
     CALL(tg_sigmoid_cross_entropy, matrix(), matching());
