@@ -48,6 +48,26 @@ typedef struct tg_attention_options {
 TG_API tg_tensor *tg_attention_with(tg_tensor *q, tg_tensor *k, tg_tensor *v, tg_tensor *mask,
                                     const tg_attention_options *options);
 
+/* ---- Recurrent layers. x is [batch, steps, in], and the result is h at every step: [batch, steps, h]. ---- */
+
+/* The weights are [in, 4 h] and [h, 4 h], and the bias [4 h], for the gates i, f, g and o. */
+TG_API tg_tensor *tg_lstm(tg_tensor *x, tg_tensor *input_weights, tg_tensor *recurrent_weights,
+                          tg_tensor *bias);
+
+/* The state starts from h0 and c0 [batch, h], or from zeros if they are TG_NO_TENSOR. lengths is TG_NO_TENSOR,
+ * or integers [batch]: past a row's length x is not read, the result is 0, and the state stays. With reverse,
+ * each row runs from its last step to its first. last_h and last_c, unless NULL, get the final state, with
+ * its gradient; on failure they get NULL. */
+TG_API tg_tensor *tg_lstm_with(tg_tensor *x, tg_tensor *input_weights, tg_tensor *recurrent_weights,
+                               tg_tensor *bias, tg_tensor *h0, tg_tensor *c0, tg_tensor *lengths, bool reverse,
+                               tg_tensor **last_h, tg_tensor **last_c);
+
+/* Likewise, with PyTorch's three gates r, z and n, and a bias [3 h] for each of the two products. */
+TG_API tg_tensor *tg_gru(tg_tensor *x, tg_tensor *input_weights, tg_tensor *recurrent_weights, tg_tensor *bias,
+                         tg_tensor *recurrent_bias);
+TG_API tg_tensor *tg_gru_with(tg_tensor *x, tg_tensor *input_weights, tg_tensor *recurrent_weights,
+                              tg_tensor *bias, tg_tensor *recurrent_bias, tg_tensor *h0, tg_tensor *lengths,
+                              bool reverse, tg_tensor **last_h);
 
 /* ---- Losses. The short forms give the mean. Predictions and targets must have equal shapes. ---- */
 

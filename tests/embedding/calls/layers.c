@@ -2,8 +2,24 @@
 
 static tg_reduction reduction(void) { return EITHER(TG_REDUCE_SUM, (tg_reduction)9, "reduction"); }
 
+static tg_tensor *left_out(void) { return optional(TG_NO_TENSOR); }
+
+/* With three inputs, and a state of two. */
+static void call_recurrent(void)
+{
+    tg_tensor *h = NULL, *c = NULL;
+    CALL(tg_lstm, floats(TG_DIMS(2, 2, 3)), floats(TG_DIMS(3, 8)), floats(TG_DIMS(2, 8)), left_out());
+    CALL(tg_lstm_with, floats(TG_DIMS(2, 2, 3)), floats(TG_DIMS(3, 8)), floats(TG_DIMS(2, 8)), left_out(),
+         left_out(), left_out(), optional(ones(TG_INT32, TG_DIMS(2))), true, &h, &c);
+    CALL(tg_gru, floats(TG_DIMS(2, 2, 3)), floats(TG_DIMS(3, 6)), floats(TG_DIMS(2, 6)), left_out(),
+         left_out());
+    CALL(tg_gru_with, floats(TG_DIMS(2, 2, 3)), floats(TG_DIMS(3, 6)), floats(TG_DIMS(2, 6)), left_out(),
+         left_out(), left_out(), optional(ones(TG_INT32, TG_DIMS(2))), true, &h);
+}
+
 void call_layers(void)
 {
+    call_recurrent();
     CALL(tg_batch_norm, matrix(), matching(), matching(), bias(), bias(), 1e-5);
     CALL(tg_layer_norm, matrix(), bias(), bias(), 1e-5);
     CALL(tg_group_norm, matrix(), bias(), bias(), amount(2), 1e-5);
