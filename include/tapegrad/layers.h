@@ -78,6 +78,19 @@ typedef enum tg_reduction { TG_REDUCE_MEAN, TG_REDUCE_SUM, TG_REDUCE_NONE } tg_r
 TG_API tg_tensor *tg_softmax_cross_entropy(tg_tensor *logits, tg_tensor *labels);
 TG_API tg_tensor *tg_softmax_cross_entropy_with(tg_tensor *logits, tg_tensor *labels, tg_reduction reduction);
 
+/* A field left 0 takes its default, and a NULL pointer takes them all. */
+typedef struct tg_cross_entropy_options {
+    size_t struct_size;
+    double label_smoothing; /* from 0 to 1: the share of each label that is spread evenly over the classes */
+    int64_t ignore_label;   /* if has_ignore_label, rows of this class give 0 and do not count in the mean */
+    tg_reduction reduction;
+    bool has_ignore_label; /* for integer labels only */
+    char reserved[3];      /* must be 0; leaves no padding, so that a later field changes struct_size */
+} tg_cross_entropy_options;
+
+TG_API tg_tensor *tg_softmax_cross_entropy_with_options(tg_tensor *logits, tg_tensor *labels,
+                                                        const tg_cross_entropy_options *options);
+
 /* -label ln s(logit) - (1 - label) ln s(-logit) for each element, where s is the sigmoid. */
 TG_API tg_tensor *tg_sigmoid_cross_entropy(tg_tensor *logits, tg_tensor *labels);
 TG_API tg_tensor *tg_sigmoid_cross_entropy_with(tg_tensor *logits, tg_tensor *labels, tg_reduction reduction);

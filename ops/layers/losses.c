@@ -1,14 +1,13 @@
+#include "ops/layers/losses.h"
+
+#include <math.h>
+
 #include "ops/attrs.h"
 #include "ops/elementwise/arithmetic.h"
-#include "ops/layers/classes.h"
 #include "ops/promote.h"
 #include "ops/reductions/statistics.h"
 #include "ops/registry.h"
-
-struct loss {
-    tg_reduction reduction;
-    double delta;
-};
+#include "runtime/platform/sized.h"
 
 static tg_status parse_reduction(const struct attr *attr, const tg_attr *value, void *field,
                                  struct given_attrs *given)
@@ -27,6 +26,10 @@ static tg_status parse_reduction(const struct attr *attr, const tg_attr *value, 
 static const struct attr loss_attrs[] = {TEXT_ATTR(loss, reduction, parse_reduction, "mean")};
 static const struct attr huber_attrs[] = {NUMBER_ATTR(loss, delta, tgi_parse_number, 1),
                                           TEXT_ATTR(loss, reduction, parse_reduction, "mean")};
+static const struct attr cross_entropy_attrs[] = {
+    TEXT_ATTR(loss, reduction, parse_reduction, "mean"),
+    NUMBER_ATTR(loss, ignore_label, tgi_parse_number, (double)NAN),
+    NUMBER_ATTR(loss, label_smoothing, tgi_parse_number, 0)};
 
 /* A loss's family. Both give NULL with the error set. */
 struct loss_formula {
@@ -34,11 +37,28 @@ struct loss_formula {
     tg_tensor *(*mean)(const struct call *call);  /* only where a term can overflow though the mean does not */
 };
 
+static bool has_classes(const struct call *call)
+{
+    return call->op->inputs[1].flags & INPUT_INDEXES && dtype_in(call->in[1]->dtype, INTEGER_DTYPES);
+}
+
 static tg_status softmax_cross_entropy_shape(struct call *call)
 {
+    const struct loss *attrs = call->attrs;
+    double ignored = attrs->ignore_label;
+    if (!(attrs->label_smoothing >= 0 && attrs->label_smoothing <= 1))
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'label_smoothing' must be from 0 to 1, but got %g", call->who,
+                       attrs->label_smoothing);
+    if (!isnan(ignored) && !(fabs(ignored) < 0x1p53 && ignored == floor(ignored)))
+        return tg_fail(TG_ERROR_ARGUMENT,
+                       "%s: 'ignore_label' must be a whole number below 2^53 in size, but got %g", call->who,
+                       ignored);
+    if (!isnan(ignored) && !has_classes(call))
+        return tg_fail(TG_ERROR_DTYPE, "%s: 'ignore_label' needs integer 'labels', but they are %s", call->who,
+                       tg_dtype_name(call->in[1]->dtype));
     tg_dims rows = call->in[0]->shape;
     if (rows.count == 0) return tgi_fail_shape(call, "there must be an axis of classes", 0);
-    if (!dtype_in(call->in[1]->dtype, INTEGER_DTYPES)) return tgi_equal_shapes(call);
+    if (!has_classes(call)) return tgi_equal_shapes(call);
     rows.count--;
     if (same_shape(&rows, &call->in[1]->shape)) return TG_OK;
     return tgi_fail_shapes(call, "integer labels must hold one class for each row", 0, 1);
@@ -46,17 +66,24 @@ static tg_status softmax_cross_entropy_shape(struct call *call)
 
 static tg_tensor *softmax_cross_entropy_terms(const struct call *call)
 {
-    tg_tensor *logarithms = tg_log_softmax(call->inputs[0], -1), *labels = call->inputs[1];
-    if (dtype_in(call->in[1]->dtype, INTEGER_DTYPES)) return tgi_negated_at_labels(logarithms, labels);
-    return tg_neg(tg_sum(tgi_chain_mul(labels, logarithms), TG_DIMS(-1)));
+    double smoothing = ((const struct loss *)call->attrs)->label_smoothing;
+    tg_tensor *labels = call->inputs[1];
+    if (smoothing > 0)
+        labels =
+            tg_linear(labels, 1 - smoothing, smoothing / (double)max64(last_length(&call->in[0]->shape), 1));
+    return tg_neg(tg_sum(tgi_chain_mul(labels, tg_log_softmax(call->inputs[0], -1)), TG_DIMS(-1)));
 }
 
-/* Neither term cancels the other, and a label of 0 or 1 silences one even at an infinite logit. */
+/* softplus(-|x|) + (side - label) x, where the side is 1 for a positive x and else 0. That holds for either
+ * side, so it can be a constant, and there is no kink. Nothing cancels in the value or in the label's gradient,
+ * and a label on its own side silences even an infinite logit. */
 static tg_tensor *sigmoid_cross_entropy_terms(const struct call *call)
 {
-    tg_tensor *logits = call->inputs[0], *labels = call->inputs[1];
-    return tg_sub(tgi_chain_mul(tg_linear(labels, -1, 1), tg_softplus(logits)),
-                  tgi_chain_mul(labels, tg_log_sigmoid(logits)));
+    tg_tensor *logits = call->inputs[0];
+    tg_tape_pause();
+    tg_tensor *side = tg_step(logits, 0), *flip = tg_linear(side, -2, 1);
+    tg_tape_resume();
+    return tg_add(tg_softplus(tg_mul(logits, flip)), tgi_chain_mul(tg_sub(side, call->inputs[1]), logits));
 }
 
 static tg_tensor *mean_squared_error_terms(const struct call *call)
@@ -90,6 +117,7 @@ static tg_tensor *loss_compose(const struct call *call)
     tg_reduction reduction = ((const struct loss *)call->attrs)->reduction;
     if ((unsigned)reduction > TG_REDUCE_NONE)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reduction' is not a tg_reduction", call->who);
+    if (has_classes(call)) return tgi_run(&tgi_class_cross_entropy_op, call->inputs, call->count, call->attrs);
     const struct loss_formula *formula = call->op->family;
     if (formula->mean && reduction == TG_REDUCE_MEAN) return formula->mean(call);
     tg_tensor *terms = formula->terms(call);
@@ -112,7 +140,7 @@ static tg_tensor *loss_compose(const struct call *call)
 
 LOSS(softmax_cross_entropy,
      "-sum(label ln softmax(logits)) for each row; labels are classes, or floats shaped like logits",
-     loss_attrs, softmax_cross_entropy_shape, NULL, {"logits", FLOAT_DTYPES, 0},
+     cross_entropy_attrs, softmax_cross_entropy_shape, NULL, {"logits", FLOAT_DTYPES, 0},
      {"labels", FLOAT_DTYPES | INTEGER_DTYPES, INPUT_INDEXES});
 LOSS(sigmoid_cross_entropy, "-label ln s(logit) - (1 - label) ln s(-logit)", loss_attrs, tgi_equal_shapes, NULL,
      {"logits", FLOAT_DTYPES, 0}, {"labels", ORDERED_DTYPES, 0});
@@ -126,13 +154,13 @@ const struct op *const tgi_loss_ops[] = {&softmax_cross_entropy_op,
                                          &mean_squared_error_op,
                                          &mean_absolute_error_op,
                                          &huber_loss_op,
-                                         &tgi_classes_op,
+                                         &tgi_class_cross_entropy_op,
                                          NULL};
 
 static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_reduction reduction,
                            double delta)
 {
-    return tgi_run(op, (tg_tensor *[]){a, b}, 2, &(struct loss){reduction, delta});
+    return tgi_run(op, (tg_tensor *[]){a, b}, 2, &(struct loss){reduction, delta, (double)NAN});
 }
 
 tg_tensor *tg_softmax_cross_entropy(tg_tensor *logits, tg_tensor *labels)
@@ -143,6 +171,19 @@ tg_tensor *tg_softmax_cross_entropy(tg_tensor *logits, tg_tensor *labels)
 tg_tensor *tg_softmax_cross_entropy_with(tg_tensor *logits, tg_tensor *labels, tg_reduction reduction)
 {
     return run_loss(&softmax_cross_entropy_op, logits, labels, reduction, 0);
+}
+
+tg_tensor *tg_softmax_cross_entropy_with_options(tg_tensor *logits, tg_tensor *labels,
+                                                 const tg_cross_entropy_options *options)
+{
+    tg_cross_entropy_options known = {0};
+    if (tg_error() && (!logits || !labels)) return NULL;
+    if (options && tgi_read_struct(&known, sizeof known, options, __func__, "options")) return NULL;
+    if (memcmp(known.reserved, (char[sizeof known.reserved]){0}, sizeof known.reserved) != 0)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reserved' must be 0", __func__);
+    struct loss attrs = {known.reduction, 0, known.has_ignore_label ? (double)known.ignore_label : (double)NAN,
+                         known.label_smoothing};
+    return tgi_run(&softmax_cross_entropy_op, (tg_tensor *[]){logits, labels}, 2, &attrs);
 }
 
 tg_tensor *tg_sigmoid_cross_entropy(tg_tensor *logits, tg_tensor *labels)

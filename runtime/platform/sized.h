@@ -14,6 +14,7 @@
     tg_attention_options: SIZE_THROUGH(tg_attention_options, reserved),                   \
     tg_batcher_state: SIZE_THROUGH(tg_batcher_state, position),                           \
     tg_conv_options: SIZE_THROUGH(tg_conv_options, groups),                               \
+    tg_cross_entropy_options: SIZE_THROUGH(tg_cross_entropy_options, reserved),           \
     tg_csv_options: SIZE_THROUGH(tg_csv_options, reserved),                               \
     tg_file_limits: SIZE_THROUGH(tg_file_limits, max_decompressed_bytes),                 \
     tg_gradient_report: SIZE_THROUGH(tg_gradient_report, error),                          \

@@ -30,6 +30,13 @@ void call_layers(void)
                                  .generator = generator(), .reserved = {EITHER(0, 1, "reserved")}});
     CALL(tg_softmax_cross_entropy, matrix(), matching());
     CALL(tg_softmax_cross_entropy_with, matrix(), matching(), reduction());
+    CALL_AS("softmax_cross_entropy", tg_softmax_cross_entropy_with_options, matrix(), indices(),
+            &(tg_cross_entropy_options){STRUCT_SIZE(tg_cross_entropy_options),
+                                        positive(0.5),
+                                        -1,
+                                        reduction(),
+                                        true,
+                                        {EITHER(0, 1, "reserved")}});
     CALL(tg_sigmoid_cross_entropy, matrix(), matching());
     CALL(tg_sigmoid_cross_entropy_with, matrix(), matching(), reduction());
     CALL(tg_mean_squared_error, matrix(), matching());

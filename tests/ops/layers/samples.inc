@@ -28,6 +28,10 @@ SAMPLE(gru, FLOATS, (ANY(N, 3, 2), SMALL(2, 3), SMALL(1, 3), SMALL(3), SMALL(3),
 LOSS(softmax_cross_entropy, TG_REDUCE_NONE, "none")
 ALIGNED(softmax_cross_entropy, FLOATS, ANY, ANY)
 SAMPLE(softmax_cross_entropy, FLOATS, (ANY(N, 3), BELOW(3, N)), tg_softmax_cross_entropy(x[0], x[1]), NONE)
+SAMPLE(softmax_cross_entropy, FLOATS, (ANY(N, 3), BELOW(3, N)),
+       tg_softmax_cross_entropy_with_options(
+           x[0], x[1], &(tg_cross_entropy_options){sizeof(tg_cross_entropy_options), 0.25, 1, TG_REDUCE_NONE, true}),
+       WITH_NUMBER("label_smoothing", 0.25), WITH_NUMBER("ignore_label", 1), WITH_TEXT("reduction", "none"))
 LOSS(sigmoid_cross_entropy, TG_REDUCE_NONE, "none")
 ALIGNED(sigmoid_cross_entropy, FLOATS, ANY, ANY)
 LOSS(mean_squared_error, TG_REDUCE_SUM, "sum")
