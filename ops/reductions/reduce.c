@@ -2,6 +2,7 @@
 #include "ops/reductions/reduce.h"
 
 #include "ops/data/convert.h"
+#include "ops/reductions/whole_loops.h"
 #include "runtime/platform/pool.h"
 
 #define WORK_PER_ELEMENT 0.08
@@ -19,47 +20,19 @@ struct pass {
     int64_t parts, strips;
 };
 
-ALWAYS_INLINE int64_t combine_wholes(enum combiner combiner, int64_t a, int64_t b)
-{
-    switch (combiner) {
-    case COMBINE_SUM: return (int64_t)((uint64_t)a + (uint64_t)b);
-    case COMBINE_PROD: return (int64_t)((uint64_t)a * (uint64_t)b);
-    case COMBINE_MAX: return max64(a, b);
-    default: return min64(a, b);
-    }
-}
+/* Even the narrowest vectors hold many bytes, so these are not compiled for each target. */
+WHOLE_LOOPS(bytes, uint8_t, uint8_t, uint32_t);
+WHOLE_LOOPS(truths, uint8_t, bool, uint32_t);
 
-ALWAYS_INLINE void combine_whole_rows(enum combiner combiner, int64_t *restrict results, const int64_t *x,
-                                      int64_t rows, int64_t count)
+const struct combining_loops *tgi_combining_loops(tg_dtype dtype)
 {
-    if (count == 1)
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < rows; i++) *results = combine_wholes(combiner, *results, x[i]);
-    for (int64_t i = 0; count > 1 && i < rows; i++)
-        for (int64_t j = 0; j < count; j++) results[j] = combine_wholes(combiner, results[j], x[i * count + j]);
-}
-
-static void reduce_wholes(const struct pass *pass, const void *x, void *y, int64_t count, int64_t length)
-{
-    _Static_assert((int)STRIP_COLUMNS <= (int)PIECE_DOUBLES, "a piece holds a row of a strip");
-    int64_t results[STRIP_COLUMNS], step = count == pass->x.inner ? PIECE_DOUBLES / count : 1;
-    tgi_convert(results, TG_INT64, x, pass->from_dtype, count);
-    for (int64_t i = 1; i < length; i += step) {
-        union piece piece;
-        int64_t rows = min64(step, length - i);
-        const void *terms = const_element_at(x, i * pass->x.inner, pass->from_dtype);
-        if (pass->from_dtype != TG_INT64) {
-            tgi_convert(piece.wholes, TG_INT64, terms, pass->from_dtype, rows * count);
-            terms = piece.wholes;
-        }
-        switch (pass->combiner) {
-        case COMBINE_SUM: combine_whole_rows(COMBINE_SUM, results, terms, rows, count); break;
-        case COMBINE_PROD: combine_whole_rows(COMBINE_PROD, results, terms, rows, count); break;
-        case COMBINE_MAX: combine_whole_rows(COMBINE_MAX, results, terms, rows, count); break;
-        default: combine_whole_rows(COMBINE_MIN, results, terms, rows, count);
-        }
+    switch (dtype) {
+    case TG_BOOL: return &truths;
+    case TG_UINT8: return &bytes;
+    case TG_INT32: return reduce_loops(TG_FLOAT32)->wholes;
+    case TG_INT64: return reduce_loops(TG_FLOAT64)->wholes;
+    default: return reduce_loops(dtype)->reals;
     }
-    tgi_convert(y, pass->to_dtype, results, TG_INT64, count);
 }
 
 /* An item is one strip of columns, in one part of one outer index. */
@@ -67,10 +40,9 @@ static void reduce_items(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const struct pass *pass = context;
-    const struct reduce_loops *loops = reduce_loops(pass->from_dtype);
-    bool is_real = dtype_in(pass->from_dtype, REAL_DTYPES);
+    const struct combining_loops *loops = tgi_combining_loops(pass->from_dtype);
     int64_t length = pass->x.length, inner = pass->x.inner;
-    if (is_real && inner == 1 && pass->parts == 1) {
+    if (inner == 1 && pass->parts == 1) {
         loops->rows[pass->combiner](const_element_at(pass->from, begin * length, pass->from_dtype),
                                     element_at(pass->to, begin, pass->to_dtype), end - begin, length);
         return;
@@ -87,9 +59,7 @@ static void reduce_items(void *context, int64_t begin, int64_t end, int worker)
         int64_t count = min64(STRIP_COLUMNS, inner - column);
         const void *x = const_element_at(pass->from, first * inner + column, pass->from_dtype);
         void *y = element_at(pass->to, result * inner + column, pass->to_dtype);
-        if (!is_real)
-            reduce_wholes(pass, x, y, count, rows);
-        else if (inner == 1)
+        if (inner == 1)
             loops->rows[pass->combiner](x, y, 1, rows);
         else
             loops->columns[pass->combiner](x, y, count, rows, inner);

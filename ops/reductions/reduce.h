@@ -24,7 +24,8 @@ tg_status tgi_reduction_shape(struct call *call);
 /* How many elements go into each result. */
 int64_t tgi_reduced_count(const tg_dims *shape, axis_set reduced);
 
-/* Combines x along the axes into out, which is real, complex or whole as x is, and not empty. */
+/* Combines x along the axes into out, which is not empty. It has x's dtype, or for a sum or product the
+ * total_dtype of that. */
 tg_status tgi_reduce(enum combiner combiner, const struct value *x, axis_set reduced, const struct value *out,
                      const char *who);
 
@@ -52,17 +53,27 @@ static inline void set_real_at(void *data, int64_t index, tg_dtype dtype, double
         ((double *)data)[index] = x;
 }
 
+/* Keeps a loop with few steps, or the leftovers of a vectorized one, from being written out step by step. */
+#define ROLLED _Pragma("GCC unroll 1")
+
 /* The most columns that a loop combines at once. */
 enum { STRIP_COLUMNS = 512 };
 
 enum out_of_range { SOME_NOT_FINITE = 1, SOME_TOO_SMALL = 2 };
 
-/* All need a length of at least 1. The first two combine pairwise. */
-struct reduce_loops {
+/* These need a length of at least 1. Reals are combined pairwise. */
+struct combining_loops {
     /* y[i] combines row i of x, for count rows. */
     void (*rows[COMBINER_COUNT])(const void *x, void *y, int64_t count, int64_t length);
     /* y[j] combines column j of x, for count columns whose elements are stride apart. */
     void (*columns[COMBINER_COUNT])(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
+};
+
+/* For a real, integer or bool dtype. Sums and products have its total_dtype. */
+const struct combining_loops *tgi_combining_loops(tg_dtype dtype);
+
+struct reduce_loops {
+    const struct combining_loops *reals, *wholes; /* the integers that are as wide */
     /* The first place in each row, or column, that holds NaN or its element of `wanted`. There must be one. */
     void (*find_in_rows)(const void *x, const void *wanted, int32_t *places, int64_t count, int64_t length);
     void (*find_in_columns)(const void *x, const void *wanted, int32_t *places, int64_t count, int64_t length,

@@ -1,5 +1,5 @@
 #include "ops/data/transpose.h"
-#include "ops/reductions/reduce.h"
+#include "ops/reductions/whole_loops.h"
 #include "ops/simd/columns.h"
 
 typedef vreal combine_function(vreal, vreal);
@@ -86,6 +86,7 @@ ALWAYS_INLINE void combine_columns(combine_function *combine, term_function *ter
         int64_t half = round_up(length / 2, CHAINS);
         recurse(x, y, count, half, stride);
         recurse(x + half * stride, rest, count, length - half, stride);
+        ROLLED
         for (int64_t j = 0; j < count; j += LANES)
             v_store_up_to(y + j, combine(v_load_up_to(y + j, count - j), v_load_up_to(rest + j, count - j)),
                           count - j);
@@ -107,6 +108,7 @@ ALWAYS_INLINE void combine_columns(combine_function *combine, term_function *ter
     for (; j < count; j += LANES) {
         vreal a = v_splat(identity), b = a;
         int64_t i = 0;
+        ROLLED
         for (; i + 2 <= length; i += 2) {
             a = combine(a, term(v_load_up_to(x + i * stride + j, count - j)));
             b = combine(b, term(v_load_up_to(x + (i + 1) * stride + j, count - j)));
@@ -141,11 +143,17 @@ COMBINER(max, v_maximum, itself, -HUGE_VAL, max)
 COMBINER(min, v_minimum, itself, HUGE_VAL, min)
 COMBINER(squares, v_add, squared, 0, sum)
 
+static const struct combining_loops reals = {
+    {sum_rows, prod_rows, max_rows, min_rows, squares_rows},
+    {sum_columns, prod_columns, max_columns, min_columns, squares_columns}};
+
+WHOLE_LOOPS(wholes, real_mask, real_mask, real_bits);
+
 ALWAYS_INLINE vmask matches(vreal x, vreal wanted) { return (x == wanted) | v_is_nan(x); }
 
 /* From the last row to the first, so that the first match stays. */
-static void find_in_columns(const void *x, const void *wanted, int32_t *places, int64_t count, int64_t length,
-                            int64_t stride)
+NEVER_INLINE static void find_in_columns(const void *x, const void *wanted, int32_t *places, int64_t count,
+                                         int64_t length, int64_t stride)
 {
     typedef int32_t vplaces __attribute__((vector_size(LANES * sizeof(int32_t))));
     for (int64_t j = 0; j < count; j += LANES) {
@@ -175,16 +183,16 @@ static void find_in_rows(const void *x, const void *wanted, int32_t *places, int
                                        length);
         find_in_columns(columns, (const real *)wanted + i, places + i, rows, length, TURNED_ROWS);
     }
+    vreal lane_numbers = {0};
+    for (int lane = 0; lane < LANES; lane++) lane_numbers[lane] = (real)lane;
     for (int64_t i = 0; length >= LANES && i < count; i++) {
         const real *row = (const real *)x + i * length;
         vreal goal = v_broadcast(((const real *)wanted)[i]);
         int64_t j = 0;
         while (j + LANES < length && !v_any(matches(v_load(row + j), goal))) j += LANES;
         j = min64(j, length - LANES);
-        vmask hit = matches(v_load(row + j), goal);
-        int lane = 0;
-        while (lane < LANES - 1 && !hit[lane]) lane++;
-        places[i] = (int32_t)(j + lane);
+        vreal lanes = v_select(matches(v_load(row + j), goal), lane_numbers, v_splat(LANES - 1));
+        places[i] = (int32_t)(j + (int64_t)v_across(v_min, lanes)[0]);
     }
 }
 
@@ -202,8 +210,4 @@ static unsigned finish(void *sums, int64_t count, double divisor, bool takes_roo
     return (v_any(not_finite) ? SOME_NOT_FINITE : 0U) | (v_any(too_small) ? SOME_TOO_SMALL : 0U);
 }
 
-DEFINE_LOOPS(reduce) = {{sum_rows, prod_rows, max_rows, min_rows, squares_rows},
-                        {sum_columns, prod_columns, max_columns, min_columns, squares_columns},
-                        find_in_rows,
-                        find_in_columns,
-                        finish};
+DEFINE_LOOPS(reduce) = {&reals, &wholes, find_in_rows, find_in_columns, finish};
