@@ -14,44 +14,26 @@ struct job {
     union number *scratch;
 };
 
-static tg_dtype wide_dtype(tg_dtype dtype) { return dtype_in(dtype, FLOAT_DTYPES) ? TG_FLOAT64 : TG_INT64; }
-
-static void view_line(struct strided *view, tg_dtype dtype, int64_t line, int64_t length, int64_t inner)
-{
-    start_view(view, dtype);
-    add_view_axis(view, length, inner);
-    view->start = line / inner * length * inner + line % inner;
-}
-
 static void run_lines(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
-    const struct call *call = job->call;
-    const struct value *out = call->out;
-    tg_dtype dtype = call->in[0]->dtype;
-    int64_t length = job->x.length, inner = job->x.inner;
+    const struct value *x = job->call->in[0];
+    int64_t length = job->x.length, inner = job->x.inner, size = (int64_t)dtype_size(x->dtype);
     union number *room = job->scratch + length * worker * ARRAYS_PER_WORKER;
-    struct line line = {call,
-                        length,
-                        dtype_in(dtype, FLOAT_DTYPES),
-                        {room, room + length},
-                        room + 2 * length,
-                        room + 3 * length};
+    struct line line = {job->call, length,        dtype_in(x->dtype, FLOAT_DTYPES),
+                        room,      room + length, {room + 2 * length, room + 3 * length}};
 
-    for (int64_t index = begin; index < end; index++) {
-        struct strided view;
-        view_line(&view, dtype, index, length, inner);
-        for (int i = 0; i < call->count; i++) {
-            if (inner > 1) tgi_gather_range(line.spare, call->in[i]->data, &view, 0, length);
-            tgi_convert(line.in[i], wide_dtype(dtype),
-                        inner > 1 ? line.spare : element_at(call->in[i]->data, view.start, dtype), dtype,
-                        length);
-        }
+    for (int64_t index = begin, slab = begin / inner, column = begin % inner; index < end; index++) {
+        const void *elements = element_at(x->data, slab * length * inner + column, x->dtype);
+        if (inner > 1) tgi_copy_runs(line.spare[0], size, elements, inner * size, length, (size_t)size);
+        tgi_convert(line.elements, line.is_real ? TG_FLOAT64 : TG_INT64, inner > 1 ? line.spare[0] : elements,
+                    x->dtype, length);
         job->task(&line);
-        view_line(&view, out->dtype, index, job->out_length, inner);
-        tgi_convert(inner > 1 ? line.spare : element_at(out->data, view.start, out->dtype), out->dtype,
-                    line.out, wide_dtype(out->dtype), job->out_length);
-        if (inner > 1) tgi_scatter_view(out->data, &view, line.spare);
+        int32_t *places = (int32_t *)job->call->out->data + slab * job->out_length * inner + column;
+        for (int64_t i = 0; i < job->out_length; i++) places[i * inner] = (int32_t)line.places[i].whole;
+        if (++column < inner) continue;
+        column = 0;
+        slab++;
     }
 }
 

@@ -1,4 +1,4 @@
-/* Ops that work along one axis, a line at a time. */
+/* Ops that find places along one axis, a line at a time. */
 #ifndef TAPEGRAD_OPS_REDUCTIONS_LINES_H
 #define TAPEGRAD_OPS_REDUCTIONS_LINES_H
 
@@ -10,22 +10,20 @@ union number {
     int64_t whole;
 };
 
+/* The task may overwrite all four arrays. */
 struct line {
     const struct call *call;
     int64_t length;
     bool is_real;
-    union number *in[2]; /* the task may overwrite them */
-    union number *out;   /* reals if the result is float */
-    union number *spare;
+    union number *elements, *places, *spare[2];
 };
 
+/* Sets the places, as many as the result's lines have. */
 typedef void line_task(const struct line *line);
 
-/* Runs the task on each line of the call's one or two inputs, which have one dtype and shape. The
- * result's lines may be shorter, and then take the start of `out`. */
 tg_status tgi_for_each_line(const struct call *call, int axis, line_task *task, double work_per_element);
 
-/* Starts the shape rule of an op whose results are places in the lines. */
+/* Starts the shape rule of such an op. */
 tg_status tgi_index_line_shape(struct call *call, int *axis);
 
 #endif

@@ -95,12 +95,12 @@ static void sort_entries(struct entries entries, struct entries room, int64_t co
 static struct entries sort_start(const struct line *line, int64_t count)
 {
     bool descending = ((const struct order *)line->call->attrs)->descending;
-    struct entries entries = {line->in[0], line->out};
+    struct entries entries = {line->elements, line->places};
     for (int64_t i = 0; i < count; i++) {
         entries.keys[i].whole = key_of(entries.keys[i], line->is_real, descending);
         entries.places[i].whole = i;
     }
-    sort_entries(entries, (struct entries){line->in[1], line->spare}, count);
+    sort_entries(entries, (struct entries){line->spare[0], line->spare[1]}, count);
     return entries;
 }
 
@@ -112,7 +112,7 @@ static void select_line(const struct line *line)
 {
     int64_t k = ((const struct order *)line->call->attrs)->k, length = line->length,
             most = min64(2 * k, length);
-    const union number *x = line->in[0];
+    const union number *x = line->elements;
     struct entries entries = sort_start(line, most);
     for (int64_t i = most; i < length;) {
         int64_t count = k, bound = entries.keys[k - 1].whole;
@@ -124,7 +124,7 @@ static void select_line(const struct line *line)
             entries.keys[count].whole = key;
             entries.places[count++].whole = i;
         }
-        sort_entries(entries, (struct entries){line->in[1], line->spare}, count);
+        sort_entries(entries, (struct entries){line->spare[0], line->spare[1]}, count);
     }
 }
 

@@ -209,15 +209,67 @@ static void sort(const double *x, double *y, int64_t length, int descending)
     }
 }
 
+/* Of the sum of the running products: each one that has a factor gives it the product of its others. */
+static void product_slopes(const double *x, double *y, int64_t length, int option)
+{
+    int64_t first = option & REVERSE ? length - 1 : 0, step = option & REVERSE ? -1 : 1;
+    for (int64_t i = 0; i < length; i++) {
+        double others = 1, sum = 0;
+        for (int64_t last = 0; last < length - (option & EXCLUSIVE); last++) {
+            if (last != i) others *= x[first + last * step];
+            if (last >= i) sum += others;
+        }
+        y[first + i * step] = sum;
+    }
+}
+
+static const char *wrong_scan(tg_dtype dtype, tg_dims shape, int axis, int option)
+{
+    tg_tensor *x = (option & MULTIPLIES ? drawn_signs : drawn_wholes)(dtype, shape);
+    tg_tape_begin();
+    tg_tensor *y =
+        (option & MULTIPLIES ? tg_cumprod_with : tg_cumsum_with)(x, axis, option & EXCLUSIVE, option & REVERSE);
+    const char *wrong = wrong_copy(y, tg_cast(along(x, axis, scan, option), dtype));
+    if (!wrong && (option & MULTIPLIES) && (dtype == TG_FLOAT32 || dtype == TG_FLOAT64))
+        wrong = wrong_copy(gradient_by(y, x), tg_cast(along(x, axis, product_slopes, option), dtype));
+    tg_tape_end();
+    return wrong;
+}
+
 static const char *wrong_random_scan(void)
 {
     tg_dims shape = drawn_shape(1, 2000);
     int axis = (int)draw_below(shape.count), option = (int)draw_below(8);
-    tg_tensor *x = (option & MULTIPLIES ? drawn_signs : drawn_wholes)(dtypes[draw_below(COUNT(dtypes))], shape);
-    tg_tensor *y =
-        (option & MULTIPLIES ? tg_cumprod_with : tg_cumsum_with)(x, axis, option & EXCLUSIVE, option & REVERSE);
-    return wrong_copy(y, tg_cast(along(x, axis, scan, option), tg_dtype_of(x)));
+    return wrong_scan(dtypes[draw_below(COUNT(dtypes))], shape, axis, option);
 }
+
+/* More lines than go side by side at once, shared among threads. */
+START_TEST(scans_of_many_lines_hold)
+{
+    static const tg_dims shapes[] = {DIMS_OF(3, 5, 1101), DIMS_OF(5203, 3), DIMS_OF(401, 13, 3)};
+    ASSERT_OK(tg_set_threads(2));
+    for (int i = 0; i < COUNT(shapes); i++)
+        ASSERT_FOR(wrong_scan(dtypes[(i + _i) % COUNT(dtypes)], shapes[i], 1, _i), "shape %d", i);
+}
+END_TEST
+
+/* A wrapped bool may be any byte. The expected values come from the int64 loops, which are checked above. */
+START_TEST(bytes_and_truths_reduce_as_their_numbers_do)
+{
+    static uint8_t bytes[37 * 70];
+    for (int i = 0; i < COUNT(bytes); i++) bytes[i] = (uint8_t)(i % 1000 < 3 ? 0 : 1 + 2 * draw_below(128));
+    tg_tensor *x = tg_wrap(_i ? TG_BOOL : TG_UINT8, TG_DIMS(37, 70), bytes, NULL, NULL),
+              *wide = tg_cast(x, TG_INT64);
+    for (int axis = 0; axis < 2; axis++) {
+        for (int i = 0; i < 4; i++)
+            ASSERT_COPY(
+                reductions[i].op(x, TG_DIMS(axis), false),
+                tg_cast(reductions[i].op(wide, TG_DIMS(axis), false), i < 2 ? TG_INT32 : tg_dtype_of(x)));
+        ASSERT_COPY(tg_argmin(x, axis), tg_argmin(wide, axis));
+        ASSERT_COPY(tg_cumsum(x, axis), tg_cast(tg_cumsum(wide, axis), TG_INT32));
+    }
+}
+END_TEST
 
 static const char *wrong_random_order(void)
 {
@@ -329,6 +381,10 @@ START_TEST(short_rows_and_narrow_columns_hold)
             ASSERT_FOR(wrong_reduction(&reductions[i % 5], dtypes[(width + _i) % 2],
                                        TG_DIMS(heights[_i], width), 1 + i / 5),
                        "reduction %d of width %d", i, (int)width);
+        for (int i = 0; i < 8; i++)
+            ASSERT_FOR(wrong_reduction(&reductions[i % 4], dtypes[2 + (width + _i) % 2],
+                                       TG_DIMS(heights[_i], width), 1 + i / 4),
+                       "integer reduction %d of width %d", i, (int)width);
         ASSERT_FOR(wrong_softmax(dtypes[(width + _i) % 2], TG_DIMS(heights[_i], width), 1), "width %d",
                    (int)width);
         tg_scope_end();
@@ -343,6 +399,8 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(nan_wins_an_extreme_from_any_place, every_float_dtype);
     tcase_add_test(cases, ties_share_the_gradient_and_zeros_do_not_break_a_product);
     tcase_add_loop_test(cases, scans_and_orders_hold_on_random_axes, 0, 2);
+    tcase_add_loop_test(cases, scans_of_many_lines_hold, 0, 8);
+    tcase_add_loop_test(cases, bytes_and_truths_reduce_as_their_numbers_do, 0, 2);
     tcase_add_test(cases, orders_place_nan_zeros_and_large_integers);
     tcase_add_test(cases, top_k_and_moments_give_both_results);
     tcase_add_loop_test(cases, softmax_holds_on_every_axis, 0, 2);
