@@ -12,9 +12,8 @@ void tgi_places_of_slices(struct places *places, const struct value *table, cons
                               .run = around.inner,
                               .picks = around.outer * indices->size,
                               .most_repeats = indices->size};
-    start_view(&places->view, table->dtype);
-    add_view_axis(&places->view, around.outer, around.length);
-    add_view_axis(&places->view, indices->size, 0);
+    places->view =
+        (struct strided){.rank = 2, .length = {around.outer, indices->size}, .stride = {around.length, 0}};
 }
 
 void tgi_places_of_elements(struct places *places, const struct value *table, const struct value *indices,
@@ -30,49 +29,64 @@ void tgi_places_of_elements(struct places *places, const struct value *table, co
         add_view_axis(&places->view, indices->shape.at[i], i == axis ? 0 : stride_of(&table->shape, i));
 }
 
-/* Picks that follow each other both in a row of the view and among the indices. */
-struct stretch {
-    int64_t first, count;
+/* Picks that follow each other: a part of one row of the view, or several whole rows. */
+struct picks {
+    int64_t pick, index; /* the numbers of the first */
     int64_t start, stride, step;
+    int64_t rows, columns;
+    int64_t row_stride, indices_per_row;
     const void *indices;
 };
 
-ALWAYS_INLINE int64_t place_in(struct stretch stretch, int64_t i, tg_dtype index_dtype)
+ALWAYS_INLINE int64_t place_in(const struct picks *picks, int64_t column, tg_dtype index_dtype)
 {
-    int64_t index =
-        index_dtype == TG_INT32 ? ((const int32_t *)stretch.indices)[i] : ((const int64_t *)stretch.indices)[i];
-    return stretch.start + i * stretch.stride + index * stretch.step;
+    return picks->start + column * picks->stride +
+           whole_at(picks->indices, picks->index + column, index_dtype) * picks->step;
+}
+
+ALWAYS_INLINE void drop_row(struct picks *picks)
+{
+    picks->pick += picks->columns;
+    picks->index += picks->indices_per_row;
+    picks->start += picks->row_stride;
+    picks->rows--;
 }
 
 struct job {
     const struct places *places;
     const struct value *table;
-    void (*visit)(const struct job *job, struct stretch stretch);
+    void (*visit)(const struct job *job, struct picks picks);
     void *picked;
     const void *terms;
     struct wide_sums *wide;
 };
 
-static void visit_stretches(void *context, int64_t begin, int64_t end, int worker)
+static void visit_picks(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const struct job *job = context;
-    const struct strided *view = &job->places->view;
-    const struct value *indices = job->places->indices;
+    const struct places *places = job->places;
+    const struct strided *view = &places->view;
     int last = view->rank - 1;
-    int64_t at[COUNT(view->length)] = {0}, start = 0, index = begin ? begin % indices->size : 0;
+    bool repeats_indices = places->picks > places->indices->size;
+    int64_t at[COUNT(view->length)] = {0}, width = view->length[last];
+    struct picks picks = {.stride = view->stride[last],
+                          .step = places->step,
+                          .row_stride = last ? view->stride[last - 1] : 0,
+                          .indices_per_row = repeats_indices ? 0 : width,
+                          .indices = places->indices->data};
     for (int64_t axis = last, rest = begin; rest > 0; rest /= view->length[axis--])
-        start += (at[axis] = rest % view->length[axis]) * view->stride[axis];
-    while (begin < end) {
-        int64_t count = min64(min64(end - begin, indices->size - index), view->length[last] - at[last]);
-        job->visit(job, (struct stretch){begin, count, start, view->stride[last], job->places->step,
-                                         element_at(indices->data, index, indices->dtype)});
-        begin += count;
-        if ((index += count) == indices->size) index = 0;
-        for (int axis = last; axis >= 0; axis--, count = 1) {
-            start += count * view->stride[axis];
+        picks.start += (at[axis] = rest % view->length[axis]) * view->stride[axis];
+    for (picks.pick = begin; picks.pick < end; picks.pick += picks.rows * picks.columns) {
+        picks.index = repeats_indices ? at[last] : picks.pick;
+        picks.columns = min64(end - picks.pick, width - at[last]);
+        picks.rows = last && picks.columns == width ? view->length[last - 1] - at[last - 1] : 1;
+        if (picks.rows * picks.columns > end - picks.pick) picks.rows = (end - picks.pick) / width;
+        job->visit(job, picks);
+        for (int64_t axis = last, count = picks.columns; axis >= 0; count = axis-- == last ? picks.rows : 1) {
+            picks.start += count * view->stride[axis];
             if ((at[axis] += count) < view->length[axis]) break;
-            start -= view->length[axis] * view->stride[axis];
+            picks.start -= view->length[axis] * view->stride[axis];
             at[axis] = 0;
         }
     }
@@ -80,76 +94,102 @@ static void visit_stretches(void *context, int64_t begin, int64_t end, int worke
 
 /* ---- Reading ---- */
 
-ALWAYS_INLINE void read_runs(const struct job *job, struct stretch stretch, tg_dtype index_dtype, int64_t bytes)
+ALWAYS_INLINE void read_runs(const struct job *job, struct picks picks, tg_dtype index_dtype, int64_t bytes)
 {
-    char *to = (char *)job->picked + stretch.first * bytes;
+    char *to = job->picked;
     const char *from = job->table->data;
-    if (stretch.stride == 0 && stretch.step == 1) /* the commonest case, without the products */
-        for (int64_t i = 0; i < stretch.count; i++)
-            memcpy(to + i * bytes, from + (stretch.start + whole_at(stretch.indices, i, index_dtype)) * bytes,
+    for (; picks.rows > 0; drop_row(&picks))
+        for (int64_t i = 0; i < picks.columns; i++)
+            memcpy(to + (picks.pick + i) * bytes, from + place_in(&picks, i, index_dtype) * bytes,
                    (size_t)bytes);
-    else
-        for (int64_t i = 0; i < stretch.count; i++)
-            memcpy(to + i * bytes, from + place_in(stretch, i, index_dtype) * bytes, (size_t)bytes);
 }
 
-ALWAYS_INLINE void read_by(const struct job *job, struct stretch stretch, tg_dtype index_dtype)
+ALWAYS_INLINE void read_by(const struct job *job, struct picks picks, tg_dtype index_dtype)
 {
     int64_t bytes = job->places->run * (int64_t)dtype_size(job->table->dtype);
+    if (bytes == 4 && picks.stride == 0 && picks.step == 1) { /* the commonest case, where the products show */
+        picks.stride = 0, picks.step = 1;
+        read_runs(job, picks, index_dtype, 4);
+        return;
+    }
     switch (bytes) {
-    case 1: read_runs(job, stretch, index_dtype, 1); break;
-    case 2: read_runs(job, stretch, index_dtype, 2); break;
-    case 4: read_runs(job, stretch, index_dtype, 4); break;
-    case 8: read_runs(job, stretch, index_dtype, 8); break;
-    default: read_runs(job, stretch, index_dtype, bytes);
+    case 1: read_runs(job, picks, index_dtype, 1); break;
+    case 2: read_runs(job, picks, index_dtype, 2); break;
+    case 4: read_runs(job, picks, index_dtype, 4); break;
+    case 8: read_runs(job, picks, index_dtype, 8); break;
+    default: read_runs(job, picks, index_dtype, bytes);
     }
 }
 
-static void read_stretch(const struct job *job, struct stretch stretch)
+static void read_picks(const struct job *job, struct picks picks)
 {
     if (job->places->indices->dtype == TG_INT32)
-        read_by(job, stretch, TG_INT32);
+        read_by(job, picks, TG_INT32);
     else
-        read_by(job, stretch, TG_INT64);
+        read_by(job, picks, TG_INT64);
 }
 
 void tgi_read_places(void *picked, const struct value *table, const struct places *places)
 {
-    struct job job = {places, table, read_stretch, picked};
-    parallel_for(visit_stretches, &job, places->picks, 1, 0.6 + 0.12 * (double)places->run);
+    struct job job = {places, table, read_picks, picked};
+    parallel_for(visit_picks, &job, places->picks, 1, 0.6 + 0.12 * (double)places->run);
 }
 
 /* ---- Adding ---- */
 
-static void add_stretch(const struct job *job, struct stretch stretch)
+ALWAYS_INLINE void add_reals(const struct job *job, struct picks picks, tg_dtype index_dtype, tg_dtype dtype)
 {
-    tg_dtype dtype = job->table->dtype, index_dtype = job->places->indices->dtype;
-    int64_t run = job->places->run;
     void *sums = job->table->data;
-    const void *terms = const_element_at(job->terms, stretch.first * run, dtype);
-    if (run == 1 && dtype == TG_FLOAT32)
-        for (int64_t i = 0; i < stretch.count; i++)
-            ((float *)sums)[place_in(stretch, i, index_dtype)] += ((const float *)terms)[i];
-    else if (run == 1 && dtype == TG_FLOAT64)
-        for (int64_t i = 0; i < stretch.count; i++)
-            ((double *)sums)[place_in(stretch, i, index_dtype)] += ((const double *)terms)[i];
-    else
-        for (int64_t i = 0; i < stretch.count; i++)
-            tgi_add_run(element_at(sums, place_in(stretch, i, index_dtype) * run, dtype),
-                        const_element_at(terms, i * run, dtype), run, dtype);
+    const void *terms = job->terms;
+    for (; picks.rows > 0; drop_row(&picks))
+        for (int64_t i = 0; i < picks.columns; i++)
+            if (dtype == TG_FLOAT32)
+                ((float *)sums)[place_in(&picks, i, index_dtype)] += ((const float *)terms)[picks.pick + i];
+            else
+                ((double *)sums)[place_in(&picks, i, index_dtype)] += ((const double *)terms)[picks.pick + i];
 }
 
+ALWAYS_INLINE void add_by(const struct job *job, struct picks picks, tg_dtype index_dtype)
+{
+    tg_dtype dtype = job->table->dtype;
+    int64_t run = job->places->run;
+    if (run == 1 && dtype == TG_FLOAT32)
+        add_reals(job, picks, index_dtype, TG_FLOAT32);
+    else if (run == 1 && dtype == TG_FLOAT64)
+        add_reals(job, picks, index_dtype, TG_FLOAT64);
+    else
+        for (; picks.rows > 0; drop_row(&picks))
+            for (int64_t i = 0; i < picks.columns; i++)
+                tgi_add_run(element_at(job->table->data, place_in(&picks, i, index_dtype) * run, dtype),
+                            const_element_at(job->terms, (picks.pick + i) * run, dtype), run, dtype);
+}
+
+static void add_picks(const struct job *job, struct picks picks)
+{
+    if (job->places->indices->dtype == TG_INT32)
+        add_by(job, picks, TG_INT32);
+    else
+        add_by(job, picks, TG_INT64);
+}
+
+enum { MOST_FLOAT32_TERMS = 4096 };
+
 /* Indices that share a counter make this say yes too often, which costs only time. */
+ALWAYS_INLINE bool is_any_frequent(const struct value *indices, tg_dtype dtype)
+{
+    enum { COUNTERS = 4096 };
+    uint16_t counts[COUNTERS] = {0};
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < indices->size; i++)
+        if (++counts[(uint64_t)whole_at(indices->data, i, dtype) % COUNTERS] > MOST_FLOAT32_TERMS) return true;
+    return false;
+}
+
 static bool may_have_long_sums(const struct places *places)
 {
-    enum { MOST_FLOAT32_TERMS = 4096, COUNTERS = 4096 };
     if (places->most_repeats <= MOST_FLOAT32_TERMS) return false;
-    const struct value *indices = places->indices;
-    uint16_t counts[COUNTERS] = {0};
-    for (int64_t i = 0; i < indices->size; i++)
-        if (++counts[(uint64_t)whole_at(indices->data, i, indices->dtype) % COUNTERS] > MOST_FLOAT32_TERMS)
-            return true;
-    return false;
+    return places->indices->dtype == TG_INT32 ? is_any_frequent(places->indices, TG_INT32)
+                                              : is_any_frequent(places->indices, TG_INT64);
 }
 
 /* Sums in order of arrival cannot be pairwise, so long ones are kept in double. A hash table finds them. */
@@ -163,24 +203,31 @@ struct wide_sums {
     double *unused;
 };
 
-static void add_stretch_widely(const struct job *job, struct stretch stretch)
+/* A place's sum starts from what the table holds. */
+static double *wide_sum_at(const struct job *job, int64_t place)
 {
     struct wide_sums *wide = job->wide;
-    int64_t width = wide->width;
-    const float *terms = (const float *)job->terms + stretch.first * width;
-    for (int64_t i = 0; i < stretch.count; i++, terms += width) {
-        int64_t place = place_in(stretch, i, job->places->indices->dtype);
-        uint64_t at = (uint64_t)place * UINT64_C(0x9E3779B97F4A7C15) >> (64 - wide->bits);
-        while (wide->entries[at].parts && wide->entries[at].place != place)
-            at = (at + 1) & ((UINT64_C(1) << wide->bits) - 1);
-        struct wide_sum *sum = &wide->entries[at];
-        if (!sum->parts) {
-            *sum = (struct wide_sum){place, wide->unused};
-            wide->unused += width;
-            tgi_convert(sum->parts, TG_FLOAT64, (const float *)job->table->data + place * width, TG_FLOAT32,
-                        width);
+    uint64_t at = (uint64_t)place * UINT64_C(0x9E3779B97F4A7C15) >> (64 - wide->bits);
+    while (wide->entries[at].parts && wide->entries[at].place != place)
+        at = (at + 1) & ((UINT64_C(1) << wide->bits) - 1);
+    struct wide_sum *sum = &wide->entries[at];
+    if (sum->parts) return sum->parts;
+    *sum = (struct wide_sum){place, wide->unused};
+    wide->unused += wide->width;
+    tgi_convert(sum->parts, TG_FLOAT64, (const float *)job->table->data + place * wide->width, TG_FLOAT32,
+                wide->width);
+    return sum->parts;
+}
+
+static void add_picks_widely(const struct job *job, struct picks picks)
+{
+    int64_t width = job->wide->width;
+    const float *terms = (const float *)job->terms + picks.pick * width;
+    for (; picks.rows > 0; drop_row(&picks)) {
+        for (int64_t i = 0; i < picks.columns; i++, terms += width) {
+            double *parts = wide_sum_at(job, place_in(&picks, i, job->places->indices->dtype));
+            for (int64_t j = 0; j < width; j++) parts[j] += (double)terms[j];
         }
-        for (int64_t j = 0; j < width; j++) sum->parts[j] += (double)terms[j];
     }
 }
 
@@ -195,9 +242,9 @@ static tg_status add_widely(struct job job, const char *who)
     if (!room) return TG_ERROR_MEMORY;
     wide.entries = memset(room, 0, entry_bytes);
     wide.unused = (void *)(wide.entries + entries);
-    job.visit = add_stretch_widely;
+    job.visit = add_picks_widely;
     job.wide = &wide;
-    visit_stretches(&job, 0, job.places->picks, 0);
+    visit_picks(&job, 0, job.places->picks, 0);
     for (const struct wide_sum *sum = wide.entries; sum < wide.entries + entries; sum++)
         if (sum->parts)
             tgi_convert((float *)table->data + sum->place * wide.width, TG_FLOAT32, sum->parts, TG_FLOAT64,
@@ -209,9 +256,9 @@ static tg_status add_widely(struct job job, const char *who)
 tg_status tgi_add_to_places(const struct value *table, const struct places *places, const void *terms,
                             const char *who)
 {
-    struct job job = {places, table, add_stretch, .terms = terms};
+    struct job job = {places, table, add_picks, .terms = terms};
     if (places->picks == 0) return TG_OK;
     if (part_dtype(table->dtype) == TG_FLOAT32 && may_have_long_sums(places)) return add_widely(job, who);
-    visit_stretches(&job, 0, places->picks, 0);
+    visit_picks(&job, 0, places->picks, 0);
     return TG_OK;
 }

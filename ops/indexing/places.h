@@ -5,7 +5,7 @@
 #include "ops/data/strided.h"
 
 /* A table is seen as runs of elements. Pick i is the run whose number is the view's place i, plus step times
- * index i. The indices repeat if there are more picks, and are in range. */
+ * index i. If there are more picks than indices, each row of the view has them all. They are in range. */
 struct places {
     struct strided view;
     const struct value *indices;

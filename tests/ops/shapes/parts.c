@@ -215,6 +215,28 @@ START_TEST(parts_hold_on_random_shapes)
 }
 END_TEST
 
+/* The threads' shares start and end in the middle of rows. */
+START_TEST(threads_share_the_picks_of_short_rows)
+{
+    tg_tensor *x = drawn_wholes(TG_FLOAT32, TG_DIMS(1001, 7, 3));
+    struct picks picks = {tg_shape(x), zeroed_doubles(tg_size(x))};
+    tg_tensor *list =
+        drawn_tensor(_i % 2 ? TG_INT32 : TG_INT64, TG_DIMS(tg_dim(x, _i)), 0, (double)tg_dim(x, _i));
+    const double *numbers = elements_of(list);
+    for (int64_t i = 0; i < tg_size(x); i++) {
+        tg_dims position = position_of(i, picks.shape);
+        position.at[_i] = (int64_t)numbers[position.at[_i]];
+        picks.sources[i] = (double)index_of(position, picks.shape);
+    }
+    tg_dims along = TG_DIMS(1, 1, 1);
+    along.at[_i] = -1;
+    ASSERT_OK(tg_set_threads(2));
+    ASSERT_COPY(tg_gather(x, list, _i), picked(x, picks));
+    ASSERT_COPY(tg_take_along_axis(x, tg_broadcast_to(tg_reshape(list, along), picks.shape), _i),
+                picked(x, picks));
+}
+END_TEST
+
 START_TEST(small_cases_have_their_values)
 {
     tg_tensor *x = TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 3), 1, 2, 3, 4, 5, 6);
@@ -380,6 +402,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, parts_hold_on_random_shapes, 0, 2);
+    tcase_add_loop_test(cases, threads_share_the_picks_of_short_rows, 0, 3);
     tcase_add_test(cases, small_cases_have_their_values);
     tcase_add_test(cases, bad_parts_are_refused);
     tcase_add_test(cases, an_update_in_place_takes_no_memory_and_spares_a_clone);
