@@ -49,6 +49,8 @@ ALWAYS_INLINE void copy_elements(char *restrict to, int64_t to_step, const char 
     if (to_step == size && from_step == 0)
 #pragma GCC unroll 4
         for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from, (size_t)size);
+    else if (to_step == size && from_step == -size && size == sizeof(float))
+        for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from - i * size, (size_t)size);
     else
 #pragma GCC unroll 4
         for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, (size_t)size);

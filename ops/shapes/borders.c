@@ -1,6 +1,7 @@
 /* Ops that put a border round a tensor. */
 #include "ops/attrs.h"
 #include "ops/data/convert.h"
+#include "ops/fused.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "ops/shapes/checks.h"
@@ -31,6 +32,13 @@ static tg_status pad_shape(struct call *call)
     return add_borders(call, &attrs->before, &attrs->after);
 }
 
+static void copy_inside_border(const struct call *call, const tg_dims *before)
+{
+    struct strided view;
+    view_window(&view, call->out, &(struct slice_window){*before}, &call->in[0]->shape);
+    tgi_scatter_view(call->out->data, &view, call->in[0]->data);
+}
+
 static tg_status pad_kernel(const struct call *call)
 {
     const struct pad *attrs = call->attrs;
@@ -44,9 +52,7 @@ static tg_status pad_kernel(const struct call *call)
     } else {
         tgi_fill(out->data, out->dtype, out->size, attrs->value);
     }
-    struct strided view;
-    view_window(&view, out, &(struct slice_window){attrs->before}, &call->in[0]->shape);
-    tgi_scatter_view(out->data, &view, call->in[0]->data);
+    copy_inside_border(call, &attrs->before);
     return TG_OK;
 }
 
@@ -104,22 +110,56 @@ static tg_status mirror_pad_shape(struct call *call)
     return TG_OK;
 }
 
+/* How often the pattern repeats, for a length above 1. */
+static int64_t period_of(tg_pad_mode mode, int64_t length)
+{
+    return mode == TG_PAD_WRAP ? length : mode == TG_PAD_REFLECT ? 2 * length - 2 : 2 * length;
+}
+
+/* The place in an axis that stands for one outside it. */
+static int64_t source_of(tg_pad_mode mode, int64_t length, int64_t place)
+{
+    if (mode == TG_PAD_EDGE || length == 1) return place < 0 ? 0 : length - 1;
+    int64_t period = period_of(mode, length), phase = (place % period + period) % period;
+    return phase < length ? phase : period - phase - (mode == TG_PAD_SYMMETRIC);
+}
+
+/* From the last axis to the first, so that each border takes its corners from those that are done. */
+static tg_status mirror_pad_kernel(const struct call *call)
+{
+    const struct mirror_pad *attrs = call->attrs;
+    const struct value *out = call->out;
+    copy_inside_border(call, &attrs->before);
+    for (int axis = out->shape.count - 1; axis >= 0; axis--) {
+        struct around_axis y = around_axis(&out->shape, axis);
+        int64_t length = call->in[0]->shape.at[axis], before = attrs->before.at[axis];
+        int64_t row = y.inner * (int64_t)dtype_size(out->dtype), slab = y.length * row;
+        char *inside = (char *)out->data + before * row;
+        for (int64_t i = 0; i < y.length - length; i++) {
+            int64_t place = i < before ? i - before : i - before + length;
+            tgi_copy_runs(inside + place * row, slab, inside + source_of(attrs->mode, length, place) * row,
+                          slab, y.outer, (size_t)row);
+        }
+    }
+    return TG_OK;
+}
+
 static tg_tensor *whole(int64_t number) { return tg_fill(TG_INT64, TG_NO_DIMS, (double)number); }
 
-/* The places in an axis that stand for count places outside it, from first on. */
+/* source_of, for count places from first on. */
 static tg_tensor *sources(tg_pad_mode mode, int64_t length, int64_t first, int64_t count)
 {
     if (mode == TG_PAD_EDGE || length == 1)
         return tg_fill(TG_INT64, TG_DIMS(count), first < 0 ? 0 : (double)length - 1);
     tg_tensor *places = tg_range(TG_INT64, (double)first, (double)(first + count), 1);
-    if (mode == TG_PAD_WRAP) return tg_mod(places, whole(length));
-    int64_t period = mode == TG_PAD_REFLECT ? 2 * length - 2 : 2 * length;
+    int64_t period = period_of(mode, length);
     places = tg_mod(places, whole(period));
+    if (mode == TG_PAD_WRAP) return places;
     return tg_minimum(places, tg_sub(whole(mode == TG_PAD_REFLECT ? period : period - 1), places));
 }
 
 /* Only the borders are gathered: the middle is copied in runs. */
-static tg_tensor *mirror_pad_compose(const struct call *call)
+static tg_tensor *mirror_pad_formula(const struct call *call)
 {
     const struct mirror_pad *attrs = call->attrs;
     tg_tensor *x = call->inputs[0];
@@ -140,12 +180,14 @@ static tg_tensor *mirror_pad_compose(const struct call *call)
 
 static const struct op mirror_pad_op = {"mirror_pad",
                                         "x with a border of its own elements: reflect, symmetric, edge or wrap",
-                                        INPUTS({"x", ALL_DTYPES, 0}),
+                                        INPUTS({"x", ALL_DTYPES, INPUT_SAVED}),
                                         ATTRS(mirror_pad, mirror_pad_attrs),
                                         .flags = OP_READS_HALVES,
                                         COMPUTES_IN(ALL_DTYPES & ~HALF_DTYPES),
                                         .shape = mirror_pad_shape,
-                                        .compose = mirror_pad_compose};
+                                        .kernel = mirror_pad_kernel,
+                                        .formula = mirror_pad_formula,
+                                        .gradient = tgi_gradient_of_formula};
 
 const struct op *const tgi_border_ops[] = {&pad_op, &mirror_pad_op, NULL};
 
