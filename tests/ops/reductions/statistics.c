@@ -9,7 +9,7 @@
 static tg_tensor *cubic_norm(tg_tensor *x, tg_dims axes) { return tg_norm_with(x, axes, false, 3); }
 
 static tg_tensor *(*const statistics[])(tg_tensor *x, tg_dims axes) = {
-    tg_mean, tg_variance, tg_deviation, tg_norm, cubic_norm, tg_prod, tg_max, tg_min};
+    tg_mean, tg_variance, tg_deviation, tg_norm, cubic_norm, tg_logsumexp, tg_prod, tg_max, tg_min};
 
 START_TEST(one_row_changes_no_bit_of_another)
 {
