@@ -102,9 +102,9 @@ FILE *stream(void)
     return GIVEN(nowhere);
 }
 
-size_t size_of(size_t good)
+size_t size_of(size_t good, size_t first)
 {
-    const size_t wrong[] = {0, sizeof(void *), good - 1};
+    const size_t wrong[] = {0, sizeof(void *), first - 1};
     for (int i = 0; i < COUNT(wrong); i++)
         if (is_spoiled("struct_size")) return wrong[i];
     return good;

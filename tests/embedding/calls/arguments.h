@@ -2,6 +2,7 @@
 #ifndef TAPEGRAD_TESTS_EMBEDDING_CALLS_ARGUMENTS_H
 #define TAPEGRAD_TESTS_EMBEDDING_CALLS_ARGUMENTS_H
 
+#include "runtime/platform/sized.h"
 #include "tests/embedding/calls/probe.h"
 
 /* x, or what is no tensor. The second leaves TG_NO_TENSOR out of that, and the third adds strings. */
@@ -52,9 +53,9 @@ FILE *stream(void);
 static inline int64_t amount(int64_t good) { return EITHER(good, -7, "-7"); }
 static inline double positive(double good) { return is_spoiled("nan") ? NAN : EITHER(good, -7, "-7"); }
 
-/* A struct's size; or 0, the size of a pointer to it, or a byte too few. */
-size_t size_of(size_t good);
-#define STRUCT_SIZE(type) size_of(sizeof(type))
+/* A struct's size; or 0, the size of a pointer to it, or a byte less than in its first release. */
+size_t size_of(size_t good, size_t first);
+#define STRUCT_SIZE(type) size_of(sizeof(type), FIRST_SIZE((type *)NULL))
 #define STRUCT(type, ...) GIVEN((&(type){.struct_size = STRUCT_SIZE(type), __VA_ARGS__}))
 
 /* A tg_function: the sum of the squares of xs[0]. */
