@@ -28,7 +28,7 @@ endforeach
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]
 libm = cc.find_library('m')
-library_deps = [libm, dependency('threads'), dependency('openblas'), dependency('sleef')]
+library_deps = [libm, dependency('threads'), dependency('dl'), dependency('sleef')]
 
 # Each folder adds to these. Loop sources are compiled once for each target and precision.
 sources = []

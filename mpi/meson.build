@@ -19,7 +19,7 @@ import('pkgconfig').generate(name: 'tapegrad-mpi', description: 'Data-parallel t
 
 # Two ranks, which talk through shared memory only. Each takes one thread.
 mpiexec = find_program('mpiexec.mpich', 'mpiexec', required: false)
-two_ranks_env = {'UCX_TLS': 'self,sm', 'TAPEGRAD_THREADS': '1', 'OPENBLAS_NUM_THREADS': '1'}
+two_ranks_env = {'UCX_TLS': 'self,sm', 'TAPEGRAD_THREADS': '1'}
 
 if get_option('examples') and not meson.is_subproject()
   data_parallel = executable('data_parallel', '../examples/data_parallel.c',

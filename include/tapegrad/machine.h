@@ -25,9 +25,9 @@ TG_API const char *tg_allocator(void);
 /* How many threads a large op may use. */
 TG_API int tg_threads(void);
 
-/* Sets that number, and OpenBLAS's, for the process; at most 256. 0 means the cores that any thread of this
+/* Sets that number for the process; at most 256. 0 means the cores that any thread of this
  * process may use, but no more than its container's CPU quota, rounded up. That is the default unless
- * TAPEGRAD_THREADS gives another. That variable does not set OpenBLAS's. */
+ * TAPEGRAD_THREADS gives another. */
 TG_API tg_status tg_set_threads(int count);
 
 TG_END_DECLARATIONS

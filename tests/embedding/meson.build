@@ -11,9 +11,9 @@ if fs.exists('/usr/share/i18n/locales/de_DE')
   defines += '-DLOCALES="@0@"'.format(meson.current_build_dir())
 endif
 
-calls = files('allocator.c', 'calls/arguments.c', 'calls/core.c', 'calls/elementwise.c', 'calls/images.c',
-              'calls/layers.c', 'calls/probe.c', 'calls/products.c', 'calls/reductions.c', 'calls/shapes.c',
-              'calls/test_calls.c', 'calls/train.c')
+calls = files('allocator.c', 'calls/arguments.c', 'calls/core.c', 'calls/elementwise.c', 'calls/fourier.c',
+              'calls/images.c', 'calls/layers.c', 'calls/linear_algebra.c', 'calls/probe.c', 'calls/products.c',
+              'calls/reductions.c', 'calls/shapes.c', 'calls/test_calls.c', 'calls/train.c')
 if get_option('io')
   calls += files('calls/io.c')
   defines += ['-DHAS_IO', '-DSCRATCH="@0@"'.format(meson.current_build_dir())]
@@ -26,6 +26,8 @@ test_programs += [
    'depends': [locales, shared_library]},
   {'name': 'huge', 'sources': files('test_huge.c')},
   {'name': 'objects', 'sources': files('test_objects.c')},
+  {'name': 'openblas', 'sources': files('model.c', 'test_openblas.c'), 'dependencies': embedding,
+   'depends': shared_library},
   {'name': 'out_of_memory', 'sources': files('allocator.c', 'model.c', 'test_out_of_memory.c'),
    'dependencies': embedding},
   {'name': 'reports', 'sources': files('test_reports.c'), 'dependencies': embedding},

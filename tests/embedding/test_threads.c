@@ -177,17 +177,6 @@ static uint64_t hash_from_pool(void)
     return hash;
 }
 
-/* A complex product goes to OpenBLAS, and this one is large enough for its threads. */
-static bool blas_is_right(void)
-{
-    enum { SIDE = 128 };
-    tg_scope_begin();
-    tg_tensor *ones = tg_ones(TG_COMPLEX64, TG_DIMS(SIDE, SIDE));
-    bool is_right = !wrong_copy(tg_matmul(ones, ones), tg_fill(TG_COMPLEX64, TG_DIMS(SIDE, SIDE), SIDE));
-    tg_scope_end();
-    return is_right;
-}
-
 static _Atomic bool should_stop;
 
 static void *keep_pool_busy(void *unused)
@@ -205,15 +194,15 @@ START_TEST(a_child_forked_after_the_pool_started_computes_the_same)
     pthread_t busy;
     ASSERT_OK(tg_set_threads(3));
     uint64_t expected = hash_from_pool();
-    ck_assert(expected != 0 && blas_is_right());
+    ck_assert_uint_ne(expected, 0);
     if (_i) ck_assert_int_eq(pthread_create(&busy, NULL, keep_pool_busy, NULL), 0);
     for (int i = 0; i < 8; i++) {
         int status = -1;
         pid_t child = fork();
-        if (child == 0) _exit(hash_from_pool() != expected || !blas_is_right() || !tg_generator_new(0));
+        if (child == 0) _exit(hash_from_pool() != expected || !tg_generator_new(0));
         ck_assert_int_eq(waitpid(child, &status, 0), child);
         ck_assert_int_eq(status, 0);
-        ck_assert(hash_from_pool() == expected && blas_is_right());
+        ck_assert_uint_eq(hash_from_pool(), expected);
     }
     should_stop = true;
     if (_i) ck_assert_int_eq(pthread_join(busy, NULL), 0);

@@ -6,6 +6,7 @@
 #define WIDE(...) FROM(-7, 7, __VA_ARGS__) /* reaches past every activation's kinks */
 #define SMALL(...) FROM(-0.8, 0.8, __VA_ARGS__)
 #define POSITIVE(...) FROM(1.2, 3.2, __VA_ARGS__)
+#define DOMINANT(...) {-0.2, 0.2, TG_NO_DTYPE, DIMS_OF(__VA_ARGS__), 1} /* far from singular */
 #define BELOW(limit, ...) {0, limit, TG_INT32, DIMS_OF(__VA_ARGS__)}
 #define TRUTHS(...) {0, 1, TG_BOOL, DIMS_OF(__VA_ARGS__)}
 #define NONE {0}
@@ -41,6 +42,12 @@
 #undef FAMILY
 #define FAMILY matmul_
 #include "tests/ops/matmul/samples.inc"
+#undef FAMILY
+#define FAMILY linear_algebra_
+#include "tests/ops/linear_algebra/samples.inc"
+#undef FAMILY
+#define FAMILY fourier_
+#include "tests/ops/fourier/samples.inc"
 #undef FAMILY
 #define FAMILY images_
 #include "tests/ops/images/samples.inc"

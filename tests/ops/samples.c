@@ -18,7 +18,7 @@
 
 static const struct sample samples[] = {
 #define SAMPLE(op, dtypes, inputs, call, ...) \
-    {#op, (dtypes)&ANYTHING, TYPED_AT(__LINE__), {UNWRAP inputs}, {__VA_ARGS__}, ((dtypes)&ONE_THREAD) != 0},
+    {#op, (dtypes)&ANYTHING, ((dtypes)&ONE_THREAD) != 0, TYPED_AT(__LINE__), {UNWRAP inputs}, {__VA_ARGS__}},
 #include "tests/ops/sample_list.h"
 };
 
@@ -41,7 +41,7 @@ struct sample sample_at(int index)
     if (index < COUNT(samples)) return samples[index];
     int op = -1;
     for (int found = COUNT(samples); found <= index;) found += needs_plain_sample(tg_op_name(++op));
-    return (struct sample){tg_op_name(op), FLOATS | CODES, NULL, {WIDE(N, 3)}};
+    return (struct sample){tg_op_name(op), FLOATS | CODES, .inputs = {WIDE(N, 3)}};
 }
 
 static tg_dims with_length(tg_dims dims, int64_t n)
@@ -57,6 +57,11 @@ static tg_tensor *draw_operand(struct operand operand, tg_dtype dtype, int64_t n
     if (dtype == TG_STRING)
         return tg_broadcast_to(tg_from_data(dtype, TG_NO_DIMS, (const char *[]){"text"}), shape);
     if (dtype == TG_BOOL) return tg_cast(drawn_tensor(TG_INT32, shape, 0, 2), dtype);
+    if (operand.diagonal != 0 && is_among(dtype, FLOATS)) {
+        tg_tensor *x = drawn_tensor(dtype, shape, operand.low, operand.high);
+        tg_tensor *steps = tg_scale(tg_range(dtype, 1, (double)tg_dim(x, -1) + 1, 1), operand.diagonal);
+        return tg_add(x, tg_mul(tg_eye(dtype, tg_dim(x, -2), tg_dim(x, -1)), steps));
+    }
     if (!is_among(dtype, CODES)) return drawn_tensor(dtype, shape, operand.low, operand.high);
     return tg_quantize(drawn_tensor(TG_FLOAT32, shape, operand.low, operand.high), dtype, 0.125, 0);
 }

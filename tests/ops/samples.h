@@ -29,15 +29,16 @@ struct operand {
     double low, high;
     tg_dtype dtype;
     tg_dims shape;
+    double diagonal; /* 1, 2, 3... times this are added along each matrix's diagonal */
 };
 
 struct sample {
     const char *op;
     uint32_t dtypes; /* that the op takes for the inputs that have none of their own */
+    bool is_serial;
     tg_tensor *(*typed)(tg_tensor *const *x, int64_t n); /* the same use through the typed function, or NULL */
     struct operand inputs[MOST_SAMPLE_INPUTS];
     tg_attr attrs[MOST_SAMPLE_ATTRS];
-    bool is_serial;
 };
 
 int sample_count(void);

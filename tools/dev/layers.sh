@@ -5,7 +5,7 @@ LAYERS=(
     include
     runtime/{platform,memory,tensors,op}
     ops/simd ops ops/{data,shapes,elementwise,reductions,indexing,activations,activations/formulas,softmax,matmul}
-    ops/{images,random,layers}
+    ops/{linear_algebra,fourier,images,random,layers}
     grad
     io/{streams,npy,idx,csv,safetensors,dlpack} io
     train/{data,optimizers,checkpoints,report}

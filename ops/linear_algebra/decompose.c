@@ -1,0 +1,87 @@
+/* What the small and the large way share: the batch, matrices that are not finite, and the vectors' signs. */
+#include "ops/linear_algebra/decompose.h"
+
+#include <math.h>
+
+struct batch {
+    struct decomposition first;
+    const struct workspace *space; /* NULL for small matrices */
+};
+
+static int64_t size_in(const struct decomposition *d, enum part part)
+{
+    return d->parts[part] ? part_size(d->method, part, d->m, d->n) : 0;
+}
+
+static bool is_finite(const struct decomposition *d)
+{
+    int64_t i = 0, size = d->m * d->n;
+    while (i < size && isfinite(real_at(d->a, i, d->dtype))) i++;
+    return i == size;
+}
+
+static void negate(void *x, int64_t first, int64_t step, int64_t count, tg_dtype dtype)
+{
+    for (int64_t i = first; count-- > 0; i += step) set_real(x, i, dtype, -real_at(x, i, dtype));
+}
+
+/* So that the signs depend on neither the way, the dtype nor the CPU. */
+static void make_largest_elements_positive(const struct decomposition *d)
+{
+    for (int64_t j = 0; j < d->k; j++) {
+        double highest = 0, lowest = 0;
+        for (int64_t i = 0; i < d->m; i++) {
+            double element = real_at(d->parts[LEFT], i * d->k + j, d->dtype);
+            highest = element > highest ? element : highest;
+            lowest = element < lowest ? element : lowest;
+        }
+        if (highest >= -lowest) continue;
+        negate(d->parts[LEFT], j, d->k, d->m, d->dtype);
+        if (d->parts[RIGHT]) negate(d->parts[RIGHT], j * d->n, 1, d->n, d->dtype);
+    }
+}
+
+static bool decompose_one(UNUSED struct worker *worker, int64_t index, const void *context)
+{
+    const struct batch *batch = context;
+    struct decomposition d = batch->first;
+    d.a = const_element_at(d.a, index * d.m * d.n, d.dtype);
+    for (enum part part = VALUES; part < PARTS; part++)
+        if (d.parts[part]) d.parts[part] = element_at(d.parts[part], index * size_in(&d, part), d.dtype);
+
+    /* LAPACK would print, or never end. */
+    if (!is_finite(&d)) {
+        for (enum part part = VALUES; part < PARTS; part++)
+            for (int64_t i = 0; i < size_in(&d, part); i++) set_real(d.parts[part], i, d.dtype, (double)NAN);
+        return true;
+    }
+    if (!batch->space)
+        tgi_decompose_small(&d);
+    else if (!tgi_decompose_large(&d, batch->space))
+        return false;
+    if (d.method != QR && d.parts[LEFT]) make_largest_elements_positive(&d);
+    return true;
+}
+
+tg_status tgi_decompose(const struct call *call, enum method method, bool has_vectors, void *packed)
+{
+    const struct value *a = call->in[0];
+    int64_t m = rows_of(&a->shape), n = last_length(&a->shape);
+    struct batch batch = {{method, a->dtype, m, n, min64(m, n), a->data}};
+    for (enum part part = VALUES; part < (has_vectors ? PARTS : LEFT); part++)
+        if (has_part(method, part))
+            batch.first.parts[part] = element_at(packed, part_start(method, part, &a->shape), a->dtype);
+    struct matrix_job job = {decompose_one, &batch, matrices_in(&a->shape), .problem = "did not converge"};
+
+    /* Large matrices claim no work, which keeps them on this thread: LAPACK takes one at a time. */
+    struct workspace space = {0};
+    if (max64(m, n) <= SMALL_SIDE)
+        job.work = 15 * (double)(m * n * batch.first.k);
+    else if (tgi_new_workspace(&space, &batch.first, call->who))
+        return tg_error();
+    else
+        batch.space = &space;
+    tg_status status = tgi_for_each_matrix(call, &job);
+    tgi_free(space.copy);
+    return status;
+}

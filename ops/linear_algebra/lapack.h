@@ -1,0 +1,33 @@
+/* The LAPACK in OpenBLAS, loaded on first need and kept from harming the host. */
+#ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_LAPACK_H
+#define TAPEGRAD_OPS_LINEAR_ALGEBRA_LAPACK_H
+
+#include "tapegrad/base.h"
+
+/* Fortran takes everything by address, and then the length of each text. */
+struct lapack {
+    void (*geqrf)(const int *m, const int *n, void *a, const int *lda, void *tau, void *work, const int *lwork,
+                  int *info);
+    void (*orgqr)(const int *m, const int *n, const int *k, void *a, const int *lda, const void *tau,
+                  void *work, const int *lwork, int *info);
+    void (*syevd)(const char *jobz, const char *uplo, const int *n, void *a, const int *lda, void *w,
+                  void *work, const int *lwork, int *iwork, const int *liwork, int *info, size_t jobz_length,
+                  size_t uplo_length);
+    void (*gesdd)(const char *jobz, const int *m, const int *n, void *a, const int *lda, void *s, void *u,
+                  const int *ldu, void *vt, const int *ldvt, void *work, const int *lwork, int *iwork,
+                  int *info, size_t jobz_length);
+};
+
+/* The routines for float32 or float64; NULL on failure. */
+const struct lapack *tgi_lapack(tg_dtype dtype, const char *who);
+
+/* Every call of a routine goes between these, and nothing that allocates or fails does. One thread is inside at
+ * a time, and fork waits for it. */
+void tgi_enter_lapack(void);
+void tgi_leave_lapack(void);
+
+/* For tests: the file that is loaded, and its handle once it is. */
+extern const char *tgi_openblas_file;
+extern void *tgi_openblas;
+
+#endif

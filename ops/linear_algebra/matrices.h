@@ -1,0 +1,73 @@
+/* Batches of float32 or float64 matrices: their shapes, their errors, and sharing them among threads. */
+#ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_MATRICES_H
+#define TAPEGRAD_OPS_LINEAR_ALGEBRA_MATRICES_H
+
+#include "ops/matmul/gemm.h"
+
+static inline int64_t rows_of(const tg_dims *shape) { return shape->at[shape->count - 2]; }
+
+static inline tg_dims batch_of(const tg_dims *shape)
+{
+    tg_dims batch = *shape;
+    batch.count -= 2;
+    return batch;
+}
+
+static inline int64_t matrices_in(const tg_dims *shape) { return product_of(shape, 0, shape->count - 2); }
+
+static inline void *matrix_at(const struct value *value, int64_t index)
+{
+    return element_at(value->data, index * rows_of(&value->shape) * last_length(&value->shape), value->dtype);
+}
+
+static inline double real_at(const void *data, int64_t index, tg_dtype dtype)
+{
+    return dtype == TG_FLOAT64 ? ((const double *)data)[index] : (double)((const float *)data)[index];
+}
+
+static inline void set_real(void *data, int64_t index, tg_dtype dtype, double x)
+{
+    if (dtype == TG_FLOAT64)
+        ((double *)data)[index] = x;
+    else
+        ((float *)data)[index] = (float)x;
+}
+
+static inline tg_tensor *transposed(tg_tensor *x) { return tg_swap_axes(x, -2, -1); }
+
+/* Which of the matrices of a shape meets that one of a result whose batch it broadcasts to. */
+int64_t tgi_broadcast_matrix(const tg_dims *shape, const tg_dims *result, int64_t index);
+
+/* The shape rules of an op on a [..., n, n], and of one that solves for b [..., n, k] as its second input. */
+tg_status tgi_square_shape(struct call *call);
+tg_status tgi_system_shape(struct call *call);
+
+/* Fails with TG_ERROR_NUMERIC: "<op>: the matrix at [1, 2] of 'a' <problem>". */
+COLD tg_status tgi_fail_matrix(const struct call *call, int64_t index, const char *problem);
+
+/* One thread's means to work on one matrix. */
+struct worker {
+    const struct call *call;
+    tg_dtype dtype;
+    void *scratch;
+    void *product_scratch; /* NULL if its products have the pool */
+    bool lacks_memory;
+};
+
+/* Adds a b to c. */
+void tgi_add_product(struct worker *worker, struct product product);
+
+struct matrix_job {
+    bool (*task)(struct worker *worker, int64_t index, const void *context);
+    const void *context;
+    int64_t count;
+    double work;          /* for one matrix */
+    int64_t longest_side; /* of any product that it adds */
+    int64_t scratch_size; /* in elements */
+    const char *problem;  /* of a matrix whose task gives false */
+};
+
+/* Runs the task for each matrix, and reports the first that has the problem. */
+tg_status tgi_for_each_matrix(const struct call *call, const struct matrix_job *job);
+
+#endif

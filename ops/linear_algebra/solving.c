@@ -1,0 +1,257 @@
+/* solve, inverse, det and log_abs_det. Each factors a once, and its gradients of every order use those factors
+ * again. The internal ops take a beside its factors, and send their whole gradient to a. */
+#include <float.h>
+#include <math.h>
+
+#include "ops/linear_algebra/triangles.h"
+#include "ops/linear_algebra/triangular.h"
+#include "ops/promote.h"
+#include "ops/registry.h"
+#include "ops/unbroadcast.h"
+
+/* ---- The factors: for each matrix, one row that holds l and u, the order, and then these ---- */
+
+enum { SIGN, IS_SINGULAR, FACTS };
+
+struct factors {
+    void *lu, *order, *facts;
+};
+
+static struct factors factors_at(const struct value *value, int64_t n, int64_t index)
+{
+    void *lu = matrix_at(value, index);
+    return (struct factors){lu, element_at(lu, n * n, value->dtype), element_at(lu, n * n + n, value->dtype)};
+}
+
+static tg_status lu_shape(struct call *call)
+{
+    if (tgi_square_shape(call)) return tg_error();
+    tg_dims *shape = &call->out->shape;
+    int64_t n = last_length(shape);
+    shape->at[shape->count - 2] = 1;
+    shape->at[shape->count - 1] = n * n + n + FACTS;
+    return TG_OK;
+}
+
+/* Puts a rounding error in place of each zero pivot, so that the determinant times the inverse is still the
+ * adjugate. Returns whether there was one. */
+static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype)
+{
+    int64_t i = 0;
+    while (i < n && real_at(lu, i * n + i, dtype) != 0) i++;
+    if (i == n) return false;
+    double epsilon = dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON, largest = 0;
+    for (int64_t row = 0; row < n; row++)
+        for (int64_t j = row; j < n; j++) largest = fmax(largest, fabs(real_at(lu, row * n + j, dtype)));
+    for (; i < n; i++)
+        if (real_at(lu, i * n + i, dtype) == 0)
+            set_real(lu, i * n + i, dtype, epsilon * (largest > 0 ? largest : epsilon));
+    return true;
+}
+
+static bool factor_one(struct worker *worker, int64_t index, UNUSED const void *context)
+{
+    const struct value *a = worker->call->in[0];
+    int64_t n = last_length(&a->shape);
+    struct factors factors = factors_at(worker->call->out, n, index);
+    triangles_loops(a->dtype)->negate(factors.lu, matrix_at(a, index), n * n);
+    set_real(factors.facts, SIGN, a->dtype, tgi_factor_lu(worker, factors.lu, n, factors.order));
+    set_real(factors.facts, IS_SINGULAR, a->dtype, replace_zero_pivots(factors.lu, n, a->dtype));
+    return true;
+}
+
+static tg_status lu_kernel(const struct call *call)
+{
+    int64_t n = last_length(&call->in[0]->shape);
+    return tgi_for_each_matrix(call, &(struct matrix_job){factor_one, NULL, matrices_in(&call->out->shape),
+                                                          triangle_work(n, n / 2, call->out->dtype),
+                                                          longest_product_side(n, n), THIN * n});
+}
+
+static const struct op lu_op = {"lu", INPUTS({"a", REAL_DTYPES, 0}), .shape = lu_shape, .kernel = lu_kernel,
+                                .gradient = tgi_zero_gradient};
+
+static tg_tensor *factors_of(tg_tensor *a) { return tgi_run(&lu_op, &a, 1, NULL); }
+
+/* ---- Solving ---- */
+
+struct lu_solve {
+    bool is_transposed, allows_singular;
+};
+
+static tg_status check_regular(const struct call *call)
+{
+    const struct lu_solve *attrs = call->attrs;
+    const struct value *a = call->in[0];
+    for (int64_t i = 0, count = matrices_in(&a->shape); i < count && !attrs->allows_singular; i++)
+        if (real_at(factors_at(call->in[2], last_length(&a->shape), i).facts, IS_SINGULAR, a->dtype) != 0)
+            return tgi_fail_matrix(call, i, "is singular");
+    return TG_OK;
+}
+
+/* Each substitution negates, so the two together need no negated b. */
+static bool solve_one(struct worker *worker, int64_t index, const void *context)
+{
+    const struct lu_solve *attrs = context;
+    const struct value *const *in = worker->call->in, *out = worker->call->out;
+    int64_t n = rows_of(&out->shape), columns = last_length(&out->shape);
+    size_t row_bytes = (size_t)columns * dtype_size(out->dtype);
+    struct factors factors = factors_at(in[2], n, tgi_broadcast_matrix(&in[2]->shape, &out->shape, index));
+    const char *b = matrix_at(in[1], tgi_broadcast_matrix(&in[1]->shape, &out->shape, index));
+    char *result = matrix_at(out, index), *x = attrs->is_transposed ? worker->scratch : result;
+
+    if (attrs->is_transposed) memcpy(x, b, (size_t)n * row_bytes);
+    for (int64_t i = 0; i < n && !attrs->is_transposed; i++)
+        memcpy(x + (size_t)i * row_bytes, b + (size_t)real_at(factors.order, i, out->dtype) * row_bytes,
+               row_bytes);
+    struct matrix lu = row_major(factors.lu, n, attrs->is_transposed);
+    tgi_substitute(worker, (struct triangle){lu, n, true, !attrs->is_transposed}, x, columns, columns);
+    tgi_substitute(worker, (struct triangle){lu, n, false, attrs->is_transposed}, x, columns, columns);
+    for (int64_t i = 0; i < n && attrs->is_transposed; i++)
+        memcpy(result + (size_t)real_at(factors.order, i, out->dtype) * row_bytes, x + (size_t)i * row_bytes,
+               row_bytes);
+    return true;
+}
+
+static tg_status lu_solve_kernel(const struct call *call)
+{
+    const struct lu_solve *attrs = call->attrs;
+    const tg_dims *shape = &call->out->shape;
+    int64_t n = rows_of(shape), columns = last_length(shape);
+    return tgi_for_each_matrix(call, &(struct matrix_job){solve_one, attrs, matrices_in(shape),
+                                                          2 * triangle_work(n, columns, call->out->dtype),
+                                                          longest_product_side(n, columns),
+                                                          attrs->is_transposed ? n * columns : 0});
+}
+
+static void lu_solve_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    const struct lu_solve *attrs = node->attrs;
+    tg_tensor *db = tgi_run(node->op, (tg_tensor *[]){node->inputs[0], dy, node->inputs[2]}, 3,
+                            &(struct lu_solve){!attrs->is_transposed});
+    if (node->wanted[0]) dx[0] = tgi_system_gradient(node, db, attrs->is_transposed);
+    if (node->wanted[1]) dx[1] = sum_to_input(node, 1, db);
+}
+
+static const struct op lu_solve_op = {
+    "lu_solve",
+    INPUTS({"a", REAL_DTYPES, INPUT_SAVED}, {"b", REAL_DTYPES, 0}, {"factors", REAL_DTYPES, INPUT_SAVED}),
+    .attrs_size = sizeof(struct lu_solve),
+    .flags = OP_SAVES_OUTPUT,
+    .shape = tgi_system_shape,
+    .check = check_regular,
+    .kernel = lu_solve_kernel,
+    .gradient = lu_solve_gradient};
+
+static tg_tensor *solve_with(tg_tensor *a, tg_tensor *b, tg_tensor *factors, struct lu_solve attrs)
+{
+    return tgi_run(&lu_solve_op, (tg_tensor *[]){a, b, factors}, 3, &attrs);
+}
+
+static tg_tensor *identity_for(const struct value *a)
+{
+    return tg_eye(a->dtype, last_length(&a->shape), last_length(&a->shape));
+}
+
+static tg_tensor *solve_compose(const struct call *call)
+{
+    return solve_with(call->inputs[0], call->inputs[1], factors_of(call->inputs[0]), (struct lu_solve){0});
+}
+
+static tg_tensor *inverse_compose(const struct call *call)
+{
+    tg_tensor *identity = identity_for(call->in[0]);
+    return solve_with(call->inputs[0], identity, factors_of(call->inputs[0]), (struct lu_solve){0});
+}
+
+/* ---- Determinants ---- */
+
+enum determinant { DETERMINANT, LOG_ABS_DETERMINANT, NONZERO_DETERMINANT /* with the replaced pivots */ };
+
+static tg_status lu_det_shape(struct call *call)
+{
+    call->out->shape.count -= 2;
+    return TG_OK;
+}
+
+/* The product keeps its exponent apart once that is far from 0, so nothing overflows on the way. */
+static double determinant_of(struct factors factors, int64_t n, tg_dtype dtype, enum determinant kind)
+{
+    bool is_zero = kind != NONZERO_DETERMINANT && real_at(factors.facts, IS_SINGULAR, dtype) != 0;
+    double product = is_zero ? 0 : real_at(factors.facts, SIGN, dtype);
+    int exponent = 0, own = 0, pivots = 0;
+    for (int64_t i = 0; i < n; i++) {
+        double pivot = real_at(factors.lu, i * n + i, dtype);
+        if (isnormal(product * pivot) || !isfinite(product) || !isfinite(pivot)) {
+            product *= pivot;
+        } else {
+            product = frexp(product, &own) * frexp(pivot, &pivots);
+            exponent += own + pivots;
+        }
+    }
+    return kind == LOG_ABS_DETERMINANT ? log(fabs(product)) + exponent * M_LN2 : ldexp(product, exponent);
+}
+
+static tg_status lu_det_kernel(const struct call *call)
+{
+    const struct value *out = call->out;
+    int64_t n = last_length(&call->in[0]->shape);
+    for (int64_t i = 0; i < out->size; i++)
+        set_real(
+            out->data, i, out->dtype,
+            determinant_of(factors_at(call->in[1], n, i), n, out->dtype, *(enum determinant *)call->attrs));
+    return TG_OK;
+}
+
+/* da = dy a^-T, times the determinant unless this is its logarithm. */
+static void lu_det_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    if (!node->wanted[0]) return;
+    bool is_plain = *(const enum determinant *)node->attrs != LOG_ABS_DETERMINANT;
+    if (is_plain) dy = tg_mul(dy, tgi_run(node->op, node->inputs, 2, &(enum determinant){NONZERO_DETERMINANT}));
+    tg_tensor *inverse = solve_with(node->inputs[0], identity_for(&node->in[0]), node->inputs[1],
+                                    (struct lu_solve){true, is_plain});
+    dx[0] = tg_mul(tg_expand_dims(tg_expand_dims(dy, -1), -1), inverse);
+}
+
+static const struct op lu_det_op = {
+    "lu_det",
+    INPUTS({"a", REAL_DTYPES, INPUT_SAVED}, {"factors", REAL_DTYPES, INPUT_SAVED}),
+    .attrs_size = sizeof(enum determinant),
+    .shape = lu_det_shape,
+    .kernel = lu_det_kernel,
+    .gradient = lu_det_gradient};
+
+static tg_tensor *determinant(tg_tensor *a, enum determinant kind)
+{
+    return tgi_run(&lu_det_op, (tg_tensor *[]){a, factors_of(a)}, 2, &kind);
+}
+
+static tg_tensor *det_compose(const struct call *call) { return determinant(call->inputs[0], DETERMINANT); }
+
+static tg_tensor *log_abs_det_compose(const struct call *call)
+{
+    return determinant(call->inputs[0], LOG_ABS_DETERMINANT);
+}
+
+#define OF_SQUARES INPUTS({"a", FLOAT_DTYPES, 0}), COMPUTES_IN(REAL_DTYPES), .shape = tgi_square_shape
+
+static const struct op solve_op = {"solve",
+                                   "the x with a x = b",
+                                   INPUTS({"a", FLOAT_DTYPES, 0}, {"b", FLOAT_DTYPES, 0}),
+                                   COMPUTES_IN(REAL_DTYPES),
+                                   .shape = tgi_system_shape,
+                                   .compose = solve_compose};
+static const struct op inverse_op = {"inverse", "the inverse of each matrix", OF_SQUARES,
+                                     .compose = inverse_compose};
+static const struct op det_op = {"det", "the determinant", OF_SQUARES, .compose = det_compose};
+static const struct op log_abs_det_op = {"log_abs_det", "ln |det a|, without overflow", OF_SQUARES,
+                                         .compose = log_abs_det_compose};
+
+const struct op *const tgi_solving_ops[] = {&solve_op, &inverse_op,  &det_op,    &log_abs_det_op,
+                                            &lu_op,    &lu_solve_op, &lu_det_op, NULL};
+
+tg_tensor *tg_solve(tg_tensor *a, tg_tensor *b) { return tgi_run(&solve_op, (tg_tensor *[]){a, b}, 2, NULL); }
+tg_tensor *tg_inverse(tg_tensor *a) { return tgi_run(&inverse_op, &a, 1, NULL); }
+tg_tensor *tg_det(tg_tensor *a) { return tgi_run(&det_op, &a, 1, NULL); }
+tg_tensor *tg_log_abs_det(tg_tensor *a) { return tgi_run(&log_abs_det_op, &a, 1, NULL); }

@@ -1,0 +1,1 @@
+test_programs += {'name': 'ops_fourier', 'sources': files('fourier.c')}

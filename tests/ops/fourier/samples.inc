@@ -1,0 +1,6 @@
+SAMPLE(fft, FLOATS | COMPLEX, (ANY(N, 6)), tg_fft(x[0], -1), NONE)
+SAMPLE(ifft, FLOATS | COMPLEX, (ANY(5, N)), tg_ifft(x[0], 0), WITH_NUMBER("axis", 0))
+SAMPLE(rfft, FLOATS, (ANY(N, 8)), tg_rfft(x[0], -1), NONE)
+SAMPLE(rfft, FLOATS, (ANY(7, N)), tg_rfft(x[0], 0), WITH_NUMBER("axis", 0))
+SAMPLE(irfft, FLOATS | COMPLEX, (ANY(N, 4)), tg_irfft(x[0], -1, -1), NONE)
+SAMPLE(irfft, FLOATS | COMPLEX, (ANY(4, N)), tg_irfft(x[0], 0, 5), WITH_NUMBER("axis", 0), WITH_NUMBER("length", 5))

@@ -1,0 +1,3 @@
+foreach name : ['systems', 'decompositions']
+  test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
+endforeach

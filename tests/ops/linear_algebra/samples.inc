@@ -1,0 +1,12 @@
+SAMPLE(cholesky, FLOATS, (DOMINANT(N, 3, 3)), tg_cholesky(x[0]), NONE)
+SAMPLE(triangular_solve, FLOATS, (DOMINANT(N, 3, 3), ANY(N, 3, 2)), tg_triangular_solve(x[0], x[1], true), NONE)
+SAMPLE(triangular_solve, FLOATS, (DOMINANT(N, 1, 3, 3), SMALL(2, 3, 1)), tg_triangular_solve(x[0], x[1], false),
+       WITH_NUMBER("lower", 0))
+SAMPLE(solve, FLOATS, (DOMINANT(N, 3, 3), ANY(N, 3, 2)), tg_solve(x[0], x[1]), NONE)
+SAMPLE(solve, FLOATS, (DOMINANT(2, 3, 3), SMALL(N, 1, 3, 1)), tg_solve(x[0], x[1]), NONE)
+SAMPLE(inverse, FLOATS, (DOMINANT(N, 3, 3)), tg_inverse(x[0]), NONE)
+SAMPLE(det, FLOATS, (DOMINANT(N, 3, 3)), tg_det(x[0]), NONE)
+SAMPLE(log_abs_det, FLOATS, (DOMINANT(N, 3, 3)), tg_log_abs_det(x[0]), NONE)
+SAMPLE(eigenvalues, FLOATS, (DOMINANT(N, 3, 3)), tg_eigenvalues(x[0]), NONE)
+SAMPLE(singular_values, FLOATS, (DOMINANT(N, 4, 2)), tg_singular_values(x[0]), NONE)
+SAMPLE(singular_values, FLOATS, (DOMINANT(N, 2, 3)), tg_singular_values(x[0]), NONE)

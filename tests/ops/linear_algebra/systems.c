@@ -1,0 +1,165 @@
+/* cholesky, the solves, inverse and the determinants. */
+#include "tests/ops/linear_algebra/residuals.h"
+
+/* Around the vector widths, the thin parts, and Cholesky's bands. */
+static const struct size {
+    int64_t batch, n, columns;
+} sizes[] = {{3, 1, 1},  {9, 2, 3},    {5, 3, 1},  {2, 8, 8},   {2, 16, 5},
+             {3, 17, 2}, {2, 33, 300}, {1, 50, 1}, {2, 67, 70}, {1, 230, 19}};
+
+static tg_tensor *drawn_matrices(tg_dtype dtype, struct size size, int64_t columns)
+{
+    return drawn_tensor(dtype, TG_DIMS(size.batch, size.n, columns), -1, 1);
+}
+
+static tg_tensor *plus_identity(tg_tensor *a, double factor)
+{
+    return tg_add(a, tg_scale(tg_eye(tg_dtype_of(a), tg_dim(a, -1), tg_dim(a, -1)), factor));
+}
+
+static void check_solution(tg_tensor *a, tg_tensor *x, tg_tensor *b)
+{
+    ck_assert_msg(x, "%s", tg_error_message());
+    ASSERT_WITHIN(times(a, x), b, rounding_of(tg_dtype_of(x), tg_dim(a, -1)) * largest_in(a) * largest_in(x));
+}
+
+/* The gradient of b solves the transposed system. */
+static void check_both_solutions(tg_tensor *a, tg_tensor *x, tg_tensor *b)
+{
+    tg_tensor *db = NULL;
+    ASSERT_OK(tg_backward(x, b, &b, 1, &db));
+    check_solution(a, x, b);
+    check_solution(flipped(a), db, b);
+}
+
+START_TEST(cholesky_multiplies_out)
+{
+    struct size size = sizes[_i];
+    for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
+        tg_tensor *a = plus_identity(drawn_matrices(dtype, size, size.n), 2 * sqrt((double)size.n)),
+                  *l = tg_cholesky(a);
+        ASSERT_COPY(tg_band_part(l, -1, 0), l);
+        ck_assert_double_gt(tg_item(tg_min(tg_diagonal(l), TG_ALL_AXES)), 0);
+        ASSERT_WITHIN(times(l, flipped(l)), symmetric_part(a), rounding_of(dtype, 4) * largest_in(a));
+    }
+}
+END_TEST
+
+START_TEST(triangular_solve_reads_one_triangle)
+{
+    struct size size = sizes[_i];
+    for (int i = 0; i < 4; i++) {
+        tg_dtype dtype = i < 2 ? TG_FLOAT32 : TG_FLOAT64;
+        bool lower = i % 2;
+        tg_tensor *is_read =
+            tg_band_part(tg_ones(TG_BOOL, TG_DIMS(size.n, size.n)), lower ? -1 : 0, lower ? 0 : -1);
+        tg_tensor *a = plus_identity(drawn_matrices(dtype, size, size.n), 4),
+                  *b = drawn_matrices(dtype, size, size.columns);
+        tg_tensor *triangle = tg_where(is_read, a, tg_scalar(0)),
+                  *spoiled = tg_where(is_read, a, tg_scalar(NAN));
+        tg_tape_begin();
+        check_both_solutions(triangle, tg_triangular_solve(spoiled, b, lower), b);
+    }
+}
+END_TEST
+
+START_TEST(solve_and_inverse_multiply_out)
+{
+    struct size size = sizes[_i];
+    ASSERT_OK(tg_set_threads(2));
+    for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
+        tg_tensor *a = drawn_matrices(dtype, size, size.n), *b = drawn_matrices(dtype, size, size.columns);
+        check_solution(a, tg_inverse(a), plus_identity(tg_zeros_like(a), 1));
+        tg_tape_begin();
+        check_both_solutions(a, tg_solve(a, b), b);
+    }
+}
+END_TEST
+
+/* Reversing the rows of l u swaps n / 2 pairs of them. */
+START_TEST(the_determinant_is_that_of_known_factors)
+{
+    struct size size = sizes[_i];
+    tg_tensor *both = plus_identity(tg_scale(drawn_matrices(TG_FLOAT64, size, size.n), 0.25), -2);
+    tg_tensor *a = tg_reverse(times(tg_band_part(both, -1, 0), tg_band_part(both, 0, -1)), TG_DIMS(1));
+    tg_tensor *product = tg_square(tg_prod(tg_diagonal(both), TG_DIMS(1)));
+    ASSERT_NOTHING_WRONG(wrong_tensor(tg_det(a), tg_scale(product, size.n / 2 % 2 ? -1 : 1), 1e-12, 0));
+    ASSERT_NOTHING_WRONG(wrong_tensor(tg_log_abs_det(tg_cast(a, TG_FLOAT32)), tg_log(product), 1e-6, 0));
+}
+END_TEST
+
+START_TEST(the_determinant_does_not_overflow_on_the_way)
+{
+    tg_tensor *a = tg_diagonal_matrix(LIST_OF(TG_FLOAT64, 1e200, 1e200, -1e-300, 1e-300, 1e250));
+    ASSERT_CLOSE(tg_det(a), 1e-14, 0, -1e50);
+    ASSERT_CLOSE(tg_log_abs_det(tg_scale(tg_eye(TG_FLOAT64, 5, 5), 1e-200)), 1e-14, 0, -1000 * M_LN10);
+}
+END_TEST
+
+START_TEST(a_singular_matrix_has_a_determinant_whose_gradient_is_its_cofactors)
+{
+    tg_tensor *a = TENSOR_OF(TG_FLOAT64, TG_DIMS(3, 2, 2), 1, 2, 3, 6, 0, 1, 0, 0, 0, 0, 0, 0);
+    ASSERT_EXACTLY(tg_log_abs_det(a), -INFINITY, -INFINITY, -INFINITY);
+    tg_tape_begin();
+    tg_tensor *y = tg_det(a), *cofactors = gradient_by(y, a);
+    ASSERT_EXACTLY(y, 0, 0, 0);
+    ASSERT_CLOSE(cofactors, 0, 1e-14, 6, -3, -2, 1, 0, 0, -1, 0, 0, 0, 0, 0);
+    ASSERT_NULL_WITH(gradient_by(cofactors, a), TG_ERROR_NUMERIC, "is singular");
+    ASSERT_NULL_WITH(backward_by(tg_log_abs_det(a), a), TG_ERROR_NUMERIC, "is singular");
+}
+END_TEST
+
+START_TEST(the_first_bad_matrix_is_named)
+{
+    int64_t n = _i ? 40 : 2;
+    ASSERT_OK(tg_set_threads(2));
+    tg_tensor *a =
+        tg_mul(TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 3, 1, 1), 1, 1, 1, 1, 0, 0), tg_eye(TG_FLOAT32, n, n));
+    ASSERT_NULL_WITH(tg_cholesky(a), TG_ERROR_NUMERIC,
+                     "cholesky: the matrix at [1, 1] of 'a' is not positive definite");
+    ASSERT_NULL_WITH(tg_solve(a, a), TG_ERROR_NUMERIC, "solve: the matrix at [1, 1] of 'a' is singular");
+    ASSERT_NULL_WITH(tg_triangular_solve(a, a, false), TG_ERROR_NUMERIC, "at [1, 1] of 'a' is singular");
+    ASSERT_NULL_WITH(tg_inverse(tg_ones(TG_FLOAT64, TG_DIMS(n, n))), TG_ERROR_NUMERIC,
+                     "inverse: the matrix 'a' is singular");
+}
+END_TEST
+
+START_TEST(a_nan_is_passed_on_and_not_taken_for_a_zero)
+{
+    int64_t n = _i ? 70 : 3;
+    tg_tensor *is_spoiled =
+        tg_cast(tg_one_hot(tg_fill(TG_INT32, TG_DIMS(1), (double)(n * n - 2 * n)), n * n, TG_INT32), TG_BOOL);
+    tg_tensor *a = tg_where(tg_reshape(is_spoiled, TG_DIMS(n, n)), tg_scalar(NAN), tg_eye(TG_FLOAT32, n, n));
+    ASSERT_EXACTLY(tg_det(a), NAN);
+    ASSERT_EXACTLY(tg_all(tg_is_nan(tg_inverse(a)), TG_ALL_AXES), 1);
+    ASSERT_NULL_WITH(tg_cholesky(a), TG_ERROR_NUMERIC, "is not positive definite");
+}
+END_TEST
+
+START_TEST(empty_matrices_are_valid_and_other_shapes_are_not)
+{
+    tg_tensor *empty = tg_zeros(TG_FLOAT32, TG_DIMS(2, 0, 0)), *oblong = tg_ones(TG_FLOAT32, TG_DIMS(2, 3));
+    ASSERT_EXACTLY(tg_det(empty), 1, 1);
+    ASSERT_EXACTLY(tg_log_abs_det(empty), 0, 0);
+    ASSERT_COPY(tg_grad(tg_det, empty, TG_NO_TENSOR), empty);
+    ASSERT_COPY(tg_grad(tg_cholesky, empty, TG_NO_TENSOR), empty);
+    ASSERT_COPY(tg_inverse(empty), empty);
+    ASSERT_NULL_WITH(tg_det(oblong), TG_ERROR_SHAPE,
+                     "det: the shape must be [..., n, n], but 'a' has shape [2, 3]");
+    ASSERT_NULL_WITH(tg_solve(tg_eye(TG_FLOAT32, 2, 2), TG_VECTOR(1, 2)), TG_ERROR_SHAPE, "and [..., n, k]");
+    ASSERT_NULL_WITH(tg_solve(empty, tg_zeros(TG_FLOAT32, TG_DIMS(3, 0, 1))), TG_ERROR_SHAPE, "must broadcast");
+}
+END_TEST
+
+void add_tests(TCase *cases)
+{
+    ADD_FOR_ROWS(cholesky_multiplies_out, sizes);
+    ADD_FOR_ROWS(triangular_solve_reads_one_triangle, sizes);
+    ADD_FOR_ROWS(solve_and_inverse_multiply_out, sizes);
+    ADD_FOR_ROWS(the_determinant_is_that_of_known_factors, sizes);
+    tcase_add_test(cases, the_determinant_does_not_overflow_on_the_way);
+    tcase_add_test(cases, a_singular_matrix_has_a_determinant_whose_gradient_is_its_cofactors);
+    tcase_add_loop_test(cases, the_first_bad_matrix_is_named, 0, 2);
+    tcase_add_loop_test(cases, a_nan_is_passed_on_and_not_taken_for_a_zero, 0, 2);
+    tcase_add_test(cases, empty_matrices_are_valid_and_other_shapes_are_not);
+}
