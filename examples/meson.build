@@ -2,6 +2,8 @@
 examples = {
   'xor': [],
   'pinn': [],
+  'gaussian_process': [],
+  'neural_ode': [],
   'char_transformer': [files('../LICENSE'), '100'],
   'custom_activation': [],
   'embed': [],
