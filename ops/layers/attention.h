@@ -47,6 +47,7 @@ typedef void attention_loop(const struct attention_plan *plan, const struct atte
 struct attention_loops {
     size_t (*scratch_bytes)(const struct attention_plan *plan);
     attention_loop *forward, *gradient;
+    int64_t few_queries; /* up to so many go one at a time */
 };
 DECLARE_LOOPS(attention)
 

@@ -33,21 +33,21 @@ static double plan_job(struct job *job, const struct attention *attrs, const str
 {
     const struct value *mask = job->in[MASK];
     struct attention_plan *plan = &job->plan;
-    *plan = (struct attention_plan){.attrs = *attrs,
-                                    .stream = stream ? stream_in(stream) : (struct generator){0},
-                                    .queries = steps_of(job->y),
-                                    .keys = steps_of(job->in[KEYS]),
-                                    .depth = last_length(&job->in[KEYS]->shape),
-                                    .value_depth = last_length(&job->y->shape),
-                                    .tile_queries = steps_of(job->y) <= 2 ? 1 : TILE_QUERIES,
-                                    .mask_query_stride =
-                                        length_from_end(mask, 2) > 1 ? length_from_end(mask, 1) : 0,
-                                    .mask_key_stride = length_from_end(mask, 1) > 1,
-                                    .is_mask_bool = mask && mask->dtype == TG_BOOL};
+    job->loops = attention_loops(job->y->dtype);
+    *plan = (struct attention_plan){
+        .attrs = *attrs,
+        .stream = stream ? stream_in(stream) : (struct generator){0},
+        .queries = steps_of(job->y),
+        .keys = steps_of(job->in[KEYS]),
+        .depth = last_length(&job->in[KEYS]->shape),
+        .value_depth = last_length(&job->y->shape),
+        .tile_queries = steps_of(job->y) <= job->loops->few_queries ? 1 : TILE_QUERIES,
+        .mask_query_stride = length_from_end(mask, 2) > 1 ? length_from_end(mask, 1) : 0,
+        .mask_key_stride = length_from_end(mask, 1) > 1,
+        .is_mask_bool = mask && mask->dtype == TG_BOOL};
     plan->attrs.offset = max64(-plan->queries, min64(attrs->offset, plan->keys));
     for (int i = 0; i < OPERAND_COUNT; i++)
         job->head_size[i] = length_from_end(job->in[i], 2) * length_from_end(job->in[i], 1);
-    job->loops = attention_loops(job->y->dtype);
     job->heads = product_of(&job->y->shape, 0, job->y->shape.count - 2);
     job->tiles = divide_up(plan->queries, plan->tile_queries);
     job->scratch_bytes = (size_t)round_up((int64_t)job->loops->scratch_bytes(plan), BLOCK_ALIGNMENT);

@@ -6,6 +6,7 @@
 #include "ops/simd/exponential.h"
 
 #define LARGEST BY_PRECISION((double)FLT_MAX, DBL_MAX)
+#define HIDDEN (-(real)INFINITY)
 
 struct tile {
     const struct attention_plan *plan;
@@ -33,7 +34,7 @@ static size_t scratch_bytes(const struct attention_plan *plan)
 
 static inline real mask_at(const struct tile *t, int64_t index)
 {
-    static const real biases[] = {-(real)INFINITY, 0};
+    static const real biases[] = {HIDDEN, 0};
     const void *mask = t->head->in[MASK];
     return t->plan->is_mask_bool ? biases[((const uint8_t *)mask)[index] != 0] : ((const real *)mask)[index];
 }
@@ -55,18 +56,10 @@ static struct tile begin_tile(const struct attention_plan *plan, const struct at
 
     if (plan->attrs.causal) t.end = min64(t.end, first + t.queries + plan->attrs.offset);
     if (head->in[MASK] && plan->mask_query_stride == 0) {
-        while (t.end > 0 && mask_at(&t, (t.end - 1) * plan->mask_key_stride) == -(real)INFINITY) t.end--;
-        while (t.first_key < t.end && mask_at(&t, t.first_key * plan->mask_key_stride) == -(real)INFINITY)
-            t.first_key++;
+        while (t.end > 0 && mask_at(&t, (t.end - 1) * plan->mask_key_stride) == HIDDEN) t.end--;
+        while (t.first_key < t.end && mask_at(&t, t.first_key * plan->mask_key_stride) == HIDDEN) t.first_key++;
     }
     return t;
-}
-
-static bool next_keys(struct tile *t)
-{
-    t->first_key += t->keys;
-    t->keys = min64(t->end - t->first_key, t->width == 1 ? TILE_SCORES : TILE_SCORES / TILE_QUERIES);
-    return t->keys > 0;
 }
 
 /* ---- Arrays with a column for each query ---- */
@@ -143,23 +136,41 @@ static inline int64_t mask_index(const struct tile *t, int64_t key)
     return t->first_query * t->plan->mask_query_stride + (t->first_key + key) * t->plan->mask_key_stride;
 }
 
-static void apply_mask(const struct tile *t)
+/* The mask's elements for one query and the keys at hand. */
+static void read_biases(const struct tile *t, real *restrict row, int64_t query)
 {
-    real *biases = t->slopes;
-    int64_t step = t->plan->mask_query_stride, span = span_of(t, t->keys);
-    if (step != 0 || t->width == 1) memset(biases, 0, (size_t)span * sizeof(real));
-    for (int64_t key = 0; key < t->keys; key++) {
-        real *row = biases + key * t->width;
-        int64_t index = mask_index(t, key);
-        if (step == 0 && t->width > 1)
-            for (int64_t i = 0; i < t->width; i += LANES) v_store(row + i, v_broadcast(mask_at(t, index)));
-        else
-            for (int64_t i = 0; i < t->queries; i++, index += step) row[i] = mask_at(t, index);
+    int64_t index = mask_index(t, 0) + query * t->plan->mask_query_stride, keys = t->keys;
+    const void *mask = t->head->in[MASK];
+    if (t->plan->mask_key_stride == 0)
+        for (int64_t key = 0; key < keys; key += LANES)
+            v_store_up_to(row + key, v_broadcast(mask_at(t, index)), keys - key);
+    else if (t->plan->is_mask_bool)
+        for (int64_t key = 0; key < keys; key++) row[key] = ((const uint8_t *)mask)[index + key] ? 0 : HIDDEN;
+    else
+        memcpy(row, (const real *)mask + index, (size_t)keys * sizeof(real));
+}
+
+/* Lays the mask out as the scores are, in place of the slopes. Returns whether any query may look. */
+static bool find_biases(const struct tile *t)
+{
+    real *biases = t->slopes, *rows = t->kept;
+    int64_t span = span_of(t, t->keys), length = round_up(t->keys, LANES);
+    if (t->width == 1) {
+        v_store(biases + span - LANES, v_broadcast(HIDDEN));
+        read_biases(t, biases, 0);
+    } else if (t->plan->mask_query_stride == 0) {
+        for (int64_t key = 0; key < t->keys; key++)
+            for (int64_t i = 0; i < t->width; i += LANES)
+                v_store(biases + key * t->width + i, v_broadcast(mask_at(t, mask_index(t, key))));
+    } else {
+        for (int64_t end = t->width; end <= span; end += t->width)
+            v_store(biases + end - LANES, v_broadcast(HIDDEN));
+        for (int64_t i = 0; i < t->queries; i++) read_biases(t, rows + i * length, i);
+        SIBLING_LOOPS(transpose)->copy(biases, t->width, rows, length, t->queries, t->keys);
     }
-    for (int64_t at = 0; at < span; at += LANES) {
-        vreal bias = v_load(biases + at);
-        v_store(t->scores + at, v_select(bias == -(real)INFINITY, bias, v_load(t->scores + at) + bias));
-    }
+    for (int64_t at = 0; at < span; at += LANES)
+        if (v_any(v_load(biases + at) != HIDDEN)) return true;
+    return false;
 }
 
 /* What dropout multiplies each weight by. */
@@ -181,12 +192,26 @@ static void draw_kept(const struct tile *t)
     }
 }
 
-static void find_scores(const struct tile *t)
+/* Moves on to the next keys that the mask does not wholly hide, if there are any, and finds their scores. */
+static bool next_scores(struct tile *t)
 {
-    multiply_keys(t, t->scores, KEYS, t->plan->depth, t->q);
-    for (int64_t at = t->keys * t->width; at < span_of(t, t->keys); at++) t->scores[at] = -(real)INFINITY;
-    if (t->head->in[MASK]) apply_mask(t);
+    const void *mask = t->head->in[MASK];
+    do {
+        t->first_key += t->keys;
+        t->keys = min64(t->end - t->first_key, t->width == 1 ? TILE_SCORES : TILE_SCORES / TILE_QUERIES);
+        if (t->keys <= 0) return false;
+    } while (mask && !find_biases(t));
+
+    real *scores = t->scores;
+    int64_t span = span_of(t, t->keys);
+    multiply_keys(t, scores, KEYS, t->plan->depth, t->q);
+    for (int64_t at = t->keys * t->width; at < span; at++) scores[at] = HIDDEN;
+    for (int64_t at = 0; mask && at < span; at += LANES) {
+        vreal bias = v_load(t->slopes + at);
+        v_store(scores + at, v_select(bias == HIDDEN, bias, v_load(scores + at) + bias));
+    }
     if (t->plan->attrs.dropout > 0) draw_kept(t);
+    return true;
 }
 
 /* Hides from a vector of queries the keys that come after them. Returns where those that all must miss begin;
@@ -200,7 +225,7 @@ static int64_t hide_future(const struct tile *t, int64_t column)
         real *scores = t->scores + key * t->width + column;
         int64_t hidden = key - last_of_first;
         v_store(scores, hidden >= LANES ? v_splat(0)
-                                        : v_select(v_first_lanes(hidden), v_splat(-HUGE_VAL), v_load(scores)));
+                                        : v_select(v_first_lanes(hidden), v_broadcast(HIDDEN), v_load(scores)));
     }
     return min64((last_of_first + LANES) * t->width, span);
 }
@@ -250,8 +275,7 @@ static void forward(const struct attention_plan *plan, const struct attention_he
         scale_column(&t, t.q, plan->depth, column, v_splat(plan->attrs.scale));
         totals[column / LANES] = (struct totals){v_splat(-LARGEST), v_splat(0)};
     }
-    while (next_keys(&t)) {
-        find_scores(&t);
+    while (next_scores(&t)) {
         for (int64_t column = 0; column < t.queries; column += LANES)
             weigh(&t, column, &totals[column / LANES]);
         add_keys(&t, VALUES, plan->value_depth, t.scores);
@@ -327,8 +351,7 @@ static void gradient(const struct attention_plan *plan, const struct attention_h
     for (int64_t column = 0; column < t.queries; column += LANES) queries[column / LANES] = recall(&t, column);
     turn_out(&t, t.rows, t.q, plan->depth);
     memset(t.sums, 0, (size_t)span_of(&t, plan->depth) * sizeof(real));
-    while (next_keys(&t)) {
-        find_scores(&t);
+    while (next_scores(&t)) {
         v_store(t.slopes + span_of(&t, t.keys) - LANES, v_splat(0));
         multiply_keys(&t, t.slopes, VALUES, plan->value_depth, t.dy);
         for (int64_t column = 0; column < t.queries; column += LANES)
@@ -349,4 +372,4 @@ static void gradient(const struct attention_plan *plan, const struct attention_h
                       size - at);
 }
 
-DEFINE_LOOPS(attention) = {scratch_bytes, forward, gradient};
+DEFINE_LOOPS(attention) = {scratch_bytes, forward, gradient, (LANES + 3) / 4};

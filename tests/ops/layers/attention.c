@@ -1,10 +1,10 @@
-/* Attention. A tile has 64 queries and 64 keys or, for one or two queries, 4096 keys. */
+/* Attention. A tile has 64 queries and 64 keys or, for very few queries, 4096 keys. */
 #include "ops/layers/attention.h"
 
 #include "ops/registry.h"
 #include "tests/ops/layers/reference.h"
 
-enum mask_kind { NO_MASK, TRUTHS, BIASES, PADDING };
+enum mask_kind { NO_MASK, TRUTHS, BIASES, PADDING, BAND };
 
 static const struct shape {
     tg_dims q, k; /* v has k's shape, but for its depth */
@@ -20,11 +20,13 @@ static const struct shape {
     {DIMS_OF(2, 1, 33, 2), DIMS_OF(1, 2, 80, 2), 33, {0}, TRUTHS, DIMS_OF(2, 1, 33, 80)},
     {DIMS_OF(4, 67, 8), DIMS_OF(4, 150, 8), 8, {true, 30}, PADDING, DIMS_OF(4, 1, 150)},
     {DIMS_OF(2, 1, 3), DIMS_OF(2, 4200, 3), 2, {true, 4150}},
-    {DIMS_OF(3, 2, 20), DIMS_OF(1, 4099, 20), 17, {.dropout = 0.5}, BIASES, DIMS_OF(4099)},
+    {DIMS_OF(3, 1, 20), DIMS_OF(1, 4099, 20), 17, {.dropout = 0.5}, BIASES, DIMS_OF(4099)},
     {DIMS_OF(2, 2, 3), DIMS_OF(2, 37, 3), 5, {true, -1}, TRUTHS, DIMS_OF(2, 37)},
     {DIMS_OF(3, 69, 6), DIMS_OF(3, 71, 6), 6, {true, 1, -2, 0.25}, TRUTHS, DIMS_OF(69, 1)},
     {DIMS_OF(5, 3), DIMS_OF(7, 3), 1, {true, INT64_MAX}, BIASES, DIMS_OF(5, 1)},
     {DIMS_OF(5, 3), DIMS_OF(7, 3), 1, {true, INT64_MIN}},
+    {DIMS_OF(200, 3), DIMS_OF(210, 3), 2, {0}, BAND, DIMS_OF(200, 210)}, /* which hides whole tiles */
+    {DIMS_OF(4, 1, 3), DIMS_OF(21, 3), 2, {0}, BIASES, DIMS_OF(4, 1, 1)},
     {DIMS_OF(5, 0), DIMS_OF(7, 0), 2},
     {DIMS_OF(5, 2), DIMS_OF(0, 2), 2, {true}},
     {DIMS_OF(9, 300), DIMS_OF(70, 300), 270},
@@ -106,6 +108,7 @@ static tg_tensor *naive_attention(tg_tensor *const *x, const void *given)
 static tg_tensor *mask_for(const struct shape *row)
 {
     if (row->kind == NO_MASK) return TG_NO_TENSOR;
+    if (row->kind == BAND) return tg_band_part(tg_ones(TG_BOOL, row->mask), 30, 0);
     if (row->kind == PADDING) { /* at either end, at both, and all through */
         tg_tensor *keys = tg_range(TG_INT32, 0, 150, 1);
         return tg_logical_and(tg_greater_equal(keys, TENSOR_OF(TG_INT32, TG_DIMS(4, 1, 1), 0, 70, 3, 0)),
