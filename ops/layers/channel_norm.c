@@ -1,4 +1,5 @@
 /* The ops under batch_norm and group_norm. The moments are an op of their own, since training keeps them. */
+#include "ops/data/convert.h"
 #include "ops/fused.h"
 #include "ops/layers/norm.h"
 #include "ops/layers/reals.h"
@@ -49,10 +50,12 @@ static void *table_row(const struct channels *c, int64_t slab, int row)
 /* Sets a row of each table to a parameter, or if that is NULL to a number. */
 static void set_columns(const struct channels *c, int row, const void *parameter, double number)
 {
-    for (int64_t slab = 0; slab < c->slabs; slab++)
-        for (int64_t i = 0; i < c->work.columns; i++)
-            write_real(table_row(c, slab, row), i, c->dtype,
-                       parameter ? read_real(parameter, i, c->dtype) : number);
+    for (int64_t slab = 0; slab < c->slabs; slab++) {
+        if (parameter)
+            memcpy(table_row(c, slab, row), parameter, (size_t)c->work.columns * dtype_size(c->dtype));
+        else
+            tgi_fill(table_row(c, slab, row), c->dtype, c->work.columns, number);
+    }
 }
 
 struct set {

@@ -63,6 +63,12 @@ static tg_tensor *group_norm_compose(const struct call *call)
     tg_tensor *const *in = call->inputs;
     const tg_dims *shape = &call->in[0]->shape;
     int64_t groups = min64(((const struct norm *)call->attrs)->groups, last_length(shape));
+    if (groups > 0 && product_of(shape, 1, shape->count - 1) == 1) { /* each group is a row */
+        tg_tensor *z =
+            tgi_normalize_rows(tg_reshape(in[0], TG_DIMS(shape->at[0], groups, last_length(shape) / groups)),
+                               TG_NO_TENSOR, TG_NO_TENSOR, true, epsilon_of(call));
+        return scaled_and_offset(tg_reshape(z, *shape), in[1], in[2]);
+    }
     return tgi_normalize_channels(in[0], in[1], in[2],
                                   tgi_channel_moments(in[0], (struct channel_sets){shape->at[0], groups}),
                                   epsilon_of(call));

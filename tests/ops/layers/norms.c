@@ -12,7 +12,7 @@ static const struct size {
 } sizes[] = {
     {DIMS_OF(2, 3, 6), 2, DIMS_OF(6)},           {DIMS_OF(3, 270, 35), 5, DIMS_OF(35)},
     {DIMS_OF(2, 19, 1030), 1, DIMS_OF(1, 1030)}, {DIMS_OF(3, 17, 16), 16},
-    {DIMS_OF(2, 5, 4), 2, DIMS_OF(5, 1)},
+    {DIMS_OF(4, 1, 12), 3, DIMS_OF(12)},         {DIMS_OF(2, 5, 4), 2, DIMS_OF(5, 1)},
 };
 
 struct norm {
