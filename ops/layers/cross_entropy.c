@@ -1,5 +1,7 @@
 /* Softmax's loops run on a few rows at a time, so the logarithms never leave the cache. The gradient finds the
  * probabilities again, which saves keeping an array as large as the logits. */
+#include <math.h>
+
 #include "ops/data/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/fused.h"
@@ -8,6 +10,10 @@
 #include "ops/softmax/softmax.h"
 #include "runtime/platform/pool.h"
 
+/* Where the label's probability is nearer to 1 than this, the difference would cancel, so it is found as the
+ * sum of the other probabilities. */
+#define SURE 0x1p-6
+
 /* The rows go in parts that depend on the shape alone. */
 struct job {
     const struct loss *attrs;
@@ -15,6 +21,7 @@ struct job {
     tg_dtype dtype;
     int64_t classes, part_rows, parts;
     double share; /* of each row in a mean or a sum */
+    const struct loss_loops *loops;
     void *result, *scratch;
     double *sums; /* of the parts */
 };
@@ -50,8 +57,15 @@ static tg_status class_cross_entropy_check(const struct call *call)
 static struct job job_for(const struct value *logits, const struct value *labels, const struct loss *attrs)
 {
     enum { PART_ELEMENTS = 4096 };
-    struct job job = {attrs,        logits, labels, NULL, logits->dtype, last_length(&logits->shape),
-                      labels->size, 1,      1};
+    struct job job = {attrs,
+                      logits,
+                      labels,
+                      .dtype = logits->dtype,
+                      .classes = last_length(&logits->shape),
+                      .part_rows = labels->size,
+                      .parts = 1,
+                      .share = 1,
+                      .loops = loss_loops(logits->dtype)};
     if (logits->size > PART_ELEMENTS) {
         job.part_rows = max64(PART_ELEMENTS / job.classes, 1);
         job.parts = divide_up(labels->size, job.part_rows);
@@ -77,23 +91,16 @@ static int64_t run_softmax(const struct job *job, enum softmax_loop loop, int64_
     return rows;
 }
 
-static double mean_of(const void *row, int64_t count, tg_dtype dtype)
-{
-    enum { CHAINS = 4 };
-    double sums[CHAINS] = {0}, share = 1 / (double)count;
-    int64_t at = 0;
-    for (; at + CHAINS <= count; at += CHAINS)
-        for (int i = 0; i < CHAINS; i++) sums[i] += read_real(row, at + i, dtype) * share;
-    for (; at < count; at++) sums[0] += read_real(row, at, dtype) * share;
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
-static inline double loss_of(const struct job *job, const void *logarithms, int64_t label)
+/* Spoils the logarithms. */
+static inline double loss_of(const struct job *job, void *logarithms, int64_t label)
 {
     double smoothing = job->attrs->label_smoothing, own = read_real(logarithms, label, job->dtype);
-    if (smoothing == 0) return -own;
-    return -smoothing * mean_of(logarithms, job->classes, job->dtype) -
-           (smoothing < 1 ? (1 - smoothing) * own : 0);
+    double mean = smoothing > 0 ? job->loops->sum(logarithms, job->classes, 1 / (double)job->classes) : 0;
+    if (own > -SURE) {
+        write_real(logarithms, label, job->dtype, -HUGE_VAL);
+        own = log1p(-job->loops->sum_exponentials(logarithms, job->classes));
+    }
+    return -smoothing * mean - (smoothing < 1 ? (1 - smoothing) * own : 0);
 }
 
 static void find_losses(void *context, int64_t begin, int64_t end, int worker)
@@ -131,15 +138,15 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
     return TG_OK;
 }
 
-/* row = row factor - term */
-static void rescale(void *row, int64_t count, tg_dtype dtype, double factor, double term)
+/* Takes 1 from the label's place in a row of probabilities, all of which are scaled. */
+static inline void subtract_label(const struct job *job, void *row, int64_t label, double scale)
 {
-    float *floats = row;
-    double *doubles = row;
-    if (dtype == TG_FLOAT32)
-        for (int64_t i = 0; i < count; i++) floats[i] = floats[i] * (float)factor - (float)term;
-    else
-        for (int64_t i = 0; i < count; i++) doubles[i] = doubles[i] * factor - term;
+    double difference = read_real(row, label, job->dtype) - scale;
+    if (fabs(difference) < SURE * fabs(scale)) {
+        write_real(row, label, job->dtype, 0);
+        difference = job->loops->sum(row, job->classes, -1);
+    }
+    write_real(row, label, job->dtype, difference);
 }
 
 /* A row's gradient is its weight times the probabilities less the smoothed label. */
@@ -161,9 +168,10 @@ static void find_gradients(void *context, int64_t begin, int64_t end, int worker
                 memset(dx, 0, (size_t)job.classes * dtype_size(job.dtype));
                 continue;
             }
-            if (smoothing > 0 || has_own_weights)
-                rescale(dx, job.classes, job.dtype, own, weight * smoothing / (double)job.classes);
-            write_real(dx, label, job.dtype, read_real(dx, label, job.dtype) - weight * (1 - smoothing));
+            subtract_label(&job, dx, label, common);
+            if (smoothing == 0 && !has_own_weights) continue;
+            job.loops->rescale(dx, job.classes, own, weight * smoothing / (double)job.classes);
+            write_real(dx, label, job.dtype, read_real(dx, label, job.dtype) + weight * smoothing);
         }
     }
 }

@@ -7,6 +7,7 @@
 #include "ops/promote.h"
 #include "ops/reductions/statistics.h"
 #include "ops/registry.h"
+#include "runtime/platform/pool.h"
 #include "runtime/platform/sized.h"
 
 static tg_status parse_reduction(const struct attr *attr, const tg_attr *value, void *field,
@@ -101,15 +102,52 @@ static tg_tensor *mean_absolute_error_terms(const struct call *call)
     return tg_abs(tg_sub(call->inputs[0], call->inputs[1]));
 }
 
+static double delta_in(const void *attrs) { return ((const struct loss *)attrs)->delta; }
+
+static void huber_range(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const struct call *call = context;
+    tg_dtype dtype = call->out->dtype;
+    loss_loops(dtype)->huber(element_at(call->out->data, begin, dtype),
+                             element_at(call->in[0]->data, begin, dtype), end - begin, delta_in(call->attrs));
+}
+
+static tg_status huber_kernel(const struct call *call)
+{
+    struct call context = *call;
+    parallel_for(huber_range, &context, call->out->size, 1024, 0.2);
+    return TG_OK;
+}
+
+static void huber_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    *dx = tgi_chain_mul_in_place(dy, tg_clip(node->inputs[0], -delta_in(node->attrs), delta_in(node->attrs)));
+}
+
 /* The part of the error up to delta is squared, and the rest counts linearly. */
+static tg_tensor *huber_formula(const struct call *call)
+{
+    double delta = delta_in(call->attrs);
+    return tg_add(tg_scale(tg_square(tg_clip(call->inputs[0], -delta, delta)), 0.5),
+                  tgi_chain_mul(tg_soft_shrink(tg_abs(call->inputs[0]), delta),
+                                tg_fill(call->out->dtype, TG_NO_DIMS, delta)));
+}
+
+const struct op tgi_huber_terms_op = {"huber_terms",
+                                      INPUTS({"errors", REAL_DTYPES, INPUT_SAVED}),
+                                      .attrs_size = sizeof(struct loss),
+                                      .kernel = huber_kernel,
+                                      .gradient = huber_gradient,
+                                      .formula = huber_formula};
+
 static tg_tensor *huber_loss_terms(const struct call *call)
 {
-    double delta = ((const struct loss *)call->attrs)->delta;
+    double delta = delta_in(call->attrs);
     if (!(delta > 0))
         return tgi_fail_null(TG_ERROR_ARGUMENT, "huber_loss: 'delta' must be above 0, but got %g", delta);
-    tg_tensor *error = tg_sub(call->inputs[0], call->inputs[1]), *limited = tg_clip(error, -delta, delta);
-    return tg_add(tg_scale(tg_square(limited), 0.5),
-                  tgi_chain_mul(tg_soft_shrink(tg_abs(error), delta), tg_scalar(delta)));
+    tg_tensor *errors = tg_sub(call->inputs[0], call->inputs[1]);
+    return tgi_run(&tgi_huber_terms_op, &errors, 1, call->attrs);
 }
 
 static tg_tensor *loss_compose(const struct call *call)
@@ -155,6 +193,7 @@ const struct op *const tgi_loss_ops[] = {&softmax_cross_entropy_op,
                                          &mean_absolute_error_op,
                                          &huber_loss_op,
                                          &tgi_class_cross_entropy_op,
+                                         &tgi_huber_terms_op,
                                          NULL};
 
 static tg_tensor *run_loss(const struct op *op, tg_tensor *a, tg_tensor *b, tg_reduction reduction,

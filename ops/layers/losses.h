@@ -2,6 +2,7 @@
 #ifndef TAPEGRAD_OPS_LAYERS_LOSSES_H
 #define TAPEGRAD_OPS_LAYERS_LOSSES_H
 
+#include "ops/simd/dispatch.h"
 #include "runtime/op/op.h"
 
 struct loss {
@@ -13,5 +14,16 @@ struct loss {
 
 /* Softmax cross-entropy for labels that are classes. The caller has checked the shapes and attributes. */
 extern const struct op tgi_class_cross_entropy_op;
+
+/* Huber's loss for each element of the errors. */
+extern const struct op tgi_huber_terms_op;
+
+struct loss_loops {
+    double (*sum)(const void *row, int64_t count, double factor);          /* of row factor */
+    double (*sum_exponentials)(const void *row, int64_t count);            /* where no element is positive */
+    void (*rescale)(void *row, int64_t count, double factor, double term); /* to row factor - term */
+    void (*huber)(void *terms, const void *errors, int64_t count, double delta);
+};
+DECLARE_LOOPS(loss)
 
 #endif

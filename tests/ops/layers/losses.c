@@ -66,9 +66,9 @@ START_TEST(cross_entropy_matches_naive_loops)
     choose_threads(_i);
     for (tg_reduction reduction = TG_REDUCE_MEAN; reduction <= TG_REDUCE_NONE; reduction++) {
         struct setting setting = {size, reduction};
-        struct layer layer = {cross_entropy, naive_cross_entropy, &setting, 2, {labels_for(size)}};
-        layer.x[1] = layer.x[0];
-        layer.x[0] = drawn(TG_DIMS(size.rows, size.classes), 3);
+        struct layer layer = {cross_entropy, naive_cross_entropy, &setting, 2};
+        layer.x[0] = drawn(TG_DIMS(size.rows, size.classes), 12); /* so wide that some rows are sure */
+        layer.x[1] = labels_for(size);
         check_layer(layer);
         struct loss attrs = {reduction, 0, size.ignore_label, size.smoothing};
         if (!size.has_shares)
@@ -131,10 +131,38 @@ START_TEST(small_gradients_do_not_cancel)
 }
 END_TEST
 
+START_TEST(a_sure_row_keeps_its_small_loss_and_gradient)
+{
+    enum { CLASSES = 1100, LABEL = 70 };
+    double row[CLASSES] = {[LABEL] = 30}, slopes[CLASSES], others = (CLASSES - 1) * exp(-30);
+    for (int i = 0; i < CLASSES; i++) slopes[i] = i == LABEL ? -others : exp(-30);
+    tg_tensor *logits = list_from(TG_FLOAT32, row, CLASSES), *label = tg_fill(TG_INT32, TG_NO_DIMS, LABEL);
+    ASSERT_CLOSE(tg_softmax_cross_entropy(logits, label), 1e-5, 0, others);
+    ASSERT_NOTHING_WRONG(
+        wrong_values(slope_of("softmax_cross_entropy", logits, label, 0, 0), slopes, CLASSES, 1e-5, 0));
+}
+END_TEST
+
+START_TEST(huber_loss_has_its_two_pieces_in_every_lane)
+{
+    enum { LENGTH = 2100 };
+    tg_tensor *errors = drawn(TG_DIMS(LENGTH), 3);
+    const double *e = elements_of(errors);
+    double *terms = zeroed_doubles(LENGTH);
+    for (int i = 0; i < LENGTH; i++) terms[i] = fabs(e[i]) <= 1.5 ? e[i] * e[i] / 2 : 1.5 * fabs(e[i]) - 1.125;
+    ASSERT_NOTHING_WRONG(wrong_values(tg_huber_loss_with(errors, tg_zeros_like(errors), 1.5, TG_REDUCE_NONE),
+                                      terms, LENGTH, 1e-15, 0));
+    ASSERT_NOTHING_WRONG(wrong_values(by_formula(&tgi_huber_terms_op, &errors, &(struct loss){.delta = 1.5}),
+                                      terms, LENGTH, 1e-15, 0));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(cross_entropy_matches_naive_loops, sizes);
     tcase_add_loop_test(cases, an_ignored_row_may_hold_anything, 0, 2);
     tcase_add_test(cases, bad_labels_to_ignore_are_refused);
     ADD_FOR_ROWS(small_gradients_do_not_cancel, differentiators);
+    tcase_add_test(cases, a_sure_row_keeps_its_small_loss_and_gradient);
+    tcase_add_test(cases, huber_loss_has_its_two_pieces_in_every_lane);
 }
