@@ -1,7 +1,7 @@
 /* The three ops of the convolution core. */
 #include "ops/images/convolve.h"
 
-#include "ops/matmul/gemm.h"
+#include "ops/matmul/packing.h"
 #include "ops/registry.h"
 #include "ops/unbroadcast.h"
 
@@ -9,6 +9,8 @@
 struct roles {
     enum role result, inputs[2];
 };
+
+static const struct op packed_op;
 
 static tg_status convolution_kernel(const struct call *call)
 {
@@ -30,10 +32,11 @@ static tg_status convolution_kernel(const struct call *call)
                                   .use = convolution->use.activation ? &convolution->use : NULL};
         return tgi_multiply(&nothing, call->who);
     }
-    void *data[3];
-    data[roles->result] = out->data;
-    for (int i = 0; i < 2; i++) data[roles->inputs[i]] = call->in[i]->data;
-    return tgi_convolve(convolution, roles->result, data, bias, out->dtype, call->who);
+    struct convolution_operands operands = {
+        .bias = bias, .dtype = out->dtype, .filter_is_packed = call->op == &packed_op};
+    operands.data[roles->result] = out->data;
+    for (int i = 0; i < 2; i++) operands.data[roles->inputs[i]] = call->in[i]->data;
+    return tgi_convolve(convolution, roles->result, &operands, call->who);
 }
 
 static tg_status convolution_shape(struct call *call)
@@ -92,4 +95,21 @@ static void convolution_gradient(const struct node *node, tg_tensor *dy, tg_tens
     }
 }
 
-const struct op *const tgi_convolve_ops[] = {&tgi_convolve_op, &tgi_convolve_back_op, &filter_op, NULL};
+static const struct op packed_op = {"packed_convolve",
+                                    FILTERED_INPUTS,
+                                    .attrs_size = sizeof(struct convolution),
+                                    .shape = convolution_shape,
+                                    .kernel = convolution_kernel,
+                                    .family = &(const struct roles){OUTPUTS, {IMAGES, FILTER}}};
+
+struct packed_form tgi_packed_convolution(const struct call *call)
+{
+    const struct convolution *c = call->attrs;
+    if (call->op != &tgi_convolve_op || c->groups > 1 || call->out->size == 0) return (struct packed_form){0};
+    return tgi_packed_form(&packed_op, &(struct product){call->out->dtype, output_pixels(&c->window),
+                                                         c->out_channels, call->in[1]->size / c->out_channels,
+                                                         .b = row_major(NULL, c->out_channels, false)});
+}
+
+const struct op *const tgi_convolve_ops[] = {&tgi_convolve_op, &tgi_convolve_back_op, &filter_op, &packed_op,
+                                             NULL};

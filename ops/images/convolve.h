@@ -18,8 +18,15 @@ extern const struct op tgi_convolve_op, tgi_convolve_back_op;
 
 enum role { IMAGES, FILTER, OUTPUTS };
 
-/* Fills data[result] from the two others, none of them empty. */
-tg_status tgi_convolve(const struct convolution *convolution, enum role result, void *const data[3],
-                       const void *bias, tg_dtype dtype, const char *who);
+struct convolution_operands {
+    void *data[3]; /* by role; none is empty */
+    const void *bias;
+    tg_dtype dtype;
+    bool filter_is_packed; /* only for the outputs, in one group */
+};
+
+/* Fills the result's role from the two others. */
+tg_status tgi_convolve(const struct convolution *convolution, enum role result,
+                       const struct convolution_operands *operands, const char *who);
 
 #endif

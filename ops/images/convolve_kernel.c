@@ -2,7 +2,7 @@
 #include "ops/data/transpose.h"
 #include "ops/images/convolve.h"
 #include "ops/images/patches.h"
-#include "ops/matmul/gemm.h"
+#include "ops/matmul/packing.h"
 #include "ops/reductions/reduce.h"
 #include "runtime/platform/pool.h"
 
@@ -21,6 +21,7 @@ struct job {
     void *data[3]; /* by role */
     const void *bias;
     const struct activation_use *use;
+    bool filter_is_packed;
 
     /* A depthwise convolution is one group of lanewise products, with one channel in each tap. If its channels
      * would leave lanes empty, a whole row of pixels is folded into one. */
@@ -56,14 +57,15 @@ static struct product product_for(const struct job *job, void *patches, void *fi
         p.b = row_major(filter, job->width, false);
         p.c = outputs;
         p.use = job->use;
+        if (job->filter_is_packed) mark_packed(&p);
     } else if (job->result == FILTER) {
         p.m = job->patch_size;
         p.k = pixels;
+        p.a.row_stride = !job->is_depthwise; /* most rows are neighbours, as if it were transposed */
         p.a_rows = job->patch_offsets;
         p.a_columns = job->pixel_offsets;
         p.b = row_major(outputs, job->width, false);
         p.c = filter;
-        p.accumulates = true;
     } else {
         /* For each run of a patch whose elements are neighbours. */
         const struct box_axis *across = &job->boxes.axes[BOX_AXES - 1];
@@ -90,7 +92,7 @@ static void add_to_patches(const struct job *job, const struct product *first, v
     }
 }
 
-static void convolve_box(const struct job *job, int64_t index, void *filter, int worker)
+static void convolve_box(const struct job *job, int64_t index, void *filter, bool adds_to_filter, int worker)
 {
     const struct boxes *boxes = &job->boxes;
     struct box box = tgi_box_at(boxes, index);
@@ -109,6 +111,7 @@ static void convolve_box(const struct job *job, int64_t index, void *filter, int
                                        element_at(filter, column, dtype), element_at(outputs, column, dtype),
                                        box.pixels / job->fold);
         if (job->result == OUTPUTS && job->bias) p.bias = const_element_at(job->bias, column, dtype);
+        p.accumulates |= adds_to_filter;
         if (job->result == IMAGES)
             add_to_patches(job, &p, scratch);
         else
@@ -121,7 +124,7 @@ static void convolve_box(const struct job *job, int64_t index, void *filter, int
 static void compute_outputs(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
-    for (int64_t i = begin; i < end; i++) convolve_box(job, i, job->data[FILTER], worker);
+    for (int64_t i = begin; i < end; i++) convolve_box(job, i, job->data[FILTER], false, worker);
 }
 
 static int64_t sets_of_images(const struct job *job)
@@ -155,9 +158,8 @@ static void compute_filters(void *context, int64_t begin, int64_t end, int worke
     int64_t size = job->patch_size * job->width, count = job->boxes.count;
     for (int64_t part = begin; part < end; part++) {
         void *filter = element_at(job->data[FILTER], part * size, job->dtype);
-        memset(filter, 0, (size_t)size * dtype_size(job->dtype));
-        for (int64_t i = count * part / job->workers; i < count * (part + 1) / job->workers; i++)
-            convolve_box(job, i, filter, worker);
+        for (int64_t first = count * part / job->workers, i = first; i < count * (part + 1) / job->workers; i++)
+            convolve_box(job, i, filter, i > first, worker);
     }
 }
 
@@ -218,7 +220,7 @@ static void plan(struct job *job)
     job->group_out = job->width / job->groups;
     job->patch_size = taps_of(w) * job->group_in;
 
-    int64_t pixels = w->images * w->axes[DEEP].output * w->axes[DOWN].output * across->output;
+    int64_t pixels = output_pixels(w);
     double work = (double)job->patch_size * (double)c->out_channels / (job->is_depthwise ? 16 : 40) + 2;
     int workers = tgi_workers_for(divide_up(pixels, 32), (double)pixels * work);
     int64_t most = BOX_BYTES / (w->channels * (int64_t)dtype_size(job->dtype));
@@ -256,12 +258,14 @@ static tg_status run_job(struct job *job, const char *who)
 }
 
 /* Without strides, the images are a convolution of the outputs with the filter turned round. That stores each
- * sum once, but has a lane for each channel only. */
+ * sum once, but it has a lane for each channel only, and few pixels do not repay turning a large filter. */
 static bool suits_turning(const struct convolution *c, tg_dtype dtype)
 {
     const struct window_axis *axes = c->window.axes;
+    int64_t channels = c->window.channels;
+    bool fills_lanes = channels >= min64(c->out_channels, 2 * patches_loops(dtype)->lanes * c->groups);
     return axes[DEEP].stride == 1 && axes[DOWN].stride == 1 && axes[ACROSS].stride == 1 &&
-           c->window.channels >= min64(c->out_channels, patches_loops(dtype)->lanes * c->groups);
+           (fills_lanes || axes[ACROSS].taps == 1) && output_pixels(&c->window) >= channels / c->groups;
 }
 
 static tg_status run_turned(const struct job *job, const char *who)
@@ -295,11 +299,16 @@ static tg_status run_turned(const struct job *job, const char *who)
     return status;
 }
 
-tg_status tgi_convolve(const struct convolution *convolution, enum role result, void *const data[3],
-                       const void *bias, tg_dtype dtype, const char *who)
+tg_status tgi_convolve(const struct convolution *convolution, enum role result,
+                       const struct convolution_operands *operands, const char *who)
 {
-    struct job job = {convolution, result,
-                      dtype,       {data[IMAGES], data[FILTER], data[OUTPUTS]},
-                      bias,        convolution->use.activation ? &convolution->use : NULL};
-    return result == IMAGES && suits_turning(convolution, dtype) ? run_turned(&job, who) : run_job(&job, who);
+    struct job job = {convolution,
+                      result,
+                      operands->dtype,
+                      .bias = operands->bias,
+                      .use = convolution->use.activation ? &convolution->use : NULL,
+                      .filter_is_packed = operands->filter_is_packed};
+    memcpy(job.data, operands->data, sizeof job.data);
+    return result == IMAGES && suits_turning(convolution, job.dtype) ? run_turned(&job, who)
+                                                                     : run_job(&job, who);
 }

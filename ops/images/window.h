@@ -31,6 +31,11 @@ static inline int64_t taps_of(const struct window *window)
     return window->axes[DEEP].taps * window->axes[DOWN].taps * window->axes[ACROSS].taps;
 }
 
+static inline int64_t output_pixels(const struct window *window)
+{
+    return window->images * window->axes[DEEP].output * window->axes[DOWN].output * window->axes[ACROSS].output;
+}
+
 /* How the user asked for it. Empty dims are defaults. */
 struct window_attrs {
     tg_dims strides, dilations, padding;

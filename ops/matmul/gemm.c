@@ -21,21 +21,23 @@ struct job {
     char *scratch;
     size_t scratch_bytes;
     bool cuts_columns;
-    int64_t part_size;
+    int64_t parts, part_size; /* the last part takes what is left */
 };
 
 static void multiply_parts(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
-    for (int64_t first = begin * job->part_size; first < end * job->part_size; first += job->part_size) {
+    for (int64_t index = begin; index < end; index++) {
+        int64_t first = index * job->part_size;
+        bool is_last = index == job->parts - 1;
         struct product part = *job->product;
         if (job->cuts_columns) {
-            part.n = min64(job->part_size, part.n - first);
+            part.n = is_last ? part.n - first : job->part_size;
             part.b.data = const_element_at(part.b.data, first * part.b.column_stride, part.dtype);
             part.c = element_at(part.c, first, part.dtype);
             if (part.bias) part.bias = const_element_at(part.bias, first, part.dtype);
         } else {
-            part.m = min64(job->part_size, part.m - first);
+            part.m = is_last ? part.m - first : job->part_size;
             part.a.data = const_element_at(part.a.data, first * part.a.row_stride, part.dtype);
             part.c = element_at(part.c, first * part.c_stride, part.dtype);
         }
@@ -51,15 +53,16 @@ static tg_status multiply_reals(const struct product *product, const char *who)
      * all. */
     job.cuts_columns = product->n >= product->m && product->n >= 4 * job.loops->tile_columns;
     int64_t length = job.cuts_columns ? product->n : product->m,
-            grain = job.cuts_columns ? job.loops->tile_columns : 2;
-    int workers = tgi_workers_for(length / (job.cuts_columns ? grain : job.loops->tile_rows), work_of(product));
+            tile = job.cuts_columns ? job.loops->tile_columns : job.loops->tile_rows;
+    int workers = tgi_workers_for(length / tile, work_of(product));
     job.scratch = tgi_alloc((size_t)workers, job.scratch_bytes, who);
     if (!job.scratch) return TG_ERROR_MEMORY;
     if (workers == 1) {
         job.loops->multiply(product, job.scratch);
     } else {
-        job.part_size = round_up(divide_up(length, workers), grain);
-        tgi_run_on_workers(multiply_parts, &job, divide_up(length, job.part_size), 1, workers);
+        job.part_size = round_up(divide_up(length, workers), job.cuts_columns ? tile : 2);
+        job.parts = (length - tile / 2) / job.part_size + 1; /* none is thin unless the whole is */
+        tgi_run_on_workers(multiply_parts, &job, job.parts, 1, workers);
     }
     tgi_free(job.scratch);
     return TG_OK;

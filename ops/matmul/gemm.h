@@ -25,11 +25,17 @@ struct product {
     bool accumulates;
     const void *bias;                 /* [n], or NULL */
     const struct activation_use *use; /* or NULL */
+    bool b_is_packed;                 /* see packing.h. Its strides are those of a transposed b */
 
     /* For gemm_loops alone: offsets that take the place of strides, so that a or c can be the patches of an
      * image. Rows of c may overlap if it accumulates. k must not be 0. */
     const int64_t *a_rows, *a_columns, *c_rows;
     bool is_lanewise; /* column j of c reads a j elements further on; b is row-major */
+};
+
+enum {
+    THIN_SIDE = 2,             /* a product with no more rows, or columns, may do without tiles */
+    UNPACKED_BYTES = 32 << 10, /* an operand that spans no more is read where it lies */
 };
 
 /* Rough nanoseconds. */
@@ -55,6 +61,9 @@ void tgi_activate_block(const struct product *product, int64_t row, int64_t rows
 struct gemm_loops {
     size_t (*scratch_bytes)(const struct product *product);         /* enough for any part of it, too */
     void (*multiply)(const struct product *product, void *scratch); /* on this thread */
+    /* Reorders b as tiles read it: panels of [k, tile_columns], then the columns that are left as [k, the
+     * rest]. */
+    void (*pack)(void *to, struct matrix b, int64_t k, int64_t n);
     /* Copies a complex matrix in row-major order, each row followed by i times itself if that is asked for. */
     void (*spread_complexes)(void *to, struct matrix from, int64_t rows, int64_t columns, bool adds_turned);
     int64_t tile_rows, tile_columns;

@@ -8,31 +8,52 @@ enum {
     BLOCK_DEPTH = 256,
     BLOCK_COLUMNS = 1024 / sizeof(real),
     UNPACKED_SPAN = UNPACKED_BYTES / sizeof(real),
+    LINE = 64 / sizeof(real),
+    PAGE = 4096 / sizeof(real),
 };
 
-/* Into panels of [depth, width]. Zeros pad the last vector. */
-static void pack_b(real *panels, struct matrix from, const real *b, int64_t depth, int64_t columns,
-                   int64_t width)
+static inline void copy_whole_panels(real *panels, const real *b, int64_t stride, int64_t depth,
+                                     int64_t columns)
 {
     enum { ROWS_AT_ONCE = 8 }; /* few enough for the prefetcher to follow */
+    for (int64_t first = 0; first < depth; first += ROWS_AT_ONCE)
+        for (int64_t j = 0, end = min64(first + ROWS_AT_ONCE, depth); j < columns; j += TILE_COLUMNS)
+            for (int64_t k = first; k < end; k++)
+#pragma GCC unroll 4
+                for (int64_t v = 0; v < TILE_COLUMNS; v += LANES)
+                    v_store(panels + j * depth + k * TILE_COLUMNS + v, v_load(b + k * stride + j + v));
+}
+
+/* Into panels of [depth, width]. Zeros pad the last vector. */
+static void pack_b(real *panels, struct matrix from, int64_t depth, int64_t columns, int64_t width)
+{
+    const real *b = from.data;
     if (from.column_stride != 1) {
         for (int64_t k = 1; columns < width && k <= depth; k++) v_store(panels + k * width - LANES, v_splat(0));
         for (int64_t j = 0; j < columns; j += width)
             SIBLING_LOOPS(transpose)->copy(panels + j * depth, width, b + j * from.column_stride,
                                            from.column_stride, min64(columns, width), depth);
     } else if (columns < TILE_COLUMNS) {
-        for (int64_t j = 0; j < columns; j += LANES)
+        for (int64_t j = 0; j < width; j += LANES)
             for (int64_t k = 0; k < depth; k++)
-                v_store(panels + k * width + j, v_load_up_to(b + k * from.row_stride + j, columns - j));
+                v_store_up_to(panels + k * width + j, v_load_up_to(b + k * from.row_stride + j, columns - j),
+                              width - j);
     } else {
-        for (int64_t first = 0; first < depth; first += ROWS_AT_ONCE)
-            for (int64_t j = 0, end = min64(first + ROWS_AT_ONCE, depth); j < columns; j += TILE_COLUMNS)
-                for (int64_t k = first; k < end; k++)
-#pragma GCC unroll 4
-                    for (int64_t v = 0; v < TILE_COLUMNS; v += LANES)
-                        v_store(panels + j * depth + k * TILE_COLUMNS + v,
-                                v_load(b + k * from.row_stride + j + v));
+        copy_whole_panels(panels, b, from.row_stride, depth, columns);
     }
+}
+
+static inline struct matrix from_element(struct matrix matrix, int64_t row, int64_t column)
+{
+    matrix.data = (const real *)matrix.data + row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+static void pack(void *to, struct matrix b, int64_t k, int64_t n)
+{
+    int64_t left = n % TILE_COLUMNS, whole = n - left;
+    if (whole > 0) pack_b(to, b, k, whole, TILE_COLUMNS);
+    if (left > 0) pack_b((real *)to + whole * k, from_element(b, 0, whole), k, left, left);
 }
 
 /* Equal panels of b, side by side. */
@@ -47,26 +68,33 @@ struct block_of_b {
     struct panels whole, edge;
 };
 
-/* A copy repays only many rows of a, unless b is too spread out for the second cache. */
+/* A copy repays only many rows of a: fewer if b's loads straddle lines, and fewest if each is on a new page. */
 static inline bool reads_b_in_place(const struct product *p, int64_t depth)
 {
-    int64_t span = depth * p->b.row_stride;
-    return p->b.column_stride == 1 && (span <= UNPACKED_SPAN || p->b.row_stride <= TILE_COLUMNS ||
-                                       p->m <= WIDE_TILE_ROWS || (p->m <= 32 && span <= 8 * UNPACKED_SPAN));
+    int64_t stride = p->b.row_stride;
+    int64_t most_rows = stride >= PAGE ? 0 : stride % LANES ? TILE_COLUMNS / 4 : 2 * TILE_COLUMNS;
+    return p->b.column_stride == 1 && (depth * stride <= UNPACKED_SPAN || stride <= TILE_COLUMNS ||
+                                       p->m <= max64(most_rows, NARROW_TILE_ROWS));
 }
 
 ALWAYS_INLINE void find_panels(const struct product *p, const struct block_of_b *block, struct panels *panels,
                                real *scratch)
 {
     if (panels->count == 0) return;
-    const real *b = (const real *)p->b.data + block->k * p->b.row_stride + panels->column * p->b.column_stride;
-    bool is_in_place = p->is_lanewise || (panels->columns % LANES == 0 && reads_b_in_place(p, block->depth));
+    struct matrix b = from_element(p->b, 0, panels->column);
+    b = from_element(p->b_is_packed ? row_major(b.data, panels->columns, false) : b, block->k, 0);
     int64_t width = round_up(panels->columns, LANES);
+    if (p->is_lanewise || (panels->columns == width && (p->b_is_packed || reads_b_in_place(p, block->depth)))) {
+        panels->data = b.data;
+        panels->step = b.row_stride;
+        panels->stride = p->b_is_packed ? width * p->k : width;
+        return;
+    }
     real *packed = scratch + (panels->column - block->column) * block->depth;
-    if (!is_in_place) pack_b(packed, p->b, b, block->depth, panels->count * panels->columns, width);
-    panels->data = is_in_place ? b : packed;
-    panels->step = is_in_place ? p->b.row_stride : width;
-    panels->stride = is_in_place ? width : width * block->depth;
+    pack_b(packed, b, block->depth, panels->count * panels->columns, width);
+    panels->data = packed;
+    panels->step = width;
+    panels->stride = width * block->depth;
 }
 
 /* Fills `to` in whole vectors. */
@@ -96,36 +124,66 @@ ALWAYS_INLINE void multiply_panels(const struct product *p, struct tiles *t, con
     SIBLING_LOOPS(tile)->multiply(t);
 }
 
+/* A load must wait for a store that it partly overlaps, so this deals neighbouring rows out to different tiles.
+ */
+static inline void deal_rows(int64_t *to, const int64_t *from)
+{
+    enum { TILES = BLOCK_ROWS / NARROW_TILE_ROWS };
+    for (int tile = 0; tile < TILES; tile++)
+        for (int i = 0; i < NARROW_TILE_ROWS; i++) *to++ = from[i * TILES + tile];
+}
+
+struct rows {
+    int64_t of_a[BLOCK_ROWS + MOST_TILE_ROWS], of_c[BLOCK_ROWS];
+};
+
+/* A last tile that is not full reads the first row again. */
+ALWAYS_INLINE void list_rows(struct rows *rows, const struct product *p, int64_t first, int64_t count,
+                             int64_t first_of_a, int64_t a_stride)
+{
+    if (p->a_rows)
+        memcpy(rows->of_a, p->a_rows + first, (size_t)count * sizeof(int64_t));
+    else
+        list_multiples(rows->of_a, first_of_a, count, a_stride);
+    if (!p->c_rows) {
+        list_multiples(rows->of_c, first, count, p->c_stride);
+    } else if (count < BLOCK_ROWS || (p->c_rows[first + 1] - p->c_rows[first]) % LANES == 0) {
+        memcpy(rows->of_c, p->c_rows + first, (size_t)count * sizeof(int64_t));
+    } else {
+        deal_rows(rows->of_c, rows->of_a);
+        memcpy(rows->of_a, rows->of_c, sizeof rows->of_c);
+        deal_rows(rows->of_c, p->c_rows + first);
+    }
+    for (int i = 0; i < MOST_TILE_ROWS - 1; i++) rows->of_a[count + i] = rows->of_a[0];
+}
+
+static inline bool packs_a(const struct product *p, int64_t depth)
+{
+    return p->a.row_stride == 1 && depth * p->a.column_stride > UNPACKED_SPAN && p->n >= 4 * (int64_t)LINE &&
+           !p->a_rows;
+}
+
 static void multiply_block(const struct product *p, const struct block_of_b *block, real *packed_a)
 {
-    bool packs_a = p->a.row_stride == 1 && block->depth * p->a.column_stride > UNPACKED_SPAN &&
-                   block->columns > 2 * TILE_COLUMNS && !p->a_rows;
-    int64_t a_rows[BLOCK_ROWS + MOST_TILE_ROWS], c_rows[BLOCK_ROWS], a_columns[BLOCK_DEPTH];
+    bool packs = packs_a(p, block->depth);
+    int64_t a_columns[BLOCK_DEPTH];
+    struct rows rows;
     struct tiles t;
-    t.a_rows = a_rows;
+    t.a_rows = rows.of_a;
+    t.c_rows = rows.of_c;
     t.a_columns = p->a_columns ? p->a_columns + block->k : a_columns;
     t.depth = block->depth;
     t.adds_to_c = p->accumulates || block->k > 0;
     t.is_lanewise = p->is_lanewise;
-    if (!p->a_columns)
-        list_multiples(a_columns, packs_a ? 0 : block->k, t.depth, packs_a ? 1 : p->a.column_stride);
+    if (!p->a_columns) list_multiples(a_columns, packs ? 0 : block->k, t.depth, packs ? 1 : p->a.column_stride);
 
+    const real *a = packs ? packed_a : p->a.data;
     for (int64_t row = 0; row < p->m; row += BLOCK_ROWS) {
-        const real *a = p->a.data;
         t.rows = min64(BLOCK_ROWS, p->m - row);
-        if (packs_a) {
-            SIBLING_LOOPS(transpose)->copy(packed_a, t.depth, a + row + block->k * p->a.column_stride,
+        if (packs)
+            SIBLING_LOOPS(transpose)->copy(packed_a, t.depth, from_element(p->a, row, block->k).data,
                                            p->a.column_stride, t.depth, t.rows);
-            a = packed_a;
-        }
-        if (p->a_rows)
-            memcpy(a_rows, p->a_rows + row, (size_t)t.rows * sizeof *a_rows);
-        else
-            list_multiples(a_rows, packs_a ? 0 : row, t.rows, packs_a ? t.depth : p->a.row_stride);
-        for (int i = 0; i < MOST_TILE_ROWS - 1; i++) a_rows[t.rows + i] = a_rows[0];
-        t.c_rows = p->c_rows ? p->c_rows + row : c_rows;
-        if (!p->c_rows) list_multiples(c_rows, row, t.rows, p->c_stride);
-
+        list_rows(&rows, p, row, t.rows, packs ? 0 : row, packs ? t.depth : p->a.row_stride);
         multiply_panels(p, &t, a, &block->whole, block->k == 0);
         multiply_panels(p, &t, a, &block->edge, block->k == 0);
         if (p->use && block->k + block->depth == p->k)
@@ -133,20 +191,27 @@ static void multiply_block(const struct product *p, const struct block_of_b *blo
     }
 }
 
-static size_t b_scratch_count(const struct product *p)
-{
-    return (size_t)(min64(p->k, BLOCK_DEPTH) * round_up(min64(p->n, BLOCK_COLUMNS), LANES));
-}
+static int64_t columns_of_block(int64_t n) { return round_up(min64(n, BLOCK_COLUMNS), LANES); }
 
+/* A block of c for multiply_flipped, then blocks of b and a. */
 static size_t scratch_bytes(const struct product *p)
 {
-    size_t count = b_scratch_count(p) + (size_t)(min64(p->k, BLOCK_DEPTH) * min64(p->m, BLOCK_ROWS));
-    return (size_t)round_up((int64_t)(count * sizeof(real)), BLOCK_ALIGNMENT);
+    int64_t count = LANES * columns_of_block(p->m) +
+                    min64(p->k, BLOCK_DEPTH) * (columns_of_block(max64(p->m, p->n)) + min64(p->m, BLOCK_ROWS));
+    return (size_t)round_up(count * (int64_t)sizeof(real), BLOCK_ALIGNMENT);
+}
+
+/* Each step through a transposed a reads a line of its own, which the next tiles need too. So if b is narrow,
+ * its block is made to fit the first cache along with those. */
+static inline int64_t block_depth(const struct product *p)
+{
+    if (p->a.row_stride != 1 || p->n > 4 * (int64_t)LINE || packs_a(p, BLOCK_DEPTH)) return BLOCK_DEPTH;
+    return min64(UNPACKED_SPAN * 7 / 8 / (round_up(p->n, LINE) + LINE) / 4 * 4, BLOCK_DEPTH);
 }
 
 static void multiply_in_blocks(const struct product *p, real *scratch)
 {
-    int64_t most_depth = even_part(p->k, BLOCK_DEPTH, 4),
+    int64_t most_depth = even_part(p->k, block_depth(p), 4),
             most_columns = even_part(p->n, BLOCK_COLUMNS, TILE_COLUMNS);
     struct block_of_b block;
     for (block.column = 0; block.column < p->n; block.column += most_columns) {
@@ -160,15 +225,51 @@ static void multiply_in_blocks(const struct product *p, real *scratch)
             block.depth = min64(most_depth, p->k - block.k);
             find_panels(p, &block, &block.whole, scratch);
             find_panels(p, &block, &block.edge, scratch);
-            multiply_block(p, &block, scratch + b_scratch_count(p));
+            multiply_block(p, &block, scratch + most_depth * columns_of_block(p->n));
         }
     }
 }
 
-static void multiply(const struct product *product, void *scratch)
+/* With few columns most lanes would be empty, so the rows take them: the transpose of c is b' a'. */
+static inline bool suits_flipping(const struct product *p)
 {
-    bool is_plain = !product->a_rows && !product->c_rows;
-    if (!(is_plain && SIBLING_LOOPS(thin)->multiply(product))) multiply_in_blocks(product, scratch);
+    return p->m >= 4 * LANES && (4 * p->n <= LANES || (p->n < LANES && p->a.row_stride == 1));
+}
+
+static inline struct matrix transposed(struct matrix matrix)
+{
+    return (struct matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+static void multiply_flipped(const struct product *p, real *scratch)
+{
+    int64_t most = even_part(p->m, BLOCK_COLUMNS, LANES), stride = round_up(most, LANES);
+    for (int64_t row = 0; row < p->m; row += most) {
+        real *c = (real *)p->c + row * p->c_stride;
+        struct product flipped = {p->dtype,
+                                  p->n,
+                                  min64(most, p->m - row),
+                                  p->k,
+                                  transposed(p->b),
+                                  transposed(from_element(p->a, row, 0)),
+                                  scratch,
+                                  stride,
+                                  p->accumulates || p->bias};
+        if (p->accumulates) SIBLING_LOOPS(transpose)->copy(scratch, stride, c, p->c_stride, flipped.n, p->n);
+        for (int64_t j = 0; p->bias && !p->accumulates && j < p->n; j++)
+            for (int64_t i = 0; i < stride; i += LANES)
+                v_store(scratch + j * stride + i, v_broadcast(((const real *)p->bias)[j]));
+        multiply_in_blocks(&flipped, scratch + p->n * stride);
+        SIBLING_LOOPS(transpose)->copy(c, p->c_stride, scratch, stride, p->n, flipped.n);
+        if (p->use) tgi_activate_block(p, row, flipped.n, 0, p->n);
+    }
+}
+
+static void multiply(const struct product *p, void *scratch)
+{
+    bool is_plain = !p->a_rows && !p->c_rows && !p->b_is_packed;
+    if (is_plain && SIBLING_LOOPS(thin)->multiply(p)) return;
+    (is_plain && suits_flipping(p) ? multiply_flipped : multiply_in_blocks)(p, scratch);
 }
 
 static void spread_complexes(void *to, struct matrix from, int64_t rows, int64_t columns, bool adds_turned)
@@ -187,4 +288,4 @@ static void spread_complexes(void *to, struct matrix from, int64_t rows, int64_t
     }
 }
 
-DEFINE_LOOPS(gemm) = {scratch_bytes, multiply, spread_complexes, WIDE_TILE_ROWS, TILE_COLUMNS};
+DEFINE_LOOPS(gemm) = {scratch_bytes, multiply, pack, spread_complexes, WIDE_TILE_ROWS, TILE_COLUMNS};

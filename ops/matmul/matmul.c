@@ -1,7 +1,7 @@
 /* matmul and dense. */
 #include "ops/elementwise/arithmetic.h"
 #include "ops/matmul/contract.h"
-#include "ops/matmul/gemm.h"
+#include "ops/matmul/packing.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "ops/unbroadcast.h"
@@ -103,7 +103,9 @@ static tg_status multiply_batch(struct batch *batch, int64_t count, const char *
     return TG_OK;
 }
 
-static tg_status matmul_kernel(const struct call *call)
+static const struct op packed_matmul_op, packed_affine_op;
+
+static struct product first_product(const struct call *call)
 {
     const struct matmul *attrs = call->attrs;
     struct operand a = operand_of(&call->in[0]->shape, true), b = operand_of(&call->in[1]->shape, false);
@@ -118,11 +120,19 @@ static tg_status matmul_kernel(const struct call *call)
                               n};
     /* Against one b, a batch of a is one tall matrix. */
     if (b.batch.count == 0 && !attrs->transpose_a) product.m = call->out->size / n;
-    if (product.m * n == call->out->size) return tgi_multiply(&product, call->who);
+    if (call->op == &packed_matmul_op) mark_packed(&product);
+    return product;
+}
 
+static tg_status matmul_kernel(const struct call *call)
+{
+    struct product product = first_product(call);
+    if (product.m * product.n == call->out->size) return tgi_multiply(&product, call->who);
+
+    struct operand a = operand_of(&call->in[0]->shape, true), b = operand_of(&call->in[1]->shape, false);
     struct batch batch = {a, b, a.batch, product};
     tgi_broadcast_shapes(&batch.shape, &b.batch);
-    return multiply_batch(&batch, call->out->size / (product.m * n), call->who);
+    return multiply_batch(&batch, call->out->size / (product.m * product.n), call->who);
 }
 
 /* With every axis but the last run together. */
@@ -225,15 +235,27 @@ static tg_status dense_shape(struct call *call)
     return TG_OK;
 }
 
-static tg_status affine_kernel(const struct call *call)
+static struct product affine_product(const struct call *call)
 {
     const struct activation_use *use = call->attrs;
     int64_t k = call->in[1]->shape.at[0], n = call->in[1]->shape.at[1];
-    return tgi_multiply(
-        &(struct product){call->out->dtype, call->out->size / n, n, k, row_major(call->in[0]->data, k, false),
-                          row_major(call->in[1]->data, n, false), call->out->data, n,
-                          .bias = call->in[2] ? call->in[2]->data : NULL, .use = use->activation ? use : NULL},
-        call->who);
+    return (struct product){call->out->dtype,
+                            call->out->size / n,
+                            n,
+                            k,
+                            row_major(call->in[0]->data, k, false),
+                            row_major(call->in[1]->data, n, false),
+                            call->out->data,
+                            n,
+                            .bias = call->in[2] ? call->in[2]->data : NULL,
+                            .use = use->activation ? use : NULL};
+}
+
+static tg_status affine_kernel(const struct call *call)
+{
+    struct product product = affine_product(call);
+    if (call->op == &packed_affine_op) mark_packed(&product);
+    return tgi_multiply(&product, call->who);
 }
 
 static void affine_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -263,7 +285,25 @@ static const struct op dense_op = {"dense",
                                    COMPUTES_IN(REAL_DTYPES),
                                    .compose = dense_compose};
 
-const struct op *const tgi_matmul_ops[] = {&matmul_op, &dense_op, &affine_op, NULL};
+/* ---- With packed weights ---- */
+
+static const struct op packed_matmul_op = {
+    "packed_matmul", INPUTS({"a", REAL_DTYPES, 0}, {"b", REAL_DTYPES, 0}), .attrs_size = sizeof(struct matmul),
+    .shape = matmul_shape, .kernel = matmul_kernel};
+static const struct op packed_affine_op = {"packed_affine", DENSE_INPUTS, .attrs_size = sizeof(struct dense),
+                                           .shape = dense_shape, .kernel = affine_kernel};
+
+struct packed_form tgi_packed_product(const struct call *call)
+{
+    if ((call->op != &matmul_op && call->op != &affine_op) || call->in[1]->shape.count != 2 ||
+        call->out->size == 0)
+        return (struct packed_form){0};
+    struct product product = call->op == &matmul_op ? first_product(call) : affine_product(call);
+    return tgi_packed_form(call->op == &matmul_op ? &packed_matmul_op : &packed_affine_op, &product);
+}
+
+const struct op *const tgi_matmul_ops[] = {&matmul_op,        &dense_op,         &affine_op,
+                                           &packed_matmul_op, &packed_affine_op, NULL};
 
 tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) { return tg_matmul_with(a, b, false, false); }
 

@@ -2,7 +2,7 @@
  * in order. */
 #include "ops/matmul/tiles.h"
 
-enum { THIN = 2, ROWS_AT_ONCE = 4, SEQUENTIAL_STEPS = 256 };
+enum { ROWS_AT_ONCE = 4, SEQUENTIAL_STEPS = 256 };
 
 static void start_c(const struct product *p)
 {
@@ -82,12 +82,13 @@ static bool multiply(const struct product *p)
     const real *a = p->a.data, *b = p->b.data;
     real *c = p->c;
     bool has_dot_products = p->a.column_stride == 1 && p->b.row_stride == 1 && p->k >= 2 * LANES;
-    bool has_few_rows =
-        p->m <= THIN && (has_dot_products ||
+    bool has_few_rows = p->m <= THIN_SIDE &&
+                        (has_dot_products ||
                          (p->b.column_stride == 1 &&
                           p->k * p->b.row_stride > UNPACKED_BYTES / (int64_t)sizeof(real) && p->n >= LANES));
     bool has_few_columns =
-        p->n <= THIN && (has_dot_products || (p->c_stride == 1 && p->a.row_stride == 1 && p->m >= 16 * LANES));
+        p->n <= THIN_SIDE &&
+        (has_dot_products || (p->c_stride == 1 && p->a.row_stride == 1 && p->m >= 16 * LANES));
     if (!has_few_rows && !has_few_columns && p->k > 0) return false;
 
     start_c(p);

@@ -2,7 +2,7 @@
  * there are always enough sums not to wait for each other. */
 #include "ops/matmul/tiles.h"
 
-enum { SHORT_TILE_ROWS = 4, NARROW_TILE_ROWS = 8 };
+enum { SHORT_TILE_ROWS = 4 };
 
 /* What a loop over tiles is compiled for. */
 struct tile_kind {

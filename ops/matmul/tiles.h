@@ -16,7 +16,7 @@ struct tiles {
     bool adds_to_c, is_lanewise;
 };
 
-enum { MOST_TILE_ROWS = 9, WIDE_TILE_ROWS = 6 };
+enum { MOST_TILE_ROWS = 9, NARROW_TILE_ROWS = 8, WIDE_TILE_ROWS = 6 };
 
 struct tile_loops {
     void (*multiply)(const struct tiles *tiles);
@@ -25,9 +25,6 @@ DECLARE_LOOPS(tile)
 
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
-
-/* An operand that spans no more than this is read where it lies. */
-enum { UNPACKED_BYTES = 32 << 10 };
 
 struct thin_loops {
     bool (*multiply)(const struct product *product); /* or does nothing, if tiles suit the product better */

@@ -1,3 +1,3 @@
-foreach name : ['einsum', 'products']
+foreach name : ['einsum', 'packing', 'products']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach

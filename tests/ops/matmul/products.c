@@ -23,6 +23,13 @@ static const struct size {
     {2, 131, 70, "a few rows, as scaled rows of b"},
     {261, 1, 37, "one column, as scaled rows of a transposed a"},
     {30, 2, 67, "a few columns, as dot products"},
+    {600, 3, 3, "a few short rows, which take the lanes in turn"},
+    {70, 4, 300, "the same, in two blocks of depth"},
+    {131, 13, 100, "fewer columns than lanes, which a transposed a flips"},
+    {9, 64, 290, "a transposed a against one panel, in shallow blocks"},
+    {150, 64, 140, "a transposed a that is packed for one panel"},
+    {20, 272, 40, "a spread-out b that is read in place"},
+    {24, 257, 40, "a column that is too little for a thread"},
     {2, 2, 0, "a sum of nothing"},
     {300, 1, 0, "the same, in one column"},
 };
