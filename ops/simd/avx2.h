@@ -46,6 +46,10 @@ ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
 {
     return (vmask)BY_PRECISION(_mm256_cmp_ps(a, b, _CMP_ORD_Q), _mm256_cmp_pd(a, b, _CMP_ORD_Q));
 }
+ALWAYS_INLINE bool v_any_nan(vreal a, vreal b)
+{
+    return v_any((vmask)BY_PRECISION(_mm256_cmp_ps(a, b, _CMP_UNORD_Q), _mm256_cmp_pd(a, b, _CMP_UNORD_Q)));
+}
 
 #define ROUNDED(x, mode) \
     BY_PRECISION(_mm256_round_ps(x, (mode) | _MM_FROUND_NO_EXC), _mm256_round_pd(x, (mode) | _MM_FROUND_NO_EXC))

@@ -22,7 +22,6 @@ ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b)
 ALWAYS_INLINE vreal v_min(vreal a, vreal b) { return AVX(min)(a, b); }
 ALWAYS_INLINE vreal v_max(vreal a, vreal b) { return AVX(max)(a, b); }
 ALWAYS_INLINE bool v_any(vmask mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0; }
-ALWAYS_INLINE vreal v_sqrt(vreal x) { return AVX(sqrt)(x); }
 ALWAYS_INLINE vreal v_floor(vreal x) { return AVX(floor)(x); }
 ALWAYS_INLINE vreal v_ceil(vreal x) { return AVX(ceil)(x); }
 ALWAYS_INLINE vreal v_load_part(const real *from, int64_t count)
@@ -65,8 +64,34 @@ ALWAYS_INLINE vreal v_exchange(vreal x, int distance)
 /* The compiler keeps its own comparisons in mask registers, which it does not do for an intrinsic's. */
 ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b)
 {
-    return (a == a) & (b == b);
-} // NOLINT(misc-redundant-expression)
+    return (a == a) & (b == b); // NOLINT(misc-redundant-expression)
+}
+ALWAYS_INLINE bool v_any_nan(vreal a, vreal b)
+{
+    return BY_PRECISION(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), _mm512_cmp_pd_mask(a, b, _CMP_UNORD_Q)) != 0;
+}
+
+/* Markstein's iteration rounds as the instruction does, in half the time, and leaves the divider free. It holds
+ * for zeros, and for finite numbers whose last remainder cannot underflow. */
+ALWAYS_INLINE vreal v_sqrt(vreal x)
+{
+    const vbits lowest = (vbits)v_splat(BY_PRECISION(0x1p-78, 0x1p-916)),
+                span = (vbits)v_splat(HUGE_VAL) - lowest;
+    lane_bits nonzero = BY_PRECISION(_mm512_cmp_ps_mask(x, v_splat(0), _CMP_NEQ_UQ),
+                                     _mm512_cmp_pd_mask(x, v_splat(0), _CMP_NEQ_UQ));
+    lane_bits beyond =
+        BY_PRECISION(_mm512_mask_cmpge_epu32_mask(nonzero, (__m512i)((vbits)x - lowest), (__m512i)span),
+                     _mm512_mask_cmpge_epu64_mask(nonzero, (__m512i)((vbits)x - lowest), (__m512i)span));
+    if (__builtin_expect(beyond, 0)) return AVX(sqrt)(x);
+    vreal inverse = AVX(maskz_rsqrt14)(nonzero, x), root = x * inverse, half_inverse = inverse / 2;
+#pragma GCC unroll 2
+    for (int bits = 14; bits < BY_PRECISION(FLT_MANT_DIG, DBL_MANT_DIG); bits *= 2) {
+        vreal error = v_fma(-root, half_inverse, v_splat(0.5));
+        root = v_fma(root, error, root);
+        half_inverse = v_fma(half_inverse, error, half_inverse);
+    }
+    return v_fma(v_fma(-root, root, x), half_inverse, root);
+}
 
 ALWAYS_INLINE vreal v_round(vreal x)
 {

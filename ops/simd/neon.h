@@ -16,6 +16,7 @@ ALWAYS_INLINE vreal v_min(vreal a, vreal b) { return NEON(vmin)(a, b); }
 ALWAYS_INLINE vreal v_max(vreal a, vreal b) { return NEON(vmax)(a, b); }
 ALWAYS_INLINE bool v_any(vmask mask) { return vmaxvq_u32((uint32x4_t)mask) != 0; }
 ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b) { return (a < b) | (a >= b); }
+ALWAYS_INLINE bool v_any_nan(vreal a, vreal b) { return v_any(~v_are_numbers(a, b)); }
 ALWAYS_INLINE vreal v_sqrt(vreal x) { return NEON(vsqrt)(x); }
 ALWAYS_INLINE vreal v_floor(vreal x) { return NEON(vrndm)(x); }
 ALWAYS_INLINE vreal v_ceil(vreal x) { return NEON(vrndp)(x); }

@@ -25,6 +25,7 @@ ALWAYS_INLINE bool v_any(vmask mask)
     for (int i = 0; i < LANES; i++) any |= mask[i];
     return any != 0;
 }
+ALWAYS_INLINE bool v_any_nan(vreal a, vreal b) { return v_any(~v_are_numbers(a, b)); }
 
 ALWAYS_INLINE vreal v_zip_from(int64_t first, vreal a, vreal b)
 {

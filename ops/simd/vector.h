@@ -8,6 +8,7 @@
  *   v_select(mask, a, b)    a where the mask is set, else b
  *   v_any(mask)             whether any lane is set
  *   v_are_numbers(a, b)     set where neither is NaN
+ *   v_any_nan(a, b)         whether any lane of either is NaN
  *   v_sqrt, v_floor, v_ceil, v_round
  *   v_load_part, v_store_part    the first count lanes; the others load as zeros
  *   v_load_groups, v_store_groups    each group of 16 bytes from, or to, a place of its own
@@ -85,6 +86,14 @@ ALWAYS_INLINE vreal v_each_pair(real (*f)(real, real), vreal a, vreal b)
 
 #include TARGET_HEADER
 
+/* Programs spend their time in float32 on a vector target. Only there are unrolling and shortcuts worth their
+ * size. */
+#if defined(SLEEF) && PRECISION == 32
+#define FAVOURS_SPEED true
+#else
+#define FAVOURS_SPEED false
+#endif
+
 /* A whole vector if count is at least LANES, else that many lanes. */
 ALWAYS_INLINE vreal v_load_up_to(const real *from, int64_t count)
 {
@@ -134,6 +143,7 @@ ALWAYS_INLINE vreal v_sign(vreal x) { return v_select(v_abs(x) > 0, v_times_sign
 ALWAYS_INLINE vreal v_chain(vreal dy, vreal factor)
 {
     vreal product = dy * factor;
+    if (FAVOURS_SPEED && __builtin_expect(!v_any_nan(product, product), 1)) return product;
     return v_unless(v_is_nan(product) & ((dy == 0) | v_are_numbers(dy, factor)), product);
 }
 

@@ -43,19 +43,20 @@ struct given {
 typedef vreal term_function(const struct lines *lines, struct place place, struct given given);
 typedef vreal combine_function(vreal term, vreal so_far);
 
-/* Combines the terms from *at up to end, in two chains. */
+/* Combines the terms from *at up to end. Two chains hide the time that combining takes. */
 ALWAYS_INLINE vreal fold(const struct lines *lines, int64_t *at, int64_t end, term_function *term,
                          struct given given, combine_function *combine, double identity)
 {
     vreal a = v_splat(identity), b = a;
-    for (int64_t last = min64(end, lines->whole_end) - lines->stride; *at < last; *at += 2 * lines->stride) {
+    for (int64_t last = min64(end, lines->whole_end) - lines->stride; FAVOURS_SPEED && *at < last;
+         *at += 2 * lines->stride) {
         vreal terms[] = {term(lines, (struct place){*at, true}, given),
                          term(lines, (struct place){*at + lines->stride, true}, given)};
         a = combine(terms[0], a);
         b = combine(terms[1], b);
     }
     for (; *at < end; *at += lines->stride) a = combine(term(lines, place_at(lines, *at), given), a);
-    return combine(a, b);
+    return FAVOURS_SPEED ? combine(a, b) : a;
 }
 
 ALWAYS_INLINE vreal over_line(const struct lines *lines, combine_function *combine, vreal x)
@@ -76,7 +77,7 @@ ALWAYS_INLINE vreal sum_of(const struct lines *lines, term_function *term, struc
 ALWAYS_INLINE void store_all(const struct lines *lines, term_function *term, struct given given)
 {
     int64_t at = 0;
-    for (; at < lines->whole_end - lines->stride; at += 2 * lines->stride) {
+    for (; FAVOURS_SPEED && at < lines->whole_end - lines->stride; at += 2 * lines->stride) {
         struct place first = {at, true}, second = {at + lines->stride, true};
         store(lines, first, term(lines, first, given));
         store(lines, second, term(lines, second, given));

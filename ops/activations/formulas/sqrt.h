@@ -1,6 +1,10 @@
 #include "ops/activations/formula.h"
 
-AT(sqrt) { return (struct point){v_sqrt(x), v_splat(0.5) / v_abs(v_sqrt(x))}; }
+AT(sqrt)
+{
+    vreal root = v_sqrt(x);
+    return (struct point){root, v_splat(0.5) / v_abs(root)};
+}
 
 CURVATURE(sqrt) { return tg_div(tg_scale(slope, -0.5), x); }
 
