@@ -25,59 +25,93 @@ ALWAYS_INLINE vreal v_reproducible_log(vreal x)
     return parts.exponent * M_LN2 + 2 * s * series;
 }
 
-/* Marsaglia's polar method, which needs no sine. Infinite where the point (u, v) misses the disc. */
-ALWAYS_INLINE vreal v_polar_normal(vreal u, vreal square)
+/* Points for Marsaglia's polar method, which needs no sine. Each has a stream of its own. */
+struct points {
+    _Alignas(vreal) struct generator streams[PIECE_DOUBLES];
+    double firsts[PIECE_DOUBLES], squares[PIECE_DOUBLES]; /* a coordinate, and the distance from 0 squared */
+};
+
+NEVER_INLINE static void draw_points(struct points *points, int64_t count)
 {
-    vmask is_inside = (square < 1) & (square > 0);
-    square = v_select(is_inside, square, v_splat(0.5));
-    return v_select(is_inside, u * v_sqrt(-2 * v_reproducible_log(square) / square), v_splat(HUGE_VAL));
+    for (int64_t i = 0; i < count; i++) {
+        struct generator stream = points->streams[i];
+        double u = 2 * fraction_of(next_word(&stream)) - 1, v = 2 * fraction_of(next_word(&stream)) - 1;
+        points->streams[i].state = stream.state;
+        points->firsts[i] = u;
+        points->squares[i] = u * u + v * v;
+    }
+}
+
+static inline bool misses_disc(double square) { return square >= 1 || square <= 0; }
+
+/* A fifth of the points miss, which no branch could predict, so those are listed and drawn again in rounds. */
+static void draw_in_disc(struct points *points, int64_t count)
+{
+    draw_points(points, count);
+    struct points again;
+    int places[PIECE_DOUBLES], open = 0;
+    for (int first = 0; first < count; first += 64) {
+        uint64_t misses = 0;
+        for (int64_t i = 0, length = min64(count - first, 64); i < length; i++)
+            misses |= (uint64_t)misses_disc(points->squares[first + i]) << i;
+        for (; misses; misses &= misses - 1, open++) {
+            places[open] = first + __builtin_ctzll(misses);
+            again.streams[open] = points->streams[places[open]];
+        }
+    }
+    for (int missed = 0; open > 0; open = missed, missed = 0) {
+        draw_points(&again, open);
+        for (int i = 0; i < open; i++) {
+            int place = places[missed] = places[i];
+            points->streams[place] = again.streams[missed] = again.streams[i];
+            points->firsts[place] = again.firsts[i];
+            points->squares[place] = again.squares[i];
+            missed += misses_disc(again.squares[i]);
+        }
+    }
 }
 
 /* Several vectors a turn give the CPU work while it waits on the long formula. */
 enum { VECTORS = 4, TURN = VECTORS * LANES };
 
-/* One try from each stream, for whole turns. */
-static void try_normals(struct generator *restrict streams, double *restrict tries, int64_t count)
+/* Leaves a standard normal number in each of the firsts, for whole turns. */
+NEVER_INLINE static void draw_standard_normals(struct points *points, int64_t count)
 {
-    double squares[PIECE_DOUBLES];
-    for (int64_t i = 0; i < count; i++) {
-        struct generator stream = streams[i];
-        double u = 2 * fraction_of(next_word(&stream)) - 1, v = 2 * fraction_of(next_word(&stream)) - 1;
-        streams[i].state = stream.state;
-        tries[i] = u;
-        squares[i] = u * u + v * v;
-    }
+    draw_in_disc(points, count);
     for (int64_t turn = 0; turn < count; turn += TURN) {
-        vreal normals[VECTORS];
+        double *squares = points->squares + turn;
 #pragma GCC unroll 4
-        for (int v = 0; v < VECTORS; v++)
-            normals[v] = v_polar_normal(v_load(tries + turn + v * LANES), v_load(squares + turn + v * LANES));
-#pragma GCC unroll 4
-        for (int v = 0; v < VECTORS; v++) v_store(tries + turn + v * LANES, normals[v]);
+        for (int v = 0; v < VECTORS; v++) {
+            vreal square = v_load(squares + v * LANES);
+            v_store(squares + v * LANES, -2 * v_reproducible_log(square) / square);
+        }
     }
+    for (int64_t i = 0; i < count; i += LANES)
+        v_store(points->firsts + i, v_load(points->firsts + i) * v_sqrt(v_load(points->squares + i)));
 }
 
-/* Each word seeds a stream of its own. Those whose try fails move to the front for another round. */
 static void normal(const void *attrs, struct generator stream, double *numbers, int64_t count)
 {
     const struct normal bell = *(const struct normal *)attrs;
-    struct generator streams[PIECE_DOUBLES];
-    double tries[PIECE_DOUBLES];
-    int64_t places[PIECE_DOUBLES];
-    for (int64_t i = 0, padded = round_up(count, TURN); i < padded; i++) {
-        streams[i].state = next_word(&stream);
-        places[i] = i;
-    }
+    struct points points;
+    for (int64_t i = 0, padded = round_up(count, TURN); i < padded; i++)
+        points.streams[i].state = next_word(&stream);
+    draw_standard_normals(&points, round_up(count, TURN));
+    for (int64_t i = 0; i < count; i++) numbers[i] = bell.mean + bell.deviation * points.firsts[i];
+    if (bell.limit == DBL_MAX) return;
+
+    /* Those beyond the limit move to the front for another round. */
+    int places[PIECE_DOUBLES];
+    for (int i = 0; i < count; i++) places[i] = i;
     for (int64_t open = count, failed = 0; open > 0; open = failed, failed = 0) {
-        try_normals(streams, tries, round_up(open, TURN));
         for (int64_t i = 0; i < open; i++) {
-            numbers[places[i]] = tries[i];
+            numbers[places[i]] = bell.mean + bell.deviation * points.firsts[i];
             places[failed] = places[i];
-            streams[failed] = streams[i];
-            failed += fabs(tries[i]) > bell.limit;
+            points.streams[failed] = points.streams[i];
+            failed += fabs(points.firsts[i]) > bell.limit;
         }
+        draw_standard_normals(&points, round_up(failed, TURN));
     }
-    for (int64_t i = 0; i < count; i++) numbers[i] = bell.mean + bell.deviation * numbers[i];
 }
 
 DEFINE_LOOPS(draw) = {uniform, normal};

@@ -40,7 +40,7 @@ struct uniform {
 struct normal {
     struct drawn drawn;
     double mean, deviation;
-    double limit; /* finite: what falls more deviations than this from the mean is drawn again */
+    double limit; /* what falls more deviations than this from the mean is drawn again; DBL_MAX for none */
 };
 
 /* For up to a piece of doubles. All targets give the same bits. */
