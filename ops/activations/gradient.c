@@ -129,8 +129,8 @@ static void times_memo(void *context, int64_t begin, int64_t end, int worker)
     (void)worker;
     const struct job *job = context;
     tg_dtype dtype = job->x->dtype;
-    const void *factors[] = {const_element_at(job->dy, begin, dtype), element_at(job->x->data, begin, dtype)};
-    elementwise_loops(dtype)->at[LOOP_CHAIN_MUL](factors, element_at(job->dx, begin, dtype), end - begin);
+    chain_mul_elements(dtype, const_element_at(job->dy, begin, dtype), element_at(job->x->data, begin, dtype),
+                       element_at(job->dx, begin, dtype), end - begin);
 }
 
 NEVER_INLINE static void multiply_by_memo(const struct memo *memo, const void *dy, void *dx)

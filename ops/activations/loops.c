@@ -1,5 +1,6 @@
 /* The loops of the built-in activations. */
 #include "ops/activations/formula.h"
+#include "ops/elementwise/elementwise.h"
 
 typedef struct point formula(vreal x, struct parameters p);
 
@@ -23,13 +24,8 @@ ALWAYS_INLINE void store_point(enum outputs outputs, struct arrays to, int64_t i
  * gradient is not one: it mostly comes from the slope that was kept with its value. */
 ALWAYS_INLINE int vectors_a_turn(unsigned traits, enum outputs outputs)
 {
-#ifdef SLEEF
-    bool is_common = PRECISION == 32;
-#else
-    bool is_common = false;
-#endif
     bool is_costly = traits & EXPONENTIAL;
-    if (!is_common || (is_costly && outputs == GRADIENT)) return 1;
+    if (!FAVOURS_SPEED || (is_costly && outputs == GRADIENT)) return 1;
     return is_costly && VECTOR_BYTES <= 32 ? 4 : 2;
 }
 
@@ -51,22 +47,39 @@ ALWAYS_INLINE void run(formula *at, unsigned traits, enum outputs outputs, struc
         store_point(outputs, arrays, i, at(v_load_up_to(arrays.x + i, count - i), p), count - i);
 }
 
-#define ACTIVATION(name, arguments, text, traits, ...)                                                     \
-    static void name##_forward(const void *x, void *y, size_t count, const double *parameters,             \
-                               UNUSED void *context)                                                       \
-    {                                                                                                      \
-        run(name##_at, traits, VALUE, (struct arrays){x, .y = y}, (int64_t)count, parameters);             \
-    }                                                                                                      \
-    static void name##_gradient(const void *x, const void *dy, void *dx, size_t count,                     \
-                                const double *parameters, UNUSED void *context)                            \
-    {                                                                                                      \
-        run(name##_at, traits, GRADIENT, (struct arrays){x, dy, .slope = dx}, (int64_t)count, parameters); \
-    }                                                                                                      \
-    static inline void name##_both(const void *x, void *y, void *slope, int64_t count,                     \
-                                   const double *parameters)                                               \
-    {                                                                                                      \
-        run(name##_at, traits, VALUE | SLOPE, (struct arrays){x, NULL, y, slope}, count, parameters);      \
-    }                                                                                                      \
+typedef void value_and_slope_loop(const void *x, void *y, void *slope, int64_t count, const double *parameters);
+
+/* Where size counts for more, a costly activation's gradient borrows the loop that gives value and slope. */
+UNUSED NEVER_INLINE static void gradient_from(value_and_slope_loop *both, const real *x, const real *dy,
+                                              real *dx, int64_t count, const double *parameters)
+{
+    real values[256], slopes[COUNT(values)];
+    for (int64_t at = 0; at < count; at += COUNT(slopes)) {
+        int64_t length = min64(count - at, COUNT(slopes));
+        both(x + at, values, slopes, length, parameters);
+        chain_mul_elements(REAL_DTYPE, dy + at, slopes, dx + at, length);
+    }
+}
+
+#define ACTIVATION(name, arguments, text, traits, ...)                                                         \
+    static void name##_forward(const void *x, void *y, size_t count, const double *parameters,                 \
+                               UNUSED void *context)                                                           \
+    {                                                                                                          \
+        run(name##_at, traits, VALUE, (struct arrays){x, .y = y}, (int64_t)count, parameters);                 \
+    }                                                                                                          \
+    static inline void name##_both(const void *x, void *y, void *slope, int64_t count,                         \
+                                   const double *parameters)                                                   \
+    {                                                                                                          \
+        run(name##_at, traits, VALUE | SLOPE, (struct arrays){x, NULL, y, slope}, count, parameters);          \
+    }                                                                                                          \
+    static void name##_gradient(const void *x, const void *dy, void *dx, size_t count,                         \
+                                const double *parameters, UNUSED void *context)                                \
+    {                                                                                                          \
+        if (!FAVOURS_SPEED && ((traits)&EXPONENTIAL))                                                          \
+            gradient_from(name##_both, x, dy, dx, (int64_t)count, parameters);                                 \
+        else                                                                                                   \
+            run(name##_at, traits, GRADIENT, (struct arrays){x, dy, .slope = dx}, (int64_t)count, parameters); \
+    }                                                                                                          \
     enum { name##_is_costly = ((traits)&EXPONENTIAL) != 0 };
 #include "ops/activations/activation_formulas.h"
 

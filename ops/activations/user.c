@@ -41,9 +41,7 @@ static void run(const struct function *orders, tg_dtype dtype, const void *x, co
         int64_t length = min64((int64_t)count - at, PIECE_DOUBLES);
         void *out = element_at(result, at, dtype);
         apply(&orders[dy != NULL], dtype, const_element_at(x, at, dtype), dy ? &slopes : out, length);
-        if (dy)
-            elementwise_loops(dtype)->at[LOOP_CHAIN_MUL](
-                (const void *[]){const_element_at(dy, at, dtype), &slopes}, out, length);
+        if (dy) chain_mul_elements(dtype, const_element_at(dy, at, dtype), &slopes, out, length);
     }
 }
 

@@ -60,6 +60,16 @@ BINARY_LOOP(complex_add, double complex, a + b)
 BINARY_LOOP(complex_sub, double complex, a - b)
 BINARY_LOOP(complex_div, double complex, a / b)
 
+static void complex_mul(const void *const *in, void *out, int64_t count)
+{
+    elementwise_loops(TG_FLOAT64)->complex128_mul(in, out, count);
+}
+
+static void complex64_mul(const void *const *in, void *out, int64_t count)
+{
+    elementwise_loops(TG_FLOAT64)->complex64_mul(in, out, count);
+}
+
 static tg_status check_divisors(const struct call *call)
 {
     const struct value *b = call->in[1];
@@ -205,9 +215,8 @@ static const struct op sub_op = {
     ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_SUB, CHEAP, whole_sub, complex_sub, .int32 = int32_sub),
     .gradient = sub_gradient};
 static const struct op mul_op = {"mul", "a b", OPERANDS(NUMERIC_DTYPES, INPUT_SAVED),
-                                 ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_MUL, CHEAP, whole_mul,
-                                             .int32 = int32_mul, .complex64 = LOOP_COMPLEX64_MUL,
-                                             .complex128 = LOOP_COMPLEX128_MUL),
+                                 ELEMENTWISE(NUMERIC_BUT_HALVES, 0, LOOP_MUL, CHEAP, whole_mul, complex_mul,
+                                             .int32 = int32_mul, .complex64 = complex64_mul),
                                  .gradient = mul_gradient};
 static const struct op div_op = {
     "div", "a / b; integers give float32", INPUTS({"a", NUMERIC_DTYPES, 0}, {"b", NUMERIC_DTYPES, INPUT_SAVED}),

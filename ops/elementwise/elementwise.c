@@ -4,7 +4,7 @@
 #include "ops/data/strided.h"
 #include "runtime/platform/pool.h"
 
-enum { MOST_OPERANDS = 3, GRAIN = 1024, SHORTEST_ROW = 12 };
+enum { MOST_OPERANDS = 3, GRAIN = 1024, SHORT_CALL = 4 * GRAIN, SHORTEST_ROW = 12 };
 
 tg_status tgi_elementwise_shape(struct call *call)
 {
@@ -28,9 +28,9 @@ tg_status tgi_elementwise_shape(struct call *call)
 
 struct job {
     const struct call *call;
-    elementwise_loop *loop;
     tg_dtype computed;
-    rows_loop *in_rows; /* or NULL */
+    rows_loop *in_rows;     /* for reals */
+    elementwise_loop *loop; /* where that is NULL */
     int64_t columns;
     struct row_operand operands[MOST_OPERANDS];
 };
@@ -179,24 +179,20 @@ static inline tg_dtype choose_loop(struct job *job, const struct elementwise *fa
         job->loop = family->whole;
         return TG_INT64;
     }
-    if (dtype_in(dtype, COMPLEX_DTYPES) && family->complex64) {
-        job->loop =
-            elementwise_loops(TG_FLOAT64)->at[dtype == TG_COMPLEX64 ? family->complex64 : family->complex128];
+    if (dtype == TG_COMPLEX64 && family->complex64) {
+        job->loop = family->complex64;
         return dtype;
     }
     if (dtype_in(dtype, COMPLEX_DTYPES) || family->real == NO_REAL_LOOP) {
         job->loop = family->complex_numbers;
         return TG_COMPLEX128;
     }
-    const struct elementwise_loops *loops = elementwise_loops(dtype);
-    job->loop = loops->at[family->real];
-    job->in_rows = loops->in_rows[family->real];
+    job->in_rows = elementwise_loops(dtype)->at[family->real];
     return dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32;
 }
 
-tg_status tgi_elementwise_kernel(const struct call *call)
+NEVER_INLINE static void run_job(const struct call *call, const struct elementwise *family)
 {
-    const struct elementwise *family = call->op->family;
     const struct value *out = call->out;
     struct job job; /* clearing it would cost as much as a short loop */
     job.call = call;
@@ -209,11 +205,30 @@ tg_status tgi_elementwise_kernel(const struct call *call)
         broadcasts |= call->in[i]->size != out->size;
     }
     range_task *task = run_in_pieces;
-    if (!converts && !broadcasts)
-        task = run_directly;
-    else if (!converts && job.in_rows && find_rows(&job))
+    if (!converts && job.in_rows && find_rows(&job))
         task = run_in_rows;
+    else if (!converts && !broadcasts)
+        task = run_directly;
     parallel_for(task, &job, out->size, GRAIN, family->work * (double)dtype_size(job.computed) / sizeof(float));
+}
+
+/* Most calls are one row of reals and scalars, too short for threads, and so short that planning would show. */
+tg_status tgi_elementwise_kernel(const struct call *call)
+{
+    const struct elementwise *family = call->op->family;
+    const struct value *out = call->out;
+    struct row_operand in[MOST_OPERANDS];
+    bool is_plain =
+        family->real != NO_REAL_LOOP && dtype_in(out->dtype, REAL_DTYPES) && out->size <= SHORT_CALL;
+    for (int i = 0; is_plain && i < call->count; i++) {
+        const struct value *operand = call->in[i];
+        in[i] = (struct row_operand){operand->data, 0, operand->size == 1};
+        is_plain = operand->dtype == out->dtype && (operand->size == out->size || operand->size == 1);
+    }
+    if (is_plain)
+        elementwise_loops(out->dtype)->at[family->real](in, out->data, 1, out->size);
+    else
+        run_job(call, family);
     return TG_OK;
 }
 

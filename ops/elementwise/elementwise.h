@@ -17,7 +17,7 @@ struct row_operand {
     bool repeats; /* one element stands for a whole row */
 };
 
-/* out is contiguous, and may be the first operand. */
+/* out is contiguous, and may be the first operand. A function of one operand takes one row only. */
 typedef void rows_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns);
 
 /* The loops that are written over vectors of reals. */
@@ -78,16 +78,21 @@ enum real_loop {
     LOOP_GREATER,
     LOOP_GREATER_EQUAL,
     LOOP_WHERE,
-    LOOP_COMPLEX64_MUL, /* these two are in the float64 table alone */
-    LOOP_COMPLEX128_MUL,
     REAL_LOOP_COUNT
 };
 
 struct elementwise_loops {
-    elementwise_loop *at[REAL_LOOP_COUNT];
-    rows_loop *in_rows[REAL_LOOP_COUNT]; /* for several operands */
+    rows_loop *at[REAL_LOOP_COUNT];
+    elementwise_loop *complex64_mul, *complex128_mul; /* in the float64 table alone */
 };
 DECLARE_LOOPS(elementwise)
+
+/* For other kernels: tgi_chain_mul of two arrays of reals. dx may be either. */
+static inline void chain_mul_elements(tg_dtype dtype, const void *dy, const void *factor, void *dx,
+                                      int64_t count)
+{
+    elementwise_loops(dtype)->at[LOOP_CHAIN_MUL]((struct row_operand[]){{dy}, {factor}}, dx, 1, count);
+}
 
 /* Rough nanoseconds for each element. */
 #define CHEAP 0.12
@@ -102,8 +107,7 @@ struct elementwise {
     elementwise_loop *whole, *complex_numbers;
     enum result_dtype result;
     /* For the commonest ops, which would spend most of their time converting: */
-    elementwise_loop *int32, *bools;
-    enum real_loop complex64, complex128;
+    elementwise_loop *int32, *bools, *complex64;
 };
 
 tg_status tgi_elementwise_shape(struct call *call);

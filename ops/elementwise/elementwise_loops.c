@@ -3,33 +3,48 @@
 #include "ops/elementwise/functions.h"
 #include "ops/elementwise/rows.h"
 
-#define UNARY(name, expression)                                       \
-    static void name(const void *const *in, void *out, int64_t count) \
-    {                                                                 \
-        const real *xs = in[0];                                       \
-        for (int64_t i = 0; i < count; i += LANES) {                  \
-            vreal x = v_load_up_to(xs + i, count - i);                \
-            v_store_up_to((real *)out + i, (expression), count - i);  \
-        }                                                             \
+#define UNARY(name, expression)                                                                   \
+    static void name(const struct row_operand *in, void *out, UNUSED int64_t rows, int64_t count) \
+    {                                                                                             \
+        const real *xs = in->first;                                                               \
+        for (int64_t i = 0; i < count; i += LANES) {                                              \
+            vreal x = v_load_up_to(xs + i, count - i);                                            \
+            v_store_up_to((real *)out + i, (expression), count - i);                              \
+        }                                                                                         \
     }
 
 #define FORMULA(name, expression) \
     ALWAYS_INLINE vreal name##_of(vreal a, vreal b, UNUSED vreal c) { return (expression); }
 
-/* Defines name_rows and name_loop. */
-#define SEVERAL(name, operands, expression, quick)                                              \
-    FORMULA(name, expression)                                                                   \
-    NEVER_INLINE static void name##_rows(const struct row_operand *in, void *out, int64_t rows, \
-                                         int64_t columns)                                       \
-    {                                                                                           \
-        run_rows(name##_of, quick, operands, in, out, rows, columns);                           \
-    }                                                                                           \
-    static void name##_loop(const void *const *in, void *out, int64_t count)                    \
-    {                                                                                           \
-        run_one_row(name##_rows, operands, in, out, count);                                     \
+/* Each defines name_loop. */
+#define INLINED(name, operands, expression, quick)                                                  \
+    FORMULA(name, expression)                                                                       \
+    ALWAYS_INLINE void name##_row(const struct cursor *in, real *out, int64_t columns)              \
+    {                                                                                               \
+        run_row(name##_of, quick, operands, in, out, columns);                                      \
+    }                                                                                               \
+    static void name##_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns) \
+    {                                                                                               \
+        for_each_row(name##_row, operands, in, out, rows, columns);                                 \
     }
-#define BINARY(name, expression) SEVERAL(name, 2, expression, NULL)
-#define COMMON_BINARY(name, expression) SEVERAL(name, 2, expression, name##_of)
+#define BINARY(name, expression)                                                                    \
+    FORMULA(name, expression)                                                                       \
+    static void name##_row(const struct cursor *in, real *out, int64_t columns)                     \
+    {                                                                                               \
+        run_row(name##_of, NULL, 2, in, out, columns);                                              \
+    }                                                                                               \
+    static void name##_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns) \
+    {                                                                                               \
+        call_for_each_row(in, out, rows, columns, name##_row);                                      \
+    }
+#define COMMON_BINARY(name, expression) INLINED(name, 2, expression, name##_of)
+
+/* v_each and v_each_pair out of line, since each copy would be larger than the loop around it. */
+NEVER_INLINE static vreal v_by_libm(real (*f)(real), vreal x) { return v_each(f, x); }
+NEVER_INLINE static vreal v_pair_by_libm(real (*f)(real, real), vreal a, vreal b)
+{
+    return v_each_pair(f, a, b);
+}
 
 #ifdef SLEEF
 #define MATH(name, x) SLEEF(name, u10)(x)
@@ -41,8 +56,8 @@
     if (__builtin_expect(!v_any(estimate.is_beyond), 1)) return estimate.value; \
     return v_select(estimate.is_beyond, general, estimate.value)
 #else
-#define MATH(name, x) v_each(LIBM(name), x)
-#define MATH_OF_PAIR(name, accuracy, a, b) v_each_pair(LIBM(name), a, b)
+#define MATH(name, x) v_by_libm(LIBM(name), x)
+#define MATH_OF_PAIR(name, accuracy, a, b) v_pair_by_libm(LIBM(name), a, b)
 #define RETURN_ESTIMATE(formula, general) return general
 #endif
 
@@ -53,7 +68,7 @@
 
 /* Some of SLEEF's functions hold only up to a size, past which libm takes over. */
 #define MATH_UP_TO(limit, name) \
-    ESTIMATED(name, ((struct estimate){MATH(name, x), v_abs(x) > (real)(limit)}), v_each(LIBM(name), x))
+    ESTIMATED(name, ((struct estimate){MATH(name, x), v_abs(x) > (real)(limit)}), v_by_libm(LIBM(name), x))
 
 #define LARGE_EXPONENT BY_PRECISION(88.0, 709.0)
 
@@ -65,7 +80,7 @@ ALWAYS_INLINE vmask v_is_inf(vreal x) { return v_abs(x) == (real)INFINITY; }
 static inline vreal v_pow(vreal a, vreal b)
 {
     vreal power = MATH_OF_PAIR(pow, u10, a, b);
-    return v_any(v_is_inf(power)) ? v_select(v_is_inf(power), v_each_pair(LIBM(pow), a, b), power) : power;
+    return v_any(v_is_inf(power)) ? v_select(v_is_inf(power), v_pair_by_libm(LIBM(pow), a, b), power) : power;
 }
 
 /* The same for an exponent that all lanes share. The usual ones need no logarithm. */
@@ -87,7 +102,7 @@ static inline vreal v_fmod(vreal a, vreal b)
 {
     vmask is_ordinary =
         ((v_abs(a / b) < (real)LARGE) & (v_abs(b) < (real)LARGE) & (v_abs(b) > (real)SMALL)) | (b == 0);
-    if (v_any(~is_ordinary)) return v_each_pair(LIBM(fmod), a, b);
+    if (v_any(~is_ordinary)) return v_pair_by_libm(LIBM(fmod), a, b);
     return MATH_OF_PAIR(fmod, , a, b);
 }
 
@@ -140,9 +155,9 @@ OWN_MATH(cos)
 OWN_MATH(tan)
 OWN_MATH(atan)
 OWN_MATH(erf)
-ESTIMATED(log1p, log1p_estimate(x), v_each(LIBM(log1p), x))
-ESTIMATED(erfc, erfc_estimate(x), v_each(LIBM(erfc), x))
-ESTIMATED(lgamma, ((struct estimate){MATH(lgamma, x), (x < 0) | (x > (real)LARGE)}), v_each(log_gamma, x))
+ESTIMATED(log1p, log1p_estimate(x), v_by_libm(LIBM(log1p), x))
+ESTIMATED(erfc, erfc_estimate(x), v_by_libm(LIBM(erfc), x))
+ESTIMATED(lgamma, ((struct estimate){MATH(lgamma, x), (x < 0) | (x > (real)LARGE)}), v_by_libm(log_gamma, x))
 MATH_UP_TO(LARGE_EXPONENT, expm1)
 MATH_UP_TO(LARGE_EXPONENT, sinh)
 MATH_UP_TO(LARGE_EXPONENT, cosh)
@@ -167,14 +182,14 @@ COMMON_BINARY(add, a + b)
 COMMON_BINARY(sub, a - b)
 COMMON_BINARY(mul, (a * b))
 FORMULA(mul_keeping_nan, v_keep_nan(c, (a * b)))
-SEVERAL(chain_mul, 2, v_chain(a, b), mul_of)
+INLINED(chain_mul, 2, v_chain(a, b), mul_of)
 BINARY(chain_mul_either, v_unless((a == 0) | (b == 0), (a * b)))
-SEVERAL(chain_mul_beside, 3, v_keep_nan(v_if((a != 0) & (b == 0), c), v_chain(a, b)), mul_keeping_nan_of)
+INLINED(chain_mul_beside, 3, v_keep_nan(v_if((a != 0) & (b == 0), c), v_chain(a, b)), mul_keeping_nan_of)
 BINARY(div, a / b)
 BINARY(div_no_nan, v_unless(b == 0, a / b))
 BINARY(chain_div, v_chain_div(a, b))
-BINARY(pow, v_pow(a, b))
-FORMULA(pow_alike, v_pow_alike(a, b))
+BINARY(any_pow, v_pow(a, b))
+BINARY(pow_alike, v_pow_alike(a, b))
 BINARY(maximum, v_maximum(a, b))
 BINARY(minimum, v_minimum(a, b))
 BINARY(squared_difference, v_square(a - b))
@@ -189,22 +204,11 @@ BINARY(less, v_truth(a < b))
 BINARY(less_equal, v_truth(a <= b))
 BINARY(greater, v_truth(a > b))
 BINARY(greater_equal, v_truth(a >= b))
+INLINED(where, 3, v_select(a != 0, b, c), NULL)
 
-static void any_pow_rows(const struct row_operand *in, void *out, int64_t rows, int64_t columns)
+static void pow_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns)
 {
-    if (in[1].repeats)
-        run_rows(pow_alike_of, NULL, 2, in, out, rows, columns);
-    else
-        pow_rows(in, out, rows, columns);
-}
-
-static void where_loop(const void *const *in, void *out, int64_t count)
-{
-    const real *truths = in[0], *as = in[1], *bs = in[2];
-    for (int64_t i = 0; i < count; i += LANES) {
-        vreal a = v_load_up_to(as + i, count - i), b = v_load_up_to(bs + i, count - i);
-        v_store_up_to((real *)out + i, v_select(v_load_up_to(truths + i, count - i) != 0, a, b), count - i);
-    }
+    (in[1].repeats ? pow_alike_loop : any_pow_loop)(in, out, rows, columns);
 }
 
 #if PRECISION == 64
@@ -229,7 +233,7 @@ ALWAYS_INLINE void multiply_complex(const void *const *in, void *out, int64_t co
         vreal a = v_load_parts(as, 2 * i, is_narrow), b = v_load_parts(bs, 2 * i, is_narrow);
         vreal signs = v_zip_low(v_splat(-1), v_splat(1));
         vreal product = v_fma(v_zip_high(a, a) * v_exchange(b, 1), signs, v_zip_low(a, a) * b);
-        if (v_any(v_is_nan(product))) break;
+        if (v_any_nan(product, product)) break;
         if (is_narrow)
             *(vfloats *)((float *)out + 2 * i) = __builtin_convertvector(product, vfloats);
         else
@@ -251,8 +255,6 @@ static void complex128_mul_loop(const void *const *in, void *out, int64_t count)
     multiply_complex(in, out, count, false);
 }
 #endif
-
-#define BOTH(index, name) .at[index] = name##_loop, .in_rows[index] = name##_rows
 
 DEFINE_LOOPS(elementwise) = {
     .at[LOOP_EXP] = exp_loop,
@@ -286,33 +288,32 @@ DEFINE_LOOPS(elementwise) = {
     .at[LOOP_IS_INF] = is_inf_loop,
     .at[LOOP_IS_FINITE] = is_finite_loop,
     .at[LOOP_WHERE] = where_loop,
-    BOTH(LOOP_ADD, add),
-    BOTH(LOOP_SUB, sub),
-    BOTH(LOOP_MUL, mul),
-    BOTH(LOOP_DIV, div),
-    BOTH(LOOP_DIV_NO_NAN, div_no_nan),
-    BOTH(LOOP_CHAIN_MUL, chain_mul),
-    BOTH(LOOP_CHAIN_MUL_EITHER, chain_mul_either),
-    BOTH(LOOP_CHAIN_MUL_BESIDE, chain_mul_beside),
-    BOTH(LOOP_CHAIN_DIV, chain_div),
-    BOTH(LOOP_MAXIMUM, maximum),
-    BOTH(LOOP_MINIMUM, minimum),
-    BOTH(LOOP_SQUARED_DIFFERENCE, squared_difference),
-    BOTH(LOOP_FLOOR_DIV, floor_div),
-    BOTH(LOOP_MOD, mod),
-    BOTH(LOOP_ATAN2, atan2),
-    BOTH(LOOP_HYPOT, hypot),
-    BOTH(LOOP_LOGADDEXP, logaddexp),
-    BOTH(LOOP_EQUAL, equal),
-    BOTH(LOOP_NOT_EQUAL, not_equal),
-    BOTH(LOOP_LESS, less),
-    BOTH(LOOP_LESS_EQUAL, less_equal),
-    BOTH(LOOP_GREATER, greater),
-    BOTH(LOOP_GREATER_EQUAL, greater_equal),
+    .at[LOOP_ADD] = add_loop,
+    .at[LOOP_SUB] = sub_loop,
+    .at[LOOP_MUL] = mul_loop,
+    .at[LOOP_DIV] = div_loop,
+    .at[LOOP_DIV_NO_NAN] = div_no_nan_loop,
+    .at[LOOP_CHAIN_MUL] = chain_mul_loop,
+    .at[LOOP_CHAIN_MUL_EITHER] = chain_mul_either_loop,
+    .at[LOOP_CHAIN_MUL_BESIDE] = chain_mul_beside_loop,
+    .at[LOOP_CHAIN_DIV] = chain_div_loop,
+    .at[LOOP_MAXIMUM] = maximum_loop,
+    .at[LOOP_MINIMUM] = minimum_loop,
+    .at[LOOP_SQUARED_DIFFERENCE] = squared_difference_loop,
+    .at[LOOP_FLOOR_DIV] = floor_div_loop,
+    .at[LOOP_MOD] = mod_loop,
+    .at[LOOP_ATAN2] = atan2_loop,
+    .at[LOOP_HYPOT] = hypot_loop,
+    .at[LOOP_LOGADDEXP] = logaddexp_loop,
+    .at[LOOP_EQUAL] = equal_loop,
+    .at[LOOP_NOT_EQUAL] = not_equal_loop,
+    .at[LOOP_LESS] = less_loop,
+    .at[LOOP_LESS_EQUAL] = less_equal_loop,
+    .at[LOOP_GREATER] = greater_loop,
+    .at[LOOP_GREATER_EQUAL] = greater_equal_loop,
     .at[LOOP_POW] = pow_loop,
-    .in_rows[LOOP_POW] = any_pow_rows,
 #if PRECISION == 64
-    .at[LOOP_COMPLEX64_MUL] = complex64_mul_loop,
-    .at[LOOP_COMPLEX128_MUL] = complex128_mul_loop,
+    .complex64_mul = complex64_mul_loop,
+    .complex128_mul = complex128_mul_loop,
 #endif
 };

@@ -1,70 +1,13 @@
 /* The commonest functions of <math.h> in vectors, for targets that fuse a multiply and an add. They are right
- * to about 2 ULP, but for erfc's 5. tools/fit_polynomials.sollya fits the polynomials. */
+ * to about 2 ULP, but for tan's 4 and erfc's 6. */
 #ifndef TAPEGRAD_OPS_ELEMENTWISE_FUNCTIONS_H
 #define TAPEGRAD_OPS_ELEMENTWISE_FUNCTIONS_H
 
+#include "ops/elementwise/polynomials.h"
 #include "ops/simd/exponential.h"
 
-#if PRECISION == 32
-static const real log_coefficients[] = {-0x1.4a4fa2p-4F, 0x1.088f14p-3F,  -0x1.0bbab8p-3F,
-                                        0x1.2245bep-3F,  -0x1.548f5ap-3F, 0x1.99a7bap-3F,
-                                        -0x1.0001f8p-2F, 0x1.555548p-2F,  -0x1.fffffep-2F};
-static const real sine_coefficients[] = {0x1.6d96e6p-19F, -0x1.a0132cp-13F, 0x1.11110ep-7F, -0x1.555556p-3F};
-static const real cosine_coefficients[] = {0x1.9a398cp-16F, -0x1.6c0d6p-10F, 0x1.55554cp-5F, -0x1p-1F};
-static const real atan_coefficients[] = {-0x1.0a1c14p-9F, 0x1.88d60cp-7F,  -0x1.100d9ep-5F,
-                                         0x1.ebc7f6p-5F,  -0x1.5d42bep-4F, 0x1.c25da2p-4F,
-                                         -0x1.244db4p-3F, 0x1.999632p-3F,  -0x1.55555p-2F};
-static const real near_erf_coefficients[] = {0x1.4ae442p-14F, -0x1.a485b6p-11F, 0x1.5419eep-8F, -0x1.b7fbb4p-6F,
-                                             0x1.ce2d2p-4F,   -0x1.81273ep-2F,  0x1.06eba8p-3F};
-static const real far_erf_coefficients[] = {0x1.86c74ep-13F, -0x1.df8326p-10F, 0x1.443e6cp-7F, -0x1.53fe9cp-5F,
-                                            -0x1.afad2p-1F,  -0x1.51c9aap1F,   -0x1.d97fcp0F};
-static const real erfc_coefficients[] = {0x1.7db0fp-6F,  -0x1.38bfc4p-4F, 0x1.14801ap-4F,  -0x1.8e885p-8F,
-                                         0x1.db7dd4p-6F, -0x1.c18cfap-9F, -0x1.82c038p-4F, -0x1.94e02cp-4F,
-                                         0x1.b1859p-3F,  0x1.f228dcp-2F,  -0x1.41baeap0F};
-#else
-static const real log_coefficients[] = {-0x1.a4f937f11754ep-6, 0x1.dc6e37367a9c2p-5,  -0x1.fd8b56fcb6141p-5,
-                                        0x1.b63fee3f3128ep-5,  -0x1.b4cbf9d1ced49p-5, 0x1.ddd847c82122cp-5,
-                                        -0x1.00d5c3707adcdp-4, 0x1.1155ca87186dfp-4,  -0x1.24878da7fdf93p-4,
-                                        0x1.3b0f015609dbap-4,  -0x1.55559f70da5adp-4, 0x1.745d465912056p-4,
-                                        -0x1.999998bb8b1e5p-4, 0x1.c71c70b625d72p-4,  -0x1.ffffffffa4a52p-4,
-                                        0x1.249249263da4fp-3,  -0x1.5555555558b9ep-3, 0x1.999999999737p-3,
-                                        -0x1.fffffffffffbbp-3, 0x1.555555555555dp-2,  -0x1p-1};
-static const real sine_coefficients[] = {-0x1.aaf74b0771507p-41, 0x1.612146d317ec5p-33,  -0x1.ae6453ca816a7p-26,
-                                         0x1.71de3a5436322p-19,  -0x1.a01a01a0197d5p-13, 0x1.111111111111p-7,
-                                         -0x1.5555555555555p-3};
-static const real cosine_coefficients[] = {-0x1.8fd74cbd975dcp-37,
-                                           0x1.1eea437b5dfaep-29,
-                                           -0x1.27e4f897f1e4fp-22,
-                                           0x1.a01a019d873a4p-16,
-                                           -0x1.6c16c16c15a87p-10,
-                                           0x1.555555555555p-5,
-                                           -0x1p-1};
-static const real atan_coefficients[] = {
-    0x1.0047916681c02p-16, -0x1.6a52dee180ffdp-13, 0x1.e6180e57edb7dp-11, -0x1.9dfad206ed565p-9,
-    0x1.fac11fd343d47p-8,  -0x1.e08a30e37cc85p-7,  0x1.75a421e4ebfa7p-6,  -0x1.f5050d20cfef8p-6,
-    0x1.2fb622719ce5cp-5,  -0x1.5b66677a4144bp-5,  0x1.8389986d48b24p-5,  -0x1.ae92e5b9ed248p-5,
-    0x1.e1c7aea5e9664p-5,  -0x1.110f5a39a36bbp-4,  0x1.3b1387e8af363p-4,  -0x1.745d149e23913p-4,
-    0x1.c71c71aba0071p-4,  -0x1.2492492444138p-3,  0x1.9999999998dedp-3,  -0x1.5555555555553p-2};
-static const real near_erf_coefficients[] = {
-    0x1.06276771bf4fep-34, -0x1.38ac259d36c6cp-30, 0x1.f7b99daf14231p-27, -0x1.5f1f40e8d253p-23,
-    0x1.b9df305744f48p-20, -0x1.f4d1e434008bap-17, 0x1.f9a321e4a97cp-14,  -0x1.c02db3db48bd2p-11,
-    0x1.565bcd0dbd8c9p-8,  -0x1.b82ce31284f35p-6,  0x1.ce2f21a042b34p-4,  -0x1.812746b0379e6p-2,
-    0x1.06eba8214db69p-3};
-static const real far_erf_coefficients[] = {
-    -0x1.88335520dbd0bp-40, 0x1.6cc026811f506p-35,  -0x1.281708ed97511p-31, 0x1.0b7f1b7ddf706p-28,
-    -0x1.072374ff03b76p-26, 0x1.30a2bb4d1bf37p-27,  0x1.42b2e173d4905p-22,  -0x1.30536fa0e1286p-19,
-    0x1.4935798ce4ae9p-17,  -0x1.ca148b2e7e63fp-16, 0x1.ba1f41b60d41ep-16,  0x1.f1a4f45094a14p-13,
-    -0x1.033f2c05b81ddp-9,  0x1.48c9d1a0a088ep-7,   -0x1.5477f08e418d9p-5,  -0x1.afabc11a33ee1p-1,
-    -0x1.51c9b0006c16fp1,   -0x1.d97fbf27aa2a2p0};
-static const real erfc_coefficients[] = {
-    -0x1.0de611562f721p-5, 0x1.6492b0ff42078p-2, -0x1.b1f2f56498d51p0,  0x1.43b3d5a187237p2,
-    -0x1.4c839a7dcd633p3,  0x1.f4e06c7c701e3p3,  -0x1.1f53ef22ee397p4,  0x1.0127ac238a843p4,
-    -0x1.6ca0c194b47c3p3,  0x1.9d6ccd5da258ep2,  -0x1.78127e215cff1p1,  0x1.136608c47571fp0,
-    -0x1.44e4040631dfdp-2, 0x1.14899e0a8e2c2p-4, -0x1.435491e71506p-6,  0x1.25030ec289c9ep-8,
-    0x1.46ef1faaee28p-6,   0x1.d5ada9cfbd1b5p-6, -0x1.e12c7ecc7eb6dp-8, -0x1.7c4fb19445186p-4,
-    -0x1.96013286292c1p-4, 0x1.b191393195635p-3, 0x1.f228afbd64594p-2,  -0x1.41baea08536dap0};
-#endif
-#define POLYNOMIAL(name, x) v_polynomial(x, name##_coefficients, COUNT(name##_coefficients))
+#define POLYNOMIALS BY_PRECISION(tgi_polynomials_32, tgi_polynomials_64)
+#define POLYNOMIAL(name, x) v_polynomial(x, POLYNOMIALS.name, COUNT(POLYNOMIALS.name))
 
 /* A short formula's result. Rare arguments, such as subnormal or huge ones, are left to a general one. */
 struct estimate {

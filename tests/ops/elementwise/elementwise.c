@@ -123,6 +123,69 @@ START_TEST(functions_of_two_floats_match_libm)
 }
 END_TEST
 
+static const double exponents[] = {2, 3, 1, -1, -2, 0.5, -0.5, 0, 1.5};
+
+START_TEST(a_power_by_a_scalar_matches_libm)
+{
+    for (int d = 0; d < COUNT(every_float_dtype); d++) {
+        tg_tensor *x = signed_sizes(every_float_dtype[d]);
+        const double *xs = elements_of(x);
+        double expected[2 * COUNT(sizes)];
+        for (int i = 0; i < COUNT(expected); i++) expected[i] = pow(xs[i], exponents[_i]);
+        ASSERT_FOR(wrong_rounded(tg_pow(x, tg_scalar(exponents[_i])), expected, every_float_dtype[d]), "in %s",
+                   tg_dtype_name(every_float_dtype[d]));
+    }
+}
+END_TEST
+
+START_TEST(logaddexp_neither_overflows_nor_cancels)
+{
+    tg_dtype dtype = _i ? TG_FLOAT64 : TG_FLOAT32;
+    tg_tensor *a = LIST_OF(dtype, 1000, 0, -INFINITY, -INFINITY, INFINITY, NAN),
+              *b = LIST_OF(dtype, 1000, -30, 2, -INFINITY, INFINITY, 1);
+    tg_tape_begin();
+    tg_tensor *y = tg_logaddexp(a, b);
+    ASSERT_CLOSE(y, 1e-6, 0, 1000 + M_LN2, exp(-30), 2, -INFINITY, INFINITY, NAN);
+    ASSERT_CLOSE(backward_by(y, b), 1e-6, 0, 0.5, exp(-30), 1, 0.5, 0.5, NAN);
+}
+END_TEST
+
+/* Rows around a turn of vectors, patterns that make no matrix, and enough for threads to split a row. */
+static const tg_dims broadcasts[][2] = {
+    {DIMS_OF(5, 131), DIMS_OF(131)},
+    {DIMS_OF(5, 131), DIMS_OF(5, 1)},
+    {DIMS_OF(7, 1), DIMS_OF(1, 67)},
+    {DIMS_OF(9, 11), DIMS_OF(9, 1)},
+    {DIMS_OF(9, 12), DIMS_OF(9, 1)},
+    {DIMS_OF(3, 1, 4, 17), DIMS_OF(4, 17)},
+    {DIMS_OF(3, 4, 17), DIMS_OF(3, 1, 17)},
+    {DIMS_OF(3, 4, 17), DIMS_OF(4, 1)},
+    {DIMS_OF(4097), DIMS_OF(1)},
+    {DIMS_OF(131), DIMS_OF(1, 1)},
+    {DIMS_OF(701, 151), DIMS_OF(701, 1)},
+    {DIMS_OF(3, 35001), DIMS_OF(35001)},
+};
+
+START_TEST(broadcasting_repeats_either_operand)
+{
+    ASSERT_OK(tg_set_threads(2));
+    tg_dtype dtype = _i % 2 ? TG_FLOAT64 : TG_FLOAT32;
+    tg_tensor *a = tg_round(drawn_tensor(dtype, broadcasts[_i / 2][0], -1000, 1000)),
+              *b = tg_round(drawn_tensor(dtype, broadcasts[_i / 2][1], -1000, 1000)),
+              *difference = tg_sub(a, b);
+    int64_t size = tg_size(difference);
+    const double *as = elements_of(tg_broadcast_to(a, tg_shape(difference))),
+                 *bs = elements_of(tg_broadcast_to(b, tg_shape(difference)));
+    double *expected = zeroed_doubles(size);
+    for (int64_t i = 0; i < size; i++) expected[i] = as[i] - bs[i];
+    ASSERT_NOTHING_WRONG(wrong_values(difference, expected, size, 0, 0));
+    ASSERT_NOTHING_WRONG(wrong_values(tg_neg(tg_sub(b, a)), expected, size, 0, 0));
+    for (int64_t i = 0; i < size; i++) expected[i] = fmax(as[i], bs[i]);
+    ASSERT_NOTHING_WRONG(wrong_values(tg_maximum(a, b), expected, size, 0, 0));
+    ASSERT_NOTHING_WRONG(wrong_values(tg_where(tg_less(a, b), b, a), expected, size, 0, 0));
+}
+END_TEST
+
 START_TEST(floor_div_rounds_the_exact_quotient_down)
 {
     /* 1 / 0.1 rounds up to 10, though 0.1 is stored a little too large. */
@@ -232,6 +295,17 @@ START_TEST(complex_ops_have_their_values)
 }
 END_TEST
 
+/* By Annex G of C, an infinity times a number other than zero is infinite, though the plain product is NaN. */
+START_TEST(a_long_complex_product_keeps_an_infinity)
+{
+    tg_dtype dtype = _i ? TG_COMPLEX128 : TG_COMPLEX64;
+    tg_tensor *z = tg_tile(LIST_OF(dtype, 3, 4, -1, 2), TG_DIMS(9)), *w = LIST_OF(dtype, 1, -2);
+    ASSERT_COPY(tg_mul(z, w), tg_tile(LIST_OF(dtype, 11, -2, 3, 4), TG_DIMS(9)));
+    tg_tensor *mixed = tg_concat((tg_tensor *[]){z, LIST_OF(dtype, INFINITY, INFINITY), z}, 3, 0);
+    ASSERT_EXACTLY(tg_rows(tg_mul(mixed, LIST_OF(dtype, 2, 0)), 17, 3), -2, 4, INFINITY, INFINITY, 6, 8);
+}
+END_TEST
+
 START_TEST(a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary)
 {
     tg_tensor *z = LIST_OF(TG_COMPLEX64, 3, 4, 0, 0);
@@ -246,11 +320,15 @@ void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(functions_of_one_float_match_libm, unary);
     ADD_FOR_ROWS(functions_of_two_floats_match_libm, binary);
+    ADD_FOR_ROWS(a_power_by_a_scalar_matches_libm, exponents);
+    tcase_add_loop_test(cases, logaddexp_neither_overflows_nor_cancels, 0, 2);
+    tcase_add_loop_test(cases, broadcasting_repeats_either_operand, 0, 2 * COUNT(broadcasts));
     tcase_add_test(cases, floor_div_rounds_the_exact_quotient_down);
     tcase_add_test(cases, logic_follows_its_tables);
     tcase_add_test(cases, short_forms_and_copies_have_their_values);
     tcase_add_test(cases, a_detached_weight_is_unconnected_and_does_not_decay);
     ADD_FOR_ROWS(gradients_hold_in_the_corners, corners);
     tcase_add_loop_test(cases, complex_ops_have_their_values, 0, 2);
+    tcase_add_loop_test(cases, a_long_complex_product_keeps_an_infinity, 0, 2);
     tcase_add_test(cases, a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary);
 }
