@@ -18,7 +18,7 @@ static tg_status prelu_shape(struct call *call)
 static tg_tensor *prelu_compose(const struct call *call)
 {
     tg_tensor *x = call->inputs[0];
-    return tg_add(tg_relu(x), tgi_chain_mul(call->inputs[1], tg_clip(x, -HUGE_VAL, 0)));
+    return tg_add(tg_relu(x), tgi_chain_mul(tg_clip(x, -HUGE_VAL, 0), call->inputs[1]));
 }
 
 static const struct op prelu_op = {"prelu",
