@@ -191,6 +191,13 @@ static void logaddexp_gradient(const struct node *node, tg_tensor *dy, tg_tensor
     if (node->wanted[1]) dx[1] = sum_to_input(node, 1, tgi_chain_mul(dy, tg_sigmoid(tg_neg(lead))));
 }
 
+static tg_tensor *logaddexp_formula(const struct call *call)
+{
+    tg_tensor *a = call->inputs[0], *b = call->inputs[1];
+    tg_tensor *gap = tg_abs(except_where(tg_equal(a, b), tg_sub(a, b)));
+    return tg_add(tg_maximum(a, b), tg_softplus(tg_neg(gap)));
+}
+
 static void hypot_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     for (int i = 0; i < 2; i++)
@@ -257,9 +264,12 @@ static const struct op squared_difference_op = {
 static const struct op atan2_op = {"atan2", "the angle of the point (b, a); integers give float32",
                                    OPERANDS(ORDERED_DTYPES, INPUT_SAVED),
                                    ELEMENTWISE(REAL_DTYPES, 0, LOOP_ATAN2, COSTLY), .gradient = atan2_gradient};
-static const struct op logaddexp_op = {
-    "logaddexp", "ln(e^a + e^b), without overflow", OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
-    ELEMENTWISE(REAL_DTYPES, 0, LOOP_LOGADDEXP, COSTLY), .gradient = logaddexp_gradient};
+static const struct op logaddexp_op = {"logaddexp",
+                                       "ln(e^a + e^b), without overflow",
+                                       OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
+                                       ELEMENTWISE(REAL_DTYPES, 0, LOOP_LOGADDEXP, COSTLY),
+                                       .gradient = logaddexp_gradient,
+                                       .formula = logaddexp_formula};
 static const struct op hypot_op = {"hypot", OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
                                    ELEMENTWISE(REAL_DTYPES, OP_SAVES_OUTPUT, LOOP_HYPOT, COSTLY),
                                    .gradient = hypot_gradient};

@@ -1,13 +1,17 @@
 /* The products and quotients of the chain rule. A dy of zero means that the result did not use an element, so
  * nothing may come of it, at any order: a masked NaN stays masked. */
 #include <complex.h>
+#include <math.h>
 
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"
 #include "ops/unbroadcast.h"
 
-BINARY_LOOP(complex_chain_mul, double complex, a == 0 || b == 0 ? 0 : a * b)
+static inline bool is_number(double complex z) { return !isnan(creal(z)) && !isnan(cimag(z)); }
+
+BINARY_LOOP(complex_chain_mul, double complex, a == 0 || (b == 0 && is_number(a)) ? 0 : a * b)
+BINARY_LOOP(complex_chain_mul_either, double complex, a == 0 || b == 0 ? 0 : a * b)
 BINARY_LOOP(complex_chain_div, double complex, a == 0 ? 0 : a / b)
 
 static const struct op chain_mul_either_op;
@@ -40,10 +44,30 @@ static void chain_div_gradient(const struct node *node, tg_tensor *dy, tg_tensor
         dx[1] = tg_neg(sum_to_input(node, 1, chain_mul_either(da, tgi_conjugate(node->output))));
 }
 
+static tg_tensor *is_zero(tg_tensor *x) { return tg_equal(x, tg_scalar(0)); }
+
+static tg_tensor *chain_mul_formula(const struct call *call)
+{
+    tg_tensor *dy = call->inputs[0], *factor = call->inputs[1];
+    tg_tensor *stops_number = tg_logical_and(is_zero(factor), tg_equal(dy, dy));
+    return except_where(tg_logical_or(is_zero(dy), stops_number), tg_mul(dy, factor));
+}
+
+static tg_tensor *chain_mul_either_formula(const struct call *call)
+{
+    tg_tensor *a = call->inputs[0], *b = call->inputs[1];
+    return except_where(tg_logical_or(is_zero(a), is_zero(b)), tg_mul(a, b));
+}
+
+static tg_tensor *chain_div_formula(const struct call *call)
+{
+    return except_where(is_zero(call->inputs[0]), tg_div(call->inputs[0], call->inputs[1]));
+}
+
 static tg_tensor *chain_mul_beside_formula(const struct call *call)
 {
     tg_tensor *factor = call->inputs[1], *x = call->inputs[2];
-    tg_tensor *hides_nan = tg_logical_and(tg_equal(factor, tg_scalar(0)), tg_is_nan(x));
+    tg_tensor *hides_nan = tg_logical_and(is_zero(factor), tg_is_nan(x));
     return tgi_chain_mul(call->inputs[0], tg_where(hides_nan, x, factor));
 }
 
@@ -52,11 +76,11 @@ static tg_tensor *chain_mul_beside_formula(const struct call *call)
 static const struct op chain_mul_op = {
     "chain_mul", FACTORS,
     ELEMENTWISE(REAL_DTYPES | COMPLEX_DTYPES, 0, LOOP_CHAIN_MUL, CHEAP, NULL, complex_chain_mul),
-    .gradient = chain_mul_gradient};
+    .gradient = chain_mul_gradient, .formula = chain_mul_formula};
 static const struct op chain_mul_either_op = {
     "chain_mul_either", FACTORS,
-    ELEMENTWISE(REAL_DTYPES | COMPLEX_DTYPES, 0, LOOP_CHAIN_MUL_EITHER, CHEAP, NULL, complex_chain_mul),
-    .gradient = chain_mul_either_gradient};
+    ELEMENTWISE(REAL_DTYPES | COMPLEX_DTYPES, 0, LOOP_CHAIN_MUL_EITHER, CHEAP, NULL, complex_chain_mul_either),
+    .gradient = chain_mul_either_gradient, .formula = chain_mul_either_formula};
 static const struct op chain_mul_beside_op = {
     "chain_mul_beside",
     INPUTS({"a", FLOAT_DTYPES, INPUT_SAVED}, {"b", FLOAT_DTYPES, INPUT_SAVED}, {"x", FLOAT_DTYPES, 0}),
@@ -65,7 +89,7 @@ static const struct op chain_mul_beside_op = {
 static const struct op chain_div_op = {
     "chain_div", INPUTS({"a", NUMERIC_DTYPES, 0}, {"b", NUMERIC_DTYPES, INPUT_SAVED}),
     ELEMENTWISE(REAL_DTYPES | COMPLEX_DTYPES, OP_SAVES_OUTPUT, LOOP_CHAIN_DIV, CHEAP, NULL, complex_chain_div),
-    .gradient = chain_div_gradient};
+    .gradient = chain_div_gradient, .formula = chain_div_formula};
 
 const struct op *const tgi_chain_rule_ops[] = {&chain_mul_op, &chain_mul_either_op, &chain_mul_beside_op,
                                                &chain_div_op, NULL};

@@ -29,8 +29,8 @@ tg_status tgi_elementwise_shape(struct call *call)
 struct job {
     const struct call *call;
     tg_dtype computed;
-    rows_loop *in_rows;     /* for reals */
-    elementwise_loop *loop; /* where that is NULL */
+    elementwise_loop *loop; /* NULL for reals, which have the next */
+    rows_loop *in_rows;
     int64_t columns;
     struct row_operand operands[MOST_OPERANDS];
 };
@@ -149,17 +149,17 @@ static void run_in_pieces(void *context, int64_t begin, int64_t end, int worker)
         const void *in[MOST_OPERANDS];
         struct row_operand row[MOST_OPERANDS];
         for (int i = 0; i < call->count; i++) {
-            bool repeats = job->in_rows && call->in[i]->size == 1;
+            bool repeats = !job->loop && call->in[i]->size == 1;
             in[i] = next_piece(&operands[i], call->in[i], job->computed, at, repeats ? 1 : count);
             row[i] = (struct row_operand){in[i], 0, repeats};
         }
         union piece piece;
         void *out = element_at(call->out->data, at, call->out->dtype);
         void *result = call->out->dtype == job->computed ? out : &piece;
-        if (job->in_rows)
-            job->in_rows(row, result, 1, count);
-        else
+        if (job->loop)
             job->loop(in, result, count);
+        else
+            job->in_rows(row, result, 1, count);
         if (result != out) tgi_convert(out, call->out->dtype, result, job->computed, count);
     }
 }
@@ -183,7 +183,7 @@ static inline tg_dtype choose_loop(struct job *job, const struct elementwise *fa
         job->loop = family->complex64;
         return dtype;
     }
-    if (dtype_in(dtype, COMPLEX_DTYPES) || family->real == NO_REAL_LOOP) {
+    if ((dtype_in(dtype, COMPLEX_DTYPES) || family->real == NO_REAL_LOOP) && family->complex_numbers) {
         job->loop = family->complex_numbers;
         return TG_COMPLEX128;
     }
@@ -196,7 +196,7 @@ NEVER_INLINE static void run_job(const struct call *call, const struct elementwi
     const struct value *out = call->out;
     struct job job; /* clearing it would cost as much as a short loop */
     job.call = call;
-    job.in_rows = NULL;
+    job.loop = NULL;
     job.computed = choose_loop(&job, family, call->in[call->count - 1]->dtype);
 
     bool converts = out->dtype != job.computed, broadcasts = false;
@@ -205,9 +205,9 @@ NEVER_INLINE static void run_job(const struct call *call, const struct elementwi
         broadcasts |= call->in[i]->size != out->size;
     }
     range_task *task = run_in_pieces;
-    if (!converts && job.in_rows && find_rows(&job))
+    if (!converts && !job.loop && find_rows(&job))
         task = run_in_rows;
-    else if (!converts && !broadcasts)
+    else if (!converts && job.loop && !broadcasts)
         task = run_directly;
     parallel_for(task, &job, out->size, GRAIN, family->work * (double)dtype_size(job.computed) / sizeof(float));
 }

@@ -42,10 +42,6 @@ FUNCTION(expm1, "e^x - 1", FLOAT_DTYPES, FROM_X, tgi_chain_mul(dy, tg_exp(x)), L
 FUNCTION(log, "ln x", DIFFERENTIABLE_DTYPES, FROM_X, tgi_chain_div(dy, tgi_conjugate(x)), LOOP_LOG, COSTLY,
          NULL, complex_log);
 FUNCTION(log1p, "ln(1 + x)", FLOAT_DTYPES, FROM_X, tgi_chain_div(dy, tg_shift(x, 1)), LOOP_LOG1P, COSTLY);
-FUNCTION(log2, "the logarithm to base 2", FLOAT_DTYPES, FROM_X, tgi_chain_div(tg_scale(dy, M_LOG2E), x),
-         LOOP_LOG2, COSTLY);
-FUNCTION(log10, "the logarithm to base 10", FLOAT_DTYPES, FROM_X, tgi_chain_div(tg_scale(dy, M_LOG10E), x),
-         LOOP_LOG10, COSTLY);
 FUNCTION(rsqrt, "1 / sqrt(x)", FLOAT_DTYPES, FROM_Y,
          tgi_chain_mul(tgi_chain_mul(tgi_chain_mul(dy, tg_scale(y, -0.5)), y), y), LOOP_RSQRT, 2 * CHEAP);
 FUNCTION(reciprocal, "1 / x", DIFFERENTIABLE_DTYPES, FROM_Y,
@@ -71,6 +67,25 @@ FUNCTION(erf, "the error function", FLOAT_DTYPES, FROM_X, tgi_chain_mul(dy, bell
          COSTLY);
 FUNCTION(erfc, "1 - erf x, without cancellation", FLOAT_DTYPES, FROM_X, tgi_chain_mul(dy, bell(x, -M_2_SQRTPI)),
          LOOP_ERFC, COSTLY);
+
+#define LOGARITHM(base, loop, unit)                                                          \
+    static void log##base##_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx) \
+    {                                                                                        \
+        *dx = tgi_chain_div(tg_scale(dy, unit), node->inputs[0]);                            \
+    }                                                                                        \
+    static tg_tensor *log##base##_formula(const struct call *call)                           \
+    {                                                                                        \
+        return tg_scale(tg_log(call->inputs[0]), unit);                                      \
+    }                                                                                        \
+    static const struct op log##base##_op = {"log" #base,                                    \
+                                             "the logarithm to base " #base,                 \
+                                             INPUTS({"x", FLOAT_DTYPES, INPUT_SAVED}),       \
+                                             ELEMENTWISE(REAL_DTYPES, 0, loop, COSTLY),      \
+                                             .gradient = log##base##_gradient,               \
+                                             .formula = log##base##_formula}
+
+LOGARITHM(2, LOOP_LOG2, M_LOG2E);
+LOGARITHM(10, LOOP_LOG10, M_LOG10E);
 
 #define ROUNDING(name, summary, loop)                                                   \
     static const struct op name##_op = {#name, summary, INPUTS({"x", FLOAT_DTYPES, 0}), \

@@ -139,6 +139,28 @@ START_TEST(a_factor_of_zero_is_no_mask)
 }
 END_TEST
 
+/* For each triple of hazards. */
+static void assert_formula_holds(const struct op *op)
+{
+    tg_tensor *x = list_from(TG_FLOAT32, hazards, HAZARDS);
+    tg_tensor *xs[] = {x, tg_reshape(x, TG_DIMS(HAZARDS, 1)), tg_reshape(x, TG_DIMS(HAZARDS, 1, 1))};
+    struct op composed = *op;
+    composed.kernel = NULL;
+    composed.compose = op->formula;
+    ASSERT_FOR(wrong_tensor(tgi_run(&composed, xs, op->input_count, NULL),
+                            tgi_run(op, xs, op->input_count, NULL), 1e-6, 0),
+               "%s", op->name);
+}
+
+START_TEST(formulas_agree_with_their_kernels)
+{
+    for (const struct op *const *op = tgi_chain_rule_ops; *op; op++) assert_formula_holds(*op);
+    assert_formula_holds(tgi_find_op("log2"));
+    assert_formula_holds(tgi_find_op("log10"));
+    assert_formula_holds(tgi_find_op("logaddexp"));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(a_masked_square_root_has_every_derivative, every_float_dtype);
@@ -147,4 +169,5 @@ void add_tests(TCase *cases)
     tcase_add_loop_test(cases, nothing_comes_of_a_masked_line_of_logits, 0, 2);
     tcase_add_loop_test(cases, a_nan_that_reaches_the_result_reaches_the_gradient, 0, 2);
     tcase_add_test(cases, a_factor_of_zero_is_no_mask);
+    tcase_add_test(cases, formulas_agree_with_their_kernels);
 }

@@ -132,7 +132,7 @@ static const struct comparison {
     tg_dtype dtype;
     int64_t whole;
     double scalar;
-    int order; /* the sign of whole - scalar, or 2 for none */
+    int64_t order; /* the sign of whole - scalar, or 2 for none */
 } comparisons[] = {
     {I64, 20240100, 20240101, -1},
     {I64, 20240101, 20240101, 0},
