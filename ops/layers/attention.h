@@ -26,7 +26,7 @@ struct attention_plan {
     struct attention attrs;
     struct generator stream;
     int64_t queries, keys, depth, value_depth;
-    int64_t tile_queries; /* TILE_QUERIES, or 1 if so few would leave most lanes idle */
+    int64_t tile_queries; /* at most TILE_QUERIES */
     int64_t mask_query_stride, mask_key_stride;
     bool is_mask_bool;
 };

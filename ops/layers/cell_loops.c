@@ -6,13 +6,16 @@ struct gate {
     vreal value, slope, complement;
 };
 
-ALWAYS_INLINE struct gate sigmoid_gate(vreal x)
+/* Only float32 is worth the size of a copy in each place. */
+#define GATE BY_PRECISION(ALWAYS_INLINE, NEVER_INLINE static) struct gate
+
+GATE sigmoid_gate(vreal x)
 {
     vreal e = v_exp(v_minus_abs(x)), high = 1 / (1 + e), low = e * high;
     return (struct gate){v_select(x < 0, low, high), low * high, v_select(x < 0, high, low)};
 }
 
-ALWAYS_INLINE struct gate tanh_gate(vreal x)
+GATE tanh_gate(vreal x)
 {
     struct exponential exponential = v_exponential(v_minus_abs(x + x));
     vreal e = v_exp_of(exponential), inverse = 1 / (1 + e);

@@ -135,8 +135,8 @@ static const struct op gru_op = {"gru", "likewise, with PyTorch's gates r, z, n"
 const struct op *const tgi_recurrent_ops[] = {&lstm_op, &gru_op, NULL};
 
 /* Gives each last state to its place, unless that is NULL. */
-static tg_tensor *run_recurrent(const struct op *op, tg_tensor *const *inputs, bool reverse, tg_tensor **last_h,
-                                tg_tensor **last_c)
+NEVER_INLINE static tg_tensor *run_recurrent(const struct op *op, tg_tensor *const *inputs, bool reverse,
+                                             tg_tensor **last_h, tg_tensor **last_c)
 {
     struct recurrent attrs = {reverse, last_h || last_c};
     if (!attrs.appends_states) return tgi_run(op, inputs, op->input_count, &attrs);

@@ -85,7 +85,7 @@ static void copy(const struct job *job, void *to, const void *from, int64_t coun
     if (from)
         memcpy(to, from, (size_t)count * dtype_size(job->dtype));
     else
-        memset(to, 0, (size_t)count * dtype_size(job->dtype));
+        tgi_fill(to, job->dtype, count, 0);
 }
 
 static void order_x(const struct job *job)
