@@ -35,6 +35,7 @@ struct product {
 
 enum {
     THIN_SIDE = 2,             /* a product with no more rows, or columns, may do without tiles */
+    TINY_DEPTH = 12,           /* and so may a tiny one that is no deeper */
     UNPACKED_BYTES = 32 << 10, /* an operand that spans no more is read where it lies */
 };
 

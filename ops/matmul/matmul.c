@@ -77,12 +77,29 @@ static struct product product_at(const struct batch *batch, int64_t index)
     return product;
 }
 
+/* In bytes, along the last axis of the batch. */
+static int64_t step_of(const struct operand *operand, tg_dtype dtype)
+{
+    bool moves = operand->batch.count > 0 && last_length(&operand->batch) > 1;
+    return moves ? operand->rows * operand->columns * (int64_t)dtype_size(dtype) : 0;
+}
+
 static void multiply_range(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct batch *batch = context;
-    for (int64_t index = begin; index < end; index++) {
-        struct product product = product_at(batch, index);
-        gemm_loops(product.dtype)->multiply(&product, batch->scratch + (size_t)worker * batch->scratch_bytes);
+    tg_dtype dtype = batch->first.dtype;
+    const struct gemm_loops *loops = gemm_loops(dtype);
+    int64_t run = last_length(&batch->shape), a_step = step_of(&batch->a, dtype),
+            b_step = step_of(&batch->b, dtype),
+            c_step = batch->first.m * batch->first.n * (int64_t)dtype_size(dtype);
+    while (begin < end) {
+        struct product product = product_at(batch, begin);
+        for (int64_t stop = min64(end, (begin / run + 1) * run); begin < stop; begin++) {
+            loops->multiply(&product, batch->scratch + (size_t)worker * batch->scratch_bytes);
+            product.a.data = (const char *)product.a.data + a_step;
+            product.b.data = (const char *)product.b.data + b_step;
+            product.c = (char *)product.c + c_step;
+        }
     }
 }
 

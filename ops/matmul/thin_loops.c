@@ -2,12 +2,12 @@
  * in order. */
 #include "ops/matmul/tiles.h"
 
-enum { ROWS_AT_ONCE = 4, SEQUENTIAL_STEPS = 256 };
+enum { TINY = 80, ROWS_AT_ONCE = 4, SEQUENTIAL_STEPS = 256 };
 
 static void start_c(const struct product *p)
 {
     if (p->accumulates) return;
-    if (!p->bias && p->c_stride == p->n) {
+    if (!p->bias && p->c_stride == p->n && p->m > THIN_SIDE) {
         memset(p->c, 0, (size_t)(p->m * p->n) * sizeof(real));
         return;
     }
@@ -77,11 +77,27 @@ static void add_scaled_rows(real *y, const real *rows, int64_t stride, int64_t c
     for (; k < count; k++) add_rows(y, rows + k * stride, stride, 1, x + k * x_stride, x_stride, length);
 }
 
-static bool multiply(const struct product *p)
+/* Done before tiles would have been set up. */
+static void multiply_tiny(const struct product *p)
+{
+    for (int64_t j = 0; j < p->n; j++) {
+        const real *a = p->a.data, *b = (const real *)p->b.data + j * p->b.column_stride;
+        real *c = (real *)p->c + j, bias = p->bias ? ((const real *)p->bias)[j] : 0;
+        for (int64_t i = 0; i < p->m; i++, a += p->a.row_stride, c += p->c_stride) {
+            real sum = 0;
+#pragma GCC unroll 1
+            for (int64_t k = 0; k < p->k; k++) sum += a[k * p->a.column_stride] * b[k * p->b.row_stride];
+            *c = sum + (p->accumulates ? *c : bias);
+        }
+    }
+}
+
+static bool multiply_in_runs(const struct product *p)
 {
     const real *a = p->a.data, *b = p->b.data;
     real *c = p->c;
-    bool has_dot_products = p->a.column_stride == 1 && p->b.row_stride == 1 && p->k >= 2 * LANES;
+    bool has_dot_products = p->a.column_stride == 1 && p->b.row_stride == 1 &&
+                            p->k >= (p->m * p->n < 4 * LANES ? LANES / 2 : 2 * LANES);
     bool has_few_rows = p->m <= THIN_SIDE &&
                         (has_dot_products ||
                          (p->b.column_stride == 1 &&
@@ -106,6 +122,15 @@ static bool multiply(const struct product *p)
         else
             add_scaled_rows(c, a, p->a.column_stride, p->k, b, p->b.row_stride, p->m);
     }
+    return true;
+}
+
+static bool multiply(const struct product *p)
+{
+    if (p->k > 0 && p->k <= TINY_DEPTH && p->m * p->n <= TINY && p->m * p->n * (p->k + 1) <= TINY)
+        multiply_tiny(p);
+    else if (!multiply_in_runs(p))
+        return false;
     if (p->use) tgi_activate_block(p, 0, p->m, 0, p->n);
     return true;
 }
