@@ -111,22 +111,38 @@ static tg_status pool3d_shape(struct call *call)
     return shape_of_rank(call, 3, "the shape must be [batch, depth, height, width, channels]");
 }
 
-/* Pools each slice, and then through the slices. That keeps both the first of a tie and the count of a mean. */
-static tg_tensor *pool3d_compose(const struct call *call)
+static tg_tensor *pool_slices(const struct call *call, tg_tensor *x, int64_t depth)
 {
     const struct pool *attrs = call->attrs;
-    const int64_t *x = call->in[0]->shape.at, *y = call->out->shape.at, *sides = attrs->padding.at;
-    struct pool slices = {TG_DIMS(attrs->window.at[1], attrs->window.at[2]),
-                          TG_DIMS(attrs->strides.at[1], attrs->strides.at[2]), attrs->padding},
-                through = {TG_DIMS(attrs->window.at[0], 1), TG_DIMS(attrs->strides.at[0], 1), attrs->padding};
-    if (attrs->padding.count > 0) {
-        slices.padding = TG_DIMS(sides[2], sides[3], sides[4], sides[5]);
-        through.padding = TG_DIMS(sides[0], sides[1], 0, 0);
-    }
-    tg_tensor *pooled = tg_reshape(call->inputs[0], TG_DIMS(x[0] * x[1], x[2], x[3], x[4]));
-    pooled =
-        tg_reshape(tgi_run(call->op->family, &pooled, 1, &slices), TG_DIMS(x[0], x[1], 1, y[2] * y[3] * y[4]));
-    return tg_reshape(tgi_run(call->op->family, &pooled, 1, &through), call->out->shape);
+    const int64_t *shape = call->in[0]->shape.at, *sides = attrs->padding.at;
+    struct pool flat = {
+        TG_DIMS(attrs->window.at[1], attrs->window.at[2]), TG_DIMS(attrs->strides.at[1], attrs->strides.at[2]),
+        attrs->padding.count > 0 ? TG_DIMS(sides[2], sides[3], sides[4], sides[5]) : attrs->padding};
+    x = tg_reshape(x, TG_DIMS(shape[0] * depth, shape[2], shape[3], shape[4]));
+    return tgi_run(call->op->family, &x, 1, &flat);
+}
+
+/* Each slice is one pixel, whose channels are those of the slices of `like`. */
+static tg_tensor *pool_through(const struct call *call, tg_tensor *x, const tg_dims *like)
+{
+    const struct pool *attrs = call->attrs;
+    const int64_t *shape = call->in[0]->shape.at, *sides = attrs->padding.at;
+    struct pool flat = {TG_DIMS(attrs->window.at[0], 1), TG_DIMS(attrs->strides.at[0], 1),
+                        attrs->padding.count > 0 ? TG_DIMS(sides[0], sides[1], 0, 0) : attrs->padding};
+    x = tg_reshape(x, TG_DIMS(shape[0], shape[1], 1, product_of(like, 2, like->count)));
+    return tgi_run(call->op->family, &x, 1, &flat);
+}
+
+/* Pooling through the slices is the faster of the two, but the first of a tie stays first only if it comes
+ * last. */
+static tg_tensor *pool3d_compose(const struct call *call)
+{
+    tg_tensor *x = call->inputs[0];
+    const tg_dims *before = &call->in[0]->shape, *after = &call->out->shape;
+    return tg_reshape(call->op->family == &max_pool_op
+                          ? pool_through(call, pool_slices(call, x, before->at[1]), after)
+                          : pool_slices(call, pool_through(call, x, before), after->at[1]),
+                      *after);
 }
 
 #define POOLING_3D(flat_op)                                                            \

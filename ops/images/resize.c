@@ -68,43 +68,49 @@ static void list_sources(struct source *sources, const struct resize *attrs, int
     for (int64_t i = 0, last = attrs->old_size[axis] - 1; i < attrs->size.at[axis]; i++) {
         double position = ((double)i * m.factor + m.term) / m.divisor;
         int64_t before = min64((int64_t)position, last);
-        double weight = position > (double)before && before < last ? position - (double)before : 0;
+        bool is_between = attrs->method == TG_RESIZE_BILINEAR && position > (double)before && before < last;
+        double weight = is_between ? position - (double)before : 0;
         sources[i] = (struct source){before * stride, (before + (weight > 0)) * stride, weight};
     }
 }
 
 static void resize_range(void *context, int64_t begin, int64_t end, int worker)
 {
-    (void)worker;
     const struct resizing *job = context;
-    (job->is_back ? resize_loops(job->dtype)->spread : resize_loops(job->dtype)->read)(job, begin, end);
+    (job->is_back ? resize_loops(job->dtype)->spread : resize_loops(job->dtype)->read)(
+        job, begin, end, element_at(job->scratch, worker * job->old_row_size, job->dtype));
 }
 
 static tg_status resize_kernel(const struct call *call)
 {
     const struct resize *attrs = call->attrs;
+    bool is_back = call->op == &back_op;
+    const struct value *old_images = is_back ? call->out : call->in[0],
+                       *new_images = is_back ? call->in[0] : call->out;
     int64_t images = call->out->shape.at[0], channels = call->out->shape.at[3];
     int64_t rows = attrs->size.at[0], columns = attrs->size.at[1], old_row = attrs->old_size[1] * channels;
-    struct source *sources = tgi_alloc((size_t)(rows + columns), sizeof *sources, call->who);
+    /* Rows spread over the same pixels, so then one thread takes a whole image. */
+    int workers = tgi_workers_for(is_back ? images : images * rows,
+                                  (double)new_images->size * (0.2 + 1 / (double)channels));
+    size_t source_bytes = (size_t)round_up((rows + columns) * (int64_t)sizeof(struct source), BLOCK_ALIGNMENT);
+    struct source *sources =
+        tgi_alloc(1, source_bytes + (size_t)(workers * old_row) * dtype_size(call->out->dtype), call->who);
     if (!sources) return TG_ERROR_MEMORY;
     list_sources(sources, attrs, 0, old_row);
     list_sources(sources + rows, attrs, 1, channels);
-    bool is_back = call->op == &back_op;
-    void *from = call->in[0]->data, *to = call->out->data;
     struct resizing job = {call->out->dtype,
                            is_back,
-                           attrs->method == TG_RESIZE_NEAREST,
-                           is_back ? to : from,
-                           is_back ? from : to,
+                           old_images->data,
+                           new_images->data,
                            sources,
                            sources + rows,
                            rows,
                            columns,
                            channels,
-                           attrs->old_size[0] * old_row};
-    /* Rows spread over the same pixels, so then one thread takes a whole image. */
-    parallel_for(resize_range, &job, images * rows, is_back ? rows : 1,
-                 (double)columns * (2 + 0.2 * (double)channels));
+                           .old_row_size = old_row,
+                           .old_image_size = attrs->old_size[0] * old_row,
+                           .scratch = (char *)sources + source_bytes};
+    tgi_run_on_workers(resize_range, &job, images * rows, is_back ? rows : 1, workers);
     tgi_free(sources);
     return TG_OK;
 }

@@ -19,17 +19,18 @@ struct source {
 
 struct resizing {
     tg_dtype dtype;
-    bool is_back, is_nearest;
+    bool is_back;
     void *old_images, *new_images;
     const struct source *down, *across;
     int64_t rows, columns, channels; /* of the new images */
-    int64_t old_image_size;
+    int64_t old_row_size, old_image_size;
+    void *scratch; /* an old row for each worker */
 };
 
 /* For a range of new rows, counted over all images. */
 struct resize_loops {
-    void (*read)(const struct resizing *job, int64_t begin, int64_t end);
-    void (*spread)(const struct resizing *job, int64_t begin, int64_t end); /* of whole images */
+    void (*read)(const struct resizing *job, int64_t begin, int64_t end, void *scratch);
+    void (*spread)(const struct resizing *job, int64_t begin, int64_t end, void *scratch); /* of whole images */
 };
 DECLARE_LOOPS(resize)
 
