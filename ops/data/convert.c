@@ -1,5 +1,7 @@
 #include "ops/data/convert.h"
 
+#include "runtime/platform/float_mode.h"
+
 ALWAYS_INLINE void convert_wholes_from(void *restrict to, tg_dtype to_dtype, const void *restrict from,
                                        tg_dtype from_dtype, int64_t count)
 {
@@ -21,6 +23,17 @@ static void convert_wholes(void *to, tg_dtype to_dtype, const void *from, tg_dty
     case TG_UINT8: convert_wholes_from(to, to_dtype, from, TG_UINT8, count); break;
     default: convert_wholes_from(to, to_dtype, from, TG_BOOL, count);
     }
+}
+
+/* Constructors, reading and printing come here from outside any kernel. */
+static void convert_reals(void *to, tg_dtype to_dtype, const void *from, tg_dtype from_dtype, int64_t count)
+{
+    struct host_floats host = hide_exceptions();
+    if (dtype_in(to_dtype, REAL_DTYPES))
+        convert_loops(to_dtype)->to_real(to, from, from_dtype, count);
+    else
+        convert_loops(from_dtype)->from_real(to, to_dtype, from, count);
+    restore_floats(host);
 }
 
 /* For count up to half a piece of doubles. */
@@ -56,10 +69,8 @@ void tgi_convert(void *to, tg_dtype to_dtype, const void *from, tg_dtype from_dt
             convert_through_doubles(element_at(to, i, to_dtype), to_dtype,
                                     const_element_at(from, i, from_dtype), from_dtype,
                                     min64(count - i, PIECE_DOUBLES / 2));
-    } else if (dtype_in(to_dtype, REAL_DTYPES)) {
-        convert_loops(to_dtype)->to_real(to, from, from_dtype, count);
     } else {
-        convert_loops(from_dtype)->from_real(to, to_dtype, from, count);
+        convert_reals(to, to_dtype, from, from_dtype, count);
     }
 }
 

@@ -4,6 +4,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "runtime/platform/float_mode.h"
+
 static tg_status describe(struct value *value, tg_dtype dtype, dtype_set allowed, const tg_dims *shape,
                           const char *who)
 {
@@ -104,7 +106,9 @@ tg_tensor *tg_scalar(double value)
     struct thread *thread = tgi_thread();
     struct value scalar = {.dtype = TG_FLOAT32, .size = 1, .is_weak = true, .unrounded = value};
     if (allocate_value(thread, &scalar, __func__)) return NULL;
+    struct host_floats host = hide_exceptions(); /* it may be meant for a float64, and overflow here */
     *(float *)scalar.data = (float)value;
+    restore_floats(host);
     return publish(thread, &scalar, __func__);
 }
 

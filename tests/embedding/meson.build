@@ -22,6 +22,7 @@ endif
 embedding = declare_dependency(compile_args: defines, dependencies: dependency('dl'))
 test_programs += [
   {'name': 'calls', 'sources': calls, 'dependencies': embedding, 'depends': exports},
+  {'name': 'float_exceptions', 'sources': files('test_float_exceptions.c'), 'dependencies': samples},
   {'name': 'host', 'sources': files('model.c', 'test_host.c'), 'dependencies': embedding,
    'depends': [locales, shared_library]},
   {'name': 'huge', 'sources': files('test_huge.c')},

@@ -2,13 +2,18 @@
 
 #include <math.h>
 
+#include "runtime/platform/float_mode.h"
+
 /* The minimum of the cubic through two points, held to a range; the range's middle if there is none. */
 static double cubic_minimum(const struct point *a, const struct point *b, double lowest, double highest)
 {
+    struct host_floats host = hide_exceptions();
     double span = b->distance - a->distance;
     double bend = a->slope + b->slope - 3 * (b->loss - a->loss) / span;
     double root = copysign(sqrt(bend * bend - a->slope * b->slope), span);
-    double minimum = b->distance - span * (b->slope + root - bend) / (b->slope - a->slope + 2 * root);
+    /* Volatile, so that it is found before the host's traps return. */
+    volatile double minimum = b->distance - span * (b->slope + root - bend) / (b->slope - a->slope + 2 * root);
+    restore_floats(host);
     return isnan(minimum) ? (lowest + highest) / 2 : fmin(fmax(minimum, lowest), highest);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tests/embedding/calls/probe.h"
+#include "tests/embedding/traps.h"
 
 static void (*const groups[])(void) = {
     call_runtime,  call_tensors,        call_elementwise, call_activations, call_shapes,   call_reductions,
@@ -20,6 +21,14 @@ START_TEST(a_bad_argument_is_an_error_that_names_function_and_cause)
 END_TEST
 
 START_TEST(a_refused_allocation_is_an_error_and_no_leak) { ck_assert_int_eq(probe(groups[_i], NO_MEMORY), 0); }
+END_TEST
+
+START_TEST(a_valid_call_neither_traps_nor_raises_a_floating_point_exception)
+{
+    begin_trapping();
+    ck_assert_int_eq(probe(groups[_i], NO_FAULT), 0);
+    ck_assert_int_eq(end_trapping(), 0);
+}
 END_TEST
 
 START_TEST(abort_on_error_aborts_even_without_a_message)
@@ -54,6 +63,7 @@ void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, a_bad_argument_is_an_error_that_names_function_and_cause, 0, COUNT(groups));
     tcase_add_loop_test(cases, a_refused_allocation_is_an_error_and_no_leak, 0, COUNT(groups));
+    ADD_FOR_ROWS(a_valid_call_neither_traps_nor_raises_a_floating_point_exception, groups);
     tcase_add_test_raise_signal(cases, abort_on_error_aborts_even_without_a_message, SIGABRT);
     tcase_add_test(cases, no_exported_function_is_left_out);
 }
