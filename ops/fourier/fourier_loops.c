@@ -2,11 +2,12 @@
  * of another line. So every radix and every stage has full vectors, and no lane meets another line's. */
 #include "ops/fourier/fourier_loops.h"
 
+#include "ops/data/transpose.h"
 #include "ops/simd/vector.h"
 
 #define WIDTH (LANES / 2)
 
-struct number {
+struct __attribute__((may_alias)) number {
     real re, im;
 };
 
@@ -171,11 +172,15 @@ static vreal *run_stages(const struct stages *stages, vreal *from, vreal *to)
 
 /* ---- Sweeps ---- */
 
-static void copy_numbers(struct number *to, int64_t to_step, const struct number *from, int64_t from_step,
-                         int64_t count)
+/* to[j][i] = from[i][j]. A pair of floats moves as one double. */
+static void transpose(struct number *to, int64_t to_stride, const struct number *from, int64_t from_stride,
+                      int64_t rows, int64_t columns)
 {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, sizeof *to);
+    if (sizeof *to == sizeof(double))
+        transpose_loops(TG_FLOAT64)->copy(to, to_stride, from, from_stride, rows, columns);
+    else
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++) to[j * to_stride + i] = from[i * from_stride + j];
 }
 
 static void gather(vreal *block, int64_t length, const struct number *from, struct spacing spacing,
@@ -186,35 +191,33 @@ static void gather(vreal *block, int64_t length, const struct number *from, stru
         return;
     }
     if (lines < WIDTH) memset(block, 0, (size_t)length * sizeof *block);
-    for (int64_t j = 0; j < lines; j++)
-        copy_numbers((struct number *)block + j, WIDTH, from + j * spacing.stride, spacing.step, length);
+    transpose((struct number *)block, WIDTH, from, spacing.stride, lines, length);
 }
 
 static void scatter(struct number *to, struct spacing spacing, const vreal *block, int64_t length,
                     int64_t lines)
 {
-    if (spacing.stride == 1) {
+    if (spacing.stride == 1)
         for (int64_t i = 0; i < length; i++) v_store_up_to(&to[i * spacing.step].re, block[i], 2 * lines);
-        return;
-    }
-    for (int64_t j = 0; j < lines; j++)
-        copy_numbers(to + j * spacing.stride, spacing.step, (const struct number *)block + j, WIDTH, length);
+    else
+        transpose(to, spacing.stride, (const struct number *)block, WIDTH, length, lines);
 }
 
 static void run_sweep(const struct sweep *sweep, int64_t begin, int64_t end, void *scratch)
 {
     int64_t length = sweep->stages->length;
     const vreal *lane_roots = sweep->lane_roots;
+    const struct number *vector_roots = sweep->vector_roots;
     vreal scale = v_splat(sweep->scale);
     for (int64_t line = begin; line < end; line += WIDTH) {
         int64_t lines = min64(WIDTH, end - line);
         gather(scratch, length, (const struct number *)sweep->from + line * sweep->from_spacing.stride,
                sweep->from_spacing, lines);
         vreal *block = run_stages(sweep->stages, scratch, (vreal *)scratch + length);
-        if (sweep->circle)
+        if (lane_roots)
             for (int64_t i = 1; i < length; i++)
                 block[i] =
-                    v_times_number(v_times(block[i], lane_roots[i]), rounded(root_at(sweep->circle, i * line)));
+                    v_times_number(v_times(block[i], lane_roots[i]), vector_roots[line / WIDTH * length + i]);
         else if (sweep->scale != 1)
             for (int64_t i = 0; i < length; i++) block[i] *= scale;
         scatter((struct number *)sweep->to + line * sweep->to_spacing.stride, sweep->to_spacing, block, length,

@@ -16,7 +16,7 @@ struct stages {
     uint8_t radices[64];
 };
 
-/* Element i of line j lies at i step + j stride. */
+/* Element i of line j lies at i step + j stride. One of the two is 1. */
 struct spacing {
     int64_t step, stride;
 };
@@ -28,9 +28,10 @@ struct sweep {
     void *to;
     struct spacing from_spacing, to_spacing;
     double scale;
-    /* Unless it is NULL, result i of line j is multiplied by the circle's power i j in place of the scale. */
-    const struct circle *circle;
-    const void *lane_roots; /* [length, width]: those powers for the first lines */
+    /* Unless these are NULL, result i of line j is multiplied by a root's power i j in place of the scale. That
+     * is the product of the powers for the line's lane, [length, width], and for its vector's first line,
+     * [lines / width, length]. */
+    const void *lane_roots, *vector_roots;
 };
 
 struct fourier_loops {

@@ -11,7 +11,10 @@
 #include "ops/fourier/fourier_loops.h"
 #include "runtime/platform/pool.h"
 
-enum { LONGEST_SHORT_LINE = 64, FEWEST_ROWS = 4, MOST_ALLOCATIONS = 16 };
+enum { FEWEST_ROWS = 4, MOST_ALLOCATIONS = 16 };
+
+/* A sweep's lanes need other lines, and its scratch must stay in the cache. */
+enum { LONGEST_LONE_SWEEP = 64, LONGEST_FULL_SWEEP = 512 };
 
 struct plan {
     const struct transform *transform;
@@ -22,7 +25,7 @@ struct plan {
     int64_t length, smooth;      /* of the complex line, and of what is transformed for it */
     struct stages down, across;  /* the matrix's columns and rows; a short line is one row */
     const struct circle *circle; /* of order `smooth` */
-    void *lane_roots, *real_roots, *chirp, *filter;
+    void *lane_roots, *vector_roots, *real_roots, *chirp, *filter;
     int64_t group;                              /* lines that are done together */
     int line_workers, sweep_workers;            /* one of them is 1 */
     void *blocks, *matrices, *padded, *widened; /* scratch, for each worker */
@@ -76,37 +79,53 @@ static void transform_long_line(const struct plan *plan, void *to, const void *f
 {
     int64_t rows = plan->down.length, columns = plan->across.length;
     void *transposed = at(plan, plan->matrices, worker * plan->smooth);
-    run_sweep(plan,
-              (struct sweep){
-                  &plan->down, from, transposed, {columns, 1}, {1, rows}, 1, plan->circle, plan->lane_roots},
-              columns, worker);
+    run_sweep(
+        plan,
+        (struct sweep){
+            &plan->down, from, transposed, {columns, 1}, {1, rows}, 1, plan->lane_roots, plan->vector_roots},
+        columns, worker);
     run_sweep(plan, (struct sweep){&plan->across, transposed, to, {rows, 1}, {rows, 1}, scale}, rows, worker);
 }
 
-/* The conjugates make the second transform an inverse one. */
-static void convolve_with_chirp(const struct plan *plan, void *to, const void *from, int worker)
+static void transform_smooth(const struct plan *plan, struct lines lines, double scale, int worker)
 {
-    void *padded = at(plan, plan->padded, worker * plan->smooth);
-    plan->loops->multiply(padded, from, plan->chirp, plan->length, false);
-    memset(at(plan, padded, plan->length), 0, bytes_in(plan, plan->smooth - plan->length));
-    transform_long_line(plan, padded, padded, 1, worker);
-    plan->loops->multiply(padded, padded, plan->filter, plan->smooth, true);
-    transform_long_line(plan, padded, padded, 1, worker);
-    plan->loops->multiply(to, padded, plan->chirp, plan->length, true);
-}
-
-static void transform_complex(const struct plan *plan, struct lines lines, int worker)
-{
-    double scale = plan->transform->scale;
-    if (plan->down.length == 1)
+    if (plan->down.length > 1)
+        transform_long_line(plan, lines.to, lines.from, scale, worker);
+    else
         run_sweep(plan,
                   (struct sweep){
                       &plan->across, lines.from, lines.to, {1, lines.from_stride}, {1, lines.to_stride}, scale},
                   lines.count, worker);
-    else if (plan->chirp)
-        convolve_with_chirp(plan, lines.to, lines.from, worker);
+}
+
+/* The conjugates make the second transform an inverse one. */
+static void convolve_with_chirp(const struct plan *plan, struct lines lines, int worker)
+{
+    int64_t length = plan->length, smooth = plan->smooth;
+    void *padded = at(plan, plan->padded, worker * plan->group * smooth);
+    struct lines in_place = {padded, padded, lines.count, smooth, smooth};
+    for (int64_t i = 0; i < lines.count; i++) {
+        plan->loops->multiply(at(plan, padded, i * smooth),
+                              const_element_at(lines.from, i * lines.from_stride, plan->dtype), plan->chirp,
+                              length, false);
+        memset(at(plan, padded, i * smooth + length), 0, bytes_in(plan, smooth - length));
+    }
+    transform_smooth(plan, in_place, 1, worker);
+    for (int64_t i = 0; i < lines.count; i++)
+        plan->loops->multiply(at(plan, padded, i * smooth), at(plan, padded, i * smooth), plan->filter, smooth,
+                              true);
+    transform_smooth(plan, in_place, 1, worker);
+    for (int64_t i = 0; i < lines.count; i++)
+        plan->loops->multiply(at(plan, lines.to, i * lines.to_stride), at(plan, padded, i * smooth),
+                              plan->chirp, length, true);
+}
+
+static void transform_complex(const struct plan *plan, struct lines lines, int worker)
+{
+    if (plan->chirp)
+        convolve_with_chirp(plan, lines, worker);
     else
-        transform_long_line(plan, lines.to, lines.from, scale, worker);
+        transform_smooth(plan, lines, plan->transform->scale, worker);
 }
 
 static void *line_of(const struct value *value, int64_t line)
@@ -167,7 +186,7 @@ static void transform_range(void *context, int64_t begin, int64_t end, int worke
 /* ---- Planning ---- */
 
 /* Returns whether the radices cover the whole length. */
-static bool find_radices(struct stages *stages)
+NEVER_INLINE static bool find_radices(struct stages *stages)
 {
     uint8_t *next = stages->radices;
     int64_t left = stages->length;
@@ -191,7 +210,7 @@ static int64_t smooth_length_from(int64_t least)
 /* Of the squarest matrix with so many elements. */
 static int64_t rows_for(int64_t length)
 {
-    int64_t rows = length > LONGEST_SHORT_LINE ? (int64_t)sqrt((double)length) : 1;
+    int64_t rows = (int64_t)sqrt((double)length);
     while (length % rows != 0) rows--;
     return rows < FEWEST_ROWS ? 1 : rows;
 }
@@ -202,7 +221,8 @@ static void choose_method(struct plan *plan, int64_t lines)
     plan->length = transform->length / (transform->is_real && transform->length % 2 == 0 ? 2 : 1);
     plan->smooth =
         find_radices(&(struct stages){plan->length}) ? plan->length : smooth_length_from(2 * plan->length - 1);
-    plan->down.length = rows_for(plan->smooth);
+    int64_t longest = lines < plan->loops->width ? LONGEST_LONE_SWEEP : LONGEST_FULL_SWEEP;
+    plan->down.length = plan->smooth > longest ? rows_for(plan->smooth) : 1;
     plan->across.length = plan->smooth / plan->down.length;
     plan->group = plan->down.length == 1 ? plan->loops->width : 1;
 
@@ -222,12 +242,12 @@ static void *own(struct plan *plan, void *allocation)
 }
 
 /* After one failure, these give NULL without trying. */
-static void *new_numbers(struct plan *plan, int64_t count)
+NEVER_INLINE static void *new_numbers(struct plan *plan, int64_t count)
 {
     return plan->has_failed ? NULL : own(plan, tgi_alloc((size_t)count, dtype_size(plan->dtype), plan->who));
 }
 
-static const struct circle *new_circle(struct plan *plan, int64_t count)
+NEVER_INLINE static const struct circle *new_circle(struct plan *plan, int64_t count)
 {
     return plan->has_failed ? NULL : own(plan, tgi_new_circle(count, plan->transform->sign, plan->who));
 }
@@ -248,19 +268,24 @@ static void prepare_stages(struct plan *plan, struct stages *stages)
 
 static void prepare_long_lines(struct plan *plan)
 {
-    int64_t width = plan->loops->width;
+    int64_t width = plan->loops->width, rows = plan->down.length,
+            vectors = divide_up(plan->across.length, width);
     prepare_stages(plan, &plan->down);
     plan->matrices = new_numbers(plan, plan->line_workers * plan->smooth);
-    plan->lane_roots = new_numbers(plan, plan->down.length * width);
-    for (int64_t i = 0; plan->lane_roots && i < plan->down.length; i++)
+    plan->lane_roots = new_numbers(plan, rows * width);
+    plan->vector_roots = new_numbers(plan, vectors * rows);
+    if (plan->has_failed) return;
+    for (int64_t i = 0; i < rows; i++)
         plan->loops->list_roots(at(plan, plan->lane_roots, i * width), width, plan->circle, i);
+    for (int64_t i = 0; i < vectors; i++)
+        plan->loops->list_roots(at(plan, plan->vector_roots, i * rows), rows, plan->circle, i * width);
 }
 
 /* j k = (j^2 + k^2 - (k - j)^2) / 2. The filter is the spectrum of the chirp from 1 - length to length - 1. */
 static void prepare_chirp(struct plan *plan)
 {
     const struct circle *circle = new_circle(plan, 2 * plan->length);
-    plan->padded = new_numbers(plan, plan->line_workers * plan->smooth);
+    plan->padded = new_numbers(plan, plan->line_workers * plan->group * plan->smooth);
     plan->chirp = new_numbers(plan, plan->length);
     plan->filter = new_numbers(plan, plan->smooth);
     if (plan->has_failed) return;
@@ -269,7 +294,8 @@ static void prepare_chirp(struct plan *plan)
     memset(at(plan, plan->filter, plan->length), 0, bytes_in(plan, plan->smooth - plan->length));
     for (int64_t i = 1; i < plan->length; i++)
         memcpy(at(plan, plan->filter, plan->smooth - i), at(plan, plan->chirp, i), bytes_in(plan, 1));
-    transform_long_line(plan, plan->filter, plan->filter, plan->transform->scale / (double)plan->smooth, 0);
+    transform_smooth(plan, (struct lines){plan->filter, plan->filter, 1, plan->smooth, plan->smooth},
+                     plan->transform->scale / (double)plan->smooth, 0);
 }
 
 static void prepare(struct plan *plan)

@@ -37,13 +37,14 @@ static void check_last_line(tg_tensor *y, tg_tensor *x, int sign, double scale)
     }
 }
 
-static int64_t lines_for(int64_t length) { return length > 200 ? 2 : 11; }
+/* Enough lines to fill a vector take another way than one alone does. */
+static int64_t lines_for(int use) { return use % 2 == 0 ? 1 : lengths[use / 2] > 700 ? 2 : 11; }
 
 START_TEST(complex_transforms_follow_the_definition)
 {
-    int64_t length = lengths[_i];
+    int64_t length = lengths[_i / 2];
     for (tg_dtype dtype = TG_COMPLEX64; dtype <= TG_COMPLEX128; dtype++) {
-        tg_tensor *x = drawn_tensor(dtype, TG_DIMS(lines_for(length), length), -1, 1), *y = tg_fft(x, -1);
+        tg_tensor *x = drawn_tensor(dtype, TG_DIMS(lines_for(_i), length), -1, 1), *y = tg_fft(x, -1);
         check_last_line(y, x, -1, 1);
         check_last_line(tg_ifft(x, 1), x, 1, 1 / (double)length);
         ASSERT_NOTHING_WRONG(wrong_tensor(tg_ifft(y, -1), x, 0, bound_in(dtype)));
@@ -54,11 +55,11 @@ END_TEST
 
 START_TEST(real_transforms_follow_the_definition)
 {
-    int64_t length = lengths[_i];
+    int64_t length = lengths[_i / 2];
     for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
-        tg_tensor *x = drawn_tensor(dtype, TG_DIMS(lines_for(length), length), -1, 1), *y = tg_rfft(x, -1);
+        tg_tensor *x = drawn_tensor(dtype, TG_DIMS(lines_for(_i), length), -1, 1), *y = tg_rfft(x, -1);
         ASSERT_SHAPE(y, dtype == TG_FLOAT32 ? TG_COMPLEX64 : TG_COMPLEX128,
-                     TG_DIMS(lines_for(length), length / 2 + 1));
+                     TG_DIMS(lines_for(_i), length / 2 + 1));
         check_last_line(y, x, -1, 1);
         ASSERT_NOTHING_WRONG(wrong_tensor(tg_irfft(y, -1, length), x, 0, bound_in(dtype)));
     }
@@ -131,8 +132,8 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
-    ADD_FOR_ROWS(complex_transforms_follow_the_definition, lengths);
-    ADD_FOR_ROWS(real_transforms_follow_the_definition, lengths);
+    tcase_add_loop_test(cases, complex_transforms_follow_the_definition, 0, 2 * COUNT(lengths));
+    tcase_add_loop_test(cases, real_transforms_follow_the_definition, 0, 2 * COUNT(lengths));
     ADD_FOR_ROWS(the_real_transforms_gradients_are_their_adjoints, lengths);
     tcase_add_loop_test(cases, threads_that_share_one_line_give_the_bits_of_one, 0, 2);
     tcase_add_test(cases, a_nan_stays_in_its_line);
