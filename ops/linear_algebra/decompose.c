@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "ops/data/convert.h"
+
 struct batch {
     struct decomposition first;
     const struct workspace *space; /* NULL for small matrices */
@@ -10,7 +12,7 @@ struct batch {
 
 static int64_t size_in(const struct decomposition *d, enum part part)
 {
-    return d->parts[part] ? part_size(d->method, part, d->m, d->n) : 0;
+    return part_size(d->method, part, d->m, d->n);
 }
 
 static bool is_finite(const struct decomposition *d)
@@ -20,7 +22,7 @@ static bool is_finite(const struct decomposition *d)
     return i == size;
 }
 
-static void negate(void *x, int64_t first, int64_t step, int64_t count, tg_dtype dtype)
+NEVER_INLINE static void negate(void *x, int64_t first, int64_t step, int64_t count, tg_dtype dtype)
 {
     for (int64_t i = first; count-- > 0; i += step) set_real(x, i, dtype, -real_at(x, i, dtype));
 }
@@ -52,7 +54,7 @@ static bool decompose_one(UNUSED struct worker *worker, int64_t index, const voi
     /* LAPACK would print, or never end. */
     if (!is_finite(&d)) {
         for (enum part part = VALUES; part < PARTS; part++)
-            for (int64_t i = 0; i < size_in(&d, part); i++) set_real(d.parts[part], i, d.dtype, (double)NAN);
+            if (d.parts[part]) tgi_fill(d.parts[part], d.dtype, size_in(&d, part), (double)NAN);
         return true;
     }
     if (!batch->space)

@@ -2,21 +2,22 @@
 #include <float.h>
 #include <math.h>
 
+#include "ops/data/convert.h"
 #include "ops/linear_algebra/decompose.h"
 
 enum { MOST_SWEEPS = 30 }; /* convergence is quadratic, and takes fewer than 10 */
 
-/* A matrix is an array of these. */
+/* A matrix is an array of these, padded with zeros. */
 typedef double column[SMALL_SIDE];
 
-static double largest_size(const double *x, int64_t first, int64_t end)
+NEVER_INLINE static double largest_size(const double *x, int64_t first, int64_t end)
 {
     double largest = 0;
     for (int64_t i = first; i < end; i++) largest = fabs(x[i]) > largest ? fabs(x[i]) : largest;
     return largest;
 }
 
-static double dot(const double *x, const double *y, int64_t first, int64_t end)
+NEVER_INLINE static double dot(const double *x, const double *y, int64_t first, int64_t end)
 {
     double sum = 0;
     for (int64_t i = first; i < end; i++) sum += x[i] * y[i];
@@ -32,26 +33,26 @@ static void set_identity(column *x, int64_t columns)
 /* Returns what it divided the matrix by: a power of two that keeps the squares in range. */
 static double load(column *x, const struct decomposition *d, bool transposes)
 {
-    int64_t rows = transposes ? d->n : d->m, columns = transposes ? d->m : d->n;
-    double largest = 0;
-    for (int64_t j = 0; j < columns; j++) {
-        for (int64_t i = 0; i < rows; i++)
-            x[j][i] = real_at(d->a, transposes ? j * d->n + i : i * d->n + j, d->dtype);
-        double size = largest_size(x[j], 0, rows);
-        largest = size > largest ? size : largest;
-    }
-    if (largest == 0 || (largest > 0x1p-30 && largest < 0x1p30)) return 1;
-    double scale = ldexp(1, ilogb(largest));
-    for (int64_t j = 0; j < columns; j++)
-        for (int64_t i = 0; i < rows; i++) x[j][i] /= scale;
+    double elements[SMALL_SIDE * SMALL_SIDE];
+    tgi_convert(elements, TG_FLOAT64, d->a, d->dtype, d->m * d->n);
+    double largest = largest_size(elements, 0, d->m * d->n);
+    double scale = largest == 0 || (largest > 0x1p-30 && largest < 0x1p30) ? 1 : ldexp(1, ilogb(largest));
+    for (int64_t i = 0; scale != 1 && i < d->m * d->n; i++) elements[i] /= scale;
+    for (int64_t i = 0; i < d->m; i++)
+        for (int64_t j = 0; j < d->n; j++) x[transposes ? i : j][transposes ? j : i] = elements[i * d->n + j];
     return scale;
+}
+
+NEVER_INLINE static void store_column(void *to, int64_t first, int64_t step, tg_dtype dtype, const double *x,
+                                      int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) set_real(to, first + i * step, dtype, x[i]);
 }
 
 static void store(void *to, tg_dtype dtype, column *x, int64_t rows, int64_t columns, bool transposes)
 {
-    for (int64_t j = 0; j < columns; j++)
-        for (int64_t i = 0; i < rows; i++)
-            set_real(to, transposes ? j * rows + i : i * columns + j, dtype, x[j][i]);
+    int64_t down = transposes ? 1 : columns, across = transposes ? rows : 1;
+    for (int64_t j = 0; j < columns; j++) store_column(to, j * across, down, dtype, x[j], rows);
 }
 
 /* ---- Reflections: 1 - tau v v^T, where v is 1 at its first place. The signs are LAPACK's ---- */
@@ -68,7 +69,7 @@ static double find_reflection(double *x, int64_t first, int64_t end)
     return (norm - head) / norm;
 }
 
-static void reflect(double *x, const double *v, double tau, int64_t first, int64_t end)
+NEVER_INLINE static void reflect(double *x, const double *v, double tau, int64_t first, int64_t end)
 {
     double amount = tau * (x[first] + dot(v, x, first + 1, end));
     x[first] -= amount;
@@ -95,9 +96,9 @@ static void qr(const struct decomposition *d)
     double scale = load(a, d, false);
     factor_qr(a, q, d->m, d->n);
     store(d->parts[LEFT], d->dtype, q, d->m, d->k, false);
-    for (int64_t i = 0; i < d->k; i++)
-        for (int64_t j = 0; j < d->n; j++)
-            set_real(d->parts[RIGHT], i * d->n + j, d->dtype, j < i ? 0 : a[j][i] * scale);
+    for (int64_t j = 0; j < d->n; j++)
+        for (int64_t i = 0; i < SMALL_SIDE; i++) a[j][i] = i > j ? 0 : a[j][i] * scale;
+    store(d->parts[RIGHT], d->dtype, a, d->k, d->n, false);
 }
 
 /* ---- Rotations ---- */
@@ -107,8 +108,8 @@ struct rotation {
 };
 
 /* The smaller one that makes [first, between; between, second] diagonal. False if it is so already. */
-static bool find_rotation(struct rotation *rotation, double first, double between, double second,
-                          tg_dtype dtype)
+NEVER_INLINE static bool find_rotation(struct rotation *rotation, double first, double between, double second,
+                                       tg_dtype dtype)
 {
     double tolerance = dtype == TG_FLOAT64 ? 2 * DBL_EPSILON : (double)FLT_EPSILON / 64;
     if (between * between <= tolerance * tolerance * fabs(first * second) + DBL_MIN) return false;
@@ -119,9 +120,9 @@ static bool find_rotation(struct rotation *rotation, double first, double betwee
     return true;
 }
 
-static void rotate(double *x, double *y, int64_t length, struct rotation rotation)
+NEVER_INLINE static void rotate(double *restrict x, double *restrict y, struct rotation rotation)
 {
-    for (int64_t i = 0; i < length; i++) {
+    for (int64_t i = 0; i < SMALL_SIDE; i++) {
         double old = x[i];
         x[i] = rotation.cosine * old - rotation.sine * y[i];
         y[i] = rotation.sine * old + rotation.cosine * y[i];
@@ -137,7 +138,7 @@ static void swap_columns(double *x, double *y)
 }
 
 /* Ascending, with the columns of both matrices. */
-static void sort_by(double *keys, int64_t count, column *a, column *b)
+NEVER_INLINE static void sort_by(double *keys, int64_t count, column *a, column *b)
 {
     for (int64_t j = 0; j < count; j++) {
         int64_t least = j;
@@ -158,8 +159,8 @@ static bool zero_between(column *a, column *vectors, int64_t p, int64_t q, const
     struct rotation rotation;
     double first = a[p][p], between = a[p][q], second = a[q][q];
     if (!find_rotation(&rotation, first, between, second, d->dtype)) return false;
-    rotate(a[p], a[q], d->n, rotation);
-    rotate(vectors[p], vectors[q], d->parts[LEFT] ? d->n : 0, rotation);
+    rotate(a[p], a[q], rotation);
+    if (d->parts[LEFT]) rotate(vectors[p], vectors[q], rotation);
     a[p][p] = first - rotation.tangent * between;
     a[q][q] = second + rotation.tangent * between;
     a[p][q] = a[q][p] = 0;
@@ -196,8 +197,8 @@ static bool make_orthogonal(column *a, column *v, int64_t p, int64_t q, const st
     if (!find_rotation(&rotation, dot(a[p], a[p], 0, rows), dot(a[p], a[q], 0, rows), dot(a[q], a[q], 0, rows),
                        d->dtype))
         return false;
-    rotate(a[p], a[q], rows, rotation);
-    rotate(v[p], v[q], d->parts[LEFT] ? d->k : 0, rotation);
+    rotate(a[p], a[q], rotation);
+    if (d->parts[LEFT]) rotate(v[p], v[q], rotation);
     return true;
 }
 

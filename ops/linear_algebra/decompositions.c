@@ -21,7 +21,8 @@ struct parts {
     tg_tensor *values, *left, *right;
 };
 
-static tg_tensor *view_of(tg_tensor *packed, enum method method, enum part part, const tg_dims *shape)
+NEVER_INLINE static tg_tensor *view_of(tg_tensor *packed, enum method method, enum part part,
+                                       const tg_dims *shape)
 {
     if (!has_part(method, part)) return TG_NO_TENSOR;
     int64_t start = part_start(method, part, shape);
@@ -29,7 +30,7 @@ static tg_tensor *view_of(tg_tensor *packed, enum method method, enum part part,
                       part_shape(part, *shape));
 }
 
-static struct parts unpack(tg_tensor *packed, enum method method, const tg_dims *shape)
+NEVER_INLINE static struct parts unpack(tg_tensor *packed, enum method method, const tg_dims *shape)
 {
     tg_tensor *values = view_of(packed, method, VALUES, shape), *left = view_of(packed, method, LEFT, shape);
     return (struct parts){values, left, view_of(packed, method, RIGHT, shape)};
@@ -76,7 +77,7 @@ static tg_tensor *skew_over(tg_tensor *x, tg_tensor *values, double sign, const 
     return tgi_chain_div(tg_sub(x, transposed(x)), divisors);
 }
 
-static tg_tensor *columns_of(tg_tensor *x, int64_t first, int64_t count, int rank)
+NEVER_INLINE static tg_tensor *columns_of(tg_tensor *x, int64_t first, int64_t count, int rank)
 {
     tg_dims begin = TG_DIMS_COUNTING(rank), size = begin;
     for (int axis = 0; axis < rank; axis++) size.at[axis] = -1;
@@ -212,7 +213,8 @@ struct result {
     enum part part;
 };
 
-static tg_status decompose_into(const struct op *op, tg_tensor *a, const struct result *results, int count)
+NEVER_INLINE static tg_status decompose_into(const struct op *op, tg_tensor *a, const struct result *results,
+                                             int count)
 {
     bool has_places = true;
     for (int i = 0; i < count; i++) {

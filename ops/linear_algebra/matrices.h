@@ -57,8 +57,10 @@ struct worker {
 /* Adds a b to c. */
 void tgi_add_product(struct worker *worker, struct product product);
 
+typedef bool matrix_task(struct worker *worker, int64_t index, const void *context);
+
 struct matrix_job {
-    bool (*task)(struct worker *worker, int64_t index, const void *context);
+    matrix_task *task;
     const void *context;
     int64_t count;
     double work;          /* for one matrix */

@@ -3,15 +3,42 @@
 #include <float.h>
 #include <math.h>
 
+#include "ops/linear_algebra/lanes.h"
 #include "ops/linear_algebra/triangles.h"
 #include "ops/linear_algebra/triangular.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "ops/unbroadcast.h"
 
-/* ---- The factors: for each matrix, one row that holds l and u, the order, and then these ---- */
+/* ---- Small matrices, a vector's width of them at a time ---- */
 
-enum { SIGN, IS_SINGULAR, FACTS };
+static bool suits_lanes(const struct value *out, int64_t n, int64_t columns)
+{
+    return n > 0 && max64(n, columns) <= LONGEST_LANE_SIDE && matrices_in(&out->shape) > 2;
+}
+
+/* Of the result's matrices. */
+struct lanes {
+    int64_t first, count;
+};
+
+static struct lanes lanes_at(const struct worker *worker, int64_t index)
+{
+    int64_t width = lanes_loops(worker->dtype)->width;
+    return (struct lanes){index * width, min64(width, matrices_in(&worker->call->out->shape) - index * width)};
+}
+
+NEVER_INLINE static tg_status run_in_lanes(const struct call *call, matrix_task *task, const void *context,
+                                           int64_t n, int64_t columns)
+{
+    int64_t width = lanes_loops(call->out->dtype)->width;
+    return tgi_for_each_matrix(
+        call, &(struct matrix_job){task, context, divide_up(matrices_in(&call->out->shape), width),
+                                   (double)(50 + 2 * n * n * (columns + 2)),
+                                   .scratch_size = width * lane_scratch_size(n, columns)});
+}
+
+/* ---- The factors ---- */
 
 struct factors {
     void *lu, *order, *facts;
@@ -29,13 +56,13 @@ static tg_status lu_shape(struct call *call)
     tg_dims *shape = &call->out->shape;
     int64_t n = last_length(shape);
     shape->at[shape->count - 2] = 1;
-    shape->at[shape->count - 1] = n * n + n + FACTS;
+    shape->at[shape->count - 1] = factors_size(n);
     return TG_OK;
 }
 
 /* Puts a rounding error in place of each zero pivot, so that the determinant times the inverse is still the
  * adjugate. Returns whether there was one. */
-static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype)
+NEVER_INLINE static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype)
 {
     int64_t i = 0;
     while (i < n && real_at(lu, i * n + i, dtype) != 0) i++;
@@ -60,9 +87,24 @@ static bool factor_one(struct worker *worker, int64_t index, UNUSED const void *
     return true;
 }
 
+static bool factor_lanes(struct worker *worker, int64_t index, UNUSED const void *context)
+{
+    const struct value *a = worker->call->in[0], *out = worker->call->out;
+    int64_t n = last_length(&a->shape);
+    struct lanes lanes = lanes_at(worker, index);
+    lanes_loops(a->dtype)->factor(matrix_at(out, lanes.first), matrix_at(a, lanes.first), n, lanes.count,
+                                  worker->scratch);
+    for (int64_t i = lanes.first; i < lanes.first + lanes.count; i++) {
+        struct factors factors = factors_at(out, n, i);
+        if (real_at(factors.facts, IS_SINGULAR, a->dtype) != 0) replace_zero_pivots(factors.lu, n, a->dtype);
+    }
+    return true;
+}
+
 static tg_status lu_kernel(const struct call *call)
 {
     int64_t n = last_length(&call->in[0]->shape);
+    if (suits_lanes(call->out, n, n)) return run_in_lanes(call, factor_lanes, NULL, n, n);
     return tgi_for_each_matrix(call, &(struct matrix_job){factor_one, NULL, matrices_in(&call->out->shape),
                                                           triangle_work(n, n / 2, call->out->dtype),
                                                           longest_product_side(n, n), THIN * n});
@@ -105,12 +147,32 @@ static bool solve_one(struct worker *worker, int64_t index, const void *context)
         memcpy(x + (size_t)i * row_bytes, b + (size_t)real_at(factors.order, i, out->dtype) * row_bytes,
                row_bytes);
     struct matrix lu = row_major(factors.lu, n, attrs->is_transposed);
-    tgi_substitute(worker, (struct triangle){lu, n, true, !attrs->is_transposed}, x, columns, columns);
-    tgi_substitute(worker, (struct triangle){lu, n, false, attrs->is_transposed}, x, columns, columns);
+    tgi_substitute(worker, &(struct triangle){lu, n, true, !attrs->is_transposed}, x, columns, columns);
+    tgi_substitute(worker, &(struct triangle){lu, n, false, attrs->is_transposed}, x, columns, columns);
     for (int64_t i = 0; i < n && attrs->is_transposed; i++)
         memcpy(result + (size_t)real_at(factors.order, i, out->dtype) * row_bytes, x + (size_t)i * row_bytes,
                row_bytes);
     return true;
+}
+
+static bool solve_lanes(struct worker *worker, int64_t index, const void *context)
+{
+    const struct lane_systems *systems = context;
+    const struct value *const *in = worker->call->in;
+    struct lanes lanes = lanes_at(worker, index);
+    lanes_loops(worker->dtype)
+        ->solve(matrix_at(worker->call->out, lanes.first),
+                element_at(in[2]->data, lanes.first * systems->factors_stride, worker->dtype),
+                element_at(in[1]->data, lanes.first * systems->b_stride, worker->dtype), systems, lanes.count,
+                worker->scratch);
+    return true;
+}
+
+/* From the matrix that meets one of the result's to that for the next; -1 if that varies. */
+NEVER_INLINE static int64_t batch_stride(const struct value *input, const struct value *out)
+{
+    int64_t count = matrices_in(&input->shape);
+    return count == 1 ? 0 : count == matrices_in(&out->shape) ? input->size / count : -1;
 }
 
 static tg_status lu_solve_kernel(const struct call *call)
@@ -118,6 +180,10 @@ static tg_status lu_solve_kernel(const struct call *call)
     const struct lu_solve *attrs = call->attrs;
     const tg_dims *shape = &call->out->shape;
     int64_t n = rows_of(shape), columns = last_length(shape);
+    struct lane_systems systems = {n, columns, attrs->is_transposed, batch_stride(call->in[2], call->out),
+                                   batch_stride(call->in[1], call->out)};
+    if (suits_lanes(call->out, n, columns) && systems.factors_stride >= 0 && systems.b_stride >= 0)
+        return run_in_lanes(call, solve_lanes, &systems, n, columns);
     return tgi_for_each_matrix(call, &(struct matrix_job){solve_one, attrs, matrices_in(shape),
                                                           2 * triangle_work(n, columns, call->out->dtype),
                                                           longest_product_side(n, columns),
@@ -189,7 +255,9 @@ static double determinant_of(struct factors factors, int64_t n, tg_dtype dtype, 
             exponent += own + pivots;
         }
     }
-    return kind == LOG_ABS_DETERMINANT ? log(fabs(product)) + exponent * M_LN2 : ldexp(product, exponent);
+    return kind == LOG_ABS_DETERMINANT ? log(fabs(product)) + exponent * M_LN2
+           : exponent                  ? ldexp(product, exponent)
+                                       : product;
 }
 
 static tg_status lu_det_kernel(const struct call *call)

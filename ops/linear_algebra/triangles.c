@@ -11,30 +11,31 @@ static struct matrix from_element(struct matrix matrix, int64_t row, int64_t col
 
 /* NOLINTBEGIN(misc-no-recursion): the depth is the side's logarithm */
 
-void tgi_substitute(struct worker *worker, struct triangle triangle, void *x, int64_t stride, int64_t columns)
+void tgi_substitute(struct worker *worker, const struct triangle *triangle, void *x, int64_t stride,
+                    int64_t columns)
 {
     tg_dtype dtype = worker->dtype;
-    if (triangle.side <= THIN) {
-        triangles_loops(dtype)->substitute(&triangle, x, stride, columns);
+    if (triangle->side <= THIN) {
+        triangles_loops(dtype)->substitute(triangle, x, stride, columns);
         return;
     }
-    struct triangle early = triangle, late = triangle;
-    early.side = first_part_of(triangle.side);
+    struct triangle early = *triangle, late = *triangle;
+    early.side = first_part_of(triangle->side);
     late.side -= early.side;
-    int64_t early_row = triangle.is_lower ? 0 : late.side, late_row = triangle.is_lower ? early.side : 0;
-    early.matrix = from_element(triangle.matrix, early_row, early_row, dtype);
-    late.matrix = from_element(triangle.matrix, late_row, late_row, dtype);
+    int64_t early_row = triangle->is_lower ? 0 : late.side, late_row = triangle->is_lower ? early.side : 0;
+    early.matrix = from_element(triangle->matrix, early_row, early_row, dtype);
+    late.matrix = from_element(triangle->matrix, late_row, late_row, dtype);
     void *early_x = element_at(x, early_row * stride, dtype), *late_x = element_at(x, late_row * stride, dtype);
 
-    tgi_substitute(worker, early, early_x, stride, columns);
+    tgi_substitute(worker, &early, early_x, stride, columns);
     tgi_add_product(worker, (struct product){.m = late.side,
                                              .n = columns,
                                              .k = early.side,
-                                             .a = from_element(triangle.matrix, late_row, early_row, dtype),
+                                             .a = from_element(triangle->matrix, late_row, early_row, dtype),
                                              .b = row_major(early_x, stride, false),
                                              .c = late_x,
                                              .c_stride = stride});
-    tgi_substitute(worker, late, late_x, stride, columns);
+    tgi_substitute(worker, &late, late_x, stride, columns);
 }
 
 /* Adds what the factors' columns and rows from first up to end bring to a block on the diagonal. */
@@ -71,7 +72,7 @@ static int lu_columns(struct worker *worker, void *a, int64_t n, int64_t first, 
     int sign = lu_columns(worker, a, n, first, middle, order);
     struct triangle lower = {from_element(row_major(a, n, false), first, first, dtype), middle - first, true,
                              true};
-    tgi_substitute(worker, lower, element_at(a, first * n + middle, dtype), n, end - middle);
+    tgi_substitute(worker, &lower, element_at(a, first * n + middle, dtype), n, end - middle);
     update_block(worker, a, n, first, middle, middle, n - middle, end - middle);
     return sign * lu_columns(worker, a, n, middle, end, order);
 }

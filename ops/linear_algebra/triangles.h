@@ -17,7 +17,8 @@ struct triangle {
 };
 
 /* From -b to the x with triangle x = b. */
-void tgi_substitute(struct worker *worker, struct triangle triangle, void *x, int64_t stride, int64_t columns);
+void tgi_substitute(struct worker *worker, const struct triangle *triangle, void *x, int64_t stride,
+                    int64_t columns);
 
 /* From -a to the lower l with l l^T = a. False if a is not positive definite. */
 bool tgi_factor_cholesky(struct worker *worker, void *a, int64_t n);

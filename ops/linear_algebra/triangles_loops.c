@@ -11,10 +11,7 @@ struct terms {
     int64_t weight_step, row_stride, count;
 };
 
-/* Dividing rounds once, and the reciprocal of a small divisor could overflow. */
-ALWAYS_INLINE vreal v_divide(vreal x, real divisor) { return divisor == -1 ? -x : x / divisor; }
-
-NEVER_INLINE static void combine_vectors(real *row, int64_t length, const struct terms *terms, real divisor)
+static void combine_vectors(real *row, int64_t length, const struct terms *terms)
 {
     const struct terms t = *terms; /* a copy, which stores to the row cannot change */
     int64_t j = 0;
@@ -29,31 +26,42 @@ NEVER_INLINE static void combine_vectors(real *row, int64_t length, const struct
                 sums[v] = v_fma(weight, v_load(t.rows + k * t.row_stride + j + v * LANES), sums[v]);
         }
 #pragma GCC unroll 4
-        for (int v = 0; v < UNROLL; v++) v_store(row + j + v * LANES, v_divide(sums[v], divisor));
+        for (int v = 0; v < UNROLL; v++) v_store(row + j + v * LANES, -sums[v]);
     }
     for (; j < length; j += LANES) {
         vreal sum = v_load_up_to(row + j, length - j);
         for (int64_t k = 0; k < t.count; k++)
             sum = v_fma(v_broadcast(t.weights[k * t.weight_step]),
                         v_load_up_to(t.rows + k * t.row_stride + j, length - j), sum);
-        v_store_up_to(row + j, v_divide(sum, divisor), length - j);
+        v_store_up_to(row + j, -sum, length - j);
     }
 }
 
 ALWAYS_INLINE real plus_terms(real sum, struct terms terms, int64_t j)
 {
+#pragma GCC unroll 1
     for (int64_t k = 0; k < terms.count; k++)
         sum += terms.weights[k * terms.weight_step] * terms.rows[k * terms.row_stride + j];
     return sum;
 }
 
-/* row = (row + terms) / divisor */
-ALWAYS_INLINE void combine(real *row, int64_t length, struct terms terms, real divisor)
+/* row = -(row + terms) */
+NEVER_INLINE static void combine(real *row, int64_t length, const struct terms *terms)
 {
     if (length >= FEWEST_FOR_VECTORS)
-        combine_vectors(row, length, &terms, divisor);
+        combine_vectors(row, length, terms);
     else
-        for (int64_t j = 0; j < length; j++) row[j] = plus_terms(row[j], terms, j) / divisor;
+        for (int64_t j = 0; j < length; j++) row[j] = -plus_terms(row[j], *terms, j);
+}
+
+/* Dividing rounds once, and the reciprocal of a small divisor could overflow. */
+NEVER_INLINE static void divide(real *row, int64_t length, real divisor)
+{
+    if (length == 1)
+        *row /= divisor;
+    else
+        for (int64_t j = 0; j < length; j += LANES)
+            v_store_up_to(row + j, v_load_up_to(row + j, length - j) / divisor, length - j);
 }
 
 static void negate(void *to, const void *from, int64_t count)
@@ -72,6 +80,7 @@ static void symmetrize(void *result, const void *source, int64_t n, double facto
     SIBLING_LOOPS(transpose)->copy(to, n, from, n, n, n);
     int64_t i = 0;
     for (; i + LANES <= n * n; i += LANES) v_store(to + i, v_load(to + i) * weight + v_load(from + i) * weight);
+#pragma GCC unroll 1
     for (; i < n * n; i++) to[i] = to[i] * weight + from[i] * weight;
 }
 
@@ -84,11 +93,13 @@ static void substitute(const struct triangle *triangle, void *solution, int64_t 
         real *x = (real *)solution + j;
         /* The newest row comes last in each sum, which need not wait for it until then. */
         int64_t first = triangle->is_lower ? 0 : side - 1, step = triangle->is_lower ? 1 : -1;
-        for (int64_t done = 0, i = first; done < side; done++, i += step)
-            combine(x + i * stride, min64(CACHED_COLUMNS, columns - j),
-                    (struct terms){t + i * down + first * across, x + first * stride, step * across,
-                                   step * stride, done},
-                    triangle->has_unit_diagonal ? -1 : -t[i * (down + across)]);
+        for (int64_t done = 0, i = first; done < side; done++, i += step) {
+            int64_t length = min64(CACHED_COLUMNS, columns - j);
+            combine(x + i * stride, length,
+                    &(struct terms){t + i * down + first * across, x + first * stride, step * across,
+                                    step * stride, done});
+            if (!triangle->has_unit_diagonal) divide(x + i * stride, length, t[i * (down + across)]);
+        }
     }
 }
 
@@ -101,7 +112,8 @@ static bool cholesky_rows(void *matrix, int64_t n, int64_t first, int64_t end)
         real square = -plus_terms(*diagonal, (struct terms){above, above, n, n, i - first}, 0);
         if (!(square > 0)) return false;
         *diagonal = LIBM(sqrt)(square);
-        combine(diagonal + 1, n - i - 1, (struct terms){above, above + 1, n, n, i - first}, -*diagonal);
+        combine(diagonal + 1, n - i - 1, &(struct terms){above, above + 1, n, n, i - first});
+        divide(diagonal + 1, n - i - 1, *diagonal);
         for (int64_t k = first; k < i; k++) a[i * n + k] = a[k * n + i];
     }
     if (end < n)
@@ -157,7 +169,7 @@ static int lu_columns(void *matrix, int64_t n, int64_t first, int64_t end, void 
         real *column = panel + j * height;
         for (int64_t i = 0; i < j; i++)
             column[i] = -plus_terms(column[i], (struct terms){column, panel, 1, height, i}, i);
-        combine(column + j, height - j, (struct terms){column, panel + j, 1, height, j}, -1);
+        combine(column + j, height - j, &(struct terms){column, panel + j, 1, height, j});
 
         int64_t pivot = j + index_of_largest(column + j, height - j);
         if (pivot != j) {
@@ -166,7 +178,7 @@ static int lu_columns(void *matrix, int64_t n, int64_t first, int64_t end, void 
             swap((real *)order + first + j, (real *)order + first + pivot);
             sign = -sign;
         }
-        if (column[j] != 0) combine(column + j + 1, height - j - 1, (struct terms){0}, column[j]);
+        if (column[j] != 0) divide(column + j + 1, height - j - 1, column[j]);
     }
     SIBLING_LOOPS(transpose)->copy(a + first, n, panel, height, width, height);
     return sign;

@@ -51,7 +51,7 @@ static bool substitute_one(struct worker *worker, int64_t index, const void *con
         ->negate(x, matrix_at(b, tgi_broadcast_matrix(&b->shape, &out->shape, index)), n * columns);
     struct matrix matrix =
         row_major(matrix_at(a, tgi_broadcast_matrix(&a->shape, &out->shape, index)), n, attrs->is_transposed);
-    tgi_substitute(worker, (struct triangle){matrix, n, attrs->lower != attrs->is_transposed}, x, columns,
+    tgi_substitute(worker, &(struct triangle){matrix, n, attrs->lower != attrs->is_transposed}, x, columns,
                    columns);
     return true;
 }

@@ -4,8 +4,8 @@
 /* Around the vector widths, the thin parts, and Cholesky's bands. */
 static const struct size {
     int64_t batch, n, columns;
-} sizes[] = {{3, 1, 1},  {9, 2, 3},    {5, 3, 1},  {2, 8, 8},   {2, 16, 5},
-             {3, 17, 2}, {2, 33, 300}, {1, 50, 1}, {2, 67, 70}, {1, 230, 19}};
+} sizes[] = {{3, 1, 1},  {9, 2, 3},  {5, 3, 1},    {2, 8, 8},  {37, 8, 8},  {16, 5, 2},  {4, 4, 9},
+             {2, 16, 5}, {3, 17, 2}, {2, 33, 300}, {1, 50, 1}, {2, 67, 70}, {1, 230, 19}};
 
 static tg_tensor *drawn_matrices(tg_dtype dtype, struct size size, int64_t columns)
 {
@@ -76,6 +76,17 @@ START_TEST(solve_and_inverse_multiply_out)
 }
 END_TEST
 
+START_TEST(a_batch_shares_its_matrix_or_its_right_side)
+{
+    static const tg_dims batches[][2] = {
+        {DIMS_OF(1, 1), DIMS_OF(4, 5)}, {DIMS_OF(4, 5), DIMS_OF(1, 1)}, {DIMS_OF(4, 1), DIMS_OF(1, 5)}};
+    const int64_t *of_a = batches[_i][0].at, *of_b = batches[_i][1].at;
+    tg_tensor *a = drawn_tensor(TG_FLOAT32, TG_DIMS(of_a[0], of_a[1], 3, 3), -1, 1);
+    tg_tensor *b = drawn_tensor(TG_FLOAT32, TG_DIMS(of_b[0], of_b[1], 3, 2), -1, 1);
+    check_solution(a, tg_solve(a, b), tg_broadcast_to(b, TG_DIMS(4, 5, 3, 2)));
+}
+END_TEST
+
 /* Reversing the rows of l u swaps n / 2 pairs of them. */
 START_TEST(the_determinant_is_that_of_known_factors)
 {
@@ -103,6 +114,7 @@ START_TEST(a_singular_matrix_has_a_determinant_whose_gradient_is_its_cofactors)
     tg_tape_begin();
     tg_tensor *y = tg_det(a), *cofactors = gradient_by(y, a);
     ASSERT_EXACTLY(y, 0, 0, 0);
+    ASSERT_CLOSE(tg_grad(tg_det, tg_rows(a, 0, 1), TG_NO_TENSOR), 0, 1e-14, 6, -3, -2, 1);
     ASSERT_CLOSE(cofactors, 0, 1e-14, 6, -3, -2, 1, 0, 0, -1, 0, 0, 0, 0, 0);
     ASSERT_NULL_WITH(gradient_by(cofactors, a), TG_ERROR_NUMERIC, "is singular");
     ASSERT_NULL_WITH(backward_by(tg_log_abs_det(a), a), TG_ERROR_NUMERIC, "is singular");
@@ -131,6 +143,7 @@ START_TEST(a_nan_is_passed_on_and_not_taken_for_a_zero)
         tg_cast(tg_one_hot(tg_fill(TG_INT32, TG_DIMS(1), (double)(n * n - 2 * n)), n * n, TG_INT32), TG_BOOL);
     tg_tensor *a = tg_where(tg_reshape(is_spoiled, TG_DIMS(n, n)), tg_scalar(NAN), tg_eye(TG_FLOAT32, n, n));
     ASSERT_EXACTLY(tg_det(a), NAN);
+    ASSERT_EXACTLY(tg_det(tg_stack((tg_tensor *[]){a, tg_eye(TG_FLOAT32, n, n), a}, 3, 0)), NAN, 1, NAN);
     ASSERT_EXACTLY(tg_all(tg_is_nan(tg_inverse(a)), TG_ALL_AXES), 1);
     ASSERT_NULL_WITH(tg_cholesky(a), TG_ERROR_NUMERIC, "is not positive definite");
 }
@@ -156,6 +169,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(cholesky_multiplies_out, sizes);
     ADD_FOR_ROWS(triangular_solve_reads_one_triangle, sizes);
     ADD_FOR_ROWS(solve_and_inverse_multiply_out, sizes);
+    tcase_add_loop_test(cases, a_batch_shares_its_matrix_or_its_right_side, 0, 3);
     ADD_FOR_ROWS(the_determinant_is_that_of_known_factors, sizes);
     tcase_add_test(cases, the_determinant_does_not_overflow_on_the_way);
     tcase_add_test(cases, a_singular_matrix_has_a_determinant_whose_gradient_is_its_cofactors);
