@@ -40,6 +40,17 @@ START_TEST(every_op_forward_and_backward)
 }
 END_TEST
 
+/* LAPACK divides by zero to learn what the arithmetic does. */
+START_TEST(large_decompositions)
+{
+    tg_tensor *a = drawn_tensor(_i ? TG_FLOAT64 : TG_FLOAT32, TG_DIMS(40, 40), -1, 1), *parts[3];
+    begin_trapping();
+    ck_assert(tg_singular_values(a) && tg_eigenvalues(a) && tg_qr(a, parts, parts + 1) == TG_OK);
+    ck_assert(tg_eigh(a, parts, parts + 1) == TG_OK && tg_svd(a, parts, parts + 1, parts + 2) == TG_OK);
+    ck_assert_int_eq(end_trapping(), 0);
+}
+END_TEST
+
 static tg_optimizer *(*const optimizers[])(tg_tensor *const *, int, double) = {
     tg_sgd, tg_adam, tg_adamw, tg_adamax, tg_rmsprop, tg_adagrad, tg_adadelta, tg_lbfgs};
 
@@ -166,6 +177,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, every_op_forward_and_backward, 0, sample_count());
+    tcase_add_loop_test(cases, large_decompositions, 0, 2);
     ADD_FOR_ROWS(every_optimizer_with_its_schedules_and_guards, optimizers);
     tcase_add_loop_test(cases, draws_and_constructors, 0, 3 * COUNT(every_float_dtype));
     ADD_FOR_ROWS(reading_and_printing_any_number, every_float_dtype);

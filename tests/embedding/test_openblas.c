@@ -118,6 +118,17 @@ static void leave_address_space(rlim_t bytes)
     ck_assert_int_eq(setrlimit(RLIMIT_AS, &limit), 0);
 }
 
+/* qemu-user accepts such a limit, and sets none. */
+static bool can_limit_address_space(void)
+{
+    struct rlimit usual = {0}, lower = {0};
+    getrlimit(RLIMIT_AS, &usual);
+    setrlimit(RLIMIT_AS, &(struct rlimit){usual.rlim_cur - 1, usual.rlim_max});
+    getrlimit(RLIMIT_AS, &lower);
+    setrlimit(RLIMIT_AS, &usual);
+    return lower.rlim_cur < usual.rlim_cur;
+}
+
 /* Each limit has room for the library, but not for one more of its buffers. */
 START_TEST(scarce_address_space_is_an_error_and_no_obstacle_once_it_is_loaded)
 {
@@ -217,7 +228,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, it_is_not_loaded_before_a_large_decomposition);
     tcase_add_test(cases, a_missing_openblas_is_an_error_that_says_so);
     tcase_add_test(cases, a_fork_during_products_and_decompositions_hangs_nobody);
-    tcase_add_test(cases, scarce_address_space_is_an_error_and_no_obstacle_once_it_is_loaded);
+    if (can_limit_address_space())
+        tcase_add_test(cases, scarce_address_space_is_an_error_and_no_obstacle_once_it_is_loaded);
     tcase_add_test(cases, no_thread_is_started_that_could_take_a_signal_which_the_host_awaits);
     ADD_FOR_ROWS(the_environment_changes_no_bit, settings);
 #ifdef __x86_64__
