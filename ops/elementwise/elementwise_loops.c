@@ -14,9 +14,9 @@
     }
 
 #define FORMULA(name, expression) \
-    ALWAYS_INLINE vreal name##_of(vreal a, vreal b, UNUSED vreal c) { return (expression); }
+    ALWAYS_INLINE vreal name##_of(vreal a, UNUSED vreal b, UNUSED vreal c) { return (expression); }
 
-/* Each defines name_loop. */
+/* These define name_row, and all but the ROWs define name_loop. */
 #define INLINED(name, operands, expression, quick)                                                  \
     FORMULA(name, expression)                                                                       \
     ALWAYS_INLINE void name##_row(const struct cursor *in, real *out, int64_t columns)              \
@@ -27,12 +27,15 @@
     {                                                                                               \
         for_each_row(name##_row, operands, in, out, rows, columns);                                 \
     }
+#define ROW(name, expression) QUICK_ROW(name, expression, NULL)
+#define QUICK_ROW(name, expression, quick)                                      \
+    FORMULA(name, expression)                                                   \
+    static void name##_row(const struct cursor *in, real *out, int64_t columns) \
+    {                                                                           \
+        run_row(name##_of, quick, 2, in, out, columns);                         \
+    }
 #define BINARY(name, expression)                                                                    \
-    FORMULA(name, expression)                                                                       \
-    static void name##_row(const struct cursor *in, real *out, int64_t columns)                     \
-    {                                                                                               \
-        run_row(name##_of, NULL, 2, in, out, columns);                                              \
-    }                                                                                               \
+    ROW(name, expression)                                                                           \
     static void name##_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns) \
     {                                                                                               \
         call_for_each_row(in, out, rows, columns, name##_row);                                      \
@@ -83,19 +86,8 @@ static inline vreal v_pow(vreal a, vreal b)
     return v_any(v_is_inf(power)) ? v_select(v_is_inf(power), v_pair_by_libm(LIBM(pow), a, b), power) : power;
 }
 
-/* The same for an exponent that all lanes share. The usual ones need no logarithm. */
-ALWAYS_INLINE vreal v_pow_alike(vreal a, vreal b)
-{
-    real exponent = b[0];
-    if (exponent == 2) return a * a;
-    if (exponent == 3) return a * a * a;
-    if (exponent == 1) return a;
-    if (exponent == -1) return 1 / a;
-    if (exponent == -2) return v_square(1 / a);
-    if (LIBM(fabs)(exponent) != (real)0.5) return v_pow(a, b);
-    vreal root = v_abs(v_select(v_is_inf(a), a, v_sqrt(a)));
-    return exponent > 0 ? root : 1 / root;
-}
+/* Unlike sqrt, pow gives no -0, and takes -inf for +inf. */
+ALWAYS_INLINE vreal v_half_power(vreal a) { return v_abs(v_sqrt(v_select(a == -(real)INFINITY, -a, a))); }
 
 /* The remainder with the sign of a. */
 static inline vreal v_fmod(vreal a, vreal b)
@@ -188,8 +180,6 @@ INLINED(chain_mul_beside, 3, v_keep_nan(v_if((a != 0) & (b == 0), c), v_chain(a,
 BINARY(div, a / b)
 BINARY(div_no_nan, v_unless(b == 0, a / b))
 BINARY(chain_div, v_chain_div(a, b))
-BINARY(any_pow, v_pow(a, b))
-BINARY(pow_alike, v_pow_alike(a, b))
 BINARY(maximum, v_maximum(a, b))
 BINARY(minimum, v_minimum(a, b))
 BINARY(squared_difference, v_square(a - b))
@@ -206,9 +196,33 @@ BINARY(greater, v_truth(a > b))
 BINARY(greater_equal, v_truth(a >= b))
 INLINED(where, 3, v_select(a != 0, b, c), NULL)
 
+ROW(any_power, v_pow(a, b))
+ROW(first_power, a)
+ROW(square, (a * a))
+ROW(cube, (a * a * a))
+FORMULA(root_unless_negative, v_sqrt(a + 0))
+QUICK_ROW(root, v_half_power(a), root_unless_negative_of)
+ROW(inverse, 1 / a)
+ROW(inverse_square, v_square(1 / a))
+ROW(inverse_root, 1 / v_half_power(a))
+
+/* The usual exponents need no logarithm, if a whole row shares one. */
+static void pow_row(const struct cursor *in, real *out, int64_t columns)
+{
+    static const struct {
+        double exponent;
+        row_loop *loop;
+    } usual[] = {{2, square_row},          {1, first_power_row}, {3, cube_row},           {0.5, root_row},
+                 {-0.5, inverse_root_row}, {-1, inverse_row},    {-2, inverse_square_row}};
+    row_loop *loop = any_power_row;
+    for (int i = 0; !in[1].moves && i < COUNT(usual); i++)
+        if ((double)*in[1].at == usual[i].exponent) loop = usual[i].loop;
+    loop(in, out, columns);
+}
+
 static void pow_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns)
 {
-    (in[1].repeats ? pow_alike_loop : any_pow_loop)(in, out, rows, columns);
+    call_for_each_row(in, out, rows, columns, pow_row);
 }
 
 #if PRECISION == 64

@@ -138,6 +138,14 @@ START_TEST(a_power_by_a_scalar_matches_libm)
 }
 END_TEST
 
+START_TEST(a_long_half_power_has_no_negative_zero_and_takes_minus_infinity)
+{
+    tg_tensor *x = tg_pad(tg_tile(TG_VECTOR(-0.0, 4), TG_DIMS(70)), TG_DIMS(0), TG_DIMS(70), -INFINITY);
+    tg_tensor *expected = tg_pad(tg_tile(TG_VECTOR(INFINITY, 0.5), TG_DIMS(70)), TG_DIMS(0), TG_DIMS(70), 0);
+    ASSERT_COPY(tg_reciprocal(tg_pow(x, tg_scalar(0.5))), expected);
+}
+END_TEST
+
 START_TEST(logaddexp_neither_overflows_nor_cancels)
 {
     tg_dtype dtype = _i ? TG_FLOAT64 : TG_FLOAT32;
@@ -321,6 +329,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(functions_of_one_float_match_libm, unary);
     ADD_FOR_ROWS(functions_of_two_floats_match_libm, binary);
     ADD_FOR_ROWS(a_power_by_a_scalar_matches_libm, exponents);
+    tcase_add_test(cases, a_long_half_power_has_no_negative_zero_and_takes_minus_infinity);
     tcase_add_loop_test(cases, logaddexp_neither_overflows_nor_cancels, 0, 2);
     tcase_add_loop_test(cases, broadcasting_repeats_either_operand, 0, 2 * COUNT(broadcasts));
     tcase_add_test(cases, floor_div_rounds_the_exact_quotient_down);
