@@ -75,13 +75,13 @@ ALWAYS_INLINE vreal v_slope_where(vreal x, vmask mask, double inside)
 
 /* Pieces that several activations share. */
 
-/* With m = e^(-2|x|) - 1, tanh |x| = (0 - m) / (2 + m), which is +0 at 0. The slope does not come from 1 - y y,
- * which cancels. */
+/* With m = 1 - e^(-2|x|), tanh |x| = m / (2 - m), which is +0 at 0. The slope does not come from 1 - y y, which
+ * cancels. */
 ALWAYS_INLINE struct point tanh_point(vreal x)
 {
     struct exponential parts = v_exponential(v_minus_abs(x + x));
-    vreal m = v_expm1_of(parts), e = v_exp_of(parts);
-    return (struct point){v_times_sign((0 - m) / (2 + m), x), 4 * e / v_fma(e, e + 2, v_splat(1))};
+    vreal m = v_fma(-parts.scale, parts.rest, 1 - parts.scale), e = v_exp_of(parts);
+    return (struct point){v_times_sign(m / (2 - m), x), 4 * e / v_fma(e, e + 2, v_splat(1))};
 }
 
 /* ln(1 + e^x) = max(x, 0) + ln(1 + e^-|x|), whose exponent is never positive. */

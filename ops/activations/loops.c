@@ -1,6 +1,7 @@
 /* The loops of the built-in activations. */
 #include "ops/activations/formula.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/simd/prefetch.h"
 
 typedef struct point formula(vreal x, struct parameters p);
 
@@ -20,6 +21,14 @@ ALWAYS_INLINE void store_point(enum outputs outputs, struct arrays to, int64_t i
     if (outputs & (SLOPE | GRADIENT)) v_store_up_to(to.slope + i, point.slope, count);
 }
 
+ALWAYS_INLINE void prefetch_turn(enum outputs outputs, struct arrays arrays, int64_t i, int vectors)
+{
+    prefetch_vectors(arrays.x + i, vectors);
+    if (outputs & GRADIENT) prefetch_vectors(arrays.dy + i, vectors);
+    if (outputs & VALUE) prefetch_vectors(arrays.y + i, vectors);
+    if (outputs & (SLOPE | GRADIENT)) prefetch_vectors(arrays.slope + i, vectors);
+}
+
 /* Unrolling costs space, so it goes to the loops that training spends its time in. A costly activation's
  * gradient is not one: it mostly comes from the slope that was kept with its value. */
 ALWAYS_INLINE int vectors_a_turn(unsigned traits, enum outputs outputs)
@@ -37,6 +46,7 @@ ALWAYS_INLINE void run(formula *at, unsigned traits, enum outputs outputs, struc
     const int vectors = vectors_a_turn(traits, outputs);
     int64_t i = 0;
     for (; vectors > 1 && i + vectors * LANES <= count; i += vectors * LANES) {
+        if (gains_from_prefetch(count - i)) prefetch_turn(outputs, arrays, i + ELEMENTS_AHEAD, vectors);
         struct point points[4];
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) points[v] = at(v_load(arrays.x + i + v * LANES), p);

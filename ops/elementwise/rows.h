@@ -3,7 +3,7 @@
 #define TAPEGRAD_OPS_ELEMENTWISE_ROWS_H
 
 #include "ops/elementwise/elementwise.h"
-#include "ops/simd/vector.h"
+#include "ops/simd/prefetch.h"
 
 enum { TURN_VECTORS = 4, TURN = TURN_VECTORS * LANES };
 
@@ -31,6 +31,11 @@ ALWAYS_INLINE void run_row(vector_formula *exact, vector_formula *quick, int ope
     const struct cursor a = in[0], b = in[1], c = in[operands - 1];
     int64_t i = 0;
     for (; FAVOURS_SPEED && quick && i + TURN <= columns; i += TURN) {
+        if (gains_from_prefetch(columns - i)) {
+#pragma GCC unroll 3
+            for (int k = 0; k < operands; k++) prefetch_vectors(moved(in[k], i + ELEMENTS_AHEAD), TURN_VECTORS);
+            prefetch_vectors(out + i + ELEMENTS_AHEAD, TURN_VECTORS);
+        }
         vreal y[TURN_VECTORS];
 #pragma GCC unroll 4
         for (int v = 0; v < TURN_VECTORS; v++)
