@@ -37,6 +37,7 @@ subdir('include')
 subdir('runtime')
 subdir('ops')
 subdir('grad')
+subdir('program')
 if get_option('io')
   subdir('io')
 endif

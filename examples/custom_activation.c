@@ -3,7 +3,7 @@
 #include <math.h>
 #include <tapegrad.h>
 
-enum { WIDTH = 16, POINTS = 64, STEPS = 2000 };
+enum { WIDTH = 16, POINTS = 256, STEPS = 2000 };
 enum { WEIGHTS1, BIAS1, WEIGHTS2, BIAS2, FREQUENCIES, VARIABLES };
 
 /* With no parameter, register plain C functions. The name then works wherever a built-in one does. */
@@ -16,7 +16,8 @@ static tg_tensor *fixed_model(tg_tensor *const *v, void *x)
     return tg_dense(tg_dense(x, v[WEIGHTS1], v[BIAS1], "snake"), v[WEIGHTS2], v[BIAS2], "identity");
 }
 
-/* With a parameter to learn, write it in ops, and the tape finds the gradients. */
+/* With a parameter to learn, write it in ops, and the tape finds the gradients. In a compiled step, its ops and
+ * their gradients run together, tile by tile. */
 static tg_tensor *learnable_snake(tg_tensor *x, tg_tensor *a)
 {
     return tg_add(x, tg_div(tg_square(tg_sin(tg_mul(a, x))), a));
@@ -26,6 +27,20 @@ static tg_tensor *learnable_model(tg_tensor *const *v, void *x)
 {
     tg_tensor *hidden = learnable_snake(tg_dense(x, v[WEIGHTS1], v[BIAS1], "identity"), v[FREQUENCIES]);
     return tg_dense(hidden, v[WEIGHTS2], v[BIAS2], "identity");
+}
+
+struct training {
+    tg_function *model;
+    tg_tensor **variables;
+    tg_optimizer *adam;
+};
+
+static tg_status train_step(tg_tensor *const *xy, tg_tensor **loss, void *context)
+{
+    const struct training *training = context;
+    tg_tape_begin();
+    *loss = tg_mean_squared_error(training->model(training->variables, xy[0]), xy[1]);
+    return tg_minimize(training->adam, *loss);
 }
 
 /* Fits x + sin(3 x) with the first count variables, and returns whether that went well. */
@@ -48,16 +63,17 @@ static bool check_and_fit(const char *name, tg_function *model, int count)
 
     tg_optimizer *adam = tg_adam(v, count, 0.02);
     tg_optimizer_set_cosine_decay(adam, STEPS, 0);
+    tg_program *program = tg_compile(train_step, &(struct training){model, v, adam}, 2, 1);
     for (int step = 0; step < STEPS; step++) {
-        tg_scope_begin();
-        tg_tape_begin();
-        tg_minimize(adam, tg_mean_squared_error(model(v, x), y));
-        tg_scope_end();
+        tg_tensor *loss = NULL;
+        tg_run(program, (tg_tensor *[]){x, y}, &loss);
+        tg_dispose(loss);
     }
     double error = tg_item(tg_mean_squared_error(model(v, x), y));
     printf("%s: mean squared error %.1e, with a from %.2f to %.2f\n", name, error,
            tg_item(tg_min(v[FREQUENCIES], TG_ALL_AXES)), tg_item(tg_max(v[FREQUENCIES], TG_ALL_AXES)));
 
+    tg_program_free(program);
     tg_optimizer_free(adam);
     for (int i = 0; i < VARIABLES; i++) tg_dispose(v[i]);
     tg_generator_free(generator);

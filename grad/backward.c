@@ -19,7 +19,7 @@ static tg_status check_dy(const struct value *y, const tg_tensor *handle, const 
 static inline tg_status find_gradients(struct thread *thread, const struct backward_request *request,
                                        const struct value *xs, uint64_t y_id, size_t start)
 {
-    if (request->count > 1 || !request->ends_tape || !can_use_gradient_kernels(thread) ||
+    if (request->count > 1 || !request->ends_tape || thread->watcher || !can_use_gradient_kernels(thread) ||
         !is_chain(thread, start, xs->id, y_id))
         return tgi_walk_graph(thread, request, xs, start);
 

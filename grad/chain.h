@@ -6,7 +6,7 @@
 
 static inline bool can_use_gradient_kernels(const struct thread *thread)
 {
-    return !thread->tape.is_recording && !thread->checks_numerics;
+    return !keeps_derivatives(thread) && !thread->checks_numerics;
 }
 
 /* Turns dy into the gradient of the record's input, in whichever buffer is no longer needed. */

@@ -2,50 +2,15 @@
  * inputs and the tensors that it saved. */
 #include "grad/custom.h"
 
-#include "grad/function.h"
+#include "grad/callbacks.h"
 #include "runtime/tensors/scope.h"
 
-struct forward_frame {
-    tg_frame frame; /* first, so that tg_frame_save can find the rest */
-    const char *who;
-    tg_tensor **operands; /* of the recorded op; the saved ones are outside any scope */
-    size_t count, capacity;
-    bool has_failed;
-};
-
-static tg_status add_operand(struct forward_frame *call, tg_tensor *x)
-{
-    if (call->count == call->capacity) {
-        tg_tensor **operands = tgi_grow(call->operands, &call->capacity, 1, sizeof(void *), call->who);
-        if (!operands) return TG_ERROR_MEMORY;
-        call->operands = operands;
-    }
-    const struct value *value = x == TG_NO_TENSOR ? NULL : value_at(x);
-    tg_tensor *own = value ? tg_keep(tgi_handle_to(tgi_thread(), value, call->who)) : x;
-    if (own) call->operands[call->count++] = own;
-    return status_of(own);
-}
-
-tg_status tg_frame_save(tg_frame *frame, tg_tensor *x)
-{
-    if (!frame) return tgi_fail_missing(__func__, "frame");
-    if (frame->output)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: only a forward function can save tensors", __func__);
-    struct forward_frame *call = (struct forward_frame *)frame;
-    if (value_of(x, __func__, "x") && add_operand(call, x) == TG_OK) return TG_OK;
-    call->has_failed = true;
-    return tg_error();
-}
-
 /* The tape outlives the caller's strings, so the attributes' texts travel as the last operand. */
-static tg_tensor *take_texts(struct custom *custom)
+static tg_tensor *texts_of(const struct custom *custom)
 {
     const char *texts[MOST_ATTRS];
-    for (int i = 0; i < custom->attr_count; i++) {
-        bool is_text = custom->attrs[i].kind == TG_ATTR_TEXT;
-        texts[i] = is_text ? custom->attrs[i].as.text : "";
-        if (is_text) custom->attrs[i].as.text = NULL;
-    }
+    for (int i = 0; i < custom->attr_count; i++)
+        texts[i] = custom->attrs[i].kind == TG_ATTR_TEXT ? custom->attrs[i].as.text : "";
     return custom->attr_count ? tg_from_data(TG_STRING, TG_DIMS(custom->attr_count), texts) : TG_NO_TENSOR;
 }
 
@@ -84,47 +49,41 @@ static tg_tensor *gradient_from_user(const struct node *node, int input, tg_tens
                                      size_t start)
 {
     struct thread *thread = tgi_thread();
-    if (gradient == TG_NO_TENSOR) return gradient;
-    if (live_slot(gradient) && thread->tape.is_recording &&
+    const struct value *x = &node->in[1 + input];
+    if (gradient == TG_NO_TENSOR && !thread->watcher) return gradient;
+    if (gradient != TG_NO_TENSOR && !live_slot(gradient))
+        return tgi_fail_no_gradient(gradient, input, node->who);
+    if (gradient != TG_NO_TENSOR && thread->tape.is_recording &&
         !is_on_tape(node, dy, start, value_at(gradient)->id))
         return tgi_run(&unrecorded_op,
                        (tg_tensor *[]){gradient, dy, tgi_handle_to(thread, node->out, node->who)}, 3, NULL);
-    if (live_slot(gradient)) return tgi_handle_to(thread, value_at(gradient), node->who);
-    if (!gradient && tg_error() != TG_OK) return NULL;
-    return tgi_fail_null(TG_ERROR_GRADIENT, "%s: 'backward' must give a gradient for input %d", node->who,
-                         input);
+    /* Another time, the function may give something else than zeros or dy itself. */
+    if (thread->watcher) return tg_clone(gradient == TG_NO_TENSOR ? tg_zeros(x->dtype, x->shape) : gradient);
+    return tgi_handle_to(thread, value_at(gradient), node->who);
 }
 
 static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     struct thread *thread = tgi_thread();
-    struct custom custom = *(const struct custom *)node->attrs;
-    if (!custom.backward) {
+    const struct custom *custom = node->attrs;
+    if (!custom->backward) {
         tg_fail(TG_ERROR_GRADIENT,
                 "gradient function not found for '%s', which was registered with no 'backward'", node->who);
         tgi_clear_results(dx, node->count);
         return;
     }
-    for (int i = 0; i < custom.attr_count; i++)
-        if (custom.attrs[i].kind == TG_ATTR_TEXT)
-            custom.attrs[i].as.text = ((const char *const *)node->in[node->count - 1].data)[i];
-
     /* The user's function may dispose what it is given, so it must not get the walk's own handle to dy. */
-    tg_tensor **gradients = dx + 1, **saved = node->inputs + 1 + custom.input_count;
-    for (int i = 0; i < custom.input_count; i++) gradients[i] = NULL;
-    for (int i = 0; i < custom.saved_count; i++)
-        if (saved[i] == TG_NO_TENSOR) saved[i] = node->output;
-    tg_tensor *weights = tgi_handle_to(thread, value_at(dy), node->who);
-    tg_frame frame = {node->inputs + 1, custom.input_count, custom.attrs, custom.attr_count,
-                      custom.context,   node->output,       saved,        custom.saved_count,
-                      node->wanted + 1};
-
+    tg_tensor **operands = node->inputs, **gradients = dx + 1;
+    operands[0] = node->output;
     size_t start = thread->tape.length;
-    struct fence outer = raise_fence(thread);
-    if (weights) custom.backward(&frame, weights, gradients);
-    lower_fence(thread, outer);
-    for (int i = 0; i < custom.input_count; i++)
-        if (frame.wanted[i]) gradients[i] = gradient_from_user(node, i, gradients[i], dy, start);
+    tell(thread, OPENS_CALLBACK, node->who, NULL);
+    tgi_call_backward(custom, operands, node->wanted + 1, tgi_handle_to(thread, value_at(dy), node->who),
+                      gradients);
+    for (int i = 0; i < custom->input_count; i++)
+        gradients[i] =
+            node->wanted[1 + i] ? gradient_from_user(node, i, gradients[i], dy, start) : TG_NO_TENSOR;
+    if (thread->watcher && tgi_close_backward(node, value_at(dy), gradients))
+        tgi_clear_results(dx, node->count);
 }
 
 static const struct op custom_op = {
@@ -144,10 +103,10 @@ static tg_status tie_saved(struct forward_frame *call, size_t index, const tg_te
         if (value_at(operands[i])->id == value_at(saved)->id) return TG_OK;
 
     bool is_result = value_at(saved)->id == value_at(result)->id;
-    commit_write(tgi_thread(),
-                 value_at(saved)); /* a tensor from outside must not seem to have a path to the result */
+    /* A tensor from outside must not seem to have a path to the result. */
+    if (rename_tensor(tgi_thread(), saved)) return tg_error();
     operands[0] = saved;
-    tg_tensor *tied = is_result ? TG_NO_TENSOR : tg_keep(tgi_run(&saved_op, operands, 1 + input_count, NULL));
+    tg_tensor *tied = is_result ? TG_NO_TENSOR : kept(tgi_run(&saved_op, operands, 1 + input_count, NULL));
     operands[0] = TG_NO_TENSOR;
     if (!tied) return tg_error();
     tg_dispose(saved);
@@ -155,41 +114,39 @@ static tg_status tie_saved(struct forward_frame *call, size_t index, const tg_te
     return TG_OK;
 }
 
+static tg_status forward_and_tie(struct forward_frame *call, struct custom *custom)
+{
+    struct thread *thread = tgi_thread();
+    tg_tensor *result = tgi_call_forward(call, custom);
+    if (!result) return tg_error();
+    custom->saved_count = (int)call->count - 1 - custom->input_count;
+    for (size_t i = 1 + (size_t)custom->input_count; i < call->count; i++)
+        if (tie_saved(call, i, result)) return tg_error();
+    call->operands[0] = share_tensor(thread, result, call->who);
+    return call->operands[0] ? rename_tensor(thread, call->operands[0])
+                             : tg_error(); /* as for a saved tensor */
+}
+
 static tg_tensor *forward_and_record(struct forward_frame *call, struct custom *custom)
 {
     struct thread *thread = tgi_thread();
-    if (add_operand(call, TG_NO_TENSOR)) return NULL;
-    for (int i = 0; i < custom->input_count; i++)
-        if (!value_of(call->frame.inputs[i], call->who, "inputs") || add_operand(call, call->frame.inputs[i]))
-            return NULL;
-
-    set_pauses(thread, thread->tape.pauses + 1);
-    struct fence outer = raise_fence(thread);
-    tg_tensor *result = custom->forward(&call->frame);
-    lower_fence(thread, outer);
-    set_pauses(thread, thread->tape.pauses - 1);
-    if (call->has_failed || !tgi_checked_result(result, call->who, "forward")) return NULL;
-
-    custom->saved_count = (int)call->count - 1 - custom->input_count;
-    for (size_t i = 1 + (size_t)custom->input_count; i < call->count; i++)
-        if (tie_saved(call, i, result)) return NULL;
-    tg_tensor *texts = take_texts(custom);
-    if (!texts || add_operand(call, texts)) return NULL;
-    if (!(call->operands[0] = tgi_handle_to(thread, value_at(result), call->who))) return NULL;
-    commit_write(thread, value_at(call->operands[0])); /* as for a saved tensor */
-    return tgi_run(&custom_op, call->operands, (int)call->count, custom);
+    if (tgi_add_inputs(call)) return NULL;
+    tg_tensor *texts = texts_of(custom);
+    if (!texts) return NULL;
+    tell(thread, OPENS_CALLBACK, call->who, NULL);
+    bool has_failed = forward_and_tie(call, custom) || tgi_add_operand(call, texts);
+    for (int i = 0; i < custom->attr_count; i++)
+        if (custom->attrs[i].kind == TG_ATTR_TEXT) custom->attrs[i].as.text = NULL;
+    if (thread->watcher && tgi_close_forward(call, has_failed ? NULL : custom)) return NULL;
+    return has_failed ? NULL : tgi_run(&custom_op, call->operands, (int)call->count, custom);
 }
 
 tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs, const char *who)
 {
-    struct forward_frame call = {
-        {inputs, custom->input_count, custom->attrs, custom->attr_count, .context = custom->context},
-        .who = who,
-    };
+    struct forward_frame call = forward_frame_for(custom, inputs, who);
     struct formula formula = tgi_begin_formula(who);
     tg_tensor *result = forward_and_record(&call, custom);
-    for (size_t i = 1; i < call.count; i++) tg_dispose(call.operands[i]);
-    tgi_free(call.operands);
+    tgi_end_forward_frame(&call);
     tgi_end_formula(formula, &result, 1);
     return result;
 }
@@ -202,5 +159,6 @@ tg_tensor *tg_custom_gradient(tg_forward_function *forward, tg_backward_function
         return NULL;
     }
     if (!tgi_is_array(inputs, count, __func__, "inputs")) return NULL;
-    return tgi_run_custom(&(struct custom){forward, backward, context, .input_count = count}, inputs, __func__);
+    return tgi_run_custom(&(struct custom){forward, backward, context, .input_count = count, .lasts = !context},
+                          inputs, __func__);
 }

@@ -9,6 +9,7 @@ struct custom {
     tg_backward_function *backward;
     void *context;
     int input_count, saved_count, attr_count;
+    bool lasts; /* its context is there whenever a program runs */
     tg_attr attrs[MOST_ATTRS];
 };
 

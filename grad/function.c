@@ -19,7 +19,7 @@ ALWAYS_INLINE tg_tensor *call_and_end_scope(struct thread *thread, tg_function *
     tg_tensor *y = f(xs, context);
     lower_fence(thread, outer);
     if (!is_newest_in_scope(thread, y))
-        y = tgi_checked_result(y, who, "f") ? tgi_handle_to(thread, value_at(y), who) : NULL;
+        y = tgi_checked_result(y, who, "f") ? share_tensor(thread, y, who) : NULL;
     return tgi_end_scope_with(thread, y);
 }
 
@@ -30,15 +30,15 @@ tg_tensor *tgi_call_function(struct thread *thread, tg_function *f, void *contex
     return call_and_end_scope(thread, f, context, xs, who);
 }
 
-/* A clone, so that nested calls on one tensor do not mix. x becomes its description. Only an outer tape needs
- * to see the op. */
+/* A clone, so that nested calls on one tensor do not mix. x becomes its description. Only an outer tape or a
+ * watcher needs to see the op. */
 ALWAYS_INLINE tg_tensor *clone_for_f(struct thread *thread, tg_tensor *handle, struct value *x, const char *who)
 {
-    bool is_recorded = thread->tape.is_recording;
-    tg_tensor *clone = is_recorded ? tg_clone(handle) : tgi_handle_to(thread, value_at(handle), who);
+    bool is_seen = thread->tape.is_recording || thread->watcher;
+    tg_tensor *clone = is_seen ? tg_clone(handle) : tgi_handle_to(thread, value_at(handle), who);
     if (!clone) return NULL;
     struct value *cloned = value_at(clone);
-    x->id = cloned->id = is_recorded ? cloned->id : new_id(thread);
+    x->id = cloned->id = is_seen ? cloned->id : new_id(thread);
     return clone;
 }
 
@@ -61,7 +61,8 @@ ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, struct back
                                  : tgi_end_scope_with(thread, NULL);
     tg_status status = tgi_backward_to(thread, request, xs);
     if (status) forget_records_since(thread, tape_length);
-    if (status || (request->disposes_y && thread->tape.is_recording)) tgi_dispose(thread, request->y);
+    if (status || (request->disposes_y && (thread->tape.is_recording || thread->watcher)))
+        tgi_dispose(thread, request->y);
     return status;
 }
 

@@ -1,4 +1,4 @@
 sources += files(
-  'ancestry.c', 'backward.c', 'chain.c', 'checker.c', 'custom.c', 'dot.c', 'function.c', 'jacobian.c',
+  'ancestry.c', 'backward.c', 'callbacks.c', 'chain.c', 'checker.c', 'custom.c', 'dot.c', 'function.c',
   'registered_op.c', 'request.c', 'tape.c', 'walk.c',
 )

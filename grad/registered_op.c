@@ -70,8 +70,9 @@ tg_status tg_register_op(const tg_op_definition *definition)
         if (fallback.kind == TG_ATTR_TEXT) fallback.as.text = keep_text(&room, fallback.as.text);
         new->attrs[i] = (struct attr){fallback, tgi_parse_verbatim, (size_t)i * sizeof(tg_attr), false};
     }
-    new->custom = (struct custom){given.forward, given.backward, given.context, given.input_count,
-                                  .attr_count = given.attr_count};
+    new->custom = (struct custom){
+        given.forward, given.backward, given.context, given.input_count, .attr_count = given.attr_count,
+        .lasts = true};
     new->op = (struct op){.name = name,
                           .summary = "",
                           .inputs = new->inputs,

@@ -49,12 +49,12 @@ static inline bool uses_up_records(const struct thread *thread, const struct bac
 /* dy, with a handle of the pass's own. From here on, the pass needs y only to record its results. */
 static inline tg_tensor *take_dy(struct thread *thread, const struct backward_request *request)
 {
-    bool disposes_y = request->disposes_y && uses_up_records(thread, request);
+    bool disposes_y = request->disposes_y && uses_up_records(thread, request) && !thread->watcher;
     if (request->dy != TG_NO_TENSOR && !value_at(request->dy)->is_weak) {
         /* y goes first, so that it leaves no entry in the scope. Its release callback may dispose dy. */
         if (disposes_y) tgi_dispose(thread, request->y);
-        const struct value *dy = value_of(request->dy, request->who, "dy");
-        return dy ? tgi_handle_to(thread, dy, request->who) : NULL;
+        return value_of(request->dy, request->who, "dy") ? share_tensor(thread, request->dy, request->who)
+                                                         : NULL;
     }
     const struct value *y = value_at(request->y);
     tg_tensor *made =

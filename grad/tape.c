@@ -48,10 +48,7 @@ void tgi_free_record(struct thread *thread, size_t index)
     thread->tape.records->records[index] = NULL;
     release_value(thread, &record->out);
     for (int i = 0; i < record->count; i++) release_value(thread, &record->in[i]);
-    if (record->memo) {
-        release_value(thread, &record->memo->value);
-        tgi_free(record->memo);
-    }
+    free_memo(thread, record->memo);
     put_block(thread->heap, block_of(record));
 }
 

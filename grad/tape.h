@@ -96,6 +96,15 @@ static inline void drop_unowned_records(struct thread *thread, size_t start)
     if (!thread->tape.is_recording) forget_records_since(thread, start);
 }
 
+/* The pauses of the tapes from that depth on, or, from depth 0, of the thread too. */
+static inline int pauses_from(const struct tape_state *tape, int depth)
+{
+    int pauses = tape->pauses;
+    for (; depth < tape->depth && (size_t)depth < tape->records->mark_capacity; depth++)
+        pauses += tape->records->marks[depth].pauses;
+    return pauses;
+}
+
 COLD tg_status tgi_fail_unusable_tape(const struct thread *thread, const char *who);
 
 /* Fails unless there is a tape to read, and, if `ends_it`, one that the caller may end. */

@@ -187,7 +187,14 @@ static tg_status run_kernel(const struct walk *walk, struct record *record, cons
         if (walk->wanted[i] && !(walk->dx[i] = tgi_new_tensor(record->in[i].dtype, &record->in[i].shape,
                                                               &elements[i], record->who)))
             return tg_error();
-    return call_gradient_kernel(record, walk->wanted, dy, elements);
+    if (call_gradient_kernel(record, walk->wanted, dy, elements)) {
+        tell(walk->thread, HAS_FAILED, record->who, NULL);
+        return tg_error();
+    }
+    if (!walk->thread->watcher) return TG_OK;
+    struct node node = node_of(record);
+    return tgi_tell_watchers(walk->thread, &(struct event){RAN_GRADIENT_KERNEL, record->who, .node = &node,
+                                                           .dy = dy, .dx = walk->dx});
 }
 
 static inline tg_status convert(struct thread *thread, struct entry *entry, tg_dtype dtype)
@@ -234,8 +241,10 @@ static tg_status pass_back(const struct walk *walk, struct record *record, tg_te
     struct thread *thread = walk->thread;
     const struct op *op = record->op;
     struct entry *first = walk->entries[0];
-    bool uses_kernel = op->gradient_kernel && can_use_gradient_kernels(thread);
-    if (uses_kernel && (op->flags & OP_REUSES_DY))
+    /* A program fuses pointwise ops by itself. */
+    bool uses_kernel =
+        op->gradient_kernel && can_use_gradient_kernels(thread) && !(thread->watcher && is_pointwise(op));
+    if (uses_kernel && (op->flags & OP_REUSES_DY) && !thread->watcher)
         return tgi_run_gradient_kernel(thread, record, value_at(dy), walk->uses_up_records)
                    ? tg_error()
                    : accumulate(thread, first, dy);
@@ -304,12 +313,11 @@ static tg_tensor *gradient_for(const struct walk *walk, int index)
 
     if (convert(walk->thread, entry, x->dtype)) return NULL;
     tg_tensor *gradient = entry->gradient ? entry->gradient : tg_zeros(x->dtype, x->shape);
-    if (walk->thread->tape.is_recording)
+    if (keeps_derivatives(walk->thread))
         return tgi_run(&gradient_op, (tg_tensor *[]){gradient, request->y, request->dy}, 3, NULL);
     if (gradient && entry->is_handed_out) gradient = handle_if_saved(walk, value_at(gradient));
-    if (gradient) commit_write(walk->thread, value_at(gradient));
     entry->is_handed_out = true;
-    return gradient;
+    return gradient && rename_tensor(walk->thread, gradient) == TG_OK ? gradient : NULL;
 }
 
 static tg_status walk_back(struct walk *walk, uint64_t y_id)

@@ -38,11 +38,13 @@
 #include "tapegrad/memory.h"
 #include "tapegrad/optimizer.h"
 #include "tapegrad/products.h"
+#include "tapegrad/program.h"
 #include "tapegrad/progress.h"
 #include "tapegrad/random.h"
 #include "tapegrad/reductions.h"
 #include "tapegrad/registry.h"
 #include "tapegrad/shapes.h"
 #include "tapegrad/tensor.h"
+#include "tapegrad/transforms.h"
 
 #endif

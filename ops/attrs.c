@@ -145,3 +145,24 @@ tg_status tgi_parse_attrs(const struct op *op, const tg_attr *attrs, int count, 
         if (!(given.used >> i & 1)) return fail_unknown(op, attrs[i].name, who);
     return TG_OK;
 }
+
+void *tgi_attr_field(const struct op *op, void *fields, const char *name)
+{
+    for (int i = 0; i < op->attr_count; i++)
+        if (op->attrs[i].fallback.name && same_text(op->attrs[i].fallback.name, name))
+            return (char *)fields + op->attrs[i].offset;
+    return NULL;
+}
+
+tg_attr tgi_read_attr(const struct attr *attr, const void *fields)
+{
+    const void *field = (const char *)fields + attr->offset;
+    const char *name = attr->fallback.name;
+    if (attr->parse == tgi_parse_number) return tg_number_attr(name, *(const double *)field);
+    if (attr->parse == tgi_parse_int) return tg_number_attr(name, *(const int *)field);
+    if (attr->parse == tgi_parse_int64) return tg_number_attr(name, (double)*(const int64_t *)field);
+    if (attr->parse == tgi_parse_flag) return tg_number_attr(name, *(const bool *)field);
+    if (attr->parse == tgi_parse_dims) return tg_dims_attr(name, *(const tg_dims *)field);
+    if (attr->parse == tgi_parse_dtype) return tg_text_attr(name, tg_dtype_name(*(const tg_dtype *)field));
+    return (tg_attr){0};
+}

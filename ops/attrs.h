@@ -49,6 +49,12 @@ union any_attrs {
     tg_attr bytes[MOST_ATTRS];
 };
 
+/* The field of an op's struct that has the attribute; NULL if it has none of that name. */
+void *tgi_attr_field(const struct op *op, void *fields, const char *name);
+
+/* What a field holds, as a caller could have given it. Its name is NULL if the parser is an op's own. */
+tg_attr tgi_read_attr(const struct attr *attr, const void *fields);
+
 /* Checks that a list is well formed and repeats no name. */
 tg_status tgi_check_attrs(const tg_attr *attrs, int count, const char *who);
 

@@ -27,7 +27,7 @@ static tg_dtype common_dtype(const struct call *call)
 
 static bool can_compute_in(const struct call *call, tg_dtype dtype)
 {
-    bool reads_halves = (call->op->flags & OP_READS_HALVES) && !call->thread->tape.is_recording;
+    bool reads_halves = (call->op->flags & OP_READS_HALVES) && !keeps_derivatives(call->thread);
     return dtype_in(dtype, call->op->native_dtypes | (reads_halves ? HALF_DTYPES : 0));
 }
 

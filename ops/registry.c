@@ -62,6 +62,14 @@ const struct op *tgi_find_op(const char *name)
     return op ? op : find_registered(name);
 }
 
+const struct op *tgi_builtin_op(const char *name)
+{
+    for (const struct op_family *family = tgi_op_families; family->title; family++)
+        for (const struct op *const *op = family->ops; *op; op++)
+            if (same_text((*op)->name, name)) return *op;
+    return NULL;
+}
+
 /* Counts *index down by one for each op that it passes. */
 static const struct op *skip_ops(int *index)
 {

@@ -26,6 +26,9 @@ static inline bool is_internal(const struct op *op) { return !op->summary; }
 const struct op *tgi_find_op(const char *name);
 const struct op *tgi_op_at(int index);
 
+/* A built-in op, internal or not, whatever users have registered. Searches them all. */
+const struct op *tgi_builtin_op(const char *name);
+
 /* Fails unless the name is a C identifier, which keeps it safe in messages, graphs and docs. */
 tg_status tgi_check_new_name(const char *name, const char *who);
 

@@ -12,4 +12,9 @@ static inline tg_tensor *sum_to_input(const struct node *node, int input, tg_ten
     return tgi_sum_to(gradient, &node->in[input].shape);
 }
 
+static inline tg_tensor *reshaped_if_other(tg_tensor *x, tg_dims shape)
+{
+    return x && !same_shape(&value_at(x)->shape, &shape) ? tg_reshape(x, shape) : x;
+}
+
 #endif

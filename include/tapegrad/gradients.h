@@ -34,7 +34,7 @@ TG_API tg_status tg_value_and_grads(tg_function *f, void *context, tg_tensor *co
 
 /* The next four take a float x, and can be differentiated again. */
 
-/* Every derivative of f, with y's axes followed by x's. One backward pass for each element of y. */
+/* Every derivative of f, with y's axes followed by x's. f is called once. */
 TG_API tg_tensor *tg_jacobian(tg_unary_function *f, void *context, tg_tensor *x);
 
 /* Every second derivative of a scalar f, with x's axes twice. */

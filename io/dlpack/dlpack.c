@@ -25,7 +25,7 @@ static void delete_exported(DLManagedTensor *managed)
 
 static DLManagedTensor *to_dlpack(tg_tensor *x, bool is_shared, const char *who)
 {
-    const struct value *given = value_of(x, who, "x");
+    const struct value *given = elements_to_read(x, who, "x");
     if (!given || tgi_check_tensor_dtype(given->dtype, NUMERIC_DTYPES, who, "x")) return NULL;
     struct exported *exported = tgi_alloc(1, sizeof *exported, who);
     if (!exported) return NULL;
@@ -157,7 +157,7 @@ static tg_tensor *take_over(const DLTensor *tensor, void (*release)(void *), voi
                             const char *who)
 {
     struct imported in = {type_of(tensor->dtype, who)};
-    if (!in.type || describe(tensor, &in, who)) return NULL;
+    if (!in.type || check_not_captured(who) || describe(tensor, &in, who)) return NULL;
     if (is_shared && can_share(&in)) return tg_wrap(in.type->dtype, in.shape, in.data, release, managed);
     tg_tensor *x = copy_in(&in, who);
     if (x) release(managed);

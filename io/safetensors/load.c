@@ -15,7 +15,7 @@ struct file {
 
 static const struct file *file_of(const tg_safetensors *handle, const char *who)
 {
-    return tgi_object_of(handle, SAFETENSORS_OBJECT, who, "file");
+    return check_not_captured(who) ? NULL : tgi_object_of(handle, SAFETENSORS_OBJECT, who, "file");
 }
 
 static void free_file(struct file *file)

@@ -10,6 +10,7 @@
 
 #include "io/streams/source.h"
 #include "runtime/platform/text.h"
+#include "runtime/tensors/watcher.h"
 
 /* The functions up to tgi_replace_file fail as system calls do, through errno. */
 
@@ -115,6 +116,7 @@ static bool follow_links(char target[PATH_MAX], const char *path)
 
 tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count, const char *who)
 {
+    if (check_not_captured(who)) return tg_error();
     struct stat old;
     bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))

@@ -11,6 +11,7 @@
 #include "runtime/memory/memory.h"
 #include "runtime/platform/sized.h"
 #include "runtime/platform/text.h"
+#include "runtime/tensors/watcher.h"
 
 enum { DEFAULT_HEADER_BYTES = 16 << 20, DEFAULT_NESTING = 16, DEFAULT_DECOMPRESSED_BYTES = 1 << 30 };
 
@@ -255,7 +256,8 @@ tg_status tgi_open_source(struct source *source, const char *path, const tg_file
                           const char *who)
 {
     *source = (struct source){.who = who, .path = path, .descriptor = -1};
-    if (!is_given(path, who, "path") || read_limits(&source->limits, limits, who)) return TG_ERROR_ARGUMENT;
+    if (check_not_captured(who) || !is_given(path, who, "path") || read_limits(&source->limits, limits, who))
+        return TG_ERROR_ARGUMENT;
     source->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (source->descriptor < 0) return tgi_fail_system(who, "open", path);
     tg_status status = find_content(source);

@@ -153,10 +153,15 @@ NEVER_INLINE static void activate_wholes_or_codes(const struct call *call)
     parallel_for(task, &job, call->out->size, PIECE_FLOATS, 2 * use->activation->work);
 }
 
+static inline bool has_memo(const struct call *call) { return call->memo && *call->memo; }
+
 NEVER_INLINE static tg_status activate_many_floats(const struct call *call, const tg_kernel *kernel)
 {
     struct job job = {call->attrs, kernel, call->in[0], call->out};
     if (keeps_slope(call, &job) && !(job.slope = tgi_new_memo(call, &call->out->shape))) return TG_ERROR_MEMORY;
+    /* A program expects the memo that it saw, though another kernel may have been selected since. */
+    if (!job.slope && has_memo(call) && tgi_find_slopes(job.use, job.x, (*call->memo)->value.data))
+        return tg_error();
     parallel_for(job.slope ? activate_with_slope : activate_floats, &job, call->out->size, PIECE_FLOATS,
                  job.use->activation->work * (call->out->dtype == TG_FLOAT32 ? 1 : 2));
     return TG_OK;
@@ -171,7 +176,7 @@ tg_status tgi_activation_kernel(const struct call *call)
         return TG_OK;
     }
     const tg_kernel *kernel = selected_kernel(use->activation, y->dtype);
-    if (y->size > FEW_ELEMENTS) return activate_many_floats(call, kernel);
+    if (y->size > FEW_ELEMENTS || has_memo(call)) return activate_many_floats(call, kernel);
     kernel->forward(call->in[0]->data, y->data, (size_t)y->size, use->parameters, kernel->context);
     return TG_OK;
 }
@@ -219,7 +224,7 @@ tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call)
     struct activation_use *layers = call->attrs, use = *layers;
     if (check_not_requantized(&use, call->who)) return NULL;
     bool is_identity = use.activation->index == identity_index;
-    if (is_identity || call->thread->tape.is_recording) layers->activation = NULL;
+    if (is_identity || keeps_derivatives(call->thread)) layers->activation = NULL;
     tg_tensor *y = tgi_run(linear, call->inputs, call->count, call->attrs);
     return is_identity || layers->activation ? y : tgi_run_in_place(&use.activation->op, &y, 1, &use);
 }

@@ -72,6 +72,7 @@ tg_status tgi_activation_gradient_kernel(const struct node *node, const struct v
            .attr_count = MOST_PARAMETERS + 2,                                                        \
            .attrs_size = sizeof(struct activation_use),                                              \
            .flags = (saves) | OP_REUSES_DY,                                                          \
+           .traits = IS_POINTWISE,                                                                   \
            .native_dtypes = ALL_DTYPES & ~COMPLEX_DTYPES,                                            \
            .adapt = tgi_activation_of_complex,                                                       \
            .shape = tgi_activation_shape,                                                            \
@@ -107,6 +108,8 @@ tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs
 
 /* For a layer's "activation" attribute, into a struct activation_use. Takes the activation's attributes too. */
 attr_parser tgi_parse_activation;
+
+tg_status tgi_find_slopes(const struct activation_use *use, const struct value *x, void *slopes);
 
 tg_status tgi_check_parameters(const struct activation_use *use, const char *who);
 

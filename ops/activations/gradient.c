@@ -54,14 +54,19 @@ static tg_status run_job(range_task *task, const struct activation_use *use, con
     return TG_OK;
 }
 
+tg_status tgi_find_slopes(const struct activation_use *use, const struct value *x, void *slopes)
+{
+    return run_job(slope_alone, use, x, NULL, slopes);
+}
+
 static tg_status slope_kernel(const struct call *call)
 {
-    return run_job(slope_alone, call->attrs, call->in[0], NULL, call->out->data);
+    return tgi_find_slopes(call->attrs, call->in[0], call->out->data);
 }
 
 static tg_status times_slope_kernel(const struct call *call)
 {
-    return run_job(times_slope, call->attrs, call->in[0], call->in[1]->data, call->out->data);
+    return run_job(times_slope, call->attrs, call->in[1], call->in[0]->data, call->out->data);
 }
 
 static tg_tensor *curvature(const struct node *node)
@@ -83,6 +88,7 @@ static const struct op slope_op = {"activation_slope",
                                    INPUTS({"x", REAL_DTYPES, INPUT_SAVED}),
                                    .attrs_size = sizeof(struct activation_use),
                                    .flags = OP_SAVES_OUTPUT,
+                                   .traits = IS_POINTWISE,
                                    .kernel = slope_kernel,
                                    .gradient = slope_gradient};
 
@@ -95,8 +101,8 @@ static const struct op known_slope_op = {"known_activation_slope",
                                          .gradient = slope_gradient};
 
 static const struct op times_slope_op = {
-    "times_activation_slope", INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
-    .attrs_size = sizeof(struct activation_use), .kernel = times_slope_kernel};
+    "times_activation_slope", INPUTS({"dy", FLOAT_DTYPES, 0}, {"x", FLOAT_DTYPES, 0}),
+    .attrs_size = sizeof(struct activation_use), .traits = IS_POINTWISE, .kernel = times_slope_kernel};
 
 /* In float32 for a 16-bit x, so that the product with dy is rounded once. */
 static tg_tensor *slope_at(tg_tensor *x, struct activation_use use)
@@ -114,14 +120,19 @@ static tg_tensor *slope_of_node(const struct node *node)
 {
     struct activation_use use = *(const struct activation_use *)node->attrs;
     const struct memo *memo = *node->memo;
-    if (!memo || memo->value.dtype != node->out->dtype) return slope_at(saved_point(node), use);
+    if (!memo || memo->value.dtype != node->out->dtype || watcher_needs(tgi_thread(), NEEDS_DERIVATIVES))
+        return slope_at(saved_point(node), use);
     tg_tensor *known = tgi_handle_to(tgi_thread(), &memo->value, node->who);
     return tgi_run(&known_slope_op, (tg_tensor *[]){known, saved_point(node)}, 2, &use);
 }
 
 void tgi_activation_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    *dx = cast_if_other(tgi_chain_mul_in_place(dy, tgi_memoized(node, slope_of_node)), node->out->dtype);
+    struct activation_use use = *(const struct activation_use *)node->attrs;
+    if (!*node->memo && !keeps_derivatives(tgi_thread()))
+        *dx = tgi_run_in_place(&times_slope_op, (tg_tensor *[]){dy, saved_point(node)}, 2, &use);
+    else
+        *dx = cast_if_other(tgi_chain_mul_in_place(dy, tgi_memoized(node, slope_of_node)), node->out->dtype);
 }
 
 static void times_memo(void *context, int64_t begin, int64_t end, int worker)
@@ -159,8 +170,8 @@ tg_status tgi_activation_gradient_kernel(const struct node *node, const struct v
 static tg_tensor *from_input(const struct call *call)
 {
     struct activation_use *use = call->attrs;
-    if (call->thread->tape.is_recording) return tgi_chain_mul(call->inputs[1], slope_at(call->inputs[0], *use));
-    return tgi_run(&times_slope_op, call->inputs, 2, use);
+    if (keeps_derivatives(call->thread)) return tgi_chain_mul(call->inputs[1], slope_at(call->inputs[0], *use));
+    return tgi_run(&times_slope_op, (tg_tensor *[]){call->inputs[1], call->inputs[0]}, 2, use);
 }
 
 static tg_tensor *from_output(const struct call *call)

@@ -50,10 +50,14 @@ static const struct op quantize_op = {"quantize",
                                       "round(x / scale) + offset, saturated; ties go away from zero",
                                       INPUTS({"x", FLOAT_DTYPES, 0}),
                                       ATTRS(quantize, quantize_attrs),
+                                      .traits = WORKS_ALONG_AXES,
                                       .shape = quantize_shape,
                                       .kernel = quantize_kernel};
-static const struct op dequantize_op = {"dequantize", "(x - offset) scale, as float32",
-                                        INPUTS({"x", QUANTIZED_DTYPES, 0}), .shape = dequantize_shape,
+static const struct op dequantize_op = {"dequantize",
+                                        "(x - offset) scale, as float32",
+                                        INPUTS({"x", QUANTIZED_DTYPES, 0}),
+                                        .traits = WORKS_ALONG_AXES,
+                                        .shape = dequantize_shape,
                                         .kernel = dequantize_kernel};
 
 const struct op *const tgi_quantization_ops[] = {&quantize_op, &dequantize_op, NULL};

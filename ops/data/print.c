@@ -114,7 +114,7 @@ static void print_block(struct printer *printer, int axis, int64_t block)
 
 static tg_status print(FILE *stream, tg_tensor *x, const char *who)
 {
-    struct printer printer = {NULL, value_of(x, who, "x"), 0};
+    struct printer printer = {NULL, elements_to_read(x, who, "x"), 0};
     if (!printer.value || !is_given(stream, who, "stream")) return tg_error();
     bool has_rows = printer.value->shape.count > 1 && printer.value->size > 0;
     if (has_rows) print_block(&printer, 0, 0);

@@ -6,7 +6,7 @@
 
 static const struct value *readable_value(tg_tensor *x, const char *who)
 {
-    const struct value *value = value_of(x, who, "x");
+    const struct value *value = elements_to_read(x, who, "x");
     return value && tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES | QUANTIZED_DTYPES, who, "x") == TG_OK
                ? value
                : NULL;

@@ -28,12 +28,14 @@ static tg_status fill_kernel(const struct call *call)
 static const struct op zeros_like_op = {"zeros_like",
                                         "zeros",
                                         INPUTS({"x", NUMERIC_DTYPES, 0}),
+                                        .traits = WORKS_ALONG_AXES,
                                         .kernel = fill_kernel,
                                         .gradient = tgi_zero_gradient,
                                         .family = &(const double){0}};
 static const struct op ones_like_op = {"ones_like",
                                        "ones",
                                        INPUTS({"x", NUMERIC_DTYPES, 0}),
+                                       .traits = WORKS_ALONG_AXES,
                                        .kernel = fill_kernel,
                                        .gradient = tgi_zero_gradient,
                                        .family = &(const double){1}};
@@ -82,6 +84,7 @@ static const struct op cast_op = {"cast",
                                   "x in another dtype; floats truncate and saturate, integers wrap",
                                   INPUTS({"x", NUMERIC_DTYPES, 0}),
                                   ATTRS(cast, cast_attrs),
+                                  .traits = IS_POINTWISE | IS_LINEAR,
                                   .shape = cast_shape,
                                   .kernel = cast_kernel,
                                   .gradient = cast_gradient};

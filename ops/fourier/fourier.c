@@ -36,6 +36,7 @@ static void transform_gradient(const struct node *node, tg_tensor *dy, tg_tensor
 static const struct op transform_op = {"fourier_transform",
                                        INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}),
                                        .attrs_size = sizeof(struct transform),
+                                       .traits = WORKS_ALONG_AXES | IS_LINEAR,
                                        .shape = transform_shape,
                                        .kernel = transform_kernel,
                                        .gradient = transform_gradient};

@@ -41,8 +41,9 @@ static tg_status convolution_kernel(const struct call *call)
 
 static tg_status convolution_shape(struct call *call)
 {
-    const struct convolution *convolution = call->attrs;
-    const struct window *w = &convolution->window;
+    struct convolution *convolution = call->attrs;
+    struct window *w = &convolution->window;
+    w->images = call->in[0]->shape.at[0];
     switch (((const struct roles *)call->op->family)->result) {
     case IMAGES: call->out->shape = input_shape(w); break;
     case OUTPUTS: call->out->shape = output_shape(w, convolution->out_channels); break;
@@ -68,11 +69,15 @@ static gradient_rule convolution_gradient;
     INPUTS({"x", REAL_DTYPES, INPUT_SAVED}, {"filter", REAL_DTYPES, INPUT_SAVED}, \
            {"bias", REAL_DTYPES, INPUT_OPTIONAL})
 
-const struct op tgi_convolve_op = {"convolve", FILTERED_INPUTS, COMPUTES(OUTPUTS, {IMAGES, FILTER})};
-const struct op tgi_convolve_back_op = {"convolve_back", FILTERED_INPUTS, COMPUTES(IMAGES, {OUTPUTS, FILTER})};
+const struct op tgi_convolve_op = {"convolve", FILTERED_INPUTS,
+                                   .traits = WORKS_PER_SAMPLE | IS_BILINEAR | TAKES_ACTIVATION,
+                                   COMPUTES(OUTPUTS, {IMAGES, FILTER})};
+const struct op tgi_convolve_back_op = {"convolve_back", FILTERED_INPUTS,
+                                        .traits = WORKS_PER_SAMPLE | IS_BILINEAR | TAKES_ACTIVATION,
+                                        COMPUTES(IMAGES, {OUTPUTS, FILTER})};
 static const struct op filter_op = {"convolve_for_filter",
                                     INPUTS({"x", REAL_DTYPES, INPUT_SAVED}, {"dy", REAL_DTYPES, INPUT_SAVED}),
-                                    COMPUTES(FILTER, {IMAGES, OUTPUTS})};
+                                    .traits = IS_BILINEAR, COMPUTES(FILTER, {IMAGES, OUTPUTS})};
 
 /* With dy in the result's role, an input's gradient is the op that computes that input's role. */
 static void convolution_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -98,6 +103,7 @@ static void convolution_gradient(const struct node *node, tg_tensor *dy, tg_tens
 static const struct op packed_op = {"packed_convolve",
                                     FILTERED_INPUTS,
                                     .attrs_size = sizeof(struct convolution),
+                                    .traits = TAKES_ACTIVATION,
                                     .shape = convolution_shape,
                                     .kernel = convolution_kernel,
                                     .family = &(const struct roles){OUTPUTS, {IMAGES, FILTER}}};

@@ -151,7 +151,7 @@ static tg_tensor *resize_formula(const struct call *call)
 
 static const struct op resize_op = {"resize",
                                     "images of another height and width; method is bilinear or nearest",
-                                    RESIZING, .shape = resize_shape};
+                                    .traits = WORKS_PER_SAMPLE | IS_LINEAR, RESIZING, .shape = resize_shape};
 static const struct op back_op = {"resize_back", RESIZING, .shape = back_shape};
 
 const struct op *const tgi_resize_ops[] = {&resize_op, &back_op, NULL};

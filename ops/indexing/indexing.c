@@ -119,6 +119,7 @@ static const struct op segment_sum_op = {
     INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}, {"ids", INDEX_DTYPES, INPUT_SAVED | INPUT_INDEXES}),
     ATTRS(segment_sum, segment_sum_attrs),
     COMPUTES_IN(NUMERIC_BUT_HALVES),
+    .traits = IS_LINEAR,
     .shape = segment_sum_shape,
     .check = segment_sum_check,
     .kernel = segment_sum_kernel,
@@ -151,12 +152,14 @@ static void add_to_segments_gradient(const struct node *node, tg_tensor *dy, tg_
 }
 
 /* Its ids have passed gather's check. */
-static const struct op add_to_segments_op = {
-    "add_to_segments",
-    INPUTS({"sums", REAL_DTYPES | COMPLEX_DTYPES, 0}, {"x", REAL_DTYPES | COMPLEX_DTYPES, 0},
-           {"ids", INDEX_DTYPES, INPUT_SAVED}),
-    .attrs_size = sizeof(struct segment_sum), .kernel = add_to_segments_kernel,
-    .gradient = add_to_segments_gradient};
+static const struct op add_to_segments_op = {"add_to_segments",
+                                             INPUTS({"sums", REAL_DTYPES | COMPLEX_DTYPES, 0},
+                                                    {"x", REAL_DTYPES | COMPLEX_DTYPES, 0},
+                                                    {"ids", INDEX_DTYPES, INPUT_SAVED}),
+                                             .attrs_size = sizeof(struct segment_sum),
+                                             .traits = IS_LINEAR,
+                                             .kernel = add_to_segments_kernel,
+                                             .gradient = add_to_segments_gradient};
 
 tg_tensor *tgi_add_to_segments(tg_tensor *sums, tg_tensor *x, tg_tensor *ids, int axis)
 {
@@ -175,6 +178,7 @@ static const struct op gather_op = {"gather",
                                     "the elements at indices along an axis",
                                     INPUTS({"x", ALL_DTYPES, 0}, {"indices", INDEX_DTYPES, INPUT_SAVED}),
                                     ATTRS(gather, gather_attrs),
+                                    .traits = IS_LINEAR,
                                     .shape = gather_shape,
                                     .check = gather_check,
                                     .kernel = gather_kernel,
@@ -241,6 +245,7 @@ static const struct op scatter_add_op = {"scatter_add",
                                                 {"updates", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}),
                                          ATTRS(gather, along_axis_attrs),
                                          COMPUTES_IN(NUMERIC_BUT_HALVES),
+                                         .traits = WORKS_ALONG_AXES | IS_LINEAR,
                                          .shape = scatter_add_shape,
                                          .check = gather_check,
                                          .kernel = scatter_add_kernel,
@@ -262,6 +267,7 @@ static const struct op take_along_axis_op = {
     "for each index, the element at that place of its line along an axis",
     INPUTS({"x", ALL_DTYPES, 0}, {"indices", INDEX_DTYPES, INPUT_SAVED}),
     ATTRS(gather, along_axis_attrs),
+    .traits = WORKS_ALONG_AXES | IS_LINEAR,
     .shape = take_along_axis_shape,
     .check = gather_check,
     .kernel = take_along_axis_kernel,
@@ -312,6 +318,7 @@ static const struct op one_hot_op = {"one_hot",
                                      "a new last axis that is 1 at each index",
                                      INPUTS({"indices", INDEX_DTYPES, 0}),
                                      ATTRS(one_hot, one_hot_attrs),
+                                     .traits = WORKS_ALONG_AXES,
                                      .shape = one_hot_shape,
                                      .check = one_hot_check,
                                      .kernel = one_hot_kernel};

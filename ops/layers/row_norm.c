@@ -60,8 +60,12 @@ static tg_tensor *normalize_rows_formula(const struct call *call)
                              call->inputs[1], call->inputs[2]);
 }
 
-const struct op tgi_normalize_rows_op = {"normalize_rows", NORM_INPUTS(), .attrs_size = sizeof(struct row_norm),
-                                         COMPUTES_IN(REAL_DTYPES), FUSED(normalize_rows)};
+const struct op tgi_normalize_rows_op = {"normalize_rows",
+                                         NORM_INPUTS(),
+                                         .attrs_size = sizeof(struct row_norm),
+                                         COMPUTES_IN(REAL_DTYPES),
+                                         .traits = WORKS_PER_SAMPLE,
+                                         FUSED(normalize_rows)};
 
 tg_tensor *tgi_normalize_rows(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, bool centers, double epsilon)
 {

@@ -146,12 +146,12 @@ static void decomposition_gradient(const struct node *node, tg_tensor *dy, tg_te
                             : svd_gradient)(y, unpack(dy, method, &node->in[0].shape), &node->in[0]);
 }
 
-#define DECOMPOSITION(which)                                                                           \
-    INPUTS({"a", FLOAT_DTYPES, 0}), .flags = OP_SAVES_OUTPUT, COMPUTES_IN(REAL_DTYPES),                \
-                                    .shape = decomposition_shape, .kernel = decomposition_kernel,      \
-                                    .gradient = decomposition_gradient, .family = &(const enum method) \
-    {                                                                                                  \
-        which                                                                                          \
+#define DECOMPOSITION(which)                                                                                \
+    INPUTS({"a", FLOAT_DTYPES, 0}), .flags = OP_SAVES_OUTPUT, COMPUTES_IN(REAL_DTYPES), .traits = MAY_FAIL, \
+                                    .shape = decomposition_shape, .kernel = decomposition_kernel,           \
+                                    .gradient = decomposition_gradient, .family = &(const enum method)      \
+    {                                                                                                       \
+        which                                                                                               \
     }
 
 static const struct op qr_op = {"qr", DECOMPOSITION(QR)};
@@ -189,12 +189,12 @@ static void values_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
     *dx = tg_matmul_with(tg_mul(y.left, as_row(dy)), is_symmetric ? y.left : y.right, false, is_symmetric);
 }
 
-#define VALUES_OF(which)                                                             \
-    INPUTS({"a", FLOAT_DTYPES, INPUT_SAVED}), COMPUTES_IN(REAL_DTYPES),              \
-        .shape = values_shape, .kernel = values_kernel, .gradient = values_gradient, \
-        .family = &(const enum method)                                               \
-    {                                                                                \
-        which                                                                        \
+#define VALUES_OF(which)                                                                       \
+    INPUTS({"a", FLOAT_DTYPES, INPUT_SAVED}), COMPUTES_IN(REAL_DTYPES),                        \
+        .traits = WORKS_ALONG_AXES | MAY_FAIL, .shape = values_shape, .kernel = values_kernel, \
+        .gradient = values_gradient, .family = &(const enum method)                            \
+    {                                                                                          \
+        which                                                                                  \
     }
 
 static const struct op eigenvalues_op = {"eigenvalues", "those of (a + a^T) / 2, ascending", VALUES_OF(EIGH)};

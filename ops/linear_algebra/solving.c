@@ -110,7 +110,11 @@ static tg_status lu_kernel(const struct call *call)
                                                           longest_product_side(n, n), THIN * n});
 }
 
-static const struct op lu_op = {"lu", INPUTS({"a", REAL_DTYPES, 0}), .shape = lu_shape, .kernel = lu_kernel,
+static const struct op lu_op = {"lu",
+                                INPUTS({"a", REAL_DTYPES, 0}),
+                                .traits = WORKS_ALONG_AXES,
+                                .shape = lu_shape,
+                                .kernel = lu_kernel,
                                 .gradient = tgi_zero_gradient};
 
 static tg_tensor *factors_of(tg_tensor *a) { return tgi_run(&lu_op, &a, 1, NULL); }
@@ -204,6 +208,7 @@ static const struct op lu_solve_op = {
     INPUTS({"a", REAL_DTYPES, INPUT_SAVED}, {"b", REAL_DTYPES, 0}, {"factors", REAL_DTYPES, INPUT_SAVED}),
     .attrs_size = sizeof(struct lu_solve),
     .flags = OP_SAVES_OUTPUT,
+    .traits = WORKS_ALONG_AXES,
     .shape = tgi_system_shape,
     .check = check_regular,
     .kernel = lu_solve_kernel,
@@ -286,6 +291,7 @@ static const struct op lu_det_op = {
     "lu_det",
     INPUTS({"a", REAL_DTYPES, INPUT_SAVED}, {"factors", REAL_DTYPES, INPUT_SAVED}),
     .attrs_size = sizeof(enum determinant),
+    .traits = WORKS_ALONG_AXES,
     .shape = lu_det_shape,
     .kernel = lu_det_kernel,
     .gradient = lu_det_gradient};

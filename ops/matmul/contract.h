@@ -2,6 +2,7 @@
 #ifndef TAPEGRAD_OPS_MATMUL_CONTRACT_H
 #define TAPEGRAD_OPS_MATMUL_CONTRACT_H
 
+#include "ops/unbroadcast.h"
 #include "runtime/op/op.h"
 
 /* Labels are 0 to 63, and bit i stands for label i. */
@@ -29,11 +30,6 @@ struct term tgi_contract(struct term a, struct term b, label_set kept);
 
 /* With its labels in that order, which may list others too, and then in that shape. */
 tg_tensor *tgi_arrange(const struct term *term, const tg_dims *labels, const tg_dims *shape);
-
-static inline tg_tensor *reshaped_if_other(tg_tensor *x, tg_dims shape)
-{
-    return x && !same_shape(&value_at(x)->shape, &shape) ? tg_reshape(x, shape) : x;
-}
 
 /* Indices for tg_gather, as [rows, columns]. The steps are positive. */
 static inline tg_tensor *grid_of_places(int64_t first, int64_t rows, int64_t row_step, int64_t columns,

@@ -228,6 +228,7 @@ static const struct op matmul_op = {
     INPUTS({"a", DIFFERENTIABLE_DTYPES, INPUT_SAVED}, {"b", DIFFERENTIABLE_DTYPES, INPUT_SAVED}),
     ATTRS(matmul, matmul_attrs),
     COMPUTES_IN(REAL_DTYPES | COMPLEX_DTYPES),
+    .traits = WORKS_ALONG_AXES | IS_BILINEAR,
     .shape = matmul_shape,
     .kernel = matmul_kernel,
     .gradient = matmul_gradient};
@@ -282,6 +283,14 @@ static void affine_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
     if (node->wanted[0]) dx[0] = tg_matmul_with(dy, node->inputs[1], false, true);
 }
 
+static tg_tensor *affine_formula(const struct call *call)
+{
+    struct activation_use use = *(const struct activation_use *)call->attrs;
+    tg_tensor *y = tg_matmul(call->inputs[0], call->inputs[1]);
+    if (call->in[2]) y = tg_add(y, call->inputs[2]);
+    return use.activation ? tgi_run(&use.activation->op, &y, 1, &use) : y;
+}
+
 #define DENSE_INPUTS                                                                 \
     INPUTS({"x", FLOAT_DTYPES, INPUT_SAVED}, {"weights", FLOAT_DTYPES, INPUT_SAVED}, \
            {"bias", FLOAT_DTYPES, INPUT_OPTIONAL})
@@ -289,8 +298,10 @@ static void affine_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
 static const struct op affine_op = {"affine",
                                     DENSE_INPUTS,
                                     .attrs_size = sizeof(struct dense),
+                                    .traits = WORKS_PER_SAMPLE | IS_BILINEAR | TAKES_ACTIVATION,
                                     .shape = dense_shape,
                                     .kernel = affine_kernel,
+                                    .formula = affine_formula,
                                     .gradient = affine_gradient};
 
 static tg_tensor *dense_compose(const struct call *call) { return tgi_run_fused(&affine_op, call); }
@@ -307,8 +318,12 @@ static const struct op dense_op = {"dense",
 static const struct op packed_matmul_op = {
     "packed_matmul", INPUTS({"a", REAL_DTYPES, 0}, {"b", REAL_DTYPES, 0}), .attrs_size = sizeof(struct matmul),
     .shape = matmul_shape, .kernel = matmul_kernel};
-static const struct op packed_affine_op = {"packed_affine", DENSE_INPUTS, .attrs_size = sizeof(struct dense),
-                                           .shape = dense_shape, .kernel = affine_kernel};
+static const struct op packed_affine_op = {"packed_affine",
+                                           DENSE_INPUTS,
+                                           .traits = TAKES_ACTIVATION,
+                                           .attrs_size = sizeof(struct dense),
+                                           .shape = dense_shape,
+                                           .kernel = affine_kernel};
 
 struct packed_form tgi_packed_product(const struct call *call)
 {

@@ -5,6 +5,7 @@
 
 tg_generator *tg_generator_new(uint64_t seed)
 {
+    if (check_not_captured(__func__)) return NULL;
     struct generator *self = tgi_alloc(1, sizeof *self, __func__);
     if (self) self->state = seed;
     tg_generator *generator = tgi_publish_object(self, GENERATOR_OBJECT, __func__);
@@ -20,7 +21,7 @@ void tg_generator_free(tg_generator *generator)
 tg_status tg_generator_get_state(const tg_generator *generator, uint64_t *state)
 {
     const struct generator *self = generator_of(generator, __func__);
-    if (!self || !is_given(state, __func__, "state")) return tg_error();
+    if (!self || check_not_captured(__func__) || !is_given(state, __func__, "state")) return tg_error();
     *state = self->state;
     return TG_OK;
 }
@@ -28,22 +29,40 @@ tg_status tg_generator_get_state(const tg_generator *generator, uint64_t *state)
 tg_status tg_generator_set_state(tg_generator *generator, uint64_t state)
 {
     struct generator *self = generator_of(generator, __func__);
-    if (!self) return tg_error();
+    if (!self || check_not_captured(__func__)) return tg_error();
     self->state = state;
     return TG_OK;
 }
+
+static tg_status take_words(const struct action *action)
+{
+    const struct drawing *drawing = action->attrs;
+    struct generator *self = generator_of(drawing->generator, action->who);
+    if (!self) return tg_error();
+    *(struct generator *)action->out[0]->data = *self;
+    skip_words(self, drawing->words);
+    return TG_OK;
+}
+
+const struct action_type tgi_draw_action = {"draw", take_words};
 
 tg_tensor *tgi_run_drawing(const struct op *op, tg_tensor **inputs, int place, void *attrs,
                            tg_generator *generator, int64_t words, const char *who)
 {
     struct generator *self = generator_of(generator, who);
     if (!self) return NULL;
+    struct generator before = *self;
     struct formula formula = tgi_begin_formula(who);
-    void *position = NULL;
-    inputs[place] = tgi_new_tensor(TG_INT64, &TG_NO_DIMS, &position, who);
-    if (inputs[place]) *(struct generator *)position = *self;
-    tg_tensor *y = inputs[place] ? tgi_run(op, inputs, op->input_count, attrs) : NULL;
-    if (tgi_end_formula(formula, &y, 1) == TG_OK) skip_words(self, words);
+    void *data = NULL;
+    inputs[place] = tgi_new_tensor(TG_INT64, &TG_NO_DIMS, &data, who);
+    struct value *position = inputs[place] ? value_at(inputs[place]) : NULL;
+    struct action action = {
+        &tgi_draw_action, who,           &(struct drawing){generator, words}, sizeof(struct drawing),
+        .out = &position, .out_count = 1};
+    tg_tensor *y = position && tgi_act(tgi_thread(), &action) == TG_OK
+                       ? tgi_run(op, inputs, op->input_count, attrs)
+                       : NULL;
+    if (tgi_end_formula(formula, &y, 1)) *self = before;
     return y;
 }
 

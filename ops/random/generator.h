@@ -30,6 +30,13 @@ static inline void skip_words(struct generator *stream, int64_t count)
 tg_tensor *tgi_run_drawing(const struct op *op, tg_tensor **inputs, int place, void *attrs,
                            tg_generator *generator, int64_t words, const char *who);
 
+/* That is an action, whose one result is the position before the words. */
+struct drawing {
+    tg_generator *generator;
+    int64_t words;
+};
+extern const struct action_type tgi_draw_action;
+
 /* For INPUTS(...), and for the op's kernel. */
 #define STREAM_INPUT(flags)                                                     \
     {                                                                           \

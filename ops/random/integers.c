@@ -124,9 +124,12 @@ static tg_status categorical_kernel(const struct call *call)
     return status;
 }
 
-static const struct op categorical_op = {
-    "random_categorical", INPUTS({"logits", FLOAT_DTYPES, 0}, STREAM_INPUT(0)),
-    .attrs_size = sizeof(struct drawn), .shape = drawn_shape, .kernel = categorical_kernel};
+static const struct op categorical_op = {"random_categorical",
+                                         INPUTS({"logits", FLOAT_DTYPES, 0}, STREAM_INPUT(0)),
+                                         .attrs_size = sizeof(struct drawn),
+                                         .traits = MAY_FAIL,
+                                         .shape = drawn_shape,
+                                         .kernel = categorical_kernel};
 
 const struct op *const tgi_random_integer_ops[] = {&integers_op, &permutation_op, &categorical_op, NULL};
 

@@ -76,14 +76,15 @@ static void extreme_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
     *dx = tgi_chain_mul(tgi_chain_mul(tgi_with_reduced_axes(node, dy), share), is_extreme);
 }
 
-#define REDUCTION(name, summary, dtypes, input_flags, how, ...)                \
-    static const struct op name##_op = {#name,                                 \
-                                        summary,                               \
-                                        INPUTS({"x", dtypes, input_flags}),    \
-                                        ATTRS(reduction, tgi_reduction_attrs), \
-                                        COMPUTES_IN((dtypes) & ~HALF_DTYPES),  \
-                                        .kernel = reduction_kernel,            \
-                                        .family = &(const enum combiner){how}, \
+#define REDUCTION(name, summary, dtypes, input_flags, how, ...)                                              \
+    static const struct op name##_op = {#name,                                                               \
+                                        summary,                                                             \
+                                        INPUTS({"x", dtypes, input_flags}),                                  \
+                                        ATTRS(reduction, tgi_reduction_attrs),                               \
+                                        COMPUTES_IN((dtypes) & ~HALF_DTYPES),                                \
+                                        .traits = WORKS_ALONG_AXES | ((how) == COMBINE_SUM ? IS_LINEAR : 0), \
+                                        .kernel = reduction_kernel,                                          \
+                                        .family = &(const enum combiner){how},                               \
                                         __VA_ARGS__}
 
 REDUCTION(sum, "the sum; int32 for bool and uint8", NUMERIC_DTYPES, 0, COMBINE_SUM, .shape = accumulating_shape,

@@ -206,11 +206,12 @@ static tg_status scan_kernel(const struct call *call)
 
 static gradient_rule cumsum_gradient, cumprod_gradient, recurrence_gradient;
 
-#define SCAN(kind)                                                                     \
-    ATTRS(scan, scan_attrs), COMPUTES_IN(REAL_DTYPES | WHOLE_DTYPES),                  \
-        .shape = scan_shape, .kernel = scan_kernel, .family = (const enum scan_kind[]) \
-    {                                                                                  \
-        kind                                                                           \
+#define SCAN(kind)                                                              \
+    ATTRS(scan, scan_attrs), COMPUTES_IN(REAL_DTYPES | WHOLE_DTYPES),           \
+        .traits = WORKS_ALONG_AXES, .shape = scan_shape, .kernel = scan_kernel, \
+        .family = (const enum scan_kind[])                                      \
+    {                                                                           \
+        kind                                                                    \
     }
 
 static const struct op cumsum_op = {"cumsum", "running sums; int32 for bool and uint8",

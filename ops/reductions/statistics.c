@@ -78,6 +78,7 @@ static tg_tensor *logsumexp_compose(const struct call *call)
                                         INPUTS({"x", dtypes, input_flags}),            \
                                         ATTRS(reduction, tgi_reduction_attrs),         \
                                         .native_dtypes = REAL_DTYPES | COMPLEX_DTYPES, \
+                                        .traits = WORKS_ALONG_AXES,                    \
                                         .shape = tgi_reduction_shape,                  \
                                         __VA_ARGS__}
 
@@ -138,6 +139,7 @@ static const struct op deviation_op = {
     .flags = OP_SAVES_OUTPUT,
     .native_dtypes = REAL_DTYPES,
     .adapt = tgi_adapt_spread,
+    .traits = WORKS_ALONG_AXES,
     .shape = deviation_shape,
     .kernel = deviation_kernel,
     .gradient = deviation_gradient};

@@ -42,6 +42,7 @@ static const struct op band_part_op = {"band_part",
                                        "a band around the diagonal of the last two axes; -1 keeps a whole side",
                                        INPUTS({"x", NUMERIC_DTYPES, 0}),
                                        ATTRS(band_part, band_part_attrs),
+                                       .traits = WORKS_ALONG_AXES | IS_LINEAR,
                                        .shape = matrices_shape,
                                        .kernel = band_part_kernel,
                                        .gradient = band_part_gradient};
@@ -109,12 +110,14 @@ static void diagonal_matrix_gradient(const struct node *node, tg_tensor *dy, tg_
 static const struct op diagonal_op = {"diagonal",
                                       "the diagonal of the last two axes",
                                       INPUTS({"x", ALL_DTYPES, 0}),
+                                      .traits = WORKS_ALONG_AXES | IS_LINEAR,
                                       .shape = diagonal_shape,
                                       .kernel = diagonal_kernel,
                                       .gradient = diagonal_gradient};
 static const struct op diagonal_matrix_op = {"diagonal_matrix",
                                              "square matrices with x's last axis as their diagonal",
                                              INPUTS({"x", NUMERIC_DTYPES, 0}),
+                                             .traits = WORKS_ALONG_AXES | IS_LINEAR,
                                              .shape = diagonal_matrix_shape,
                                              .kernel = diagonal_matrix_kernel,
                                              .gradient = diagonal_matrix_gradient};

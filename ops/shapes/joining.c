@@ -87,6 +87,7 @@ static void join_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
                                         INPUTS({"xs", ALL_DTYPES, INPUT_REPEATS}), \
                                         ATTRS(join, join_attrs),                   \
                                         COMPUTES_IN(ALL_DTYPES),                   \
+                                        .traits = WORKS_ALONG_AXES | IS_LINEAR,    \
                                         .shape = name##_shape,                     \
                                         .kernel = join_kernel,                     \
                                         .gradient = join_gradient}

@@ -20,14 +20,15 @@ static tg_status rearrange_kernel(const struct call *call)
     return TG_OK;
 }
 
-#define REARRANGEMENT(name, summary)                                  \
-    static const struct op name##_op = {#name,                        \
-                                        summary,                      \
-                                        INPUTS({"x", ALL_DTYPES, 0}), \
-                                        ATTRS(name, name##_attrs),    \
-                                        .shape = name##_shape,        \
-                                        .kernel = rearrange_kernel,   \
-                                        .gradient = name##_gradient,  \
+#define REARRANGEMENT(name, summary)                                            \
+    static const struct op name##_op = {#name,                                  \
+                                        summary,                                \
+                                        INPUTS({"x", ALL_DTYPES, 0}),           \
+                                        ATTRS(name, name##_attrs),              \
+                                        .traits = WORKS_ALONG_AXES | IS_LINEAR, \
+                                        .shape = name##_shape,                  \
+                                        .kernel = rearrange_kernel,             \
+                                        .gradient = name##_gradient,            \
                                         .family = &(const struct rearrangement){name##_view}}
 
 /* ---- transpose ---- */
@@ -234,6 +235,7 @@ static const struct op roll_op = {"roll",
                                   "x moved on along an axis; what leaves at one end enters at the other",
                                   INPUTS({"x", ALL_DTYPES, 0}),
                                   ATTRS(roll, roll_attrs),
+                                  .traits = WORKS_ALONG_AXES | IS_LINEAR,
                                   .shape = roll_shape,
                                   .kernel = roll_kernel,
                                   .formula = roll_formula,

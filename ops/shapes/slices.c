@@ -6,7 +6,7 @@
 #include "ops/shapes/checks.h"
 #include "ops/shapes/window.h"
 
-static const struct op strided_slice_op, slice_update_op, add_to_slice_op;
+static const struct op strided_slice_op, slice_update_op, strided_update_op, add_to_slice_op;
 
 /* A row of attributes for a list in the window. */
 #define WINDOW_ATTR(field) REQUIRED_ATTR(slice_window, field, tgi_parse_dims, TG_ATTR_DIMS)
@@ -23,6 +23,7 @@ static tg_status read_kernel(const struct call *call)
 static tg_tensor *write_window(const struct op *op, const struct node *node, tg_tensor *x, tg_tensor *part)
 {
     struct slice_window window = *(const struct slice_window *)node->attrs;
+    if (op == &slice_update_op && window.strides.count) op = &strided_update_op;
     return tgi_run_in_place(op, (tg_tensor *[]){x, part}, 2, &window);
 }
 
@@ -36,10 +37,10 @@ static tg_tensor *add_read_gradient(const struct node *node, tg_tensor *dy, tg_t
     return write_window(&add_to_slice_op, node, sum, dy);
 }
 
-#define READS_WINDOW(name)                                                                                 \
-    INPUTS({"x", ALL_DTYPES, 0}), ATTRS(name, name##_attrs), .shape = name##_shape, .kernel = read_kernel, \
-                                                             .gradient = read_gradient,                    \
-                                                             .add_gradient = add_read_gradient
+#define READS_WINDOW(name)                                                                    \
+    INPUTS({"x", ALL_DTYPES, 0}), ATTRS(name, name##_attrs),                                  \
+        .traits = WORKS_ALONG_AXES | IS_LINEAR, .shape = name##_shape, .kernel = read_kernel, \
+        .gradient = read_gradient, .add_gradient = add_read_gradient
 
 /* ---- slice ---- */
 
@@ -146,8 +147,6 @@ static tg_status slice_update_shape(struct call *call)
 {
     tg_dims lengths = call->in[1]->shape;
     if (lengths.count != call->out->shape.count) return tgi_fail_shapes(call, "the ranks must be equal", 0, 1);
-    /* Only a gradient rule gives strides, and those of a window that has been read. */
-    if (((const struct slice_window *)call->attrs)->strides.count) return TG_OK;
     return place_window(call, &call->in[1]->shape, &lengths) ? tg_error() : tgi_check_quantization(call, 1);
 }
 
@@ -197,15 +196,28 @@ static const struct op slice_update_op = {"slice_update",
                                           INPUTS({"x", ALL_DTYPES, 0}, {"update", ALL_DTYPES, 0}),
                                           ATTRS(slice_window, slice_update_attrs),
                                           COMPUTES_IN(ALL_DTYPES),
+                                          .traits = WORKS_ALONG_AXES | IS_LINEAR,
                                           .shape = slice_update_shape,
                                           .kernel = write_kernel,
                                           .gradient = slice_update_gradient};
-static const struct op add_to_slice_op = {
-    "add_to_slice", INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}, {"part", REAL_DTYPES | COMPLEX_DTYPES, 0}),
-    .attrs_size = sizeof(struct slice_window), .kernel = write_kernel, .gradient = add_to_slice_gradient};
+static const struct attr window_attrs[] = {WINDOW_ATTR(begin), WINDOW_ATTR(strides)};
 
-const struct op *const tgi_slice_ops[] = {&slice_op, &strided_slice_op, &slice_update_op, &add_to_slice_op,
-                                          NULL};
+static const struct op strided_update_op = {"strided_update",
+                                            INPUTS({"x", ALL_DTYPES, 0}, {"update", ALL_DTYPES, 0}),
+                                            ATTRS(slice_window, window_attrs),
+                                            .traits = WORKS_ALONG_AXES | IS_LINEAR,
+                                            .kernel = write_kernel,
+                                            .gradient = slice_update_gradient};
+static const struct op add_to_slice_op = {
+    "add_to_slice",
+    INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}, {"part", REAL_DTYPES | COMPLEX_DTYPES, 0}),
+    ATTRS(slice_window, window_attrs),
+    .traits = WORKS_ALONG_AXES | IS_LINEAR,
+    .kernel = write_kernel,
+    .gradient = add_to_slice_gradient};
+
+const struct op *const tgi_slice_ops[] = {&slice_op,          &strided_slice_op, &slice_update_op,
+                                          &strided_update_op, &add_to_slice_op,  NULL};
 
 tg_tensor *tg_slice(tg_tensor *x, tg_dims begin, tg_dims size)
 {

@@ -75,6 +75,7 @@ static void view_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
                                         summary,                      \
                                         INPUTS({"x", ALL_DTYPES, 0}), \
                                         ATTRS(name, name##_attrs),    \
+                                        .traits = IS_LINEAR,          \
                                         .shape = name##_shape,        \
                                         .gradient = view_gradient}
 

@@ -118,12 +118,18 @@ static void log_softmax_gradient(const struct node *node, tg_tensor *dy, tg_tens
         __VA_ARGS__                                                                                    \
     }
 
-static const struct op softmax_op = {"softmax", "scale e^x over its sum along the axis; a logit of -inf gets 0",
-                                     RUNS(SOFTMAX, SOFTMAX_GRADIENT), ATTRS(softmax, softmax_attrs),
+static const struct op softmax_op = {"softmax",
+                                     "scale e^x over its sum along the axis; a logit of -inf gets 0",
+                                     .traits = WORKS_ALONG_AXES | IS_SYMMETRIC,
+                                     RUNS(SOFTMAX, SOFTMAX_GRADIENT),
+                                     ATTRS(softmax, softmax_attrs),
                                      .gradient = softmax_gradient};
-static const struct op log_softmax_op = {"log_softmax", "the logarithm of the softmax",
+static const struct op log_softmax_op = {"log_softmax",
+                                         "the logarithm of the softmax",
+                                         .traits = WORKS_ALONG_AXES,
                                          RUNS(LOG_SOFTMAX, LOG_SOFTMAX_GRADIENT),
-                                         ATTRS(softmax, log_softmax_attrs), .gradient = log_softmax_gradient};
+                                         ATTRS(softmax, log_softmax_attrs),
+                                         .gradient = log_softmax_gradient};
 
 static tg_tensor *from_output(const struct call *call)
 {

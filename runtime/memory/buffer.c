@@ -34,7 +34,8 @@ static inline struct block *start_buffer(struct block *block, size_t live_bytes,
                                          bool is_read_only)
 {
     block->live_bytes = live_bytes;
-    block->is_foreign = is_foreign;
+    block->next = NULL;
+    block->has_ties = block->is_foreign = is_foreign;
     block->is_read_only = is_read_only;
     atomic_init(&block->holders, 1);
     return block;
@@ -83,8 +84,24 @@ void tgi_on_buffer_release(struct block *buffer, tg_release_callback *release, v
     *(struct foreign *)payload_of(buffer) = (struct foreign){release, context};
 }
 
+tg_status tgi_add_companion(struct heap *heap, struct block *buffer, struct block *companion, const char *who)
+{
+    struct block *link = get_block(heap, sizeof(void *), who);
+    if (!link) return TG_ERROR_MEMORY;
+    hold_buffer(*(struct block **)payload_of(link) = companion);
+    link->next = buffer->next;
+    buffer->next = link;
+    buffer->has_ties = true;
+    return TG_OK;
+}
+
 NEVER_INLINE static void free_buffer_slowly(struct heap *heap, struct block *buffer)
 {
+    for (struct block *link = buffer->next, *next = NULL; link; link = next) {
+        next = link->next;
+        release_buffer(heap, *(struct block **)payload_of(link));
+        put_block(heap, link);
+    }
     const struct foreign *owner = payload_of(buffer);
     if (buffer->is_foreign && owner->release) owner->release(owner->context);
     count_bytes(heap, -(int64_t)buffer->live_bytes);
@@ -94,7 +111,7 @@ NEVER_INLINE static void free_buffer_slowly(struct heap *heap, struct block *buf
 void tgi_free_buffer(struct heap *heap, struct block *buffer)
 {
     int64_t unreported = unreported_after(heap, -(int64_t)buffer->live_bytes);
-    if (buffer->is_foreign || unreported < -REPORT_STEP) {
+    if (buffer->has_ties || unreported < -REPORT_STEP) {
         free_buffer_slowly(heap, buffer);
         return;
     }

@@ -11,6 +11,9 @@ struct block *tgi_foreign_buffer(struct heap *heap, bool is_read_only, const cha
 /* Sets what is called when a foreign buffer's last holder lets go. */
 void tgi_on_buffer_release(struct block *buffer, tg_release_callback *release, void *context);
 
+/* Makes a buffer that no other thread has yet hold another for as long as it lives. */
+tg_status tgi_add_companion(struct heap *heap, struct block *buffer, struct block *companion, const char *who);
+
 void tgi_free_buffer(struct heap *heap, struct block *buffer);
 
 static inline bool has_one_holder(struct block *buffer)

@@ -15,6 +15,9 @@ struct block_cache {
 struct heap {
     struct thread_part part; /* counts the bytes of buffers that the process has not been told of */
     struct block_cache cache;
+    /* While it is not NULL, tgi_alloc and tgi_free use this list first, so that a program keeps its kernels'
+     * scratch space from run to run, whatever the caches' limits. */
+    struct block **stash;
 };
 
 INTERNAL struct thread_layer tgi_heap_layer;

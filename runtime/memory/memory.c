@@ -2,17 +2,39 @@
 
 #include "runtime/memory/cache.h"
 
+/* The smallest that is large enough. If there is none, one goes to make room for a larger. */
+static struct block *take_from_stash(struct heap *heap, size_t bytes)
+{
+    struct block **best = NULL;
+    for (struct block **link = heap->stash; *link; link = &(*link)->next)
+        if ((*link)->bytes - sizeof **link >= bytes && (!best || (*link)->bytes < (*best)->bytes)) best = link;
+    struct block **link = best ? best : heap->stash, *block = *link;
+    if (block) *link = block->next;
+    if (block && !best) put_block(heap, block);
+    return best ? block : NULL;
+}
+
 void *tgi_alloc(size_t count, size_t size, const char *who)
 {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
-    struct block *block = get_block(tgi_heap(), bytes, who);
+    struct heap *heap = tgi_heap();
+    struct block *block = heap->stash ? take_from_stash(heap, bytes) : NULL;
+    if (!block) block = get_block(heap, bytes, who);
     return block ? payload_of(block) : NULL;
 }
 
 void tgi_free(void *payload)
 {
-    if (payload) put_block(tgi_heap(), block_of(payload));
+    if (!payload) return;
+    struct heap *heap = tgi_heap();
+    struct block *block = block_of(payload);
+    if (!heap->stash) {
+        put_block(heap, block);
+        return;
+    }
+    block->next = *heap->stash;
+    *heap->stash = block;
 }
 
 void *tgi_grow(void *array, size_t *capacity, size_t wanted, size_t size, const char *who)

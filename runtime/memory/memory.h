@@ -16,7 +16,7 @@ struct block {
     void *release_context;
     int size_class;
     /* While it is a tensor's buffer: */
-    bool is_foreign, is_read_only;
+    bool has_ties, is_foreign, is_read_only; /* the first: it is foreign, or `next` lists its companions */
     size_t live_bytes;
     _Atomic size_t holders;
 };

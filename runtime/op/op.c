@@ -3,8 +3,6 @@
 #include "runtime/platform/float_mode.h"
 #include "runtime/tensors/slots.h"
 
-enum { NOT_A_VIEW = -1 };
-
 void tg_set_debug_numerics(bool on) { tgi_thread()->checks_numerics = on; }
 
 tg_status tgi_check_numerics(const struct value *made, enum finiteness went_in, const char *place,
@@ -72,6 +70,7 @@ void tgi_zero_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 
 struct value *tgi_new_memo(const struct call *call, const tg_dims *shape)
 {
+    if (*call->memo) return &(*call->memo)->value;
     struct memo *memo = *call->memo = tgi_alloc(1, sizeof *memo, call->who);
     if (!memo) return NULL;
     *memo = (struct memo){{.id = new_id(call->thread),
@@ -87,7 +86,7 @@ tg_tensor *tgi_memoized(const struct node *node, tg_tensor *(*make)(const struct
     struct thread *thread = tgi_thread();
     struct memo *memo = *node->memo;
     /* A recorded pass needs to know how the memo depends on the inputs, and a failed one may have lost that. */
-    if (memo &&
+    if (memo && !watcher_needs(thread, NEEDS_DERIVATIVES) &&
         (!thread->tape.is_recording || thread->tape.hooks->has_record(thread, memo->record, memo->value.id)))
         return tgi_handle_to(thread, &memo->value, node->who);
 
@@ -122,7 +121,7 @@ static inline tg_tensor *replace_first_input(const struct call *call, const stru
     struct block *old = target->buffer;
     *target = *value;
     release_buffer(call->thread->heap, old);
-    return call->inputs[0];
+    return tell(call->thread, REPLACED_VALUE, call->who, call->inputs[0]) ? NULL : call->inputs[0];
 }
 
 static inline struct formula begin_formula(struct thread *thread, const char *who)
@@ -168,7 +167,8 @@ tg_tensor *tgi_run_formula(struct call *call, tg_tensor *(*formula)(const struct
 NEVER_INLINE static bool can_overwrite_first_input(const struct call *call)
 {
     const struct value *old = call->in[0];
-    if (!is_writable(old) || bytes_of(old) != bytes_of(call->out) || checks_numerics(call->thread))
+    if (!is_writable(old) || bytes_of(old) != bytes_of(call->out) || checks_numerics(call->thread) ||
+        watcher_needs(call->thread, NEEDS_INPUTS))
         return false;
     for (int i = 0; call->thread->tape.is_recording && i < call->count; i++)
         if (call->in[i] == old && (input_at(call->op, i)->flags & INPUT_SAVED)) return false;
@@ -199,21 +199,29 @@ ALWAYS_INLINE tg_status fill_result(const struct call *call)
     return checks_numerics(call->thread) ? check_result(call, out) : TG_OK;
 }
 
+COLD static tg_status give_up(const struct call *call, size_t tape_length)
+{
+    forget_records_since(call->thread, tape_length);
+    release_value(call->thread, call->out);
+    tell(call->thread, HAS_FAILED, call->who, NULL);
+    return tg_error();
+}
+
 /* Whatever can run out of memory comes before the kernel, which may overwrite its input. Quantized results
  * are recorded so that a gradient through them is an error, not silently cut. */
 ALWAYS_INLINE tg_status compute(struct call *call)
 {
     struct thread *thread = call->thread;
-    if (describe_result(call) || give_result_a_buffer(call)) return tg_error();
+    size_t tape_length = thread->tape.length;
+    if (describe_result(call) || give_result_a_buffer(call)) return give_up(call, tape_length);
     call->out->id = new_id(thread);
 
-    size_t tape_length = thread->tape.length;
     bool is_recorded =
         thread->tape.is_recording && dtype_in(call->out->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES);
-    if (!(is_recorded && thread->tape.hooks->record(thread, call)) && fill_result(call) == TG_OK) return TG_OK;
-    forget_records_since(thread, tape_length);
-    release_value(thread, call->out);
-    return tg_error();
+    if ((is_recorded && thread->tape.hooks->record(thread, call)) || fill_result(call) ||
+        (thread->watcher && tgi_tell_watchers(thread, &(struct event){RAN_OP, call->who, .call = call})))
+        return give_up(call, tape_length);
+    return TG_OK;
 }
 
 ALWAYS_INLINE tg_tensor *run_into_new_tensor(struct call *call)
@@ -234,7 +242,7 @@ tg_tensor *tgi_run_unadapted(struct call *call)
     call->out = &result;
     tg_tensor *y = NULL;
     if (!call->op->compose)
-        y = compute(call) ? NULL : replace_first_input(call, &result);
+        y = tell(call->thread, USES_TENSOR, call->who, *call->inputs) || compute(call) ? NULL : replace_first_input(call, &result);
     else if (describe_result(call) == TG_OK)
         y = tgi_run_formula(call, call->op->compose);
     call->out = NULL;
@@ -327,4 +335,14 @@ tg_tensor *tgi_run_on_list(const struct op *op, tg_tensor *const *inputs, int co
 tg_tensor *tgi_run_in_place(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
     return run(op, inputs, count, attrs, true);
+}
+
+static const struct op rename_op = {"rename", INPUTS({"x", ALL_DTYPES, 0}), .shape = tgi_share_first_input};
+
+tg_status tgi_rename_watched(struct thread *thread, tg_tensor *x)
+{
+    set_pauses(thread, thread->tape.pauses + 1);
+    tg_tensor *renamed = tgi_run_in_place(&rename_op, &x, 1, NULL);
+    set_pauses(thread, thread->tape.pauses - 1);
+    return status_of(renamed);
 }

@@ -28,6 +28,20 @@ enum op_flags {
         1 << 3, /* it has one input, shaped like its result, and its gradient kernel can work in place */
 };
 
+/* What the compiler and the transforms may rely on. Leaving one out only costs speed, but for the last. */
+enum op_traits {
+    IS_POINTWISE = 1 << 0,     /* each element comes from that place of the inputs; OP_ELEMENTWISE implies it */
+    WORKS_ALONG_AXES = 1 << 1, /* all inputs and the result could gain a first axis that the attributes skip */
+    WORKS_PER_SAMPLE = 1 << 2, /* the first axis of the first input and the result counts independent samples */
+    IS_LINEAR = 1 << 3,        /* in its float inputs, taken together */
+    IS_BILINEAR = 1 << 4,      /* in each of its first two inputs; a third is a bias */
+    IS_SYMMETRIC = 1 << 5,     /* as the Jacobian of its one input is */
+    TAKES_ACTIVATION = 1 << 6, /* its attributes start with a struct activation_use, which its kernel applies */
+    MAY_FAIL = 1 << 7,         /* its kernel may refuse its inputs' elements */
+};
+
+enum { NOT_A_VIEW = -1 };
+
 /* One use of an op, as its functions see it. */
 struct call {
     const struct op *op;
@@ -40,7 +54,7 @@ struct call {
     struct value *out;  /* starts with the dtype and shape of the first input */
     int64_t view_start; /* a shape rule sets it to share the first input's buffer from that element on */
     bool is_in_place;   /* the result becomes the first input's new value */
-    struct memo **memo; /* of its record, if it has one */
+    struct memo **memo; /* of its record, if it has one; in a replay, already there for the kernel to fill */
 };
 
 /* A recorded call, as its gradient rule sees it. */
@@ -64,6 +78,13 @@ struct memo {
     size_t record; /* where the op that made it stands on the tape */
 };
 
+static inline void free_memo(struct thread *thread, struct memo *memo)
+{
+    if (!memo) return;
+    release_value(thread, &memo->value);
+    tgi_free(memo);
+}
+
 /* For a kernel whose call is recorded, which it is if call->memo is not NULL: gives the record a memo of the
  * result's dtype to fill. Whether a kernel asks for one must not depend on any element. NULL on failure. */
 struct value *tgi_new_memo(const struct call *call, const tg_dims *shape);
@@ -86,7 +107,7 @@ struct op {
     int attr_count;
     size_t attrs_size; /* of all that its functions read. A kernel's outlive the call, so they point to nothing
                           of the caller's */
-    unsigned flags;
+    unsigned flags, traits;
 
     /* If the inputs' dtypes differ, or are not among native_dtypes, adapt runs in place of the rest. */
     dtype_set native_dtypes;
@@ -134,6 +155,11 @@ static inline const struct input *input_at(const struct op *op, int index)
     return &op->inputs[index < op->input_count ? index : op->input_count - 1];
 }
 
+static inline bool is_pointwise(const struct op *op)
+{
+    return op->kernel && ((op->flags & OP_ELEMENTWISE) || (op->traits & IS_POINTWISE));
+}
+
 static inline bool is_promoted(const struct input *input, const struct value *value)
 {
     return value && !((input->flags & INPUT_INDEXES) && dtype_in(value->dtype, WHOLE_DTYPES));
@@ -163,6 +189,16 @@ struct formula {
 };
 struct formula tgi_begin_formula(const char *who);
 tg_status tgi_end_formula(struct formula formula, tg_tensor **results, int count);
+
+/* Gives a live x a new id, so that to the tape it is a new value with no history. */
+COLD tg_status tgi_rename_watched(struct thread *thread, tg_tensor *x);
+
+static inline tg_status rename_tensor(struct thread *thread, tg_tensor *x)
+{
+    if (thread->watcher) return tgi_rename_watched(thread, x);
+    commit_write(thread, value_at(x));
+    return TG_OK;
+}
 
 /* The rule of an op that is flat wherever it has a slope. */
 gradient_rule tgi_zero_gradient;

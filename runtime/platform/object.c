@@ -67,7 +67,8 @@ COLD static void *fail_not_object(uint64_t number, enum object_kind kind, const 
                                                  [PROGRESS_OBJECT] = "a tg_progress",
                                                  [PLOT_OBJECT] = "a tg_plot",
                                                  [SAFETENSORS_OBJECT] = "a tg_safetensors",
-                                                 [MPI_OPTIMIZER_OBJECT] = "a tg_mpi_optimizer"};
+                                                 [MPI_OPTIMIZER_OBJECT] = "a tg_mpi_optimizer",
+                                                 [PROGRAM_OBJECT] = "a tg_program"};
     if (!number && tg_error() != TG_OK) return NULL;
     uint64_t given_kind = (number >> KIND_SHIFT) - label_of(0);
     const char *got = "a pointer that never was one";
@@ -80,14 +81,20 @@ COLD static void *fail_not_object(uint64_t number, enum object_kind kind, const 
     return NULL;
 }
 
-void *tgi_object_of(const void *handle, enum object_kind kind, const char *who, const char *argument)
+void *tgi_live_object(const void *handle, enum object_kind kind)
 {
     uint64_t number = (uintptr_t)handle;
     const struct object_slot *slot = &slots[number % SLOTS];
     if (number >> KIND_SHIFT != label_of(kind) ||
         atomic_load_explicit(&slot->handle, memory_order_acquire) != number)
-        return fail_not_object(number, kind, who, argument);
+        return NULL;
     return (void *)atomic_load_explicit(&slot->content, memory_order_relaxed);
+}
+
+void *tgi_object_of(const void *handle, enum object_kind kind, const char *who, const char *argument)
+{
+    void *object = tgi_live_object(handle, kind);
+    return object ? object : fail_not_object((uintptr_t)handle, kind, who, argument);
 }
 
 void *tgi_retire_object(const void *handle, enum object_kind kind, const char *who, const char *argument)

@@ -16,11 +16,15 @@ enum object_kind {
     PLOT_OBJECT,
     SAFETENSORS_OBJECT,
     MPI_OPTIMIZER_OBJECT,
+    PROGRAM_OBJECT,
     OBJECT_KINDS
 };
 
 /* Gives the object a handle. NULL for a NULL object; or, with the error set, if there is no slot left. */
 void *tgi_publish_object(void *object, enum object_kind kind, const char *who);
+
+/* NULL, with no error, unless the handle is a live one of that kind. */
+void *tgi_live_object(const void *handle, enum object_kind kind);
 
 /* The object behind an argument; NULL, with the error set, unless it is a live one of that kind. Like a NULL
  * tensor, a NULL handle keeps the pending error. */

@@ -4,6 +4,7 @@
 
 #include "runtime/platform/error.h"
 #include "runtime/tensors/slots.h"
+#include "runtime/tensors/watcher.h"
 
 /* Those of disposed and kept tensors, so that a long-lived scope does not grow for ever. */
 static void drop_dead_entries(struct scope_state *scopes)
@@ -127,7 +128,7 @@ tg_tensor *tg_scope_return(tg_tensor *x)
 
 tg_tensor *tg_keep(tg_tensor *x)
 {
-    if (!value_of(x, __func__, "x")) return NULL;
+    if (!value_of(x, __func__, "x") || check_not_captured(__func__)) return NULL;
     take_out_of_scope(slot_at(x));
     return x;
 }

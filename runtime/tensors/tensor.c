@@ -32,6 +32,15 @@ tg_tensor *tgi_new_tensor(tg_dtype dtype, const tg_dims *shape, void **data, con
     return publish(thread, &value, who);
 }
 
+tg_tensor *tgi_tensor_of(struct thread *thread, const struct value *value, const char *who)
+{
+    if (!value) return TG_NO_TENSOR;
+    if (value->id != BORROWED_ID) return tgi_handle_to(thread, value, who);
+    struct value copy = *value;
+    copy.buffer = NULL;
+    return tgi_copy_elements(thread, &copy, who) ? NULL : publish(thread, &copy, who);
+}
+
 /* Read-only elements enter a value here, and are copied or marked read-only before anyone can write. */
 static void *without_const(const void *data) { return (void *)(uintptr_t)data; }
 
@@ -119,6 +128,7 @@ static tg_tensor *wrap(tg_dtype dtype, const tg_dims *shape, void *values, bool 
     struct value value;
     if (describe(&value, dtype, NUMERIC_DTYPES, shape, who) || !tgi_is_array(values, value.size, who, "values"))
         return NULL;
+    if (check_not_captured(who)) return NULL; /* the caller's memory may change, or be gone, by the next run */
     if ((uintptr_t)values % dtype_size(part_dtype(dtype)))
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'values' is not aligned for %s", who,
                              tg_dtype_name(dtype));
@@ -180,14 +190,14 @@ tg_status tg_quantization_of(tg_tensor *x, double *scale, int *offset)
 
 const void *tg_data(tg_tensor *x)
 {
-    const struct value *value = value_of(x, __func__, "x");
+    const struct value *value = elements_to_read(x, __func__, "x");
     return value ? value->data : NULL;
 }
 
 void *tg_mutable_data(tg_tensor *x)
 {
     struct thread *thread = tgi_thread();
-    struct value *value = value_of(x, __func__, "x");
+    struct value *value = elements_to_read(x, __func__, "x");
     if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES | QUANTIZED_DTYPES, __func__, "x") ||
         prepare_write(thread, value, __func__))
         return NULL;

@@ -39,6 +39,7 @@ struct scope_state {
 struct thread {
     struct thread_part part; /* counts live tensors */
     struct heap *heap;
+    struct watcher *watcher; /* the innermost, or NULL */
     bool checks_numerics;
     int op_depth;    /* of ops and gradient rules that are running other ops */
     const char *who; /* what the user called, while that is running other ops; else NULL */

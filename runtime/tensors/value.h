@@ -26,9 +26,20 @@ struct value {
     tg_dims shape;
 };
 
+/* The id of every value in a replay. Their elements are only lent. */
+enum { BORROWED_ID = 1 };
+
 static inline size_t bytes_of(const struct value *value)
 {
     return (size_t)value->size * dtype_size(value->dtype);
+}
+
+/* Whether an op would treat the two alike, but for their elements. */
+static inline bool is_described_alike(const struct value *a, const struct value *b)
+{
+    return a->dtype == b->dtype && a->is_weak == b->is_weak && same_shape(&a->shape, &b->shape) &&
+           (!dtype_in(a->dtype, QUANTIZED_DTYPES) || (a->quantization.scale == b->quantization.scale &&
+                                                      a->quantization.offset == b->quantization.offset));
 }
 
 static inline void hold_value(struct value *copy, const struct value *value)

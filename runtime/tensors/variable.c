@@ -4,7 +4,8 @@ tg_tensor *tg_variable(tg_tensor *initial)
 {
     struct thread *thread = tgi_thread();
     const struct value *value = value_of(initial, __func__, "initial");
-    tg_tensor *variable = value ? tgi_handle_to(thread, value, __func__) : NULL;
+    tg_tensor *variable =
+        value && check_not_captured(__func__) == TG_OK ? tgi_handle_to(thread, value, __func__) : NULL;
     if (!variable) return NULL;
 
     struct slot *slot = slot_at(variable);
@@ -26,6 +27,28 @@ struct value *tgi_variable_value(tg_tensor *x, const char *who, const char *argu
                          who);
 }
 
+static tg_status assign(const struct action *action)
+{
+    struct thread *thread = tgi_thread();
+    const struct value *from = action->in[0];
+    struct value *to = value_of(*(tg_tensor *const *)action->attrs, action->who, "variable");
+    if (!to) return tg_error();
+    struct value copy = *from;
+    if (is_writable(to) && to->dtype != TG_STRING) {
+        copy.buffer = to->buffer;
+        copy.data = memmove(to->data, from->data, bytes_of(from));
+    } else {
+        copy.buffer = NULL;
+        if (tgi_copy_elements(thread, &copy, action->who)) return TG_ERROR_MEMORY;
+        release_value(thread, to);
+    }
+    *to = copy;
+    commit_write(thread, to);
+    return TG_OK;
+}
+
+const struct action_type tgi_assign_action = {"assign", assign};
+
 tg_status tg_assign(tg_tensor *variable, tg_tensor *value)
 {
     struct thread *thread = tgi_thread();
@@ -37,16 +60,7 @@ tg_status tg_assign(tg_tensor *variable, tg_tensor *value)
         return tg_fail(TG_ERROR_SHAPE, "%s: 'value' has shape %s, but the variable has shape %s", __func__,
                        DIMS_TEXT(&from->shape), DIMS_TEXT(&to->shape));
 
-    struct value copy = *from;
-    if (is_writable(to) && to->dtype != TG_STRING) {
-        copy.buffer = to->buffer;
-        copy.data = memmove(to->data, from->data, bytes_of(from));
-    } else {
-        copy.buffer = NULL;
-        if (tgi_copy_elements(thread, &copy, __func__)) return TG_ERROR_MEMORY;
-        release_value(thread, to);
-    }
-    *to = copy;
-    commit_write(thread, to);
-    return TG_OK;
+    if (tell(thread, USES_TENSOR, __func__, value)) return tg_error();
+    return tgi_act(thread, &(struct action){&tgi_assign_action, __func__, &variable, sizeof(void *), &from, 1,
+                                            .written = &variable, .written_count = 1});
 }

@@ -13,7 +13,7 @@ endif
 
 calls = files('allocator.c', 'calls/arguments.c', 'calls/core.c', 'calls/elementwise.c', 'calls/fourier.c',
               'calls/images.c', 'calls/layers.c', 'calls/linear_algebra.c', 'calls/probe.c', 'calls/products.c',
-              'calls/reductions.c', 'calls/shapes.c', 'calls/test_calls.c', 'calls/train.c')
+              'calls/programs.c', 'calls/reductions.c', 'calls/shapes.c', 'calls/test_calls.c', 'calls/train.c')
 if get_option('io')
   calls += files('calls/io.c')
   defines += ['-DHAS_IO', '-DSCRATCH="@0@"'.format(meson.current_build_dir())]

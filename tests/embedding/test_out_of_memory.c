@@ -32,6 +32,63 @@ static tg_status a_second_derivative(uint64_t *hash)
     return curvature ? TG_OK : tg_error();
 }
 
+static tg_tensor *loss_of_first(tg_tensor *const *xs, void *context)
+{
+    (void)context;
+    return loss_of(*xs);
+}
+
+static tg_tensor *recomputed_loss(tg_tensor *x) { return tg_recompute(loss_of_first, NULL, &x, 1); }
+
+static tg_tensor *halved(tg_frame *frame)
+{
+    return tg_data(*frame->inputs) && !tg_frame_save(frame, *frame->inputs) ? tg_scale(*frame->inputs, 0.5)
+                                                                            : NULL;
+}
+
+static void halve_gradient(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients)
+{
+    *gradients = tg_data(*frame->saved) ? tg_scale(dy, 0.5) : NULL;
+}
+
+static tg_tensor *halved_loss(tg_tensor *x)
+{
+    return x ? loss_of(tg_custom_gradient(halved, halve_gradient, NULL, &x, 1)) : NULL;
+}
+
+static tg_status slope_of_example(tg_tensor *const *x, tg_tensor **slope, void *context)
+{
+    (void)context;
+    return (*slope = tg_grad(loss_of, *x, TG_NO_TENSOR)) ? TG_OK : tg_error();
+}
+
+/* Has a callback, a chain and each transform. */
+static tg_status transformed(tg_tensor *const *x, tg_tensor **y, void *context)
+{
+    tg_tensor *pair = tg_stack((tg_tensor *[]){*x, tg_neg(*x)}, 2, 0), *slopes = NULL;
+    tg_vmap(slope_of_example, context, &pair, NULL, 1, &slopes, 1);
+    tg_tensor *sum = tg_add(tg_grad(halved_loss, *x, TG_NO_TENSOR), tg_grad(recomputed_loss, *x, TG_NO_TENSOR));
+    tg_tensor *many = tg_tile(tg_reshape(tg_add(slopes, sum), TG_DIMS(-1)), TG_DIMS(40));
+    *y = tg_mul(tg_sin(tg_add(many, tg_ones(TG_FLOAT32, tg_shape(many)))),
+                tg_value_and_tangent(loss_of_first, NULL, x, 1, x, NULL));
+    return tg_error();
+}
+
+static tg_status a_capture_a_replay_and_a_check(uint64_t *hash)
+{
+    tg_program *program = tg_compile(transformed, NULL, 1, 1);
+    tg_status status = program ? TG_OK : tg_error();
+    for (int run = 0; status == TG_OK && run < 3; run++) {
+        tg_tensor *y = NULL;
+        tg_program_set_checking(program, run == 2);
+        status = tg_run(program, &images, &y);
+        *hash = hash_of(y);
+        tg_dispose(y);
+    }
+    tg_program_free(program);
+    return status;
+}
+
 #ifdef HAS_IO
 static tg_status transfer_model(tg_status (*transfer)(const char *, const tg_checkpoint_item *, int),
                                 const char *path)
@@ -72,9 +129,10 @@ static void save_trained_model(void)
     free_model(&model);
 }
 
-static task *const tasks[] = {a_training_step, a_second_derivative, a_save, a_load};
+static task *const tasks[] = {a_training_step, a_second_derivative, a_capture_a_replay_and_a_check, a_save,
+                              a_load};
 #else
-static task *const tasks[] = {a_training_step, a_second_derivative};
+static task *const tasks[] = {a_training_step, a_second_derivative, a_capture_a_replay_and_a_check};
 #endif
 
 struct attempt {

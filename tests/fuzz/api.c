@@ -10,15 +10,16 @@
 
 enum { REGISTERS = 8, MOST_STEPS = 64, MOST_DEPTH = 2, MOST_HANDLES = 1024, MEMORY_LIMIT = 1 << 18 };
 
-enum kind { GENERATOR, BATCHER, OPTIMIZER, KINDS };
+enum kind { GENERATOR, BATCHER, OPTIMIZER, PROGRAM, KINDS };
 
 static struct machine {
     const uint8_t *next, *end;
     tg_tensor *registers[REGISTERS], *handles[MOST_HANDLES];
     int newest, handle_count, steps, depth;
-    void *objects[KINDS][MOST_STEPS]; /* all that were made, freed or not */
+    void *objects[KINDS][MOST_STEPS + 1]; /* all that were made, freed or not */
     int object_counts[KINDS];
     int allocations_until_failure;
+    bool reads_results;
 } machine;
 
 static void require(bool condition, const char *problem)
@@ -115,8 +116,9 @@ static void store(tg_tensor *x)
 {
     require((x == NULL) == (tg_error() != TG_OK), "the result and the error disagree");
     if (!x || x == TG_NO_TENSOR) return;
-    const volatile uint8_t *bytes = tg_data(x);
-    require(bytes != NULL, "the result is not a tensor");
+    require(tg_size(x) >= 0, "the result is not a tensor");
+    const volatile uint8_t *bytes = machine.reads_results ? tg_data(x) : NULL;
+    tg_error_clear();
     size_t size = (size_t)tg_size(x) * tg_dtype_size(tg_dtype_of(x));
     if (bytes && size > 0) (void)(bytes[0] + bytes[size - 1]);
     require(machine.handle_count < MOST_HANDLES, "more results than the steps can make");
@@ -129,6 +131,12 @@ static void store_all(tg_status status, tg_tensor **results, int count)
 {
     check_status(status);
     for (int i = 0; i < count; i++) store(results[i]);
+}
+
+static void store_status_and(tg_status status, tg_tensor **result)
+{
+    require((status == TG_OK) == (*result != NULL), "the status and the result disagree");
+    store_all(status, result, 1);
 }
 
 static void store_object(enum kind kind, void *object)
@@ -295,6 +303,37 @@ static void differentiate(void)
     }
 }
 
+static tg_status run_step_body(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    *outputs = run_body(inputs, context);
+    return TG_OK;
+}
+
+/* A body that reads its results, as store does, is refused, so a program's leaves them alone. */
+static void transform(void)
+{
+    if (machine.depth >= MOST_DEPTH) return;
+    tg_program *program = any_object(PROGRAM);
+    tg_tensor *x = any_tensor(), *tangent = any_tensor(), *y = NULL;
+    bool was_reading = machine.reads_results;
+    machine.reads_results = below(8) == 7;
+    switch (below(10)) {
+    case 0: store_object(PROGRAM, tg_compile(run_step_body, NULL, 1, 1)); break;
+    case 1: store(tg_value_and_tangent(run_body, NULL, &x, 1, &tangent, NULL)); break;
+    case 2: store(tg_recompute(run_body, NULL, &x, 1)); break;
+    case 3:
+        if (tg_size(x) <= 16) store_status_and(tg_vmap(run_step_body, NULL, &x, NULL, 1, &y, 1), &y);
+        break;
+    case 4: check_status(tg_program_set_checking(program, below(2))); break;
+    case 5: tg_program_free(program); break;
+    default:
+        tg_tape_pause();
+        for (int run = 0; run < 2 && tg_error() == TG_OK; run++) store_status_and(tg_run(program, &x, &y), &y);
+        tg_tape_resume();
+    }
+    machine.reads_results = was_reading;
+}
+
 static void use_generator(void)
 {
     tg_generator *generator = any_object(GENERATOR);
@@ -380,7 +419,7 @@ static void step(void)
     static void (*const instructions[])(void) = {
         call_op,      make_tensor,   differentiate,       change_state,   call_op,
         write_tensor, read_tensor,   call_typed_function, make_from_rule, use_generator,
-        use_batcher,  use_optimizer, use_kernel,
+        use_batcher,  use_optimizer, use_kernel,          transform,
     };
     if (machine.steps++ >= MOST_STEPS) return;
     tg_error_clear();
@@ -412,13 +451,15 @@ static void repeat_until_error(void (*end)(void))
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    machine = (struct machine){.next = data, .end = data + size, .allocations_until_failure = -1};
+    machine = (struct machine){
+        .next = data, .end = data + size, .allocations_until_failure = -1, .reads_results = true};
     tg_error_clear();
     tg_set_allocator(&(tg_allocator_definition){sizeof(tg_allocator_definition), allocate, release, NULL});
     tg_set_memory_limit(MEMORY_LIMIT);
     tg_set_debug_numerics(false);
     tg_set_target("portable");
     tg_tape_begin();
+    store_object(PROGRAM, tg_compile(run_step_body, NULL, 1, 1));
     for (int i = 0; i < REGISTERS; i++) store(tg_ones(TG_FLOAT32, i < 4 ? TG_DIMS(2, 2, 2, 2) : TG_DIMS(2, 2)));
 
     while (machine.next < machine.end && machine.steps < MOST_STEPS) step();
@@ -426,7 +467,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     repeat_until_error(tg_scope_end);
     repeat_until_error(tg_tape_end);
     repeat_until_error(tg_tape_resume);
-    for (int i = 0; i < MOST_STEPS; i++) {
+    for (int i = 0; i <= MOST_STEPS; i++) {
+        tg_program_free(machine.objects[PROGRAM][i]);
         tg_generator_free(machine.objects[GENERATOR][i]);
         tg_batcher_free(machine.objects[BATCHER][i]);
         tg_optimizer_free(machine.objects[OPTIMIZER][i]);

@@ -7,7 +7,8 @@ LAYERS=(
     ops/simd ops ops/{data,shapes,elementwise,reductions,indexing,activations,activations/formulas,softmax,matmul}
     ops/{linear_algebra,fourier,images,random,layers}
     grad
-    io/{streams,npy,idx,csv,safetensors,dlpack} io
+    program/{trace,passes,replay,transforms} program
+    io/{streams,npy,idx,csv,safetensors,torch,dlpack} io
     train/{data,optimizers,checkpoints,report}
     mpi
 )

@@ -10,7 +10,7 @@
 
 static struct batcher *batcher_of(const tg_batcher *batcher, const char *who)
 {
-    return tgi_object_of(batcher, BATCHER_OBJECT, who, "batcher");
+    return check_not_captured(who) ? NULL : tgi_object_of(batcher, BATCHER_OBJECT, who, "batcher");
 }
 
 /* The length that the tensors' first axes share; 0, with the error set, unless there is one. */
@@ -76,7 +76,7 @@ static tg_status fill_batcher(struct batcher *self, tg_tensor *const *xs, int co
 {
     for (int i = 0; i < count; i++) {
         /* The same value as the caller's, so a batch's gradient reaches the caller's tensor. */
-        tg_tensor *x = tgi_handle_to(tgi_thread(), value_at(xs[i]), who);
+        tg_tensor *x = check_not_captured(who) ? NULL : tgi_handle_to(tgi_thread(), value_at(xs[i]), who);
         if (!x) return tg_error();
         self->xs[self->count++] = tg_keep(x);
     }

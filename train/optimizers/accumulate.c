@@ -3,37 +3,56 @@
 #include "runtime/tensors/scope.h"
 #include "train/optimizers/optimizer.h"
 
-/* Turns each gradient into its variable's new sum, and leaves the old sums alone in case one fails. The weight
- * is applied here, in float32 at least, where a small one cannot make a 16-bit gradient underflow. */
-static tg_status add_sums_to_gradients(struct optimizer *optimizer, double weight)
+/* Turns each term into its variable's new sum, and leaves the old sums alone in case one fails. */
+static tg_status add_terms(struct optimizer *optimizer, gradient_list terms, const char *who)
 {
+    tg_tensor **sums = optimizer->gradients;
     for (int i = 0; i < optimizer->count; i++) {
-        tg_tensor *gradient = optimizer->gradients[i], *sum = optimizer->members[i].sum;
-        if (gradient == TG_NO_TENSOR) continue;
-        tg_tensor *term = tg_scale(tg_cast(gradient, state_dtype(value_at(gradient)->dtype)), weight);
-        optimizer->gradients[i] = term && sum ? tgi_add_in_place(term, sum) : term;
-        if (!optimizer->gradients[i]) return tg_error();
+        tg_tensor *old = optimizer->members[i].sum;
+        sums[i] = tgi_tensor_of(tgi_thread(), terms[i], who);
+        if (terms[i] && old) sums[i] = tgi_add_in_place(sums[i], old);
+        if (!sums[i]) return tg_error();
     }
-    return TG_OK;
-}
-
-static tg_status accumulate(struct optimizer *optimizer, tg_tensor *loss, double weight, const char *who)
-{
-    if (tgi_find_gradients(optimizer, loss, false, who) ||
-        !tgi_is_in_range(weight, NOT_NEGATIVE, who, "weight"))
-        return tg_error();
-    tg_tape_pause();
-    tg_status status = add_sums_to_gradients(optimizer, weight);
-    tg_tape_resume();
-    if (status || tgi_check_finite(optimizer, who)) return tg_error();
+    tgi_gather_values(optimizer);
+    if (tgi_check_finite(optimizer, optimizer->values, who)) return tg_error();
 
     for (int i = 0; i < optimizer->count; i++) {
-        if (optimizer->gradients[i] == TG_NO_TENSOR) continue;
+        if (sums[i] == TG_NO_TENSOR) continue;
         tg_dispose(optimizer->members[i].sum);
-        optimizer->members[i].sum = tg_keep(optimizer->gradients[i]);
+        optimizer->members[i].sum = tg_keep(sums[i]);
     }
     optimizer->accumulations++;
     return TG_OK;
+}
+
+static tg_status add_to_sums(const struct action *action)
+{
+    struct optimizer *optimizer = tgi_optimizer_of_action(action);
+    if (!optimizer) return tg_error();
+    tg_scope_begin();
+    tg_tape_pause();
+    tg_status status = add_terms(optimizer, action->in, action->who);
+    tg_tape_resume();
+    tg_scope_end();
+    return status;
+}
+
+/* The weight is applied in float32 at least, where a small one cannot make a 16-bit gradient underflow. */
+static tg_status accumulate(struct optimizer *optimizer, tg_tensor *loss, double weight, const char *who)
+{
+    static const struct action_type accumulate_action = {"accumulate", add_to_sums};
+    if (tgi_find_gradients(optimizer, loss, false, who) ||
+        !tgi_is_in_range(weight, NOT_NEGATIVE, who, "weight"))
+        return tg_error();
+    tg_tensor **terms = optimizer->gradients;
+    tg_tape_pause();
+    for (int i = 0; i < optimizer->count; i++)
+        if (terms[i] != TG_NO_TENSOR)
+            terms[i] = tg_scale(tg_cast(terms[i], state_dtype(value_at(terms[i])->dtype)), weight);
+    tg_tape_resume();
+    return contains(terms, optimizer->count, NULL)
+               ? tg_error()
+               : tgi_act_on_gradients(optimizer, &accumulate_action, false, who);
 }
 
 tg_status tg_accumulate(tg_optimizer *optimizer, tg_tensor *loss, double weight)
@@ -60,13 +79,23 @@ static bool has_sums(const struct optimizer *optimizer, const char *who)
     return optimizer->accumulations > 0;
 }
 
-tg_status tg_apply_accumulated(tg_optimizer *optimizer)
+static tg_status apply_sums(const struct action *action)
 {
-    struct optimizer *self = optimizer_of(optimizer, __func__);
-    if (!tgi_has_live_variables(self, __func__) || !has_sums(self, __func__)) return tg_error();
+    struct optimizer *self = tgi_optimizer_of_action(action);
+    if (!self || !has_sums(self, action->who)) return tg_error();
     for (int i = 0; i < self->count; i++)
         self->gradients[i] = self->members[i].sum ? self->members[i].sum : TG_NO_TENSOR;
-    return tgi_update(self, __func__) ? tg_error() : tg_discard_accumulated(optimizer);
+    tgi_gather_values(self);
+    return tgi_update(self, self->values, action->who) ? tg_error() : tg_discard_accumulated(self->handle);
+}
+
+tg_status tg_apply_accumulated(tg_optimizer *optimizer)
+{
+    static const struct action_type apply_action = {"apply_accumulated", apply_sums};
+    struct optimizer *self = optimizer_in_step(optimizer, __func__);
+    if (!tgi_has_live_variables(self, __func__)) return tg_error();
+    return tgi_act(tgi_thread(), &(struct action){&apply_action, __func__, &optimizer, sizeof(void *),
+                                                  .written = self->variables, .written_count = self->count});
 }
 
 tg_status tg_take_accumulated(tg_optimizer *optimizer, tg_tensor **gradients, int count)

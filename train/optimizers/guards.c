@@ -17,13 +17,13 @@ double tgi_dot(const double *a, const double *b, int64_t count)
 }
 
 /* Of the gradients' elements, each times the factor. In float64, which float32's squares cannot leave. */
-static double sum_of_squares(const struct optimizer *optimizer, double factor)
+static double sum_of_squares(const struct optimizer *optimizer, gradient_list gradients, double factor)
 {
     union piece piece;
     double sum = 0;
     for (int index = 0; index < optimizer->count; index++) {
-        if (optimizer->gradients[index] == TG_NO_TENSOR) continue;
-        const struct value *value = value_at(optimizer->gradients[index]);
+        if (!gradients[index]) continue;
+        const struct value *value = gradients[index];
         tg_dtype dtype = part_dtype(value->dtype);
         for (int64_t i = 0, reals = reals_in(value); i < reals; i += PIECE_DOUBLES) {
             int64_t count = min64(PIECE_DOUBLES, reals - i);
@@ -35,11 +35,12 @@ static double sum_of_squares(const struct optimizer *optimizer, double factor)
     return sum;
 }
 
-static tg_status check_finite(const struct optimizer *optimizer, const char *who, const char *consequence)
+static tg_status check_finite(const struct optimizer *optimizer, gradient_list gradients, const char *who,
+                              const char *consequence)
 {
     for (int i = 0; i < optimizer->count; i++) {
-        if (optimizer->gradients[i] == TG_NO_TENSOR) continue;
-        enum finiteness worst = tgi_finiteness(value_at(optimizer->gradients[i]));
+        if (!gradients[i]) continue;
+        enum finiteness worst = tgi_finiteness(gradients[i]);
         if (worst != ALL_FINITE)
             return tg_fail(TG_ERROR_NUMERIC, "%s: the gradient of variable number %d, of shape %s, holds %s%s",
                            who, i, DIMS_TEXT(&value_at(optimizer->variables[i])->shape),
@@ -48,20 +49,22 @@ static tg_status check_finite(const struct optimizer *optimizer, const char *who
     return TG_OK;
 }
 
-tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who)
+tg_status tgi_check_finite(const struct optimizer *optimizer, gradient_list gradients, const char *who)
 {
-    return optimizer->requires_finite ? check_finite(optimizer, who, "") : TG_OK;
+    return optimizer->requires_finite ? check_finite(optimizer, gradients, who, "") : TG_OK;
 }
 
-tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, struct coefficients *c, const char *who)
+tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, gradient_list gradients,
+                                  struct coefficients *c, const char *who)
 {
     c->prescale = c->scale = 1;
     if (isinf(optimizer->clip_norm)) return TG_OK;
-    double factor = 1, sum = sum_of_squares(optimizer, factor);
-    if (!isfinite(sum) && check_finite(optimizer, who, ", so there is no norm to clip")) return tg_error();
+    double factor = 1, sum = sum_of_squares(optimizer, gradients, factor);
+    if (!isfinite(sum) && check_finite(optimizer, gradients, who, ", so there is no norm to clip"))
+        return tg_error();
     /* The squares of float64 gradients have left its range, one way or the other. */
     if (isinf(sum) || (sum < 0x1p-900 && optimizer->clip_norm < 0x1p-440))
-        sum = sum_of_squares(optimizer, factor = isinf(sum) ? 0x1p-600 : 0x1p600);
+        sum = sum_of_squares(optimizer, gradients, factor = isinf(sum) ? 0x1p-600 : 0x1p600);
     if (sqrt(sum) <= optimizer->clip_norm * factor) return TG_OK;
     double scale = optimizer->clip_norm / sqrt(sum);
     c->prescale = scale * factor < 0x1p-64 ? 0x1p-64 : 1;
@@ -69,10 +72,10 @@ tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, struct coef
     return TG_OK;
 }
 
-tg_status tgi_check_connected(const struct optimizer *optimizer, const char *who)
+tg_status tgi_check_connected(const struct optimizer *optimizer, gradient_list gradients, const char *who)
 {
     for (int i = 0; !optimizer->skips_unconnected && i < optimizer->count; i++)
-        if (optimizer->gradients[i] == TG_NO_TENSOR)
+        if (!gradients[i])
             return tg_fail(TG_ERROR_GRADIENT,
                            "%s: the loss does not depend on variable number %d, of shape %s; if that is meant, "
                            "call tg_optimizer_set_skip_unconnected",

@@ -76,8 +76,9 @@ static tg_status evaluate(const struct run *run, double *loss, double *gradient)
     struct thread *thread = tgi_thread();
     struct optimizer *optimizer = run->optimizer;
     begin_scope(thread);
-    bool has_failed = tgi_evaluate(optimizer, run->f, run->context, loss, run->who) ||
-                      tgi_check_connected(optimizer, run->who);
+    bool has_failed = tgi_evaluate(optimizer, run->f, run->context, loss, run->who) != TG_OK;
+    if (!has_failed) tgi_gather_values(optimizer);
+    has_failed = has_failed || tgi_check_connected(optimizer, optimizer->values, run->who);
     if (!has_failed) flatten(optimizer, optimizer->gradients, gradient);
     tgi_end_scope(thread, NULL, 0);
     if (has_failed) return tg_error();

@@ -34,6 +34,12 @@ bool tgi_has_live_variables(const struct optimizer *optimizer, const char *who)
     return true;
 }
 
+struct optimizer *tgi_optimizer_of_action(const struct action *action)
+{
+    struct optimizer *optimizer = optimizer_in_step(*(tg_optimizer *const *)action->attrs, action->who);
+    return tgi_has_live_variables(optimizer, action->who) ? optimizer : NULL;
+}
+
 static tg_status check_distinct(tg_tensor *const *variables, int count, const char *who)
 {
     struct id_map seen = {0};
@@ -88,10 +94,10 @@ static tg_status make_member(struct member *member, const struct method *method,
 tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *variables, int count,
                                 double learning_rate, const char *who)
 {
-    if (check_variables(variables, count, who) ||
+    if (check_variables(variables, count, who) || check_not_captured(who) ||
         !tgi_is_in_range(learning_rate, NOT_NEGATIVE, who, "learning_rate"))
         return NULL;
-    size_t bytes = sizeof(struct optimizer) + (size_t)count * (sizeof(struct member) + 3 * sizeof(void *));
+    size_t bytes = sizeof(struct optimizer) + (size_t)count * (sizeof(struct member) + 5 * sizeof(void *));
     struct optimizer *optimizer = tgi_alloc(1, bytes, who);
     if (!optimizer) return NULL;
 
@@ -104,11 +110,13 @@ tg_optimizer *tgi_new_optimizer(const struct method *method, tg_tensor *const *v
     optimizer->variables = memcpy(optimizer->members + count, variables, (size_t)count * sizeof(void *));
     optimizer->gradients = optimizer->variables + count;
     optimizer->rows = optimizer->gradients + count;
+    optimizer->values = (void *)(optimizer->rows + count);
     for (int i = 0; i < count; i++) optimizer->rows[i] = TG_NO_TENSOR;
     tg_status status = TG_OK;
     for (int i = 0; !status && i < count; i++)
         status = make_member(&optimizer->members[i], method, value_at(variables[i]), who);
-    tg_optimizer *handle = status ? NULL : tgi_publish_object(optimizer, OPTIMIZER_OBJECT, who);
+    tg_optimizer *handle = optimizer->handle =
+        status ? NULL : tgi_publish_object(optimizer, OPTIMIZER_OBJECT, who);
     if (!handle) tgi_release_optimizer(optimizer);
     return handle;
 }
@@ -136,7 +144,7 @@ void tg_optimizer_free(tg_optimizer *optimizer)
 
 tg_tensor *const *tg_optimizer_variables(const tg_optimizer *optimizer, int *count)
 {
-    const struct optimizer *self = optimizer_of(optimizer, __func__);
+    const struct optimizer *self = optimizer_in_step(optimizer, __func__);
     if (!self || !is_given(count, __func__, "count")) return NULL;
     *count = self->count;
     return self->variables;

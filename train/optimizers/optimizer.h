@@ -51,6 +51,7 @@ struct schedule {
 };
 
 struct optimizer {
+    tg_optimizer *handle;
     struct method method;
     struct schedule schedule;
     int holders; /* its handle, and each call that runs a callback, which might free it */
@@ -63,21 +64,33 @@ struct optimizer {
     /* Room for the step at hand. Where rows is not TG_NO_TENSOR, the gradient has only the rows that it lists,
      * as int64; the row for an entry of -1 is zeros. */
     tg_tensor **gradients, **rows;
+    const struct value **values; /* of those two, one after the other; NULL for TG_NO_TENSOR */
     struct member members[];
 };
 
-static inline struct optimizer *optimizer_of(const tg_optimizer *optimizer, const char *who)
+/* For a call that a program can replay. */
+static inline struct optimizer *optimizer_in_step(const tg_optimizer *optimizer, const char *who)
 {
     return tgi_object_of(optimizer, OPTIMIZER_OBJECT, who, "optimizer");
 }
 
-/* optimizer_of, for a call that ends with tgi_release_optimizer. */
+/* For any other. */
+static inline struct optimizer *optimizer_of(const tg_optimizer *optimizer, const char *who)
+{
+    struct optimizer *self = optimizer_in_step(optimizer, who);
+    return self && check_not_captured(who) == TG_OK ? self : NULL;
+}
+
+/* optimizer_in_step, for a call that ends with tgi_release_optimizer. */
 static inline struct optimizer *hold_optimizer(const tg_optimizer *optimizer, const char *who)
 {
-    struct optimizer *self = optimizer_of(optimizer, who);
+    struct optimizer *self = optimizer_in_step(optimizer, who);
     if (self) self->holders++;
     return self;
 }
+
+/* Of an action whose attribute is an optimizer's handle; NULL if that or one of its variables has ended. */
+struct optimizer *tgi_optimizer_of_action(const struct action *action);
 
 /* The dtype that a variable is updated in. */
 static inline tg_dtype state_dtype(tg_dtype dtype) { return dtype_in(dtype, HALF_DTYPES) ? TG_FLOAT32 : dtype; }
@@ -119,24 +132,37 @@ double tgi_learning_rate(const struct optimizer *optimizer);
  * passes on the pending error. */
 tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who);
 
-/* The same for the loss that f computes, on a tape of its own. */
+/* The same for the loss that f computes, on a tape of its own. loss may be NULL. */
 tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
                        const char *who);
 
 /* Whether count is that of the optimizer's variables, and the array is there; sets the error if not. */
 bool tgi_is_one_for_each(const struct optimizer *optimizer, const void *gradients, int count, const char *who);
 
-/* ---- guards.c and update.c. These work on optimizer->gradients. ---- */
+/* Fills optimizer->values. */
+void tgi_gather_values(struct optimizer *optimizer);
+
+/* Runs an action on those values, which may change the variables if `updates`. Its attribute is the handle. */
+tg_status tgi_act_on_gradients(struct optimizer *optimizer, const struct action_type *type, bool updates,
+                               const char *who);
+
+/* tgi_update as an action. Its inputs are laid out as optimizer->values is. */
+extern const struct action_type tgi_update_action;
+
+/* ---- guards.c and update.c. Their gradients are laid out so too. ---- */
+
+typedef const struct value *const *gradient_list;
 
 /* Each fails only if the optimizer is set to mind. */
-tg_status tgi_check_connected(const struct optimizer *optimizer, const char *who);
-tg_status tgi_check_finite(const struct optimizer *optimizer, const char *who);
+tg_status tgi_check_connected(const struct optimizer *optimizer, gradient_list gradients, const char *who);
+tg_status tgi_check_finite(const struct optimizer *optimizer, gradient_list gradients, const char *who);
 
 /* Sets the scales that make the gradients meet the limit on their norm. */
-tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, struct coefficients *c, const char *who);
+tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, gradient_list gradients,
+                                  struct coefficients *c, const char *who);
 
 /* Checks, clips and updates: all variables, or none. */
-tg_status tgi_update(struct optimizer *optimizer, const char *who);
+tg_status tgi_update(struct optimizer *optimizer, gradient_list gradients, const char *who);
 
 double tgi_dot(const double *a, const double *b, int64_t count);
 

@@ -12,9 +12,16 @@ struct part_of_rows {
     tg_tensor *rows, *dy; /* outside any scope */
 };
 
-bool tgi_can_skip_rows(const struct optimizer *optimizer)
+static bool is_as_lazy(const void *handle, int64_t was_lazy)
+{
+    const struct optimizer *optimizer = tgi_live_object(handle, OPTIMIZER_OBJECT);
+    return optimizer && optimizer->is_lazy == was_lazy;
+}
+
+bool tgi_can_skip_rows(const struct optimizer *optimizer, const char *who)
 {
     const struct method *method = &optimizer->method;
+    assume(tgi_thread(), (struct assumption){is_as_lazy, optimizer->handle, optimizer->is_lazy}, who);
     return optimizer->is_lazy || (method->rests_at_zero && method->coefficients.weight_decay == 0);
 }
 

@@ -13,7 +13,7 @@ struct taken_rows {
 };
 
 /* Whether a step may leave alone the rows that no gradient reaches. */
-bool tgi_can_skip_rows(const struct optimizer *optimizer);
+bool tgi_can_skip_rows(const struct optimizer *optimizer, const char *who);
 
 struct taken_rows tgi_start_taking_rows(const char *who);
 

@@ -29,7 +29,7 @@ tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool 
                                             TG_UNCONNECTED_NO_TENSOR,
                                             .ends_tape = true};
     struct taken_rows taken = tgi_start_taking_rows(who);
-    if (request.y && in_rows && tgi_can_skip_rows(optimizer)) request.row_taker = &taken.taker;
+    if (request.y && in_rows && tgi_can_skip_rows(optimizer, who)) request.row_taker = &taken.taker;
     return tgi_finish_taking_rows(&taken, optimizer, tgi_backward(tgi_thread(), &request));
 }
 
@@ -40,7 +40,8 @@ tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *contex
     tg_tape_begin();
     tg_tensor *y = tgi_call_function(thread, f, context, optimizer->variables, who);
     if (tgi_find_gradients(optimizer, y, !optimizer->method.search, who)) return tg_error();
-    *loss = tg_item(y);
+    if (loss && !elements_to_read(y, who, "loss")) return tg_error();
+    if (loss) *loss = tg_item(y);
     return TG_OK;
 }
 
@@ -50,6 +51,40 @@ static bool has_no_sums(const struct optimizer *optimizer, const char *who)
         tg_fail(TG_ERROR_ARGUMENT,
                 "%s: 'optimizer' holds accumulated gradients; call tg_apply_accumulated first", who);
     return !optimizer->accumulations;
+}
+
+void tgi_gather_values(struct optimizer *optimizer)
+{
+    for (int i = 0; i < 2 * optimizer->count; i++) /* the rows follow the gradients */
+        optimizer->values[i] =
+            optimizer->gradients[i] == TG_NO_TENSOR ? NULL : value_at(optimizer->gradients[i]);
+}
+
+tg_status tgi_act_on_gradients(struct optimizer *optimizer, const struct action_type *type, bool updates,
+                               const char *who)
+{
+    tgi_gather_values(optimizer);
+    return tgi_act(tgi_thread(),
+                   &(struct action){type, who, &optimizer->handle, sizeof(void *), optimizer->values,
+                                    2 * optimizer->count, .written = optimizer->variables,
+                                    .written_count = updates ? optimizer->count : 0});
+}
+
+static tg_status update_as_action(const struct action *action)
+{
+    struct optimizer *optimizer = tgi_optimizer_of_action(action);
+    return optimizer && has_no_sums(optimizer, action->who) ? tgi_update(optimizer, action->in, action->who)
+                                                            : tg_error();
+}
+
+const struct action_type tgi_update_action = {"update", update_as_action};
+
+/* A callback may have ended the handle, and the step is still taken. */
+static tg_status update(struct optimizer *optimizer, const char *who)
+{
+    if (tgi_thread()->watcher) return tgi_act_on_gradients(optimizer, &tgi_update_action, true, who);
+    tgi_gather_values(optimizer);
+    return tgi_update(optimizer, optimizer->values, who);
 }
 
 static void end_step(struct thread *thread, struct optimizer *optimizer)
@@ -65,24 +100,26 @@ tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
     struct thread *thread = tgi_thread();
     begin_scope(thread);
     bool has_failed = tgi_find_gradients(self, loss, true, __func__) || !has_no_sums(self, __func__) ||
-                      tgi_update(self, __func__);
+                      update(self, __func__);
     end_step(thread, self);
     return has_failed ? tg_error() : TG_OK;
 }
 
 tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *context, double *loss)
 {
-    struct optimizer *self = optimizer_of(optimizer, __func__);
+    struct optimizer *self = optimizer_in_step(optimizer, __func__);
     if (!tgi_has_live_variables(self, __func__) || !has_no_sums(self, __func__)) return tg_error();
     if (!f) return tgi_fail_missing(__func__, "f");
+    if (self->method.search && check_not_captured("tg_minimize_function with L-BFGS")) return tg_error();
 
     struct thread *thread = tgi_thread();
     double first_loss = 0;
     self->holders++;
     begin_scope(thread);
-    bool has_failed = self->method.search
-                          ? self->method.search(self, f, context, &first_loss, __func__) != TG_OK
-                          : tgi_evaluate(self, f, context, &first_loss, __func__) || tgi_update(self, __func__);
+    bool has_failed =
+        self->method.search
+            ? self->method.search(self, f, context, &first_loss, __func__) != TG_OK
+            : tgi_evaluate(self, f, context, loss ? &first_loss : NULL, __func__) || update(self, __func__);
     end_step(thread, self);
     if (has_failed) return tg_error();
     if (loss) *loss = first_loss;
@@ -107,7 +144,7 @@ static tg_tensor *checked_gradient(tg_tensor *gradient, const struct value *vari
     if (!value) return NULL;
     bool fits_dtype = value->dtype == variable->dtype || value->dtype == state_dtype(variable->dtype);
     if (fits_dtype && same_shape(&value->shape, &variable->shape))
-        return tgi_handle_to(tgi_thread(), value, who);
+        return share_tensor(tgi_thread(), gradient, who);
     return tgi_fail_null(fits_dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE,
                          "%s: number %d of 'gradients' must be %s%s, as its variable is, but got %s%s", who,
                          index, tg_dtype_name(variable->dtype), DIMS_TEXT(&variable->shape),
@@ -116,7 +153,7 @@ static tg_tensor *checked_gradient(tg_tensor *gradient, const struct value *vari
 
 tg_status tg_apply_gradients(tg_optimizer *optimizer, tg_tensor *const *gradients, int count)
 {
-    struct optimizer *self = optimizer_of(optimizer, __func__);
+    struct optimizer *self = optimizer_in_step(optimizer, __func__);
     if (!tgi_has_live_variables(self, __func__) || !has_no_sums(self, __func__) ||
         !tgi_is_one_for_each(self, gradients, count, __func__))
         return tg_error();
@@ -128,7 +165,7 @@ tg_status tg_apply_gradients(tg_optimizer *optimizer, tg_tensor *const *gradient
         self->gradients[i] = checked_gradient(gradients[i], value_at(self->variables[i]), i, __func__);
         status = status_of(self->gradients[i]);
     }
-    if (status == TG_OK) status = tgi_update(self, __func__);
+    if (status == TG_OK) status = update(self, __func__);
     tgi_end_scope(thread, NULL, 0);
     return status;
 }

@@ -88,7 +88,8 @@ static double normal_epsilon(double epsilon, tg_dtype dtype)
     return epsilon < lowest ? lowest : epsilon > highest ? highest : epsilon;
 }
 
-static void update_variable(const struct optimizer *optimizer, int index, struct coefficients coefficients)
+static void update_variable(const struct optimizer *optimizer, gradient_list gradients, int index,
+                            struct coefficients coefficients)
 {
     enum { GRAIN = 64 }; /* whole vectors and cache lines */
     const double nanoseconds_per_real = 0.5;
@@ -102,8 +103,8 @@ static void update_variable(const struct optimizer *optimizer, int index, struct
                       {.weights = copy ? copy : variable->data},
                       dtype,
                       variable,
-                      value_at(optimizer->gradients[index]),
-                      optimizer->rows[index] == TG_NO_TENSOR ? NULL : value_at(optimizer->rows[index])};
+                      gradients[index],
+                      gradients[optimizer->count + index]};
     for (int i = 0; i < MOMENT_COUNT; i++) job.arrays.moments[i] = data_of(&state[i]);
     if (!job.rows)
         parallel_for(update_range, &job, reals_in(variable), GRAIN, nanoseconds_per_real);
@@ -114,37 +115,36 @@ static void update_variable(const struct optimizer *optimizer, int index, struct
 
 /* ---- Updating all ---- */
 
-static void update_variables(struct thread *thread, struct optimizer *optimizer,
+static void update_variables(struct thread *thread, struct optimizer *optimizer, gradient_list gradients,
                              const struct coefficients *common)
 {
     const struct method *method = &optimizer->method;
     struct coefficients coefficients = *common;
     int64_t adjusted_for = 0; /* unless some were skipped, all variables are at one step */
     for (int i = 0; i < optimizer->count; i++) {
-        if (optimizer->gradients[i] == TG_NO_TENSOR) continue;
+        if (!gradients[i]) continue;
         int64_t step = ++optimizer->members[i].steps;
         if (method->adjust && step != adjusted_for) {
             coefficients = *common;
             method->adjust(method, (double)step, &coefficients);
             adjusted_for = step;
         }
-        update_variable(optimizer, i, coefficients);
+        update_variable(optimizer, gradients, i, coefficients);
         commit_write(thread, value_at(optimizer->variables[i]));
     }
     optimizer->steps++;
 }
 
-tg_status tgi_update(struct optimizer *optimizer, const char *who)
+tg_status tgi_update(struct optimizer *optimizer, gradient_list gradients, const char *who)
 {
     struct thread *thread = tgi_thread();
     if (optimizer->method.search)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: %s evaluates the loss itself, so it needs tg_minimize_function",
                        who, optimizer->method.name);
-    if (tgi_check_connected(optimizer, who) || tgi_check_finite(optimizer, who)) return tg_error();
+    if (tgi_check_connected(optimizer, gradients, who) || tgi_check_finite(optimizer, gradients, who))
+        return tg_error();
     for (int i = 0; i < optimizer->count; i++)
-        if (optimizer->gradients[i] != TG_NO_TENSOR &&
-            prepare_write(thread, value_at(optimizer->variables[i]), who))
-            return tg_error();
+        if (gradients[i] && prepare_write(thread, value_at(optimizer->variables[i]), who)) return tg_error();
 
     struct coefficients common = optimizer->method.coefficients;
     common.limit = optimizer->clip_value;
@@ -152,10 +152,10 @@ tg_status tgi_update(struct optimizer *optimizer, const char *who)
     common.rate = tgi_learning_rate(optimizer);
 
     struct host_floats host = hide_exceptions();
-    tg_status status = tgi_find_clipping_scale(optimizer, &common, who);
+    tg_status status = tgi_find_clipping_scale(optimizer, gradients, &common, who);
     /* The moments of a weight whose gradient has died decay for ever, and subnormal numbers are slow. */
     set_float_mode(get_float_mode() | FLUSH_SUBNORMALS);
-    if (status == TG_OK) update_variables(thread, optimizer, &common);
+    if (status == TG_OK) update_variables(thread, optimizer, gradients, &common);
     restore_floats(host);
     return status;
 }

@@ -57,8 +57,8 @@ static double fraction_right(const struct value *logits, const struct value *lab
 
 double tg_accuracy(tg_tensor *logits, tg_tensor *labels)
 {
-    const struct value *scores = value_of(logits, __func__, "logits");
-    const struct value *truth = scores ? value_of(labels, __func__, "labels") : NULL;
+    const struct value *scores = elements_to_read(logits, __func__, "logits");
+    const struct value *truth = scores ? elements_to_read(labels, __func__, "labels") : NULL;
     if (!truth || check_arguments(scores, truth, __func__)) return (double)NAN;
     double *room = tgi_alloc((size_t)last_length(&scores->shape), sizeof *room, __func__);
     double accuracy = room ? fraction_right(scores, truth, room, __func__) : (double)NAN;

@@ -3,6 +3,7 @@
 #define TAPEGRAD_TRAIN_REPORT_PLOT_H
 
 #include "runtime/platform/object.h"
+#include "runtime/tensors/watcher.h"
 
 enum { MAX_CURVES = 8 };
 
@@ -25,7 +26,7 @@ struct plot {
 
 static inline struct plot *plot_of(const tg_plot *plot, const char *who)
 {
-    return tgi_object_of(plot, PLOT_OBJECT, who, "plot");
+    return check_not_captured(who) ? NULL : tgi_object_of(plot, PLOT_OBJECT, who, "plot");
 }
 
 #endif

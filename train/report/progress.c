@@ -10,6 +10,7 @@
 #include "runtime/platform/error.h"
 #include "runtime/platform/object.h"
 #include "runtime/platform/text.h"
+#include "runtime/tensors/watcher.h"
 #include "train/report/label.h"
 
 enum { RECENT_LOSSES = 100, LABEL_CHARACTERS = 60, WIDEST_BAR = 20, NARROWEST_BAR = 5, LINE_BYTES = 512 };
@@ -131,7 +132,8 @@ tg_status tgi_progress_step_at(struct bar *bar, double loss, double seconds, con
 
 tg_status tg_progress_step(tg_progress *progress, double loss)
 {
-    struct bar *bar = tgi_object_of(progress, PROGRESS_OBJECT, __func__, "progress");
+    struct bar *bar =
+        check_not_captured(__func__) ? NULL : tgi_object_of(progress, PROGRESS_OBJECT, __func__, "progress");
     if (!bar) return tg_error();
     return tgi_progress_step_at(bar, loss, now() - bar->start, __func__);
 }

@@ -1,6 +1,7 @@
-/* Whole derivatives and their products, from repeated and nested backward passes. */
+/* Whole derivatives and their products, from mapped and nested backward passes. */
 #include "grad/backward.h"
 #include "grad/function.h"
+#include "program/transforms/batching.h"
 #include "runtime/tensors/scope.h"
 
 struct problem {
@@ -27,12 +28,44 @@ static tg_tensor *last_gradient(const struct problem *problem, tg_tensor *y, tg_
     return dx;
 }
 
-static tg_tensor *jacobian_row(const struct problem *problem, tg_tensor *y, tg_tensor *x, int64_t element)
+struct pass {
+    const struct problem *problem;
+    tg_tensor *y, *x;
+};
+
+static tg_status row_of_jacobian(tg_tensor *const *unit, tg_tensor **row, void *context)
 {
+    const struct pass *pass = context;
+    tg_tensor *dy = tg_reshape(*unit, value_at(pass->y)->shape);
+    return status_of(
+        *row = dy ? tg_reshape(gradient(pass->problem, pass->y, dy, pass->x), TG_DIMS(value_at(pass->x)->size))
+                  : NULL);
+}
+
+/* One backward pass, mapped over unit vectors. */
+static tg_tensor *jacobian_rows(struct pass *pass, int64_t first, int64_t count)
+{
+    const struct value *y = value_at(pass->y);
     tg_scope_begin();
-    tg_tensor *index = tg_from_data(TG_INT64, TG_NO_DIMS, &element);
-    tg_tensor *unit = tg_reshape(tg_one_hot(index, value_at(y)->size, value_at(y)->dtype), value_at(y)->shape);
-    return tg_scope_return(last_gradient(problem, y, unit, x));
+    tg_tensor *units =
+                  tg_one_hot(tg_range(TG_INT64, (double)first, (double)(first + count), 1), y->size, y->dtype),
+              *rows = NULL;
+    if (!pass->problem->has_outer_tape) tg_tape_pause();
+    if (units)
+        tgi_map_function(&(struct step_function){row_of_jacobian, pass, 1, 1, pass->problem->who}, &units, NULL,
+                         count, &rows);
+    if (!pass->problem->has_outer_tape) tg_tape_resume();
+    return tg_scope_return(rows);
+}
+
+/* So many that the largest value of the pass, taken once for each, stays in the last cache. */
+static int64_t rows_at_once(int64_t largest)
+{
+    enum { MOST_ELEMENTS = 1 << 19 };
+    const struct tape_state *tape = &tgi_thread()->tape;
+    for (size_t i = tape->start; i < tape->length; i++)
+        if (tape->records->records[i]) largest = max64(largest, tape->records->records[i]->out.size);
+    return max64(MOST_ELEMENTS / largest, 1);
 }
 
 static tg_tensor *whole_jacobian(const struct problem *problem, tg_tensor *y, tg_tensor *x)
@@ -45,20 +78,23 @@ static tg_tensor *whole_jacobian(const struct problem *problem, tg_tensor *y, tg
     for (int i = 0; i < input->shape.count; i++) shape.at[shape.count++] = input->shape.at[i];
     if (output->size == 0) return tg_zeros(input->dtype, shape);
 
-    int count = (int)output->size, done = 0;
-    tg_tensor **rows = tgi_alloc((size_t)count, sizeof(void *), problem->who);
-    while (rows && done < count &&
-           (rows[done] = tg_reshape(jacobian_row(problem, y, x, done), TG_DIMS(input->size))))
+    int64_t step = rows_at_once(max64(input->size, output->size));
+    int count = (int)divide_up(output->size, step), done = 0;
+    struct pass pass = {problem, y, x};
+    tg_tensor **parts = tgi_alloc((size_t)count, sizeof(void *), problem->who);
+    while (parts && done < count &&
+           (parts[done] = jacobian_rows(&pass, done * step, min64(step, output->size - done * step))))
         done++;
-    tg_tensor *jacobian = done == count ? tg_reshape(tg_concat(rows, count, 0), shape) : NULL;
-    tgi_free(rows);
+    tg_tensor *jacobian =
+        done == count ? tg_reshape(count == 1 ? *parts : tg_concat(parts, count, 0), shape) : NULL;
+    tgi_free(parts);
     return jacobian;
 }
 
 static tg_tensor *derivative(const struct problem *problem, tg_tensor *x)
 {
     struct thread *thread = tgi_thread();
-    tg_tensor *argument = tgi_handle_to(thread, value_at(x), problem->who);
+    tg_tensor *argument = share_tensor(thread, x, problem->who);
     struct unary_call call = problem->call;
     tg_tensor *y = argument ? tgi_call_function(thread, tgi_call_unary, &call, &argument, problem->who) : NULL;
     if (!y || tgi_check_tensor_dtype(value_at(y)->dtype, FLOAT_DTYPES, problem->who, "f(x)")) return NULL;
@@ -95,7 +131,7 @@ static tg_tensor *solve(struct problem problem, tg_tensor *x, bool needs_v)
 
     struct thread *thread = tgi_thread();
     size_t tape_length = thread->tape.length;
-    problem.has_outer_tape = thread->tape.is_recording;
+    problem.has_outer_tape = keeps_derivatives(thread);
     begin_scope(thread);
     tg_tensor *clone = tg_clone(x);
     tg_tape_begin();

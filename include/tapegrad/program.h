@@ -1,0 +1,57 @@
+/* Programs. A program watches a function of tensors once, and then replays it with no tape, handles or
+ * allocation.
+ *
+ *     static tg_status train_step(tg_tensor *const *batch, tg_tensor **loss, void *model)
+ *     {
+ *         tg_tape_begin();
+ *         *loss = tg_softmax_cross_entropy(predict(model, batch[0]), batch[1]);
+ *         return tg_minimize(adam, *loss);
+ *     }
+ *
+ *     tg_program *program = tg_compile(train_step, &model, 2, 1);
+ *     tg_run(program, batch, &loss);
+ *
+ * tg_run does what calling f in a scope of its own does, to rounding, or it fails and says why. Tensors that f
+ * reaches from outside, optimizers and generators are live. C's own numbers and branches are frozen: pass what
+ * changes as a tensor, and turn on checking to find what you have missed. */
+#ifndef TAPEGRAD_PROGRAM_H
+#define TAPEGRAD_PROGRAM_H
+
+#include <stdio.h>
+
+#include "base.h"
+
+TG_BEGIN_DECLARATIONS
+
+typedef struct tg_program tg_program;
+
+/* Sets each output to a tensor or to TG_NO_TENSOR. */
+typedef tg_status tg_step_function(tg_tensor *const *inputs, tg_tensor **outputs, void *context);
+
+/* Does not call f yet. context must outlive the program. */
+TG_API tg_program *tg_compile(tg_step_function *f, void *context, int input_count, int output_count);
+
+/* The first run with given dtypes and shapes of the inputs calls f and makes a plan, and later ones replay
+ * that. The 8 latest plans are kept. The outputs are new tensors in the current scope, and all NULL on failure;
+ * their array may be the inputs'. Under an open tape, f is simply called.
+ *
+ * Fails with TG_ERROR_ARGUMENT, naming the call, if f reads the elements of a tensor that can change between
+ * runs, or does something else that cannot be replayed. */
+TG_API tg_status tg_run(tg_program *program, tg_tensor *const *inputs, tg_tensor **outputs);
+
+/* While on, every run calls f and compares what it did with the plan. A difference is TG_ERROR_ARGUMENT, and
+ * names the first op and attribute that differ. */
+TG_API tg_status tg_program_set_checking(tg_program *program, bool on);
+
+/* While on, replays time each step. Turning it on forgets earlier times. */
+TG_API tg_status tg_program_set_profiling(tg_program *program, bool on);
+
+/* Lists the steps of the latest run's plan, with their shares of the time if they have been timed. */
+TG_API tg_status tg_program_print(FILE *stream, tg_program *program);
+
+/* Does nothing for NULL. */
+TG_API void tg_program_free(tg_program *program);
+
+TG_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,32 @@
+/* Transforms of functions. They nest with each other, with gradients and with programs. Each calls f in a scope
+ * of its own, and its results belong to the current scope. */
+#ifndef TAPEGRAD_TRANSFORMS_H
+#define TAPEGRAD_TRANSFORMS_H
+
+#include "gradients.h"
+#include "program.h"
+
+TG_BEGIN_DECLARATIONS
+
+/* What calling f for each index along the first axis of the mapped inputs, and stacking each of its outputs,
+ * would give. is_mapped has a flag for each input, or is NULL for all; f gets the others whole. The axis must
+ * not be empty. f is called once, and its ops then run on all examples together, so C's own numbers are the
+ * same for all. An f that reads elements, draws random numbers or changes any state is called for each example.
+ */
+TG_API tg_status tg_vmap(tg_step_function *f, void *context, tg_tensor *const *inputs, const bool *is_mapped,
+                         int input_count, tg_tensor **outputs, int output_count);
+
+/* Forward mode: the derivative of f as each x moves along its tangent, found beside the value and with no tape.
+ * A tangent has the dtype and shape of its x, or is TG_NO_TENSOR for an x that stays. Also gives f(xs) through
+ * value, unless that is NULL. Fails with TG_ERROR_GRADIENT if f(xs) depends on no x that moves. */
+TG_API tg_tensor *tg_value_and_tangent(tg_function *f, void *context, tg_tensor *const *xs, int count,
+                                       tg_tensor *const *tangents, tg_tensor **value);
+
+/* f(xs), with the same gradients, also for the tensors that f reaches from outside. But the tape keeps none of
+ * f's inner values: a backward pass runs its ops again, with the same random draws, and without calling f or
+ * repeating its assignments. On a tape, f must let no tensor out but its result. */
+TG_API tg_tensor *tg_recompute(tg_function *f, void *context, tg_tensor *const *xs, int count);
+
+TG_END_DECLARATIONS
+
+#endif

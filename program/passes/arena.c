@@ -1,0 +1,199 @@
+/* Gives each value its place in one block, from the step that makes it to the last that reads it. */
+#include "program/passes/passes.h"
+
+enum { NO_SPAN = 0, BINS = 64, MOST_TRIES = 8 };
+
+/* The block is a list of spans. Free ones are also in a bin for their power of two, and never neighbours. */
+struct span {
+    size_t start, size;
+    int before, after, previous_in_bin, next_in_bin;
+    bool is_free;
+};
+
+struct stay {
+    int span;       /* of a term in the arena */
+    int next_dying; /* with it */
+};
+
+struct planner {
+    struct trace *trace;
+    bool reuses;
+    struct span *spans; /* the first stands for none */
+    int span_count, last_span;
+    int bins[BINS];
+    struct stay *stays; /* for each term */
+    int *first_dying;   /* for each step */
+};
+
+static inline int bin_of(size_t size) { return BINS - 1 - __builtin_clzll(size); }
+
+static void put_in_bin(struct planner *planner, int index)
+{
+    struct span *span = &planner->spans[index];
+    int *bin = &planner->bins[bin_of(span->size)];
+    span->is_free = true;
+    span->previous_in_bin = NO_SPAN;
+    span->next_in_bin = *bin;
+    planner->spans[*bin].previous_in_bin = index;
+    *bin = index;
+}
+
+static void take_from_bin(struct planner *planner, int index)
+{
+    struct span *spans = planner->spans, *span = &spans[index];
+    span->is_free = false;
+    spans[span->next_in_bin].previous_in_bin = span->previous_in_bin;
+    *(span->previous_in_bin ? &spans[span->previous_in_bin].next_in_bin : &planner->bins[bin_of(span->size)]) =
+        span->next_in_bin;
+}
+
+static int add_span_after(struct planner *planner, int before, size_t size)
+{
+    struct span *spans = planner->spans;
+    int index = planner->span_count++, after = before ? spans[before].after : NO_SPAN;
+    spans[index] = (struct span){spans[before].start + spans[before].size, size, before, after};
+    spans[before].after = spans[after].before = index;
+    if (!after) planner->last_span = index;
+    return index;
+}
+
+static int find_free_span(const struct planner *planner, size_t size)
+{
+    for (int bin = bin_of(size); bin < BINS; bin++)
+        for (int index = planner->bins[bin], tries = 0; index && tries < MOST_TRIES;
+             index = planner->spans[index].next_in_bin, tries++)
+            if (planner->spans[index].size >= size) return index;
+    return planner->spans[planner->last_span].is_free ? planner->last_span : NO_SPAN; /* which can grow */
+}
+
+static int take_span(struct planner *planner, size_t size)
+{
+    int index = find_free_span(planner, size);
+    if (!index) return add_span_after(planner, planner->last_span, size);
+    take_from_bin(planner, index);
+    size_t had = planner->spans[index].size;
+    planner->spans[index].size = size;
+    if (had > size) put_in_bin(planner, add_span_after(planner, index, had - size));
+    return index;
+}
+
+static void swallow_next(struct planner *planner, int index)
+{
+    struct span *spans = planner->spans, *span = &spans[index];
+    span->size += spans[span->after].size;
+    span->after = spans[span->after].after;
+    spans[span->after].before = index;
+    if (!span->after) planner->last_span = index;
+}
+
+static void free_span(struct planner *planner, int index)
+{
+    int before = planner->spans[index].before, after = planner->spans[index].after;
+    if (planner->spans[after].is_free) {
+        take_from_bin(planner, after);
+        swallow_next(planner, index);
+    }
+    if (planner->spans[before].is_free) {
+        take_from_bin(planner, before);
+        swallow_next(planner, index = before);
+    }
+    put_in_bin(planner, index);
+}
+
+/* The step after which a term's place is free. A chain reads and writes all of its operands until it ends. */
+static int end_of_life(const struct trace *trace, const struct term *term)
+{
+    int last = term->last_use > term->step ? term->last_use : term->step;
+    if (last == NEVER ||
+        (term->step != NO_STEP && trace->steps[term->step].is_steady && !trace->steps[last].is_steady))
+        return NEVER;
+    return trace->steps[last].chain_end ? trace->steps[last].chain_end : last;
+}
+
+/* With a span of its own, unless one is given. */
+static void settle(struct planner *planner, int index, int span)
+{
+    struct term *term = &planner->trace->terms[index];
+    if (!span)
+        span = take_span(
+            planner, (size_t)round_up((int64_t)bytes_of(&term->value) + !term->value.size, BLOCK_ALIGNMENT));
+    term->home = IN_ARENA;
+    term->place = planner->spans[span].start;
+    int end = planner->reuses ? end_of_life(planner->trace, term) : NEVER;
+    planner->stays[index] = (struct stay){span, end == NEVER ? NO_TERM : planner->first_dying[end]};
+    if (end != NEVER) planner->first_dying[end] = index;
+}
+
+static bool has_partial_view(const struct trace *trace, const struct term *root)
+{
+    for (int view = root->next_view; view != NO_TERM; view = trace->terms[view].next_view)
+        if (trace->terms[view].value.size != root->value.size) return true;
+    return false;
+}
+
+/* Takes the span of the step's first input if its result can have it; else gives NO_SPAN. */
+static int inherited_span(struct planner *planner, int index)
+{
+    const struct trace *trace = planner->trace;
+    const struct step *step = &trace->steps[index];
+    if (!planner->reuses || !can_overwrite(trace, step)) return NO_SPAN;
+    const struct term *root = root_of(trace, *step->in);
+    if (root->home != IN_ARENA || root->last_use != index || end_of_life(trace, root) == NEVER ||
+        (step->chain_end && has_partial_view(trace, root)))
+        return NO_SPAN;
+    struct stay *stay = &planner->stays[root->root];
+    int span = stay->span;
+    stay->span = NO_SPAN;
+    return span;
+}
+
+/* A value from outside that is still needed when its tensor is written must be copied first. */
+static inline bool needs_copy(const struct term *term)
+{
+    return term->origin == OUTSIDE && term->overwritten != NEVER && term->last_use >= term->overwritten;
+}
+
+static void plan_step(struct planner *planner, int index)
+{
+    const struct step *step = &planner->trace->steps[index];
+    for (int i = 0; step->kind != VIEW_STEP && i < result_count(step); i++) {
+        const struct term *out = step->out[i] == NO_TERM ? NULL : &planner->trace->terms[step->out[i]];
+        if (out && out->home == NOWHERE && (out->origin == COMPUTED || needs_copy(out)))
+            settle(planner, step->out[i], i == 0 ? inherited_span(planner, index) : NO_SPAN);
+    }
+    for (int term = planner->first_dying[index]; term != NO_TERM; term = planner->stays[term].next_dying)
+        if (planner->stays[term].span) free_span(planner, planner->stays[term].span);
+}
+
+/* A step writes an output where it is handed out, unless that is only a part of what it makes. */
+static void house_outputs(struct trace *trace)
+{
+    for (int i = 0; i < trace->output_count; i++) {
+        struct term *root = trace->outputs[i] == NO_TERM ? NULL : root_of(trace, trace->outputs[i]);
+        if (!root || root->origin != COMPUTED || root->home != NOWHERE || trace->steps[root->step].is_steady ||
+            bytes_of(&root->value) != bytes_of(value_in(trace, trace->outputs[i])))
+            continue;
+        root->home = IN_OUTPUT;
+        root->place = (size_t)i;
+    }
+}
+
+tg_status tgi_plan_arena(struct trace *trace, bool reuses, size_t *bytes, const char *who)
+{
+    size_t terms = (size_t)trace->term_count, steps = (size_t)trace->step_count;
+    struct span *spans = tgi_alloc(
+        1, (terms + 1) * sizeof(struct span) + terms * sizeof(struct stay) + steps * sizeof(int), who);
+    if (!spans) return TG_ERROR_MEMORY;
+    struct planner planner = {trace, reuses, spans, 1, .stays = (void *)(spans + terms + 1)};
+    planner.first_dying = memset(planner.stays + terms, NO_TERM, steps * sizeof(int));
+    *spans = (struct span){0};
+
+    house_outputs(trace);
+    for (int term = 0; term < trace->term_count; term++)
+        if (trace->terms[term].step == NO_STEP && needs_copy(&trace->terms[term]))
+            settle(&planner, term, NO_SPAN);
+    for (int index = 0; index < trace->step_count; index++) plan_step(&planner, index);
+    *bytes = spans[planner.last_span].start + spans[planner.last_span].size;
+    tgi_free(spans);
+    return TG_OK;
+}

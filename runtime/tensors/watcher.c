@@ -1,0 +1,29 @@
+#include "runtime/tensors/watcher.h"
+
+static tg_status tell_from(struct thread *thread, struct watcher *watcher, const struct event *event)
+{
+    tg_status status = watcher->outer ? tell_from(thread, watcher->outer, event) : TG_OK;
+    if (status && event->kind != CLOSES_CALLBACK) return status; /* all that saw it open must see it close */
+    thread->watcher = watcher->outer;
+    return watcher->notice(watcher, event) || status ? tg_error() : TG_OK;
+}
+
+tg_status tgi_tell_watchers(struct thread *thread, const struct event *event)
+{
+    struct watcher *innermost = thread->watcher;
+    tg_status status = tell_from(thread, innermost, event);
+    thread->watcher = innermost;
+    return status;
+}
+
+tg_status tgi_act(struct thread *thread, const struct action *action)
+{
+    struct watcher *watcher = thread->watcher;
+    if (!watcher) return action->type->run(action);
+    if (tgi_tell_watchers(thread, &(struct event){WILL_ACT, action->who, .action = action})) return tg_error();
+    thread->watcher = NULL;
+    tg_status status = action->type->run(action);
+    thread->watcher = watcher;
+    tgi_tell_watchers(thread, &(struct event){status ? HAS_FAILED : HAS_ACTED, action->who, .action = action});
+    return status;
+}

@@ -1,0 +1,156 @@
+/* What the passes make of a trace, and what a replay costs. */
+#include <stdlib.h>
+
+#include "program/program.h"
+#include "tests/program/running.h"
+
+static int calls;
+static tg_tensor *w, *bias;
+
+STEP(with_dead_step, (tg_exp(*x), tg_sin(*x)))
+STEP(with_repeats, tg_add(tg_mul(tg_sin(tg_clone(*x)), tg_scalar(2)), tg_mul(tg_sin(*x), tg_scalar(2))))
+STEP(with_transpose, tg_matmul(tg_swap_axes(*x, 0, 1), *x))
+STEP(with_epilogue, tg_tanh(tg_add(bias, tg_matmul(*x, w))))
+STEP(with_bare_product, tg_relu(tg_matmul(*x, w)))
+STEP(with_constants, tg_add(*x, tg_sin(tg_range(TG_FLOAT32, 0, 128, 1))))
+STEP(with_transposed_weights, tg_matmul_with(*x, w, false, true))
+STEP(with_chain, tg_mul(tg_sin(tg_add(*x, bias)), tg_cast(tg_greater(*x, tg_scalar(0)), TG_FLOAT32)))
+
+static const struct {
+    enum pass pass;
+    tg_step_function *f;
+    const char *text;
+    int without, with; /* how often the text is in the plan */
+} effects[] = {{DEAD_PASS, with_dead_step, "exp(", 1, 0},
+               {REPEATED_PASS, with_repeats, "mul(", 2, 1},
+               {TRANSPOSES_PASS, with_transpose, "transpose_a=1", 0, 1},
+               {EPILOGUES_PASS, with_epilogue, "activation=tanh", 0, 1},
+               {EPILOGUES_PASS, with_bare_product, "activation=relu", 0, 1},
+               {CONSTANTS_PASS, with_constants, "steady", 0, 1},
+               {PACKING_PASS, with_transposed_weights, "steady", 0, 1},
+               {CHAINS_PASS, with_chain, "  | ", 0, 4}};
+
+START_TEST(each_pass_has_its_effect_and_keeps_the_result)
+{
+    w = drawn_tensor(TG_FLOAT32, TG_DIMS(128, 128), -0.2, 0.2);
+    bias = drawn_tensor(TG_FLOAT32, TG_DIMS(128), -1, 1);
+    for (int is_on = 0; is_on < 2; is_on++) {
+        tg_program *program = tg_compile(effects[_i].f, NULL, 1, 1);
+        program_of(program, "")->passes = (pass_set)is_on << effects[_i].pass;
+        for (int run = 0; run < 3; run++) {
+            tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(37, 128), -1, 1), *expected = NULL;
+            ASSERT_OK(effects[_i].f(&x, &expected, NULL));
+            ASSERT_NOTHING_WRONG(wrong_tensor(run_on(program, x), expected, 1e-5, 1e-5));
+        }
+        ck_assert_int_eq(count_in(printed(program), effects[_i].text),
+                         is_on ? effects[_i].with : effects[_i].without);
+        tg_program_free(program);
+    }
+}
+END_TEST
+
+START_TEST(shares_of_time_add_up)
+{
+    bias = tg_ones(TG_FLOAT32, TG_DIMS(4));
+    tg_program *program = tg_compile(with_chain, NULL, 1, 1);
+    run_on(program, bias);
+    ck_assert_int_eq(count_in(printed(program), "%"), 0);
+    ASSERT_OK(tg_program_set_profiling(program, true));
+    for (int i = 0; i < 100; i++) run_on(program, bias);
+    double total = 0;
+    for (const char *line = strchr(printed(program), '\n'); line; line = strchr(line + 1, '\n'))
+        total += strtod(line, NULL);
+    ck_assert_double_eq_tol(total, 100, 0.5);
+    ASSERT_OK(tg_program_set_profiling(program, true));
+    ck_assert_int_eq(count_in(printed(program), "%"), 0);
+    tg_program_free(program);
+}
+END_TEST
+
+static tg_optimizer *adam;
+
+/* As frugal as eager code can be: each layer is a scope, and its values grow. */
+static tg_tensor *train_growing(tg_tensor *x)
+{
+    tg_tape_begin();
+    for (int i = 0; i < 12; i++) {
+        tg_scope_begin();
+        x = tg_scope_return(tg_concat(
+            (tg_tensor *[]){x, tg_layer_norm(tg_dense(tg_rows(x, 0, 300), w, bias, "gelu"), bias, bias, 1e-5)},
+            2, 0));
+    }
+    tg_tensor *loss = tg_mean(x, TG_ALL_AXES);
+    return tg_minimize(adam, loss) ? NULL : loss;
+}
+
+STEP(growing, train_growing(*x))
+
+START_TEST(a_replay_allocates_only_its_outputs_in_an_arena_within_the_eager_peak)
+{
+    ASSERT_OK(tg_set_allocator(&metering_allocator));
+    ASSERT_OK(tg_set_threads(1));
+    w = tg_variable(drawn_tensor(TG_FLOAT32, TG_DIMS(128, 128), -0.2, 0.2));
+    bias = tg_variable(drawn_tensor(TG_FLOAT32, TG_DIMS(128), -1, 1));
+    adam = tg_adam((tg_tensor *[]){w, bias}, 2, 1e-3);
+    tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(300, 128), -1, 1);
+    size_t before = tg_live_bytes();
+    tg_reset_peak_bytes();
+    tg_dispose(train_growing(x));
+    size_t eager_peak = tg_peak_bytes() - before;
+
+    tg_program *program = tg_compile(growing, NULL, 1, 1);
+    for (int i = 0; i < 4; i++) tg_dispose(run_on(program, x));
+    ck_assert_uint_le((size_t)tgi_latest_plan(program, "")->arena.size, eager_peak);
+    tg_release_cache();
+    size_t allocations = metered.allocations, tensors = tg_live_tensors();
+    ck_assert_ptr_nonnull(run_on(program, x));
+    ck_assert_uint_le(metered.allocations - allocations, 1);
+    ck_assert_uint_eq(tg_live_tensors(), tensors + 1);
+    tg_program_free(program);
+    tg_optimizer_free(adam);
+    tg_dispose(w);
+    tg_dispose(bias);
+}
+END_TEST
+
+static tg_tensor *many_steps(tg_tensor *x)
+{
+    for (int i = 0; i < 20000; i++) x = tg_neg(tg_sub(tg_neg(x), tg_scalar(1)));
+    return x;
+}
+
+STEP(long_gradient, tg_add(many_steps(*x), tg_grad(many_steps, *x, TG_NO_TENSOR)))
+
+START_TEST(a_hundred_thousand_steps_need_no_stack_and_little_room)
+{
+    tg_program *program = tg_compile(long_gradient, NULL, 1, 1);
+    for (int i = 0; i < 2; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(i)), 20001 + i);
+    ck_assert_int_gt(tgi_latest_plan(program, "")->captured.step_count, 100000);
+    ck_assert_int_le(tgi_latest_plan(program, "")->arena.size, 1024);
+    tg_program_free(program);
+}
+END_TEST
+
+STEP(reversing, tg_reverse(*x, TG_ALL_AXES))
+
+START_TEST(strings_are_not_left_pointing_into_the_inputs)
+{
+    tg_program *program = tg_compile(reversing, NULL, 1, 1);
+    for (int i = 0; i < 2; i++) {
+        tg_tensor *x = tg_from_data(TG_STRING, TG_DIMS(2), (const char *[]){"first", i ? "b" : "a"}),
+                  *y = run_on(program, x);
+        tg_dispose(x);
+        ck_assert_str_eq(*(const char *const *)tg_data(y), i ? "b" : "a");
+    }
+    tg_program_free(program);
+}
+END_TEST
+
+void add_tests(TCase *cases)
+{
+    tcase_add_loop_test(cases, each_pass_has_its_effect_and_keeps_the_result, 0, COUNT(effects));
+    tcase_add_test(cases, shares_of_time_add_up);
+    tcase_add_test(cases, a_replay_allocates_only_its_outputs_in_an_arena_within_the_eager_peak);
+    tcase_add_test(cases, a_hundred_thousand_steps_need_no_stack_and_little_room);
+    tcase_add_test(cases, strings_are_not_left_pointing_into_the_inputs);
+}
