@@ -1,47 +1,26 @@
 /* Every registered activation: its value, and its value with its gradient. */
 #include <string.h>
 
-#include "bench/bench.h"
+#include "bench/op_case.h"
 
-struct subject {
-    const char *name;
-    tg_tensor *x, *dy;
-};
-
-static tg_tensor *activate(tg_tensor *x, void *context)
+static void measure_activation(const char *op, int64_t size)
 {
-    const char *name = ((const struct subject *)context)->name;
-    return strcmp(name, "clip") == 0 ? tg_clip(x, -1, 1) : tg_activate(x, name);
-}
-
-static void forward(void *context) { activate(((const struct subject *)context)->x, context); }
-
-static void gradient(void *context)
-{
-    const struct subject *subject = context;
-    tg_value_and_grad(activate, context, subject->x, subject->dy, NULL);
-}
-
-static void time_both(const char *op, int64_t size)
-{
-    for (int with_gradient = 0; with_gradient < 2; with_gradient++) {
-        char name[96];
-        snprintf(name, sizeof name, "%s/%s/%lld", with_gradient ? "grad" : "forward", op, (long long)size);
-        if (!is_wanted(name)) continue;
-        tg_scope_begin();
-        struct subject subject = {op, random_tensor(TG_FLOAT32, TG_DIMS(size), 6),
-                                  random_tensor(TG_FLOAT32, TG_DIMS(size), 1)};
-        double seconds = seconds_per_call(with_gradient ? gradient : forward, &subject);
-        print_row(name, seconds, "%.2f ns an element", seconds * 1e9 / (double)size);
-        tg_scope_end();
+    char label[NAME_SIZE];
+    snprintf(label, sizeof label, "%lld", (long long)size);
+    struct op_case op_case = {op, label, {ANY(size)}};
+    if (strcmp(op, "sqrt") == 0) op_case.inputs[0].low = 0.1;
+    if (strcmp(op, "clip") == 0) {
+        op_case.attrs[0] = tg_number_attr("min", -1);
+        op_case.attrs[1] = tg_number_attr("max", 1);
     }
+    measure_op(&(struct op_group){"activations", .has_twins = true, .has_gradients = true}, &op_case);
 }
 
 void bench_activations(void)
 {
-    time_both("elu", 4);
+    measure_activation("elu", 4);
     for (int i = 0; i < tg_op_count(); i++)
-        if (tg_is_activation(tg_op_name(i))) time_both(tg_op_name(i), 1 << 16);
-    time_both("elu", 1 << 22);
-    time_both("gelu", 1 << 22);
+        if (tg_is_activation(tg_op_name(i))) measure_activation(tg_op_name(i), 1 << 16);
+    measure_activation("elu", 1 << 22);
+    measure_activation("gelu", 1 << 22);
 }

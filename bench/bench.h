@@ -1,4 +1,4 @@
-/* What the benchmarks share. Each prints rows of name, microseconds and a note, separated by tabs. */
+/* What the benchmarks share. */
 #ifndef TAPEGRAD_BENCH_BENCH_H
 #define TAPEGRAD_BENCH_BENCH_H
 
@@ -6,25 +6,49 @@
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-/* Whether the command line asks for a row. */
+typedef tg_status tg_step_function(tg_tensor *const *inputs, tg_tensor **outputs, void *context);
+
+enum { MOST_TENSORS = 64, MOST_ATTRS = 4, NAME_SIZE = 96 };
+
+/* All that a row computes from, its inputs first. Each has a role, by which a peer gives it its own layout. */
+struct tensors {
+    tg_tensor *at[MOST_TENSORS];
+    const char *roles[MOST_TENSORS];
+    int count;
+};
+
+tg_tensor *add_tensor(struct tensors *tensors, const char *role, tg_tensor *x);
+
+struct row {
+    const char *name;    /* group/case */
+    const char *variant; /* another way to run the case, or NULL */
+    const char *twin;    /* the op or model that the peers run, or NULL */
+    const tg_attr *attrs;
+    int attr_count;
+    const struct tensors *tensors;
+    tg_step_function *step; /* with one output, whose size the peers must match */
+    void *context;
+    void (*print_note)(const struct row *row, double seconds); /* may be NULL */
+};
+
+/* Whether the command line asks for a case. */
 bool is_wanted(const char *name);
 
-/* The fastest of nine batches of about 20 ms, after a warm-up. Each call has a scope of its own. */
-double seconds_per_call(void (*call)(void *context), void *context);
+void measure(const struct row *row);
 
-void print_row(const char *name, double seconds, const char *note_format, ...)
-    __attribute__((format(printf, 3, 4)));
+/* The fastest batch of calls in about 20 ms. Each call has a scope of its own. */
+double seconds_per_call(const struct row *row);
 
-/* Uniform between -limit and limit. */
-tg_tensor *random_tensor(tg_dtype dtype, tg_dims shape, double limit);
-tg_tensor *random_classes(int64_t count, int64_t classes);
+tg_tensor *random_tensor(tg_dtype dtype, tg_dims shape, double low, double high);
+tg_tensor *random_indices(tg_dims shape, int64_t limit);
 
 /* Of one core, in float32. */
 double peak_flops(void);
 
+void bench_training(void);
 void bench_activations(void);
 void bench_products(void);
-void bench_training(void);
+void bench_families(void);
 void bench_cliffs(void);
 void bench_scaling(void);
 

@@ -1,66 +1,52 @@
 /* Neighbouring cases that should cost about the same for each element. */
-#include "bench/bench.h"
+#include "bench/op_case.h"
 
-struct cliff {
-    const char *name, *op;
-    tg_dtype dtype;
-    tg_dims shapes[2]; /* of the inputs; a count of 0 is none */
-    tg_attr attr;
-    double limit;
-    tg_tensor *inputs[2];
-};
-
-static void call(void *context)
+static void print_cost(const struct row *row, double seconds)
 {
-    const struct cliff *cliff = context;
-    tg_call(cliff->op, cliff->inputs, 1 + (cliff->shapes[1].count > 0), &cliff->attr, cliff->attr.name != NULL);
+    printf("%.2f ns an element", seconds * 1e9 / (double)tg_size(row->tensors->at[0]));
 }
 
 void bench_cliffs(void)
 {
-    const tg_dims square = TG_DIMS(256, 256), thin = TG_DIMS(21845, 3);
-    const struct cliff cliffs[] = {
-        {"float32", "add", TG_FLOAT32, {square, square}},
-        {"odd", "add", TG_FLOAT32, {TG_DIMS(255, 257), TG_DIMS(255, 257)}},
-        {"row", "add", TG_FLOAT32, {square, TG_DIMS(256)}},
-        {"column", "add", TG_FLOAT32, {square, TG_DIMS(256, 1)}},
-        {"short_row", "add", TG_FLOAT32, {thin, TG_DIMS(3)}},
-        {"short_column", "add", TG_FLOAT32, {thin, TG_DIMS(21845, 1)}},
-        {"float64", "add", TG_FLOAT64, {square, square}},
-        {"float16", "add", TG_FLOAT16, {square, square}},
-        {"int32", "add", TG_INT32, {square, square}},
-        {"subnormal", "mul", TG_FLOAT32, {square, square}, .limit = 1e-20},
-        {"float32", "elu", TG_FLOAT32, {square}},
-        {"float64", "elu", TG_FLOAT64, {square}},
-        {"float16", "elu", TG_FLOAT16, {square}},
-        {"bfloat16", "elu", TG_BFLOAT16, {square}},
-        {"subnormal", "elu", TG_FLOAT32, {square}, .limit = 1e-39},
-        {"all", "sum", TG_FLOAT32, {square}},
-        {"rows", "sum", TG_FLOAT32, {square}, tg_dims_attr("axes", TG_DIMS(1))},
-        {"columns", "sum", TG_FLOAT32, {square}, tg_dims_attr("axes", TG_DIMS(0))},
-        {"short_rows", "sum", TG_FLOAT32, {thin}, tg_dims_attr("axes", TG_DIMS(1))},
-        {"few_columns", "sum", TG_FLOAT32, {thin}, tg_dims_attr("axes", TG_DIMS(0))},
-        {"int32", "sum", TG_INT32, {square}},
-        {"float16", "sum", TG_FLOAT16, {square}},
-        {"rows", "max", TG_FLOAT32, {square}, tg_dims_attr("axes", TG_DIMS(1))},
-        {"rows", "argmax", TG_FLOAT32, {square}, tg_number_attr("axis", 1)},
-        {"short_rows", "argmax", TG_FLOAT32, {TG_DIMS(6553, 10)}, tg_number_attr("axis", 1)},
-        {"rows", "softmax", TG_FLOAT32, {square}},
-        {"columns", "softmax", TG_FLOAT32, {square}, tg_number_attr("axis", 0)},
-        {"short_rows", "softmax", TG_FLOAT32, {TG_DIMS(6553, 10)}},
-        {"even", "transpose", TG_FLOAT32, {square}},
-        {"thin", "transpose", TG_FLOAT32, {thin}},
-        {"float64", "transpose", TG_FLOAT64, {square}},
-        {"odd", "transpose", TG_FLOAT32, {TG_DIMS(255, 257)}},
+    const struct operand square = ANY(256, 256), thin = ANY(21845, 3), odd = ANY(255, 257),
+                         tens = ANY(6553, 10);
+    const struct operand doubles = OF(TG_FLOAT64, 256, 256), halves = OF(TG_FLOAT16, 256, 256);
+    const struct operand integers = OF(TG_INT32, 256, 256), tiny = BETWEEN(-1e-20, 1e-20, 256, 256);
+    const tg_attr rows = tg_dims_attr("axes", TG_DIMS(1)), columns = tg_dims_attr("axes", TG_DIMS(0));
+    const struct op_case cases[] = {
+        {"add", "float32", {square, square}},
+        {"add", "odd", {odd, odd}},
+        {"add", "row", {square, ANY(256)}},
+        {"add", "column", {square, ANY(256, 1)}},
+        {"add", "short_row", {thin, ANY(3)}},
+        {"add", "short_column", {thin, ANY(21845, 1)}},
+        {"add", "float64", {doubles, doubles}},
+        {"add", "float16", {halves, halves}},
+        {"add", "int32", {integers, integers}},
+        {"mul", "subnormal", {tiny, tiny}},
+        {"elu", "float32", {square}},
+        {"elu", "float64", {doubles}},
+        {"elu", "float16", {halves}},
+        {"elu", "bfloat16", {OF(TG_BFLOAT16, 256, 256)}},
+        {"elu", "subnormal", {BETWEEN(-1e-39, 1e-39, 256, 256)}},
+        {"sum", "all", {square}},
+        {"sum", "rows", {square}, {rows}},
+        {"sum", "columns", {square}, {columns}},
+        {"sum", "short_rows", {thin}, {rows}},
+        {"sum", "few_columns", {thin}, {columns}},
+        {"sum", "int32", {integers}},
+        {"sum", "float16", {halves}},
+        {"max", "rows", {square}, {rows}},
+        {"argmax", "rows", {square}, {tg_number_attr("axis", 1)}},
+        {"argmax", "short_rows", {tens}, {tg_number_attr("axis", 1)}},
+        {"softmax", "rows", {square}},
+        {"softmax", "columns", {square}, {tg_number_attr("axis", 0)}},
+        {"softmax", "short_rows", {tens}},
+        {"transpose", "even", {square}},
+        {"transpose", "thin", {thin}},
+        {"transpose", "float64", {doubles}},
+        {"transpose", "odd", {odd}},
     };
-    for (int i = 0; i < COUNT(cliffs); i++) {
-        struct cliff cliff = cliffs[i];
-        char name[96];
-        snprintf(name, sizeof name, "cliff/%s/%s", cliff.op, cliff.name);
-        if (!is_wanted(name)) continue;
-        for (int j = 0; j < 2; j++)
-            cliff.inputs[j] = random_tensor(cliff.dtype, cliff.shapes[j], cliff.limit > 0 ? cliff.limit : 6);
-        double seconds = seconds_per_call(call, &cliff);
-        print_row(name, seconds, "%.2f ns an element", seconds * 1e9 / (double)tg_size(cliff.inputs[0]));
-    }
+    for (int i = 0; i < COUNT(cases); i++)
+        measure_op(&(struct op_group){"cliffs", .print_note = print_cost}, &cases[i]);
 }

@@ -1,12 +1,20 @@
-/* bench [PREFIX...]: the rows whose names start so, or all. TAPEGRAD_THREADS sets the threads. */
+/* bench [--inputs FILE.npz] [PREFIX...]
+ *
+ * Times the cases whose names start so, or all, and prints a line for each row. TAPEGRAD_THREADS sets the
+ * threads. With --inputs it takes turns with compare.py: it saves each row's tensors there, and after each line
+ * it reads a character, which is 'a' for the same row again. */
 #include <math.h>
-#include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "bench/bench.h"
 
+#define BATCH_SECONDS 0.002
+#define TURN_SECONDS 0.02
+
 static char **prefixes;
+static const char *inputs_path;
 static tg_generator *generator;
 
 bool is_wanted(const char *name)
@@ -16,65 +24,130 @@ bool is_wanted(const char *name)
     return !*prefixes;
 }
 
-static double time_calls(void (*call)(void *), void *context, long count)
+tg_tensor *add_tensor(struct tensors *tensors, const char *role, tg_tensor *x)
 {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    for (long i = 0; i < count; i++) {
-        tg_scope_begin();
-        call(context);
-        tg_scope_end();
+    if (tensors->count == MOST_TENSORS) abort();
+    tensors->roles[tensors->count] = role;
+    return tensors->at[tensors->count++] = x;
+}
+
+tg_tensor *random_tensor(tg_dtype dtype, tg_dims shape, double low, double high)
+{
+    tg_tensor *x = tg_random_uniform(generator, TG_FLOAT64, shape, low, high);
+    if (dtype == TG_COMPLEX64 || dtype == TG_COMPLEX128)
+        x = tg_complex(x, tg_random_uniform(generator, TG_FLOAT64, shape, low, high));
+    return tg_cast(x, dtype);
+}
+
+tg_tensor *random_indices(tg_dims shape, int64_t limit)
+{
+    return tg_random_integers(generator, TG_INT64, shape, 0, limit);
+}
+
+/* ---- Timing ---- */
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+double seconds_per_call(const struct row *row)
+{
+    tg_tensor *const *inputs = row->tensors ? row->tensors->at : NULL, *output = NULL;
+    double best = HUGE_VAL, end = now() + TURN_SECONDS;
+    for (long count = 1; now() < end;) {
+        double start = now();
+        for (long i = 0; i < count; i++) {
+            tg_scope_begin();
+            row->step(inputs, &output, row->context);
+            tg_scope_end();
+        }
+        double seconds = now() - start;
+        best = fmin(best, seconds / (double)count);
+        if (seconds < BATCH_SECONDS) count *= 2;
     }
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+    return best;
 }
 
-double seconds_per_call(void (*call)(void *context), void *context)
+static double seconds_on_one_thread(const struct row *row)
 {
-    long count = 1;
-    time_calls(call, context, 2);
-    while (time_calls(call, context, count) < 0.014) count *= 2;
-    double best = HUGE_VAL;
-    for (int batch = 0; batch < 9; batch++) best = fmin(best, time_calls(call, context, count));
-    return best / (double)count;
+    int threads = tg_threads();
+    tg_set_threads(1);
+    double seconds = seconds_per_call(row);
+    tg_set_threads(threads);
+    return seconds;
 }
 
-void print_row(const char *name, double seconds, const char *note_format, ...)
+/* ---- Reporting ---- */
+
+static void save_tensors(const struct tensors *tensors)
 {
-    va_list arguments;
-    va_start(arguments, note_format);
-    printf("%s\t%.4g\t", name, seconds * 1e6);
-    vprintf(note_format, arguments);
-    putchar('\n');
-    fflush(stdout);
-    va_end(arguments);
+    char texts[MOST_TENSORS][NAME_SIZE];
+    const char *names[MOST_TENSORS];
+    for (int i = 0; i < tensors->count; i++) {
+        snprintf(texts[i], NAME_SIZE, "%s.%d", tensors->roles[i], i);
+        names[i] = texts[i];
+    }
+    tg_save_named(inputs_path, names, tensors->at, tensors->count);
 }
 
-tg_tensor *random_tensor(tg_dtype dtype, tg_dims shape, double limit)
+/* The Euclidean norm, which depends on no layout. */
+static double size_of_output(const struct row *row)
 {
-    return tg_cast(tg_random_uniform(generator, TG_FLOAT64, shape, -limit, limit), dtype);
+    tg_tensor *output = NULL;
+    tg_scope_begin();
+    row->step(row->tensors->at, &output, row->context);
+    double size = sqrt(tg_item(tg_sum(tg_square(tg_cast(tg_abs(output), TG_FLOAT64)), TG_ALL_AXES)));
+    tg_scope_end();
+    return size;
 }
 
-tg_tensor *random_classes(int64_t count, int64_t classes)
+static void print_as_json(const tg_attr *attrs, int count)
 {
-    return tg_random_integers(generator, TG_INT32, TG_DIMS(count), 0, classes);
+    putchar('{');
+    for (const tg_attr *attr = attrs; attr - attrs < count; attr++) {
+        printf("%s\"%s\": ", attr == attrs ? "" : ", ", attr->name);
+        if (attr->kind == TG_ATTR_NUMBER) printf("%g", attr->as.number);
+        if (attr->kind == TG_ATTR_TEXT) printf("\"%s\"", attr->as.text);
+        if (attr->kind != TG_ATTR_DIMS) continue;
+        for (int i = 0; i < attr->as.dims.count; i++)
+            printf("%c%lld", i == 0 ? '[' : ',', (long long)attr->as.dims.at[i]);
+        putchar(']');
+    }
+    putchar('}');
+}
+
+void measure(const struct row *row)
+{
+    if (inputs_path && row->twin) save_tensors(row->tensors);
+    double size = size_of_output(row);
+    do {
+        tg_reset_peak_bytes();
+        double seconds = seconds_per_call(row), alone = tg_threads() > 1 ? seconds_on_one_thread(row) : seconds;
+        printf("%s\t%s\t%.4g\t%.4g\t", row->name, row->variant ? row->variant : "", seconds * 1e6, alone * 1e6);
+        if (row->print_note) row->print_note(row, seconds);
+        printf("\t%.7g\t%s\t", size, row->twin ? row->twin : "");
+        print_as_json(row->attrs, row->attr_count);
+        putchar('\n');
+        fflush(stdout);
+    } while (inputs_path && getchar() == 'a');
 }
 
 int main(int argc, char **argv)
 {
-    (void)argc;
-    prefixes = argv + 1;
+    if (argc > 2 && strcmp(argv[1], "--inputs") == 0) inputs_path = argv[2];
+    prefixes = argv + (inputs_path ? 3 : 1);
     tg_set_error_handler(tg_abort_on_error, NULL);
-    tg_set_threads(tg_threads()); /* for OpenBLAS */
     generator = tg_generator_new(1);
-    printf("threads\t%d\t%s, %s\n", tg_threads(), tg_target(), tg_allocator());
-    void (*const groups[])(void) = {bench_activations, bench_products, bench_training, bench_cliffs,
-                                    bench_scaling};
-    for (int i = 0; i < COUNT(groups); i++) {
-        tg_scope_begin();
-        groups[i]();
-        tg_scope_end();
-    }
+    printf("Tapegrad %s (%s, %s)\n", tg_version(), tg_target(), tg_allocator());
+    bench_training();
+    bench_activations();
+    bench_products();
+    bench_families();
+    bench_cliffs();
+    bench_scaling();
     tg_generator_free(generator);
     return 0;
 }
