@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The build variants. "release" is in build/, and each other one in build-VARIANT/.
 
-LIBRARY_PACKAGES=(libopenblas-dev libsleef-dev libjemalloc-dev zlib1g-dev libcjson-dev libzip-dev
+LIBRARY_PACKAGES=(libopenblas0 libsleef-dev libjemalloc-dev zlib1g-dev libcjson-dev libzip-dev
     libutf8proc-dev libdlpack-dev check)
 # shellcheck disable=SC2034 # a Ninja target, for the other scripts
 SHARED_LIBRARY=shared-library

@@ -17,7 +17,7 @@ fetch_sysroot() {
         -o "Dir::Cache=$apt" -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
     apt-get "${options[@]}" update || say "apt-get update failed; trying the package lists that came"
     quietly apt-get "${options[@]}" install -y --download-only --no-install-recommends \
-        libc6-dev libopenblas-dev libsleef-dev check
+        libc6-dev libopenblas0-pthread libsleef-dev check
     for package in "$apt"/archives/*.deb; do dpkg -x "$package" "$apt/root"; done
     # Absolute links would lead out to the host.
     while read -r link; do
@@ -47,7 +47,7 @@ c_link_args = ['--sysroot=$SYSROOT', '-Wl,-rpath-link,$libraries:$SYSROOT/lib/$t
 
 [properties]
 sys_root = '$SYSROOT'
-pkg_config_libdir = ['$libraries/pkgconfig', '$blas/pkgconfig']
+pkg_config_libdir = ['$libraries/pkgconfig']
 
 [host_machine]
 system = 'linux'
