@@ -48,6 +48,8 @@ static tg_status back_shape(struct call *call)
     return TG_OK;
 }
 
+static bool goes_back(const struct op *op) { return op->shape == back_shape; }
+
 /* New pixel i lies at (i * factor + term) / divisor among the old ones. The three are whole, so that a position
  * that should be whole is. */
 struct mapping {
@@ -84,7 +86,7 @@ static void resize_range(void *context, int64_t begin, int64_t end, int worker)
 static tg_status resize_kernel(const struct call *call)
 {
     const struct resize *attrs = call->attrs;
-    bool is_back = call->op == &back_op;
+    bool is_back = goes_back(call->op);
     const struct value *old_images = is_back ? call->out : call->in[0],
                        *new_images = is_back ? call->in[0] : call->out;
     int64_t images = call->out->shape.at[0], channels = call->out->shape.at[3];
@@ -118,7 +120,7 @@ static tg_status resize_kernel(const struct call *call)
 static void resize_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     struct resize attrs = *(const struct resize *)node->attrs;
-    dx[0] = tgi_run(node->op == &back_op ? &resize_op : &back_op, &dy, 1, &attrs);
+    dx[0] = tgi_run(goes_back(node->op) ? &resize_op : &back_op, &dy, 1, &attrs);
 }
 
 /* [new, old]: what each new pixel takes from each old one. */
@@ -137,7 +139,7 @@ static tg_tensor *weights_along(const struct resize *attrs, int axis, tg_dtype d
 static tg_tensor *resize_formula(const struct call *call)
 {
     const int64_t *x = call->in[0]->shape.at, *y = call->out->shape.at;
-    bool is_back = call->op == &back_op;
+    bool is_back = goes_back(call->op);
     tg_tensor *rows =
         tg_matmul_with(weights_along(call->attrs, 1, call->out->dtype), call->inputs[0], is_back, false);
     rows = tg_reshape(rows, TG_DIMS(x[0], x[1], y[2] * y[3]));

@@ -78,6 +78,7 @@ static inline int64_t pixel_under(const struct layout *l, int64_t pixel, int64_t
     int64_t under = 0, stride = 1;
     for (int64_t i = l->rank - 1; i >= 0; i--) {
         const struct axis *axis = &l->axes[i];
+        if (axis->output == 0) return -1;
         int64_t at = pixel % axis->output * axis->stride + tap % axis->taps * axis->dilation - axis->before;
         if (at < 0 || at >= axis->input) return -1;
         under += at * stride;

@@ -1,6 +1,8 @@
 /* Resizing against its definition, and moving blocks between space and batch. */
 #include <math.h>
 
+#include "ops/images/resize.h"
+#include "ops/registry.h"
 #include "tests/ops/images/layouts.h"
 
 /* What new pixel i takes from old pixel j. */
@@ -44,6 +46,21 @@ static const char *wrong_resize(void)
 START_TEST(random_sizes_hold) { run_seeds(_i, 100, wrong_resize); }
 END_TEST
 
+START_TEST(the_formulas_give_what_the_kernels_do)
+{
+    struct resize attrs = {TG_DIMS(7, 3), _i & 1 ? TG_RESIZE_NEAREST : TG_RESIZE_BILINEAR, _i & 2};
+    tg_tensor *x = drawn_wholes(TG_FLOAT64, TG_DIMS(2, 4, 5, 3));
+    for (const struct op *const *op = tgi_resize_ops; *op; op++) { /* there, and back */
+        struct op composed = **op;
+        composed.compose = composed.formula;
+        composed.kernel = NULL;
+        tg_tensor *y = tgi_run(*op, &x, 1, &attrs);
+        ASSERT_NOTHING_WRONG(wrong_tensor(tgi_run(&composed, &x, 1, &attrs), y, 1e-12, 1e-12));
+        x = y;
+    }
+}
+END_TEST
+
 START_TEST(an_infinity_reaches_only_the_pixels_that_take_some_of_it)
 {
     tg_tensor *x = TENSOR_OF(TG_FLOAT32, TG_DIMS(1, 1, 3, 1), 1, 3, INFINITY);
@@ -79,6 +96,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, random_sizes_hold, 0, 2);
+    tcase_add_loop_test(cases, the_formulas_give_what_the_kernels_do, 0, 4);
     tcase_add_test(cases, an_infinity_reaches_only_the_pixels_that_take_some_of_it);
     tcase_add_test(cases, each_place_in_a_block_becomes_an_image);
     tcase_add_test(cases, refusals_name_the_cause);
