@@ -22,6 +22,7 @@ struct job {
     const void *bias;
     const struct activation_use *use;
     bool filter_is_packed;
+    const char *who;
 
     /* A depthwise convolution is one group of lanewise products, with one channel in each tap. If its channels
      * would leave lanes empty, a whole row of pixels is folded into one. */
@@ -33,6 +34,8 @@ struct job {
     struct boxes boxes;
     int64_t *pixel_offsets, *patch_offsets;
     int workers;
+    bool shares_products; /* the boxes are on one thread, and each product has the pool */
+    tg_status status;     /* of those products */
     char *scratch;
     size_t copy_bytes, worker_bytes;
 };
@@ -69,7 +72,7 @@ static struct product product_for(const struct job *job, void *patches, void *fi
     } else {
         /* For each run of a patch whose elements are neighbours. */
         const struct box_axis *across = &job->boxes.axes[BOX_AXES - 1];
-        bool joins_taps = across->tap_step == job->group_in && !job->is_depthwise;
+        bool joins_taps = across->tap_step == job->group_in && !job->is_depthwise && !job->shares_products;
         p.m = pixels;
         p.n = job->is_depthwise ? job->width : job->group_in * (joins_taps ? across->window.taps : 1);
         p.k = job->is_depthwise ? 1 : job->group_out;
@@ -82,17 +85,25 @@ static struct product product_for(const struct job *job, void *patches, void *fi
     return p;
 }
 
-static void add_to_patches(const struct job *job, const struct product *first, void *scratch)
+static void multiply(struct job *job, const struct product *product, void *scratch)
+{
+    if (!job->shares_products)
+        gemm_loops(job->dtype)->multiply(product, scratch);
+    else if (job->status == TG_OK)
+        job->status = tgi_multiply(product, job->who);
+}
+
+static void add_to_patches(struct job *job, const struct product *first, void *scratch)
 {
     struct product p = *first;
     for (int64_t i = 0; i < job->patch_size; i += job->is_depthwise ? 1 : p.n) {
         p.b.data = const_element_at(first->b.data, i * job->width, p.dtype);
         p.c = element_at(first->c, job->patch_offsets[i], p.dtype);
-        gemm_loops(p.dtype)->multiply(&p, scratch);
+        multiply(job, &p, scratch);
     }
 }
 
-static void convolve_box(const struct job *job, int64_t index, void *filter, bool adds_to_filter, int worker)
+static void convolve_box(struct job *job, int64_t index, void *filter, bool adds_to_filter, int worker)
 {
     const struct boxes *boxes = &job->boxes;
     struct box box = tgi_box_at(boxes, index);
@@ -115,7 +126,7 @@ static void convolve_box(const struct job *job, int64_t index, void *filter, boo
         if (job->result == IMAGES)
             add_to_patches(job, &p, scratch);
         else
-            gemm_loops(dtype)->multiply(&p, scratch);
+            multiply(job, &p, scratch);
     }
     if (job->result == IMAGES && boxes->copy_size)
         patches_loops(dtype)->add(boxes, &box, job->data[IMAGES], copy);
@@ -123,7 +134,7 @@ static void convolve_box(const struct job *job, int64_t index, void *filter, boo
 
 static void compute_outputs(void *context, int64_t begin, int64_t end, int worker)
 {
-    const struct job *job = context;
+    struct job *job = context;
     for (int64_t i = begin; i < end; i++) convolve_box(job, i, job->data[FILTER], false, worker);
 }
 
@@ -135,7 +146,7 @@ static int64_t sets_of_images(const struct job *job)
 /* Patches overlap, so one thread takes all the boxes of an image. */
 static void compute_images(void *context, int64_t begin, int64_t end, int worker)
 {
-    const struct job *job = context;
+    struct job *job = context;
     const struct box_axis *axis = &job->boxes.axes[0];
     int64_t boxes = job->boxes.count / sets_of_images(job), channels = job->boxes.channels;
     for (int64_t set = begin; set < end; set++) {
@@ -154,7 +165,7 @@ static void compute_images(void *context, int64_t begin, int64_t end, int worker
 /* Each part of the boxes sums a filter of its own. */
 static void compute_filters(void *context, int64_t begin, int64_t end, int worker)
 {
-    const struct job *job = context;
+    struct job *job = context;
     int64_t size = job->patch_size * job->width, count = job->boxes.count;
     for (int64_t part = begin; part < end; part++) {
         void *filter = element_at(job->data[FILTER], part * size, job->dtype);
@@ -163,7 +174,7 @@ static void compute_filters(void *context, int64_t begin, int64_t end, int worke
     }
 }
 
-static tg_status sum_filters(struct job *job, const char *who)
+static tg_status sum_filters(struct job *job)
 {
     int64_t columns = job->convolution->out_channels;
     struct value sum = {.data = job->data[FILTER],
@@ -177,18 +188,18 @@ static tg_status sum_filters(struct job *job, const char *who)
     struct value parts = {.size = job->workers * job->fold * sum.size,
                           .dtype = job->dtype,
                           .shape = TG_DIMS(job->workers, job->patch_size, job->fold, columns)};
-    if (!(parts.data = job->data[FILTER] = tgi_alloc(1, bytes_of(&parts), who))) return TG_ERROR_MEMORY;
+    if (!(parts.data = job->data[FILTER] = tgi_alloc(1, bytes_of(&parts), job->who))) return TG_ERROR_MEMORY;
     tgi_run_on_workers(compute_filters, job, job->workers, 1, job->workers);
-    tg_status status = tgi_reduce(COMBINE_SUM, &parts, 1 << 0 | 1 << 2, &sum, who);
+    tg_status status = tgi_reduce(COMBINE_SUM, &parts, 1 << 0 | 1 << 2, &sum, job->who);
     tgi_free(parts.data);
     return status;
 }
 
 /* Repeats each row of the filter, and the bias, for every pixel that is folded. */
-static tg_status convolve_folded(struct job *job, const char *who)
+static tg_status convolve_folded(struct job *job)
 {
     size_t row_bytes = (size_t)job->convolution->out_channels * dtype_size(job->dtype);
-    char *rows = tgi_alloc((size_t)((job->patch_size + 1) * job->fold), row_bytes, who), *to = rows;
+    char *rows = tgi_alloc((size_t)((job->patch_size + 1) * job->fold), row_bytes, job->who), *to = rows;
     if (!rows) return TG_ERROR_MEMORY;
     size_t bytes = row_bytes * (size_t)job->fold;
     for (int64_t i = 0; i < job->patch_size + (job->bias != NULL); i++, to += bytes) {
@@ -223,13 +234,18 @@ static void plan(struct job *job)
     int64_t pixels = output_pixels(w);
     double work = (double)job->patch_size * (double)c->out_channels / (job->is_depthwise ? 16 : 40) + 2;
     int workers = tgi_workers_for(divide_up(pixels, 32), (double)pixels * work);
+    /* With few pixels each, threads would spend their time on all reading, or summing, a whole filter. */
+    int64_t panels = min64(w->channels, c->out_channels) / gemm_loops(job->dtype)->tile_columns;
+    job->shares_products = c->groups == 1 && tg_threads() > 1 && pixels < workers * (int64_t)FEWEST_PIXELS &&
+                           panels >= max64(workers, 2);
+    if (job->shares_products) workers = 1;
     int64_t most = BOX_BYTES / (w->channels * (int64_t)dtype_size(job->dtype));
     most = folds ? max64(most, FEWEST_FOLDED_ROWS * job->fold) : min64(max64(most, FEWEST_PIXELS), MOST_PIXELS);
     tgi_plan_boxes(&job->boxes, w, max64(min64(most, divide_up(pixels, workers)), job->fold));
     job->workers = (int)min64(workers, job->result == IMAGES ? sets_of_images(job) : job->boxes.count);
 }
 
-static tg_status run_job(struct job *job, const char *who)
+static tg_status run_job(struct job *job)
 {
     plan(job);
     int64_t pixels = job->boxes.most_pixels / job->fold;
@@ -237,7 +253,7 @@ static tg_status run_job(struct job *job, const char *who)
     job->copy_bytes = (size_t)round_up(job->boxes.copy_size * (int64_t)dtype_size(job->dtype), BLOCK_ALIGNMENT);
     job->worker_bytes = job->copy_bytes + gemm_loops(job->dtype)->scratch_bytes(&largest);
     size_t bytes = (size_t)job->workers * job->worker_bytes;
-    if (!(job->scratch = tgi_alloc(1, bytes + (size_t)(pixels + job->patch_size) * sizeof(int64_t), who)))
+    if (!(job->scratch = tgi_alloc(1, bytes + (size_t)(pixels + job->patch_size) * sizeof(int64_t), job->who)))
         return TG_ERROR_MEMORY;
     job->pixel_offsets = (int64_t *)(void *)(job->scratch + bytes);
     job->patch_offsets = job->pixel_offsets + pixels;
@@ -246,15 +262,15 @@ static tg_status run_job(struct job *job, const char *who)
 
     tg_status status = TG_OK;
     if (job->result == FILTER)
-        status = sum_filters(job, who);
+        status = sum_filters(job);
     else if (job->result == IMAGES)
         tgi_run_on_workers(compute_images, job, sets_of_images(job), 1, job->workers);
     else if (job->fold > 1)
-        status = convolve_folded(job, who);
+        status = convolve_folded(job);
     else
         tgi_run_on_workers(compute_outputs, job, job->boxes.count, 1, job->workers);
     tgi_free(job->scratch);
-    return status;
+    return status ? status : job->status;
 }
 
 /* Without strides, the images are a convolution of the outputs with the filter turned round. That stores each
@@ -268,7 +284,7 @@ static bool suits_turning(const struct convolution *c, tg_dtype dtype)
            (fills_lanes || axes[ACROSS].taps == 1) && output_pixels(&c->window) >= channels / c->groups;
 }
 
-static tg_status run_turned(const struct job *job, const char *who)
+static tg_status run_turned(const struct job *job)
 {
     const struct convolution *c = job->convolution;
     struct convolution turned = *c;
@@ -282,7 +298,7 @@ static tg_status run_turned(const struct job *job, const char *who)
     tg_dtype dtype = job->dtype;
     int64_t taps = taps_of(&c->window), in = c->window.channels / c->groups, out = c->out_channels / c->groups;
     int64_t tap_size = in * c->out_channels;
-    void *filter = tgi_alloc((size_t)(taps * tap_size), dtype_size(dtype), who);
+    void *filter = tgi_alloc((size_t)(taps * tap_size), dtype_size(dtype), job->who);
     if (!filter) return TG_ERROR_MEMORY;
     for (int64_t tap = 0; tap < taps; tap++) {
         void *to = element_at(filter, tap * tap_size, dtype),
@@ -292,9 +308,9 @@ static tg_status run_turned(const struct job *job, const char *who)
             transpose_loops(dtype)->copy(element_at(to, group * in, dtype), c->window.channels,
                                          element_at(from, group * out, dtype), c->out_channels, in, out);
     }
-    struct job forward = {&turned,   OUTPUTS, dtype, {job->data[OUTPUTS], filter, job->data[IMAGES]},
-                          job->bias, job->use};
-    tg_status status = run_job(&forward, who);
+    struct job forward = {&turned,   OUTPUTS,  dtype,          {job->data[OUTPUTS], filter, job->data[IMAGES]},
+                          job->bias, job->use, .who = job->who};
+    tg_status status = run_job(&forward);
     tgi_free(filter);
     return status;
 }
@@ -307,8 +323,8 @@ tg_status tgi_convolve(const struct convolution *convolution, enum role result,
                       operands->dtype,
                       .bias = operands->bias,
                       .use = convolution->use.activation ? &convolution->use : NULL,
-                      .filter_is_packed = operands->filter_is_packed};
+                      .filter_is_packed = operands->filter_is_packed,
+                      .who = who};
     memcpy(job.data, operands->data, sizeof job.data);
-    return result == IMAGES && suits_turning(convolution, job.dtype) ? run_turned(&job, who)
-                                                                     : run_job(&job, who);
+    return result == IMAGES && suits_turning(convolution, job.dtype) ? run_turned(&job) : run_job(&job);
 }

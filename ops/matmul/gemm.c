@@ -38,7 +38,10 @@ static void multiply_parts(void *context, int64_t begin, int64_t end, int worker
             if (part.bias) part.bias = const_element_at(part.bias, first, part.dtype);
         } else {
             part.m = is_last ? part.m - first : job->part_size;
-            part.a.data = const_element_at(part.a.data, first * part.a.row_stride, part.dtype);
+            if (part.a_rows)
+                part.a_rows += first;
+            else
+                part.a.data = const_element_at(part.a.data, first * part.a.row_stride, part.dtype);
             part.c = element_at(part.c, first * part.c_stride, part.dtype);
         }
         job->loops->multiply(&part, job->scratch + (size_t)worker * job->scratch_bytes);
@@ -51,7 +54,8 @@ static tg_status multiply_reals(const struct product *product, const char *who)
     job.scratch_bytes = (size_t)round_up((int64_t)job.loops->scratch_bytes(product), BLOCK_ALIGNMENT);
     /* Threads that share out the columns pack different parts of b. Those that share out the rows each pack it
      * all. */
-    job.cuts_columns = product->n >= product->m && product->n >= 4 * job.loops->tile_columns;
+    job.cuts_columns =
+        product->c_rows || (product->n >= product->m && product->n >= 4 * job.loops->tile_columns);
     int64_t length = job.cuts_columns ? product->n : product->m,
             tile = job.cuts_columns ? job.loops->tile_columns : job.loops->tile_rows;
     int workers = tgi_workers_for(length / tile, work_of(product));

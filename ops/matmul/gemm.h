@@ -27,8 +27,8 @@ struct product {
     const struct activation_use *use; /* or NULL */
     bool b_is_packed;                 /* see packing.h. Its strides are those of a transposed b */
 
-    /* For gemm_loops alone: offsets that take the place of strides, so that a or c can be the patches of an
-     * image. Rows of c may overlap if it accumulates. k must not be 0. */
+    /* Offsets that take the place of strides, so that a or c can be the patches of an image. Rows of c may
+     * overlap if it accumulates, but on several threads only column for column. k must not be 0. */
     const int64_t *a_rows, *a_columns, *c_rows;
     bool is_lanewise; /* column j of c reads a j elements further on; b is row-major */
 };

@@ -14,6 +14,8 @@ static const struct layout layouts[] = {
     {1, 1, 18, 67, 2, {{5, 3, 1, 1}, {4, 3, 1, 1}}, true, "more channels out than a tile has"},
     {1, 1, 5, 270, 1, {{9, 2, 2, 1}}, true, "more channels out than a block has"},
     {1, 1, 40, 6, 2, {{3, 3, 1, 1}, {3, 3, 1, 1}}, true, "too few pixels to turn the filter round"},
+    {1, 1, 130, 260, 2, {{3, 2, 1, 1}, {4, 2, 1, 1}}, true, "so few pixels that threads share the filter"},
+    {1, 1, 129, 128, 1, {{140, 2, 1, 1}}, true, "the same, where they share out rows"},
     {3, 1, 33, 20, 2, {{9, 1, 1, 1}, {8, 1, 1, 1}}, false, "one tap"},
     {3, 1, 16, 32, 2, {{9, 1, 2, 1}, {8, 1, 2, 1}}, false, "strides that skip pixels"},
     {2, 1, 3, 4, 2, {{30, 2, 9, 1, 1, 1}, {7, 3, 1, 20, 20, 20}}, false, "gaps longer than the taps"},
