@@ -168,16 +168,16 @@ PASS(store_log_softmax_dx) { store_all(lines, log_softmax_dx, *given); }
 
 typedef void softmax_function(const struct softmax_work *work, bool lanes_share_line);
 
-enum { SHORT_LINE = 24, TURNED_LINES = 32 };
+enum { SHORT_LINE = BY_PRECISION(47, 24), TURNED_ELEMENTS = 32 * SHORT_LINE };
 
 /* Short lines would leave most lanes idle, so they are turned to take a lane each. */
 static void for_short_lines(softmax_function *run, const struct softmax_work *work)
 {
-    real first[SHORT_LINE * TURNED_LINES], second[SHORT_LINE * TURNED_LINES];
+    _Alignas(vreal) real first[TURNED_ELEMENTS], second[TURNED_ELEMENTS];
     const struct transpose_loops *turn = SIBLING_LOOPS(transpose);
-    int64_t length = work->length;
-    for (int64_t line = 0; line < work->slabs; line += TURNED_LINES) {
-        int64_t count = min64(TURNED_LINES, work->slabs - line), start = line * length;
+    int64_t length = work->length, most = TURNED_ELEMENTS / length & -LANES;
+    for (int64_t line = 0; line < work->slabs; line += most) {
+        int64_t count = min64(most, work->slabs - line), start = line * length;
         turn->copy(first, count, (const real *)work->first + start, length, count, length);
         if (work->second != work->first)
             turn->copy(second, count, (const real *)work->second + start, length, count, length);
