@@ -6,6 +6,6 @@ sources += files(
   'csv/cells.c', 'csv/classes.c', 'csv/csv.c', 'csv/layout.c', 'csv/number.c', 'csv/values.c',
   'dlpack/dlpack.c', 'idx/idx.c', 'load.c', 'npy/load.c', 'npy/npz.c', 'npy/save.c', 'safetensors/header.c',
   'safetensors/load.c', 'safetensors/save.c', 'streams/archive.c', 'streams/catalog.c', 'streams/elements.c',
-  'streams/encoding.c', 'streams/formats.c', 'streams/sink.c', 'streams/source.c', 'torch/pickle.c',
-  'torch/torch.c',
+  'streams/encoding.c', 'streams/formats.c', 'streams/sink.c', 'streams/source.c',
+  'streams/system_error.c', 'torch/pickle.c', 'torch/torch.c',
 )

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/streams/source.h"
+#include "io/streams/system_error.h"
 #include "runtime/platform/text.h"
 #include "runtime/tensors/watcher.h"
 

@@ -8,6 +8,7 @@
 #include <zlib.h>
 
 #include "io/streams/archive.h"
+#include "io/streams/system_error.h"
 #include "runtime/memory/memory.h"
 #include "runtime/platform/sized.h"
 #include "runtime/platform/text.h"
@@ -23,13 +24,6 @@ tg_status tgi_fail_format(const struct source *source, const char *format, ...)
     tgi_format_list(cause, sizeof cause, format, arguments);
     va_end(arguments);
     return tg_fail(TG_ERROR_FORMAT, "%s: %s: %s", source->who, source->path, cause);
-}
-
-tg_status tgi_fail_system(const char *who, const char *verb, const char *path)
-{
-    char cause[128];
-    tg_status status = errno == ENOMEM ? TG_ERROR_MEMORY : TG_ERROR_FILE;
-    return tg_fail(status, "%s: cannot %s %s: %s", who, verb, path, strerror_r(errno, cause, sizeof cause));
 }
 
 static tg_status check_extent(const struct source *source, size_t offset, size_t bytes)

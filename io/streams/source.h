@@ -43,7 +43,4 @@ void tgi_replace_content(struct source *source, char *content, size_t size);
 COLD tg_status tgi_fail_format(const struct source *source, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Fails for the errno of a system call: "who: cannot verb path: cause". */
-COLD tg_status tgi_fail_system(const char *who, const char *verb, const char *path);
-
 #endif
