@@ -22,6 +22,9 @@ TG_API void tg_scope_end(void);
 /* Ends the scope and returns x. If the scope owned x, the next one out does now. */
 TG_API tg_tensor *tg_scope_return(tg_tensor *x);
 
+/* The same for several. On failure the scope keeps none of them, and all are set to NULL. */
+TG_API tg_status tg_scope_return_all(tg_tensor **xs, int count);
+
 /* Takes x out of its scope and returns it. The caller must dispose it. */
 TG_API tg_tensor *tg_keep(tg_tensor *x);
 

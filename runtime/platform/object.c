@@ -63,6 +63,7 @@ COLD static void *fail_not_object(uint64_t number, enum object_kind kind, const 
 {
     static const char names[OBJECT_KINDS][20] = {[OPTIMIZER_OBJECT] = "a tg_optimizer",
                                                  [GENERATOR_OBJECT] = "a tg_generator",
+                                                 [ONNX_OBJECT] = "a tg_onnx",
                                                  [BATCHER_OBJECT] = "a tg_batcher",
                                                  [PROGRESS_OBJECT] = "a tg_progress",
                                                  [PLOT_OBJECT] = "a tg_plot",

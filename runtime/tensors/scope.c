@@ -126,6 +126,16 @@ tg_tensor *tg_scope_return(tg_tensor *x)
     return tgi_end_scope_with(thread, value_of(x, __func__, "x") ? x : NULL);
 }
 
+tg_status tg_scope_return_all(tg_tensor **xs, int count)
+{
+    struct thread *thread = tgi_thread();
+    if (!can_end_scope(thread, __func__)) return tgi_clear_results(xs, count);
+    bool are_tensors = tgi_is_array(xs, count, __func__, "xs");
+    for (int i = 0; are_tensors && i < count; i++) are_tensors = value_of(xs[i], __func__, "xs") != NULL;
+    tgi_end_scope(thread, xs, are_tensors ? count : 0);
+    return are_tensors ? TG_OK : tgi_clear_results(xs, count);
+}
+
 tg_tensor *tg_keep(tg_tensor *x)
 {
     if (!value_of(x, __func__, "x") || check_not_captured(__func__)) return NULL;

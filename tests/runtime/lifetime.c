@@ -71,6 +71,21 @@ START_TEST(returning_a_failure_still_ends_the_scope)
 }
 END_TEST
 
+START_TEST(several_results_move_out_together_or_not_at_all)
+{
+    tg_scope_begin();
+    tg_tensor *first = TG_VECTOR(1), *other = TG_VECTOR(2), *results[] = {first, TG_VECTOR(3), first};
+    ASSERT_OK(tg_scope_return_all(results, COUNT(results)));
+    ck_assert(is_alive(results[0]) && is_alive(results[1]) && !is_alive(other));
+
+    tg_scope_begin();
+    results[0] = other = TG_VECTOR(4);
+    results[1] = tg_reshape(other, TG_DIMS(2));
+    ASSERT_FAILS_WITH(tg_scope_return_all(results, COUNT(results)), TG_ERROR_SHAPE, "reshape");
+    ck_assert(!results[0] && !results[2] && !is_alive(other) && is_alive(first));
+}
+END_TEST
+
 START_TEST(with_no_scope_a_tensor_is_the_callers)
 {
     tg_tensor *returned = tg_scope_return(TG_VECTOR(1)); /* out of the scope that every case starts in */
@@ -176,6 +191,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, many_tensors_stay_apart_as_others_come_and_go);
     tcase_add_test(cases, a_result_moves_out_one_scope_at_a_time);
     tcase_add_test(cases, returning_a_failure_still_ends_the_scope);
+    tcase_add_test(cases, several_results_move_out_together_or_not_at_all);
     tcase_add_test(cases, with_no_scope_a_tensor_is_the_callers);
     tcase_add_test(cases, scopes_nest_deeply);
     tcase_add_test(cases, a_release_callback_may_use_the_library_while_a_scope_ends);

@@ -37,6 +37,8 @@ void call_runtime(void)
     FAILS(tg_scope_end, (), "no scope");
     FAILS(tg_scope_return, (TG_NO_TENSOR), "no scope");
     CALL(tg_scope_return, (tg_scope_begin(), anything()));
+    FAILS(tg_scope_return_all, (NULL, 0), "no scope");
+    CALL(tg_scope_return_all, (tg_scope_begin(), PAIR(anything(), anything())), two());
     CALL_AND_FREE(tg_tensor, tg_dispose, tg_keep, anything());
     SUCCEEDS(tg_dispose, (NULL));
     FAILS(tg_dispose, ((tg_tensor *)&(double){0}), "never was");
