@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_LAPACK_H
 #define TAPEGRAD_OPS_LINEAR_ALGEBRA_LAPACK_H
 
-#include "tapegrad/base.h"
+#include <tapegrad.h>
 
 /* Fortran takes everything by address, and then the length of each text. */
 struct lapack {
