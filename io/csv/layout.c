@@ -179,8 +179,8 @@ static void note_header(struct preamble *top, const struct profile *row, bool fo
 {
     const struct extent *old = &top->header.extent;
     /* Split at spaces, many a title is as wide as the table. */
-    bool is_rival = old->end == row->extent.end && old->filled >= row->extent.filled &&
-                    row->start.separator != ' ' && !follows_blank;
+    bool is_rival = (old->end == row->extent.end || old->width == row->extent.width) &&
+                    old->filled >= row->extent.filled && row->start.separator != ' ' && !follows_blank;
     *top = (struct preamble){.header = *row, .rival_line = is_rival ? old->line : 0};
 }
 

@@ -293,22 +293,25 @@ static tg_status list_object(struct reader *reader, const struct pickled *object
 
 /* ---- The two sorts of file. Each leaves the pickle's bytes for the caller to free. ---- */
 
-static tg_status read_zipped(struct reader *reader, char **bytes, uint32_t *root)
+/* Both give the object that was saved, or NULL. */
+static const struct pickled *read_zipped(struct reader *reader, char **bytes)
 {
     const struct source *file = reader->file;
     struct archive *archive = reader->catalog->archive;
     struct member member;
     int64_t order = find_record(archive, "byteorder", "", 0);
-    if (order >= 0 && tgi_find_member(archive, order, &member)) return tg_error();
+    if (order >= 0 && tgi_find_member(archive, order, &member)) return NULL;
     reader->is_big_endian = order >= 0 && member.size == strlen("big");
 
-    if (tgi_find_member(archive, tgi_find_torch_pickle(archive), &member)) return tg_error();
+    if (tgi_find_member(archive, tgi_find_torch_pickle(archive), &member)) return NULL;
     struct source source = member_source(file, member, file->who);
     const char *at = *bytes = tgi_read_header(&source, 0, source.size);
-    return at ? tgi_read_pickle(file, &reader->pickle, &at, at + source.size, root) : tg_error();
+    uint32_t root = 0;
+    if (!at || tgi_read_pickle(file, &reader->pickle, &at, at + source.size, &root)) return NULL;
+    return &reader->pickle.objects[root];
 }
 
-static tg_status read_unzipped(struct reader *reader, char **bytes, uint32_t *root)
+static const struct pickled *read_unzipped(struct reader *reader, char **bytes)
 {
     enum { MAGIC, VERSION, SYSTEM, ROOT, KEYS, PICKLES };
     const struct source *file = reader->file;
@@ -316,18 +319,18 @@ static tg_status read_unzipped(struct reader *reader, char **bytes, uint32_t *ro
     const char *at = *bytes = tgi_read_header(file, 0, size);
     uint32_t results[PICKLES] = {0};
     for (int i = 0; i < PICKLES; i++)
-        if (!at || tgi_read_pickle(file, &reader->pickle, &at, *bytes + size, &results[i])) return tg_error();
-    *root = results[ROOT];
-    return place_storages(reader, &reader->pickle.objects[results[KEYS]], (size_t)(at - *bytes));
+        if (!at || tgi_read_pickle(file, &reader->pickle, &at, *bytes + size, &results[i])) return NULL;
+    const struct pickled *objects = reader->pickle.objects;
+    return place_storages(reader, &objects[results[KEYS]], (size_t)(at - *bytes)) ? NULL
+                                                                                  : &objects[results[ROOT]];
 }
 
 tg_status tgi_list_torch(const struct source *file, struct catalog *catalog)
 {
     struct reader reader = {file, catalog};
     char *bytes = NULL;
-    uint32_t root = 0;
-    tg_status status = (catalog->archive ? read_zipped : read_unzipped)(&reader, &bytes, &root);
-    if (!status) status = list_object(&reader, &reader.pickle.objects[root], 0, false);
+    const struct pickled *root = (catalog->archive ? read_zipped : read_unzipped)(&reader, &bytes);
+    tg_status status = root ? list_object(&reader, root, 0, false) : tg_error();
     tgi_free(bytes);
     tgi_free(reader.storages);
     tgi_free_pickle(&reader.pickle);

@@ -63,6 +63,8 @@ START_TEST(refuses_wrong_columns)
     assert_refused(flowers, OPTIONS((const char *[]){"mass"}, 1), TG_ERROR_ARGUMENT,
                    "no column named 'mass'; it has 'Length' 'note'");
     assert_refused(flowers, OPTIONS(.label_position = -5), TG_ERROR_ARGUMENT, "has 4 columns");
+    assert_refused("a,b,kind\ncm,g,\n1,2,x\n", OPTIONS(.label_position = -1), TG_ERROR_FORMAT,
+                   "a second line of words");
     assert_refused("a,a\n1,2\n", OPTIONS(.label_column = "a"), TG_ERROR_FORMAT, "2 columns are named 'a'");
     assert_refused("a,b\n1,x\n2,\n", OPTIONS(.label_column = "b"), TG_ERROR_FORMAT, "line 3, column 2");
     assert_refused("a,b\n1,x\n2,\"y\n", OPTIONS(.label_column = "b"), TG_ERROR_FORMAT, "stray quote");
