@@ -41,6 +41,7 @@ subdir('program')
 if get_option('io')
   subdir('io')
 endif
+subdir('nn')
 subdir('train')
 subdir('ops/simd')
 

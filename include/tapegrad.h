@@ -36,6 +36,8 @@
 #include "tapegrad/linear_algebra.h"
 #include "tapegrad/machine.h"
 #include "tapegrad/memory.h"
+#include "tapegrad/model.h"
+#include "tapegrad/nn.h"
 #include "tapegrad/optimizer.h"
 #include "tapegrad/products.h"
 #include "tapegrad/program.h"

@@ -13,6 +13,7 @@
 #include "base.h"
 #include "data.h"
 #include "files.h"
+#include "model.h"
 #include "optimizer.h"
 #include "random.h"
 
@@ -30,8 +31,13 @@ typedef struct tg_checkpoint_item {
 /* A variable of any float, complex, integer or bool dtype. */
 TG_API tg_checkpoint_item tg_checkpoint_variable(const char *name, tg_tensor *variable);
 
+/* A model's or a part's parameters and buffers, and the generator of its dropout. It must have been called
+ * once, so that it has its tensors. Its modes and what is frozen are the program's to repeat. */
+TG_API tg_checkpoint_item tg_checkpoint_model(const char *name, tg_model *model);
+
 /* An optimizer's moments, step counts and base learning rate. Its other settings are the program's to repeat,
- * and each of its variables must be an item too. It must not hold accumulated gradients. */
+ * and each of its variables must be an item too, or in a model that is. It must not hold accumulated gradients.
+ */
 TG_API tg_checkpoint_item tg_checkpoint_optimizer(const char *name, tg_optimizer *optimizer);
 
 /* A generator's state, and a batcher's place in its data. */

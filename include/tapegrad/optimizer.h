@@ -16,6 +16,7 @@
 
 #include "base.h"
 #include "gradients.h"
+#include "model.h"
 
 TG_BEGIN_DECLARATIONS
 
@@ -128,6 +129,18 @@ TG_API tg_status tg_optimizer_set_skip_unconnected(tg_optimizer *optimizer, bool
 
 /* While on, a NaN or an infinity in a gradient is TG_ERROR_NUMERIC. Costs a pass over the gradients. */
 TG_API tg_status tg_optimizer_set_require_finite(tg_optimizer *optimizer, bool on);
+
+/* ---- Groups ----
+ * The variables of a group step at rate_factor times the optimizer's rate, with weight_decay in the place of
+ * its own. Schedules and clipping stay common. A later call overrides an earlier one. L-BFGS has no groups. */
+
+TG_API tg_status tg_optimizer_set_group(tg_optimizer *optimizer, tg_tensor *const *variables, int count,
+                                        double rate_factor, double weight_decay);
+
+/* The same for those of its variables whose names in the model match a pattern (model.h). Each alternative must
+ * match a name. */
+TG_API tg_status tg_optimizer_set_group_by_name(tg_optimizer *optimizer, tg_model *model, const char *pattern,
+                                                double rate_factor, double weight_decay);
 
 /* ---- Embeddings ----
  * Where a loss reads a variable only through tg_gather along axis 0, tg_minimize and tg_minimize_function cost

@@ -69,7 +69,8 @@ COLD static void *fail_not_object(uint64_t number, enum object_kind kind, const 
                                                  [PLOT_OBJECT] = "a tg_plot",
                                                  [SAFETENSORS_OBJECT] = "a tg_safetensors",
                                                  [MPI_OPTIMIZER_OBJECT] = "a tg_mpi_optimizer",
-                                                 [PROGRAM_OBJECT] = "a tg_program"};
+                                                 [PROGRAM_OBJECT] = "a tg_program",
+                                                 [MODEL_OBJECT] = "a tg_model"};
     if (!number && tg_error() != TG_OK) return NULL;
     uint64_t given_kind = (number >> KIND_SHIFT) - label_of(0);
     const char *got = "a pointer that never was one";

@@ -18,6 +18,7 @@ enum object_kind {
     SAFETENSORS_OBJECT,
     MPI_OPTIMIZER_OBJECT,
     PROGRAM_OBJECT,
+    MODEL_OBJECT,
     OBJECT_KINDS
 };
 

@@ -19,7 +19,14 @@
     tg_file_limits: SIZE_THROUGH(tg_file_limits, max_decompressed_bytes),                 \
     tg_gradient_report: SIZE_THROUGH(tg_gradient_report, error),                          \
     tg_kernel: SIZE_THROUGH(tg_kernel, context),                                          \
+    tg_nn_attention_options: SIZE_THROUGH(tg_nn_attention_options, positions),            \
+    tg_nn_conv_options: SIZE_THROUGH(tg_nn_conv_options, output_padding),                 \
+    tg_nn_dense_options: SIZE_THROUGH(tg_nn_dense_options, reserved),                     \
+    tg_nn_embedding_options: SIZE_THROUGH(tg_nn_embedding_options, padding_id),           \
+    tg_nn_norm_options: SIZE_THROUGH(tg_nn_norm_options, momentum),                       \
+    tg_nn_recurrent_options: SIZE_THROUGH(tg_nn_recurrent_options, dropout),              \
     tg_op_definition: SIZE_THROUGH(tg_op_definition, context),                            \
+    tg_state_dict_options: SIZE_THROUGH(tg_state_dict_options, limits),                   \
     tg_table: SIZE_THROUGH(tg_table, class_names))
 /* clang-format on */
 

@@ -12,7 +12,8 @@ if fs.exists('/usr/share/i18n/locales/de_DE')
 endif
 
 calls = files('allocator.c', 'calls/arguments.c', 'calls/core.c', 'calls/elementwise.c', 'calls/fourier.c',
-              'calls/images.c', 'calls/layers.c', 'calls/linear_algebra.c', 'calls/probe.c', 'calls/products.c',
+              'calls/images.c', 'calls/layers.c', 'calls/linear_algebra.c', 'calls/nn.c',
+              'calls/probe.c', 'calls/products.c',
               'calls/programs.c', 'calls/reductions.c', 'calls/shapes.c', 'calls/test_calls.c', 'calls/train.c')
 if get_option('io')
   calls += files('calls/io.c')

@@ -8,7 +8,8 @@ LAYERS=(
     ops/{linear_algebra,fourier,images,random,layers}
     grad
     program/{trace,passes,replay,transforms} program
-    io/{streams,npy,idx,csv,safetensors,torch,dlpack} io
+    io/{streams,npy,idx,csv,torch,safetensors,dlpack} io
+    nn
     train/{data,optimizers,checkpoints,report}
     mpi
 )

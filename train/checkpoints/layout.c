@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 
+#include "nn/model.h"
 #include "ops/random/generator.h"
 #include "train/data/batcher.h"
 #include "train/optimizers/optimizer.h"
 
-enum kind { VARIABLE = 1, OPTIMIZER, GENERATOR, BATCHER, NUMBER, INTEGER };
+enum kind { VARIABLE = 1, OPTIMIZER, GENERATOR, BATCHER, NUMBER, INTEGER, MODEL };
 
 tg_checkpoint_item tg_checkpoint_variable(const char *name, tg_tensor *variable)
 {
@@ -36,6 +37,11 @@ tg_checkpoint_item tg_checkpoint_number(const char *name, double *number)
 tg_checkpoint_item tg_checkpoint_integer(const char *name, int64_t *integer)
 {
     return (tg_checkpoint_item){name, INTEGER, integer};
+}
+
+tg_checkpoint_item tg_checkpoint_model(const char *name, tg_model *model)
+{
+    return (tg_checkpoint_item){name, MODEL, model};
 }
 
 /* ---- Fields ---- */
@@ -96,11 +102,33 @@ COLD static tg_status add_tensor(struct layout *layout, struct path path, tg_ten
 
 /* ---- Items ---- */
 
-static tg_status add_variable(struct layout *layout, const char *name, tg_tensor *variable)
+/* Of two fields for one variable, the first names its state in an optimizer. */
+static tg_status add_variable(struct layout *layout, struct path path, tg_tensor *variable)
 {
+    const char *name = path.parts[path.parts[1] != NULL];
     const struct value *value = tgi_variable_value(variable, layout->who, name);
-    if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, layout->who, name)) return tg_error();
-    return add_tensor(layout, (struct path){{name}}, variable);
+    if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, layout->who, name) ||
+        (tgi_look_up(&layout->field_of_variable, (uintptr_t)variable) < 0 &&
+         tgi_map(&layout->field_of_variable, (uintptr_t)variable, (int)layout->field_count, layout->who)))
+        return tg_error();
+    return add_tensor(layout, path, variable);
+}
+
+static tg_status add_generator(struct layout *layout, const char *name, struct generator *generator)
+{
+    return generator ? add_scalar(layout, (struct path){{name}}, TG_INT64, ANYTHING, &generator->state)
+                     : tg_error();
+}
+
+static tg_status add_model(struct layout *layout, const char *name, const struct part *part)
+{
+    const struct model *model = part->model;
+    if (tgi_check_built(part, layout->who)) return tg_error();
+    for (size_t i = 0; i < model->count; i++)
+        if (tgi_first_name_in(part, i) &&
+            add_variable(layout, (struct path){{name, name_in(part, i)}}, model->entries[i].variable))
+            return tg_error();
+    return add_generator(layout, name, generator_of(model->generator, layout->who));
 }
 
 static tg_status add_states(struct layout *layout, const char *name, const char *owner,
@@ -111,20 +139,6 @@ static tg_status add_states(struct layout *layout, const char *name, const char 
             add_tensor(layout, (struct path){{name, owner, states[i].name}}, states[i].tensor))
             return tg_error();
     return TG_OK;
-}
-
-/* Of two items for one variable, the first names its state. */
-static const char *name_of_variable(const struct layout *layout, const tg_tensor *variable)
-{
-    int low = 0;
-    for (int high = layout->item_count - 1; low < high;) {
-        int middle = low + (high - low) / 2;
-        if ((uintptr_t)layout->by_object[middle]->object < (uintptr_t)variable)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return layout->by_object[low]->object == variable ? layout->by_object[low]->name : NULL;
 }
 
 /* State goes by its variable's name, so that reordering the variables cannot hand it to another. Shared state
@@ -144,10 +158,11 @@ static tg_status add_optimizer(struct layout *layout, const char *name, struct o
 
     for (int i = 0; i < optimizer->count; i++) {
         struct member *member = &optimizer->members[i];
-        const char *variable = name_of_variable(layout, optimizer->variables[i]);
-        if (!variable)
+        int field = tgi_look_up(&layout->field_of_variable, (uintptr_t)optimizer->variables[i]);
+        if (field < 0)
             return tg_fail(TG_ERROR_ARGUMENT, "%s: variable number %d of '%s' is not among 'items'",
                            layout->who, i, name);
+        const char *variable = layout->fields[field].name;
         if (add_scalar(layout, (struct path){{name, variable, "steps"}}, TG_INT64, A_COUNT, &member->steps) ||
             add_states(layout, name, variable, member->state) ||
             (optimizer->shared_state[0].tensor &&
@@ -180,23 +195,28 @@ static void *object_in(const tg_checkpoint_item *item, const char *who)
     case OPTIMIZER: return tgi_object_of(item->object, OPTIMIZER_OBJECT, who, item->name);
     case GENERATOR: return tgi_object_of(item->object, GENERATOR_OBJECT, who, item->name);
     case BATCHER: return tgi_object_of(item->object, BATCHER_OBJECT, who, item->name);
+    case MODEL: return tgi_object_of(item->object, MODEL_OBJECT, who, item->name);
     default: return is_made(item->object, who, item->name) ? item->object : NULL;
     }
 }
 
 static tg_status add_item(struct layout *layout, const tg_checkpoint_item *item, struct section *section)
 {
-    static const char *const kinds[] = {
-        [VARIABLE] = "variable", [GENERATOR] = "generator", [NUMBER] = "number", [INTEGER] = "integer"};
+    static const char *const kinds[] = {[VARIABLE] = "variable",
+                                        [GENERATOR] = "generator",
+                                        [NUMBER] = "number",
+                                        [INTEGER] = "integer",
+                                        [MODEL] = "model"};
     struct path path = {{item->name}};
     void *object = object_in(item, layout->who);
     section->kind = kinds[item->kind];
     section->key = joined((struct path){{VERSION_KEY, item->name}}, layout->who);
     if (!section->key) return TG_ERROR_MEMORY;
     switch (item->kind) {
-    case VARIABLE: return add_variable(layout, item->name, object);
+    case VARIABLE: return add_variable(layout, path, object);
     case OPTIMIZER: return add_optimizer(layout, item->name, object, section);
-    case GENERATOR: return add_scalar(layout, path, TG_INT64, ANYTHING, &((struct generator *)object)->state);
+    case GENERATOR: return add_generator(layout, item->name, object);
+    case MODEL: return add_model(layout, item->name, object);
     case BATCHER: return add_batcher(layout, item->name, object, section);
     default: return add_scalar(layout, path, item->kind == NUMBER ? TG_FLOAT64 : TG_INT64, ANYTHING, object);
     }
@@ -205,7 +225,7 @@ static tg_status add_item(struct layout *layout, const tg_checkpoint_item *item,
 static tg_status check_item(const tg_checkpoint_item *items, int index, const char *who)
 {
     const tg_checkpoint_item *item = &items[index];
-    if (item->kind < VARIABLE || item->kind > INTEGER)
+    if (item->kind < VARIABLE || item->kind > MODEL)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: number %d of 'items' was not made by a tg_checkpoint_ function",
                        who, index);
     if (!item->name || !*item->name || strchr(item->name, '/'))
@@ -222,22 +242,12 @@ static int compare_names(const void *a, const void *b)
     return x_size == y_size ? memcmp(x, y, x_size) : x_size < y_size ? -1 : 1;
 }
 
-static int compare_objects(const void *a, const void *b)
-{
-    const tg_checkpoint_item *x = *(const tg_checkpoint_item *const *)a,
-                             *y = *(const tg_checkpoint_item *const *)b;
-    if (x->object != y->object) return (uintptr_t)x->object < (uintptr_t)y->object ? -1 : 1;
-    return (x > y) - (x < y);
-}
-
 static tg_status sort_items(struct layout *layout, size_t count)
 {
-    layout->by_name = tgi_alloc(2 * count, sizeof(void *), layout->who);
+    layout->by_name = tgi_alloc(count, sizeof(void *), layout->who);
     if (!layout->by_name) return TG_ERROR_MEMORY;
-    layout->by_object = layout->by_name + count;
-    for (size_t i = 0; i < count; i++) layout->by_name[i] = layout->by_object[i] = &layout->items[i];
+    for (size_t i = 0; i < count; i++) layout->by_name[i] = &layout->items[i];
     qsort(layout->by_name, count, sizeof(void *), compare_names);
-    qsort(layout->by_object, count, sizeof(void *), compare_objects);
     for (size_t i = 1; i < count; i++)
         if (same_text(layout->by_name[i - 1]->name, layout->by_name[i]->name))
             return tg_fail(TG_ERROR_ARGUMENT, "%s: 'items' has the name '%s' twice", layout->who,
@@ -264,8 +274,11 @@ tg_status tgi_lay_out(struct layout *layout, const tg_checkpoint_item *items, in
     if (!layout->sections) return TG_ERROR_MEMORY;
     memset(layout->sections, 0, (size_t)count * sizeof *layout->sections);
     layout->item_count = count;
-    for (int i = 0; i < count; i++)
-        if (add_item(layout, &items[i], &layout->sections[i])) return tg_error();
+    /* Optimizers come last, since they go by the names of variables. */
+    for (int is_last = 0; is_last <= 1; is_last++)
+        for (int i = 0; i < count; i++)
+            if ((items[i].kind == OPTIMIZER) == is_last && add_item(layout, &items[i], &layout->sections[i]))
+                return tg_error();
     return TG_OK;
 }
 
@@ -274,6 +287,7 @@ void tgi_free_layout(struct layout *layout)
     for (size_t i = 0; i < layout->field_count; i++) tgi_free(layout->fields[i].name);
     for (int i = 0; i < layout->item_count; i++) tgi_free(layout->sections[i].key);
     tgi_free(layout->by_name);
+    tgi_free(layout->field_of_variable.places);
     tgi_free(layout->fields);
     tgi_free(layout->sections);
 }

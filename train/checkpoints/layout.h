@@ -2,6 +2,7 @@
 #ifndef TAPEGRAD_TRAIN_CHECKPOINTS_LAYOUT_H
 #define TAPEGRAD_TRAIN_CHECKPOINTS_LAYOUT_H
 
+#include "runtime/memory/id_map.h"
 #include "runtime/tensors/tensor.h"
 
 /* The metadata has the version under this key, and an item's kind under this, a slash and its name. */
@@ -32,7 +33,8 @@ struct layout {
     const char *who;
     const tg_checkpoint_item *items;
     int item_count;
-    const tg_checkpoint_item **by_name, **by_object; /* the items, sorted, in one block */
+    const tg_checkpoint_item **by_name; /* the items, sorted */
+    struct id_map field_of_variable;
     struct section *sections;
     struct field *fields;
     size_t field_count, field_capacity;

@@ -13,8 +13,7 @@ struct request {
 
 COLD static tg_optimizer *make(struct request request, const struct method *method)
 {
-    if (!tgi_is_in_range(method->coefficients.weight_decay + method->decoupled_weight_decay, NOT_NEGATIVE,
-                         request.who, "weight_decay") ||
+    if (!tgi_is_in_range(method->coefficients.weight_decay, NOT_NEGATIVE, request.who, "weight_decay") ||
         (method->rule != SGD_RULE &&
          !tgi_is_in_range(method->coefficients.epsilon, POSITIVE, request.who, "epsilon")))
         return NULL;
@@ -75,7 +74,10 @@ static void adjust_adamax(const struct method *method, double step, struct coeff
 static void adjust_adam(const struct method *method, double step, struct coefficients *c)
 {
     double correction = sqrt(1 - pow(c->second.keep, step));
-    c->shrinkage = 1 - c->rate * method->decoupled_weight_decay;
+    if (method->decouples_decay) {
+        c->shrinkage = 1 - c->rate * c->weight_decay;
+        c->weight_decay = 0;
+    }
     c->epsilon *= correction;
     c->rate *= correction;
     adjust_adamax(method, step, c);
@@ -93,14 +95,14 @@ COLD static tg_optimizer *with_betas(struct request request, struct method metho
     return make(request, &method);
 }
 
-static struct method adam(const char *name, double weight_decay, double decoupled_weight_decay, bool amsgrad)
+static struct method adam(const char *name, double weight_decay, bool decouples_decay, bool amsgrad)
 {
     return (struct method){
         name,
         ADAM_RULE,
         {.weight_decay = weight_decay},
         {"exp_avg", "exp_avg_sq", amsgrad ? "max_exp_avg_sq" : NULL},
-        .decoupled_weight_decay = decoupled_weight_decay,
+        .decouples_decay = decouples_decay,
         .adjust = adjust_adam,
     };
 }
@@ -119,27 +121,27 @@ static tg_optimizer *with_usual_betas(struct request request, struct method meth
 tg_optimizer *tg_adam(tg_tensor *const *variables, int count, double learning_rate)
 {
     return with_usual_betas((struct request){__func__, variables, count, learning_rate},
-                            adam("adam", 0, 0, false));
+                            adam("adam", 0, false, false));
 }
 
 tg_optimizer *tg_adam_with(tg_tensor *const *variables, int count, double learning_rate, double beta1,
                            double beta2, double epsilon, double weight_decay, bool amsgrad)
 {
     return with_betas((struct request){__func__, variables, count, learning_rate},
-                      adam("adam", weight_decay, 0, amsgrad), beta1, beta2, epsilon);
+                      adam("adam", weight_decay, false, amsgrad), beta1, beta2, epsilon);
 }
 
 tg_optimizer *tg_adamw(tg_tensor *const *variables, int count, double learning_rate)
 {
     return with_usual_betas((struct request){__func__, variables, count, learning_rate},
-                            adam("adamw", 0, 0.01, false));
+                            adam("adamw", 0.01, true, false));
 }
 
 tg_optimizer *tg_adamw_with(tg_tensor *const *variables, int count, double learning_rate, double beta1,
                             double beta2, double epsilon, double weight_decay, bool amsgrad)
 {
     return with_betas((struct request){__func__, variables, count, learning_rate},
-                      adam("adamw", 0, weight_decay, amsgrad), beta1, beta2, epsilon);
+                      adam("adamw", weight_decay, true, amsgrad), beta1, beta2, epsilon);
 }
 
 tg_optimizer *tg_adamax(tg_tensor *const *variables, int count, double learning_rate)

@@ -55,8 +55,8 @@ static tg_status check_distinct(tg_tensor *const *variables, int count, const ch
 
 static tg_status check_variables(tg_tensor *const *variables, int count, const char *who)
 {
+    if (!is_made(variables, who, "variables")) return tg_error();
     if (count < 1) return tg_fail(TG_ERROR_ARGUMENT, "%s: 'count' must be at least 1, but got %d", who, count);
-    if (!is_given(variables, who, "variables")) return tg_error();
     for (int i = 0; i < count; i++) {
         const struct value *value = tgi_variable_value(variables[i], who, "variables");
         if (!value || tgi_check_tensor_dtype(value->dtype, DIFFERENTIABLE_DTYPES, who, "variables"))
@@ -80,6 +80,7 @@ static tg_status make_member(struct member *member, const struct method *method,
                              const char *who)
 {
     tg_dtype dtype = state_dtype(variable->dtype);
+    member->group = (struct group){1, method->coefficients.weight_decay};
     for (int i = 0; i < MOMENT_COUNT; i++) {
         const char *name = method->moment_names[i];
         double initial = i == SECOND_MOMENT ? method->initial_second_moment : 0;

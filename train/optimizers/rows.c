@@ -12,17 +12,24 @@ struct part_of_rows {
     tg_tensor *rows, *dy; /* outside any scope */
 };
 
-static bool is_as_lazy(const void *handle, int64_t was_lazy)
+static bool can_skip_rows(const struct optimizer *optimizer)
+{
+    bool rests = optimizer->method.rests_at_zero;
+    for (int i = 0; rests && i < optimizer->count; i++) rests = optimizer->members[i].group.weight_decay == 0;
+    return rests || optimizer->is_lazy;
+}
+
+static bool still_skips_alike(const void *handle, int64_t skipped)
 {
     const struct optimizer *optimizer = tgi_live_object(handle, OPTIMIZER_OBJECT);
-    return optimizer && optimizer->is_lazy == was_lazy;
+    return optimizer && can_skip_rows(optimizer) == skipped;
 }
 
 bool tgi_can_skip_rows(const struct optimizer *optimizer, const char *who)
 {
-    const struct method *method = &optimizer->method;
-    assume(tgi_thread(), (struct assumption){is_as_lazy, optimizer->handle, optimizer->is_lazy}, who);
-    return optimizer->is_lazy || (method->rests_at_zero && method->coefficients.weight_decay == 0);
+    bool skips = can_skip_rows(optimizer);
+    assume(tgi_thread(), (struct assumption){still_skips_alike, optimizer->handle, skips}, who);
+    return skips;
 }
 
 static tg_status take_rows(struct row_taker *taker, int index, tg_tensor *rows, tg_tensor *dy)

@@ -115,19 +115,28 @@ static void update_variable(const struct optimizer *optimizer, gradient_list gra
 
 /* ---- Updating all ---- */
 
+static bool step_alike(const struct member *a, const struct member *b)
+{
+    return a->steps == b->steps && a->group.rate_factor == b->group.rate_factor &&
+           a->group.weight_decay == b->group.weight_decay;
+}
+
 static void update_variables(struct thread *thread, struct optimizer *optimizer, gradient_list gradients,
                              const struct coefficients *common)
 {
     const struct method *method = &optimizer->method;
     struct coefficients coefficients = *common;
-    int64_t adjusted_for = 0; /* unless some were skipped, all variables are at one step */
+    const struct member *adjusted_for = NULL; /* most are at the step, and in the group, of the one before */
     for (int i = 0; i < optimizer->count; i++) {
         if (!gradients[i]) continue;
-        int64_t step = ++optimizer->members[i].steps;
-        if (method->adjust && step != adjusted_for) {
+        struct member *member = &optimizer->members[i];
+        member->steps++;
+        if (!adjusted_for || !step_alike(member, adjusted_for)) {
             coefficients = *common;
-            method->adjust(method, (double)step, &coefficients);
-            adjusted_for = step;
+            coefficients.rate *= member->group.rate_factor;
+            coefficients.weight_decay = member->group.weight_decay;
+            if (method->adjust) method->adjust(method, (double)member->steps, &coefficients);
+            adjusted_for = member;
         }
         update_variable(optimizer, gradients, i, coefficients);
         commit_write(thread, value_at(optimizer->variables[i]));

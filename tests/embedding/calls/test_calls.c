@@ -6,11 +6,12 @@
 #include "tests/embedding/traps.h"
 
 static void (*const groups[])(void) = {
-    call_runtime,  call_tensors,        call_elementwise, call_activations, call_shapes,     call_reductions,
-    call_products, call_linear_algebra, call_fourier,     call_images,      call_layers,     call_gradients,
-    call_programs, call_registry,       call_random,      call_data,        call_optimizers, call_progress,
+    call_runtime,    call_tensors,    call_elementwise,    call_activations, call_shapes,
+    call_reductions, call_products,   call_linear_algebra, call_fourier,     call_images,
+    call_layers,     call_gradients,  call_programs,       call_registry,    call_random,
+    call_data,       call_optimizers, call_progress,       call_models,      call_nn,
 #ifdef HAS_IO
-    call_files,    call_exchange,
+    call_files,      call_exchange,
 #endif
 };
 

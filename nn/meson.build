@@ -1,0 +1,7 @@
+sources += files(
+  'attention.c', 'convolutions.c', 'dense.c', 'layer.c', 'model.c', 'names.c', 'norms.c', 'recurrent.c',
+  'training.c',
+)
+if get_option('io')
+  sources += files('state_dict.c')
+endif

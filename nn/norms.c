@@ -1,0 +1,105 @@
+/* The four norms as layers. */
+#include <float.h>
+
+#include "nn/layer.h"
+
+enum kind { BATCH_NORM, LAYER_NORM, RMS_NORM, GROUP_NORM };
+
+static tg_tensor *batch_norm(struct layer *layer, tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
+                             const tg_nn_norm_options *options)
+{
+    struct recipe running = {TG_DIMS(last_length(&value_at(x)->shape)), .is_buffer = true};
+    tg_tensor *mean = tgi_layer_tensor(layer, "running_mean", &running);
+    running.mean = 1;
+    tg_tensor *variance = tgi_layer_tensor(layer, "running_var", &running);
+    tg_tensor *batches =
+        tgi_layer_tensor(layer, "num_batches_tracked",
+                         &(struct recipe){.dtype = TG_INT64, .is_buffer = true, .is_optional = true});
+    bool is_training = false;
+    if (!batches || tgi_find_mode(layer->model, layer->name.text, &is_training, layer->who)) return NULL;
+    if (!is_training) return tg_batch_norm(x, mean, variance, bias, weight, options->epsilon);
+
+    /* All three change or none: an assignment to a prepared variable cannot fail. */
+    tg_tensor *one_more = tg_add(batches, tg_ones(TG_INT64, TG_NO_DIMS));
+    if (!one_more || prepare_write(tgi_thread(), value_at(batches), layer->who)) return NULL;
+    tg_tensor *y = tg_batch_norm_training(x, mean, variance, bias, weight, options->epsilon,
+                                          options->momentum != 0 ? options->momentum : 0.1);
+    return y && tg_assign(batches, one_more) == TG_OK ? y : NULL;
+}
+
+/* PyTorch takes RMS norm's from the dtype that it computes in. */
+static double usual_epsilon(enum kind kind, tg_dtype dtype)
+{
+    return kind != RMS_NORM ? 1e-5 : dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON;
+}
+
+static tg_tensor *norm(enum kind kind, tg_model *model, const char *name, tg_tensor *x, int64_t groups,
+                       const tg_nn_norm_options *given, const char *who)
+{
+    struct layer layer;
+    tg_nn_norm_options options = {0};
+    const struct value *value =
+        tgi_layer_input(x, FLOAT_DTYPES, kind == BATCH_NORM || kind == GROUP_NORM ? 2 : 1, who, "x");
+    if (!value || read_options(&options, given, who)) return NULL;
+    if (options.momentum != 0 && kind != BATCH_NORM)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: only batch norm has a 'momentum'", who);
+    if (options.epsilon == 0) options.epsilon = usual_epsilon(kind, value->dtype);
+    if (!tgi_begin_layer(&layer, model, name, who)) return NULL;
+
+    int64_t channels = last_length(&value->shape);
+    tg_tensor *weight =
+        options.no_weight ? TG_NO_TENSOR
+                          : tgi_layer_tensor(&layer, "weight", &(struct recipe){TG_DIMS(channels), .mean = 1});
+    tg_tensor *bias = layer_bias(&layer, "bias", channels, 0, options.no_bias || kind == RMS_NORM);
+    if (!weight || !bias) return end_layer(&layer, NULL);
+    switch (kind) {
+    case BATCH_NORM: return end_layer(&layer, batch_norm(&layer, x, weight, bias, &options));
+    case LAYER_NORM: return end_layer(&layer, tg_layer_norm(x, weight, bias, options.epsilon));
+    case RMS_NORM: return end_layer(&layer, tg_rms_norm(x, weight, options.epsilon));
+    default: return end_layer(&layer, tg_group_norm(x, weight, bias, groups, options.epsilon));
+    }
+}
+
+tg_tensor *tg_nn_batch_norm(tg_model *model, const char *name, tg_tensor *x)
+{
+    return norm(BATCH_NORM, model, name, x, 0, NULL, __func__);
+}
+
+tg_tensor *tg_nn_batch_norm_with(tg_model *model, const char *name, tg_tensor *x,
+                                 const tg_nn_norm_options *options)
+{
+    return norm(BATCH_NORM, model, name, x, 0, options, __func__);
+}
+
+tg_tensor *tg_nn_layer_norm(tg_model *model, const char *name, tg_tensor *x)
+{
+    return norm(LAYER_NORM, model, name, x, 0, NULL, __func__);
+}
+
+tg_tensor *tg_nn_layer_norm_with(tg_model *model, const char *name, tg_tensor *x,
+                                 const tg_nn_norm_options *options)
+{
+    return norm(LAYER_NORM, model, name, x, 0, options, __func__);
+}
+
+tg_tensor *tg_nn_rms_norm(tg_model *model, const char *name, tg_tensor *x)
+{
+    return norm(RMS_NORM, model, name, x, 0, NULL, __func__);
+}
+
+tg_tensor *tg_nn_rms_norm_with(tg_model *model, const char *name, tg_tensor *x,
+                               const tg_nn_norm_options *options)
+{
+    return norm(RMS_NORM, model, name, x, 0, options, __func__);
+}
+
+tg_tensor *tg_nn_group_norm(tg_model *model, const char *name, tg_tensor *x, int64_t groups)
+{
+    return norm(GROUP_NORM, model, name, x, groups, NULL, __func__);
+}
+
+tg_tensor *tg_nn_group_norm_with(tg_model *model, const char *name, tg_tensor *x, int64_t groups,
+                                 const tg_nn_norm_options *options)
+{
+    return norm(GROUP_NORM, model, name, x, groups, options, __func__);
+}
