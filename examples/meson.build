@@ -4,12 +4,13 @@ examples = {
   'pinn': [],
   'gaussian_process': [],
   'neural_ode': [],
-  'char_transformer': [files('../LICENSE'), '100'],
+  'gpt': [files('../LICENSE'), '100'],
+  'lstm': ['200'],
   'custom_activation': [],
   'embed': [],
 }
 if get_option('io')
-  examples += {'fashion_mnist': ['2'], 'cnn': ['100'], 'train_csv': []}
+  examples += {'fashion_mnist': ['2'], 'cnn': ['100'], 'resnet': ['100'], 'train_csv': []}
 endif
 
 example_deps = [tapegrad_dep, jemalloc_dep, libm, dependency('threads')]
