@@ -94,6 +94,32 @@ START_TEST(a_compiled_step_follows_its_groups)
 }
 END_TEST
 
+static tg_status read_first_row(tg_tensor *const *x, tg_tensor **y, void *context)
+{
+    const struct run *run = context;
+    tg_tape_begin();
+    *y = tg_nn_embedding(run->model, "", *x, 2, 1);
+    return tg_minimize(run->adam, *y);
+}
+
+/* Without weight decay, the step costs only the rows that it reads. */
+START_TEST(weight_decay_reaches_the_rows_that_a_plan_left_out)
+{
+    struct run run = {tg_model_new(1)};
+    tg_tensor *table = tg_nn_parameter(run.model, "weight", TG_DIMS(2, 1), 8, 0), *id = LIST_OF(TG_INT32, 0);
+    run.adam = tg_sgd(&table, 1, 1);
+    tg_program *program = tg_compile(read_first_row, &run, 1, 1);
+    for (int i = 0; i < 2; i++) result_of(program, &id);
+    ASSERT_EXACTLY(table, 6, 8);
+    ASSERT_OK(tg_optimizer_set_group(run.adam, &table, 1, 1, 0.5));
+    result_of(program, &id);
+    ASSERT_EXACTLY(table, 2, 4);
+    tg_program_free(program);
+    tg_optimizer_free(run.adam);
+    tg_model_free(run.model);
+}
+END_TEST
+
 static tg_status decode(tg_tensor *const *inputs, tg_tensor **y, void *context)
 {
     struct run *run = context;
@@ -129,5 +155,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, each_mode_has_its_own_plan);
     tcase_add_test(cases, a_compiled_function_cannot_set_the_mode);
     tcase_add_test(cases, a_compiled_step_follows_its_groups);
+    tcase_add_test(cases, weight_decay_reaches_the_rows_that_a_plan_left_out);
     tcase_add_test(cases, one_plan_serves_every_place_of_a_cache);
 }
