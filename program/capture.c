@@ -1,5 +1,4 @@
 /* Watching a function for a replay: what it does to state becomes steps too, and what cannot is refused. */
-#include "ops/registry.h"
 #include "program/program.h"
 #include "program/trace/tracer.h"
 #include "runtime/platform/text.h"
@@ -61,35 +60,14 @@ static tg_status add_assumption(struct plan *plan, const struct assumption *assu
 
 /* ---- Steps ---- */
 
-static bool is_large_and_uniform(const struct value *value)
-{
-    enum { LARGE_BYTES = 4096 };
-    size_t size = dtype_size(value->dtype);
-    return bytes_of(value) > LARGE_BYTES && dtype_in(value->dtype, NUMERIC_DTYPES) &&
-           memcmp(value->data, (const char *)value->data + size, bytes_of(value) - size) == 0;
-}
-
 /* A new constant such as a large tensor of zeros is cheaper to fill than to keep and copy. */
 static tg_status trace_if_filled(struct tracer *tracer, const tg_tensor *x)
 {
     const struct value *value = value_at(x);
-    if (slot_at(x)->is_variable || value->id < tracer->first_id ||
-        tgi_look_up(&tracer->by_id, value->id) != NO_TERM || !is_large_and_uniform(value))
-        return TG_OK;
-    struct thread *thread = tgi_thread();
-    struct value element = {value->data, .size = 1, .dtype = value->dtype};
-    if (tgi_copy_elements(thread, &element, tracer->who)) return TG_ERROR_MEMORY;
-    struct step *step =
-        tgi_add_step(tracer->trace, (struct step){KERNEL_STEP, tgi_builtin_op("broadcast_to"), .who = "tg_fill",
-                                                  .attrs = &(tg_dims){0}, .attrs_size = sizeof(tg_dims),
-                                                  .count = 1, .out_count = 2});
-    if (step) *(tg_dims *)step->attrs = value->shape;
-    bool has_failed = !step ||
-                      (*step->in = tgi_add_term(tracer->trace, &element, CONSTANT, tracer->who)) == NO_TERM ||
-                      tgi_define_term(tracer, value, NULL, COMPUTED, step->out);
-    release_value(thread, &element);
-    if (!has_failed) tracer->trace->terms[*step->out].varies = false;
-    return has_failed ? TG_ERROR_MEMORY : TG_OK;
+    if (slot_at(x)->is_variable || value->id < tracer->first_id || tgi_look_up(&tracer->by_id, value->id) != NO_TERM ||
+        !is_large_and_uniform(value, 4096)) return TG_OK;
+    int term = NO_TERM;
+    return tgi_add_filled_term(tracer->trace, value, &term, tracer->who) ? TG_ERROR_MEMORY : tgi_map(&tracer->by_id, value->id, term, tracer->who);
 }
 
 static tg_status trace_op(struct capture *capture, const struct event *event)

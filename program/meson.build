@@ -1,6 +1,6 @@
 sources += files(
-  'capture.c', 'checking.c', 'print.c', 'program.c',
-  'passes/arena.c', 'passes/chains.c', 'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c', 'passes/packing.c',
+  'capture.c', 'checking.c', 'lowering.c', 'print.c', 'program.c',
+  'passes/arena.c', 'passes/chains.c', 'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c', 'passes/freezing.c', 'passes/packing.c',
   'passes/passes.c', 'passes/repeated.c', 'passes/transposes.c',
   'replay/instructions.c', 'replay/replay.c', 'replay/tiles.c',
   'trace/interpreter.c', 'trace/step_function.c', 'trace/trace.c', 'trace/tracer.c',

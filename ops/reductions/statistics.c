@@ -24,6 +24,12 @@ static tg_status variance_kernel(const struct call *call)
                             (struct average){.centres = true, .squares = true, .divisor = terms_of(call)});
 }
 
+static tg_tensor *variance_formula(const struct call *call)
+{
+    const struct reduction *attrs = call->attrs;
+    return tgi_mean_square(tgi_centered(call->inputs[0], attrs->axes), attrs->axes, attrs->keep_dims);
+}
+
 /* What each of the terms of an average gets. */
 static tg_tensor *share_of(const struct node *node, tg_tensor *dy, double factor)
 {
@@ -85,7 +91,7 @@ static tg_tensor *logsumexp_compose(const struct call *call)
 STATISTIC(mean, "the mean; float32 for integers, NaN for nothing", NUMERIC_DTYPES, 0, .adapt = tgi_adapt_mean,
           .kernel = mean_kernel, .gradient = mean_gradient);
 STATISTIC(variance, "the variance, dividing by n", ORDERED_DTYPES, INPUT_SAVED, .adapt = tgi_adapt_spread,
-          .kernel = variance_kernel, .gradient = variance_gradient);
+          .kernel = variance_kernel, .formula = variance_formula, .gradient = variance_gradient);
 STATISTIC(logsumexp, "ln(sum(e^x))", ORDERED_DTYPES, 0, .adapt = tgi_adapt_statistic,
           .compose = logsumexp_compose);
 STATISTIC(mean_square, NULL, FLOAT_DTYPES, INPUT_SAVED, .adapt = tgi_adapt_statistic,
@@ -119,6 +125,13 @@ static tg_status deviation_kernel(const struct call *call)
                                                    .takes_root = true});
 }
 
+static tg_tensor *deviation_formula(const struct call *call)
+{
+    const struct reduction *attrs = call->attrs;
+    tg_tensor *norm = tg_norm_with(tgi_centered(call->inputs[0], attrs->axes), attrs->axes, attrs->keep_dims, 2);
+    return tg_div(norm, tg_scalar(sqrt(degrees_of_freedom(call->attrs, call->in[0]))));
+}
+
 /* Elements that lie far apart are halved first, since their distance from the mean could overflow. */
 static void deviation_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
@@ -141,7 +154,7 @@ static const struct op deviation_op = {
     .adapt = tgi_adapt_spread,
     .traits = WORKS_ALONG_AXES,
     .shape = deviation_shape,
-    .kernel = deviation_kernel,
+    .kernel = deviation_kernel, .formula = deviation_formula,
     .gradient = deviation_gradient};
 
 const struct op *const tgi_statistics_ops[] = {&mean_op,      &variance_op,    &deviation_op,

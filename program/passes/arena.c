@@ -18,12 +18,15 @@ struct stay {
 struct planner {
     struct trace *trace;
     bool reuses;
+    dtype_set dtypes;
     struct span *spans; /* the first stands for none */
     int span_count, last_span;
     int bins[BINS];
     struct stay *stays; /* for each term */
     int *first_dying;   /* for each step */
 };
+
+static inline bool is_planned(const struct planner *planner, const struct term *term) { return dtype_in(term->value.dtype, planner->dtypes); }
 
 static inline int bin_of(size_t size) { return BINS - 1 - __builtin_clzll(size); }
 
@@ -138,7 +141,7 @@ static int inherited_span(struct planner *planner, int index)
     const struct step *step = &trace->steps[index];
     if (!planner->reuses || !can_overwrite(trace, step)) return NO_SPAN;
     const struct term *root = root_of(trace, *step->in);
-    if (root->home != IN_ARENA || root->last_use != index || end_of_life(trace, root) == NEVER ||
+    if (root->home != IN_ARENA || !is_planned(planner, root) || root->last_use != index || end_of_life(trace, root) == NEVER ||
         (step->chain_end && has_partial_view(trace, root)))
         return NO_SPAN;
     struct stay *stay = &planner->stays[root->root];
@@ -158,7 +161,7 @@ static void plan_step(struct planner *planner, int index)
     const struct step *step = &planner->trace->steps[index];
     for (int i = 0; step->kind != VIEW_STEP && i < result_count(step); i++) {
         const struct term *out = step->out[i] == NO_TERM ? NULL : &planner->trace->terms[step->out[i]];
-        if (out && out->home == NOWHERE && (out->origin == COMPUTED || needs_copy(out)))
+        if (out && out->home == NOWHERE && is_planned(planner, out) && (out->origin == COMPUTED || needs_copy(out)))
             settle(planner, step->out[i], i == 0 ? inherited_span(planner, index) : NO_SPAN);
     }
     for (int term = planner->first_dying[index]; term != NO_TERM; term = planner->stays[term].next_dying)
@@ -178,19 +181,19 @@ static void house_outputs(struct trace *trace)
     }
 }
 
-tg_status tgi_plan_arena(struct trace *trace, bool reuses, size_t *bytes, const char *who)
+tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, size_t *bytes, const char *who)
 {
     size_t terms = (size_t)trace->term_count, steps = (size_t)trace->step_count;
     struct span *spans = tgi_alloc(
         1, (terms + 1) * sizeof(struct span) + terms * sizeof(struct stay) + steps * sizeof(int), who);
     if (!spans) return TG_ERROR_MEMORY;
-    struct planner planner = {trace, reuses, spans, 1, .stays = (void *)(spans + terms + 1)};
+    struct planner planner = {trace, reuses, dtypes, spans, 1, .stays = (void *)(spans + terms + 1)};
     planner.first_dying = memset(planner.stays + terms, NO_TERM, steps * sizeof(int));
     *spans = (struct span){0};
 
     house_outputs(trace);
     for (int term = 0; term < trace->term_count; term++)
-        if (trace->terms[term].step == NO_STEP && needs_copy(&trace->terms[term]))
+        if (trace->terms[term].step == NO_STEP && is_planned(&planner, &trace->terms[term]) && needs_copy(&trace->terms[term]))
             settle(&planner, term, NO_SPAN);
     for (int index = 0; index < trace->step_count; index++) plan_step(&planner, index);
     *bytes = spans[planner.last_span].start + spans[planner.last_span].size;

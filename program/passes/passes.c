@@ -78,5 +78,5 @@ tg_status tgi_run_passes(struct trace *trace, pass_set passes, size_t *arena_byt
         if (order[i].run(trace, who)) return tg_error();
     }
     tgi_survey(trace);
-    return tgi_plan_arena(trace, passes >> ARENA_PASS & 1, arena_bytes, who);
+    return tgi_plan_arena(trace, passes >> ARENA_PASS & 1, ALL_DTYPES, arena_bytes, who);
 }

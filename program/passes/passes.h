@@ -32,6 +32,10 @@ typedef tg_status pass_function(struct trace *trace, const char *who);
 pass_function tgi_drop_dead_steps, tgi_merge_repeated_steps, tgi_fold_transposes, tgi_fold_epilogues,
     tgi_settle_constants, tgi_pack_weights, tgi_find_chains;
 
+/* Not for a plan that is replayed: makes constants of the tensors from outside that no step writes, and of what
+ * follows from constants alone and is not much larger than they are. Those tensors must be live. */
+pass_function tgi_freeze;
+
 /* Marks as steady the steps that depend only on constants, or on those and tensors from outside that no step
  * writes. */
 void tgi_mark_steady_steps(struct trace *trace, bool with_outside);
@@ -45,8 +49,8 @@ static inline void replace_steps(struct trace *trace, struct step *steps, int co
     trace->step_capacity = capacity;
 }
 
-/* Without `reuses`, no two terms share a place. */
-tg_status tgi_plan_arena(struct trace *trace, bool reuses, size_t *bytes, const char *who);
+/* For the terms of those dtypes. Without `reuses`, no two terms share a place. */
+tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, size_t *bytes, const char *who);
 
 /* A chain's steps go over this many elements at a time, so that their operands stay in the first cache. */
 enum { TILE_ELEMENTS = 1024 };

@@ -89,6 +89,15 @@ int tgi_add_term(struct trace *trace, const struct value *value, enum origin ori
 /* Copies the step, with its attributes, and with lists that start as NO_TERM. It may move the other steps. */
 struct step *tgi_add_step(struct trace *trace, struct step step);
 
+static inline bool is_large_and_uniform(const struct value *value, size_t large_bytes)
+{
+    size_t size = dtype_size(value->dtype);
+    return bytes_of(value) > large_bytes && dtype_in(value->dtype, NUMERIC_DTYPES) && memcmp(value->data, (const char *)value->data + size, bytes_of(value) - size) == 0;
+}
+
+/* Sets a new term for such a constant, and adds the step that fills it from its first element. */
+tg_status tgi_add_filled_term(struct trace *trace, const struct value *value, int *term, const char *who);
+
 void tgi_free_trace(struct trace *trace);
 
 static inline struct value *value_in(const struct trace *trace, int term)
