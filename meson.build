@@ -43,6 +43,9 @@ if get_option('io')
 endif
 subdir('nn')
 subdir('train')
+if get_option('io')
+  subdir('exchange/c')
+endif
 subdir('ops/simd')
 
 libraries = both_libraries('tapegrad', sources, objects: loop_objects, c_args: library_args,

@@ -46,6 +46,7 @@ tg_tensor *random_indices(tg_dims shape, int64_t limit);
 double peak_flops(void);
 
 void bench_training(void);
+void bench_exported(void);
 void bench_activations(void);
 void bench_products(void);
 void bench_families(void);

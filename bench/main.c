@@ -143,6 +143,7 @@ int main(int argc, char **argv)
     generator = tg_generator_new(1);
     printf("Tapegrad %s (%s, %s)\n", tg_version(), tg_target(), tg_allocator());
     bench_training();
+    bench_exported();
     bench_activations();
     bench_products();
     bench_families();

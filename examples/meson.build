@@ -23,3 +23,9 @@ if get_option('io')
   test('fashion_mnist_without_data', programs['fashion_mnist'], args: ['5', meson.current_build_dir() / 'absent'],
        suite: 'examples', timeout: 1800)
 endif
+
+if get_option('io')
+  learner = custom_target(output: ['learner.h', 'learner.c'],
+                          command: [executable('export_c', 'export_c.c', dependencies: tapegrad_dep), '@OUTDIR@'])
+  test('device', executable('device', 'device.c', learner, dependencies: libm), suite: 'examples')
+endif

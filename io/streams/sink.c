@@ -12,7 +12,7 @@
 #include "runtime/platform/text.h"
 #include "runtime/tensors/watcher.h"
 
-/* The functions up to tgi_replace_file fail as system calls do, through errno. */
+/* The functions up to stage_file fail as system calls do, through errno. */
 
 static bool write_chunk(int descriptor, struct chunk chunk)
 {
@@ -76,19 +76,20 @@ static void inherit(int descriptor, const struct stat *old)
     fchmod(descriptor, old->st_mode & ACCESSPERMS); /* gives back what the umask took */
 }
 
-static bool replace(const char *target, const struct stat *old, const struct chunk *chunks, size_t count)
+/* A new file that waits beside the one that it will replace. */
+struct staged {
+    char target[PATH_MAX], temporary[PATH_MAX];
+};
+
+static bool write_beside(struct staged *staged, const struct stat *old, const struct new_file *file)
 {
-    char temporary[PATH_MAX];
     mode_t mode = old ? old->st_mode & ACCESSPERMS : DEFFILEMODE;
-    int descriptor = create_temporary(temporary, target, mode);
+    int descriptor = create_temporary(staged->temporary, staged->target, mode);
     if (descriptor < 0) return false;
     if (old) inherit(descriptor, old);
-    if (write_and_close(descriptor, chunks, count) && rename(temporary, target) == 0) {
-        sync_directory_of(temporary);
-        return true;
-    }
+    if (write_and_close(descriptor, file->chunks, file->count)) return true;
     int cause = errno;
-    unlink(temporary);
+    unlink(staged->temporary);
     errno = cause;
     return false;
 }
@@ -114,18 +115,37 @@ static bool follow_links(char target[PATH_MAX], const char *path)
     return false;
 }
 
-tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count, const char *who)
+static tg_status stage_file(struct staged *staged, const struct new_file *file, const char *who)
 {
-    if (check_not_captured(who)) return tg_error();
+    const char *path = file->path;
     struct stat old;
     bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return tg_fail(TG_ERROR_FILE, "%s: cannot write %s: it is not a regular file", who, path);
 
     /* As a plain write would, respect a read-only file and go through a symbolic link. */
-    char target[PATH_MAX];
     bool may_write = exists ? faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0 : errno == ENOENT;
-    bool is_done =
-        may_write && follow_links(target, path) && replace(target, exists ? &old : NULL, chunks, count);
+    bool is_done = may_write && follow_links(staged->target, path) && write_beside(staged, exists ? &old : NULL, file);
     return is_done ? TG_OK : tgi_fail_system(who, "write", path);
+}
+
+tg_status tgi_replace_files(const struct new_file *files, int count, const char *who)
+{
+    struct staged staged[MOST_NEW_FILES];
+    tg_status status = check_not_captured(who);
+    int ready = 0;
+    while (status == TG_OK && ready < count && (status = stage_file(&staged[ready], &files[ready], who)) == TG_OK) ready++;
+    for (int i = 0; i < ready; i++) {
+        if (status == TG_OK && rename(staged[i].temporary, staged[i].target) != 0) status = tgi_fail_system(who, "write", files[i].path);
+        if (status)
+            unlink(staged[i].temporary);
+        else
+            sync_directory_of(staged[i].temporary);
+    }
+    return status;
+}
+
+tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count, const char *who)
+{
+    return tgi_replace_files(&(struct new_file){path, chunks, count}, 1, who);
 }

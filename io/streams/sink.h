@@ -12,4 +12,15 @@ struct chunk {
 /* Makes the chunks, in order, the content of path. */
 tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count, const char *who);
 
+struct new_file {
+    const char *path;
+    const struct chunk *chunks;
+    size_t count;
+};
+
+enum { MOST_NEW_FILES = 2 };
+
+/* The same for files that belong together: none is replaced until all are on the disk. */
+tg_status tgi_replace_files(const struct new_file *files, int count, const char *who);
+
 #endif

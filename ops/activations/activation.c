@@ -89,18 +89,20 @@ static bool keeps_slope(const struct call *call, const struct job *job)
     return own.both && job->kernel->forward == own.forward && job->kernel->gradient == own.gradient;
 }
 
+void tgi_integer_parameters(const struct activation_use *use, tg_dtype dtype, double *parameters)
+{
+    double lowest = dtype == TG_UINT8 ? 0 : INT32_MIN, highest = dtype == TG_UINT8 ? UINT8_MAX : INT32_MAX;
+    for (int i = 0; i < MOST_PARAMETERS; i++)
+        parameters[i] = dtype == TG_INT64 ? use->parameters[i] : fmin(fmax(use->parameters[i], lowest), highest);
+}
+
 static void activate_integers(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const struct job *job = context;
     tg_dtype dtype = job->x->dtype;
-    int64_t lowest = dtype == TG_UINT8 ? 0 : INT32_MIN, highest = dtype == TG_UINT8 ? UINT8_MAX : INT32_MAX;
-    /* Parameters are bounds, which must saturate where results wrap. */
     double parameters[MOST_PARAMETERS];
-    for (int i = 0; i < MOST_PARAMETERS; i++)
-        parameters[i] = dtype == TG_INT64
-                            ? job->use->parameters[i]
-                            : fmin(fmax(job->use->parameters[i], (double)lowest), (double)highest);
+    tgi_integer_parameters(job->use, dtype, parameters);
 
     for (int64_t at = begin; at < end; at += PIECE_DOUBLES) {
         union piece piece;

@@ -111,6 +111,9 @@ attr_parser tgi_parse_activation;
 
 tg_status tgi_find_slopes(const struct activation_use *use, const struct value *x, void *slopes);
 
+/* For of_integer. Its parameters are bounds, which must saturate where results wrap. */
+void tgi_integer_parameters(const struct activation_use *use, tg_dtype dtype, double *parameters);
+
 tg_status tgi_check_parameters(const struct activation_use *use, const char *who);
 
 _Static_assert(TG_BFLOAT16 - TG_FLOAT32 == FLOAT_DTYPE_COUNT - 1, "the float dtypes are neighbours");

@@ -16,11 +16,11 @@ struct polygamma {
     double far;                  /* from where that series is enough */
 };
 
-static struct polygamma polygamma_of_order(int order, tg_dtype dtype)
+static struct polygamma polygamma_of_order(int order, bool is_float64)
 {
     static const double bernoulli[SERIES_TERMS] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
                                                    5.0 / 66, -691.0 / 2730, 7.0 / 6};
-    struct polygamma f = {order, -1, .far = dtype == TG_FLOAT64 ? 10 + 2 * order : 6 + order};
+    struct polygamma f = {order, -1, .far = is_float64 ? 10 + 2 * order : 6 + order};
     for (int i = 1; i <= order; i++) f.scale *= -i;
     double ratio = 0.5 * (order + 1); /* (k + order - 1)! / (k! order!), for k = 2, 4 and so on */
     for (int i = 0, k = 2; i < SERIES_TERMS; i++, k += 2) {
@@ -69,7 +69,7 @@ static void polygamma_range(void *context, int64_t begin, int64_t end, int worke
     (void)worker;
     const struct call *call = context;
     tg_dtype dtype = call->out->dtype;
-    struct polygamma f = polygamma_of_order(order_of(call->op, call->attrs), dtype);
+    struct polygamma f = polygamma_of_order(order_of(call->op, call->attrs), dtype == TG_FLOAT64);
     for (int64_t first = begin; first < end; first += PIECE_DOUBLES) {
         union piece piece;
         int64_t length = min64(end - first, PIECE_DOUBLES);

@@ -6,11 +6,6 @@
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"
 
-struct pool {
-    tg_dims window, strides, padding;
-    struct window made; /* by the shape rule */
-};
-
 static const struct attr pool_attrs[] = {REQUIRED_ATTR(pool, window, tgi_parse_dims, TG_ATTR_DIMS),
                                          DIMS_ATTR(pool, strides, 0),
                                          TEXT_ATTR(pool, padding, tgi_parse_padding, "valid")};

@@ -5,6 +5,12 @@
 #include "ops/images/window.h"
 #include "ops/simd/dispatch.h"
 
+/* The attributes of every pooling op. */
+struct pool {
+    tg_dims window, strides, padding;
+    struct window made; /* by the shape rule */
+};
+
 /* One image of each. With x and its maxima, a window's weight is all on its first maximum.
  * Without, it is spread evenly. */
 struct pooling {

@@ -66,11 +66,6 @@ static tg_status gather_kernel(const struct call *call)
     return TG_OK;
 }
 
-struct segment_sum {
-    int64_t segments;
-    int axis; /* where the ids' axes start in x; only gather's gradient has it above 0 */
-};
-
 static const struct attr segment_sum_attrs[] = {
     REQUIRED_ATTR(segment_sum, segments, tgi_parse_int64, TG_ATTR_NUMBER)};
 

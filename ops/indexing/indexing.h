@@ -4,6 +4,12 @@
 
 #include "runtime/op/op.h"
 
+/* The attributes of segment_sum and add_to_segments. */
+struct segment_sum {
+    int64_t segments;
+    int axis; /* where the ids' axes start in x; only gather's gradient has it above 0 */
+};
+
 /* Fails unless each element of one of the call's inputs is from 0 up to but without limit. */
 tg_status tgi_check_indices(const struct call *call, int input, int64_t limit);
 

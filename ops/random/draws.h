@@ -43,6 +43,11 @@ struct normal {
     double limit; /* what falls more deviations than this from the mean is drawn again; DBL_MAX for none */
 };
 
+struct integers {
+    struct drawn drawn;
+    int64_t low, high;
+};
+
 /* For up to a piece of doubles. All targets give the same bits. */
 typedef void draw_loop(const void *attrs, struct generator stream, double *numbers, int64_t count);
 

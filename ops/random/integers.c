@@ -9,11 +9,6 @@ static bool holds(tg_dtype dtype, int64_t x)
     return dtype == TG_INT64 || (dtype == TG_INT32 ? x == (int32_t)x : x == (uint8_t)x);
 }
 
-struct integers {
-    struct drawn drawn;
-    int64_t low, high;
-};
-
 static tg_status integers_kernel(const struct call *call)
 {
     const struct integers *range = call->attrs;

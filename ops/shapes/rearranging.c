@@ -1,6 +1,6 @@
-/* Ops that put all of a tensor's elements in another order, or repeat them. */
+#include "ops/shapes/rearranging.h"
+
 #include "ops/attrs.h"
-#include "ops/data/strided.h"
 #include "ops/registry.h"
 #include "ops/shapes/checks.h"
 #include "ops/shapes/joining.h"
@@ -11,11 +11,16 @@ struct rearrangement {
     void (*view)(struct strided *view, const struct call *call);
 };
 
+void tgi_rearranged_view(struct strided *view, const struct call *call)
+{
+    start_view(view, call->out->dtype);
+    ((const struct rearrangement *)call->op->family)->view(view, call);
+}
+
 static tg_status rearrange_kernel(const struct call *call)
 {
     struct strided view;
-    start_view(&view, call->out->dtype);
-    ((const struct rearrangement *)call->op->family)->view(&view, call);
+    tgi_rearranged_view(&view, call);
     tgi_gather_view(call->out->data, call->in[0]->data, &view);
     return TG_OK;
 }

@@ -11,6 +11,7 @@ LAYERS=(
     io/{streams,npy,idx,csv,torch,safetensors,dlpack} io
     nn
     train/{data,optimizers,checkpoints,report}
+    exchange/c
     mpi
 )
 

@@ -3,14 +3,15 @@
 
 # run_tests VARIANT "TARGET..." [MESON_TEST_ARGUMENT...]
 run_tests() {
-    local folder target logs=() status=0
+    local folder target logs=() status=0 done_once=()
     folder=$(folder_of "$1")
     for target in $2; do
         say "testing $folder/ on $target"
         logs+=("$folder/meson-logs/$target.json")
         rm -f "${logs[-1]}"
         TAPEGRAD_TARGET=$target meson test -C "$folder" --quiet --print-errorlogs --logbase "$target" \
-            --no-suite examples "${@:3}" || status=1
+            --no-suite examples "${done_once[@]}" "${@:3}" || status=1
+        (($# > 2)) || done_once=(--no-suite export) # exported C does not depend on the target
         [[ -s ${logs[-1]} ]] || die "no test ran"
     done
     python3 tools/dev/count_cases.py "${logs[@]}" && return $status

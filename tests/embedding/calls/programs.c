@@ -37,6 +37,10 @@ void call_programs(void)
     CALL(tg_program_set_checking, program(), true);
     CALL(tg_program_set_profiling, program(), true);
     CALL(tg_program_print, stream(), program());
+#ifdef HAS_IO
+    CALL(tg_export_c, program(), EITHER(SCRATCH, SCRATCH "/no_such", "no_such"),
+         GIVEN(EITHER("probed", "no name", "no name")));
+#endif
     FREES(tg_program_free, tg_compile(slopes, NULL, 2, 2));
     CALL(tg_vmap, GIVEN(slopes), NULL, PAIR(operand(), operand()), NULL, two(), RESULTS, two());
     CALL(tg_value_and_tangent, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(),

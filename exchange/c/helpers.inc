@@ -1,0 +1,245 @@
+/* What exported code may call, beside the library's own formulas. gather_helpers.py makes each of these for float
+ * and for double, and an export takes those that it uses. They are C99. */
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* ---- The vector layer, for one lane. Only the lowest bit of a mask counts, so that ~ works on it. ---- */
+
+ALWAYS_INLINE real_bits v_bits(real x)
+{
+    real_bits bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+ALWAYS_INLINE real v_from_bits(real_bits bits)
+{
+    real x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+/* Without a branch, which would keep a loop from being vectorized. */
+ALWAYS_INLINE real v_select(int mask, real a, real b)
+{
+    real_bits bits = 0 - (real_bits)(mask & 1);
+    return v_from_bits((bits & v_bits(a)) | (~bits & v_bits(b)));
+}
+
+ALWAYS_INLINE real v_fma(real a, real b, real c) { return HAS_FAST_FMA ? LIBM(fma)(a, b, c) : a * b + c; }
+ALWAYS_INLINE real v_if(int mask, real x) { return v_select(mask, x, 0); }
+ALWAYS_INLINE real v_unless(int mask, real x) { return v_select(mask, 0, x); }
+ALWAYS_INLINE real v_min(real a, real b) { return v_select(a < b, a, b); }
+ALWAYS_INLINE real v_max(real a, real b) { return v_select(a > b, a, b); }
+ALWAYS_INLINE real v_abs(real x) { return LIBM(fabs)(x); }
+ALWAYS_INLINE real v_minus_abs(real x) { return -LIBM(fabs)(x); }
+ALWAYS_INLINE real v_times_sign(real x, real sign) { return x * LIBM(copysign)(1, sign); }
+ALWAYS_INLINE real v_sqrt(real x) { return LIBM(sqrt)(x); }
+ALWAYS_INLINE int v_are_numbers(real a, real b) { return (a == a) & (b == b); }
+ALWAYS_INLINE real v_keep_nan(real x, real y) { return v_select(x != x, x, y); }
+ALWAYS_INLINE real v_load(const real *from) { return *from; }
+ALWAYS_INLINE void v_store(real *to, real x) { *to = x; }
+
+/* ---- Element-wise ---- */
+
+ALWAYS_INLINE real squared(real x) { return x * x; }
+
+/* With the sign of b. */
+static real floor_mod(real a, real b)
+{
+    real rest = LIBM(fmod)(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* From the exact remainder, because a / b may round up to a whole number. */
+static real floor_div(real a, real b)
+{
+    real rest = LIBM(fmod)(a, b);
+    return isnan(rest) ? a / b : LIBM(rint)((a - rest) / b) - (real)(rest != 0 && (rest < 0) != (b < 0));
+}
+
+/* ---- Sums and products ---- */
+
+/* In several chains, which a compiler may keep in vectors. b may be NULL for ones. */
+ALWAYS_INLINE real dot(const real *a, const real *b, int count)
+{
+    enum { CHAINS = 16 };
+    real sums[CHAINS] = {0}, sum = 0;
+    int whole = count - count % CHAINS;
+    for (int i = 0; i < whole; i += CHAINS)
+        for (int j = 0; j < CHAINS; j++) sums[j] = b ? v_fma(a[i + j], b[i + j], sums[j]) : sums[j] + a[i + j];
+    for (int j = 0; whole > 0 && j < CHAINS; j++) sum += sums[j];
+    for (int i = whole; i < count; i++) sum += b ? a[i] * b[i] : a[i];
+    return sum;
+}
+
+/* y [m, n] = a [m, k] times b [k, n], with the strides of a and b. */
+struct product {
+    int m, n, k, a_down, a_across, b_down, b_across;
+};
+
+/* Its sums stay in registers. */
+ALWAYS_INLINE void multiply_tile(real *y, const real *a, const real *b, struct product p, int rows, int columns)
+{
+    real sums[64];
+    for (int i = 0; i < rows * columns; i++) sums[i] = 0;
+    for (int step = 0; step < p.k; step++)
+        for (int i = 0; i < rows; i++)
+            for (int j = 0; j < columns; j++)
+                sums[i * columns + j] = v_fma(a[i * p.a_down + step * p.a_across],
+                                              b[step * p.b_down + j * p.b_across], sums[i * columns + j]);
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < columns; j++) y[i * p.n + j] = sums[i * columns + j];
+}
+
+ALWAYS_INLINE void multiply_rows(real *y, const real *a, const real *b, struct product p, int rows)
+{
+    int width = 64 / rows, whole = p.n - p.n % width;
+    for (int j = 0; j < whole; j += width) multiply_tile(y + j, a, b + j * p.b_across, p, rows, width);
+    if (whole < p.n) multiply_tile(y + whole, a, b + whole * p.b_across, p, rows, p.n - whole);
+}
+
+ALWAYS_INLINE void multiply(real *y, const real *a, const real *b, struct product p)
+{
+    int whole = p.m - p.m % 4;
+    for (int i = 0; i < whole; i += 4) multiply_rows(y + i * p.n, a + i * p.a_down, b, p, 4);
+    for (int i = whole; i < p.m; i++) multiply_rows(y + i * p.n, a + i * p.a_down, b, p, 1);
+}
+
+/* How many of a window's taps lie inside the image. */
+static inline int taps_inside(int first, int taps, int length)
+{
+    return (first + taps < length ? first + taps : length) - (first > 0 ? first : 0);
+}
+
+/* ---- Random draws ---- */
+
+/* Keeps a product from being fused with a sum, which would change the last bit of a draw. */
+static inline double rounded(double x)
+{
+    volatile double kept = x;
+    return kept;
+}
+
+static inline double uniform_from(uint64_t word, double low, double high, double lowest, double highest)
+{
+    double u = fraction_of(word), x = rounded(low * (1 - u)) + rounded(high * u);
+    return x < lowest ? lowest : x > highest ? highest : x;
+}
+
+/* With x = m 2^e and m near 1, ln m = 2 atanh((m - 1) / (m + 1)). */
+static double reproducible_log(double x)
+{
+    int exponent = 0;
+    double m = frexp(x, &exponent), series = 1.0 / 21;
+    if (m < M_SQRT1_2) m *= 2, exponent--;
+    double s = (m - 1) / (m + 1);
+    for (int power = 19; power > 0; power -= 2) series = rounded(series * (s * s)) + 1.0 / power;
+    return rounded(exponent * M_LN2) + rounded(2 * s * series);
+}
+
+/* Marsaglia's polar method, on a stream that the word seeds. */
+static double normal_from(uint64_t word, double mean, double deviation, double limit)
+{
+    struct generator stream = {word};
+    for (;;) {
+        double u = 2 * fraction_of(next_word(&stream)) - 1, v = 2 * fraction_of(next_word(&stream)) - 1;
+        double square = rounded(u * u) + rounded(v * v);
+        if (!(square < 1 && square > 0)) continue;
+        double x = u * sqrt(-2 * reproducible_log(square) / square);
+        if (fabs(x) <= limit) return mean + rounded(deviation * x);
+    }
+}
+
+/* Word `index` of the stream that stands at a position. */
+static inline uint64_t drawn_word(int64_t position, int index)
+{
+    struct generator stream = {(uint64_t)position};
+    return word_at(stream, index);
+}
+
+/* Each word decides two elements. */
+static inline int is_dropped(int64_t position, int index, uint32_t threshold)
+{
+    return (uint32_t)(drawn_word(position, index / 2) >> index % 2 * 32) < threshold;
+}
+
+/* The first class whose running weight is above the word's share of the total; -1 if there is no distribution. */
+static int class_from(uint64_t word, const real *logits, int classes)
+{
+    double largest = -HUGE_VAL, total = 0, sum = 0;
+    for (int i = 0; i < classes; i++)
+        if (logits[i] > largest || isnan(logits[i])) largest = logits[i];
+    if (!isfinite(largest)) return -1;
+    for (int i = 0; i < classes; i++) total += reproducible_exp(logits[i] - largest);
+    for (int i = 0; i < classes - 1; i++)
+        if ((sum += reproducible_exp(logits[i] - largest)) > fraction_of(word) * total) return i;
+    return classes - 1;
+}
+
+/* ---- Optimizers. These two structs have what the library's schedule and adjustments read. ---- */
+
+struct optimizer {
+    struct schedule schedule;
+    int64_t steps;
+};
+
+struct method {
+    double rate_decay;
+    bool decouples_decay;
+};
+
+struct step {
+    struct method method;
+    void (*adjust)(const struct method *method, double step, struct coefficients *c);
+    struct coefficients common, own;
+    int64_t number; /* these two and the weight decay are what `own` was made for */
+    double rate_factor;
+};
+
+/* For a variable at its step of that number. Most share them with the variable before. */
+static const struct coefficients *coefficients_for(struct step *step, int64_t number, double rate_factor,
+                                                   double weight_decay)
+{
+    if (number == step->number && rate_factor == step->rate_factor && weight_decay == step->common.weight_decay)
+        return &step->own;
+    step->number = number;
+    step->rate_factor = rate_factor;
+    step->common.weight_decay = weight_decay;
+    step->own = step->common;
+    step->own.rate *= rate_factor;
+    if (step->adjust) step->adjust(&step->method, (double)number, &step->own);
+    return &step->own;
+}
+
+/* An epsilon that became 0 or infinite would make a NaN. */
+static inline struct coefficients with_normal_epsilon(struct coefficients c)
+{
+    c.epsilon = fmin(fmax(c.epsilon, BY_PRECISION(FLT_MIN, DBL_MIN)), BY_PRECISION(FLT_MAX, DBL_MAX));
+    return c;
+}
+
+static bool are_finite(const real *x, int count)
+{
+    int are_all = 1;
+    for (int i = 0; i < count; i++) are_all &= x[i] - x[i] == 0;
+    return are_all;
+}
+
+/* Of finite elements. Dividing by the largest keeps their squares in range. */
+static double norm_of(const real *x, int count)
+{
+    real largest = BY_PRECISION(FLT_MIN, DBL_MIN);
+    double sum = 0;
+    for (int i = 0; i < count; i++) largest = v_max(v_abs(x[i]), largest);
+    for (int i = 0; i < count; i++) sum += squared(x[i] / largest);
+    return largest * sqrt(sum);
+}
+
+/* The factor for a huge gradient would be too small for one float. */
+static inline void clip_norm(struct coefficients *c, double norm, double limit)
+{
+    if (norm <= limit) return;
+    c->prescale = limit / norm < 0x1p-64 ? 0x1p-64 : 1;
+    c->scale = limit / (norm * c->prescale);
+}
