@@ -1,3 +1,3 @@
-foreach name : ['tape', 'ancestry', 'functions', 'custom', 'mistakes']
+foreach name : ['tape', 'ancestry', 'functions', 'custom', 'own_names', 'mistakes']
   test_programs += {'name': 'grad_' + name, 'sources': files(name + '.c')}
 endforeach

@@ -222,8 +222,19 @@ START_TEST(scaling_by_zero_is_a_multiplication)
 }
 END_TEST
 
+START_TEST(messages_name_the_remedy)
+{
+    tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(1, 1, 1, 1)), *w = tg_ones(TG_FLOAT32, TG_DIMS(1, 1));
+    ASSERT_NULL_WITH(tg_dense(w, w, NULL, "relu"), TG_ERROR_ARGUMENT, "to leave it out, pass TG_NO_TENSOR");
+    ck_assert_ptr_null(
+        tg_conv2d_with(x, x, TG_NO_TENSOR, TG_NO_DIMS, TG_NO_DIMS, TG_DIMS(1, 1), "relu", NULL, 0));
+    ASSERT_ERROR(TG_ERROR_ARGUMENT, "four numbers, [top, bottom, left, right]");
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, messages_name_the_remedy);
     tcase_add_test(cases, no_intermediate_overflows_in_a_value);
     tcase_add_test(cases, no_intermediate_overflows_in_a_gradient);
     tcase_add_test(cases, a_large_offset_does_not_cancel);
