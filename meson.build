@@ -10,6 +10,9 @@ library_args = ['-DTAPEGRAD_VERSION="@0@"'.format(meson.project_version())] + cc
   '-fno-math-errno', '-fno-trapping-math', '-fno-semantic-interposition', '-mtls-dialect=gnu2',
   '-Wconversion', '-Wshadow', '-Wcast-qual', '-Wdouble-promotion', '-Wformat=2', '-Wmissing-prototypes',
   '-Wstrict-prototypes', '-Wundef', '-Wvla', '-Wwrite-strings')
+# GCC would clear and copy small structs with string instructions, which take as long to start as a small op does.
+library_args += cc.get_supported_arguments('-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign',
+                                           '-mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign')
 if get_option('b_sanitize') != 'none'
   library_args += '-DTAPEGRAD_CHECKED'
 endif

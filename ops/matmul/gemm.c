@@ -48,7 +48,7 @@ static void multiply_parts(void *context, int64_t begin, int64_t end, int worker
     }
 }
 
-static tg_status multiply_reals(const struct product *product, const char *who)
+NEVER_INLINE static tg_status multiply_reals(const struct product *product, const char *who)
 {
     struct job job = {product, gemm_loops(product->dtype)};
     job.scratch_bytes = (size_t)round_up((int64_t)job.loops->scratch_bytes(product), BLOCK_ALIGNMENT);
@@ -74,7 +74,7 @@ static tg_status multiply_reals(const struct product *product, const char *who)
 
 /* With real and imaginary parts side by side, a b is a real product once each element of b is written as
  * [re im; -im re]. */
-static tg_status multiply_complexes(const struct product *p, const char *who)
+NEVER_INLINE static tg_status multiply_complexes(const struct product *p, const char *who)
 {
     tg_dtype part = p->dtype == TG_COMPLEX64 ? TG_FLOAT32 : TG_FLOAT64;
     bool copies_a = p->a.column_stride != 1;
@@ -96,5 +96,6 @@ static tg_status multiply_complexes(const struct product *p, const char *who)
 
 tg_status tgi_multiply(const struct product *product, const char *who)
 {
-    return (dtype_in(product->dtype, COMPLEX_DTYPES) ? multiply_complexes : multiply_reals)(product, who);
+    if (dtype_in(product->dtype, COMPLEX_DTYPES)) return multiply_complexes(product, who);
+    return small_loops(product->dtype)->multiply(product) ? TG_OK : multiply_reals(product, who);
 }

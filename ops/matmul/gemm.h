@@ -71,4 +71,9 @@ struct gemm_loops {
 };
 DECLARE_LOOPS(gemm)
 
+struct small_loops {
+    bool (*multiply)(const struct product *product); /* or does nothing, if it is not small enough */
+};
+DECLARE_LOOPS(small)
+
 #endif

@@ -122,21 +122,23 @@ static tg_status multiply_batch(struct batch *batch, int64_t count, const char *
 
 static const struct op packed_matmul_op, packed_affine_op;
 
-static struct product first_product(const struct call *call)
+ALWAYS_INLINE struct product first_product(const struct call *call)
 {
     const struct matmul *attrs = call->attrs;
-    struct operand a = operand_of(&call->in[0]->shape, true), b = operand_of(&call->in[1]->shape, false);
-    int64_t n = attrs->transpose_b ? b.rows : b.columns;
+    const tg_dims *a = &call->in[0]->shape, *b = &call->in[1]->shape;
+    int64_t a_rows = a->count > 1 ? a->at[a->count - 2] : 1, a_columns = last_length(a),
+            b_columns = b->count > 1 ? last_length(b) : 1;
+    int64_t n = attrs->transpose_b ? b->at[b->count - 2] : b_columns;
     struct product product = {call->out->dtype,
-                              attrs->transpose_a ? a.columns : a.rows,
+                              attrs->transpose_a ? a_columns : a_rows,
                               n,
-                              attrs->transpose_a ? a.rows : a.columns,
-                              row_major(call->in[0]->data, a.columns, attrs->transpose_a),
-                              row_major(call->in[1]->data, b.columns, attrs->transpose_b),
+                              attrs->transpose_a ? a_rows : a_columns,
+                              row_major(call->in[0]->data, a_columns, attrs->transpose_a),
+                              row_major(call->in[1]->data, b_columns, attrs->transpose_b),
                               call->out->data,
                               n};
     /* Against one b, a batch of a is one tall matrix. */
-    if (b.batch.count == 0 && !attrs->transpose_a) product.m = call->out->size / n;
+    if (a->count > 2 && b->count <= 2 && !attrs->transpose_a) product.m = call->out->size / n;
     if (call->op == &packed_matmul_op) mark_packed(&product);
     return product;
 }
