@@ -91,21 +91,17 @@ static int64_t run_softmax(const struct job *job, enum softmax_loop loop, int64_
     return rows;
 }
 
-/* Spoils the logarithms. */
-static inline double loss_of(const struct job *job, void *logarithms, int64_t label)
+static inline double loss_of(const struct job *job, const void *logarithms, int64_t label)
 {
     double smoothing = job->attrs->label_smoothing, own = read_real(logarithms, label, job->dtype);
-    double mean = smoothing > 0 ? job->loops->sum(logarithms, job->classes, 1 / (double)job->classes) : 0;
-    if (own > -SURE) {
-        write_real(logarithms, label, job->dtype, -HUGE_VAL);
-        own = log1p(-job->loops->sum_exponentials(logarithms, job->classes));
-    }
-    return -smoothing * mean - (smoothing < 1 ? (1 - smoothing) * own : 0);
+    if (smoothing == 0) return 0 - own;
+    return -smoothing * job->loops->sum(logarithms, job->classes, 1 / (double)job->classes) -
+           (smoothing < 1 ? (1 - smoothing) * own : 0);
 }
 
 static void find_losses(void *context, int64_t begin, int64_t end, int worker)
 {
-    const struct job *job = context;
+    const struct job copy = *(const struct job *)context, *job = &copy;
     void *logarithms = element_at(job->scratch, worker * job->part_rows * job->classes, job->dtype);
     for (int64_t part = begin; part < end; part++) {
         int64_t first = part * job->part_rows, rows = run_softmax(job, LOG_SOFTMAX, first, logarithms, 1);
@@ -141,10 +137,13 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
 /* Takes 1 from the label's place in a row of probabilities, all of which are scaled. */
 static inline void subtract_label(const struct job *job, void *row, int64_t label, double scale)
 {
+    enum { FEW_CLASSES = 16 }; /* are summed sooner than a vector could be loaded after that write */
     double difference = read_real(row, label, job->dtype) - scale;
     if (fabs(difference) < SURE * fabs(scale)) {
         write_real(row, label, job->dtype, 0);
-        difference = job->loops->sum(row, job->classes, -1);
+        difference = job->classes > FEW_CLASSES ? job->loops->sum(row, job->classes, -1) : 0;
+        for (int64_t i = 0; job->classes <= FEW_CLASSES && i < job->classes; i++)
+            difference -= read_real(row, i, job->dtype);
     }
     write_real(row, label, job->dtype, difference);
 }

@@ -1,28 +1,18 @@
 #include "ops/layers/losses.h"
-#include "ops/simd/exponential.h"
+#include "ops/simd/vector.h"
 
 /* In blocks, so that a long row keeps its accuracy. */
-ALWAYS_INLINE double sum_terms(const real *row, int64_t count, bool exponentiates, double factor)
-{
-    double sum = 0;
-    for (int64_t at = 0; at < count;) {
-        vreal block = v_splat(0);
-        for (int64_t end = min64(at + 64 * LANES, count); at < end; at += LANES) {
-            vreal x = v_load_up_to(row + at, end - at);
-            vreal term = exponentiates ? v_exp(x) : x * (real)factor;
-            block += end - at >= LANES ? term : v_if(v_first_lanes(end - at), term);
-        }
-        sum += (double)v_across(v_add, block)[0];
-    }
-    return sum;
-}
-
 static double sum(const void *row, int64_t count, double factor)
 {
-    return sum_terms(row, count, false, factor);
+    double total = 0;
+    for (int64_t at = 0; at < count;) {
+        vreal block = v_splat(0);
+        for (int64_t end = min64(at + 64 * LANES, count); at < end; at += LANES)
+            block += v_load_up_to((const real *)row + at, end - at) * (real)factor;
+        total += (double)v_across(v_add, block)[0];
+    }
+    return total;
 }
-
-static double sum_exponentials(const void *row, int64_t count) { return sum_terms(row, count, true, 1); }
 
 static void rescale(void *row, int64_t count, double factor, double term)
 {
@@ -40,4 +30,4 @@ static void huber(void *terms, const void *errors, int64_t count, double delta)
     }
 }
 
-DEFINE_LOOPS(loss) = {sum, sum_exponentials, rescale, huber};
+DEFINE_LOOPS(loss) = {sum, rescale, huber};

@@ -20,7 +20,6 @@ extern const struct op tgi_huber_terms_op;
 
 struct loss_loops {
     double (*sum)(const void *row, int64_t count, double factor);          /* of row factor */
-    double (*sum_exponentials)(const void *row, int64_t count);            /* where no element is positive */
     void (*rescale)(void *row, int64_t count, double factor, double term); /* to row factor - term */
     void (*huber)(void *terms, const void *errors, int64_t count, double delta);
 };

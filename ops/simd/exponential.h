@@ -98,6 +98,17 @@ ALWAYS_INLINE vreal v_log1p(vreal e)
 #endif
 }
 
+/* The same for any finite e that is not negative. Keeps NaN. */
+ALWAYS_INLINE vreal v_log1p_of_any(vreal e)
+{
+    enum { FRACTION_BITS = BY_PRECISION(23, 52), BIAS = BY_PRECISION(127, 1023) };
+    const vreal whole = v_splat(BY_PRECISION(0x1p23, 0x1p52));
+    vbits sum = (vbits)(1 + e), biased = sum >> FRACTION_BITS;
+    vreal halvings = v_if(e > 1, (vreal)(biased | (vbits)whole) - (whole + BIAS));
+    vreal mantissa = (vreal)(sum - (biased << FRACTION_BITS) + (vbits)v_splat(1));
+    return v_fma(halvings, v_splat(M_LN2), v_log1p(v_select(e > 1, mantissa - 1, e)));
+}
+
 /* The chance that a standard normal number exceeds a >= 0, given bell = e^(-a a / 2). */
 ALWAYS_INLINE vreal v_normal_tail(vreal a, vreal bell)
 {

@@ -45,7 +45,8 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
                                 end - begin,
                                 job->x.length,
                                 job->x.inner,
-                                job->scale};
+                                job->scale,
+                                job->x.outer == 1};
     if (dtype_in(dtype, REAL_DTYPES)) {
         loop(&work);
         return;
@@ -106,7 +107,9 @@ static void softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
 static void log_softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     tg_tensor *sum = tg_sum_with(dy, TG_DIMS(((const struct softmax *)node->attrs)->axis), true);
-    *dx = tg_sub(dy, tgi_chain_mul(sum, tg_exp(node->output)));
+    tg_tensor *y = node->output, *is_sure = tg_logical_and(tg_greater(y, tg_scalar(-0.25)), tg_is_finite(sum));
+    *dx = tg_sub(tg_where(is_sure, tg_sub(dy, sum), dy),
+                 tgi_chain_mul(sum, tg_where(is_sure, tg_expm1(y), tg_exp(y))));
 }
 
 #define RUNS(...)                                                                                      \

@@ -10,6 +10,8 @@ struct softmax_work {
     void *result;
     int64_t slabs, length, inner;
     double scale;
+    bool is_one_line; /* as the whole job is, so that the choice of loop does not depend on how it is shared out
+                       */
 };
 
 enum softmax_loop { SOFTMAX, LOG_SOFTMAX, SOFTMAX_GRADIENT, LOG_SOFTMAX_GRADIENT, SOFTMAX_LOOP_COUNT };

@@ -141,10 +141,18 @@ PASS(store_softmax) { store_all(lines, scaled_result, *given); }
 
 TERM(shifted_twice) { return logit(lines, place, given) - given.first - given.second; }
 
+TERM(is_largest) { return v_if(logit(lines, place, given) == given.first, v_splat(1)); }
+TERM(lesser_exponential)
+{
+    return v_unless(logit(lines, place, given) == given.first, exponential(lines, place, given));
+}
+
+/* The largest term is 1, and is kept out of the sum, where it would swamp the others. */
 PASS(sum_exponentials)
 {
-    vreal sum = v_at_least(sum_of(lines, exponential, *given), 1);
-    given->second = lines->lanes_share_line ? v_broadcast(LIBM(log)(sum[0])) : v_log(sum);
+    vreal rest =
+        sum_of(lines, lesser_exponential, *given) + v_at_least(sum_of(lines, is_largest, *given) - 1, 0);
+    given->second = lines->lanes_share_line ? v_broadcast(LIBM(log1p)(rest[0])) : v_log1p_of_any(rest);
 }
 
 PASS(store_log_softmax) { store_all(lines, shifted_twice, *given); }
@@ -153,7 +161,15 @@ TERM(dy) { return load(lines, lines->first, place, 0); }
 TERM(y) { return load(lines, lines->second, place, 0); }
 TERM(dy_times_y) { return v_chain(dy(lines, place, given), y(lines, place, given)); }
 TERM(softmax_dx) { return v_chain(dy(lines, place, given) - given.first, y(lines, place, given)); }
-TERM(log_softmax_dx) { return dy(lines, place, given) - v_chain(given.first, v_exp(y(lines, place, given))); }
+
+/* Where e^y is near 1, the difference is taken from e^y - 1, which does not cancel. */
+TERM(log_softmax_dx)
+{
+    vreal own = dy(lines, place, given), log = y(lines, place, given);
+    struct exponential e = v_exponential(log);
+    return v_select((log > (real)-0.25) & (v_abs(given.first) < (real)INFINITY),
+                    (own - given.first) - given.first * v_expm1_of(e), own - v_chain(given.first, v_exp_of(e)));
+}
 
 /* y (dy - sum(dy y) / scale) */
 PASS(find_mean_dy)
@@ -251,7 +267,7 @@ ALWAYS_INLINE void for_all_lines(pass_function *first, pass_function *second, pa
     }                                                                                     \
     static void name(const struct softmax_work *work)                                     \
     {                                                                                     \
-        if (work->inner == 1 && work->length <= SHORT_LINE)                               \
+        if (work->inner == 1 && work->length <= SHORT_LINE && !work->is_one_line)         \
             for_short_lines(name##_in_vectors, work);                                     \
         else                                                                              \
             name##_in_vectors(work, work->inner == 1);                                    \

@@ -222,6 +222,24 @@ START_TEST(scaling_by_zero_is_a_multiplication)
 }
 END_TEST
 
+static tg_tensor *against_soft_labels(tg_tensor *logits)
+{
+    return tg_softmax_cross_entropy(logits, TENSOR_OF(TG_FLOAT32, TG_DIMS(1, 2), 0, 1));
+}
+
+START_TEST(a_sure_class_keeps_its_tiny_logarithm_and_gradient)
+{
+    const double tiny = 9.357622968839299e-14; /* e^-30 */
+    tg_tensor *logits = TENSOR_OF(TG_FLOAT32, TG_DIMS(1, 2), 0, 30);
+    ASSERT_CLOSE(tg_log_softmax(logits, -1), 1e-6, 0, -30, -tiny);
+    ASSERT_CLOSE(tg_log_softmax(tg_tile(logits, TG_DIMS(2, 1)), -1), 1e-6, 0, -30, -tiny, -30, -tiny);
+    ASSERT_CLOSE(tg_grad(against_soft_labels, logits, TG_NO_TENSOR), 1e-6, 0, tiny, -tiny);
+    tg_tape_begin();
+    ASSERT_CLOSE(gradient_by(against_soft_labels(logits), logits), 1e-6, 0, tiny, -tiny);
+    tg_tape_end();
+}
+END_TEST
+
 START_TEST(messages_name_the_remedy)
 {
     tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(1, 1, 1, 1)), *w = tg_ones(TG_FLOAT32, TG_DIMS(1, 1));
@@ -234,6 +252,7 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, a_sure_class_keeps_its_tiny_logarithm_and_gradient);
     tcase_add_test(cases, messages_name_the_remedy);
     tcase_add_test(cases, no_intermediate_overflows_in_a_value);
     tcase_add_test(cases, no_intermediate_overflows_in_a_gradient);
