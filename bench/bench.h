@@ -6,9 +6,7 @@
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-typedef tg_status tg_step_function(tg_tensor *const *inputs, tg_tensor **outputs, void *context);
-
-enum { MOST_TENSORS = 64, MOST_ATTRS = 4, NAME_SIZE = 96 };
+enum { MOST_TENSORS = 64, MOST_ATTRS = 4, MOST_OUTPUTS = 4, NAME_SIZE = 96 };
 
 /* All that a row computes from, its inputs first. Each has a role, by which a peer gives it its own layout. */
 struct tensors {
@@ -26,7 +24,7 @@ struct row {
     const tg_attr *attrs;
     int attr_count;
     const struct tensors *tensors;
-    tg_step_function *step; /* with one output, whose size the peers must match */
+    tg_step_function *step; /* the peers must match the size of its first output */
     void *context;
     void (*print_note)(const struct row *row, double seconds); /* may be NULL */
 };
@@ -35,6 +33,10 @@ struct row {
 bool is_wanted(const char *name);
 
 void measure(const struct row *row);
+
+/* The row, and then its step as a program with that many inputs and outputs. Only the first output is compared.
+ */
+void measure_with_compiled(struct row row, int input_count, int output_count);
 
 /* The fastest batch of calls in about 20 ms. Each call has a scope of its own. */
 double seconds_per_call(const struct row *row);
@@ -47,6 +49,7 @@ double peak_flops(void);
 
 void bench_training(void);
 void bench_exported(void);
+void bench_transforms(void);
 void bench_activations(void);
 void bench_products(void);
 void bench_families(void);

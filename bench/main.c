@@ -55,13 +55,13 @@ static double now(void)
 
 double seconds_per_call(const struct row *row)
 {
-    tg_tensor *const *inputs = row->tensors ? row->tensors->at : NULL, *output = NULL;
+    tg_tensor *const *inputs = row->tensors ? row->tensors->at : NULL, *outputs[MOST_OUTPUTS];
     double best = HUGE_VAL, end = now() + TURN_SECONDS;
     for (long count = 1; now() < end;) {
         double start = now();
         for (long i = 0; i < count; i++) {
             tg_scope_begin();
-            row->step(inputs, &output, row->context);
+            row->step(inputs, outputs, row->context);
             tg_scope_end();
         }
         double seconds = now() - start;
@@ -96,10 +96,10 @@ static void save_tensors(const struct tensors *tensors)
 /* The Euclidean norm, which depends on no layout. */
 static double size_of_output(const struct row *row)
 {
-    tg_tensor *output = NULL;
+    tg_tensor *outputs[MOST_OUTPUTS];
     tg_scope_begin();
-    row->step(row->tensors->at, &output, row->context);
-    double size = sqrt(tg_item(tg_sum(tg_square(tg_cast(tg_abs(output), TG_FLOAT64)), TG_ALL_AXES)));
+    row->step(row->tensors->at, outputs, row->context);
+    double size = sqrt(tg_item(tg_sum(tg_square(tg_cast(tg_abs(*outputs), TG_FLOAT64)), TG_ALL_AXES)));
     tg_scope_end();
     return size;
 }
@@ -135,6 +135,22 @@ void measure(const struct row *row)
     } while (inputs_path && getchar() == 'a');
 }
 
+static tg_status run_program(tg_tensor *const *inputs, tg_tensor **outputs, void *program)
+{
+    return tg_run(program, inputs, outputs);
+}
+
+void measure_with_compiled(struct row row, int input_count, int output_count)
+{
+    measure(&row);
+    tg_program *program = tg_compile(row.step, row.context, input_count, output_count);
+    row.variant = "compiled";
+    row.step = run_program;
+    row.context = program;
+    measure(&row);
+    tg_program_free(program);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 2 && strcmp(argv[1], "--inputs") == 0) inputs_path = argv[2];
@@ -143,6 +159,7 @@ int main(int argc, char **argv)
     generator = tg_generator_new(1);
     printf("Tapegrad %s (%s, %s)\n", tg_version(), tg_target(), tg_allocator());
     bench_training();
+    bench_transforms();
     bench_exported();
     bench_activations();
     bench_products();

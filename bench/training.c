@@ -44,16 +44,16 @@ static void print_peak(const struct row *row, double seconds)
 {
     (void)row;
     (void)seconds;
-    printf("peak %.3g MB", (double)tg_peak_bytes() * 1e-6);
+    printf("%.3g MB", (double)tg_peak_bytes() * 1e-6);
 }
 
-static void measure_step(const char *name, const struct state *state, const char *variant,
-                         tg_step_function *step, void *context)
+static void measure_step(const char *name, struct state *state)
 {
     const tg_attr attrs[] = {tg_text_attr("optimizer", state->model->uses_sgd ? "sgd" : "adam"),
                              tg_number_attr("rate", LEARNING_RATE)};
-    measure(&(struct row){name, variant, state->model->twin, attrs, COUNT(attrs), &state->tensors, step,
-                          context, print_peak});
+    measure_with_compiled((struct row){name, NULL, state->model->twin, attrs, COUNT(attrs), &state->tensors,
+                                       train, state, print_peak},
+                          DATA_TENSORS, 1);
 }
 
 void bench_training(void)
@@ -65,7 +65,7 @@ void bench_training(void)
         if (!is_wanted(name)) continue;
         struct state state = {&model};
         build(&state);
-        measure_step(name, &state, NULL, train, &state);
+        measure_step(name, &state);
         tg_optimizer_free(state.optimizer);
         dispose_all(&state.tensors);
         dispose_all(&state.statistics);

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from peers import Call, Peer, Task
+from peers import Call, Peer, Task, transforms
 from peers.models import EPSILON, Array, Models, State
 
 OPS: dict[str, Callable[..., Array]] = {
@@ -143,16 +143,24 @@ def op_call(task: Task, tensors: list[Array]) -> Call:
     return lambda: both(dy, *tensors)[0].block_until_ready()
 
 
+def transform_call(task: Task, tensors: list[Array]) -> Call:
+    twins = transforms.Transforms(jnp, jax, jax.nn.sigmoid, JaxModels([]).cross_entropy)
+    twin = jax.jit(lambda *arrays: getattr(twins, task.twin)(*arrays))
+    return lambda: twin(*tensors)[0].block_until_ready()
+
+
 class Jax:
     name, version = "JAX", str(jax.__version__)
 
     def prepare(self, task: Task) -> Optional[Call]:
-        if not task.is_training and task.twin not in OPS:
+        make = (training_step if task.is_training else transform_call if task.twin in transforms.NAMES
+                else op_call if task.twin in OPS else None)
+        if not make:
             return None
         with np.load(task.inputs) as arrays:
             jax.config.update("jax_enable_x64", any(array.dtype == np.float64 for array in arrays.values()))
             tensors = [jax.device_put(array, may_alias=False) for array in arrays.values()]
-        return (training_step if task.is_training else op_call)(task, tensors)
+        return make(task, tensors)
 
     def size_of(self, result: Any) -> float:
         return float(np.linalg.norm(np.asarray(result, np.float64)))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from peers import Call, Peer, Task
+from peers import Call, Peer, Task, transforms
 from peers.models import EPSILON, Array, Models, State
 from peers.torch_ops import OPS
 
@@ -106,15 +106,22 @@ def op_call(task: Task, tensors: list[Array]) -> Call:
     return lambda: torch.autograd.grad(forward(), xs, dy)[0]
 
 
+def transform_call(task: Task, tensors: list[Array]) -> Call:
+    twin = getattr(transforms.Transforms(torch, torch.func, torch.sigmoid, F.cross_entropy), task.twin)
+    return lambda: twin(*tensors)[0]
+
+
 class Torch:
     name, version = "PyTorch", str(torch.__version__)
 
     def prepare(self, task: Task) -> Optional[Call]:
-        if not task.is_training and task.twin not in OPS:
+        make = (training_step if task.is_training else transform_call if task.twin in transforms.NAMES
+                else op_call if task.twin in OPS else None)
+        if not make:
             return None
         with np.load(task.inputs) as arrays:
             tensors = [in_own_layout(name.split(".")[0], array).clone() for name, array in arrays.items()]
-        return (training_step if task.is_training else op_call)(task, tensors)
+        return make(task, tensors)
 
     def size_of(self, result: Any) -> float:
         return float(result.detach().abs().double().norm())
