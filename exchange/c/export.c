@@ -146,12 +146,18 @@ static void write_steps(struct exporter *exporter)
 }
 
 static const char preamble[] =
-    "#include <float.h>\n#include <math.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <string.h>\n\n"
-    "/* Inlining lets a compiler fit each loop to its sizes. */\n"
+    "#include <float.h>\n#include <math.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <string.h>\n"
+    "\n"
+    "/* For speed, a kernel has its helpers inside it, fitted to its sizes, and stays apart from the others. "
+    "*/\n"
     "#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)\n"
-    "#define ALWAYS_INLINE static inline __attribute__((always_inline))\n#define ALIGNED "
-    "__attribute__((aligned(64)))\n"
-    "#else\n#define ALWAYS_INLINE static inline\n#define ALIGNED\n#endif\n\n"
+    "#define ALWAYS_INLINE static inline __attribute__((always_inline))\n"
+    "#define ALIGNED __attribute__((aligned(64)))\n"
+    "#if defined(__AVX512F__) && __GNUC__ >= 8 && !defined(__clang__)\n"
+    "#define KERNEL static __attribute__((noinline, target(\"prefer-vector-width=512\")))\n"
+    "#else\n#define KERNEL static __attribute__((noinline))\n#endif\n"
+    "#else\n#define ALWAYS_INLINE static inline\n#define ALIGNED\n#define KERNEL static\n#endif\n"
+    "\n"
     "#ifdef FP_FAST_FMAF\n#define HAS_FAST_FMAF 1\n#else\n#define HAS_FAST_FMAF 0\n#endif\n"
     "#ifdef FP_FAST_FMA\n#define HAS_FAST_FMA 1\n#else\n#define HAS_FAST_FMA 0\n#endif\n";
 

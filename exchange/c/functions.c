@@ -23,7 +23,9 @@ static struct helper *list_helpers(void)
 static void add_widened(struct text *text, const char *narrow)
 {
     for (size_t length = 0; *narrow; narrow += length) {
-        const char *wide = strncmp(narrow, "float", 5) == 0 ? "double" : strncmp(narrow, "_f32", 4) == 0 ? "_f64" : NULL;
+        const char *wide = strncmp(narrow, "float", 5) == 0  ? "double"
+                           : strncmp(narrow, "_f32", 4) == 0 ? "_f64"
+                                                             : NULL;
         length = !wide ? 1 : *narrow == '_' ? 4 : 5;
         tgi_add_text(text, wide ? wide : narrow, wide ? strlen(wide) : 1);
     }
@@ -48,7 +50,9 @@ void tgi_add_helpers(struct exporter *exporter, const char *code)
     if (!exporter->helpers && !(exporter->helpers = list_helpers())) exporter->status = TG_ERROR_MEMORY;
     for (size_t length = 0; exporter->helpers && (length = tgi_next_identifier(&code)); code += length) {
         for (struct helper *helper = exporter->helpers; helper < exporter->helpers + HELPER_COUNT; helper++)
-            if (!helper->is_added && *helper->name == *code && strncmp(helper->name, code, length) == 0 && !helper->name[length]) add_helper(exporter, helper);
+            if (!helper->is_added && *helper->name == *code && strncmp(helper->name, code, length) == 0 &&
+                !helper->name[length])
+                add_helper(exporter, helper);
     }
 }
 
@@ -67,16 +71,18 @@ static uint64_t with_text(uint64_t hash, const char *text)
     return hash;
 }
 
-struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem, const char *parameters)
+struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem,
+                               const char *parameters)
 {
     struct text *body = &exporter->parts[FUNCTION_BODY], *functions = &exporter->parts[FUNCTIONS];
     bool is_new = false;
     uint64_t hash = with_text(with_text(with_text(1, stem), parameters), text_of(body));
-    struct phrase name = tgi_phrase("%s_%d", stem, tgi_number_for(exporter, &exporter->functions, hash | 1, &is_new));
+    struct phrase name =
+        tgi_phrase("%s_%d", stem, tgi_number_for(exporter, &exporter->functions, hash | 1, &is_new));
     if (is_new) {
         tgi_add_helpers(exporter, parameters);
         tgi_add_helpers(exporter, text_of(body));
-        tgi_say(functions, "static %s %s(%s)\n{", result, name.text, parameters);
+        tgi_say(functions, "KERNEL %s %s(%s)\n{", result, name.text, parameters);
         tgi_add_text(functions, text_of(body), body->length);
         tgi_say(functions, "}\n");
     }

@@ -56,6 +56,7 @@ def for_scalars(text: str, precision: int) -> str:
         (r"^(?=\w+ tgi_)", "static "),
         (r"BY_PRECISION\(([^,]+), ([^)]+)\)", r"\1" if is_32 else r"\2"),
         (r"LIBM\((\w+)\)", r"\1f" if is_32 else r"\1"),
+        (r"\bpow(?=\([^;]*, (step|\(double\)decays)\))", "counted_power"),
         (r"v_each\((\w+), ", r"\1("),
         (r"\(vreal\)\(", "v_from_bits("),
         (r"\(vbits\)(\w+)", r"v_bits(\1)"),

@@ -73,23 +73,25 @@ ALWAYS_INLINE real dot(const real *a, const real *b, int count)
     return sum;
 }
 
-/* y [m, n] = a [m, k] times b [k, n], with the strides of a and b. */
+/* y [m, n] = a [m, k] times b [k, n], with their strides. */
 struct product {
-    int m, n, k, a_down, a_across, b_down, b_across;
+    int m, n, k, a_down, a_across, b_down, b_across, y_down;
+    bool adds; /* to what y holds */
 };
 
 /* Its sums stay in registers. */
 ALWAYS_INLINE void multiply_tile(real *y, const real *a, const real *b, struct product p, int rows, int columns)
 {
     real sums[64];
-    for (int i = 0; i < rows * columns; i++) sums[i] = 0;
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < columns; j++) sums[i * columns + j] = p.adds ? y[i * p.y_down + j] : 0;
     for (int step = 0; step < p.k; step++)
         for (int i = 0; i < rows; i++)
             for (int j = 0; j < columns; j++)
                 sums[i * columns + j] = v_fma(a[i * p.a_down + step * p.a_across],
                                               b[step * p.b_down + j * p.b_across], sums[i * columns + j]);
     for (int i = 0; i < rows; i++)
-        for (int j = 0; j < columns; j++) y[i * p.n + j] = sums[i * columns + j];
+        for (int j = 0; j < columns; j++) y[i * p.y_down + j] = sums[i * columns + j];
 }
 
 ALWAYS_INLINE void multiply_rows(real *y, const real *a, const real *b, struct product p, int rows)
@@ -102,8 +104,32 @@ ALWAYS_INLINE void multiply_rows(real *y, const real *a, const real *b, struct p
 ALWAYS_INLINE void multiply(real *y, const real *a, const real *b, struct product p)
 {
     int whole = p.m - p.m % 4;
-    for (int i = 0; i < whole; i += 4) multiply_rows(y + i * p.n, a + i * p.a_down, b, p, 4);
-    for (int i = whole; i < p.m; i++) multiply_rows(y + i * p.n, a + i * p.a_down, b, p, 1);
+    for (int i = 0; i < whole; i += 4) multiply_rows(y + i * p.y_down, a + i * p.a_down, b, p, 4);
+    for (int i = whole; i < p.m; i++) multiply_rows(y + i * p.y_down, a + i * p.a_down, b, p, 1);
+}
+
+ALWAYS_INLINE void multiply_panel(real *y, const real *a, const real *b, struct product p, int depth, int columns)
+{
+    real panel[16 * 16];
+    for (int step = 0; step < depth; step++)
+        for (int j = 0; j < columns; j++) panel[step * columns + j] = b[step * p.b_down + j * p.b_across];
+    multiply(y, a, panel, (struct product){p.m, columns, depth, p.a_down, p.a_across, columns, 1, p.y_down, true});
+}
+
+ALWAYS_INLINE void multiply_strip(real *y, const real *a, const real *b, struct product p, int columns)
+{
+    int whole = p.k - p.k % 16;
+    for (int i = 0; i < whole; i += 16) multiply_panel(y, a + i * p.a_across, b + i * p.b_down, p, 16, columns);
+    if (whole < p.k) multiply_panel(y, a + whole * p.a_across, b + whole * p.b_down, p, p.k - whole, columns);
+}
+
+/* For a transposed b, which is turned a panel at a time so that vectors can read it. */
+ALWAYS_INLINE void multiply_turned(real *y, const real *a, const real *b, struct product p)
+{
+    int whole = p.n - p.n % 16;
+    for (int i = 0; i < p.m * p.n; i++) y[i] = 0;
+    for (int j = 0; j < whole; j += 16) multiply_strip(y + j, a, b + j * p.b_across, p, 16);
+    if (whole < p.n) multiply_strip(y + whole, a, b + whole * p.b_across, p, p.n - whole);
 }
 
 /* How many of a window's taps lie inside the image. */
@@ -188,6 +214,15 @@ struct method {
     double rate_decay;
     bool decouples_decay;
 };
+
+/* For pow in those, whose exponents count steps. On a microcontroller pow itself takes 4 KB. */
+static double counted_power(double base, double count)
+{
+    double power = 1;
+    for (uint64_t left = (uint64_t)count; left > 0; left /= 2, base *= base)
+        if (left % 2) power *= base;
+    return power;
+}
 
 struct step {
     struct method method;

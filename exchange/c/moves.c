@@ -110,6 +110,7 @@ static void diagonal(struct kernel *kernel)
 static void check_indices(struct kernel *kernel, const struct value *indices, int64_t limit)
 {
     const char *index = indices == kernel->b ? "$b" : "$a";
+    if (indices->size == 0) return;
     LOOP(kernel, indices->size, [A] = 1, [B] = 1);
     tgi_code(kernel, "if (%s < 0 || %s >= %lld) return " BAD_INDEX ";", index, index, (long long)limit);
 }

@@ -23,13 +23,15 @@ static void multiply(struct kernel *kernel, int64_t m, int64_t n, int64_t k, boo
     if (k == 0) {
         tgi_start_again(kernel);
         tgi_fill_result(kernel, "0");
-    } else if (!turns_a && (turns_b || n == 1) && k >= 64) {
+    } else if (!turns_a && (n == 1 || (turns_b && m < 4)) && k >= 32) {
         LOOP(kernel, m, n, k);
         LOOP(kernel, n, 1, 0, k);
         tgi_code(kernel, "$y = dot$_(&$a, &$b, %d);", (int)k);
     } else {
-        tgi_code(kernel, "multiply$_(&$y, &$a, &$b, (struct product){%d, %d, %d, %d, %d, %d, %d});", (int)m, (int)n, (int)k, (int)(turns_a ? 1 : k),
-                 (int)(turns_a ? m : 1), (int)(turns_b ? 1 : n), (int)(turns_b ? k : 1));
+        tgi_code(kernel,
+                 "multiply%s$_(&$y, &$a, &$b, (struct product){%d, %d, %d, %d, %d, %d, %d, %d, false});",
+                 turns_b && m >= 4 ? "_turned" : "", (int)m, (int)n, (int)k, (int)(turns_a ? 1 : k),
+                 (int)(turns_a ? m : 1), (int)(turns_b ? 1 : n), (int)(turns_b ? k : 1), (int)n);
     }
 }
 
@@ -48,7 +50,8 @@ static void matmul(struct kernel *kernel)
     int64_t m = y.at[y.count - 2], n = last_length(&y), k = a.at[a.count - 1 - turns_a];
     if (b.count == 2 && !turns_a) m = kernel->y->size / n; /* against one b, a batch is one tall matrix */
     for (int back = y.count; m * n < kernel->y->size && back > 2; back--)
-        LOOP(kernel, y.at[y.count - back], tgi_broadcast_stride(&y, back), tgi_broadcast_stride(&a, back), tgi_broadcast_stride(&b, back));
+        LOOP(kernel, y.at[y.count - back], tgi_broadcast_stride(&y, back), tgi_broadcast_stride(&a, back),
+             tgi_broadcast_stride(&b, back));
     multiply(kernel, m, n, k, turns_a, turns_b);
 }
 
@@ -69,9 +72,11 @@ struct sliding {
     int roles[FREE_INDEX];
 };
 
-static void add_role_loop(struct kernel *kernel, const struct sliding *sliding, struct loop loop, const int64_t strides[3])
+static void add_role_loop(struct kernel *kernel, const struct sliding *sliding, struct loop loop,
+                          const int64_t strides[3])
 {
-    for (int i = Y; i <= C; i++) loop.strides[i] = sliding->roles[i] == NO_ROLE ? 0 : strides[sliding->roles[i]];
+    for (int i = Y; i <= C; i++)
+        loop.strides[i] = sliding->roles[i] == NO_ROLE ? 0 : strides[sliding->roles[i]];
     tgi_add_loop(kernel, &loop);
 }
 
@@ -81,7 +86,8 @@ static void find_strides(const struct sliding *sliding, int axis, int64_t stride
     strides[IMAGES] = sliding->window->channels;
     strides[FILTER] = sliding->tap_size;
     strides[OUTPUTS] = sliding->out_channels;
-    for (const struct window_axis *later = sliding->window->axes + axis + 1; later < sliding->window->axes + WINDOW_AXES; later++) {
+    for (const struct window_axis *later = sliding->window->axes + axis + 1;
+         later < sliding->window->axes + WINDOW_AXES; later++) {
         strides[IMAGES] *= later->input;
         strides[FILTER] *= later->taps;
         strides[OUTPUTS] *= later->output;
@@ -102,7 +108,8 @@ static void add_output_loops(struct kernel *kernel, const struct sliding *slidin
             if (sliding->roles[i] == IMAGES) kernel->starts[i] -= along->padding * strides[IMAGES];
         kernel->starts[FREE_INDEX + axis] = -along->padding;
         loop.strides[FREE_INDEX + axis] = along->stride;
-        add_role_loop(kernel, sliding, loop, (int64_t[]){[IMAGES] = along->stride * strides[IMAGES], [OUTPUTS] = strides[OUTPUTS]});
+        add_role_loop(kernel, sliding, loop,
+                      (int64_t[]){[IMAGES] = along->stride * strides[IMAGES], [OUTPUTS] = strides[OUTPUTS]});
     }
 }
 
@@ -115,7 +122,8 @@ static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding)
         struct loop loop = {along->taps};
         find_strides(sliding, axis, strides);
         loop.strides[FREE_INDEX + axis] = along->dilation;
-        add_role_loop(kernel, sliding, loop, (int64_t[3]){[IMAGES] = along->dilation * strides[IMAGES], [FILTER] = strides[FILTER]});
+        add_role_loop(kernel, sliding, loop,
+                      (int64_t[3]){[IMAGES] = along->dilation * strides[IMAGES], [FILTER] = strides[FILTER]});
         if (reaches_padding(along)) tgi_skip_if_outside(kernel, FREE_INDEX + axis, along->input);
     }
 }
@@ -125,12 +133,14 @@ static void convolve_for(struct kernel *kernel, enum role y, enum role a, enum r
     const struct convolution *convolution = kernel->step->attrs;
     int64_t out_channels = convolution->out_channels, groups = convolution->groups;
     int64_t in = convolution->window.channels / groups, out = out_channels / groups;
-    struct sliding sliding = {&convolution->window, out_channels, in * out_channels, {(int)y, (int)a, (int)b, NO_ROLE}};
+    struct sliding sliding = {
+        &convolution->window, out_channels, in * out_channels, {(int)y, (int)a, (int)b, NO_ROLE}};
     tgi_fill_result(kernel, "0");
     if (kernel->a->size > 0 && kernel->b->size > 0) {
         add_output_loops(kernel, &sliding);
         add_tap_loops(kernel, &sliding);
-        add_role_loop(kernel, &sliding, (struct loop){groups}, (int64_t[]){[IMAGES] = in, [FILTER] = out, [OUTPUTS] = out});
+        add_role_loop(kernel, &sliding, (struct loop){groups},
+                      (int64_t[]){[IMAGES] = in, [FILTER] = out, [OUTPUTS] = out});
         add_role_loop(kernel, &sliding, (struct loop){in}, (int64_t[3]){[IMAGES] = 1, [FILTER] = out_channels});
         if (y == IMAGES && out >= 16) {
             tgi_code(kernel, "$y += dot$_(&$a, &$b, %d);", (int)out);
@@ -159,12 +169,14 @@ static void pool_for(struct kernel *kernel, enum role y, enum role a)
         add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
         tgi_code(kernel, "bool is_found = false;");
         add_tap_loops(kernel, &sliding);
-        tgi_code(kernel, "bool is_first = !is_found && ($b == $c || isnan($b));\nif (is_first) $y += $a;\nis_found |= is_first;");
+        tgi_code(kernel, "bool is_first = !is_found && ($b == $c || isnan($b));\nif (is_first) $y += "
+                         "$a;\nis_found |= is_first;");
         return;
     }
     if (!finds_maxima)
-        tgi_code(kernel, "$T taps = ($T)(taps_inside(@5, %d, %d) * taps_inside(@6, %d, %d));", (int)window->axes[DOWN].taps, (int)window->axes[DOWN].input,
-                 (int)window->axes[ACROSS].taps, (int)window->axes[ACROSS].input);
+        tgi_code(kernel, "$T taps = ($T)(taps_inside(@5, %d, %d) * taps_inside(@6, %d, %d));",
+                 (int)window->axes[DOWN].taps, (int)window->axes[DOWN].input, (int)window->axes[ACROSS].taps,
+                 (int)window->axes[ACROSS].input);
     add_tap_loops(kernel, &sliding);
     add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
     tgi_code(kernel, "%s", finds_maxima ? kernel->writer->code : "$y += $a / taps;");

@@ -218,6 +218,7 @@ START_TEST(sizes_that_cross_tiles_agree)
                                       {tg_dims_attr("padding", TG_DIMS(1, 0, 0, 0)),
                                        tg_dims_attr("strides", TG_DIMS(2, 2))},
                                       2});
+    add_trial(&bundle, (struct trial){"matmul", {any(TG_DIMS(2, 70)), any(TG_DIMS(70, 40))}, 2});
     add_trial(&bundle, (struct trial){"gelu", {any(TG_DIMS(300))}, 1});
     add_trial(&bundle, (struct trial){"argsort", {tg_round(tg_scale(any(TG_DIMS(200)), 20))}, 1});
     add_trial(&bundle,

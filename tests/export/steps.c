@@ -226,6 +226,28 @@ START_TEST(assignments_keep_their_order)
 }
 END_TEST
 
+static tg_status normalize(tg_tensor *const *x, tg_tensor **y, void *context)
+{
+    tg_tensor *const *running = context;
+    tg_tape_begin();
+    y[0] = tg_batch_norm_training(*x, running[0], running[1], TG_NO_TENSOR, TG_NO_TENSOR, 1e-3, 0.25);
+    y[1] = tg_batch_norm(*x, running[0], running[1], TG_NO_TENSOR, TG_NO_TENSOR, 1e-3);
+    return tg_backward(y[0], *x, x, 1, &y[2]);
+}
+
+START_TEST(running_statistics_move_on)
+{
+    tg_tensor *running[] = {tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(3))),
+                            tg_variable(tg_ones(TG_FLOAT32, TG_DIMS(3)))};
+    tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(4, 2, 3), 1, 5);
+    begin_exports("statistics");
+    export_step(normalize, running, &x, 1, 3);
+    for (int run = 0; run < RUNS; run++) expect_run(&(tg_tensor *){tg_scale(x, run + 1)}, 2e-5, 2e-5, NULL);
+    build_and_compare();
+    for (int i = 0; i < COUNT(running); i++) tg_dispose(running[i]);
+}
+END_TEST
+
 static tg_status give_back(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
 {
     (void)inputs;
@@ -274,6 +296,7 @@ void add_tests(TCase *cases)
 {
     tcase_add_test(cases, training_goes_on);
     tcase_add_test(cases, assignments_keep_their_order);
+    tcase_add_test(cases, running_statistics_move_on);
     tcase_add_test(cases, weights_are_exact);
     tcase_add_test(cases, the_header_tells_the_truth);
 }

@@ -5,14 +5,14 @@ STRICT_C99=(-std=c99 -pedantic -Wall -Wextra -Werror)
 DEVICE_SOURCES=(-Ibuild/examples examples/device.c build/examples/learner.c)
 
 dev_export() {
+    local checked="clang -fsanitize=address,undefined -fno-sanitize-recover=all" status=0
     need clang libclang-rt-dev g++
-    configure release
-    TAPEGRAD_TEST_COMPILERS="gcc -O1;clang -fsanitize=address,undefined -fno-sanitize-recover=all" \
-        run_tests release portable export_ops
-    TAPEGRAD_TEST_COMPILERS="gcc -O3 -march=native;clang -fsanitize=address,undefined -fno-sanitize-recover=all" \
-        run_tests release portable export_steps
+    build release tests/test_export_ops tests/test_export_steps examples/learner.c
+    TAPEGRAD_TEST_COMPILERS="gcc -O1;$checked" build/tests/test_export_ops &
+    TAPEGRAD_TEST_COMPILERS="gcc -O3 -march=native;$checked" build/tests/test_export_steps || status=1
+    wait $! || status=1
+    ((status == 0)) || die "exported C did not build, or differs from the library"
     say "calling an exported step from C++"
-    build release examples/learner.c
     gcc "${STRICT_C99[@]}" -c build/examples/learner.c -o build/learner.o
     g++ -pedantic -Wall -Wextra -Werror -Ibuild/examples -x c++ examples/device.c -x none build/learner.o -o build/device++
     build/device++
