@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """gather_helpers.py OUTPUT SOURCE...
 
-Collects the functions that exported code may call: those of the first source, and the library's own formulas and
-rules from the others, rewritten from vectors of `real` to one float or one double in C99. Where two sources define
-a name, the earlier one counts. The output lists the bytes of each helper's name, needs and text, each closed by 0.
-A helper with no text is the one before it, with double for float and _f64 for _f32.
+Collects the functions that exported code may call: those of the first source, and the library's own formulas
+and rules from the others, rewritten from vectors of `real` to one float or one double in C99. Where two sources
+define a name, the earlier one counts. The output lists the bytes of each helper's name, needs and text, each
+closed by 0. A helper with no text is the one before it, with double for float and _f64 for _f32.
 """
 import math
 import re
@@ -14,8 +14,9 @@ from pathlib import Path
 
 RULES = r"sgd|adam|adamax|rmsprop|adadelta"
 # What the exporter calls by name, beside all of the first source. Whatever these need comes with them.
-WANTED = re.compile(rf"\w+_at|\w+_of_integer|adjust_\w+|whole_(power|floor_div|mod)|saturated_\w+|{RULES}|update"
-                    r"|tgi_(learning_rate|number_below)|polygamma_of_order|v_(chain|chain_div|maximum|minimum|sign|logaddexp)")
+WANTED = re.compile(rf"\w+_at|\w+_of_integer|adjust_\w+|whole_(power|floor_div|mod)|saturated_\w+|{RULES}"
+                    r"|update|tgi_(learning_rate|number_below)|polygamma_of_order"
+                    r"|v_(chain|chain_div|maximum|minimum|sign|logaddexp)")
 CONSTANTS = {"M_PI": math.pi, "M_LN2": math.log(2), "M_LOG2E": 1 / math.log(2), "M_SQRT2": math.sqrt(2),
              "M_SQRT1_2": math.sqrt(0.5), "M_2_SQRTPI": 2 / math.sqrt(math.pi)}
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.S)
@@ -51,7 +52,8 @@ def for_scalars(text: str, precision: int) -> str:
     for pattern, replacement in [
         (r" *// NOLINT.*|^ *if \(FAVOURS_SPEED &&[^;]*;\n", ""),
         (r"^AT\((\w+)\)", r"ALWAYS_INLINE struct point \1_at(vreal x, UNUSED struct parameters p)"),
-        (r"^OF_INTEGER\((\w+)\)", r"static inline int64_t \1_of_integer(int64_t x, UNUSED const double *parameters)"),
+        (r"^OF_INTEGER\((\w+)\)",
+         r"static inline int64_t \1_of_integer(int64_t x, UNUSED const double *parameters)"),
         (rf"^ALWAYS_INLINE(?= vreal ({RULES})\()", "static inline"),  # they are called through a pointer
         (r"^(?=\w+ tgi_)", "static "),
         (r"BY_PRECISION\(([^,]+), ([^)]+)\)", r"\1" if is_32 else r"\2"),
@@ -100,7 +102,8 @@ def read_helpers(path: str) -> dict[str, Helper]:
         source = for_scalars(without_conditions(Path(path).read_text(), precision), precision)
         for text in re.findall(r"^(?:/\*(?:(?!\*/)[\s\S])*\*/\n)?[\w#].*\n(?:\n*[ {}].*\n)*", source, re.M):
             if named := name_and_mention(text):
-                helpers.setdefault(named[0], Helper(*named, {})).texts.setdefault(precision, without_unused(text))
+                helper = helpers.setdefault(named[0], Helper(*named, {}))
+                helper.texts.setdefault(precision, without_unused(text))
     return helpers
 
 
@@ -140,9 +143,8 @@ def main(output: str, *paths: str) -> None:
             entry = [names[0], " ".join(names[1:]), text]
             widened = [part.replace("_f32", "_f64").replace("float", "double") for part in entries[-3:]]
             entries += [names[0], "", ""] if entry == widened else entry
-    lines = (",".join(map(str, entry.encode() + b"\0")) + ",\n" for entry in entries)
-    Path(output).write_text(f"#define HELPER_COUNT {len(entries) // 3}\n#define HELPER_BYTES \\\n"
-                            + "".join(line[:-1] + " \\\n" for line in lines) + "0\n")
+    lines = "".join(",".join(map(str, entry.encode() + b"\0")) + ", \\\n" for entry in entries)
+    Path(output).write_text(f"#define HELPER_COUNT {len(entries) // 3}\n#define HELPER_BYTES \\\n{lines}0\n")
 
 
 if __name__ == "__main__":

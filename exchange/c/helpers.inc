@@ -44,6 +44,9 @@ ALWAYS_INLINE void v_store(real *to, real x) { *to = x; }
 
 ALWAYS_INLINE real squared(real x) { return x * x; }
 
+/* For x >= 0. */
+ALWAYS_INLINE real log_of_one_plus(real x) { return x <= 1 ? v_log1p(x) : LIBM(log)(1 + x); }
+
 /* With the sign of b. */
 static real floor_mod(real a, real b)
 {

@@ -8,13 +8,18 @@ enum { MANY_TERMS = 4096 };
 
 /* ---- Reductions ---- */
 
-static inline axis_set reduced_axes(const struct kernel *kernel) { return ((const struct reduction *)kernel->step->attrs)->reduced; }
+static inline axis_set reduced_axes(const struct kernel *kernel)
+{
+    return ((const struct reduction *)kernel->step->attrs)->reduced;
+}
 
 static void add_axes(struct kernel *kernel, axis_set axes)
 {
     const tg_dims *shape = &kernel->a->shape, kept = tgi_kept_shape(shape, reduced_axes(kernel));
     for (int axis = 0; axis < shape->count; axis++)
-        if (has_axis(axes, axis)) LOOP(kernel, shape->at[axis], tgi_broadcast_stride(&kept, shape->count - axis), stride_of(shape, axis));
+        if (has_axis(axes, axis))
+            LOOP(kernel, shape->at[axis], tgi_broadcast_stride(&kept, shape->count - axis),
+                 stride_of(shape, axis));
 }
 
 /* In the order of memory, so that neighbouring results are found side by side. */
@@ -41,7 +46,8 @@ static void extreme(struct kernel *kernel)
 static void add_up(struct kernel *kernel, int64_t divisor)
 {
     const char *term = kernel->writer->code;
-    if (tgi_reduced_count(&kernel->a->shape, reduced_axes(kernel)) >= MANY_TERMS && kernel->dtype == TG_FLOAT32) {
+    if (tgi_reduced_count(&kernel->a->shape, reduced_axes(kernel)) >= MANY_TERMS &&
+        kernel->dtype == TG_FLOAT32) {
         add_axes(kernel, ~reduced_axes(kernel));
         int outer = tgi_code(kernel, "double sum = 0;");
         add_axes(kernel, reduced_axes(kernel));
@@ -55,7 +61,8 @@ static void add_up(struct kernel *kernel, int64_t divisor)
     const struct loop *last = kernel->loop_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
     if (last && last->strides[Y] == 0 && last->length >= 16) {
         kernel->loop_count--;
-        tgi_code(kernel, "$y += dot$_(&$a, %s, %lld);", same_text(term, "$a") ? "NULL" : "&$a", (long long)last->length);
+        tgi_code(kernel, "$y += dot$_(&$a, %s, %lld);", same_text(term, "$a") ? "NULL" : "&$a",
+                 (long long)last->length);
     } else {
         tgi_code(kernel, "$y += %s;", term);
     }
@@ -71,7 +78,10 @@ static void sum(struct kernel *kernel)
         from_zero(kernel);
 }
 
-static void mean(struct kernel *kernel) { add_up(kernel, tgi_reduced_count(&kernel->a->shape, reduced_axes(kernel))); }
+static void mean(struct kernel *kernel)
+{
+    add_up(kernel, tgi_reduced_count(&kernel->a->shape, reduced_axes(kernel)));
+}
 
 /* ---- A line at a time ---- */
 
@@ -81,20 +91,25 @@ enum { SAME_LENGTH = -1 };
 static struct around_axis add_line_loops(struct kernel *kernel, int64_t y_length)
 {
     struct around_axis x = around_axis(&kernel->a->shape, ATTRIBUTE(kernel, int, "axis"));
-    LOOP(kernel, x.outer, (y_length == SAME_LENGTH ? x.length : y_length) * x.inner, x.length * x.inner, x.length * x.inner);
+    LOOP(kernel, x.outer, (y_length == SAME_LENGTH ? x.length : y_length) * x.inner, x.length * x.inner,
+         x.length * x.inner);
     LOOP(kernel, x.inner, 1, 1, 1);
     return x;
 }
 
 /* Index 4 counts its steps. */
-static void add_loop_along(struct kernel *kernel, struct around_axis x) { LOOP(kernel, x.length, x.inner, x.inner, x.inner, [FREE_INDEX] = 1); }
+static void add_loop_along(struct kernel *kernel, struct around_axis x)
+{
+    LOOP(kernel, x.length, x.inner, x.inner, x.inner, [FREE_INDEX] = 1);
+}
 
 static void place_of_extreme(struct kernel *kernel)
 {
     struct around_axis x = add_line_loops(kernel, 1);
     int outer = tgi_code(kernel, "$T best = $a;\nint place = 0;");
     add_loop_along(kernel, x);
-    tgi_code(kernel, "if ($a %s best%s) {\nbest = $a;\nplace = @4;\n}", kernel->writer->code, is_real(kernel) ? " || (isnan($a) && !isnan(best))" : "");
+    tgi_code(kernel, "if ($a %s best%s) {\nbest = $a;\nplace = @4;\n}", kernel->writer->code,
+             is_real(kernel) ? " || (isnan($a) && !isnan(best))" : "");
     tgi_end_loops(kernel, outer);
     tgi_code(kernel, "$y = place;");
 }
@@ -115,7 +130,10 @@ static void scan(struct kernel *kernel)
 {
     const char *sign = kernel->writer->code, *term = is_real(kernel) ? "$a" : "($U)$a";
     begin_scan(kernel, *sign == '*' ? "1" : "0");
-    tgi_code(kernel, ATTRIBUTE(kernel, bool, "exclusive") ? "$y = ($Y)total;\ntotal %s= %s;" : "$y = ($Y)(total %s= %s);", sign, term);
+    tgi_code(kernel,
+             ATTRIBUTE(kernel, bool, "exclusive") ? "$y = ($Y)total;\ntotal %s= %s;"
+                                                  : "$y = ($Y)(total %s= %s);",
+             sign, term);
 }
 
 static void recurrence(struct kernel *kernel)
@@ -139,23 +157,36 @@ static void shift_logits(struct kernel *kernel)
     tgi_start_again(kernel);
 }
 
+static inline const char *sum_type(struct around_axis x) { return x.length >= MANY_TERMS ? "double" : "$T"; }
+
 /* The sum is at least 1, unless every logit is -inf. */
 static void softmax(struct kernel *kernel)
 {
-    bool takes_logarithm = kernel->writer->code;
     shift_logits(kernel);
-    if (!takes_logarithm) tgi_fill_result(kernel, "v_exp$_($y)");
+    tgi_fill_result(kernel, "v_exp$_($y)");
     struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
-    int outer = tgi_code(kernel, "%s sum = 0;", x.length >= MANY_TERMS ? "double" : "$T");
+    int outer = tgi_code(kernel, "%s sum = 0;", sum_type(x));
     add_loop_along(kernel, x);
-    tgi_code(kernel, "sum += %s;", takes_logarithm ? "v_exp$_($y)" : "$y");
+    tgi_code(kernel, "sum += $y;");
     tgi_end_loops(kernel, outer);
-    if (takes_logarithm)
-        tgi_code(kernel, "$T logarithm = log$f(v_at_least$_(($T)sum, 1));");
-    else
-        tgi_code(kernel, "$T factor = ($T)%s / v_at_least$_(($T)sum, 1);", NUMBER(ATTRIBUTE(kernel, double, "scale")));
+    tgi_code(kernel, "$T factor = ($T)%s / v_at_least$_(($T)sum, 1);",
+             NUMBER(ATTRIBUTE(kernel, double, "scale")));
     add_loop_along(kernel, x);
-    tgi_code(kernel, "%s", takes_logarithm ? kernel->writer->code : "$y *= factor;");
+    tgi_code(kernel, "$y *= factor;");
+}
+
+/* The largest logit's 1 stays out of the sum, so that a sure class keeps its tiny logarithm. */
+static void log_softmax(struct kernel *kernel)
+{
+    shift_logits(kernel);
+    struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
+    int outer = tgi_code(kernel, "%s rest = 0;\nint ties = 0;", sum_type(x));
+    add_loop_along(kernel, x);
+    tgi_code(kernel, "rest += v_unless$_($y == 0, v_exp$_($y));\nties += $y == 0;");
+    tgi_end_loops(kernel, outer);
+    tgi_code(kernel, "$T logarithm = log_of_one_plus$_(($T)rest + ($T)(ties > 1 ? ties - 1 : 0));");
+    add_loop_along(kernel, x);
+    tgi_code(kernel, "$y -= logarithm;");
 }
 
 /* Shell's sort needs no room. Ties go by their places, which makes it stable. */
@@ -163,14 +194,17 @@ static void argsort(struct kernel *kernel)
 {
     struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
     bool descends = ATTRIBUTE(kernel, bool, "descending");
-    tgi_code(kernel,
-             "enum { LENGTH = %d, STRIDE = %d };\nint32_t *order = &$y;\nconst $T *line = &$a;\n"
-             "for (int at = 0; at < LENGTH; at++) order[at * STRIDE] = at;\n"
-             "for (int gap = LENGTH; gap > 1;) {\ngap = gap / 3 + 1;\nfor (int next = gap; next < LENGTH; next++) {\n"
-             "int32_t moved = order[next * STRIDE];\nint at = next;\nfor (; at >= gap; at -= gap) {\n"
-             "int32_t other = order[(at - gap) * STRIDE];\n$T low = line[%s * STRIDE], high = line[%s * STRIDE];\n"
-             "if (%s) break;\norder[at * STRIDE] = other;\n}\norder[at * STRIDE] = moved;\n}\n}",
-             (int)x.length, (int)x.inner, descends ? "moved" : "other", descends ? "other" : "moved", code_for_dtype(kernel));
+    tgi_code(
+        kernel,
+        "enum { LENGTH = %d, STRIDE = %d };\nint32_t *order = &$y;\nconst $T *line = &$a;\n"
+        "for (int at = 0; at < LENGTH; at++) order[at * STRIDE] = at;\n"
+        "for (int gap = LENGTH; gap > 1;) {\ngap = gap / 3 + 1;\nfor (int next = gap; next < LENGTH; next++) "
+        "{\n"
+        "int32_t moved = order[next * STRIDE];\nint at = next;\nfor (; at >= gap; at -= gap) {\n"
+        "int32_t other = order[(at - gap) * STRIDE];\n$T low = line[%s * STRIDE], high = line[%s * STRIDE];\n"
+        "if (%s) break;\norder[at * STRIDE] = other;\n}\norder[at * STRIDE] = moved;\n}\n}",
+        (int)x.length, (int)x.inner, descends ? "moved" : "other", descends ? "other" : "moved",
+        code_for_dtype(kernel));
 }
 
 const struct writer tgi_line_writers[] = {
@@ -188,8 +222,9 @@ const struct writer tgi_line_writers[] = {
     {"cumprod", scan, "*"},
     {"recurrence", recurrence},
     {"softmax", softmax},
-    {"log_softmax", softmax, "$y -= logarithm;"},
-    {"argsort", argsort, "isnan(high) ? !isnan(low) || other < moved : low < high || (low == high && other < moved)",
+    {"log_softmax", log_softmax},
+    {"argsort", argsort,
+     "isnan(high) ? !isnan(low) || other < moved : low < high || (low == high && other < moved)",
      "low < high || (low == high && other < moved)"},
     {NULL},
 };

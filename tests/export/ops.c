@@ -180,6 +180,8 @@ START_TEST(special_values_agree)
     for (int i = 0; i < COUNT(binary); i++)
         add_trial(&bundle, (struct trial){binary[i], {x, tg_expand_dims(tg_rows(x, 0, 7), 1)}, 2});
     add_trial(&bundle, (struct trial){"softmax", {LIST_OF(TG_FLOAT32, -HUGE_VAL, -HUGE_VAL)}, 1});
+    add_trial(&bundle,
+              (struct trial){"log_softmax", {TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 3), 30, 0, -2, 1, 1, 1)}, 1});
     static const char *const dtypes[] = {"int32", "int64", "uint8", "bool", "float64"};
     for (int i = 0; i < COUNT(dtypes); i++)
         add_trial(&bundle, (struct trial){"cast", {x}, 1, {tg_text_attr("dtype", dtypes[i])}, 1});
