@@ -46,12 +46,13 @@ if get_option('io')
 endif
 subdir('nn')
 subdir('train')
+subdir('ops/simd')
+objects = loop_objects
 if get_option('io')
   subdir('exchange/c')
 endif
-subdir('ops/simd')
 
-libraries = both_libraries('tapegrad', sources, objects: loop_objects, c_args: library_args,
+libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
   # Thread destructors and the pool's workers outlive dlclose, so the code must too.
   link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'], version: meson.project_version(), install: true)

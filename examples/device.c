@@ -1,5 +1,5 @@
-/* Runs the step that export_c.c has exported, with no library. Out in the field the circle moves, and the network
- * follows it. This builds as it is for a desktop, for WebAssembly and for a microcontroller:
+/* Runs the step that export_c.c has exported, with no library. Out in the field the circle moves, and the
+ * network follows it. This builds as it is for a desktop, for WebAssembly and for a microcontroller:
  *
  *     cc -O2 -I. device.c learner.c -lm */
 #include <learner.h>

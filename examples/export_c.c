@@ -30,7 +30,8 @@ int main(int argc, char **argv)
     const int64_t widths[LAYERS + 1] = {2, 16, 16, 2};
     struct model model;
     for (size_t i = 0; i < LAYERS; i++) {
-        model.v[2 * i] = tg_variable(tg_glorot_uniform(generator, TG_FLOAT32, TG_DIMS(widths[i], widths[i + 1])));
+        model.v[2 * i] =
+            tg_variable(tg_glorot_uniform(generator, TG_FLOAT32, TG_DIMS(widths[i], widths[i + 1])));
         model.v[2 * i + 1] = tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(widths[i + 1])));
     }
     model.adam = tg_adam(model.v, 2 * LAYERS, 0.01);

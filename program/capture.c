@@ -64,10 +64,13 @@ static tg_status add_assumption(struct plan *plan, const struct assumption *assu
 static tg_status trace_if_filled(struct tracer *tracer, const tg_tensor *x)
 {
     const struct value *value = value_at(x);
-    if (slot_at(x)->is_variable || value->id < tracer->first_id || tgi_look_up(&tracer->by_id, value->id) != NO_TERM ||
-        !is_large_and_uniform(value, 4096)) return TG_OK;
+    if (slot_at(x)->is_variable || value->id < tracer->first_id ||
+        tgi_look_up(&tracer->by_id, value->id) != NO_TERM || !is_large_and_uniform(value, 4096))
+        return TG_OK;
     int term = NO_TERM;
-    return tgi_add_filled_term(tracer->trace, value, &term, tracer->who) ? TG_ERROR_MEMORY : tgi_map(&tracer->by_id, value->id, term, tracer->who);
+    return tgi_add_filled_term(tracer->trace, value, &term, tracer->who)
+               ? TG_ERROR_MEMORY
+               : tgi_map(&tracer->by_id, value->id, term, tracer->who);
 }
 
 static tg_status trace_op(struct capture *capture, const struct event *event)

@@ -51,7 +51,8 @@ int tgi_number_for(struct exporter *exporter, struct numbering *numbering, uint6
 void tgi_add_helpers(struct exporter *exporter, const char *code);
 
 /* Makes a function of FUNCTION_BODY, unless there is an equal one, and empties that. Gives its name. */
-struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem, const char *parameters);
+struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem,
+                               const char *parameters);
 
 /* ---- storage.c ---- */
 
@@ -59,7 +60,8 @@ struct phrase tgi_add_function(struct exporter *exporter, const char *result, co
 void tgi_plan_storage(struct exporter *exporter, size_t arena_bytes[DTYPE_COUNT]);
 
 /* Adds an array to the state, or one number. */
-void tgi_add_member(struct exporter *exporter, const char *name, const struct value *initial, bool is_array, const char *note);
+void tgi_add_member(struct exporter *exporter, const char *name, const struct value *initial, bool is_array,
+                    const char *note);
 
 /* The member for a tensor that the step writes, which is added the first time. */
 struct phrase tgi_variable_member(struct exporter *exporter, const tg_tensor *variable);

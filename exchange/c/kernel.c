@@ -5,9 +5,15 @@
 
 static const char *const operand_names[FREE_INDEX] = {"y", "a", "b", "c"};
 
-static inline struct text *body_of(const struct kernel *kernel) { return &kernel->exporter->parts[FUNCTION_BODY]; }
+static inline struct text *body_of(const struct kernel *kernel)
+{
+    return &kernel->exporter->parts[FUNCTION_BODY];
+}
 
-static inline const struct value *operand_of(const struct kernel *kernel, int index) { return value_in(&kernel->exporter->trace, kernel->terms[index]); }
+static inline const struct value *operand_of(const struct kernel *kernel, int index)
+{
+    return value_in(&kernel->exporter->trace, kernel->terms[index]);
+}
 
 void tgi_add_loop(struct kernel *kernel, const struct loop *loop)
 {
@@ -33,7 +39,8 @@ void tgi_add_broadcast_loops(struct kernel *kernel)
     for (int axis = 0; axis < shape->count; axis++) {
         struct loop loop = {shape->at[axis]};
         for (int i = Y; i <= C; i++)
-            if (operand_of(kernel, i)) loop.strides[i] = tgi_broadcast_stride(&operand_of(kernel, i)->shape, shape->count - axis);
+            if (operand_of(kernel, i))
+                loop.strides[i] = tgi_broadcast_stride(&operand_of(kernel, i)->shape, shape->count - axis);
         tgi_add_loop(kernel, &loop);
     }
 }
@@ -48,7 +55,11 @@ static void append_index(const struct kernel *kernel, int index, char *text, siz
     for (int i = 0; i < kernel->loop_count; i++) {
         long long stride = kernel->loops[i].strides[index], size = stride < 0 ? -stride : stride;
         if (stride == 0) continue;
-        tgi_append(text, capacity, "%s%s%c", stride < 0 ? (is_first ? "-" : " - ") : is_first ? "" : " + ", size == 1 ? "" : PHRASE("%lld * ", size), counter_of(i));
+        tgi_append(text, capacity, "%s%s%c",
+                   stride < 0 ? (is_first ? "-" : " - ")
+                   : is_first ? ""
+                              : " + ",
+                   size == 1 ? "" : PHRASE("%lld * ", size), counter_of(i));
         is_first = false;
     }
     if (is_first) tgi_append(text, capacity, "0");
@@ -67,7 +78,9 @@ static const char *spelled_out(const struct kernel *kernel, char letter)
 
 static void expand(const struct kernel *kernel, const char *code, char *text, size_t capacity)
 {
-    for (size_t plain = 0; plain = strcspn(code, "$@"), tgi_append(text, capacity, "%.*s", (int)plain, code), code[plain]; code += plain + 2) {
+    for (size_t plain = 0;
+         plain = strcspn(code, "$@"), tgi_append(text, capacity, "%.*s", (int)plain, code), code[plain];
+         code += plain + 2) {
         char letter = code[plain + 1];
         if (code[plain] == '@') {
             append_index(kernel, letter - '0', text, capacity);
@@ -85,7 +98,8 @@ int tgi_code(struct kernel *kernel, const char *format, ...)
 {
     for (; kernel->open_count < kernel->loop_count; kernel->open_count++) {
         char counter = counter_of(kernel->open_count);
-        tgi_say(body_of(kernel), "for (int %c = 0; %c < %lld; %c++) {", counter, counter, (long long)kernel->loops[kernel->open_count].length, counter);
+        tgi_say(body_of(kernel), "for (int %c = 0; %c < %lld; %c++) {", counter, counter,
+                (long long)kernel->loops[kernel->open_count].length, counter);
     }
     char code[LONGEST_PIECE], text[LONGEST_PIECE] = "";
     va_list arguments;
@@ -123,7 +137,10 @@ void tgi_fill_result(struct kernel *kernel, const char *expression)
     tgi_start_again(kernel);
 }
 
-static struct phrase described(const struct value *value) { return tgi_phrase("%s%s", tg_dtype_name(value->dtype), DIMS_TEXT(&value->shape)); }
+static struct phrase described(const struct value *value)
+{
+    return tgi_phrase("%s%s", tg_dtype_name(value->dtype), DIMS_TEXT(&value->shape));
+}
 
 /* A function takes only the operands that it mentions. */
 void tgi_call_kernel(struct kernel *kernel)
@@ -137,15 +154,19 @@ void tgi_call_kernel(struct kernel *kernel)
     char parameters[LONGEST_PIECE] = "", arguments[LONGEST_PIECE] = "", inputs[LONGEST_PIECE] = "";
     for (int i = Y; i <= C; i++) {
         const struct value *value = operand_of(kernel, i);
-        if (i > Y && value) tgi_append(inputs, sizeof inputs, "%s%s", *inputs ? ", " : "", described(value).text);
+        if (!value) continue;
+        if (i > Y) tgi_append(inputs, sizeof inputs, "%s%s", *inputs ? ", " : "", described(value).text);
         if (!tgi_mentions(body, operand_names[i])) continue;
-        tgi_append(parameters, sizeof parameters, "%s%s%s *restrict %s", *parameters ? ", " : "", i == Y ? "" : "const ", tgi_c_type(value->dtype), operand_names[i]);
-        tgi_append(arguments, sizeof arguments, "%s%s", *arguments ? ", " : "", tgi_address_of(exporter, kernel->terms[i], i == Y ? kernel->y_offset : 0).text);
+        tgi_append(parameters, sizeof parameters, "%s%s%s *restrict %s", *parameters ? ", " : "",
+                   i == Y ? "" : "const ", tgi_c_type(value->dtype), operand_names[i]);
+        tgi_append(arguments, sizeof arguments, "%s%s", *arguments ? ", " : "",
+                   tgi_address_of(exporter, kernel->terms[i], i == Y ? kernel->y_offset : 0).text);
     }
     const char *op = kernel->step->op->name;
     struct phrase name = tgi_add_function(exporter, may_fail ? "int" : "void", op, parameters);
     tgi_say(&exporter->parts[RUN_BODY], "/* %s = %s(%s) */", described(kernel->y).text, op, inputs);
-    tgi_say(&exporter->parts[RUN_BODY], may_fail ? "if ((failure = %s(%s)) != 0) return failure;" : "%s(%s);", name.text, arguments);
+    tgi_say(&exporter->parts[RUN_BODY], may_fail ? "if ((failure = %s(%s)) != 0) return failure;" : "%s(%s);",
+            name.text, arguments);
 }
 
 void tgi_write_kernel(struct exporter *exporter, const struct step *step, const struct writer *writer)
@@ -159,7 +180,8 @@ void tgi_write_kernel(struct exporter *exporter, const struct step *step, const 
     kernel.c = operand_of(&kernel, C);
     kernel.dtype = kernel.a->dtype;
     const struct term *y = root_of(trace, *step->out), *a = root_of(trace, *step->in);
-    kernel.is_in_place = y->home == IN_ARENA && a->home == IN_ARENA && y->value.dtype == a->value.dtype && y->place == a->place;
+    kernel.is_in_place =
+        y->home == IN_ARENA && a->home == IN_ARENA && y->value.dtype == a->value.dtype && y->place == a->place;
     if (writer->check) writer->check(&kernel);
     tgi_start_again(&kernel);
     if (kernel.y->size > 0) writer->write(&kernel);

@@ -1,4 +1,5 @@
-/* The one loop template. A kernel is a nest of loops, each of which moves several indices by strides of their own.
+/* The one loop template. A kernel is a nest of loops, each of which moves several indices by strides of their
+ * own.
  *
  * In its code, y is the result and a, b and c are the inputs. These stand for more:
  *
@@ -38,10 +39,11 @@ struct kernel {
 struct writer {
     const char *name;
     void (*write)(struct kernel *kernel); /* for a result that is not empty */
-    const char *code, *whole_code;        /* for that function, if it serves several ops; for reals and integers */
+    const char *code, *whole_code; /* for that function, if it serves several ops; for reals and integers */
     void (*check)(struct kernel *kernel); /* for an op that has one */
 };
-extern const struct writer tgi_map_writers[], tgi_move_writers[], tgi_line_writers[], tgi_product_writers[], tgi_draw_writers[];
+extern const struct writer tgi_map_writers[], tgi_move_writers[], tgi_line_writers[], tgi_product_writers[],
+    tgi_draw_writers[];
 
 /* For every built-in activation. */
 extern const struct writer tgi_activation_writer;
@@ -87,6 +89,7 @@ static inline const char *code_for_dtype(const struct kernel *kernel)
     return is_real(kernel) || !kernel->writer->whole_code ? kernel->writer->code : kernel->writer->whole_code;
 }
 
-#define ATTRIBUTE(kernel, type, name) (*(const type *)tgi_attr_field((kernel)->step->op, (kernel)->step->attrs, name))
+#define ATTRIBUTE(kernel, type, name) \
+    (*(const type *)tgi_attr_field((kernel)->step->op, (kernel)->step->attrs, name))
 
 #endif

@@ -9,7 +9,8 @@ void tgi_plan_storage(struct exporter *exporter, size_t arena_bytes[DTYPE_COUNT]
     tgi_survey(&exporter->trace);
     for (tg_dtype dtype = 0; dtype < (tg_dtype)DTYPE_COUNT && !exporter->status; dtype++)
         if (tgi_c_type(dtype))
-            exporter->status = tgi_plan_arena(&exporter->trace, true, TG_DTYPE_BIT(dtype), &arena_bytes[dtype], EXPORTER);
+            exporter->status =
+                tgi_plan_arena(&exporter->trace, true, TG_DTYPE_BIT(dtype), &arena_bytes[dtype], EXPORTER);
 }
 
 /* C has no empty arrays. */
@@ -18,8 +19,8 @@ static inline long long array_length(const struct value *value) { return max64(v
 static void add_constant(struct exporter *exporter, const char *name, const struct value *value)
 {
     struct text *constants = &exporter->parts[CONSTANTS];
-    tgi_say(constants, "/* %s */\nstatic const %s %s[%lld]%s = {", DIMS_TEXT(&value->shape), tgi_c_type(value->dtype), name,
-            array_length(value), value->size >= 64 ? " ALIGNED" : "");
+    tgi_say(constants, "/* %s */\nstatic const %s %s[%lld]%s = {", DIMS_TEXT(&value->shape),
+            tgi_c_type(value->dtype), name, array_length(value), value->size >= 64 ? " ALIGNED" : "");
     if (value->size == 0) tgi_say(constants, "0");
     tgi_say_elements(constants, value);
     tgi_say(constants, "};\n");
@@ -32,12 +33,15 @@ static bool is_all_zeros(const struct value *value)
     return value->size == 0 || (*bytes == 0 && memcmp(bytes, bytes + 1, bytes_of(value) - 1) == 0);
 }
 
-void tgi_add_member(struct exporter *exporter, const char *name, const struct value *initial, bool is_array, const char *note)
+void tgi_add_member(struct exporter *exporter, const char *name, const struct value *initial, bool is_array,
+                    const char *note)
 {
     struct text *init = &exporter->parts[INIT_BODY];
     size_t size = dtype_size(initial->dtype);
-    tgi_say(&exporter->parts[MEMBERS], "%s %s%s; /* %s */", tgi_c_type(initial->dtype), name, is_array ? PHRASE("[%lld]", array_length(initial)) : "", note);
-    exporter->ram_bytes = (size_t)round_up((int64_t)exporter->ram_bytes, (int64_t)size) + (size_t)array_length(initial) * size;
+    tgi_say(&exporter->parts[MEMBERS], "%s %s%s; /* %s */", tgi_c_type(initial->dtype), name,
+            is_array ? PHRASE("[%lld]", array_length(initial)) : "", note);
+    exporter->ram_bytes =
+        (size_t)round_up((int64_t)exporter->ram_bytes, (int64_t)size) + (size_t)array_length(initial) * size;
     if (is_all_zeros(initial)) return;
     if (is_array) {
         add_constant(exporter, PHRASE("initial_%s", name), initial);
@@ -50,8 +54,10 @@ void tgi_add_member(struct exporter *exporter, const char *name, const struct va
 struct phrase tgi_variable_member(struct exporter *exporter, const tg_tensor *variable)
 {
     bool is_new = false;
-    struct phrase name = tgi_phrase("variable%d", tgi_number_for(exporter, &exporter->variables, (uintptr_t)variable, &is_new));
-    if (is_new) tgi_add_member(exporter, name.text, value_at(variable), true, DIMS_TEXT(&value_at(variable)->shape));
+    struct phrase name =
+        tgi_phrase("variable%d", tgi_number_for(exporter, &exporter->variables, (uintptr_t)variable, &is_new));
+    if (is_new)
+        tgi_add_member(exporter, name.text, value_at(variable), true, DIMS_TEXT(&value_at(variable)->shape));
     return name;
 }
 
@@ -70,11 +76,12 @@ struct phrase tgi_address_of(struct exporter *exporter, int term, int64_t offset
 {
     const struct term *root = root_of(&exporter->trace, term);
     size_t bytes = exporter->trace.terms[term].offset + (root->home == IN_ARENA ? root->place : 0);
-    struct phrase base = root->home == IN_ARENA    ? tgi_phrase("state->arena.%ss", tg_dtype_name(root->value.dtype))
-                         : root->home == IN_OUTPUT ? tgi_phrase("output%zu", root->place)
-                         : root->origin == INPUT   ? tgi_phrase("input%d", root->root)
-                         : root->origin == OUTSIDE ? tgi_phrase("state->%s", tgi_variable_member(exporter, root->tensor).text)
-                                                   : constant_name(exporter, root->root);
+    struct phrase base =
+        root->home == IN_ARENA    ? tgi_phrase("state->arena.%ss", tg_dtype_name(root->value.dtype))
+        : root->home == IN_OUTPUT ? tgi_phrase("output%zu", root->place)
+        : root->origin == INPUT   ? tgi_phrase("input%d", root->root)
+        : root->origin == OUTSIDE ? tgi_phrase("state->%s", tgi_variable_member(exporter, root->tensor).text)
+                                  : constant_name(exporter, root->root);
     offset += (int64_t)(bytes / dtype_size(root->value.dtype));
     return offset ? tgi_phrase("%s + %lld", base.text, (long long)offset) : base;
 }
@@ -83,6 +90,7 @@ void tgi_keep_if_needed(struct exporter *exporter, int term)
 {
     const struct term *kept = &exporter->trace.terms[term];
     if (kept->origin == OUTSIDE && kept->home == IN_ARENA)
-        tgi_say(&exporter->parts[RUN_BODY], "/* read again after it has changed */\nmemcpy(%s, state->%s, %zu);", ADDRESS(exporter, term),
+        tgi_say(&exporter->parts[RUN_BODY],
+                "/* read again after it has changed */\nmemcpy(%s, state->%s, %zu);", ADDRESS(exporter, term),
                 tgi_variable_member(exporter, kept->tensor).text, bytes_of(&kept->value));
 }

@@ -102,7 +102,8 @@ static char *put_element(char *at, const void *data, int64_t index, tg_dtype dty
         return stpcpy(put_real(at, (double)x), isfinite(x) ? "f" : "");
     }
     int64_t whole = whole_at(data, index, dtype);
-    return whole == INT64_MIN ? stpcpy(at, "INT64_MIN") : at + tgi_format(at, LONGEST_ELEMENT, "%lld", (long long)whole);
+    return whole == INT64_MIN ? stpcpy(at, "INT64_MIN")
+                              : at + tgi_format(at, LONGEST_ELEMENT, "%lld", (long long)whole);
 }
 
 struct phrase tgi_element_phrase(const void *element, tg_dtype dtype)

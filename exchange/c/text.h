@@ -10,8 +10,8 @@
 /* Bounds a piece of code that is said at once, and the name that it may hold several times. */
 enum { LONGEST_PIECE = 2048, LONGEST_NAME = 100 };
 
-/* The texts of an export share a status. After its first failure they stay as they are, so that only the end has
- * to look. */
+/* The texts of an export share a status. After its first failure they stay as they are, so that only the end
+ * has to look. */
 struct text {
     tg_status *status;
     char *at; /* closed by 0, or NULL; for tgi_free */

@@ -50,8 +50,8 @@ TG_API tg_status tg_program_set_profiling(tg_program *program, bool on);
 TG_API tg_status tg_program_print(FILE *stream, tg_program *program);
 
 /* Writes NAME.h and NAME.c into a folder that exists: the latest run's plan as C99 with no dependency and no
- * allocation, and with its variables, optimizers and generators as they are now. See docs/export.md. Needs the io
- * option of the build.
+ * allocation, and with its variables, optimizers and generators as they are now. See docs/export.md. Needs the
+ * io option of the build.
  *
  * name must be a C identifier. What cannot be exported is refused by name, with TG_ERROR_ARGUMENT or
  * TG_ERROR_DTYPE. After any failure, earlier files are as they were. */

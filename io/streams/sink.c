@@ -125,18 +125,22 @@ static tg_status stage_file(struct staged *staged, const struct new_file *file, 
 
     /* As a plain write would, respect a read-only file and go through a symbolic link. */
     bool may_write = exists ? faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0 : errno == ENOENT;
-    bool is_done = may_write && follow_links(staged->target, path) && write_beside(staged, exists ? &old : NULL, file);
+    bool is_done =
+        may_write && follow_links(staged->target, path) && write_beside(staged, exists ? &old : NULL, file);
     return is_done ? TG_OK : tgi_fail_system(who, "write", path);
 }
 
 tg_status tgi_replace_files(const struct new_file *files, int count, const char *who)
 {
-    struct staged staged[MOST_NEW_FILES];
+    struct staged staged[MOST_NEW_FILES] = {0};
     tg_status status = check_not_captured(who);
     int ready = 0;
-    while (status == TG_OK && ready < count && (status = stage_file(&staged[ready], &files[ready], who)) == TG_OK) ready++;
+    while (status == TG_OK && ready < count &&
+           (status = stage_file(&staged[ready], &files[ready], who)) == TG_OK)
+        ready++;
     for (int i = 0; i < ready; i++) {
-        if (status == TG_OK && rename(staged[i].temporary, staged[i].target) != 0) status = tgi_fail_system(who, "write", files[i].path);
+        if (status == TG_OK && rename(staged[i].temporary, staged[i].target) != 0)
+            status = tgi_fail_system(who, "write", files[i].path);
         if (status)
             unlink(staged[i].temporary);
         else

@@ -93,7 +93,8 @@ void tgi_integer_parameters(const struct activation_use *use, tg_dtype dtype, do
 {
     double lowest = dtype == TG_UINT8 ? 0 : INT32_MIN, highest = dtype == TG_UINT8 ? UINT8_MAX : INT32_MAX;
     for (int i = 0; i < MOST_PARAMETERS; i++)
-        parameters[i] = dtype == TG_INT64 ? use->parameters[i] : fmin(fmax(use->parameters[i], lowest), highest);
+        parameters[i] =
+            dtype == TG_INT64 ? use->parameters[i] : fmin(fmax(use->parameters[i], lowest), highest);
 }
 
 static void activate_integers(void *context, int64_t begin, int64_t end, int worker)

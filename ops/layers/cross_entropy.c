@@ -196,8 +196,10 @@ static tg_tensor *class_cross_entropy_formula(const struct call *call)
     tg_dtype dtype = call->in[0]->dtype;
 
     /* one_hot refuses the labels that the check does, also where only this formula runs. */
-    tg_tensor *picks = counts == TG_NO_TENSOR ? labels : tg_where(counts, labels, tg_zeros(TG_INT64, TG_NO_DIMS));
-    tg_tensor *shares = classes > 0 ? tg_reshape(tg_one_hot(picks, (int64_t)classes, dtype), call->in[0]->shape) : tg_zeros_like(logits);
+    tg_tensor *picks =
+        counts == TG_NO_TENSOR ? labels : tg_where(counts, labels, tg_zeros(TG_INT64, TG_NO_DIMS));
+    tg_tensor *shares = classes > 0 ? tg_reshape(tg_one_hot(picks, (int64_t)classes, dtype), call->in[0]->shape)
+                                    : tg_zeros_like(logits);
     if (smoothing > 0) shares = tg_linear(shares, 1 - smoothing, smoothing / fmax(classes, 1));
     if (counts != TG_NO_TENSOR) {
         shares = only_where(counts, shares);

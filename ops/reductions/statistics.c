@@ -128,7 +128,8 @@ static tg_status deviation_kernel(const struct call *call)
 static tg_tensor *deviation_formula(const struct call *call)
 {
     const struct reduction *attrs = call->attrs;
-    tg_tensor *norm = tg_norm_with(tgi_centered(call->inputs[0], attrs->axes), attrs->axes, attrs->keep_dims, 2);
+    tg_tensor *norm =
+        tg_norm_with(tgi_centered(call->inputs[0], attrs->axes), attrs->axes, attrs->keep_dims, 2);
     return tg_div(norm, tg_scalar(sqrt(degrees_of_freedom(call->attrs, call->in[0]))));
 }
 
@@ -154,7 +155,8 @@ static const struct op deviation_op = {
     .adapt = tgi_adapt_spread,
     .traits = WORKS_ALONG_AXES,
     .shape = deviation_shape,
-    .kernel = deviation_kernel, .formula = deviation_formula,
+    .kernel = deviation_kernel,
+    .formula = deviation_formula,
     .gradient = deviation_gradient};
 
 const struct op *const tgi_statistics_ops[] = {&mean_op,      &variance_op,    &deviation_op,

@@ -26,7 +26,10 @@ struct planner {
     int *first_dying;   /* for each step */
 };
 
-static inline bool is_planned(const struct planner *planner, const struct term *term) { return dtype_in(term->value.dtype, planner->dtypes); }
+static inline bool is_planned(const struct planner *planner, const struct term *term)
+{
+    return dtype_in(term->value.dtype, planner->dtypes);
+}
 
 static inline int bin_of(size_t size) { return BINS - 1 - __builtin_clzll(size); }
 
@@ -141,8 +144,8 @@ static int inherited_span(struct planner *planner, int index)
     const struct step *step = &trace->steps[index];
     if (!planner->reuses || !can_overwrite(trace, step)) return NO_SPAN;
     const struct term *root = root_of(trace, *step->in);
-    if (root->home != IN_ARENA || !is_planned(planner, root) || root->last_use != index || end_of_life(trace, root) == NEVER ||
-        (step->chain_end && has_partial_view(trace, root)))
+    if (root->home != IN_ARENA || !is_planned(planner, root) || root->last_use != index ||
+        end_of_life(trace, root) == NEVER || (step->chain_end && has_partial_view(trace, root)))
         return NO_SPAN;
     struct stay *stay = &planner->stays[root->root];
     int span = stay->span;
@@ -161,7 +164,8 @@ static void plan_step(struct planner *planner, int index)
     const struct step *step = &planner->trace->steps[index];
     for (int i = 0; step->kind != VIEW_STEP && i < result_count(step); i++) {
         const struct term *out = step->out[i] == NO_TERM ? NULL : &planner->trace->terms[step->out[i]];
-        if (out && out->home == NOWHERE && is_planned(planner, out) && (out->origin == COMPUTED || needs_copy(out)))
+        if (out && out->home == NOWHERE && is_planned(planner, out) &&
+            (out->origin == COMPUTED || needs_copy(out)))
             settle(planner, step->out[i], i == 0 ? inherited_span(planner, index) : NO_SPAN);
     }
     for (int term = planner->first_dying[index]; term != NO_TERM; term = planner->stays[term].next_dying)
@@ -193,7 +197,8 @@ tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, siz
 
     house_outputs(trace);
     for (int term = 0; term < trace->term_count; term++)
-        if (trace->terms[term].step == NO_STEP && is_planned(&planner, &trace->terms[term]) && needs_copy(&trace->terms[term]))
+        if (trace->terms[term].step == NO_STEP && is_planned(&planner, &trace->terms[term]) &&
+            needs_copy(&trace->terms[term]))
             settle(&planner, term, NO_SPAN);
     for (int index = 0; index < trace->step_count; index++) plan_step(&planner, index);
     *bytes = spans[planner.last_span].start + spans[planner.last_span].size;

@@ -2,7 +2,10 @@
 #include "program/passes/passes.h"
 #include "runtime/platform/float_mode.h"
 
-static inline bool is_constant(const struct trace *trace, int term) { return term == NO_TERM || trace->terms[term].origin == CONSTANT; }
+static inline bool is_constant(const struct trace *trace, int term)
+{
+    return term == NO_TERM || trace->terms[term].origin == CONSTANT;
+}
 
 static bool is_worth_folding(const struct trace *trace, const struct step *step)
 {
@@ -20,7 +23,14 @@ static tg_status fold(struct trace *trace, struct step *step, const char *who)
     const struct value **in = tgi_trace_alloc(trace, (size_t)step->count * sizeof(void *), NULL, who);
     if (!in) return TG_ERROR_MEMORY;
     for (int i = 0; i < step->count; i++) in[i] = value_in(trace, step->in[i]);
-    struct call call = {step->op, step->who, tgi_thread(), .in = in, .count = step->count, .attrs = step->attrs, .out = &out->value, .view_start = NOT_A_VIEW};
+    struct call call = {step->op,
+                        step->who,
+                        tgi_thread(),
+                        .in = in,
+                        .count = step->count,
+                        .attrs = step->attrs,
+                        .out = &out->value,
+                        .view_start = NOT_A_VIEW};
     bool is_view = step->kind == VIEW_STEP;
     step->kind = DROPPED;
     out->origin = CONSTANT;
@@ -29,7 +39,8 @@ static tg_status fold(struct trace *trace, struct step *step, const char *who)
         out->value.data = element_at(in[0]->data, step->view_start, in[0]->dtype);
         return TG_OK;
     }
-    if (allocate_value(call.thread, &out->value, who) || (step->op->check && step->op->check(&call))) return tg_error();
+    if (allocate_value(call.thread, &out->value, who) || (step->op->check && step->op->check(&call)))
+        return tg_error();
     struct host_floats host = hide_exceptions();
     tg_status status = out->value.size ? step->op->kernel(&call) : TG_OK;
     restore_floats(host);
@@ -44,6 +55,8 @@ tg_status tgi_freeze(struct trace *trace, const char *who)
         term->origin = CONSTANT;
     }
     for (struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
-        if ((step->kind == KERNEL_STEP || step->kind == VIEW_STEP) && is_worth_folding(trace, step) && fold(trace, step, who)) return tg_error();
+        if ((step->kind == KERNEL_STEP || step->kind == VIEW_STEP) && is_worth_folding(trace, step) &&
+            fold(trace, step, who))
+            return tg_error();
     return TG_OK;
 }

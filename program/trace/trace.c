@@ -71,8 +71,11 @@ tg_status tgi_add_filled_term(struct trace *trace, const struct value *value, in
     struct value element = {value->data, .size = 1, .dtype = value->dtype};
     if (tgi_copy_elements(thread, &element, who)) return TG_ERROR_MEMORY;
     tg_dims shape = value->shape;
-    struct step *step = tgi_add_step(trace, (struct step){KERNEL_STEP, tgi_builtin_op("broadcast_to"), .who = "tg_fill", .attrs = &shape, .attrs_size = sizeof shape, .count = 1, .out_count = 2});
-    bool has_failed = !step || (*step->in = tgi_add_term(trace, &element, CONSTANT, who)) == NO_TERM || (*term = *step->out = tgi_add_term(trace, value, COMPUTED, who)) == NO_TERM;
+    struct step *step = tgi_add_step(
+        trace, (struct step){KERNEL_STEP, tgi_builtin_op("broadcast_to"), .who = "tg_fill", .attrs = &shape,
+                             .attrs_size = sizeof shape, .count = 1, .out_count = 2});
+    bool has_failed = !step || (*step->in = tgi_add_term(trace, &element, CONSTANT, who)) == NO_TERM ||
+                      (*term = *step->out = tgi_add_term(trace, value, COMPUTED, who)) == NO_TERM;
     release_value(thread, &element);
     if (!has_failed) trace->terms[*term].varies = false;
     return has_failed ? TG_ERROR_MEMORY : TG_OK;

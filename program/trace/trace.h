@@ -92,7 +92,8 @@ struct step *tgi_add_step(struct trace *trace, struct step step);
 static inline bool is_large_and_uniform(const struct value *value, size_t large_bytes)
 {
     size_t size = dtype_size(value->dtype);
-    return bytes_of(value) > large_bytes && dtype_in(value->dtype, NUMERIC_DTYPES) && memcmp(value->data, (const char *)value->data + size, bytes_of(value) - size) == 0;
+    return bytes_of(value) > large_bytes && dtype_in(value->dtype, NUMERIC_DTYPES) &&
+           memcmp(value->data, (const char *)value->data + size, bytes_of(value) - size) == 0;
 }
 
 /* Sets a new term for such a constant, and adds the step that fills it from its first element. */

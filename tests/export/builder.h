@@ -12,7 +12,8 @@ enum { MOST_ARGUMENTS = 512 };
 const char *begin_exports(const char *name);
 
 /* Runs f once and exports it, as step0, step1 and so on. The builder frees the program. */
-void export_step(tg_step_function *f, void *context, tg_tensor *const *inputs, int input_count, int output_count);
+void export_step(tg_step_function *f, void *context, tg_tensor *const *inputs, int input_count,
+                 int output_count);
 
 /* Runs the latest step in the library, and has the built program do the same. Both must succeed, or both fail.
  * `labels` name the outputs in messages; NULL gives the folder's name. */

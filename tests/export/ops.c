@@ -93,8 +93,7 @@ static void finish(struct bundle *bundle)
 static const struct sweep {
     const char *name;
     tg_dtype dtype;
-    int64_t length;
-    int order;
+    int length, order;
 } sweeps[] = {
     {"float32", TG_FLOAT32, 5, 1}, {"second_order", TG_FLOAT64, 3, 2},
     {"one", TG_FLOAT64, 1, 1},     {"empty", TG_FLOAT32, 0, 1},

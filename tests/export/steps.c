@@ -280,7 +280,7 @@ START_TEST(the_header_tells_the_truth)
     ck_assert_ptr_nonnull(strstr(source, "/* float32[32, 16] = elu(float32[32, 16]) */"));
     ck_assert_msg(!strstr(source, "tanh") && !strstr(source, "_f64"), "it has only the helpers that it uses");
     /* Each of the 99 weights has two moments. */
-    ck_assert_int_ge(strtol(strstr(header, "Flash:") + strlen("Flash:"), NULL, 10), 3 * 99 * sizeof(float));
+    ck_assert_int_ge(strtol(strstr(header, "Flash:") + strlen("Flash:"), NULL, 10), sizeof(float[3][99]));
     char statement[200];
     snprintf(statement, sizeof statement,
              "REQUIRE(sizeof *state == %ld && step0_input0_size == 64 && state->variable0[31] == %a);",

@@ -54,7 +54,7 @@ static inline tg_dtype dtype_for(int sample, tg_dtype preferred)
 }
 
 /* A sample made ready for tg_call. */
-struct trial {
+struct trial { // NOLINT(clang-analyzer-optin.performance.Padding): each count follows its list
     const char *op;
     tg_tensor *inputs[MOST_SAMPLE_INPUTS];
     int count;

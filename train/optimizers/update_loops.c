@@ -92,7 +92,8 @@ ALWAYS_INLINE void update(rule_function *rule, const struct coefficients *c, con
         v_splat(c->epsilon),
         v_splat(c->momentum),
         c->momentum != 0,
-        {arrays->moments[FIRST_MOMENT], arrays->moments[SECOND_MOMENT], arrays->moments[EXTRA_MOMENT]}, 0};
+        {arrays->moments[FIRST_MOMENT], arrays->moments[SECOND_MOMENT], arrays->moments[EXTRA_MOMENT]},
+        0};
     vreal prescale = v_splat(c->prescale), scale = v_splat(c->scale), limit = v_splat(c->limit),
           weight_decay = v_splat(c->weight_decay);
     vreal shrinkage = v_splat(c->shrinkage), rate = v_splat(c->rate);
