@@ -129,8 +129,12 @@ static tg_tensor *slope_of_node(const struct node *node)
 void tgi_activation_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     struct activation_use use = *(const struct activation_use *)node->attrs;
-    if (!*node->memo && !keeps_derivatives(tgi_thread()))
-        *dx = tgi_run_in_place(&times_slope_op, (tg_tensor *[]){dy, saved_point(node)}, 2, &use);
+    bool is_line =
+        use.activation->index == linear_index; /* whose slope needs no x, so a program can drop that */
+    if (is_line && use.parameters[0] == 1)
+        *dx = dy;
+    else if (!*node->memo && !keeps_derivatives(tgi_thread()))
+        *dx = tgi_run_in_place(&times_slope_op, (tg_tensor *[]){dy, is_line ? dy : saved_point(node)}, 2, &use);
     else
         *dx = cast_if_other(tgi_chain_mul_in_place(dy, tgi_memoized(node, slope_of_node)), node->out->dtype);
 }

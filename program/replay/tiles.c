@@ -3,6 +3,7 @@
 #include "runtime/platform/pool.h"
 
 enum { MOST_OPERANDS = 3, RESULT = MOST_OPERANDS, MEMO, ROLES };
+enum { MOST_STREAMS = 6, LEAST_STREAMED = 1 << 17, LINE_ELEMENTS = BLOCK_ALIGNMENT / sizeof(float) };
 
 struct chain {
     struct call call;
@@ -89,7 +90,28 @@ static void set_links(struct bench *bench, int64_t length)
     }
 }
 
-/* A pointwise kernel that has run once cannot fail. */
+/* The first operands that exist whole, each once. */
+static int find_streams(const struct bench *bench, struct cursor *streams)
+{
+    int count = 0;
+    for (int i = 0; i < bench->cursor_count && count < MOST_STREAMS; i++) {
+        bool is_new = true;
+        for (int j = 0; j < count; j++) is_new &= streams[j].whole != bench->cursors[i].whole;
+        if (is_new) streams[count++] = bench->cursors[i];
+    }
+    return count;
+}
+
+static inline void prefetch_elements(const struct cursor *streams, int count, int64_t first, int64_t length)
+{
+    for (const struct cursor *stream = streams; stream < streams + count; stream++)
+        for (int64_t byte = first * stream->element_size; byte < (first + length) * stream->element_size;
+             byte += BLOCK_ALIGNMENT)
+            __builtin_prefetch(stream->whole + byte, 0, 2);
+}
+
+/* Each link fetches its share of the next tile, or memory would idle while the links between the first and the
+ * last compute. A pointwise kernel that has run once cannot fail. */
 static void run_tiles(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
@@ -97,13 +119,22 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int worker)
     struct bench bench = {chain, job->scratch + (size_t)worker * job->bytes};
     bench.links = (void *)(bench.tiles + chain->tile_count * chain->tile_bytes);
     bench.cursors = (void *)(bench.links + chain->link_count);
+    struct cursor streams[MOST_STREAMS];
+    int stream_count = 0;
+    int64_t share = round_up(divide_up(chain->tile_length, chain->link_count), LINE_ELEMENTS);
     for (int64_t at = begin, length = 0; at < end; at += length) {
-        if (length != min64(chain->tile_length, end - at))
+        if (length != min64(chain->tile_length, end - at)) {
             set_links(&bench, length = min64(chain->tile_length, end - at));
+            stream_count = chain->size >= LEAST_STREAMED ? find_streams(&bench, streams) : 0;
+        }
         for (const struct cursor *cursor = bench.cursors; cursor < bench.cursors + bench.cursor_count; cursor++)
             cursor->value->data = cursor->whole + at * cursor->element_size;
-        for (const struct link *link = bench.links; link < bench.links + chain->link_count; link++)
+        int64_t ahead = at + length, stop = min64(ahead + length, chain->size);
+        for (const struct link *link = bench.links; link < bench.links + chain->link_count;
+             link++, ahead += share) {
+            prefetch_elements(streams, stream_count, ahead, min64(share, stop - ahead));
             link->call.op->kernel(&link->call);
+        }
     }
 }
 
