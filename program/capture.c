@@ -42,6 +42,12 @@ static tg_status check_reading(struct capture *capture, const struct event *even
                   "an output, and move this call out of 'f'");
 }
 
+/* So that a tensor from outside is missed at the end, even if nothing else used it. */
+static tg_status note_disposal(struct tracer *tracer, tg_tensor *x)
+{
+    return value_at(x)->id < tracer->first_id ? tgi_find_term(tracer, value_at(x), x, &(int){0}) : TG_OK;
+}
+
 static tg_status add_assumption(struct plan *plan, const struct assumption *assumption, const char *who)
 {
     enum { LOOKS_BACK = 8 }; /* a repeat that is missed costs only time */
@@ -200,6 +206,7 @@ static tg_status handle_event(struct capture *capture, const struct event *event
     switch (event->kind) {
     case USES_TENSOR:
         return trace_if_filled(tracer, event->tensor) ? TG_ERROR_MEMORY : tgi_trace_event(tracer, event);
+    case DISPOSES: return note_disposal(tracer, event->tensor);
     case READS_ELEMENTS: return check_reading(capture, event);
     case CANNOT_REPLAY:
         return refuse(capture, event->who, "a compiled function cannot replay this call; move it out of 'f'");
@@ -226,24 +233,31 @@ static tg_status notice(struct watcher *watcher, const struct event *event)
 
 /* ---- The call ---- */
 
-/* Clones keep an input apart from the same tensor reached from outside. `traced` has each of them once. */
-static tg_status clone_inputs(const struct program *program, tg_tensor *const *inputs, tg_tensor **clones,
+/* Other handles tell an input from the same tensor reached from outside. `traced` has each of them once. */
+static tg_status share_inputs(const struct program *program, tg_tensor *const *inputs, tg_tensor **handles,
                               tg_tensor **traced)
 {
     for (int i = 0; i < program->function.input_count; i++) {
         struct input_key key = program->keys[i];
-        traced[i] = key.only || key.first < i ? TG_NO_TENSOR : tg_clone(inputs[i]);
-        if (!(clones[i] = key.only ? key.only : traced[key.first])) return tg_error();
+        traced[i] = key.only || key.first < i
+                        ? TG_NO_TENSOR
+                        : tgi_handle_to(tgi_thread(), value_at(inputs[i]), program->function.who);
+        if (!(handles[i] = key.only ? key.only : traced[key.first])) return tg_error();
     }
     return TG_OK;
 }
 
-static tg_status check_what_f_left(const struct capture *capture, tg_tensor *const *traced)
+static inline bool still_has(const tg_tensor *x, const struct term *term)
+{
+    return live_slot(x) && value_at(x)->id == term->value.id;
+}
+
+static tg_status check_what_f_left(struct capture *capture, tg_tensor *const *traced)
 {
     const struct trace *trace = &capture->plan->trace;
     for (int i = 0; i < trace->term_count; i++) {
         const struct term *term = &trace->terms[i];
-        if (term->origin == INPUT && (!live_slot(traced[i]) || value_at(traced[i])->id != term->value.id))
+        if (term->origin == INPUT && !(still_has(traced[i], term) && still_has(term->tensor, term)))
             return tg_fail(TG_ERROR_ARGUMENT,
                            "%s: 'f' disposed or overwrote input %d, which is no variable; move that out of 'f'",
                            capture->tracer.who, i);
@@ -251,23 +265,28 @@ static tg_status check_what_f_left(const struct capture *capture, tg_tensor *con
             return tg_fail(TG_ERROR_ARGUMENT,
                            "%s: 'f' disposed a tensor from outside, of shape %s; move that out of 'f'",
                            capture->tracer.who, DIMS_TEXT(&term->value.shape));
+        if (term->origin == OUTSIDE && term->tensor && outside_term(&capture->tracer, term->tensor) == i)
+            capture->tracer.has_lost_track |= !still_has(term->tensor, term);
         if (term->value.dtype == TG_STRING && term->origin != CONSTANT)
             capture->plan->obstacle = "it computes with strings";
     }
     if (capture->tracer.has_lost_track && !capture->plan->obstacle)
-        capture->plan->obstacle = "a callback that reads elements also assigns, or is differentiated twice";
+        capture->plan->obstacle =
+            "a callback that reads elements also writes a tensor from outside, or is differentiated twice";
     return TG_OK;
 }
 
-static tg_status watch(struct capture *capture, const struct step_function *function, tg_tensor *const *traced,
-                       tg_tensor **outputs)
+static tg_status watch(struct capture *capture, const struct step_function *function, tg_tensor *const *inputs,
+                       tg_tensor *const *traced, tg_tensor **outputs)
 {
     if (tgi_begin_tracing(&capture->tracer, traced, function->input_count)) return TG_ERROR_MEMORY;
+    for (int i = 0; i < function->input_count; i++) capture->plan->trace.terms[i].tensor = inputs[i];
     tg_status status = tgi_call_step(function, capture->inputs, outputs);
-    if (tgi_end_tracing(&capture->tracer, status ? NULL : outputs, function->output_count))
-        return TG_ERROR_MEMORY;
-    if (*capture->refusal && !same_text(capture->refusal, tg_error_message())) return fail_again(capture);
-    return status || *capture->refusal ? tg_error() : check_what_f_left(capture, traced);
+    if (*capture->refusal)
+        status = same_text(capture->refusal, tg_error_message()) ? tg_error() : fail_again(capture);
+    if (status == TG_OK) status = check_what_f_left(capture, traced);
+    return tgi_end_tracing(&capture->tracer, status ? NULL : outputs, function->output_count) ? TG_ERROR_MEMORY
+                                                                                              : status;
 }
 
 tg_status tgi_capture(const struct program *program, struct plan *plan, const struct plan *expected,
@@ -283,8 +302,8 @@ tg_status tgi_capture(const struct program *program, struct plan *plan, const st
     if (!capture.inputs) return TG_ERROR_MEMORY;
     tg_tensor **traced = capture.inputs + function->input_count;
     begin_scope(thread);
-    bool has_failed =
-        clone_inputs(program, inputs, capture.inputs, traced) || watch(&capture, function, traced, outputs);
+    bool has_failed = share_inputs(program, inputs, capture.inputs, traced) ||
+                      watch(&capture, function, inputs, traced, outputs);
     tgi_end_scope(thread, outputs, has_failed ? 0 : function->output_count);
     tgi_free(capture.inputs);
     *is_whole = !capture.has_seen_failure;

@@ -68,20 +68,27 @@ struct plan *tgi_latest_plan(const tg_program *program, const char *who)
 
 /* ---- Choosing a plan ---- */
 
+/* Holds the index of the first input that is x, or else -1. */
+static inline int *place_of(const struct program *self, tg_tensor *const *inputs, const tg_tensor *x)
+{
+    size_t at = hash_of((uintptr_t)x, self->place_bits);
+    while (self->places[at] >= 0 && inputs[self->places[at]] != x)
+        at = (at + 1) & (((size_t)1 << self->place_bits) - 1);
+    return &self->places[at];
+}
+
 static inline void find_keys(struct program *self, tg_tensor *const *inputs)
 {
-    size_t mask = ((size_t)1 << self->place_bits) - 1;
-    memset(self->places, -1, (mask + 1) * sizeof(int));
+    memset(self->places, -1, sizeof(int) << self->place_bits);
     for (int i = 0; i < self->function.input_count; i++) {
         tg_tensor *x = inputs[i];
-        size_t at = hash_of((uintptr_t)x, self->place_bits);
-        while (self->places[at] >= 0 && inputs[self->places[at]] != x) at = (at + 1) & mask;
-        if (self->places[at] < 0) self->places[at] = i;
-        self->keys[i] =
-            (struct input_key){x == TG_NO_TENSOR || slot_at(x)->is_variable ? x : NULL, self->places[at]};
+        int *first = place_of(self, inputs, x);
+        if (*first < 0) *first = i;
+        self->keys[i] = (struct input_key){x == TG_NO_TENSOR || slot_at(x)->is_variable ? x : NULL, *first};
     }
 }
 
+/* An input that f also reaches from outside is one value to its tapes, and so has a plan of its own. */
 static inline bool serves(const struct plan *plan, const struct program *self, tg_tensor *const *inputs)
 {
     const struct term *terms = plan->trace.terms;
@@ -89,6 +96,10 @@ static inline bool serves(const struct plan *plan, const struct program *self, t
         if (plan->keys[i].only != self->keys[i].only || plan->keys[i].first != self->keys[i].first ||
             (terms[i].origin == INPUT && !is_described_alike(&terms[i].value, value_at(inputs[i]))))
             return false;
+    for (int i = 0; i < self->function.input_count; i++)
+        if (terms[i].is_named && terms[i].tensor != inputs[i]) return false;
+    for (const struct source *source = plan->sources; source < plan->sources + plan->source_count; source++)
+        if (!source->is_variable && *place_of(self, inputs, terms[source->term].tensor) >= 0) return false;
     for (const struct assumption *fact = plan->assumptions; fact < plan->assumptions + plan->assumption_count;
          fact++)
         if (!fact->holds(fact->handle, fact->number)) return false;

@@ -32,8 +32,8 @@ typedef tg_status tg_step_function(tg_tensor *const *inputs, tg_tensor **outputs
 TG_API tg_program *tg_compile(tg_step_function *f, void *context, int input_count, int output_count);
 
 /* The first run with given dtypes and shapes of the inputs calls f and makes a plan, and later ones replay
- * that. The 8 latest plans are kept. The outputs are new tensors in the current scope, and all NULL on failure;
- * their array may be the inputs'. Under an open tape, f is simply called.
+ * that. The 8 latest plans are kept. The outputs are new tensors in the current scope, and all NULL if a live
+ * program fails; their array may be the inputs'. While a tape is recording, f is simply called.
  *
  * Fails with TG_ERROR_ARGUMENT, naming the call, if f reads the elements of a tensor that can change between
  * runs, or does something else that cannot be replayed. */

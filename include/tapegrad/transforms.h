@@ -24,7 +24,8 @@ TG_API tg_tensor *tg_value_and_tangent(tg_function *f, void *context, tg_tensor 
 
 /* f(xs), with the same gradients, also for the tensors that f reaches from outside. But the tape keeps none of
  * f's inner values: a backward pass runs its ops again, with the same random draws, and without calling f or
- * repeating its assignments. On a tape, f must let no tensor out but its result. */
+ * repeating its assignments. On a tape, f must let no tensor out but its result. An embedding in f gets a dense
+ * gradient. */
 TG_API tg_tensor *tg_recompute(tg_function *f, void *context, tg_tensor *const *xs, int count);
 
 TG_END_DECLARATIONS

@@ -194,7 +194,8 @@ static tg_status find_sources(struct plan *plan, const char *who)
     plan->sources = room_in(plan, count, sizeof *plan->sources, who);
     for (int term = 0; plan->sources && term < trace->term_count; term++)
         if (trace->terms[term].origin == OUTSIDE && trace->terms[term].step == NO_STEP)
-            plan->sources[plan->source_count++] = (struct source){term, feeds[term]};
+            plan->sources[plan->source_count++] =
+                (struct source){term, feeds[term], slot_at(trace->terms[term].tensor)->is_variable};
     tgi_free(feeds);
     return status_of(plan->sources);
 }

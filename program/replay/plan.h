@@ -13,7 +13,7 @@ struct instruction {
 /* A tensor from outside, as a run finds it. */
 struct source {
     int term;
-    bool feeds_steady_steps;
+    bool feeds_steady_steps, is_variable;
     uint64_t id; /* of the value that those last saw */
 };
 

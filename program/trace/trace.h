@@ -24,7 +24,8 @@ struct term {
     };
     enum origin origin;
     bool varies;       /* from run to run */
-    tg_tensor *tensor; /* if it came from outside */
+    bool is_named;     /* f also reached this input under its caller's handle */
+    tg_tensor *tensor; /* that handle, or that of a tensor from outside */
 
     /* From tgi_survey. A view has its root's elements, and only a root has a last use. */
     int step, readers;

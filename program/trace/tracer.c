@@ -14,8 +14,13 @@ tg_status tgi_define_term(struct tracer *tracer, const struct value *value, tg_t
 tg_status tgi_find_term(struct tracer *tracer, const struct value *value, tg_tensor *handle, int *term)
 {
     *term = value ? tgi_look_up(&tracer->by_id, value->id) : NO_TERM;
-    if (*term != NO_TERM) tracer->has_lost_track |= tracer->trace->terms[*term].origin == UNKNOWN;
-    if (*term != NO_TERM || !value) return TG_OK;
+    if (!value) return TG_OK;
+    if (*term != NO_TERM) {
+        struct term *known = &tracer->trace->terms[*term];
+        tracer->has_lost_track |= known->origin == UNKNOWN;
+        known->is_named |= known->origin == INPUT && handle && handle == known->tensor;
+        return TG_OK;
+    }
     bool is_old = value->id < tracer->first_id || value->id >= tgi_thread()->next_id;
     bool is_outside = is_old || (handle && slot_at(handle)->is_variable);
     /* One that is known under another id was written behind our back. */

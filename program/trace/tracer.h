@@ -17,7 +17,7 @@ struct tracer {
     int tape_depth, pauses;
 };
 
-/* Watches the thread from now on. The inputs have ids that nothing else has; one may be TG_NO_TENSOR. On
+/* Watches the thread from now on. The inputs are distinct values; one may be TG_NO_TENSOR. On
  * failure it has not begun. */
 tg_status tgi_begin_tracing(struct tracer *tracer, tg_tensor *const *inputs, int count);
 

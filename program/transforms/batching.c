@@ -1,5 +1,5 @@
-/* A rule for each family of ops, which an op joins by a trait. One that is in none goes through its formula, or
- * else runs once for each example. */
+/* A rule for each family of ops, which an op joins by a trait. One that is in none goes through its formula,
+ * unless that would skip its check, or else runs once for each example. */
 #include "program/transforms/batching.h"
 
 #include "ops/attrs.h"
@@ -193,5 +193,5 @@ tg_tensor *tgi_run_batched(const struct batched_step *batch)
     if (step->op->picks_rows && step->op->picks_rows(step->attrs) && !is_batched(batch, 0))
         return run_with(batch, step->attrs);
     if (traits & WORKS_ALONG_AXES) return traits & IS_BILINEAR ? product_rule(batch) : along_axes_rule(batch);
-    return step->op->formula ? formula_rule(batch) : loop_rule(batch);
+    return step->op->formula && !step->op->check ? formula_rule(batch) : loop_rule(batch);
 }

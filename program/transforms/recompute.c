@@ -71,17 +71,33 @@ static tg_tensor *holder_of(struct trace *trace, const char *who)
     return holder;
 }
 
+/* Counts as read the terms from which a tape would have seen a path to the result. */
+static void find_paths(const struct trace *trace)
+{
+    trace->terms[*trace->outputs].readers = 1;
+    for (const struct step *step = trace->steps + trace->step_count; step-- > trace->steps;) {
+        const struct term *out = &trace->terms[*step->out];
+        if (step->is_paused || !out->readers ||
+            !dtype_in(out->value.dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES))
+            continue;
+        for (int i = 0; i < step->count; i++)
+            if (step->in[i] != NO_TERM) trace->terms[step->in[i]].readers++;
+    }
+}
+
 static tg_tensor *record(struct trace *trace, tg_tensor *result, tg_tensor *holder, const char *who)
 {
     struct thread *thread = tgi_thread();
     tg_tensor **inputs = tgi_alloc(FIRST_READ + (size_t)trace->term_count, sizeof(void *), who);
     if (!inputs) return NULL;
     int count = FIRST_READ;
+    find_paths(trace);
     inputs[RESULT] = result;
     inputs[HOLDER] = holder;
     for (struct term *term = trace->terms; term < trace->terms + trace->term_count; term++) {
         if (term->origin != CONSTANT) continue;
-        inputs[count++] = tgi_handle_to(thread, &term->value, who);
+        tg_tensor *read = tgi_handle_to(thread, &term->value, who);
+        inputs[count++] = term->readers ? read : tg_detach(read);
         release_value(thread, &term->value);
         term->origin = INPUT;
     }

@@ -3,6 +3,7 @@
 #include "runtime/memory/allocator.h"
 #include "runtime/platform/error.h"
 #include "runtime/tensors/slots.h"
+#include "runtime/tensors/watcher.h"
 
 enum { CHUNK_SLOTS = 1 << SLOT_BITS };
 
@@ -121,9 +122,11 @@ void tgi_fail_null_optional(const char *who, const char *argument)
 
 void tg_dispose(tg_tensor *x)
 {
+    struct thread *thread = tgi_thread();
     struct slot *slot = live_slot(x);
+    if (slot) tell(thread, DISPOSES, __func__, x);
     if (slot)
-        dispose_slot(tgi_thread(), slot, x);
+        dispose_slot(thread, slot, x);
     else if (x && x != TG_NO_TENSOR && !was_disposed(x))
         tgi_fail_not_tensor(x, __func__, "x");
 }

@@ -1,3 +1,4 @@
+#include "runtime/tensors/scope.h"
 #include "runtime/tensors/tensor.h"
 
 tg_tensor *tg_variable(tg_tensor *initial)
@@ -15,7 +16,8 @@ tg_tensor *tg_variable(tg_tensor *initial)
     }
     commit_write(thread, &slot->value);
     slot->is_variable = true;
-    return tg_keep(variable);
+    take_out_of_scope(slot);
+    return variable;
 }
 
 struct value *tgi_variable_value(tg_tensor *x, const char *who, const char *argument)

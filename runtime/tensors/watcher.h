@@ -38,6 +38,7 @@ struct assumption {
 enum event_kind {
     USES_TENSOR,    /* takes a tensor's value other than as an op's input, or is about to overwrite it */
     READS_ELEMENTS, /* hands a tensor's elements to C code */
+    DISPOSES,
     CANNOT_REPLAY,
     ASSUMES,
     RAN_OP,

@@ -199,8 +199,32 @@ START_TEST(a_result_of_another_shape_is_an_error)
 }
 END_TEST
 
+static tg_tensor *count_by_hand(tg_frame *frame)
+{
+    ++*(float *)tg_mutable_data(w);
+    return frame->inputs[0];
+}
+
+static tg_tensor *count_before(tg_tensor *x)
+{
+    tg_tensor *before = tg_clone(w);
+    return tg_add(tg_custom_gradient(count_by_hand, straight_through, NULL, &x, 1), before);
+}
+
+STEP(counting, count_before(*x))
+
+START_TEST(a_callback_that_writes_a_variable_by_hand_leaves_its_clones_alone)
+{
+    w = TG_VECTOR(0);
+    tg_program *program = tg_compile(counting, NULL, 1, 1);
+    for (int i = 0; i < 3; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(0)), i);
+    tg_program_free(program);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, a_callback_that_writes_a_variable_by_hand_leaves_its_clones_alone);
     tcase_add_test(cases, a_registered_activation_is_replayed);
     tcase_add_test(cases, a_kernel_that_is_selected_later_is_used);
     tcase_add_loop_test(cases, an_op_that_reads_elements_is_called_again_whatever_it_did_first, 0, 3);

@@ -287,8 +287,25 @@ START_TEST(any_three_transforms_nest_and_compile)
 }
 END_TEST
 
+STEP(loss_for_label, tg_softmax_cross_entropy(TG_VECTOR(1, 2, 3), *x))
+FUNCTION(with_detached_weight, tg_mul(*xs, tg_detach(w)))
+
+START_TEST(what_a_transform_wraps_keeps_its_errors)
+{
+    ASSERT_NULL_WITH(mapped(loss_for_label, LIST_OF(TG_INT32, 0, 7)), TG_ERROR_SHAPE,
+                     "is 7, outside the range");
+    tg_tensor *x = TG_VECTOR(2);
+    w = TG_VECTOR(3);
+    tg_tape_begin();
+    tg_tensor *y = tg_recompute(with_detached_weight, NULL, &x, 1);
+    ASSERT_EXACTLY(gradient_by(y, x), 3);
+    ASSERT_NULL_WITH(backward_by(y, w), TG_ERROR_GRADIENT, "Cannot compute gradient");
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, what_a_transform_wraps_keeps_its_errors);
     tcase_add_test(cases, a_map_calls_f_once_and_passes_gradients_to_all_that_it_read);
     tcase_add_test(cases, a_function_that_reads_elements_is_called_for_each_example);
     tcase_add_test(cases, the_mapped_axes_must_agree);

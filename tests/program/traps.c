@@ -500,8 +500,40 @@ START_TEST(a_function_that_gives_nothing_is_an_error)
 }
 END_TEST
 
+static tg_tensor *h;
+
+static tg_tensor *slope_of_product(tg_tensor *x)
+{
+    tg_tape_begin();
+    return backward_by(tg_mul(x, h), x);
+}
+
+STEP(times_outside, slope_of_product(*x))
+STEP(overwriting_outside, tg_activate_in_place(h, "relu", NULL, 0) ? *x : NULL)
+STEP(disposing_outside, (tg_dispose(h), *x))
+
+START_TEST(an_input_that_f_also_reaches_from_outside_is_one_value)
+{
+    start(times_outside, 1);
+    h = TG_VECTOR(1, 2);
+    for (int i = 0; i < 2; i++) {
+        ASSERT_EXACTLY(run_on(program, TG_VECTOR(5, 6)), 1, 2);
+        ASSERT_EXACTLY(run_on(program, h), 2, 4);
+    }
+    ck_assert_int_eq(calls, 2);
+    tg_program_free(program);
+    program = tg_compile(overwriting_outside, NULL, 1, 1);
+    ASSERT_NULL_WITH(run_on(program, h), TG_ERROR_ARGUMENT, "overwrote input 0");
+    tg_program_free(program);
+    program = tg_compile(disposing_outside, NULL, 1, 1);
+    ASSERT_NULL_WITH(run_on(program, w), TG_ERROR_ARGUMENT, "disposed a tensor from outside");
+    finish();
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, an_input_that_f_also_reaches_from_outside_is_one_value);
     tcase_add_test(cases, the_first_run_is_one_step_and_later_ones_replay);
     tcase_add_test(cases, each_shape_and_dtype_has_a_plan_and_the_latest_eight_are_kept);
     tcase_add_test(cases, a_tensor_from_outside_is_read_as_it_is_now);
