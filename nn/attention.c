@@ -18,7 +18,8 @@ struct attention {
 
 /* ---- The cache ---- */
 
-/* Writes step i of the first input at place positions[i] of the variable that is its attribute. */
+/* Writes step i of the first input at place positions[i] of the variable that is its attribute. Place 0
+ * begins a new sequence, which no mask would shield from an old one's NaN. */
 static tg_status write_steps(const struct action *action)
 {
     struct thread *thread = tgi_thread();
@@ -26,13 +27,16 @@ static tg_status write_steps(const struct action *action)
     struct value *cache = value_of(*(tg_tensor *const *)action->attrs, action->who, "cache");
     if (!cache) return tg_error();
     struct around_axis places = around_axis(&cache->shape, 2);
+    bool begins = false;
     for (int64_t i = 0; i < positions->size; i++) {
         int64_t place = whole_at(positions->data, i, positions->dtype);
+        begins |= place == 0;
         if (place < 0 || place >= places.length)
             return tg_fail(TG_ERROR_SHAPE, "%s: position %lld is outside the cache's %lld places", action->who,
                            (long long)place, (long long)places.length);
     }
     if (prepare_write(thread, cache, action->who)) return tg_error();
+    if (begins) memset(cache->data, 0, bytes_of(cache));
     for (int64_t head = 0; head < places.outer; head++)
         for (int64_t i = 0; i < positions->size; i++) {
             int64_t place = head * places.length + whole_at(positions->data, i, positions->dtype);
@@ -64,6 +68,23 @@ static tg_status enter_cache(const struct attention *call, struct layer *in_cach
     return tgi_join_names(&in_cache->name, &call->cache->name, call->layer.name.text, in_cache->who);
 }
 
+/* Another memory may have another batch and length. */
+static tg_status refit(const struct layer *layer, const char *leaf, const struct value *wanted)
+{
+    struct thread *thread = tgi_thread();
+    struct name name;
+    if (tgi_join_names(&name, &layer->name, leaf, layer->who)) return tg_error();
+    const struct entry *entry = tgi_find_tensor(layer->model, &name);
+    struct value *old = entry ? value_in(entry, layer->who) : NULL, room = *wanted;
+    if (!old || same_shape(&old->shape, &wanted->shape)) return entry && !old ? tg_error() : TG_OK;
+    room.buffer = NULL;
+    if (tgi_copy_elements(thread, &room, layer->who)) return TG_ERROR_MEMORY;
+    release_value(thread, old);
+    *old = room;
+    commit_write(thread, old);
+    return TG_OK;
+}
+
 /* Writes the new keys and values, at the positions if there are any, and puts the cache's in their place. */
 static tg_status write_cache(struct attention *call, tg_tensor *positions)
 {
@@ -73,6 +94,7 @@ static tg_status write_cache(struct attention *call, tg_tensor *positions)
         struct recipe recipe = {value_at(call->of[i])->shape, .dtype = value_at(call->of[i])->dtype,
                                 .is_buffer = true};
         if (positions) recipe.shape.at[2] = call->options.cache_steps;
+        if (!positions && refit(&layer, cached_names[i], value_at(call->of[i]))) return tg_error();
         tg_tensor *cached = tgi_layer_tensor(&layer, cached_names[i], &recipe);
         if (!cached || (positions ? remember_steps(cached, call->of[i], positions, layer.who)
                                   : tg_assign(cached, call->of[i])))
@@ -120,12 +142,14 @@ static tg_status read_call(struct attention *call, const tg_nn_attention_options
     if (call->width == 0 || call->width % call->heads)
         return tg_fail(TG_ERROR_SHAPE, "%s: %lld heads must divide the width of 'x', which has shape %s", who,
                        (long long)call->heads, DIMS_TEXT(&value->shape));
-    if (!call->options.cache && !call->options.cache_steps) return TG_OK;
+    if (!call->options.cache && !call->options.cache_steps && !call->options.positions) return TG_OK;
     call->cache = tgi_object_of(call->options.cache, MODEL_OBJECT, who, "cache");
     if (!call->cache) return tg_error();
     call->old_cache_count = call->cache->model->count;
     if (!keeps_derivatives(tgi_thread())) return TG_OK;
-    return tg_fail(TG_ERROR_GRADIENT, "%s: a cache carries no gradient; end or pause the tape", who);
+    return tg_fail(TG_ERROR_GRADIENT,
+                   "%s: a cache carries no gradient; use it under no transform, and end or pause the tape",
+                   who);
 }
 
 /* From [in, out], with Glorot's uniform distribution. */

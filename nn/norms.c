@@ -2,13 +2,16 @@
 #include <float.h>
 
 #include "nn/layer.h"
+#include "ops/promote.h"
 
 enum kind { BATCH_NORM, LAYER_NORM, RMS_NORM, GROUP_NORM };
 
 static tg_tensor *batch_norm(struct layer *layer, tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
                              const tg_nn_norm_options *options)
 {
-    struct recipe running = {TG_DIMS(last_length(&value_at(x)->shape)), .is_buffer = true};
+    struct recipe running = {TG_DIMS(last_length(&value_at(x)->shape)),
+                             .dtype = layer->model->dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32,
+                             .is_buffer = true};
     tg_tensor *mean = tgi_layer_tensor(layer, "running_mean", &running);
     running.mean = 1;
     tg_tensor *variance = tgi_layer_tensor(layer, "running_var", &running);
@@ -53,7 +56,9 @@ static tg_tensor *norm(enum kind kind, tg_model *model, const char *name, tg_ten
     tg_tensor *bias = layer_bias(&layer, "bias", channels, 0, options.no_bias || kind == RMS_NORM);
     if (!weight || !bias) return end_layer(&layer, NULL);
     switch (kind) {
-    case BATCH_NORM: return end_layer(&layer, batch_norm(&layer, x, weight, bias, &options));
+    case BATCH_NORM: /* whose statistics may be wider than the model */
+        return end_layer(&layer, cast_if_other(batch_norm(&layer, x, weight, bias, &options),
+                                               tgi_promote_dtypes(value->dtype, layer.model->dtype)));
     case LAYER_NORM: return end_layer(&layer, tg_layer_norm(x, weight, bias, options.epsilon));
     case RMS_NORM: return end_layer(&layer, tg_rms_norm(x, weight, options.epsilon));
     default: return end_layer(&layer, tg_group_norm(x, weight, bias, groups, options.epsilon));

@@ -83,4 +83,9 @@ extern "C++" template <typename... Sizes> constexpr tg_dims tg_dims_of(Sizes... 
 #define TG_NO_DIMS TG_DIMS_COUNTING(0)
 #define TG_ALL_AXES TG_DIMS_COUNTING(-1)
 
+#ifndef __cplusplus
+/* Any options struct as an argument: TG_OPTIONS(tg_nn_dense_options, .no_bias = true). */
+#define TG_OPTIONS(type, ...) (&(const type){.struct_size = sizeof(type), __VA_ARGS__})
+#endif
+
 #endif

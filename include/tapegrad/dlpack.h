@@ -27,6 +27,16 @@ TG_API tg_tensor *tg_from_dlpack(struct DLManagedTensor *managed);
  * The library never writes to them, and their owner must not while an op or a tape still needs the values. */
 TG_API tg_tensor *tg_from_dlpack_shared(struct DLManagedTensor *managed);
 
+/* ---- DLPack 1.x, which NumPy needs for its read-only and memory-mapped arrays ---- */
+
+struct DLManagedTensorVersioned;
+
+/* As tg_to_dlpack or, with is_shared, as tg_to_dlpack_shared, and then flagged read-only. */
+TG_API struct DLManagedTensorVersioned *tg_to_dlpack_versioned(tg_tensor *x, bool is_shared);
+
+/* As tg_from_dlpack or tg_from_dlpack_shared. A major version other than 1 is TG_ERROR_ARGUMENT. */
+TG_API tg_tensor *tg_from_dlpack_versioned(struct DLManagedTensorVersioned *managed, bool is_shared);
+
 TG_END_DECLARATIONS
 
 #endif

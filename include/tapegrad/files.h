@@ -125,16 +125,6 @@ typedef struct tg_table {
  * TG_ERROR_FORMAT with the line and the column. On failure every tensor of the table is set to NULL. */
 TG_API tg_status tg_load_csv(const char *path, const tg_csv_options *options, tg_table *table);
 
-/* ---- DLPack 1.x, which NumPy needs for its read-only and memory-mapped arrays ---- */
-
-struct DLManagedTensorVersioned;
-
-/* As tg_to_dlpack or, with is_shared, as tg_to_dlpack_shared, and then flagged read-only. */
-TG_API struct DLManagedTensorVersioned *tg_to_dlpack_versioned(tg_tensor *x, bool is_shared);
-
-/* As tg_from_dlpack or tg_from_dlpack_shared. A major version other than 1 is TG_ERROR_ARGUMENT. */
-TG_API tg_tensor *tg_from_dlpack_versioned(struct DLManagedTensorVersioned *managed, bool is_shared);
-
 TG_END_DECLARATIONS
 
 #endif

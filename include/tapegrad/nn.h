@@ -13,11 +13,6 @@
 
 TG_BEGIN_DECLARATIONS
 
-#ifndef __cplusplus
-/* Any options struct as an argument: TG_OPTIONS(tg_nn_dense_options, .no_bias = true). */
-#define TG_OPTIONS(type, ...) (&(const type){.struct_size = sizeof(type), __VA_ARGS__})
-#endif
-
 /* ---- For the caller's own layers. Each gives a variable that stays the model's. ---- */
 
 /* A parameter that starts normal, or constant if deviation is 0. */
@@ -117,11 +112,11 @@ TG_API tg_tensor *tg_nn_group_norm_with(tg_model *model, const char *name, tg_te
  * A mask is TG_NO_TENSOR, or as in tg_attention_with for scores [batch, heads, steps, keys]: true is where a
  * query may look, which is the opposite of that module's masks. */
 
-/* A cache is a second model, in which each layer keeps its keys and values as buffers. It carries no gradient,
- * so under a tape it is TG_ERROR_GRADIENT.
- *   Causal self-attention writes those of x at `positions`, and each step sees the cache up to its own place.
- * So one compiled plan serves every place, and to start again at 0 begins a new sequence. Cross-attention
- * writes those of its memory, and reads them back when the memory is TG_NO_TENSOR. */
+/* A cache is a second model, in which each layer keeps its keys and values as buffers. Two calls with one name
+ * need a part of it each. It carries no gradient, so under a tape it is TG_ERROR_GRADIENT. Causal
+ * self-attention writes those of x at `positions`, and each step sees the cache up to its own place. So one
+ * compiled plan serves every place, and to start again at 0 begins a new sequence. Cross-attention writes those
+ * of its memory, and reads them back when the memory is TG_NO_TENSOR. */
 typedef struct tg_nn_attention_options {
     size_t struct_size;
     bool no_bias;

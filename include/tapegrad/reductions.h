@@ -35,8 +35,8 @@ TG_API tg_tensor *tg_logsumexp_with(tg_tensor *x, tg_dims axes, bool keep_dims);
 TG_API tg_tensor *tg_variance(tg_tensor *x, tg_dims axes);
 TG_API tg_tensor *tg_variance_with(tg_tensor *x, tg_dims axes, bool keep_dims);
 
-/* The standard deviation, dividing by n - correction: 0 for a population, and 1 for a sample. Nothing overflows
- * or vanishes on the way. Its gradient is 0 where it is 0. */
+/* The standard deviation, dividing by n - correction: by default 0, for a population, or 1 for a sample.
+ * Nothing overflows or vanishes on the way. Its gradient is 0 where it is 0. */
 TG_API tg_tensor *tg_deviation(tg_tensor *x, tg_dims axes);
 TG_API tg_tensor *tg_deviation_with(tg_tensor *x, tg_dims axes, bool keep_dims, double correction);
 

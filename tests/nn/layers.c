@@ -228,8 +228,49 @@ START_TEST(refuses_shapes_that_cannot_work)
 }
 END_TEST
 
+START_TEST(a_cache_forgets_an_earlier_sequence_or_memory)
+{
+    tg_model *own = tg_model_new(1), *cache = tg_model_new(0);
+    tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(1, 3, 2), -1, 1), *start = steps_of(x, 0, 2);
+    tg_nn_attention_options options = {sizeof options, .cache = cache, .cache_steps = 4,
+                                       .positions = tg_range(TG_INT32, 0, 3, 1)};
+    ck_assert_ptr_nonnull(
+        tg_nn_self_attention_with(own, "a", tg_scale(x, NAN), 1, true, TG_NO_TENSOR, &options));
+    options.positions = tg_range(TG_INT32, 0, 2, 1);
+    ASSERT_NOTHING_WRONG(
+        wrong_tensor(tg_nn_self_attention_with(own, "a", start, 1, true, TG_NO_TENSOR, &options),
+                     tg_nn_self_attention(own, "a", start, 1, true), 1e-5, 1e-6));
+    options.cache = NULL, options.cache_steps = 0;
+    ASSERT_NULL_WITH(tg_nn_self_attention_with(own, "a", start, 1, true, TG_NO_TENSOR, &options),
+                     TG_ERROR_ARGUMENT, "'cache'");
+
+    options = (tg_nn_attention_options){sizeof options, .cache = cache};
+    ck_assert_ptr_nonnull(tg_nn_cross_attention_with(own, "b", x, x, 1, TG_NO_TENSOR, &options));
+    ck_assert_ptr_nonnull(tg_nn_cross_attention_with(own, "b", x, start, 1, TG_NO_TENSOR, &options));
+    ASSERT_NOTHING_WRONG(
+        wrong_tensor(tg_nn_cross_attention_with(own, "b", x, TG_NO_TENSOR, 1, TG_NO_TENSOR, &options),
+                     tg_nn_cross_attention(own, "b", x, start, 1), 1e-5, 1e-6));
+    tg_model_free(cache);
+    tg_model_free(own);
+}
+END_TEST
+
+START_TEST(a_16_bit_model_keeps_its_statistics_in_float32)
+{
+    tg_model *own = tg_model_new_with(1, TG_BFLOAT16);
+    tg_tensor *x = TENSOR_OF(TG_BFLOAT16, TG_DIMS(2, 1), 9, 11);
+    ASSERT_SHAPE(tg_nn_batch_norm(own, "bn", x), TG_BFLOAT16, TG_DIMS(2, 1));
+    ASSERT_OK(tg_model_set_training(own, false));
+    ASSERT_SHAPE(tg_nn_batch_norm(own, "bn", x), TG_BFLOAT16, TG_DIMS(2, 1));
+    ASSERT_NEAR(tg_model_get(own, "bn.running_var"), 1.1);
+    tg_model_free(own);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, a_16_bit_model_keeps_its_statistics_in_float32);
+    tcase_add_test(cases, a_cache_forgets_an_earlier_sequence_or_memory);
     tcase_add_checked_fixture(cases, make_model, free_model);
     tcase_add_test(cases, parameters_start_as_in_pytorch);
     tcase_add_test(cases, options_leave_parameters_out);
