@@ -181,6 +181,7 @@ static void write_source(struct exporter *exporter)
 
 static tg_status write_files(const struct exporter *exporter, const char *folder)
 {
+    if (check_not_captured(EXPORTER)) return tg_error();
     struct chunk chunks[ENTRY_POINTS + 1];
     for (int i = 0; i < COUNT(chunks); i++)
         chunks[i] = (struct chunk){exporter->parts[i].at, exporter->parts[i].length};

@@ -100,6 +100,7 @@ static tg_status add_metadata(struct save *save, const struct metadata *metadata
 
 static tg_status write_file(struct save *save, const char *path)
 {
+    if (check_not_captured(save->who)) return tg_error();
     if (!save->metadata->child) cJSON_DeleteItemFromObjectCaseSensitive(save->header, METADATA_NAME);
     char *text = cJSON_PrintUnformatted(save->header);
     if (!text) return check_made(save, text);

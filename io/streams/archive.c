@@ -4,6 +4,7 @@
 #include <zip.h>
 
 #include "runtime/memory/memory.h"
+#include "runtime/tensors/watcher.h"
 
 struct archive {
     struct source file; /* its `who` is the call that is reading */
@@ -169,6 +170,7 @@ static bool fill_archive(zip_source_t *memory, const struct new_member *members,
 
 tg_status tgi_write_archive(const char *path, const struct new_member *members, int count, const char *who)
 {
+    if (check_not_captured(who)) return tg_error();
     zip_source_t *memory = zip_source_buffer_create(NULL, 0, 0, NULL);
     zip_stat_t stat;
     if (!memory || !fill_archive(memory, members, count) || zip_source_stat(memory, &stat) ||

@@ -10,7 +10,6 @@
 
 #include "io/streams/system_error.h"
 #include "runtime/platform/text.h"
-#include "runtime/tensors/watcher.h"
 
 /* The functions up to stage_file fail as system calls do, through errno. */
 
@@ -133,7 +132,7 @@ static tg_status stage_file(struct staged *staged, const struct new_file *file, 
 tg_status tgi_replace_files(const struct new_file *files, int count, const char *who)
 {
     struct staged staged[MOST_NEW_FILES] = {0};
-    tg_status status = check_not_captured(who);
+    tg_status status = TG_OK;
     int ready = 0;
     while (status == TG_OK && ready < count &&
            (status = stage_file(&staged[ready], &files[ready], who)) == TG_OK)
