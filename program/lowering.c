@@ -212,11 +212,22 @@ static tg_status lower_whole(const struct lowering *lowering, int input_count)
     return TG_OK;
 }
 
+static tg_status check_inputs_apart(const struct plan *plan, const char *who)
+{
+    for (int i = 0; i < plan->trace.input_count; i++)
+        if (!plan->keys[i].only && plan->keys[i].first != i)
+            return tg_fail(TG_ERROR_ARGUMENT,
+                           "%s: inputs %d and %d of the latest run were one tensor; run it with two", who,
+                           plan->keys[i].first, i);
+    return TG_OK;
+}
+
 tg_status tgi_lower(const struct plan *plan, step_filter *keeps, struct trace *lowered, const char *who)
 {
     if (plan->obstacle)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: every run must call the function, because %s", who,
                        plan->obstacle);
+    if (check_inputs_apart(plan, who)) return TG_ERROR_ARGUMENT;
     struct lowering lowering = {&plan->captured, lowered, keeps, who};
     if (begin_lowering(&lowering, plan->trace.term_count)) return TG_ERROR_MEMORY;
 

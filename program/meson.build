@@ -1,5 +1,5 @@
 sources += files(
-  'capture.c', 'checking.c', 'lowering.c', 'print.c', 'program.c',
+  'capture.c', 'checking.c', 'listing.c', 'lowering.c', 'print.c', 'program.c',
   'passes/arena.c', 'passes/chains.c', 'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c', 'passes/freezing.c', 'passes/packing.c',
   'passes/passes.c', 'passes/repeated.c', 'passes/transposes.c',
   'replay/instructions.c', 'replay/replay.c', 'replay/tiles.c',

@@ -79,16 +79,6 @@ static tg_status check_trace(const struct trace *trace)
     return TG_OK;
 }
 
-static tg_status check_inputs_apart(const struct plan *plan)
-{
-    for (int i = 0; i < plan->trace.input_count; i++)
-        if (!plan->keys[i].only && plan->keys[i].first != i)
-            return tg_fail(TG_ERROR_ARGUMENT,
-                           EXPORTER ": inputs %d and %d of the latest run were one tensor; run it with two",
-                           plan->keys[i].first, i);
-    return TG_OK;
-}
-
 static tg_status check_name(const char *name)
 {
     static const char *const included[] = {"float", "math", "stdbool", "stddef", "stdint", "string"};
@@ -112,7 +102,7 @@ static tg_status prepare(const struct plan *plan, struct trace *trace)
     static pass_function *const passes[] = {tgi_drop_dead_steps, tgi_merge_repeated_steps,
                                             tgi_fold_transposes, tgi_drop_dead_steps,
                                             tgi_freeze,          tgi_drop_dead_steps};
-    if (tgi_lower(plan, has_writer, trace, EXPORTER) || check_inputs_apart(plan)) return tg_error();
+    if (tgi_lower(plan, has_writer, trace, EXPORTER)) return tg_error();
     for (int i = 0; i < COUNT(passes); i++) {
         tgi_survey(trace);
         if (passes[i](trace, EXPORTER)) return tg_error();

@@ -20,6 +20,7 @@
 #include <stdio.h>
 
 #include "base.h"
+#include "registry.h"
 
 TG_BEGIN_DECLARATIONS
 
@@ -59,6 +60,33 @@ TG_API tg_status tg_export_c(tg_program *program, const char *folder, const char
 
 /* Does nothing for NULL. */
 TG_API void tg_program_free(tg_program *program);
+
+/* ---- Reading a plan, to translate it ---- */
+
+typedef enum tg_entry_kind { TG_ENTRY_INPUT, TG_ENTRY_CONSTANT, TG_ENTRY_OP, TG_ENTRY_OUTPUT } tg_entry_kind;
+
+/* One tensor of a plan. Entries are numbered from 0 in the order in which they come. */
+typedef struct tg_program_entry {
+    size_t struct_size; /* set by the library */
+    tg_entry_kind kind;
+    tg_dtype dtype;
+    tg_dims shape;
+    const void *elements; /* of a constant */
+    const char *op;       /* with its attributes, as tg_call takes them */
+    const tg_attr *attrs;
+    const int *inputs; /* earlier entries, or -1 for TG_NO_TENSOR. An output has one, which it is */
+    int attr_count, input_count;
+    int position; /* of an input or an output, among f's */
+} tg_program_entry;
+
+/* The entry, and all that it points to, lasts for the call. A failure ends the visit. */
+typedef tg_status tg_program_visitor(const tg_program_entry *entry, void *context);
+
+/* Goes through the latest run's plan as built-in ops, with the tensors from outside as constants. Fails, naming
+ * the call, if the plan changes state or has a step that cannot be said so. Which ops say a given step may
+ * change between releases. One op is not tg_call's: "activation_gradient" is tg_activation_gradient, with the
+ * name and the parameters as attributes, and with ones for a dy that is left out. */
+TG_API tg_status tg_program_visit(tg_program *program, tg_program_visitor *visit, void *context);
 
 TG_END_DECLARATIONS
 

@@ -198,6 +198,13 @@ static tg_tensor *logaddexp_formula(const struct call *call)
     return tg_add(tg_maximum(a, b), tg_softplus(tg_neg(gap)));
 }
 
+static tg_tensor *hypot_formula(const struct call *call)
+{
+    tg_tensor *a = tg_abs(call->inputs[0]), *b = tg_abs(call->inputs[1]), *larger = tg_maximum(a, b);
+    tg_tensor *ratio = tg_where(tg_equal(a, b), tg_scalar(1), tg_div(tg_minimum(a, b), larger));
+    return tg_mul(larger, tg_sqrt(tg_shift(tg_square(ratio), 1)));
+}
+
 static void hypot_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     for (int i = 0; i < 2; i++)
@@ -272,7 +279,7 @@ static const struct op logaddexp_op = {"logaddexp",
                                        .formula = logaddexp_formula};
 static const struct op hypot_op = {"hypot", OPERANDS(FLOAT_DTYPES, INPUT_SAVED),
                                    ELEMENTWISE(REAL_DTYPES, OP_SAVES_OUTPUT, LOOP_HYPOT, COSTLY),
-                                   .gradient = hypot_gradient};
+                                   .gradient = hypot_gradient, .formula = hypot_formula};
 
 static tg_status check_alike(const struct call *call)
 {

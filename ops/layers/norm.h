@@ -8,6 +8,12 @@
 #include "ops/simd/dispatch.h"
 #include "runtime/op/op.h"
 
+/* The attributes of the op under layer_norm and rms_norm. */
+struct row_norm {
+    double epsilon;
+    bool centers;
+};
+
 /* ---- Moments ---- */
 
 /* Of x times unit, which is 1 unless the squares overflow. The mean is in two parts, since its rounding would

@@ -9,7 +9,8 @@
 #include "ops/promote.h"
 #include "ops/registry.h"
 
-static const struct attr recurrent_attrs[] = {NUMBER_ATTR(recurrent, reverse, tgi_parse_flag, 0)};
+static const struct attr recurrent_attrs[] = {NUMBER_ATTR(recurrent, reverse, tgi_parse_flag, 0),
+                                              NUMBER_ATTR(recurrent, appends_states, tgi_parse_flag, 0)};
 
 static tg_status check_shape(const struct call *call, int input, tg_dims wanted)
 {
@@ -126,7 +127,9 @@ static tg_tensor *recurrent_formula(const struct call *call)
         .gradient = tgi_gradient_of_formula
 
 static const struct op lstm_op = {
-    "lstm", "h at each step of x [batch, steps, in], with gates i, f, g, o; 0 past a row's length",
+    "lstm",
+    "h at each step of x [batch, steps, in], with gates i, f, g, o; 0 past a row's length. "
+    "appends_states adds the last h and c as steps",
     RECURS("h0", "c0"), .family = &(const struct cell){LSTM_CELL, 4, 2, lstm_step}};
 static const struct op gru_op = {"gru", "likewise, with PyTorch's gates r, z, n",
                                  RECURS("recurrent_bias", "h0"),

@@ -5,11 +5,6 @@
 #include "ops/layers/reals.h"
 #include "ops/promote.h"
 
-struct row_norm {
-    double epsilon;
-    bool centers;
-};
-
 static struct norm_work work_on(const struct value *x, const struct row_norm *attrs)
 {
     int64_t columns = last_length(&x->shape);

@@ -10,6 +10,12 @@
 /* The most rows or columns that the loops take at once. */
 enum { THIN = 16 };
 
+/* The attributes of triangular_solve. */
+struct triangular {
+    bool lower;
+    bool is_transposed; /* solves with the triangle's transpose, for gradients */
+};
+
 struct triangle {
     struct matrix matrix;
     int64_t side;

@@ -23,11 +23,6 @@ tg_tensor *tgi_system_gradient(const struct node *node, tg_tensor *db, bool is_t
 
 /* ---- triangular_solve ---- */
 
-struct triangular {
-    bool lower;
-    bool is_transposed; /* solves with the triangle's transpose, for gradients */
-};
-
 static const struct attr triangular_attrs[] = {NUMBER_ATTR(triangular, lower, tgi_parse_flag, 1)};
 
 static tg_status check_diagonals(const struct call *call)

@@ -43,6 +43,12 @@ static void mean_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
     *dx = tg_broadcast_to(share_of(node, dy, 1), node->in[0].shape);
 }
 
+static tg_tensor *mean_square_formula(const struct call *call)
+{
+    const struct reduction *attrs = call->attrs;
+    return tg_mean_with(tg_square(call->inputs[0]), attrs->axes, attrs->keep_dims);
+}
+
 static void mean_square_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     *dx = tgi_chain_mul(share_of(node, dy, 2), node->inputs[0]);
@@ -95,7 +101,7 @@ STATISTIC(variance, "the variance, dividing by n", ORDERED_DTYPES, INPUT_SAVED, 
 STATISTIC(logsumexp, "ln(sum(e^x))", ORDERED_DTYPES, 0, .adapt = tgi_adapt_statistic,
           .compose = logsumexp_compose);
 STATISTIC(mean_square, NULL, FLOAT_DTYPES, INPUT_SAVED, .adapt = tgi_adapt_statistic,
-          .kernel = mean_square_kernel, .gradient = mean_square_gradient);
+          .kernel = mean_square_kernel, .formula = mean_square_formula, .gradient = mean_square_gradient);
 
 struct deviation {
     struct reduction reduction;

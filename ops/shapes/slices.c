@@ -166,27 +166,34 @@ static tg_status write_kernel(const struct call *call)
 }
 
 /* A copy, unlike a slice, so that dy can still be overwritten. */
-static tg_tensor *part_of(const struct node *node, tg_tensor *dy)
+static tg_tensor *part_of(tg_tensor *x, const struct slice_window *window, const tg_dims *shape)
 {
-    const struct slice_window *window = node->attrs;
     struct strided_slice attrs = {{window->begin, window->begin}, window->begin};
     for (int axis = 0; axis < attrs.end.count; axis++) {
         int64_t stride = attrs.window.strides.at[axis] = window_stride(window, axis);
-        int64_t end = window->begin.at[axis] + stride * node->in[1].shape.at[axis];
+        int64_t end = window->begin.at[axis] + stride * shape->at[axis];
         attrs.end.at[axis] = end < 0 ? INT64_MIN : end;
     }
-    return tgi_run(&strided_slice_op, &dy, 1, &attrs);
+    return tgi_run(&strided_slice_op, &x, 1, &attrs);
+}
+
+static tg_tensor *add_to_slice_formula(const struct call *call)
+{
+    tg_tensor *sum = tg_add(part_of(call->inputs[0], call->attrs, &call->in[1]->shape), call->inputs[1]);
+    const struct op *op =
+        ((const struct slice_window *)call->attrs)->strides.count ? &strided_update_op : &slice_update_op;
+    return tgi_run(op, (tg_tensor *[]){call->inputs[0], sum}, 2, call->attrs);
 }
 
 static void add_to_slice_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     dx[0] = dy;
-    if (node->wanted[1]) dx[1] = part_of(node, dy);
+    if (node->wanted[1]) dx[1] = part_of(dy, node->attrs, &node->in[1].shape);
 }
 
 static void slice_update_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    if (node->wanted[1]) dx[1] = part_of(node, dy);
+    if (node->wanted[1]) dx[1] = part_of(dy, node->attrs, &node->in[1].shape);
     if (node->wanted[0])
         dx[0] = write_window(&slice_update_op, node, dy, tg_zeros(node->out->dtype, node->in[1].shape));
 }
@@ -214,6 +221,7 @@ static const struct op add_to_slice_op = {
     ATTRS(slice_window, window_attrs),
     .traits = WORKS_ALONG_AXES | IS_LINEAR,
     .kernel = write_kernel,
+    .formula = add_to_slice_formula,
     .gradient = add_to_slice_gradient};
 
 const struct op *const tgi_slice_ops[] = {&slice_op,          &strided_slice_op, &slice_update_op,

@@ -115,3 +115,17 @@ struct outcome outcome_of(const struct trial *trial)
     }
     return outcome;
 }
+
+tg_status with_gradients(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct trial *trial = context;
+    tg_tensor *xs[MOST_SAMPLE_INPUTS];
+    int count = 0;
+    for (int i = 0; i < TRIAL_OUTPUTS; i++) outputs[i] = TG_NO_TENSOR;
+    for (int i = 0; i < trial->count; i++)
+        if (is_smooth(inputs[i])) xs[count++] = inputs[i];
+    tg_tape_begin();
+    tg_tensor *y = *outputs = tg_call(trial->op, inputs, trial->count, trial->attrs, trial->attr_count);
+    return y && count && is_smooth(y) ? tg_backward_with(y, y, xs, count, outputs + 1, TG_UNCONNECTED_ZEROS)
+                                      : tg_error();
+}

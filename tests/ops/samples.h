@@ -77,4 +77,10 @@ struct outcome {
 /* The gradients are weighted by numbers that depend only on y's shape, and are exact in every float dtype. */
 struct outcome outcome_of(const struct trial *trial);
 
+static inline bool is_smooth(tg_tensor *x) { return is_among(tg_dtype_of(x), FLOATS | COMPLEX); }
+
+/* A step whose context is a trial: the result, and then its gradients with itself as dy, or TG_NO_TENSOR. */
+enum { TRIAL_OUTPUTS = 1 + MOST_SAMPLE_INPUTS };
+tg_status with_gradients(tg_tensor *const *inputs, tg_tensor **outputs, void *context);
+
 #endif

@@ -7,29 +7,12 @@
 #include "runtime/tensors/scope.h"
 #include "tests/ops/samples.h"
 
-enum { OUTPUTS = 1 + MOST_SAMPLE_INPUTS, EXAMPLES = 3 };
-
-static inline bool is_smooth(tg_tensor *x) { return is_among(tg_dtype_of(x), FLOATS | COMPLEX); }
+enum { OUTPUTS = TRIAL_OUTPUTS, EXAMPLES = 3 };
 
 static tg_tensor *result_of(tg_tensor *const *xs, void *context)
 {
     const struct trial *trial = context;
     return tg_call(trial->op, xs, trial->count, trial->attrs, trial->attr_count);
-}
-
-/* The result, and its gradients with itself as dy. */
-static tg_status with_gradients(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
-{
-    const struct trial *trial = context;
-    tg_tensor *xs[MOST_SAMPLE_INPUTS];
-    int count = 0;
-    for (int i = 0; i < OUTPUTS; i++) outputs[i] = TG_NO_TENSOR;
-    for (int i = 0; i < trial->count; i++)
-        if (is_smooth(inputs[i])) xs[count++] = inputs[i];
-    tg_tape_begin();
-    tg_tensor *y = *outputs = result_of(inputs, context);
-    return y && count && is_smooth(y) ? tg_backward_with(y, y, xs, count, outputs + 1, TG_UNCONNECTED_ZEROS)
-                                      : tg_error();
 }
 
 static struct step_function function_for(struct trial *trial)

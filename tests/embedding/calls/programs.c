@@ -29,6 +29,13 @@ static tg_program *program(void)
 
 static tg_tensor *operand(void) { return optional(ones(TG_FLOAT32, TG_DIMS(2, 2))); }
 
+static tg_status pass_over(const tg_program_entry *entry, void *context)
+{
+    (void)entry;
+    (void)context;
+    return TG_OK;
+}
+
 void call_programs(void)
 {
     tg_tensor *value = NULL;
@@ -41,6 +48,7 @@ void call_programs(void)
     CALL(tg_export_c, program(), EITHER(SCRATCH, SCRATCH "/no_such", "no_such"),
          GIVEN(EITHER("probed", "no name", "no name")));
 #endif
+    CALL(tg_program_visit, program(), GIVEN(pass_over), NULL);
     FREES(tg_program_free, tg_compile(slopes, NULL, 2, 2));
     CALL(tg_vmap, GIVEN(slopes), NULL, PAIR(operand(), operand()), NULL, two(), RESULTS, two());
     CALL(tg_value_and_tangent, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(),

@@ -1,0 +1,293 @@
+/* A plan as calls that users could make themselves. Where a kernel is the inside of a layer, it is shown as the
+ * layer; any other that has a formula is shown as that. */
+#include "ops/images/convolve.h"
+#include "ops/images/pooling.h"
+#include "ops/indexing/indexing.h"
+#include "ops/layers/norm.h"
+#include "ops/linear_algebra/triangles.h"
+#include "ops/registry.h"
+#include "program/lowering.h"
+#include "program/program.h"
+
+static const char who[] = "tg_program_visit";
+
+struct listing {
+    const struct trace *trace;
+    tg_program_visitor *visit;
+    void *context;
+    int *numbers; /* of each term's entry; -1 until it has one */
+    int count;
+
+    /* Of the op at hand: */
+    const char *op;
+    int *inputs;
+    int input_count, attr_count;
+    tg_attr attrs[MOST_ATTRS];
+};
+
+static tg_status show(struct listing *listing, tg_program_entry entry, int term)
+{
+    const struct value *value = value_in(listing->trace, term);
+    entry.struct_size = sizeof entry;
+    entry.dtype = value->dtype;
+    entry.shape = value->shape;
+    if (entry.kind != TG_ENTRY_OUTPUT) listing->numbers[term] = listing->count;
+    listing->count++;
+    return listing->visit(&entry, listing->context);
+}
+
+static tg_status show_if_constant(struct listing *listing, int term, const char *user)
+{
+    if (term == NO_TERM || listing->numbers[term] >= 0) return TG_OK;
+    const struct value *value = value_in(listing->trace, term);
+    if (listing->trace->terms[term].origin != CONSTANT)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: a tensor for '%s' cannot be said in built-in ops", who, user);
+    if (!dtype_in(value->dtype, NUMERIC_DTYPES))
+        return tg_fail(TG_ERROR_DTYPE, "%s: a constant of %s cannot be shown", who,
+                       tg_dtype_name(value->dtype));
+    return show(listing, (tg_program_entry){.kind = TG_ENTRY_CONSTANT, .elements = value->data}, term);
+}
+
+static tg_status show_op(struct listing *listing, const struct step *step)
+{
+    return show(listing,
+                (tg_program_entry){.kind = TG_ENTRY_OP,
+                                   .op = listing->op,
+                                   .inputs = listing->inputs,
+                                   .input_count = listing->input_count,
+                                   .attrs = listing->attrs,
+                                   .attr_count = listing->attr_count},
+                *step->out);
+}
+
+static void add_attr(struct listing *listing, tg_attr attr) { listing->attrs[listing->attr_count++] = attr; }
+
+/* ---- Each says which op a step is, and returns whether it can be said. ---- */
+
+static void add_parameters(struct listing *listing, const struct activation_use *use)
+{
+    for (int i = 0; i < parameter_count(use->activation); i++)
+        add_attr(listing, tgi_read_attr(&use->activation->attrs[i], use));
+}
+
+static bool as_activation(struct listing *listing, const struct activation_use *use)
+{
+    listing->op = use->activation->op.name;
+    add_parameters(listing, use);
+    return use->activation->index >= 0;
+}
+
+static bool as_itself(struct listing *listing, const struct step *step)
+{
+    if (activation_of(step->op)) return as_activation(listing, step->attrs);
+    for (int i = 0; i < step->op->attr_count; i++) {
+        add_attr(listing, tgi_read_attr(&step->op->attrs[i], step->attrs));
+        if (!listing->attrs[i].name) return false;
+    }
+    return !is_internal(step->op);
+}
+
+static bool as_slope(struct listing *listing, const struct step *step)
+{
+    const struct activation_use *use = step->attrs;
+    listing->op = "activation_gradient";
+    int *inputs = listing->inputs, x = inputs[step->count - 1];
+    inputs[step->count - 1] = inputs[0], inputs[0] = x; /* the kernel has dy first */
+    add_attr(listing, tg_text_attr("activation", use->activation->op.name));
+    add_parameters(listing, use);
+    return use->activation->index >= 0;
+}
+
+static bool as_dense(struct listing *listing, UNUSED const struct step *step)
+{
+    listing->op = "dense";
+    return true;
+}
+
+/* Also gives what is left of the images after the last window. */
+static tg_dims add_window(struct listing *listing, const struct window *window, bool is_pool)
+{
+    tg_dims taps = {window->rank}, strides = taps, dilations = taps, rest = taps, padding = {0};
+    for (int i = 0; i < window->rank; i++) {
+        const struct window_axis *axis = &window->axes[WINDOW_AXES - window->rank + i];
+        int64_t after = (axis->output - 1) * axis->stride + span_of(axis) - axis->padding - axis->input;
+        taps.at[i] = axis->taps, strides.at[i] = axis->stride, dilations.at[i] = axis->dilation,
+        rest.at[i] = max64(-after, 0);
+        padding.at[padding.count++] = axis->padding;
+        padding.at[padding.count++] = max64(after, 0);
+    }
+    add_attr(listing, is_pool ? tg_dims_attr("window", taps) : tg_dims_attr("dilations", dilations));
+    add_attr(listing, tg_dims_attr("strides", strides));
+    add_attr(listing, tg_dims_attr("padding", padding));
+    return rest;
+}
+
+static bool as_convolution(struct listing *listing, const struct step *step)
+{
+    const struct convolution *convolution = step->attrs;
+    listing->op = step->op == &tgi_convolve_op ? "conv" : "conv_transpose";
+    tg_dims rest = add_window(listing, &convolution->window, false);
+    if (step->op != &tgi_convolve_op) add_attr(listing, tg_dims_attr("output_padding", rest));
+    add_attr(listing, tg_number_attr("groups", (double)convolution->groups));
+    return true;
+}
+
+static bool as_pool(struct listing *listing, const struct step *step)
+{
+    add_window(listing, &((const struct pool *)step->attrs)->made, true);
+    return true;
+}
+
+static bool as_row_norm(struct listing *listing, const struct step *step)
+{
+    const struct row_norm *attrs = step->attrs;
+    listing->op = attrs->centers ? "layer_norm" : "rms_norm";
+    listing->input_count = attrs->centers ? 3 : 2;
+    add_attr(listing, tg_number_attr("epsilon", attrs->epsilon));
+    return true;
+}
+
+/* These two can do more for a gradient than their attributes say. */
+static bool as_segment_sum(struct listing *listing, const struct step *step)
+{
+    return ((const struct segment_sum *)step->attrs)->axis == 0 && as_itself(listing, step);
+}
+
+static bool as_triangular_solve(struct listing *listing, const struct step *step)
+{
+    return !((const struct triangular *)step->attrs)->is_transposed && as_itself(listing, step);
+}
+
+typedef bool describer(struct listing *listing, const struct step *step);
+
+static describer *describer_of(const struct op *op)
+{
+    static const struct {
+        const char *name;
+        describer *describe;
+    } special[] = {{"activation_slope", as_slope},
+                   {"times_activation_slope", as_slope},
+                   {"affine", as_dense},
+                   {"convolve", as_convolution},
+                   {"convolve_back", as_convolution},
+                   {"max_pool", as_pool},
+                   {"avg_pool", as_pool},
+                   {"normalize_rows", as_row_norm},
+                   {"lstm", as_itself},
+                   {"gru", as_itself},
+                   {"segment_sum", as_segment_sum},
+                   {"triangular_solve", as_triangular_solve}};
+    for (int i = 0; i < COUNT(special) && !activation_of(op); i++)
+        if (same_text(special[i].name, op->name))
+            return special[i].describe; /* no other op of a user has a kernel */
+    return NULL;
+}
+
+static bool stays_whole(UNUSED const struct trace *trace, const struct step *step)
+{
+    return describer_of(step->op);
+}
+
+/* ---- The walk ---- */
+
+static bool describe(struct listing *listing, const struct step *step)
+{
+    const struct value *out = value_in(listing->trace, *step->out);
+    if (step->kind == VIEW_STEP && out->size == value_in(listing->trace, *step->in)->size) {
+        listing->op = "reshape";
+        add_attr(listing, tg_dims_attr("shape", out->shape));
+        return true;
+    }
+    return (describer_of(step->op) ? describer_of(step->op) : as_itself)(listing, step);
+}
+
+static tg_status fail_to_show(const struct step *step, const char *op)
+{
+    if (same_text(step->who, op))
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' cannot be said in built-in ops", who, op);
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' runs '%s', which cannot be said in built-in ops", who,
+                   step->who, op);
+}
+
+static tg_status show_step(struct listing *listing, const struct step *step)
+{
+    for (int i = 0; i < step->count; i++) {
+        if (show_if_constant(listing, step->in[i], step->who)) return tg_error();
+        listing->inputs[i] = step->in[i] == NO_TERM ? -1 : listing->numbers[step->in[i]];
+    }
+    listing->op = step->op->name, listing->input_count = step->count, listing->attr_count = 0;
+    if (!describe(listing, step)) return fail_to_show(step, listing->op);
+    if (show_op(listing, step)) return tg_error();
+    if (step->kind != KERNEL_STEP || !(step->op->traits & TAKES_ACTIVATION) ||
+        !((const struct activation_use *)step->attrs)->activation)
+        return TG_OK;
+
+    listing->inputs[0] = listing->numbers[*step->out], listing->input_count = 1, listing->attr_count = 0;
+    return as_activation(listing, step->attrs) ? show_op(listing, step) : fail_to_show(step, listing->op);
+}
+
+static tg_status show_all(struct listing *listing)
+{
+    const struct trace *trace = listing->trace;
+    for (int i = 0; i < trace->input_count; i++)
+        if (trace->terms[i].origin == INPUT &&
+            show(listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .position = i}, i))
+            return tg_error();
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+        if (step->kind != DROPPED && show_step(listing, step)) return tg_error();
+    for (int i = 0; i < trace->output_count; i++) {
+        int term = trace->outputs[i];
+        if (term != NO_TERM && (show_if_constant(listing, term, "outputs") ||
+                                show(listing,
+                                     (tg_program_entry){.kind = TG_ENTRY_OUTPUT,
+                                                        .position = i,
+                                                        .inputs = &listing->numbers[term],
+                                                        .input_count = 1},
+                                     term)))
+            return tg_error();
+    }
+    return TG_OK;
+}
+
+static tg_status prepare(const struct plan *plan, struct trace *trace)
+{
+    static pass_function *const passes[] = {tgi_drop_dead_steps, tgi_merge_repeated_steps, tgi_freeze,
+                                            tgi_drop_dead_steps};
+    for (int i = 0; i < plan->captured.step_count; i++)
+        if (plan->captured.steps[i].kind == ACTION_STEP)
+            return tg_fail(TG_ERROR_ARGUMENT,
+                           "%s: the step must change no state and call nothing back, but runs '%s'", who,
+                           plan->captured.steps[i].who);
+    if (tgi_lower(plan, stays_whole, trace, who)) return tg_error();
+    for (int i = 0; i < COUNT(passes); i++) {
+        tgi_survey(trace);
+        if (passes[i](trace, who)) return tg_error();
+    }
+    return TG_OK;
+}
+
+static tg_status list_trace(struct listing *listing)
+{
+    const struct trace *trace = listing->trace;
+    int widest = 1;
+    for (int i = 0; i < trace->step_count; i++) widest = (int)max64(widest, trace->steps[i].count);
+    if (!(listing->numbers = tgi_alloc((size_t)trace->term_count + (size_t)widest, sizeof(int), who)))
+        return TG_ERROR_MEMORY;
+    memset(listing->numbers, -1, (size_t)trace->term_count * sizeof(int));
+    listing->inputs = listing->numbers + trace->term_count;
+    tg_status status = show_all(listing);
+    tgi_free(listing->numbers);
+    return status;
+}
+
+tg_status tg_program_visit(tg_program *program, tg_program_visitor *visit, void *context)
+{
+    const struct plan *plan = tgi_latest_plan(program, who);
+    if (!plan) return tg_error();
+    if (!visit) return tgi_fail_missing(who, "visit");
+    struct trace trace = {0};
+    tg_status status = prepare(plan, &trace);
+    if (status == TG_OK) status = list_trace(&(struct listing){&trace, visit, context});
+    tgi_free_trace(&trace);
+    return status;
+}
