@@ -69,6 +69,7 @@ jemalloc_dep = declare_dependency(link_args: has_jemalloc ? jemalloc_link_args :
 
 subdir('packaging')
 subdir('mpi')
+subdir('exchange/onnx')
 if not meson.is_subproject()
   subdir('tools')
   subdir('bench')

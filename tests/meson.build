@@ -3,7 +3,7 @@ test_support = declare_dependency(
   dependencies: [internal_dep, jemalloc_dep, check])
 
 # Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
-foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 'train/optimizers', 'train', 'embedding'] + (get_option('io') ? ['io', 'export'] : []) + ['nn']
+foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 'train/optimizers', 'train', 'embedding'] + (get_option('io') ? ['io', 'export'] : []) + ['nn'] + (has_onnx and get_option('io') ? ['onnx'] : [])
   test_programs = []
   subdir(folder)
   foreach program : test_programs

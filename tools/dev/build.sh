@@ -3,6 +3,7 @@
 
 LIBRARY_PACKAGES=(libopenblas0 libsleef-dev libjemalloc-dev zlib1g-dev libcjson-dev libzip-dev
     libutf8proc-dev libdlpack-dev check)
+ONNX_PACKAGES=(libprotobuf-c-dev protobuf-c-compiler libonnx-dev libonnx-testdata)
 # shellcheck disable=SC2034 # a Ninja target, for the other scripts
 SHARED_LIBRARY=shared-library
 
@@ -28,6 +29,7 @@ use_sanitizers() {
 configure() {
     local folder compiler=${CC:-} options=()
     local packages=(gcc libc6-dev meson ninja-build pkgconf python3 "${LIBRARY_PACKAGES[@]}" mpich libmpich-dev)
+    packages+=("${ONNX_PACKAGES[@]}")
     case $1 in
     release) ;;
     gcc) compiler=$(cached gcc) options=(-Dwerror=true) ;;
@@ -39,8 +41,8 @@ configure() {
         use_sanitizers address,undefined
         options+=(-Dfuzzers=true)
         ;;
-    cross) options=(--cross-file build-cross/machine.ini -Dio=false -Dmpi=disabled) ;;
-    emulate) options=(-Demulate_avx512=true -Dio=false) ;;
+    cross) options=(--cross-file build-cross/machine.ini -Dio=false -Dmpi=disabled -Donnx=disabled) ;;
+    emulate) options=(-Demulate_avx512=true -Dio=false -Donnx=disabled) ;;
     *) die "no build variant '$1'" ;;
     esac
 

@@ -75,12 +75,29 @@ check_mpi() {
     say "libtapegrad-mpi exports only tg_mpi_ symbols, and its example runs on one rank"
 }
 
+# check_onnx CHECKOUT
+check_onnx() {
+    local plain static
+    check_exports prefix/lib/libtapegrad-onnx.so libtapegrad-onnx tg_onnx_
+    read -ra plain < <(pkg-config --cflags --libs tapegrad-onnx)
+    read -ra static < <(pkg-config --static --cflags --libs tapegrad-onnx | sed -E 's/-l(tapegrad[a-z-]*)/-l:lib\1.a/g')
+    cc -Wall -Wextra -Werror "$1/examples/fine_tune.c" "${plain[@]}" -o with-onnx
+    quietly ./with-onnx
+    cc -Wall -Wextra -Werror "$1/examples/fine_tune.c" "${static[@]}" -o with-onnx
+    LD_LIBRARY_PATH='' quietly ./with-onnx
+    LD_LIBRARY_PATH='' quietly prefix/bin/tapegrad-onnx "$1/tests/fuzz/seeds/onnx/network.onnx" network
+    cc -std=c99 -c network.c
+    say "libtapegrad-onnx exports only tg_onnx_ symbols, and its example and command run"
+}
+
+# check_cmake CHECKOUT
 check_cmake() {
-    cp example.c install/cmake/
+    cp example.c "$1/examples/fine_tune.c" install/cmake/
     quietly cmake -S install/cmake -B with-cmake -G Ninja -DCMAKE_PREFIX_PATH="$PWD/prefix"
     quietly ninja -C with-cmake
     check_example "CMake, with jemalloc" with-cmake/shared
     check_example "CMake, static" with-cmake/static
+    quietly with-cmake/onnx
 }
 
 # check_subproject CHECKOUT
@@ -118,6 +135,7 @@ dev_install_check() {
     check_shared_library prefix/lib/libtapegrad.so
     PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_pkg_config
     PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_mpi "$checkout"
-    check_cmake
+    PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_onnx "$checkout"
+    check_cmake "$checkout"
     check_subproject "$checkout"
 }

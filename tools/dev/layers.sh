@@ -13,6 +13,7 @@ LAYERS=(
     train/{data,optimizers,checkpoints,report}
     exchange/c
     mpi
+    exchange/onnx/{file,operators,graph,save} exchange/onnx exchange/onnx/command
 )
 
 # lint_layers FILE...

@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Runs tapegrad-onnx, and then the C that it writes.
+#
+# usage: command.sh TAPEGRAD_ONNX ENCODER COMPILER...
+set -euo pipefail
+command=$(realpath "$1")
+read -ra encoder <<<"$2"
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+cd "$folder"
+
+# write_model OPERATOR
+write_model() {
+    "${encoder[@]}" >model.onnx <<END
+opset_import { version: 18 }
+graph {
+    input { name: 'x' type { tensor_type { elem_type: 1 shape { dim: [{ dim_param: 'batch' }, { dim_value: 2 }] } } } }
+    initializer { name: 'w' data_type: 1 dims: [2, 1] float_data: [10, -1] }
+    node { op_type: 'MatMul' input: ['x', 'w'] output: 'z' }
+    node { op_type: '$1' name: 'last' input: 'z' output: 'y' }
+    output { name: 'y' type { tensor_type { elem_type: 1 } } }
+}
+END
+}
+
+# fails_with TEXT ARGUMENT...
+fails_with() {
+    if "$command" "${@:2}" >printed 2>&1; then return 1; fi
+    grep -F "$1" printed
+}
+
+write_model Relu
+"$command" model.onnx | diff - <(printf "input 'x': float32[?, 2]\noutput 'y': float32[...]\n")
+mkdir out
+"$command" model.onnx out/net 2x2
+cat >main.c <<'END'
+#include "out/net.h"
+
+int main(void)
+{
+    static net_state state;
+    float y[2];
+    net_init(&state);
+    return net_run(&state, (const float[]){3, 4, 0, 5}, y) || y[0] != 26 || y[1] != 0;
+}
+END
+"${@:3}" -std=c99 main.c out/net.c -lm -o main
+./main
+"$command" model.onnx one
+test -s one.c
+
+fails_with "must be float32[?, 2]" model.onnx net 2x3
+fails_with "'2y2' is no shape" model.onnx net 2y2
+fails_with "2 shapes for 1 inputs" model.onnx net 2x2 2x2
+fails_with "cannot open absent.onnx" absent.onnx net
+fails_with "usage:"
+write_model Det
+fails_with "unsupported: the operator Det (node 'last')" model.onnx
