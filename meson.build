@@ -16,9 +16,6 @@ library_args += cc.get_supported_arguments('-mmemset-strategy=vector_loop:512:no
 if get_option('b_sanitize') != 'none'
   library_args += '-DTAPEGRAD_CHECKED'
 endif
-if get_option('fuzzers')
-  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
-endif
 
 vector_targets = []
 foreach name : {'x86_64': ['avx2', 'avx512'], 'aarch64': ['neon']}.get(host_machine.cpu_family(), [])
@@ -33,9 +30,11 @@ includes = [public_includes, include_directories('.')]
 libm = cc.find_library('m')
 library_deps = [libm, dependency('threads'), dependency('dl'), dependency('sleef')]
 
-# Each folder adds to these. Loop sources are compiled once for each target and precision.
+# Each folder adds to these. Loop sources are compiled once for each target and precision. Cold sources
+# are on the path of no op, replay or loop over elements, so they are compiled for size.
 sources = []
 loop_sources = []
+cold_sources = []
 subdir('include')
 subdir('runtime')
 subdir('ops')
@@ -47,15 +46,32 @@ endif
 subdir('nn')
 subdir('train')
 subdir('ops/simd')
+
+# The loops' branches would teach a fuzzer little, and without its probes they are the sanitizers' cached objects.
+if get_option('fuzzers')
+  library_args += '-fsanitize=fuzzer-no-link'
+endif
+
 objects = loop_objects
 if get_option('io')
   subdir('exchange/c')
 endif
 
+objects += static_library('cold', cold_sources, pic: true,
+  c_args: library_args + (get_option('optimization') in ['2', '3'] ? ['-Os'] : []),
+  include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
+).extract_all_objects(recursive: false)
+
+# Thread destructors and the pool's workers outlive dlclose, so the code must too.
+link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
+# The tables of ops hold thousands of pointers, whose relocations take a bit each if the loader reads them packed.
+if cc.has_header_symbol('elf.h', 'DT_RELR')
+  link_args += cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+endif
+
 libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
-  # Thread destructors and the pool's workers outlive dlclose, so the code must too.
-  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'], version: meson.project_version(), install: true)
+  link_args: link_args, version: meson.project_version(), install: true)
 alias_target('shared-library', libraries.get_shared_lib())
 tapegrad_dep = declare_dependency(link_with: libraries.get_shared_lib(), include_directories: public_includes)
 # For the tests and tools that look inside.

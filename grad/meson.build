@@ -1,4 +1,5 @@
 sources += files(
-  'ancestry.c', 'backward.c', 'callbacks.c', 'chain.c', 'checker.c', 'custom.c', 'dot.c', 'function.c',
-  'registered_op.c', 'request.c', 'tape.c', 'walk.c',
+  'ancestry.c', 'backward.c', 'callbacks.c', 'chain.c', 'custom.c', 'function.c', 'registered_op.c', 'request.c',
+  'tape.c', 'walk.c',
 )
+cold_sources += files('checker.c', 'dot.c')

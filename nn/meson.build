@@ -3,5 +3,5 @@ sources += files(
   'training.c',
 )
 if get_option('io')
-  sources += files('state_dict.c')
+  cold_sources += files('state_dict.c')
 endif

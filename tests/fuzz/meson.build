@@ -7,5 +7,5 @@ foreach source : run_command('find', '.', '-maxdepth', '1', '-name', '*.c', chec
   executable(fs.stem(source), source, implicit_include_directories: false,
              objects: is_onnx ? onnx_libraries.get_shared_lib().extract_all_objects(recursive: false) : [],
              dependencies: [internal_dep, is_onnx ? messages_dep : []],
-             link_args: '-fsanitize=fuzzer')
+             c_args: '-fsanitize=fuzzer', link_args: '-fsanitize=fuzzer')
 endforeach

@@ -11,18 +11,28 @@ SHARED_LIBRARY=shared-library
 CI_OPTIONS=()
 [[ ${CI:-} != true ]] || CI_OPTIONS=(-Dwerror=true)
 
+# Forced inlining makes the loops fast, and makes builds that need not be fast take four times as long.
+FREE_INLINING=-Dalways_inline=unused
+
 folder_of() { if [[ $1 == release ]]; then echo build; else echo "build-$1"; fi; }
 
 # Meson finds ccache by itself only for the default compiler.
 cached() { if command -v ccache >/dev/null; then echo "ccache $1"; else echo "$1"; fi; }
 
-# use_sanitizers LIST [FLAG...]
-# Sets configure's variables.
+best_target() {
+    case $(uname -m) in
+    aarch64) echo neon ;;
+    *) if grep -qw avx512vl /proc/cpuinfo; then echo avx512; else echo avx2; fi ;;
+    esac
+}
+
+# use_sanitizers LIST TARGETS [FLAG...]
+# Sets configure's variables. The loops are most of such a build, so it has only TARGETS beside the portable one.
 use_sanitizers() {
     compiler=$(cached clang)
     packages+=(clang libclang-rt-dev llvm)
-    options=("-Db_sanitize=$1" -Db_lundef=false -Doptimization=1 -Ddebug=false
-        "-Dc_args=-g1 -fno-sanitize-recover=all ${*:2}" "-Dc_link_args=${*:2}")
+    options=("-Db_sanitize=$1" -Db_lundef=false -Doptimization=1 -Ddebug=false "-Dtargets=$2"
+        "-Dc_args=-g1 $FREE_INLINING -fno-sanitize-recover=all ${*:3}" "-Dc_link_args=${*:3}")
 }
 
 # configure VARIANT
@@ -34,15 +44,14 @@ configure() {
     release) ;;
     gcc) compiler=$(cached gcc) options=(-Dwerror=true) ;;
     # Its warnings do not depend on the optimizer, so this one doubles as the debug build.
-    clang) compiler=$(cached clang) options=(-Dwerror=true -Dbuildtype=debug) packages+=(clang) ;;
-    sanitize) use_sanitizers address,undefined -fprofile-instr-generate -fcoverage-mapping ;;
-    tsan) use_sanitizers thread ;;
-    fuzz)
-        use_sanitizers address,undefined
-        options+=(-Dfuzzers=true)
+    clang) compiler=$(cached clang) options=(-Dwerror=true -Dbuildtype=debug "-Dc_args=$FREE_INLINING") packages+=(clang) ;;
+    sanitize | fuzz)
+        use_sanitizers address,undefined "$(best_target)" -fprofile-instr-generate -fcoverage-mapping
+        [[ $1 != fuzz ]] || options+=(-Dfuzzers=true)
         ;;
+    tsan) use_sanitizers thread '' ;;
     cross) options=(--cross-file build-cross/machine.ini -Dio=false -Dmpi=disabled -Donnx=disabled) ;;
-    emulate) options=(-Demulate_avx512=true -Dio=false -Donnx=disabled) ;;
+    emulate) options=(-Demulate_avx512=true -Dtargets=avx512 -Dio=false -Donnx=disabled) ;;
     *) die "no build variant '$1'" ;;
     esac
 

@@ -1,1 +1,1 @@
-sources += files('checkpoint.c', 'layout.c')
+cold_sources += files('checkpoint.c', 'layout.c')

@@ -1,1 +1,2 @@
-sources += files('accuracy.c', 'label.c', 'plot.c', 'plot_svg.c', 'progress.c')
+sources += files('accuracy.c', 'progress.c')
+cold_sources += files('label.c', 'plot.c', 'plot_svg.c')
