@@ -91,6 +91,46 @@ START_TEST(threads_that_train_share_weights_and_register_get_the_bits_of_one_alo
 }
 END_TEST
 
+static tg_status loss_and_slope(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct model *model = context;
+    tg_tape_begin();
+    outputs[0] = model_loss(model, *inputs);
+    tg_backward(outputs[0], TG_NO_TENSOR, model->variables, 1, &outputs[1]);
+    return tg_error();
+}
+
+static struct model shared_model;
+static tg_program *shared_program;
+
+/* Counts the runs that differ from a plain call. The threads' batches have three shapes, and so three plans. */
+static void *run_shared_program(void *context)
+{
+    struct worker *worker = context;
+    for (int round = 0; round < 50; round++) {
+        tg_scope_begin();
+        tg_tensor *images = tg_mul(some_images(2 + worker->number % 3), tg_scalar(1 + worker->number));
+        tg_tensor *got[2], *expected[2];
+        worker->result += tg_run(shared_program, &images, got) ||
+                          loss_and_slope(&images, expected, &shared_model) ||
+                          hash_of(got[0]) != hash_of(expected[0]) || hash_of(got[1]) != hash_of(expected[1]);
+        tg_scope_end();
+    }
+    return NULL;
+}
+
+START_TEST(threads_that_run_one_program_each_get_their_own_results)
+{
+    struct worker workers[THREADS];
+    shared_model = new_model(1);
+    shared_program = tg_compile(loss_and_slope, &shared_model, 1, 2);
+    run_workers(run_shared_program, workers, NULL);
+    for (int i = 0; i < THREADS; i++) ck_assert_uint_eq(workers[i].result, 0);
+    tg_program_free(shared_program);
+    free_model(&shared_model);
+}
+END_TEST
+
 static void *fail_and_read_back(void *context)
 {
     struct worker *worker = context;
@@ -212,6 +252,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, threads_that_train_share_weights_and_register_get_the_bits_of_one_alone);
+    tcase_add_test(cases, threads_that_run_one_program_each_get_their_own_results);
     tcase_add_test(cases, each_thread_has_its_own_error);
     tcase_add_test(cases, threads_never_get_each_others_objects);
     tcase_add_test(cases, a_threads_exit_ends_its_scopes_and_tapes_but_not_what_it_kept);
