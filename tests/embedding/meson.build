@@ -36,5 +36,5 @@ test_programs += [
   {'name': 'threads', 'sources': files('model.c', 'test_threads.c')},
 ]
 
-test('documented_code', find_program('python3'), protocol: 'tap', suite: 'embedding', timeout: 1800,
+test('documented_code', find_program('python3'), protocol: 'tap', suite: 'docs', timeout: 1800,
      args: [files('compile_docs.py'), meson.project_source_root(), cc.cmd_array()])

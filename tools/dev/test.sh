@@ -1,17 +1,22 @@
 # shellcheck shell=bash
 # Running the tests.
 
+# These suites are about what surrounds the kernels, which is the same code on every target.
+BUT_ANY_TARGET=(--no-suite export --no-suite onnx --no-suite io --no-suite grad --no-suite train --no-suite docs)
+
 # run_tests VARIANT "TARGET..." [MESON_TEST_ARGUMENT...]
+# Unless arguments choose the tests, only the last target runs them all.
 run_tests() {
-    local folder target logs=() status=0 done_once=()
+    local folder target logs=() status=0 choice
     folder=$(folder_of "$1")
     for target in $2; do
         say "testing $folder/ on $target"
         logs+=("$folder/meson-logs/$target.json")
         rm -f "${logs[-1]}"
+        choice=("${@:3}")
+        (($# > 2)) || [[ $2 == *"$target" ]] || choice=("${BUT_ANY_TARGET[@]}")
         TAPEGRAD_TARGET=$target meson test -C "$folder" --quiet --print-errorlogs --logbase "$target" \
-            --no-suite examples "${done_once[@]}" "${@:3}" || status=1
-        (($# > 2)) || done_once=(--no-suite export) # exported C does not depend on the target
+            --no-suite examples "${choice[@]}" || status=1
         [[ -s ${logs[-1]} ]] || die "no test ran"
     done
     python3 tools/dev/count_cases.py "${logs[@]}" && return $status
@@ -53,7 +58,7 @@ dev_coverage() {
 }
 
 dev_tsan() {
-    (($#)) || set -- threads
+    (($#)) || set -- threads nn_models
     configure tsan
     # Check forks for each case.
     TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0 run_tests tsan portable "$@"
