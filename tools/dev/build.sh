@@ -42,9 +42,16 @@ configure() {
     packages+=("${ONNX_PACKAGES[@]}")
     case $1 in
     release) ;;
-    gcc) compiler=$(cached gcc) options=(-Dwerror=true) ;;
+    gcc)
+        # The cache tells compilers apart by name, so the default one keeps its own if it is GCC.
+        [[ -z $compiler && $(command -v cc) -ef $(command -v gcc) ]] || compiler=$(cached gcc)
+        options=(-Dwerror=true)
+        ;;
     # Its warnings do not depend on the optimizer, so this one doubles as the debug build.
-    clang) compiler=$(cached clang) options=(-Dwerror=true -Dbuildtype=debug "-Dc_args=$FREE_INLINING") packages+=(clang) ;;
+    clang)
+        compiler=$(cached clang) options=(-Dwerror=true -Dbuildtype=debug "-Dc_args=$FREE_INLINING")
+        packages+=(clang)
+        ;;
     sanitize | fuzz)
         use_sanitizers address,undefined "$(best_target)" -fprofile-instr-generate -fcoverage-mapping
         [[ $1 != fuzz ]] || options+=(-Dfuzzers=true)
