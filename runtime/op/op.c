@@ -242,7 +242,9 @@ tg_tensor *tgi_run_unadapted(struct call *call)
     call->out = &result;
     tg_tensor *y = NULL;
     if (!call->op->compose)
-        y = tell(call->thread, USES_TENSOR, call->who, *call->inputs) || compute(call) ? NULL : replace_first_input(call, &result);
+        y = tell(call->thread, USES_TENSOR, call->who, *call->inputs) || compute(call)
+                ? NULL
+                : replace_first_input(call, &result);
     else if (describe_result(call) == TG_OK)
         y = tgi_run_formula(call, call->op->compose);
     call->out = NULL;

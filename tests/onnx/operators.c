@@ -134,11 +134,8 @@ END_TEST
 /* With no recurrent weights for the candidate, it does not matter when a GRU resets; nor do peepholes of 0. */
 #define OPERANDS "'x', 'w', 'r', 'b', 'lengths', 'h'"
 #define BOTH TEXT("direction", "bidirectional")
-#define PORTS                                                                                             \
-    INPUT("x", 1)                                                                                         \
-    INPUT("w", 1)                                                                                         \
-    INPUT("r", 1) INPUT("b", 1) INPUT("lengths", 6) INPUT("h", 1) OUTPUT("y") OUTPUT("last") OUTPUT("y2") \
-        OUTPUT("last2")
+#define SEQUENCE_INPUTS INPUT("x", 1) INPUT("w", 1) INPUT("r", 1) INPUT("b", 1) INPUT("lengths", 6)
+#define PORTS SEQUENCE_INPUTS INPUT("h", 1) OUTPUT("y") OUTPUT("last") OUTPUT("y2") OUTPUT("last2")
 
 static const char two_lstms[] = GRAPH(14, PORTS FLOATS("p", "2, 6", 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
                                               NODE("LSTM", OPERANDS ", 'h'", "'y', 'last'", BOTH)

@@ -31,7 +31,7 @@ lint_python() {
     # Third-party packages stay untyped, so that the result does not depend on which are installed.
     flake8 --max-line-length 112 "$@" &&
         mypy --strict --no-site-packages --ignore-missing-imports --allow-subclassing-any --no-warn-return-any \
-            --allow-untyped-decorators --cache-dir .cache/mypy --no-error-summary "$@"
+            --allow-untyped-decorators --no-namespace-packages --cache-dir .cache/mypy --no-error-summary "$@"
 }
 
 dev_lint() {
