@@ -69,7 +69,10 @@ NEVER_INLINE static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype
     if (i == n) return false;
     double epsilon = dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON, largest = 0;
     for (int64_t row = 0; row < n; row++)
-        for (int64_t j = row; j < n; j++) largest = fmax(largest, fabs(real_at(lu, row * n + j, dtype)));
+        for (int64_t j = row; j < n; j++) {
+            double size = fabs(real_at(lu, row * n + j, dtype));
+            if (size > largest) largest = size; /* fmax here crashes GCC 12 on AArch64 */
+        }
     for (; i < n; i++)
         if (real_at(lu, i * n + i, dtype) == 0)
             set_real(lu, i * n + i, dtype, epsilon * (largest > 0 ? largest : epsilon));
