@@ -5,7 +5,7 @@
 #include "runtime/platform/float_mode.h"
 #include "runtime/tensors/slots.h"
 
-inline void tgi_bind_tensor(struct plan *plan, int term, const tg_tensor *x)
+static inline void bind_tensor(struct plan *plan, int term, const tg_tensor *x)
 {
     struct term *terms = plan->trace.terms;
     const struct value *value = value_at(x);
@@ -17,6 +17,8 @@ inline void tgi_bind_tensor(struct plan *plan, int term, const tg_tensor *x)
         terms[view].value.unrounded = value->unrounded;
 }
 
+void tgi_bind_tensor(struct plan *plan, int term, const tg_tensor *x) { bind_tensor(plan, term, x); }
+
 tg_status tgi_bind_again(struct plan *plan, int step, const char *who)
 {
     for (int index = 0; index < plan->trace.term_count; index++) {
@@ -26,7 +28,7 @@ tg_status tgi_bind_again(struct plan *plan, int step, const char *who)
         const tg_tensor *x = term->origin == INPUT ? plan->inputs[index] : term->tensor;
         if (!live_slot(x) || !is_described_alike(value_at(x), &term->value))
             return tg_fail(TG_ERROR_ARGUMENT, "%s: disposed or reshaped a tensor that the program reads", who);
-        tgi_bind_tensor(plan, index, x);
+        bind_tensor(plan, index, x);
     }
     return TG_OK;
 }
@@ -34,10 +36,10 @@ tg_status tgi_bind_again(struct plan *plan, int step, const char *who)
 static inline void bind_sources(struct plan *plan)
 {
     for (int i = 0; i < plan->trace.input_count; i++)
-        if (plan->trace.terms[i].origin == INPUT) tgi_bind_tensor(plan, i, plan->inputs[i]);
+        if (plan->trace.terms[i].origin == INPUT) bind_tensor(plan, i, plan->inputs[i]);
     for (struct source *source = plan->sources; source < plan->sources + plan->source_count; source++) {
         const tg_tensor *x = plan->trace.terms[source->term].tensor;
-        tgi_bind_tensor(plan, source->term, x);
+        bind_tensor(plan, source->term, x);
         if (!source->feeds_steady_steps) continue;
         /* The owner of a wrapped buffer can write to it unseen. */
         plan->has_steady_results &= source->id == value_at(x)->id && !value_at(x)->buffer->is_foreign;

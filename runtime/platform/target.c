@@ -36,7 +36,8 @@ static int best_target(void)
     if (known >= 0) return known;
     int best = TARGET_COUNT - 1;
     while (best > portable_target && !cpu_has(names[best])) best--;
-    return known = best;
+    known = best;
+    return best;
 }
 
 int tgi_target_named(const char *name)
