@@ -49,8 +49,8 @@ tg_status tgi_start_scanner(struct scanner *scanner, struct source *source, cons
                                "line %zu has a zero byte, so this is not .npy, IDX or text; for UTF-16 "
                                "without a byte order mark, set encoding in tg_csv_options",
                                count_line_ends(text, zero) + 1);
-    *scanner =
-        (struct scanner){text + (has_mark(source, "\xEF\xBB\xBF", 3) ? 3 : 0), text + source->size, 1, 0};
+    *scanner = (struct scanner){text, text + source->size, .line = 1};
+    if (has_mark(source, "\xEF\xBB\xBF", 3)) scanner->at += 3;
     return TG_OK;
 }
 
@@ -92,10 +92,8 @@ static const char *closing_quote(const struct scanner *scanner, const char *at)
 bool tgi_next_cell(struct scanner *scanner, struct cell *cell)
 {
     const char *start = skip_padding(scanner, scanner->at), *at = start;
-    bool has_quote = at < scanner->end && *at == '"';
-    const char *end = has_quote ? closing_quote(scanner, at) : NULL;
-    *cell =
-        (struct cell){.line = scanner->line, .is_quoted = end != NULL, .has_stray_quote = has_quote && !end};
+    const char *end = at < scanner->end && *at == '"' ? closing_quote(scanner, at) : NULL;
+    *cell = (struct cell){.line = scanner->line, .is_quoted = end != NULL};
     if (end) {
         scanner->line += count_line_ends(++start, end);
         at = end + 1;

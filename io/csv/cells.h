@@ -15,8 +15,10 @@ struct scanner {
 struct cell {
     const char *text;
     size_t size, line;
-    bool is_quoted, has_stray_quote;
+    bool is_quoted;
 };
+
+static inline bool holds(const struct cell *cell, char c) { return memchr(cell->text, c, cell->size) != NULL; }
 
 /* tolower would ask the locale. */
 static inline int lower_ascii(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }

@@ -9,27 +9,13 @@
 #include "runtime/platform/text.h"
 #include "runtime/tensors/tensor.h"
 
-#define NO_COLUMN SIZE_MAX
-
 /* ---- Rows ---- */
 
-static tg_status fail_ragged(const struct table *table, const struct extent *row, size_t expected)
-{
-    return tgi_fail_format(table->source, "line %zu, column %zu: the row has %zu cell%s, but the table has %zu",
-                           row->line, (row->width < expected ? row->width : expected) + 1, row->width,
-                           row->width == 1 ? "" : "s", expected);
-}
-
-static void widen_to(struct table *table, const struct extent *record)
-{
-    if (record->first < table->first) table->first = record->first;
-    if (record->end > table->end) table->end = record->end;
-}
-
+/* Counts the rows and finds the margins. No row may end before another's last value. */
 static tg_status measure(struct table *table)
 {
-    struct scanner scanner = table->layout.header.at ? table->layout.header : table->layout.data;
-    struct extent top = tgi_next_record(&scanner, NULL, 0);
+    struct scanner scanner = table->header.at ? table->header : table->data;
+    struct extent top = {0};
     while (top.filled == 0 && scanner.at < scanner.end) top = tgi_next_record(&scanner, NULL, 0);
     struct extent narrowest = top;
     table->width = top.width;
@@ -37,126 +23,119 @@ static tg_status measure(struct table *table)
     table->end = top.end;
 
     size_t rows = 0;
-    for (scanner = table->layout.data; scanner.at < scanner.end;) {
+    for (scanner = table->data; scanner.at < scanner.end;) {
         struct extent record = tgi_next_record(&scanner, NULL, 0);
-        rows += is_row(table, &record);
+        rows += is_row(table, record);
         if (record.filled == 0) continue;
         table->rows = rows; /* so empty rows at the bottom never count */
-        if (record.end > table->width) return fail_ragged(table, &record, table->width);
         if (record.width < narrowest.width) narrowest = record;
-        widen_to(table, &record);
-        if (narrowest.width < table->end) return fail_ragged(table, &narrowest, table->end);
+        if (record.first < table->first) table->first = record.first;
+        if (record.end > table->end) table->end = record.end;
+        if (narrowest.width >= table->end) continue;
+        struct extent ragged = record.end > top.width ? record : narrowest;
+        size_t expected = record.end > top.width ? top.width : table->end;
+        return tgi_fail_format(table->source,
+                               "line %zu, column %zu: the row has %zu cell%s, but the table has %zu",
+                               ragged.line, (ragged.width < expected ? ragged.width : expected) + 1,
+                               ragged.width, ragged.width == 1 ? "" : "s", expected);
     }
     return table->rows ? TG_OK : tgi_fail_format(table->source, "there is no data under line %zu", top.line);
 }
 
 /* ---- Columns ---- */
 
-static int compare_but_for_case(const char *a, const char *b)
+struct column {
+    const char *name;
+    size_t index;
+};
+
+static int compare_but_for_case(const void *a, const void *b)
 {
-    while (*a && lower_ascii(*a) == lower_ascii(*b)) a++, b++;
-    return lower_ascii(*a) - lower_ascii(*b);
+    const char *x = ((const struct column *)a)->name, *y = ((const struct column *)b)->name;
+    while (*x && lower_ascii(*x) == lower_ascii(*y)) x++, y++;
+    return lower_ascii(*x) - lower_ascii(*y);
 }
 
-static int compare_columns(const void *a, const void *b)
+static int compare_exactly(const void *a, const void *b)
 {
-    return compare_but_for_case(**(const char *const *const *)a, **(const char *const *const *)b);
+    int order = compare_but_for_case(a, b);
+    return order ? order : strcmp(((const struct column *)a)->name, ((const struct column *)b)->name);
 }
 
-/* The name of each column up to the table's end, in one block with table->sorted. */
-static const char **read_names(struct table *table)
+/* Makes the table's cells, names and by_name, in one block that starts with the cells. */
+static tg_status name_columns(struct table *table)
 {
     enum { POSITION_BYTES = 21 };
-    struct scanner header = table->layout.header;
-    size_t text_bytes = table->end * POSITION_BYTES;
-    if (header.at) {
-        tgi_next_record(&header, table->cells, table->end);
-        text_bytes = (size_t)(header.at - table->layout.header.at) + 1;
-    }
-    const char **names = tgi_alloc(2 * table->end * sizeof *names + text_bytes, 1, table->source->who);
-    if (!names) return NULL;
-    table->sorted = (void *)(names + table->end);
-    char *room = (char *)(table->sorted + table->end);
-    for (size_t i = 0; i < table->end; i++) {
-        names[i] = header.at ? tgi_keep_cell(&room, &table->cells[i]) : room;
+    struct scanner header = table->header;
+    size_t text_bytes = header.at ? (size_t)(table->data.at - header.at) + 1 : table->end * POSITION_BYTES;
+    size_t column_bytes = sizeof *table->cells + sizeof *table->names + sizeof *table->by_name;
+    table->cells = tgi_alloc(table->end * column_bytes + text_bytes, 1, table->source->who);
+    if (!table->cells) return TG_ERROR_MEMORY;
+    table->names = (const char **)(table->cells + table->end);
+    table->by_name = (struct column *)(table->names + table->end);
+    char *room = (char *)(table->by_name + table->end);
+    if (header.at) tgi_next_record(&header, table->cells, table->end);
+    for (size_t i = table->first; i < table->end; i++) {
+        table->names[i] = header.at ? tgi_keep_cell(&room, &table->cells[i]) : room;
         if (!header.at) room += tgi_format(room, POSITION_BYTES, "%zu", i + 1) + 1;
-        table->sorted[i] = &names[i];
+        table->by_name[i - table->first] = (struct column){table->names[i], i};
     }
-    qsort(table->sorted + table->first, table->end - table->first, sizeof *table->sorted, compare_columns);
-    return names;
+    qsort(table->by_name, table->end - table->first, sizeof *table->by_name, compare_exactly);
+    return TG_OK;
 }
 
 /* An exact match counts before one in another case. */
-static tg_status find_column(const struct table *table, const char *const *names, const char *name,
-                             size_t *column)
+static tg_status find_column(const struct table *table, const char *name, size_t *column)
 {
-    size_t count = 0, low = table->first;
-    for (size_t high = table->end; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_but_for_case(*table->sorted[middle], name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
+    size_t count = table->end - table->first;
+    const struct column key = {name}, *all = table->by_name;
+    for (int pass = 0; pass < 2; pass++) {
+        int (*compare)(const void *, const void *) = pass == 0 ? compare_exactly : compare_but_for_case;
+        const struct column *found = bsearch(&key, all, count, sizeof key, compare);
+        if (!found) continue;
+        if ((found > all && !compare(&key, found - 1)) ||
+            (found + 1 < all + count && !compare(&key, found + 1)))
+            return tgi_fail_format(table->source, "several columns are named '%s'", name);
+        *column = found->index;
+        return TG_OK;
     }
-    for (int pass = 0; pass < 2 && count == 0; pass++)
-        for (size_t i = low; i < table->end && compare_but_for_case(*table->sorted[i], name) == 0; i++)
-            if (pass == 1 || same_text(*table->sorted[i], name)) {
-                *column = (size_t)(table->sorted[i] - names);
-                count++;
-            }
-    if (count == 1) return TG_OK;
-    if (count > 1) return tgi_fail_format(table->source, "%zu columns are named '%s'", count, name);
     char list[256] = "";
-    for (size_t i = table->first; i < table->end; i++) tgi_append(list, sizeof list, " '%s'", names[i]);
+    for (size_t i = table->first; i < table->end; i++) tgi_append(list, sizeof list, " '%s'", table->names[i]);
     return tg_fail(TG_ERROR_ARGUMENT, "%s: %s has no column named '%s'; it has%s", table->source->who,
                    table->source->path, name, list);
 }
 
-static tg_status find_label(const struct table *table, const char *const *names, size_t *column)
+/* Returns their names. */
+static tg_tensor *pick_columns(struct table *table, size_t label)
 {
-    const tg_csv_options *options = table->options;
-    int64_t position = options->label_position, count = (int64_t)(table->end - table->first);
-    if (options->label_column) return find_column(table, names, options->label_column, column);
-    if (position < -count || position > count)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: label_position is %d, but %s has %lld columns",
-                       table->source->who, options->label_position, table->source->path, (long long)count);
-    if (position) *column = table->first + (size_t)(position > 0 ? position - 1 : count + position);
-    return TG_OK;
-}
-
-static tg_status pick_columns(struct table *table, const char *const *names, size_t label)
-{
-    size_t named = (size_t)table->options->column_count;
-    table->picks = tgi_alloc(named ? named : table->end, sizeof *table->picks, table->source->who);
-    if (!table->picks) return TG_ERROR_MEMORY;
+    size_t named = (size_t)table->options->column_count, most = named ? named : table->end;
+    table->picks = tgi_alloc(most, sizeof *table->picks + sizeof(char *), table->source->who);
+    if (!table->picks) return NULL;
+    const char **names = (const char **)(table->picks + most);
     for (size_t i = 0; i < named; i++)
-        if (find_column(table, names, table->options->columns[i], &table->picks[table->pick_count++]))
-            return tg_error();
+        if (find_column(table, table->options->columns[i], &table->picks[table->pick_count++])) return NULL;
     for (size_t i = table->first; !named && i < table->end; i++)
         if (i != label) table->picks[table->pick_count++] = i;
-    return TG_OK;
-}
-
-static tg_tensor *picked_names(const struct table *table, const char *const *names)
-{
-    const char **picked = tgi_alloc(table->pick_count, sizeof *picked, table->source->who);
-    if (!picked) return NULL;
-    for (size_t i = 0; i < table->pick_count; i++) picked[i] = names[table->picks[i]];
-    tg_tensor *x = tg_from_data(TG_STRING, TG_DIMS((int64_t)table->pick_count), picked);
-    tgi_free(picked);
-    return x;
+    for (size_t i = 0; i < table->pick_count; i++) names[i] = table->names[table->picks[i]];
+    return tg_from_data(TG_STRING, TG_DIMS((int64_t)table->pick_count), names);
 }
 
 /* ---- The whole file ---- */
 
-static tg_status read_columns(struct table *table, const char *const *names, tg_table *result)
+static tg_status read_columns(struct table *table, tg_table *result)
 {
-    size_t label = NO_COLUMN;
-    if (find_label(table, names, &label) || pick_columns(table, names, label)) return tg_error();
-    result->values = tgi_read_values(table);
-    if (result->values) result->column_names = picked_names(table, names);
-    if (!result->column_names) return tg_error();
-    if (label != NO_COLUMN) return tgi_read_classes(table, label, &result->labels, &result->class_names);
+    const tg_csv_options *options = table->options;
+    int64_t position = options->label_position, count = (int64_t)(table->end - table->first);
+    if (position < -count || position > count)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: label_position is %d, but %s has %lld columns",
+                       table->source->who, options->label_position, table->source->path, (long long)count);
+    /* Position 0 gives the table's end, which stands for no label. */
+    size_t label = table->first + (size_t)(position > 0 ? position - 1 : count + position);
+    if (name_columns(table)) return TG_ERROR_MEMORY;
+    if (options->label_column && find_column(table, options->label_column, &label)) return tg_error();
+    result->column_names = pick_columns(table, label);
+    if (!result->column_names || tgi_read_values(table, &result->values)) return tg_error();
+    if (label < table->end) return tgi_read_classes(table, label, &result->labels, &result->class_names);
     result->labels = result->class_names = TG_NO_TENSOR;
     return TG_OK;
 }
@@ -166,13 +145,9 @@ static tg_status read_table(struct source *source, const tg_csv_options *options
 {
     struct scanner top;
     struct table table = {source, options};
-    if (tgi_start_scanner(&top, source, options->encoding) ||
-        tgi_find_layout(source, top, options, &table.layout) || measure(&table))
+    if (tgi_start_scanner(&top, source, options->encoding) || tgi_find_layout(&table, top) || measure(&table))
         return tg_error();
-    table.cells = tgi_alloc(table.end, sizeof *table.cells, source->who);
-    const char **names = table.cells ? read_names(&table) : NULL;
-    tg_status status = names ? read_columns(&table, names, result) : TG_ERROR_MEMORY;
-    tgi_free(names);
+    tg_status status = read_columns(&table, result);
     tgi_free(table.cells);
     tgi_free(table.picks);
     if (status == TG_OK) return TG_OK;

@@ -9,16 +9,15 @@ enum spelling { NOT_A_NUMBER, A_NUMBER, TOO_LARGE };
 /* Reads a cell whose decimal mark is '.' or ','. With value NULL, it only checks the spelling. */
 enum spelling tgi_read_number(const struct cell *cell, char mark, double *value);
 
-/* 1 for True and 0 for False, in any case; -1 for anything else. */
-int tgi_read_truth(const struct cell *cell);
-
 /* What a cell looks like before the decimal mark is known. */
 enum cell_kind {
     EMPTY_CELL,
     MISSING_CELL,     /* NA and the like */
     NUMBER_CELL,      /* with either mark */
     NEAR_NUMBER_CELL, /* what stands where a number might: a typing error, a date, a spreadsheet's #REF! */
-    WORD_CELL
+    WORD_CELL,
+    TRUE_CELL,
+    FALSE_CELL
 };
 enum cell_kind tgi_cell_kind(const struct cell *cell);
 

@@ -65,7 +65,9 @@ START_TEST(refuses_wrong_columns)
     assert_refused(flowers, OPTIONS(.label_position = -5), TG_ERROR_ARGUMENT, "has 4 columns");
     assert_refused("a,b,kind\ncm,g,\n1,2,x\n", OPTIONS(.label_position = -1), TG_ERROR_FORMAT,
                    "a second line of words");
-    assert_refused("a,a\n1,2\n", OPTIONS(.label_column = "a"), TG_ERROR_FORMAT, "2 columns are named 'a'");
+    assert_refused("a,a\n1,2\n", OPTIONS(.label_column = "a"), TG_ERROR_FORMAT,
+                   "several columns are named 'a'");
+    assert_refused("ab,c,Ab\n1,2,3\n", OPTIONS(.label_column = "AB"), TG_ERROR_FORMAT, "several columns");
     assert_refused("a,b\n1,x\n2,\n", OPTIONS(.label_column = "b"), TG_ERROR_FORMAT, "line 3, column 2");
     assert_refused("a,b\n1,x\n2,\"y\n", OPTIONS(.label_column = "b"), TG_ERROR_FORMAT, "stray quote");
 }
@@ -171,6 +173,7 @@ START_TEST(a_header_of_numbers_is_not_taken_for_a_row)
                    2.5, 3.5, 4.5);
     ASSERT_EXACTLY(read_table(frame, OPTIONS(.header = TG_CSV_HEADER_PRESENT)).values, 0, 1.5, 2.5);
     ASSERT_EXACTLY(read_table("x,2020\ny,2021\n", OPTIONS(.label_position = 1)).values, 2020, 2021);
+    ASSERT_EXACTLY(read_table("x\t2,125\ny\t0,5\n", OPTIONS(.label_position = 1)).values, 2.125, 0.5);
     ASSERT_EXACTLY(read_table("x,1,2\ny,3,4\n", OPTIONS(.label_position = 1)).values, 1, 2, 3, 4);
 }
 END_TEST
