@@ -19,10 +19,10 @@ messages_dep = declare_dependency(
 
 onnx_libraries = both_libraries('tapegrad-onnx',
   'file/messages.c', 'file/tensors.c',
-  'graph/loader.c', 'graph/names.c', 'graph/run.c', 'graph/slots.c', 'graph/support.c',
+  'graph/control.c', 'graph/loader.c', 'graph/names.c', 'graph/run.c', 'graph/slots.c', 'graph/support.c',
   'operators/elementwise.c', 'operators/indexing.c', 'operators/norms.c', 'operators/operator.c',
   'operators/products.c', 'operators/recurrent.c', 'operators/reductions.c', 'operators/resizing.c',
-  'operators/shapes.c', 'operators/windows.c',
+  'operators/sequences.c', 'operators/shapes.c', 'operators/windows.c',
   'save/formulas.c', 'save/layers.c', 'save/moves.c', 'save/save.c', 'save/writer.c',
   'onnx.c',
   '../../io/streams/sink.c', '../../io/streams/system_error.c', '../../runtime/platform/object.c',

@@ -194,6 +194,44 @@ START_TEST(branches_see_the_values_around_them)
 }
 END_TEST
 
+#define STATE INPUT("i", 7) INPUT("c", 9) INPUT("p", 1) INPUT("q", 1)
+#define LOOP(limit, condition, ...) \
+    NODE("Loop", limit ", " condition ", 'x', 'b'", "'y', 'z'", BRANCH("body", STATE __VA_ARGS__))
+#define NEXT NODE("Neg", "'x'", "'minus'", "") NODE("Sub", "'p', 'minus'", "'sum'", "")
+#define SWAPS NEXT NODE("Less", "'sum', 'ten'", "'more'", "") OUTPUT("more") OUTPUT("q") OUTPUT("sum")
+#define START                                                                             \
+    X_TO_Y INT64S("five", "", 5) FLOATS("ten", "", 10) NODE("Mul", "'x', 'x'", "'b'", "") \
+        NODE("Less", "'x', 'ten'", "'yes'", "")
+
+/* From (3, 9), each round makes (p, q) into (q, p + 3). */
+START_TEST(loops_carry_values_until_a_count_or_a_condition_ends_them)
+{
+    tg_tensor *x = TG_VECTOR(3);
+    ASSERT_EXACTLY(output_of(encoded(GRAPH(18, START LOOP("'five'", "''", SWAPS))), &x), 15);
+    ASSERT_EXACTLY(output_of(encoded(GRAPH(18, START LOOP("''", "'yes'", SWAPS))), &x), 6);
+    ASSERT_EXACTLY(
+        output_of(encoded(GRAPH(18, START LOOP("'five'", "'yes'", SWAPS))), (tg_tensor *[]){TG_VECTOR(11)}),
+        11);
+    ASSERT_NULL_WITH(
+        output_of(encoded(GRAPH(18, START LOOP("''", "''", OUTPUT("c") OUTPUT("p") OUTPUT("q")))), &x),
+        TG_ERROR_ARGUMENT, "may go round 65536 times");
+    ASSERT_NULL_WITH(tg_onnx_load(encoded(GRAPH(18, START LOOP("''", "''", "")))), TG_ERROR_FORMAT,
+                     "the body of the node of 'y'");
+
+    /* b must outlast its last use in the body. */
+    tg_onnx *model = tg_onnx_load(encoded(
+        GRAPH(18, START LOOP("'five'", "''",
+                             NODE("Add", "'p', 'b'", "'sum'", "") OUTPUT("c") OUTPUT("sum") OUTPUT("q")))));
+    tg_program *program = tg_compile(run_model, model, 1, 1);
+    ASSERT_OK(tg_run(program, &x, &x));
+    ASSERT_EXACTLY(x, 3 + 5 * 9);
+    ASSERT_OK(tg_run(program, (tg_tensor *[]){TG_VECTOR(2)}, &x));
+    ASSERT_EXACTLY(x, 2 + 5 * 4);
+    tg_program_free(program);
+    tg_onnx_free(model);
+}
+END_TEST
+
 #define TYPED(side, name)  \
     side " { name: '" name \
          "' type { tensor_type { elem_type: 1 shape { dim: [{ dim_param: 'batch' }, { dim_value: 2 }] } } } }"
@@ -280,6 +318,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, external_data_is_read_from_the_models_folder_alone);
     tcase_add_test(cases, functions_take_attributes_defaults_and_overloads);
     tcase_add_test(cases, branches_see_the_values_around_them);
+    tcase_add_test(cases, loops_carry_values_until_a_count_or_a_condition_ends_them);
     tcase_add_test(cases, inputs_and_outputs_are_described_and_checked);
     tcase_add_test(cases, bad_arguments_are_reported_once);
 }

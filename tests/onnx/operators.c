@@ -11,6 +11,7 @@
 #define SCATTER(reduction)                                                \
     GIVES(18, "ScatterND", "'x', 'i', 'u'", TEXT("reduction", reduction), \
           FLOATS("x", "3", 4, 5, 6) INT64S("i", "4, 1", 0, -1, 0, 0) FLOATS("u", "4", 9, 2, 3, 7))
+#define PARTS ROW INT64S("three", "", 3) NODE("SplitToSequence", "'x', 'three'", "'s'", INT("axis", 2))
 #define MAPPING(mode) TEXT("mode", "linear") TEXT("coordinate_transformation_mode", mode)
 
 /* Worked out by hand from the operators' definitions. */
@@ -52,6 +53,12 @@ static const struct example {
     {GIVES(18, "ReduceMax", "'x', 'axes'", "", FLOATS("x", "2, 0", ) INT64S("axes", "1", 1)),
      EXPECT(-INFINITY, -INFINITY)},
     {GIVES(11, "Softmax", "'x'", "", FLOATS("x", "1, 2, 2", 3, 3, 3, 3)), EXPECT(0.25, 0.25, 0.25, 0.25)},
+    {GIVES(13, "SequenceAt", "'s', 'last'", "", PARTS INT64S("last", "", -1)), EXPECT(8)},
+    {GIVES(13, "SequenceLength", "'s'", "", PARTS), EXPECT(2)},
+    {GIVES(13, "ConcatFromSequence", "'t'", INT("axis", -1),
+           PARTS NODE("SequenceInsert", "'s', 'x'", "'t'", "")),
+     EXPECT(1, 2, 4, 8, 1, 2, 4, 8)},
+    {GIVES(13, "SequenceLength", "'s'", "", NODE("SequenceEmpty", "", "'s'", "")), EXPECT(0)},
     {SCATTER("none"), EXPECT(7, 5, 2)},
     {SCATTER("max"), EXPECT(9, 5, 6)},
     {SCATTER("min"), EXPECT(3, 5, 2)},
@@ -198,6 +205,10 @@ static const struct misuse {
      "must divide"},
     {GIVES(13, "MaxPool", "'x'", INTS("kernel_shape", 2) INTS("strides", 0), ROW), TG_ERROR_SHAPE,
      "'strides' must be 1 numbers from 1"},
+    {GIVES(13, "Neg", "'s'", "", PARTS), TG_ERROR_ARGUMENT, "needs a tensor, but got a sequence"},
+    {GIVES(13, "SequenceLength", "'x'", "", ROW), TG_ERROR_ARGUMENT, "needs a sequence, but got a tensor"},
+    {GIVES(13, "SequenceAt", "'s', 'three'", "", PARTS), TG_ERROR_SHAPE, "one of 2 items"},
+    {GIVES(13, "Identity", "'s'", "", PARTS), TG_ERROR_ARGUMENT, "output 'y' is a sequence"},
     {GIVES(13, "MatMul", "'i', 'i'", "", INT64S("i", "1", 2)), TG_ERROR_DTYPE, "int64"},
     {GIVES(11, "OneHot", "'i', 'i', 'i'", "", INT64S("i", "1", 2)), TG_ERROR_SHAPE, "two values"},
     {GIVES(14, "LSTM", "'x', 'x', 'x'", "", ROW), TG_ERROR_SHAPE, "the weights do not suit"},

@@ -1,4 +1,5 @@
-/* A loaded model: one flat list of nodes over numbered slots. Functions are inlined, and an If is two jumps. */
+/* A loaded model: one flat list of nodes over numbered slots. Functions are inlined, and an If or a Loop is two
+ * jumps. */
 #ifndef TAPEGRAD_EXCHANGE_ONNX_GRAPH_GRAPH_H
 #define TAPEGRAD_EXCHANGE_ONNX_GRAPH_GRAPH_H
 

@@ -1,38 +1,12 @@
 /* From a file's messages to a graph. */
+#include "exchange/onnx/graph/loader.h"
+
 #include <stdlib.h>
 
-#include "exchange/onnx/graph/names.h"
-#include "exchange/onnx/graph/support.h"
-
 enum {
-    DEEPEST_NESTING = 32, /* of functions and branches */
+    DEEPEST_NESTING = 32, /* of functions, branches and loops */
     MOST_PARTS = 1 << 22, /* nodes, and their inputs, outputs and attributes, with functions inlined */
     BYTES_PER_PART = 256, /* of a function's constants and names, which count at each call */
-};
-
-struct loader {
-    struct graph *graph;
-    const char *path;
-    struct functions functions;
-    struct gaps gaps;
-    size_t parts;
-};
-
-/* A graph, a branch or the call of a function, while its nodes are added. */
-struct frame {
-    struct names names;
-    int64_t opset;
-    int depth;
-    const struct function *function;   /* NULL outside any */
-    const struct attribute *arguments; /* of its call */
-    int argument_count;
-};
-
-/* A node of the file, with the attributes that it has in its frame. */
-struct site {
-    Onnx__NodeProto *proto;
-    struct attribute attributes[MOST_ATTRIBUTES];
-    int attribute_count;
 };
 
 static tg_status spend(struct loader *loader, size_t parts)
@@ -43,35 +17,35 @@ static tg_status spend(struct loader *loader, size_t parts)
 
 /* ---- Slots ---- */
 
-static tg_status add_slot(struct graph *graph, struct slot slot, int *index)
+tg_status tgi_onnx_add_slot(struct graph *graph, struct slot slot, int *index)
 {
     if (tgi_onnx_grow(&graph->slots, graph->slot_count, sizeof slot)) return TG_ERROR_MEMORY;
     graph->slots[ *index = graph->slot_count++] = slot;
     return TG_OK;
 }
 
-static tg_status bind_name(struct loader *loader, struct frame *frame, const char *name, int slot)
+tg_status tgi_onnx_bind_name(struct loader *loader, struct frame *frame, const char *name, int slot)
 {
     if (spend(loader, 1 + strlen(text_or_empty(name)) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
     return tgi_onnx_bind(&frame->names, name, slot);
 }
 
-static tg_status find_slot(struct loader *loader, const struct frame *frame, const char *name, bool is_needed,
-                           int *slot)
+tg_status tgi_onnx_find_slot(struct loader *loader, const struct frame *frame, const char *name, bool is_needed,
+                             int *slot)
 {
     if (spend(loader, 1 + strlen(name) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
     if (!tgi_onnx_look_up(&frame->names, name, slot))
         return tg_fail(TG_ERROR_FORMAT,
                        "'%s' is used before it is defined: nodes must be in order, with no cycle", name);
+    if (*slot != NO_SLOT && *slot < frame->loop_start) loader->graph->slots[*slot].last_use = INT_MAX;
     return is_needed && *slot == NO_SLOT ? tg_fail(TG_ERROR_FORMAT, "it leaves out a value that is needed")
                                          : TG_OK;
 }
 
-/* Ends a scope in which x was made. */
-static tg_status keep_constant(struct loader *loader, const struct frame *frame, tg_tensor *x,
-                               Onnx__TensorProto *proto, int *slot)
+tg_status tgi_onnx_keep_constant(struct loader *loader, const struct frame *frame, tg_tensor *x,
+                                 Onnx__TensorProto *proto, int *slot)
 {
-    bool is_kept = x && add_slot(loader->graph, (struct slot){.proto = proto}, slot) == TG_OK &&
+    bool is_kept = x && tgi_onnx_add_slot(loader->graph, (struct slot){.proto = proto}, slot) == TG_OK &&
                    (loader->graph->slots[*slot].tensor = tg_keep(x));
     tg_scope_end();
     if (!is_kept) return tg_error();
@@ -82,12 +56,12 @@ static tg_status add_constant(struct loader *loader, const struct frame *frame, 
                               const char *where, int *slot)
 {
     if (!tgi_onnx_supported_dtype(&loader->gaps, where, proto->data_type))
-        return add_slot(loader->graph, (struct slot){0}, slot);
+        return tgi_onnx_add_slot(loader->graph, (struct slot){0}, slot);
     tg_scope_begin();
-    return keep_constant(loader, frame, tgi_onnx_decode(proto, loader->path), proto, slot);
+    return tgi_onnx_keep_constant(loader, frame, tgi_onnx_decode(proto, loader->path), proto, slot);
 }
 
-static tg_status add_initializers(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph)
+tg_status tgi_onnx_add_initializers(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph)
 {
     if (graph->n_sparse_initializer > 0) return tg_fail(TG_ERROR_FORMAT, "not supported: sparse initializers");
     for (size_t i = 0; i < graph->n_initializer; i++) {
@@ -96,7 +70,7 @@ static tg_status add_initializers(struct loader *loader, struct frame *frame, co
         tgi_format(where.text, sizeof where.text, "initializer '%.100s'", name);
         int slot = NO_SLOT;
         if (add_constant(loader, frame, graph->initializer[i], where.text, &slot) ||
-            bind_name(loader, frame, name, slot))
+            tgi_onnx_bind_name(loader, frame, name, slot))
             return tg_error();
         if (frame->depth == 0 && *name) loader->graph->slots[slot].initializer = name;
     }
@@ -105,9 +79,8 @@ static tg_status add_initializers(struct loader *loader, struct frame *frame, co
 
 /* ---- Nodes ---- */
 
-/* Its slots are for the caller to fill. NULL on failure. */
-static struct node *add_node(struct graph *graph, const struct site *site, const struct operator_row *row,
-                             int count, int out_count)
+struct node *tgi_onnx_add_node(struct graph *graph, const struct site *site, const struct operator_row *row,
+                               int count, int out_count)
 {
     size_t attribute_bytes = (size_t)site->attribute_count * sizeof(struct attribute);
     if (tgi_onnx_grow(&graph->nodes, graph->node_count, sizeof(void *))) return NULL;
@@ -122,14 +95,13 @@ static struct node *add_node(struct graph *graph, const struct site *site, const
     return graph->nodes[graph->node_count++] = node;
 }
 
-/* Gives each output a new slot; they are consecutive. */
-static tg_status add_outputs(struct loader *loader, struct frame *frame, const Onnx__NodeProto *proto,
-                             bool varies)
+tg_status tgi_onnx_add_outputs(struct loader *loader, struct frame *frame, const Onnx__NodeProto *proto,
+                               bool varies)
 {
     for (size_t i = 0; i < proto->n_output; i++) {
         int slot = NO_SLOT;
-        if (add_slot(loader->graph, (struct slot){.varies = varies}, &slot) ||
-            bind_name(loader, frame, proto->output[i], slot))
+        if (tgi_onnx_add_slot(loader->graph, (struct slot){.varies = varies}, &slot) ||
+            tgi_onnx_bind_name(loader, frame, proto->output[i], slot))
             return tg_error();
     }
     return TG_OK;
@@ -144,27 +116,27 @@ static tg_status add_operator(struct loader *loader, struct frame *frame, const 
     bool has_tensor = value && value->t, varies = false;
     int count = (int)proto->n_input,
         out_count = (int)min64((int64_t)proto->n_output, (int64_t)row->more_outputs + 1);
-    struct node *node = add_node(graph, site, row, count + has_tensor, out_count);
+    struct node *node = tgi_onnx_add_node(graph, site, row, count + has_tensor, out_count);
     if (!node) return TG_ERROR_MEMORY;
     node->opset = frame->opset;
     for (int i = 0; i < count; i++) {
-        if (find_slot(loader, frame, proto->input[i], i < row->least_inputs || row->most_inputs == ANY_COUNT,
-                      &node->in[i]))
+        if (tgi_onnx_find_slot(loader, frame, proto->input[i],
+                               i < row->least_inputs || row->most_inputs == ANY_COUNT, &node->in[i]))
             return tg_error();
         varies |= node->in[i] != NO_SLOT && !has_bit(row->describes, i) && graph->slots[node->in[i]].varies;
     }
     if (has_tensor && add_constant(loader, frame, value->t, tgi_onnx_node_label(proto).text, &node->in[count]))
         return tg_error();
     for (int i = 0; i < out_count; i++) node->out[i] = *proto->output[i] ? graph->slot_count + i : NO_SLOT;
-    return add_outputs(loader, frame, proto, varies);
+    return tgi_onnx_add_outputs(loader, frame, proto, varies);
 }
 
 /* A weight stays one under a second name. */
 static tg_status add_identity(struct loader *loader, struct frame *frame, const struct site *site)
 {
     int slot = NO_SLOT;
-    if (find_slot(loader, frame, site->proto->input[0], true, &slot)) return TG_ERROR_FORMAT;
-    return bind_name(loader, frame, site->proto->output[0], slot);
+    if (tgi_onnx_find_slot(loader, frame, site->proto->input[0], true, &slot)) return TG_ERROR_FORMAT;
+    return tgi_onnx_bind_name(loader, frame, site->proto->output[0], slot);
 }
 
 static tg_tensor *tensor_of_numbers(const Onnx__AttributeProto *value)
@@ -188,58 +160,12 @@ static tg_status add_constant_node(struct loader *loader, struct frame *frame, c
         if (add_constant(loader, frame, value->t, where.text, &slot)) return tg_error();
     } else {
         tg_scope_begin();
-        if (keep_constant(loader, frame, tensor_of_numbers(value), NULL, &slot)) return tg_error();
+        if (tgi_onnx_keep_constant(loader, frame, tensor_of_numbers(value), NULL, &slot)) return tg_error();
     }
-    return bind_name(loader, frame, site->proto->output[0], slot);
+    return tgi_onnx_bind_name(loader, frame, site->proto->output[0], slot);
 }
 
-/* ---- Branches and functions ---- */
-
-static tg_status add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
-                           size_t count);
-
-/* Ends by copying the branch's results to the slots from `first` on. */
-static tg_status add_branch(struct loader *loader, const struct frame *outer, const struct site *site,
-                            const char *name, int first)
-{
-    struct graph *graph = loader->graph;
-    const Onnx__GraphProto *branch = find_attribute(site->attributes, site->attribute_count, name)->g;
-    if (branch->n_input != 0 || branch->n_output != site->proto->n_output)
-        return tg_fail(TG_ERROR_FORMAT, "each branch of %s must have its outputs, and no inputs",
-                       tgi_onnx_node_label(site->proto).text);
-    struct frame frame = *outer;
-    frame.names = (struct names){.outer = &outer->names};
-    frame.depth++;
-    bool has_failed =
-        add_initializers(loader, &frame, branch) || add_nodes(loader, &frame, branch->node, branch->n_node);
-    for (size_t i = 0; i < branch->n_output && !has_failed; i++) {
-        struct node *copy = add_node(graph, site, tgi_onnx_find_operator("Identity", NEWEST_OPSET), 1, 1);
-        has_failed = !copy || find_slot(loader, &frame, text_or_empty(branch->output[i]->name), true, copy->in);
-        if (!has_failed) graph->slots[ *copy->out = first + (int)i].varies |= graph->slots[*copy->in].varies;
-    }
-    tgi_onnx_free_names(&frame.names);
-    return has_failed ? tg_error() : TG_OK;
-}
-
-static tg_status add_if(struct loader *loader, struct frame *frame, const struct site *site)
-{
-    struct graph *graph = loader->graph;
-    struct node *test = add_node(graph, site, NULL, 1, 0), *skip = NULL;
-    if (!test || find_slot(loader, frame, site->proto->input[0], true, test->in)) return tg_error();
-    /* The outputs get their names last, so that no branch can use them. */
-    int first = graph->slot_count, count = (int)site->proto->n_output;
-    for (int i = 0; i < count; i++)
-        if (add_slot(graph, (struct slot){.varies = graph->slots[*test->in].varies}, &(int){0}))
-            return TG_ERROR_MEMORY;
-    if (add_branch(loader, frame, site, "then_branch", first) || !(skip = add_node(graph, site, NULL, 0, 0)))
-        return tg_error();
-    test->target = graph->node_count;
-    if (add_branch(loader, frame, site, "else_branch", first)) return tg_error();
-    skip->target = graph->node_count;
-    for (int i = 0; i < count; i++)
-        if (bind_name(loader, frame, site->proto->output[i], first + i)) return tg_error();
-    return TG_OK;
-}
+/* ---- Functions ---- */
 
 static tg_status inline_body(struct loader *loader, struct frame *outer, struct frame *frame,
                              const Onnx__NodeProto *call)
@@ -250,13 +176,13 @@ static tg_status inline_body(struct loader *loader, struct frame *outer, struct 
                        tgi_onnx_node_label(call).text);
     int slot = NO_SLOT;
     for (size_t i = 0; i < body->n_input; i++)
-        if (find_slot(loader, outer, i < call->n_input ? call->input[i] : "", false, &slot) ||
-            bind_name(loader, frame, body->input[i], slot))
+        if (tgi_onnx_find_slot(loader, outer, i < call->n_input ? call->input[i] : "", false, &slot) ||
+            tgi_onnx_bind_name(loader, frame, body->input[i], slot))
             return tg_error();
-    if (add_nodes(loader, frame, body->node, body->n_node)) return tg_error();
+    if (tgi_onnx_add_nodes(loader, frame, body->node, body->n_node)) return tg_error();
     for (size_t i = 0; i < call->n_output; i++)
-        if (find_slot(loader, frame, body->output[i], false, &slot) ||
-            bind_name(loader, outer, call->output[i], slot))
+        if (tgi_onnx_find_slot(loader, frame, body->output[i], false, &slot) ||
+            tgi_onnx_bind_name(loader, outer, call->output[i], slot))
             return tg_error();
     return TG_OK;
 }
@@ -266,8 +192,13 @@ static tg_status add_call(struct loader *loader, struct frame *outer, const stru
 {
     if (function->is_being_inlined)
         return tg_fail(TG_ERROR_FORMAT, "the function '%s' calls itself, which is a cycle", function->name);
-    struct frame frame = {{0},      function->opset,  outer->depth + 1,
-                          function, site->attributes, site->attribute_count};
+    struct frame frame = {{0},
+                          function->opset,
+                          outer->depth + 1,
+                          function,
+                          site->attributes,
+                          site->attribute_count,
+                          outer->loop_start};
     function->is_being_inlined = true;
     tg_status status = inline_body(loader, outer, &frame, site->proto);
     function->is_being_inlined = false;
@@ -314,15 +245,16 @@ static tg_status add_site(struct loader *loader, struct frame *frame, const stru
     if (function) return add_call(loader, frame, site, function);
     const struct operator_row *row = tgi_onnx_row_for(&loader->gaps, site->proto, frame->opset);
     if (!row || !tgi_onnx_check_node(&loader->gaps, row, site->proto, site->attributes, site->attribute_count))
-        return add_outputs(loader, frame, site->proto, true);
+        return tgi_onnx_add_outputs(loader, frame, site->proto, true);
     if (same_text(row->name, "Constant")) return add_constant_node(loader, frame, site);
-    if (same_text(row->name, "If")) return add_if(loader, frame, site);
+    if (same_text(row->name, "Loop")) return tgi_onnx_add_loop(loader, frame, site);
+    if (same_text(row->name, "If")) return tgi_onnx_add_if(loader, frame, site);
     return same_text(row->name, "Identity") ? add_identity(loader, frame, site)
                                             : add_operator(loader, frame, site, row);
 }
 
-static tg_status add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
-                           size_t count)
+tg_status tgi_onnx_add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
+                             size_t count)
 {
     if (frame->depth > DEEPEST_NESTING)
         return tg_fail(TG_ERROR_FORMAT, "its functions and branches nest more than %d deep", DEEPEST_NESTING);
@@ -353,20 +285,21 @@ static tg_status add_port(struct loader *loader, enum side side, const Onnx__Val
 static tg_status add_main_graph(struct loader *loader, struct frame *frame, const Onnx__GraphProto *proto)
 {
     struct graph *graph = loader->graph;
-    if (add_initializers(loader, frame, proto)) return tg_error();
+    if (tgi_onnx_add_initializers(loader, frame, proto)) return tg_error();
     for (size_t i = 0; i < proto->n_input; i++) {
         int slot = NO_SLOT;
         const char *name = text_or_empty(proto->input[i]->name);
         if (*name && tgi_onnx_look_up(&frame->names, name, &slot) && graph->slots[slot].initializer) continue;
-        if (add_slot(graph, (struct slot){.varies = true}, &slot) || bind_name(loader, frame, name, slot) ||
-            add_port(loader, INPUTS, proto->input[i], slot))
+        if (tgi_onnx_add_slot(graph, (struct slot){.varies = true}, &slot) ||
+            tgi_onnx_bind_name(loader, frame, name, slot) || add_port(loader, INPUTS, proto->input[i], slot))
             return tg_error();
     }
     for (size_t i = 0; i < proto->n_output; i++)
         if (add_port(loader, OUTPUTS, proto->output[i], NO_SLOT)) return TG_ERROR_MEMORY;
-    if (add_nodes(loader, frame, proto->node, proto->n_node)) return tg_error();
+    if (tgi_onnx_add_nodes(loader, frame, proto->node, proto->n_node)) return tg_error();
     for (int i = 0; i < graph->port_counts[OUTPUTS]; i++)
-        if (find_slot(loader, frame, graph->ports[OUTPUTS][i].name, true, &graph->ports[OUTPUTS][i].slot))
+        if (tgi_onnx_find_slot(loader, frame, graph->ports[OUTPUTS][i].name, true,
+                               &graph->ports[OUTPUTS][i].slot))
             return tg_error();
     return tgi_onnx_check_gaps(&loader->gaps);
 }

@@ -3,11 +3,14 @@
 
 #include "exchange/onnx/graph/graph.h"
 
+enum { MOST_ROUNDS = 1 << 16 };
+
 /* What a slot holds during a run. */
 struct operand {
     tg_tensor *tensor;
     bool is_channels_last, is_known;
-    bool is_ours; /* a node made it, so its last use disposes it */
+    bool is_ours;     /* a node made it, so its last use disposes it */
+    tg_tensor *table; /* of a sequence; else NULL */
 };
 
 struct run {
@@ -25,6 +28,20 @@ static struct operand operand_at(const struct run *run, int index)
     if (!slot->elements) return (struct operand){slot->tensor};
     return (struct operand){tg_from_data(tg_dtype_of(slot->tensor), tg_shape(slot->tensor), slot->elements),
                             .is_known = true};
+}
+
+static void let_go(const struct operand *x)
+{
+    if (!x->is_ours) return;
+    tg_dispose(x->tensor);
+    tg_dispose(x->table);
+}
+
+static tg_status check_kind(struct operand x, bool is_sequence)
+{
+    if (is_sequence == (x.table != NULL)) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, is_sequence ? "it needs a sequence, but got a tensor"
+                                                  : "it needs a tensor, but got a sequence");
 }
 
 /* ---- Layouts ---- */
@@ -85,16 +102,24 @@ static tg_status lay_out_inputs(const struct run *run, const struct node *node, 
 
 /* ---- Nodes ---- */
 
-/* Leaves new tensors in run->out. */
+/* Leaves new tensors in run->out, and after them the table of a sequence. */
 static tg_status apply(const struct run *run, const struct node *node, struct use *use)
 {
     for (int i = 0; i < node->out_count; i++) use->out[i] = NULL;
+    for (int i = 0; i < node->count; i++) {
+        struct operand x = node->in[i] == NO_SLOT ? (struct operand){0} : run->operands[node->in[i]];
+        if ((i > 0 || node->row->first != EITHER) && check_kind(x, i == 0 && node->row->first == A_SEQUENCE))
+            return TG_ERROR_ARGUMENT;
+        if (x.table) use->table = x.table;
+    }
     if (lay_out_inputs(run, node, use)) return tg_error();
     tg_tensor *first = node->row->run(use);
     if (use->refusal) return tg_fail(use->refusal, "%s", use->cause);
     for (int i = 0; i < node->count; i++)
         if (first == use->in[i]) first = tg_clone(first);
     use->out[0] = first;
+    if (is_present(use->table) && !(use->out[node->out_count] = use->table = tg_clone(use->table)))
+        return tg_error();
     for (int i = 0; i < node->out_count; i++)
         if (!use->out[i]) return tg_error();
     return TG_OK;
@@ -102,43 +127,50 @@ static tg_status apply(const struct run *run, const struct node *node, struct us
 
 static tg_status run_operator(const struct run *run, const struct node *node)
 {
-    struct use use = {node->row,     node->opset, node->attributes, node->attribute_count, run->in,
-                      run->is_known, run->out,    node->count,      node->out_count};
+    struct use use = {node->row, node->opset, node->attributes, node->attribute_count, run->in, run->is_known,
+                      run->out,  node->count, node->out_count,  .table = TG_NO_TENSOR};
     tg_scope_begin();
     tg_status status = apply(run, node, &use);
-    if (tg_scope_return_all(run->out, status ? 0 : node->out_count) || status) return tg_error();
+    if (tg_scope_return_all(run->out, status ? 0 : node->out_count + is_present(use.table)) || status)
+        return tg_error();
 
     bool is_known = true;
     for (int i = 0; i < node->count; i++)
         is_known = is_known && (run->is_known[i] || has_bit(node->row->describes, i));
-    for (int i = 0; i < node->out_count; i++)
-        if (node->out[i] != NO_SLOT)
-            run->operands[node->out[i]] = (struct operand){run->out[i], use.is_channels_last, is_known, true};
+    for (int i = 0; i < node->out_count; i++) {
+        if (node->out[i] == NO_SLOT) continue;
+        let_go(&run->operands[node->out[i]]); /* of a loop's last round */
+        run->operands[node->out[i]] = (struct operand){run->out[i], use.is_channels_last, is_known, true,
+                                                       is_present(use.table) ? use.table : NULL};
+    }
     return TG_OK;
 }
 
-static tg_status run_jump(const struct run *run, const struct node *node, int *next)
+static tg_status run_jump(const struct run *run, const struct node *node, int *next, int *rounds)
 {
+    if (node->target < *next && ++*rounds > MOST_ROUNDS)
+        return tg_fail(TG_ERROR_ARGUMENT, "the loops of one run may go round %d times", MOST_ROUNDS);
     bool condition = false;
-    tg_status status =
-        node->count > 0 ? tg_read(operand_at(run, *node->in).tensor, TG_BOOL, &condition, 1) : TG_OK;
+    if (node->count > 0) {
+        struct operand x = operand_at(run, *node->in);
+        if (check_kind(x, false) || tg_read(x.tensor, TG_BOOL, &condition, 1)) return tg_error();
+    }
     if (!condition) *next = node->target;
-    return status;
+    return TG_OK;
 }
 
 static tg_status run_nodes(const struct run *run)
 {
     const struct graph *graph = run->graph;
-    for (int next = 0; next < graph->node_count;) {
+    for (int next = 0, rounds = 0; next < graph->node_count;) {
         int index = next++;
         const struct node *node = graph->nodes[index];
-        if (node->row ? run_operator(run, node) : run_jump(run, node, &next))
+        if (node->row ? run_operator(run, node) : run_jump(run, node, &next, &rounds))
             return tg_fail(tg_error(), "%s (%s): %s", tgi_onnx_node_label(node->proto).text,
                            node->proto->op_type, tg_error_message());
         for (int i = 0; i < node->count; i++)
-            if (node->in[i] != NO_SLOT && graph->slots[node->in[i]].last_use == index &&
-                run->operands[node->in[i]].is_ours)
-                tg_dispose(run->operands[node->in[i]].tensor);
+            if (node->in[i] != NO_SLOT && graph->slots[node->in[i]].last_use == index)
+                let_go(&run->operands[node->in[i]]);
     }
     return TG_OK;
 }
@@ -169,6 +201,8 @@ static tg_status run_between_ports(const struct run *run, tg_tensor *const *inpu
     if (run_nodes(run)) return tg_error();
     for (int i = 0; i < graph->port_counts[OUTPUTS]; i++) {
         const struct port *port = &graph->ports[OUTPUTS][i];
+        if (run->operands[port->slot].table)
+            return tg_fail(TG_ERROR_ARGUMENT, "output '%s' is a sequence, which is not supported", port->name);
         outputs[i] = tg_clone(as_in_onnx(operand_at(run, port->slot)));
         /* Exporters often leave the shape of the example that they traced. */
         if (!outputs[i] || check_port(port, "output", outputs[i], false)) return tg_error();
@@ -178,7 +212,7 @@ static tg_status run_between_ports(const struct run *run, tg_tensor *const *inpu
 
 tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs, tg_tensor **outputs)
 {
-    size_t slots = (size_t)graph->slot_count, width = (size_t)max64(graph->widest, MOST_FIXED_INPUTS);
+    size_t slots = (size_t)graph->slot_count, width = (size_t)max64(graph->widest + 1, MOST_FIXED_INPUTS);
     struct run run = {
         graph, tgi_onnx_alloc(1, slots * sizeof(struct operand) + width * (2 * sizeof(void *) + sizeof(bool)))};
     if (!run.operands) return TG_ERROR_MEMORY;

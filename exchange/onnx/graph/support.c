@@ -82,11 +82,17 @@ struct port tgi_onnx_check_port(struct gaps *gaps, enum side side, const Onnx__V
     return port;
 }
 
-/* These two the loader deals with itself. */
-static const struct operator_row constant_row = {
-    "Constant", 1, 0, 0, "value:t value_float:f value_floats:F value_int:i value_ints:I"};
-static const struct operator_row if_row = {
-    "If", 1, 1, 1, "then_branch:g! else_branch:g!", .more_outputs = ANY_COUNT};
+/* The loader deals with these itself. */
+static const struct operator_row *loaders_row(const char *name)
+{
+    static const struct operator_row rows[] = {
+        {"Constant", 1, 0, 0, "value:t value_float:f value_floats:F value_int:i value_ints:I"},
+        {"If", 1, 1, 1, "then_branch:g! else_branch:g!", .more_outputs = ANY_COUNT},
+        {"Loop", 1, 3, ANY_COUNT, "body:g!", .more_outputs = ANY_COUNT}};
+    for (int i = 0; i < COUNT(rows); i++)
+        if (same_text(rows[i].name, name)) return &rows[i];
+    return NULL;
+}
 
 const struct operator_row *tgi_onnx_row_for(struct gaps *gaps, const Onnx__NodeProto *proto, int64_t opset)
 {
@@ -99,8 +105,8 @@ const struct operator_row *tgi_onnx_row_for(struct gaps *gaps, const Onnx__NodeP
         tgi_onnx_note_gap(gaps, where.text, "opset %lld", (long long)opset);
     else if (row && row->run)
         return row;
-    else if (same_text(name, constant_row.name) || same_text(name, if_row.name))
-        return same_text(name, if_row.name) ? &if_row : &constant_row;
+    else if (loaders_row(name))
+        return loaders_row(name);
     else if (tgi_onnx_find_operator(name, NEWEST_OPSET))
         tgi_onnx_note_gap(gaps, where.text, "the operator %s in opset %lld", name, (long long)opset);
     else

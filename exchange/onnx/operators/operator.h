@@ -29,13 +29,13 @@ struct use {
     int64_t opset;
     const struct attribute *attributes;
     int attribute_count;
-    tg_tensor **in; /* TG_NO_TENSOR for one that is left out, up to MOST_FIXED_INPUTS at least */
-    const bool
-        *is_known;   /* for each: its elements are the same on every run, so a compiled step may read them */
-    tg_tensor **out; /* for results after the first */
+    tg_tensor **in;       /* TG_NO_TENSOR for one that is left out, up to MOST_FIXED_INPUTS at least */
+    const bool *is_known; /* for each: it is the same on every run, so a compiled step may read it */
+    tg_tensor **out;      /* for results after the first */
     int count, out_count;
     bool is_channels_last; /* of the inputs, as the layout says; the function may change it for the results */
-    tg_status refusal;     /* the first, which holds whatever the function goes on to do */
+    tg_tensor *table; /* TG_NO_TENSOR, unless the first input is a sequence; and then likewise for the result */
+    tg_status refusal; /* the first, which holds whatever the function goes on to do */
     char cause[200];
 };
 
@@ -58,6 +58,7 @@ struct operator_row {
     /* Bit i stands for input i, of which it reads the elements on the host; of which it uses only the dtype and
      * shape; or which is a statistic and no parameter. */
     unsigned reads, describes, statistics;
+    enum { A_TENSOR, A_SEQUENCE, EITHER } first; /* input; the others are tensors */
 
     union { /* for the functions that several rows share */
         tg_tensor *(*unary)(tg_tensor *x);
@@ -69,7 +70,7 @@ struct operator_row {
 /* Each file of operators ends with its table, which a row with no name closes. */
 extern const struct operator_row tgi_onnx_elementwise[], tgi_onnx_shapes[], tgi_onnx_indexing[],
     tgi_onnx_reductions[], tgi_onnx_products[], tgi_onnx_windows[], tgi_onnx_resizing[], tgi_onnx_norms[],
-    tgi_onnx_recurrent[];
+    tgi_onnx_recurrent[], tgi_onnx_sequences[];
 
 /* NULL if there is none. */
 const struct operator_row *tgi_onnx_find_operator(const char *name, int64_t opset);
