@@ -1,5 +1,7 @@
 /* Computes each value once: merges equal small constants and equal steps, and looks through views that change
  * nothing. */
+#include "ops/attrs.h"
+#include "ops/registry.h"
 #include "program/passes/passes.h"
 #include "runtime/memory/id_map.h"
 
@@ -35,13 +37,46 @@ static tg_status merge_constants(const struct trace *trace, int *equals, struct 
     return TG_OK;
 }
 
-/* Attributes that differ only in their padding keep two steps apart, which is harmless. */
-static bool repeats(const struct trace *trace, const struct step *step, const struct step *earlier)
+/* All of a step's attributes, with no padding. A view needs only its start, a pointwise op's have no padding,
+ * and a public op's table covers its own. Any other step stays apart. */
+struct settings {
+    size_t size;
+    int64_t words[MOST_ATTRS * (1 + TG_MAX_RANK)];
+};
+
+static void add_setting(struct settings *settings, const void *bytes, size_t size)
 {
-    return step->op == earlier->op && step->count == earlier->count &&
+    memcpy((char *)settings->words + settings->size, bytes, size);
+    settings->size += size;
+}
+
+static bool find_settings(const struct step *step, struct settings *settings)
+{
+    settings->size = 0;
+    if (step->kind == VIEW_STEP) add_setting(settings, &step->view_start, sizeof step->view_start);
+    if (step->kind == VIEW_STEP || step->attrs_size == 0) return true;
+    if (is_pointwise(step->op)) add_setting(settings, step->attrs, step->attrs_size);
+    if (is_pointwise(step->op) || is_internal(step->op)) return is_pointwise(step->op);
+    for (int i = 0; i < step->op->attr_count; i++) {
+        tg_attr attr = tgi_read_attr(&step->op->attrs[i], step->attrs);
+        if (!attr.name) return false;
+        if (attr.kind == TG_ATTR_NUMBER) add_setting(settings, &attr.as.number, sizeof(double));
+        if (attr.kind != TG_ATTR_DIMS) continue; /* a text is the result's dtype */
+        add_setting(settings, &attr.as.dims.count, sizeof(int));
+        add_setting(settings, attr.as.dims.at, (size_t)max64(attr.as.dims.count, 0) * sizeof(int64_t));
+    }
+    return true;
+}
+
+static bool repeats(const struct trace *trace, const struct step *step, const struct settings *settings,
+                    const struct step *earlier)
+{
+    struct settings others;
+    return step->op == earlier->op && step->kind == earlier->kind && step->count == earlier->count &&
            (step->out[1] == NO_TERM || earlier->out[1] != NO_TERM) &&
            memcmp(step->in, earlier->in, (size_t)step->count * sizeof(int)) == 0 &&
-           memcmp(step->attrs, earlier->attrs, step->attrs_size) == 0 &&
+           find_settings(earlier, &others) && others.size == settings->size &&
+           memcmp(others.words, settings->words, others.size) == 0 &&
            is_described_alike(value_in(trace, *step->out), value_in(trace, *earlier->out));
 }
 
@@ -56,10 +91,12 @@ static tg_status merge_step(const struct trace *trace, int index, int *equals, s
         step->kind = DROPPED;
         return TG_OK;
     }
-    uint64_t hash = mixed(mixed((uintptr_t)step->op, step->in, (size_t)step->count * sizeof(int)), step->attrs,
-                          step->attrs_size);
+    struct settings settings;
+    if (!find_settings(step, &settings)) return TG_OK;
+    uint64_t hash = mixed(mixed((uintptr_t)step->op, step->in, (size_t)step->count * sizeof(int)),
+                          settings.words, settings.size);
     int earlier = tgi_look_up(seen, hash);
-    if (earlier == NO_STEP || !repeats(trace, step, &trace->steps[earlier]))
+    if (earlier == NO_STEP || !repeats(trace, step, &settings, &trace->steps[earlier]))
         return tgi_map(seen, hash, index, who);
     for (int i = 0; i < step->out_count; i++)
         if (step->out[i] != NO_TERM) equals[step->out[i]] = trace->steps[earlier].out[i];
