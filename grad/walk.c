@@ -154,6 +154,8 @@ static tg_status run_rule(const struct walk *walk, struct record *record, tg_ten
     struct node node;
     if (make_node(walk, record, &node)) return tg_error();
     bool checks_numerics = thread->checks_numerics && thread->op_depth == 0;
+    if (record->count > 1 && walk->wanted[1] && can_use_gradient_kernels(thread))
+        node.sum = walk->entries[1]->gradient;
     enum finiteness went_in = checks_numerics ? worst_that_went_in(record, value_at(dy)) : HAS_NAN;
 
     const char *outer_who = thread->who;

@@ -194,6 +194,35 @@ static tg_tensor *product_for(const tg_dims *shape, tg_tensor *a, tg_tensor *b, 
     return tgi_arrange(&result, &labels, shape);
 }
 
+static tg_status add_product_kernel(const struct call *call)
+{
+    const struct value *a = call->in[1], *b = call->in[2], *out = call->out;
+    int64_t m = out->shape.at[0], n = out->shape.at[1];
+    if (out->data != call->in[0]->data) memcpy(out->data, call->in[0]->data, bytes_of(out));
+    return tgi_multiply(&(struct product){out->dtype, m, n, a->size / m, row_major(a->data, m, true),
+                                          row_major(b->data, n, false), out->data, n, true},
+                        call->who);
+}
+
+static tg_tensor *add_product_formula(const struct call *call)
+{
+    return tg_add(call->inputs[0],
+                  tg_matmul_with(as_matrix(call->inputs[1]), as_matrix(call->inputs[2]), true, false));
+}
+
+static const struct op add_product_op = {
+    "add_product", INPUTS({"sum", REAL_DTYPES, 0}, {"a", REAL_DTYPES, 0}, {"b", REAL_DTYPES, 0}),
+    .kernel = add_product_kernel, .formula = add_product_formula};
+
+/* Adds a' b to the node's sum, for a [..., m] and b [..., n], if it has one of [m, n]. */
+static bool adds_to_sum(const struct node *node, tg_tensor *a, tg_tensor *b, tg_tensor **dx)
+{
+    if (!node->sum || !a || !b || node->in[1].shape.count != 2 || !dtype_in(node->out->dtype, REAL_DTYPES))
+        return false;
+    dx[1] = tgi_run_in_place(&add_product_op, (tg_tensor *[]){node->sum, a, b}, 3, NULL) ? TG_NO_TENSOR : NULL;
+    return true;
+}
+
 static void matmul_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     const struct matmul *attrs = node->attrs;
@@ -216,7 +245,8 @@ static void matmul_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
                                            : product_for(&a_shape, dy, b, false, !attrs->transpose_b);
         dx[0] = reshaped_if_other(da, node->in[0].shape);
     }
-    if (node->wanted[1]) {
+    if (node->wanted[1] && (attrs->transpose_a ||
+                            !adds_to_sum(node, attrs->transpose_b ? dy : a, attrs->transpose_b ? a : dy, dx))) {
         a = tgi_conjugate(a);
         tg_tensor *db = attrs->transpose_b ? product_for(&b_shape, dy, a, true, attrs->transpose_a)
                                            : product_for(&b_shape, a, dy, !attrs->transpose_a, false);
@@ -281,7 +311,8 @@ static tg_status affine_kernel(const struct call *call)
 static void affine_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     if (node->wanted[2]) dx[2] = sum_to_input(node, 2, dy);
-    if (node->wanted[1]) dx[1] = tg_matmul_with(as_matrix(node->inputs[0]), as_matrix(dy), true, false);
+    if (node->wanted[1] && !adds_to_sum(node, node->inputs[0], dy, dx))
+        dx[1] = tg_matmul_with(as_matrix(node->inputs[0]), as_matrix(dy), true, false);
     if (node->wanted[0]) dx[0] = tg_matmul_with(dy, node->inputs[1], false, true);
 }
 
@@ -336,8 +367,8 @@ struct packed_form tgi_packed_product(const struct call *call)
     return tgi_packed_form(call->op == &matmul_op ? &packed_matmul_op : &packed_affine_op, &product);
 }
 
-const struct op *const tgi_matmul_ops[] = {&matmul_op,        &dense_op,         &affine_op,
-                                           &packed_matmul_op, &packed_affine_op, NULL};
+const struct op *const tgi_matmul_ops[] = {&matmul_op,        &dense_op,       &affine_op, &packed_matmul_op,
+                                           &packed_affine_op, &add_product_op, NULL};
 
 tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) { return tg_matmul_with(a, b, false, false); }
 

@@ -9,8 +9,14 @@ struct strip {
     const real *b;
     real *c;
     int64_t lanes;
+    bool accumulates;
     vreal bias;
 };
+
+ALWAYS_INLINE void store_sum(bool accumulates, real *to, vreal sum, int64_t lanes)
+{
+    v_store_up_to(to, accumulates ? sum + v_load_up_to(to, lanes) : sum, lanes);
+}
 
 /* Rows past the last repeat it. Rows that lie side by side need only one pointer. */
 ALWAYS_INLINE void multiply_rows(const struct product *p, struct strip strip, int64_t first, bool is_whole,
@@ -35,7 +41,8 @@ ALWAYS_INLINE void multiply_rows(const struct product *p, struct strip strip, in
 #pragma GCC unroll 8
     for (int i = 0; i < ROWS; i++)
         if (i < rows)
-            v_store_up_to(strip.c + (first + i) * stride, sums[i] + strip.bias, is_whole ? LANES : strip.lanes);
+            store_sum(strip.accumulates, strip.c + (first + i) * stride, sums[i] + strip.bias,
+                      is_whole ? LANES : strip.lanes);
 }
 
 /* With one row, the sums that need not wait for each other are along k. */
@@ -51,12 +58,14 @@ ALWAYS_INLINE void multiply_row(const struct product *p, struct strip strip, int
             sums[i] = v_fma(v_broadcast(*a), is_whole ? v_load(b) : v_load_part(b, lanes), sums[i]);
     for (; left > 0; left--, a += a_step, b += b_step)
         sums[0] = v_fma(v_broadcast(*a), v_load_up_to(b, lanes), sums[0]);
-    v_store_up_to(strip.c + row * p->c_stride, (sums[0] + sums[1]) + (sums[2] + sums[3]) + strip.bias, lanes);
+    store_sum(strip.accumulates, strip.c + row * p->c_stride,
+              (sums[0] + sums[1]) + (sums[2] + sums[3]) + strip.bias, lanes);
 }
 
 ALWAYS_INLINE void multiply_strip(const struct product *p, int64_t column, bool is_whole)
 {
-    struct strip strip = {(const real *)p->b.data + column, (real *)p->c + column, p->n - column};
+    struct strip strip = {(const real *)p->b.data + column, (real *)p->c + column, p->n - column,
+                          p->accumulates};
     if (p->bias) strip.bias = v_load_up_to((const real *)p->bias + column, strip.lanes);
     for (int64_t row = 0; p->m <= THIN_SIDE && row < p->m; row++) multiply_row(p, strip, row, is_whole);
     for (int64_t first = 0; p->m > THIN_SIDE && first < p->m; first += ROWS) {
@@ -81,8 +90,8 @@ static inline int64_t steps_for(int64_t rows, int64_t columns, int64_t k)
 
 static bool multiply(const struct product *p)
 {
-    if (p->m > MOST_STEPS || p->n > MOST_STEPS || p->k > MOST_STEPS || p->k == 0 || p->accumulates ||
-        p->a_rows || p->c_rows || p->b_is_packed)
+    if (p->m > MOST_STEPS || p->n > MOST_STEPS || p->k > MOST_STEPS || p->k == 0 || p->a_rows || p->c_rows ||
+        p->b_is_packed)
         return false;
     _Alignas(VECTOR_BYTES) real room[ROOM];
     int64_t steps = steps_for(p->m, p->n, p->k), m_stride = round_up(p->m, LANES),
@@ -91,6 +100,7 @@ static bool multiply(const struct product *p)
     bool flips = p->a.row_stride == 1 && !p->bias &&
                  2 * steps_for(p->n, p->m, p->k) <= min64(steps, MOST_STEPS) && p->n * m_stride <= ROOM;
     if (flips) {
+        if (p->accumulates) SIBLING_LOOPS(transpose)->copy(room, m_stride, p->c, p->c_stride, p->m, p->n);
         multiply_strips(&(struct product){p->dtype,
                                           p->n,
                                           p->m,
@@ -98,7 +108,8 @@ static bool multiply(const struct product *p)
                                           {p->b.data, p->b.column_stride, p->b.row_stride},
                                           {p->a.data, p->a.column_stride, 1},
                                           room,
-                                          m_stride});
+                                          m_stride,
+                                          p->accumulates});
         SIBLING_LOOPS(transpose)->copy(p->c, p->c_stride, room, m_stride, p->n, p->m);
     } else if (steps <= MOST_STEPS && p->b.column_stride == 1 && (p->b.row_stride != 1 || p->k < LANES)) {
         multiply_strips(p);

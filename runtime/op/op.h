@@ -69,6 +69,9 @@ struct node {
     tg_tensor *output;  /* likewise, with OP_SAVES_OUTPUT */
     const bool *wanted; /* at least one is */
     struct memo **memo;
+    /* The second input's gradient so far, or NULL. Weights meet many inputs, so a rule may add to this in
+     * place, and give them no dx. That op is never differentiated. */
+    tg_tensor *sum;
 };
 
 /* What a kernel or a rule found along the way and that does not depend on dy, kept with the record so that

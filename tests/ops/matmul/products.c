@@ -179,8 +179,31 @@ START_TEST(the_largest_products_are_right)
 }
 END_TEST
 
+/* Each use of the weights adds x' dy, and with ones for dy that is the sum of x's rows in every column. */
+START_TEST(weights_that_are_used_many_times_sum_their_gradients)
+{
+    draw_from_seed((uint64_t)_i);
+    int64_t rows = 1 + draw_below(40), in = _i % 2 ? 1 + draw_below(70) : 33,
+            out = _i % 3 ? 1 + draw_below(70) : 2;
+    tg_tensor *w = drawn_tensor(TG_FLOAT64, TG_DIMS(in, out), -1, 1),
+              *x = drawn_tensor(TG_FLOAT64, TG_DIMS(2, rows + _i, in), -1, 1);
+    tg_tape_begin();
+    tg_tensor *turned = tg_swap_axes(w, 0, 1),
+              *first = tg_reshape(tg_slice(x, TG_NO_DIMS, TG_DIMS(1, 1)), TG_DIMS(in));
+    tg_tensor *y = tg_add(tg_matmul(x, w), tg_dense(x, w, TG_NO_TENSOR, "identity"));
+    for (int i = 0; i < 2; i++) y = tg_add(y, tg_matmul_with(x, turned, false, true));
+    y = tg_add(tg_sum(tg_matmul(first, w), TG_ALL_AXES),
+               tg_add(tg_sum(y, TG_ALL_AXES), tg_sum(w, TG_ALL_AXES)));
+    tg_tensor *gradient = backward_by(y, w),
+              *column = tg_shift(tg_add(tg_scale(tg_sum(x, TG_DIMS(0, 1)), 4), first), 1);
+    ASSERT_NOTHING_WRONG(
+        wrong_tensor(gradient, tg_broadcast_to(tg_expand_dims(column, 1), TG_DIMS(in, out)), 1e-12, 1e-12));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_loop_test(cases, weights_that_are_used_many_times_sum_their_gradients, 0, 12);
     /* Elsewhere they would only be slow. */
     if (strncmp(tg_target(), "avx", 3) == 0) tcase_add_loop_test(cases, the_largest_products_are_right, 0, 2);
     tcase_add_loop_test(cases, matmul_holds_at_every_tile_edge, 0, 8);
