@@ -1,4 +1,4 @@
-project('tapegrad', 'c', version: '1.0.0', license: 'MIT', meson_version: '>=1.0',
+project('tapegrad', 'c', version: '1.1.0', license: 'MIT', meson_version: '>=1.0',
         default_options: ['c_std=c11', 'buildtype=release', 'warning_level=3'])
 
 cc = meson.get_compiler('c')

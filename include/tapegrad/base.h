@@ -8,7 +8,7 @@
 
 /* The version of these headers. tg_version gives that of the library that runs. */
 #define TG_VERSION_MAJOR 1
-#define TG_VERSION_MINOR 0
+#define TG_VERSION_MINOR 1
 #define TG_VERSION_PATCH 0
 
 #define TG_API __attribute__((visibility("default")))
