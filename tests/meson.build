@@ -2,6 +2,11 @@ test_support = declare_dependency(
   link_with: static_library('test_support', 'support.c', include_directories: includes, dependencies: check),
   dependencies: [internal_dep, jemalloc_dep, check])
 
+# Check forks for each case, whereupon qemu translates the code anew and a sanitizer scans the heap. These folders
+# have thousands of cases, and none needs a process of its own.
+is_fork_slow = meson.is_cross_build() or get_option('b_sanitize') != 'none'
+unforked_folders = is_fork_slow ? ['ops', 'accuracy', 'program', 'behaviour', 'train/optimizers'] : []
+
 # Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
 foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 'train/optimizers', 'train', 'embedding'] + (get_option('io') ? ['io', 'export'] : []) + ['nn'] + (has_onnx and get_option('io') ? ['onnx'] : [])
   test_programs = []
@@ -12,7 +17,8 @@ foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 
                     c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
                     dependencies: [test_support, program.get('dependencies', [])]),
          suite: fs.name(folder), depends: program.get('depends', []), protocol: 'tap', timeout: 1800,
-         env: {'CK_TAP_LOG_FILE_NAME': '-', 'CK_VERBOSITY': 'silent'})
+         env: {'CK_TAP_LOG_FILE_NAME': '-', 'CK_VERBOSITY': 'silent',
+               'CK_FORK': folder in unforked_folders ? 'no' : 'yes'})
   endforeach
 endforeach
 
