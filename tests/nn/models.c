@@ -237,7 +237,7 @@ START_TEST(trains_in_every_float_dtype)
     tg_model *model = tg_model_new_with(1, dtype);
     tg_tensor *x = drawn_tensor(dtype, TG_DIMS(16, 5), -1, 1), *first = network(model, x);
     ASSERT_SHAPE(first, dtype, TG_DIMS(16, 2));
-    ASSERT_SHAPE(tg_model_get(model, "norm.running_var"), dtype, TG_DIMS(3));
+    ASSERT_SHAPE(tg_model_get(model, "norm.running_var"), dtype == TG_FLOAT64 ? dtype : TG_FLOAT32, TG_DIMS(3));
     tg_optimizer *adam = adam_for(model);
     for (int i = 0; i < 60; i++) ASSERT_OK(train_network(model, adam, x));
     ck_assert_double_lt(tg_item(tg_sum(tg_square(network(model, x)), TG_ALL_AXES)),
