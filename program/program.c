@@ -98,11 +98,14 @@ static inline bool serves(const struct plan *plan, const struct program *self, t
             return false;
     for (int i = 0; i < self->function.input_count; i++)
         if (terms[i].is_named && terms[i].tensor != inputs[i]) return false;
-    for (const struct source *source = plan->sources; source < plan->sources + plan->source_count; source++)
+    for (int i = 0; i < plan->source_count; i++) {
+        const struct source *source = &plan->sources[i];
         if (!source->is_variable && *place_of(self, inputs, terms[source->term].tensor) >= 0) return false;
-    for (const struct assumption *fact = plan->assumptions; fact < plan->assumptions + plan->assumption_count;
-         fact++)
+    }
+    for (size_t i = 0; i < plan->assumption_count; i++) {
+        const struct assumption *fact = &plan->assumptions[i];
         if (!fact->holds(fact->handle, fact->number)) return false;
+    }
     return plan->target == current_target();
 }
 

@@ -34,6 +34,14 @@ static void *with_room(void *array, int count, size_t *capacity, size_t size, co
     return (size_t)count < *capacity ? array : tgi_grow(array, capacity, (size_t)count + 1, size, who);
 }
 
+tg_status tgi_open_trace(struct trace *trace, const char *who)
+{
+    if (!trace->terms) trace->terms = with_room(NULL, 0, &trace->term_capacity, sizeof *trace->terms, who);
+    if (trace->terms && !trace->steps)
+        trace->steps = with_room(NULL, 0, &trace->step_capacity, sizeof *trace->steps, who);
+    return trace->terms && trace->steps ? TG_OK : TG_ERROR_MEMORY;
+}
+
 int tgi_add_term(struct trace *trace, const struct value *value, enum origin origin, const char *who)
 {
     struct term term = {.value = *value, .origin = origin, .varies = origin != CONSTANT};

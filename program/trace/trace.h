@@ -100,6 +100,8 @@ static inline bool is_large_and_uniform(const struct value *value, size_t large_
 /* Sets a new term for such a constant, and adds the step that fills it from its first element. */
 tg_status tgi_add_filled_term(struct trace *trace, const struct value *value, int *term, const char *who);
 
+/* Makes the arrays of terms and steps, so that pointers may walk even empty ones. */
+tg_status tgi_open_trace(struct trace *trace, const char *who);
 void tgi_free_trace(struct trace *trace);
 
 static inline struct value *value_in(const struct trace *trace, int term)
