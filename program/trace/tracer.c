@@ -63,13 +63,13 @@ tg_status tgi_trace_event(struct tracer *tracer, const struct event *event)
 
 tg_status tgi_begin_tracing(struct tracer *tracer, tg_tensor *const *inputs, int count)
 {
+    if (tgi_open_trace(tracer->trace, tracer->who)) return TG_ERROR_MEMORY;
     struct thread *thread = tgi_thread();
     tracer->first_id = tgi_more_ids(thread); /* above every id that any thread has given out */
     tracer->tape_depth = thread->tape.depth;
     tracer->pauses = thread->tape.pauses;
     tracer->trace->input_count = count;
     begin_watching(thread, &tracer->watcher);
-    if (tgi_open_trace(tracer->trace, tracer->who)) return TG_ERROR_MEMORY;
     for (int i = 0; i < count; i++) {
         bool is_absent = inputs[i] == TG_NO_TENSOR;
         const struct value *value = is_absent ? &(struct value){.id = BORROWED_ID} : value_at(inputs[i]);
