@@ -47,7 +47,7 @@ subdir('nn')
 subdir('train')
 subdir('ops/simd')
 
-# The loops' branches would teach a fuzzer little, and without its probes they are the sanitizers' cached objects.
+# The loops' branches would teach a fuzzer little, and its probes would make them slow to build and to run.
 if get_option('fuzzers')
   library_args += '-fsanitize=fuzzer-no-link'
 endif

@@ -52,9 +52,10 @@ configure() {
         compiler=$(cached clang) options=(-Dwerror=true -Dbuildtype=debug "-Dc_args=$FREE_INLINING")
         packages+=(clang)
         ;;
-    sanitize | fuzz)
-        use_sanitizers address,undefined "$(best_target)" -fprofile-instr-generate -fcoverage-mapping
-        [[ $1 != fuzz ]] || options+=(-Dfuzzers=true)
+    sanitize) use_sanitizers address,undefined "$(best_target)" -fprofile-instr-generate -fcoverage-mapping ;;
+    fuzz)
+        use_sanitizers address,undefined "$(best_target)"
+        options+=(-Dfuzzers=true)
         ;;
     tsan) use_sanitizers thread '' ;;
     cross) options=(--cross-file build-cross/machine.ini -Dio=false -Dmpi=disabled -Donnx=disabled) ;;

@@ -24,8 +24,7 @@ dev_fuzz() {
         inputs=("$corpus/$name")
         mkdir -p "${inputs[0]}" build-fuzz/found
         [[ ! -d tests/fuzz/seeds/$name ]] || inputs+=("tests/fuzz/seeds/$name")
-        LLVM_PROFILE_FILE=/dev/null UBSAN_OPTIONS=print_stacktrace=1 \
-            "${launcher[@]}" "build-fuzz/tests/fuzz/$name" "${limits[@]}" \
+        UBSAN_OPTIONS=print_stacktrace=1 "${launcher[@]}" "build-fuzz/tests/fuzz/$name" "${limits[@]}" \
             -timeout=60 -len_control=10 -artifact_prefix="build-fuzz/found/$name-" "${inputs[@]}" \
             2>"build-fuzz/$name.log" || die "$(tail -n 80 "build-fuzz/$name.log")"
         grep DONE "build-fuzz/$name.log"
