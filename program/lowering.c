@@ -212,13 +212,18 @@ static tg_status lower_whole(const struct lowering *lowering, int input_count)
     return TG_OK;
 }
 
+/* The trace cannot tell an input from a tensor that it was as well. */
 static tg_status check_inputs_apart(const struct plan *plan, const char *who)
 {
-    for (int i = 0; i < plan->trace.input_count; i++)
-        if (!plan->keys[i].only && plan->keys[i].first != i)
+    for (int i = 0; i < plan->trace.input_count; i++) {
+        struct input_key key = plan->keys[i];
+        if (key.only == TG_NO_TENSOR) continue;
+        if (key.only || key.first != i || plan->trace.terms[i].is_named)
             return tg_fail(TG_ERROR_ARGUMENT,
-                           "%s: inputs %d and %d of the latest run were one tensor; run it with two", who,
-                           plan->keys[i].first, i);
+                           "%s: input %d of the latest run was a variable, another input too, or a tensor that "
+                           "'f' reaches from outside; run it with a tg_clone of that",
+                           who, i);
+    }
     return TG_OK;
 }
 

@@ -81,7 +81,8 @@ static tg_status check_trace(const struct trace *trace)
 
 static tg_status check_name(const char *name)
 {
-    static const char *const included[] = {"float", "math", "stdbool", "stddef", "stdint", "string"};
+    static const char *const included[] = {"features", "float",  "math",  "stdbool",
+                                           "stddef",   "stdint", "string"};
     if (!is_given(name, EXPORTER, "name")) return tg_error();
     const char *start = name;
     size_t length = tgi_next_identifier(&start);
@@ -90,7 +91,7 @@ static tg_status check_name(const char *name)
                        EXPORTER ": 'name' must be a C identifier of at most %d characters, but got '%s'",
                        LONGEST_NAME, name);
     for (int i = 0; i < COUNT(included); i++)
-        if (same_text(name, included[i]))
+        if (strcasecmp(name, included[i]) == 0)
             return tg_fail(TG_ERROR_ARGUMENT,
                            EXPORTER ": 'name' must not be '%s', whose header would hide C's own", name);
     return TG_OK;

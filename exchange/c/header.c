@@ -47,8 +47,7 @@ static void describe(struct exporter *exporter, size_t arena_bytes)
             tgi_say(header, " * %-8s %s%s", argument_name(trace, i).text, tg_dtype_name(value->dtype),
                     DIMS_TEXT(&value->shape));
         else
-            tgi_say(header, " * %-8s left out: it was %sno tensor", argument_name(trace, i).text,
-                    i < trace->input_count ? "a variable, or " : "");
+            tgi_say(header, " * %-8s left out: it was no tensor", argument_name(trace, i).text);
     }
     tgi_say(header,
             " *\n * RAM:   %zu bytes of state, of which %zu are scratch, and a little stack.\n"

@@ -122,7 +122,7 @@ void expect_run(tg_tensor *const *inputs, double relative, double absolute, cons
     /* The arguments have arrays of their own, so that a sanitizer sees their ends. */
     int count = 0;
     for (int i = 0; i < self.input_count; i++) {
-        if (inputs[i] == TG_NO_TENSOR || slot_at(inputs[i])->is_variable) continue;
+        if (inputs[i] == TG_NO_TENSOR) continue;
         fwrite(value_at(inputs[i])->data, 1, bytes_in(inputs[i]), self.inputs);
         fprintf(self.source, "take_input(%d, %zu);\n", count++, bytes_in(inputs[i]));
     }

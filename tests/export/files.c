@@ -109,6 +109,18 @@ END_TEST
 
 static function *const trains = training;
 
+START_TEST(an_input_that_is_a_weight_too_is_refused)
+{
+    static function *const f = loss_of;
+    const char *folder = begin_exports("ambiguous");
+    set_up();
+    tg_program *program = run_once(&f, weights);
+    ASSERT_FAILS_WITH(tg_export_c(program, folder, "step"), TG_ERROR_ARGUMENT,
+                      "input 0 of the latest run was a variable");
+    tear_down(program);
+}
+END_TEST
+
 START_TEST(only_identifiers_are_names)
 {
     static const char *const names[] = {"",       "2net",    "my net", " net",       "net.h",
@@ -120,7 +132,7 @@ START_TEST(only_identifiers_are_names)
     char long_name[102] = "";
     ASSERT_FAILS_WITH(tg_export_c(program, folder, memset(long_name, 'a', 101)), TG_ERROR_ARGUMENT,
                       "at most 100");
-    ASSERT_FAILS_WITH(tg_export_c(program, folder, "math"), TG_ERROR_ARGUMENT, "would hide");
+    ASSERT_FAILS_WITH(tg_export_c(program, folder, "Math"), TG_ERROR_ARGUMENT, "would hide");
     ASSERT_FAILS_WITH(tg_export_c(program, "", "net"), TG_ERROR_ARGUMENT, "'folder' must not be empty");
     ck_assert_int_eq(files_in(folder), 0);
     ASSERT_OK(tg_export_c(program, folder, long_name + 1));
@@ -193,13 +205,15 @@ START_TEST(one_tensor_as_two_inputs_is_refused)
     tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(2)), *y = NULL;
     tg_program *program = tg_compile(apply, &(function *){tg_exp}, 2, 1);
     ASSERT_OK(tg_run(program, (tg_tensor *[]){x, x}, &y));
-    ASSERT_FAILS_WITH(tg_export_c(program, begin_exports("twice"), "net"), TG_ERROR_ARGUMENT, "inputs 0 and 1");
+    ASSERT_FAILS_WITH(tg_export_c(program, begin_exports("twice"), "net"), TG_ERROR_ARGUMENT,
+                      "input 1 of the latest run was a variable, another input too");
     tg_program_free(program);
 }
 END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, an_input_that_is_a_weight_too_is_refused);
     ADD_FOR_ROWS(refusals_come_before_any_file, refusals);
     tcase_add_test(cases, only_identifiers_are_names);
     tcase_add_test(cases, a_failure_leaves_the_earlier_files);

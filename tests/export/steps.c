@@ -207,7 +207,7 @@ static tg_status filter(tg_tensor *const *inputs, tg_tensor **outputs, void *con
     outputs[2] = outputs[0];
     outputs[3] = TG_NO_TENSOR;
     outputs[4] = inputs[0];
-    tg_assign(v[0], tg_mul(v[0], inputs[2]));
+    tg_assign(v[0], tg_mul(v[0], v[1]));
     return tg_error();
 }
 
@@ -215,7 +215,7 @@ START_TEST(assignments_keep_their_order)
 {
     tg_tensor *v[] = {tg_variable(LIST_OF(TG_FLOAT32, 1, 2, 3)), tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(3))),
                       tg_variable(LIST_OF(TG_FLOAT16, 0.5, 0.25, -3))};
-    tg_tensor *inputs[] = {LIST_OF(TG_FLOAT32, 4, 5, 7), TG_NO_TENSOR, v[1], LIST_OF(TG_INT64, 0)};
+    tg_tensor *inputs[] = {LIST_OF(TG_FLOAT32, 4, 5, 7), TG_NO_TENSOR, LIST_OF(TG_INT64, 0)};
     begin_exports("assignments");
     export_step(filter, v, inputs, COUNT(inputs), 5);
     add_statement("REQUIRE(state->variable1[0] == 1 && state->variable1[2] == 3);");
