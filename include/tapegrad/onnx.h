@@ -20,8 +20,8 @@ TG_BEGIN_DECLARATIONS
 typedef struct tg_onnx tg_onnx;
 
 /* Reads a model, and its external data from the same folder; NULL on failure. A file that is damaged or passes
- * a limit is TG_ERROR_FORMAT. So is one that needs what is not supported, and the message lists each kind of
- * that. */
+ * a limit is TG_ERROR_FORMAT. So is one that needs what is not supported, with a message that says "not
+ * supported" and lists as many kinds as fit. */
 TG_API tg_onnx *tg_onnx_load(const char *path);
 
 /* Frees the model with its weights. Silent on NULL or a second time. */
@@ -56,8 +56,9 @@ TG_API tg_dims tg_onnx_output_shape(tg_onnx *model, int index);
  * layouts and dtypes. The outputs are new tensors in the current scope, and all NULL on failure. */
 TG_API tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outputs);
 
-/* The float initializers, bar scalars and those that only decide shapes, under their names and in their
- * layouts. A batch norm's statistics are buffers, and the rest parameters. The result stays the model's. */
+/* The main graph's float initializers, bar scalars and those that only decide shapes, under their names and in
+ * their layouts. A batch norm's statistics are buffers, and the rest parameters. The result stays the model's.
+ */
 TG_API tg_model *tg_onnx_weights(tg_onnx *model);
 
 /* ---- Writing. A failure leaves the previous file whole. A file holds all of its data, up to 2 GiB. ---- */

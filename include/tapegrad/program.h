@@ -79,7 +79,9 @@ typedef struct tg_program_entry {
     int position; /* of an input or an output, among f's */
 } tg_program_entry;
 
-/* The entry, and all that it points to, lasts for the call. A failure ends the visit. */
+/* The entry, and all that it points to, lasts for the call. A failure ends the visit. Later releases may add
+ * kinds and ops, so fail on one that you do not know. An input or an output that is TG_NO_TENSOR has no entry.
+ */
 typedef tg_status tg_program_visitor(const tg_program_entry *entry, void *context);
 
 /* Goes through the latest run's plan as built-in ops, with the tensors from outside as constants. Fails, naming

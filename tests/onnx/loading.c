@@ -140,6 +140,23 @@ START_TEST(nesting_and_size_have_limits)
 }
 END_TEST
 
+#define SHARER(name)              \
+    " initializer { name: '" name \
+    "' data_type: 1 dims: 2 data_location: EXTERNAL" ENTRY("location", "data") " }"
+
+START_TEST(a_small_file_cannot_ask_for_much_or_forge_a_line)
+{
+    ck_assert_int_eq(rename(file_of((struct bytes){"8 bytes", 8}), scratch_path("data")), 0);
+    tg_onnx_free(tg_onnx_load(encoded(GRAPH(18, SHARER("a") SHARER("b") SHARER("c") SHARER("d")))));
+    ASSERT_OK(tg_error());
+    ASSERT_NULL_WITH(
+        tg_onnx_load(encoded(GRAPH(18, SHARER("a") SHARER("b") SHARER("c") SHARER("d") SHARER("e")))),
+        TG_ERROR_FORMAT, "read four times over");
+    ASSERT_NULL_WITH(tg_onnx_load(encoded(GRAPH(18, X_TO_Y NODE("New\\nline", "'x'", "'y'", "")))),
+                     TG_ERROR_FORMAT, "the operator New?line");
+}
+END_TEST
+
 START_TEST(external_data_is_read_from_the_models_folder_alone)
 {
     const float numbers[] = {1, 20, 300};
@@ -214,7 +231,7 @@ START_TEST(loops_carry_values_until_a_count_or_a_condition_ends_them)
         11);
     ASSERT_NULL_WITH(
         output_of(encoded(GRAPH(18, START LOOP("''", "''", OUTPUT("c") OUTPUT("p") OUTPUT("q")))), &x),
-        TG_ERROR_ARGUMENT, "may go round 65536 times");
+        TG_ERROR_ARGUMENT, "may go over 524288 nodes");
     ASSERT_NULL_WITH(tg_onnx_load(encoded(GRAPH(18, START LOOP("''", "''", "")))), TG_ERROR_FORMAT,
                      "the body of the node of 'y'");
 
@@ -311,6 +328,7 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, a_small_file_cannot_ask_for_much_or_forge_a_line);
     ADD_FOR_ROWS(a_wrong_file_is_refused, refusals);
     tcase_add_test(cases, all_that_is_not_supported_is_listed_at_once);
     tcase_add_test(cases, a_file_that_is_cut_short_never_loads);

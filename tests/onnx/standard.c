@@ -26,7 +26,7 @@ static tg_tensor *stored(const char *folder, const char *side, int index)
     /* NumPy has no bfloat16, so they were stored as UINT16. */
     if (proto->data_type == ONNX__TENSOR_PROTO__DATA_TYPE__UINT16)
         proto->data_type = ONNX__TENSOR_PROTO__DATA_TYPE__BFLOAT16;
-    tg_tensor *x = tgi_onnx_decode(proto, path);
+    tg_tensor *x = tgi_onnx_decode(proto, &(struct folder){path});
     onnx__tensor_proto__free_unpacked(proto, NULL);
     return x;
 }

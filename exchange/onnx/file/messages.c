@@ -34,7 +34,9 @@ tg_status tgi_onnx_report(tg_status status, const char *who, const char *subject
 {
     tg_mute_error_handler(was_muted);
     if (status == TG_OK) return TG_OK;
-    const char *cause = tg_error_message();
+    char message[1024];
+    tgi_format(message, sizeof message, "%s", tg_error_message());
+    const char *cause = printable(message);
     cause += strspn(cause, ": "); /* what a function of the core leaves when it is given no name */
     if (!subject || strstr(cause, subject)) return tg_fail(status, "%s: %s", who, cause);
     return tg_fail(status, "%s: %s: %s", who, subject, cause);

@@ -65,4 +65,12 @@ static inline bool bytes_spell(ProtobufCBinaryData bytes, const char *text)
     return same_bytes(bytes, (ProtobufCBinaryData){strlen(text), (uint8_t *)(uintptr_t)text});
 }
 
+/* A file's names reach terminals and logs, where a control character could forge a line. */
+static inline char *printable(char *text)
+{
+    for (char *c = text; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == '\x7f') *c = '?';
+    return text;
+}
+
 #endif

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw data is copied as it is");
@@ -86,16 +87,29 @@ static tg_status find_external_file(const Onnx__TensorProto *proto, const char *
                    text_or_empty(proto->name), location);
 }
 
+/* Tensors may share their data, but a small model must not fill the memory with copies of one file. */
+static bool may_read(struct folder *folder, int descriptor, size_t bytes)
+{
+    enum { MOST_READINGS = 4 };
+    struct stat file;
+    if (fstat(descriptor, &file)) return false;
+    struct reading *reading = &folder->readings[file.st_ino % COUNT(folder->readings)];
+    *reading = (struct reading){file.st_ino, bytes + (reading->inode == file.st_ino ? reading->bytes : 0)};
+    return reading->bytes / MOST_READINGS <= (uint64_t)file.st_size;
+}
+
 static tg_tensor *read_external(const Onnx__TensorProto *proto, tg_dtype dtype, tg_dims shape, size_t bytes,
-                                const char *model_path)
+                                struct folder *folder)
 {
     char path[PATH_MAX];
     size_t size = 0, offset = external_number(proto, "offset", 0);
-    int descriptor = find_external_file(proto, model_path, path) ? -1 : tgi_onnx_open(path, &size);
+    int descriptor = find_external_file(proto, folder->model_path, path) ? -1 : tgi_onnx_open(path, &size);
     if (descriptor < 0) return NULL;
     bool fits = offset <= size && bytes <= size - offset && external_number(proto, "length", bytes) == bytes;
-    tg_tensor *x =
-        fits ? tg_zeros(dtype, shape) : fail_tensor(proto, "has external data that does not fit its shape");
+    tg_tensor *x = !fits ? fail_tensor(proto, "has external data that does not fit its shape")
+                   : may_read(folder, descriptor, bytes)
+                       ? tg_zeros(dtype, shape)
+                       : fail_tensor(proto, "has its data in a file that has been read four times over");
     void *elements = tg_mutable_data(x);
     if (!elements || tgi_onnx_read(descriptor, path, offset, elements, bytes)) x = NULL;
     close(descriptor);
@@ -124,7 +138,7 @@ static tg_tensor *read_inside(const Onnx__TensorProto *proto, tg_dtype dtype, tg
     return x;
 }
 
-tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, const char *model_path)
+tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, struct folder *folder)
 {
     if (proto->n_dims > TG_MAX_RANK) return fail_tensor(proto, "has more than 8 axes");
     tg_dtype dtype = tgi_onnx_dtype_of_type(proto->data_type);
@@ -139,7 +153,7 @@ tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, const char *model_pat
     /* Bytes other than 0 and 1 are no bool. */
     tg_dtype stored = dtype == TG_BOOL ? TG_UINT8 : dtype;
     tg_tensor *x = proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL
-                       ? read_external(proto, stored, shape, (size_t)count * tg_dtype_size(dtype), model_path)
+                       ? read_external(proto, stored, shape, (size_t)count * tg_dtype_size(dtype), folder)
                        : read_inside(proto, stored, shape, (size_t)count);
     return dtype == stored ? x : tg_cast(x, dtype);
 }

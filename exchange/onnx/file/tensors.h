@@ -14,9 +14,16 @@ struct type_name {
 };
 struct type_name tgi_onnx_type_name(int64_t type);
 
-/* The tensor, in the current scope, of a message whose type has a dtype. External data lies beside model_path.
- */
-tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, const char *model_path);
+/* Where external data lies, and how much has been read of the latest files there. */
+struct folder {
+    const char *model_path;
+    struct reading {
+        uint64_t inode, bytes;
+    } readings[61];
+};
+
+/* The tensor, in the current scope, of a message whose type has a dtype. */
+tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, struct folder *folder);
 
 /* Frees the elements of an unpacked message, wherever they were, so that raw_data can be lent to it. */
 void tgi_onnx_drop_elements(Onnx__TensorProto *proto);

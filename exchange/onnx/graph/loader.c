@@ -58,18 +58,31 @@ static tg_status add_constant(struct loader *loader, const struct frame *frame, 
     if (!tgi_onnx_supported_dtype(&loader->gaps, where, proto->data_type))
         return tgi_onnx_add_slot(loader->graph, (struct slot){0}, slot);
     tg_scope_begin();
-    return tgi_onnx_keep_constant(loader, frame, tgi_onnx_decode(proto, loader->path), proto, slot);
+    return tgi_onnx_keep_constant(loader, frame, tgi_onnx_decode(proto, &loader->folder), proto, slot);
+}
+
+static struct label initializer_label(const char *name)
+{
+    struct label label;
+    tgi_format(label.text, sizeof label.text, "initializer '%.100s'", name);
+    return label;
 }
 
 tg_status tgi_onnx_add_initializers(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph)
 {
-    if (graph->n_sparse_initializer > 0) return tg_fail(TG_ERROR_FORMAT, "not supported: sparse initializers");
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
+        const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
+        const char *name = values ? text_or_empty(values->name) : "";
+        int slot = NO_SLOT;
+        tgi_onnx_note_gap(&loader->gaps, initializer_label(name).text, "sparse initializers");
+        if (tgi_onnx_add_slot(loader->graph, (struct slot){0}, &slot) ||
+            tgi_onnx_bind_name(loader, frame, name, slot))
+            return tg_error();
+    }
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const char *name = text_or_empty(graph->initializer[i]->name);
-        struct label where;
-        tgi_format(where.text, sizeof where.text, "initializer '%.100s'", name);
         int slot = NO_SLOT;
-        if (add_constant(loader, frame, graph->initializer[i], where.text, &slot) ||
+        if (add_constant(loader, frame, graph->initializer[i], initializer_label(name).text, &slot) ||
             tgi_onnx_bind_name(loader, frame, name, slot))
             return tg_error();
         if (frame->depth == 0 && *name) loader->graph->slots[slot].initializer = name;
@@ -217,6 +230,13 @@ static Onnx__AttributeProto *argument_of(const struct graph *graph, const struct
     return given;
 }
 
+static size_t bytes_to_check(const Onnx__AttributeProto *value)
+{
+    size_t bytes = value->s.len + (value->n_ints + value->n_floats + value->n_strings) * sizeof(int64_t);
+    for (size_t i = 0; i < value->n_strings; i++) bytes += value->strings[i].len;
+    return bytes;
+}
+
 static tg_status find_attributes(struct loader *loader, const struct frame *frame, struct site *site)
 {
     const Onnx__NodeProto *proto = site->proto;
@@ -234,6 +254,7 @@ static tg_status find_attributes(struct loader *loader, const struct frame *fram
             (*reference && (!frame->function || (given.value && given.value->g))))
             return tg_fail(TG_ERROR_FORMAT, "the attribute '%s' of %s is repeated, or refers to what it cannot",
                            given.name, tgi_onnx_node_label(proto).text);
+        if (given.value && spend(loader, bytes_to_check(given.value) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
         if (given.value) site->attributes[site->attribute_count++] = given;
     }
     return TG_OK;
@@ -306,7 +327,7 @@ static tg_status add_main_graph(struct loader *loader, struct frame *frame, cons
 
 static tg_status fill_graph(struct loader *loader)
 {
-    const Onnx__ModelProto *model = loader->graph->proto = tgi_onnx_read_model(loader->path);
+    const Onnx__ModelProto *model = loader->graph->proto = tgi_onnx_read_model(loader->folder.model_path);
     if (!model) return tg_error();
     if (!model->graph) return tg_fail(TG_ERROR_FORMAT, "it has no graph, so it is damaged or no ONNX file");
     struct frame frame = {.opset = opset_among(model->opset_import, model->n_opset_import, 0)};
@@ -319,7 +340,7 @@ static tg_status fill_graph(struct loader *loader)
 
 struct graph *tgi_onnx_load_graph(const char *path, FILE *stream)
 {
-    struct loader loader = {tgi_onnx_alloc(1, sizeof(struct graph)), path, .gaps.stream = stream};
+    struct loader loader = {tgi_onnx_alloc(1, sizeof(struct graph)), {path}, .gaps.stream = stream};
     if (loader.graph && fill_graph(&loader) == TG_OK) return loader.graph;
     tgi_onnx_free_graph(loader.graph);
     return NULL;

@@ -7,7 +7,7 @@
 
 struct loader {
     struct graph *graph;
-    const char *path;
+    struct folder folder;
     struct functions functions;
     struct gaps gaps;
     size_t parts;

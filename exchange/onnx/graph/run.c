@@ -3,7 +3,7 @@
 
 #include "exchange/onnx/graph/graph.h"
 
-enum { MOST_ROUNDS = 1 << 16 };
+enum { MOST_REPEATS = 1 << 19 };
 
 /* What a slot holds during a run. */
 struct operand {
@@ -146,10 +146,10 @@ static tg_status run_operator(const struct run *run, const struct node *node)
     return TG_OK;
 }
 
-static tg_status run_jump(const struct run *run, const struct node *node, int *next, int *rounds)
+static tg_status run_jump(const struct run *run, const struct node *node, int *next, int64_t *repeats)
 {
-    if (node->target < *next && ++*rounds > MOST_ROUNDS)
-        return tg_fail(TG_ERROR_ARGUMENT, "the loops of one run may go round %d times", MOST_ROUNDS);
+    if (node->target < *next && (*repeats += *next - node->target) > MOST_REPEATS)
+        return tg_fail(TG_ERROR_ARGUMENT, "the loops of one run may go over %d nodes in all", MOST_REPEATS);
     bool condition = false;
     if (node->count > 0) {
         struct operand x = operand_at(run, *node->in);
@@ -162,10 +162,11 @@ static tg_status run_jump(const struct run *run, const struct node *node, int *n
 static tg_status run_nodes(const struct run *run)
 {
     const struct graph *graph = run->graph;
-    for (int next = 0, rounds = 0; next < graph->node_count;) {
+    int64_t repeats = 0;
+    for (int next = 0; next < graph->node_count;) {
         int index = next++;
         const struct node *node = graph->nodes[index];
-        if (node->row ? run_operator(run, node) : run_jump(run, node, &next, &rounds))
+        if (node->row ? run_operator(run, node) : run_jump(run, node, &next, &repeats))
             return tg_fail(tg_error(), "%s (%s): %s", tgi_onnx_node_label(node->proto).text,
                            node->proto->op_type, tg_error_message());
         for (int i = 0; i < node->count; i++)

@@ -32,7 +32,9 @@ void tgi_onnx_note_gap(struct gaps *gaps, const char *where, const char *format,
     va_start(arguments, format);
     tgi_format_list(what, sizeof what - 2, format, arguments);
     va_end(arguments);
-    if (gaps->stream) fprintf(gaps->stream, "unsupported: %s (%s)\n", what, where);
+    char line[sizeof what + sizeof(struct label)];
+    tgi_format(line, sizeof line, "%s (%s)", what, where);
+    if (gaps->stream) fprintf(gaps->stream, "unsupported: %s\n", printable(line));
     gaps->count++;
     tgi_append(what, sizeof what, " (");
     if (strstr(gaps->summary, what) ||
@@ -78,7 +80,8 @@ struct port tgi_onnx_check_port(struct gaps *gaps, enum side side, const Onnx__V
         port.shape.at[axis] = is_fixed ? max64(length->dim_value, -1) : -1;
     }
     if (gaps->stream)
-        fprintf(gaps->stream, "%s: %s\n", where.text, tgi_onnx_tensor_label(port.dtype, port.shape).text);
+        fprintf(gaps->stream, "%s: %s\n", printable(where.text),
+                tgi_onnx_tensor_label(port.dtype, port.shape).text);
     return port;
 }
 
