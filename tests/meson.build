@@ -5,7 +5,7 @@ test_support = declare_dependency(
 # Check forks for each case, whereupon qemu translates the code anew and a sanitizer scans the heap. These folders
 # have thousands of cases, and none needs a process of its own.
 is_fork_slow = meson.is_cross_build() or get_option('b_sanitize') != 'none'
-unforked_folders = is_fork_slow ? ['ops', 'accuracy', 'program', 'behaviour', 'train/optimizers'] : []
+unforked_folders = is_fork_slow ? ['ops', 'accuracy', 'behaviour', 'train/optimizers'] : []
 
 # Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
 foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 'train/optimizers', 'train', 'embedding'] + (get_option('io') ? ['io', 'export'] : []) + ['nn'] + (has_onnx and get_option('io') ? ['onnx'] : [])
