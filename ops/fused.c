@@ -13,7 +13,7 @@ void tgi_gradient_of_formula(const struct node *node, tg_tensor *dy, tg_tensor *
         values[i] = node->in[i].id ? &node->in[i] : NULL;
     }
     union any_attrs attrs;
-    memcpy(&attrs, node->attrs, node->op->attrs_size);
+    if (node->op->attrs_size) memcpy(&attrs, node->attrs, node->op->attrs_size);
     struct value out = *node->out;
     struct call call = {node->op, node->who, tgi_thread(), inputs, values, node->count, &attrs, &out};
 
