@@ -78,7 +78,8 @@ static tg_status fill_batcher(struct batcher *self, tg_tensor *const *xs, int co
         /* The same value as the caller's, so a batch's gradient reaches the caller's tensor. */
         tg_tensor *x = check_not_captured(who) ? NULL : tgi_handle_to(tgi_thread(), value_at(xs[i]), who);
         if (!x) return tg_error();
-        self->xs[self->count++] = tg_keep(x);
+        self->xs[self->count++] = x;
+        if (!tg_keep(x)) return tg_error();
     }
     if (!shuffles) return TG_OK;
     self->order = tgi_alloc((size_t)self->state.rows, sizeof *self->order, who);

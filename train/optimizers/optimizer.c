@@ -72,8 +72,8 @@ tg_status tgi_make_state(struct state *state, const char *name, tg_dtype dtype, 
     tg_tensor *tensor = tgi_new_tensor(dtype, shape, &data, who);
     if (!tensor) return tg_error();
     tgi_fill(data, part_dtype(dtype), reals_in(value_at(tensor)), initial);
-    *state = (struct state){name, tg_keep(tensor)};
-    return TG_OK;
+    *state = (struct state){name, tensor};
+    return status_of(tg_keep(tensor));
 }
 
 static tg_status make_member(struct member *member, const struct method *method, const struct value *variable,
