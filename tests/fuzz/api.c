@@ -328,7 +328,10 @@ static void transform(void)
     case 5: tg_program_free(program); break;
     default:
         tg_tape_pause();
-        for (int run = 0; run < 2 && tg_error() == TG_OK; run++) store_status_and(tg_run(program, &x, &y), &y);
+        for (int run = 0; run < 2 && tg_error() == TG_OK; run++) {
+            y = NULL; /* a program that its own run has freed no longer knows how many outputs to clear */
+            store_status_and(tg_run(program, &x, &y), &y);
+        }
         tg_tape_resume();
     }
     machine.reads_results = was_reading;
