@@ -23,7 +23,7 @@ static tg_tensor *block(tg_model *model, tg_tensor *x, const tg_nn_attention_opt
 static tg_tensor *logits_of(tg_model *model, tg_tensor *tokens, tg_tensor *positions, tg_model *cache)
 {
     tg_nn_attention_options options = {sizeof options, .cache = cache, .cache_steps = cache ? CONTEXT : 0,
-                                       .positions = positions};
+                                       .positions = cache ? positions : NULL};
     tg_tensor *x = tg_nn_embedding(model, "wte", tokens, TOKENS, WIDTH);
     x = tg_add(x, tg_nn_embedding(model, "wpe", positions, CONTEXT, WIDTH));
     for (int i = 0; i < BLOCKS; i++) x = block(tg_model_part(model, "blocks.%d", i), x, &options);
