@@ -86,7 +86,7 @@ static void find_strides(const struct sliding *sliding, int axis, int64_t stride
     strides[IMAGES] = sliding->window->channels;
     strides[FILTER] = sliding->tap_size;
     strides[OUTPUTS] = sliding->out_channels;
-    for (const struct window_axis *later = sliding->window->axes + axis + 1;
+    for (const struct window_axis *later = sliding->window->axes + (axis + 1);
          later < sliding->window->axes + WINDOW_AXES; later++) {
         strides[IMAGES] *= later->input;
         strides[FILTER] *= later->taps;
