@@ -128,7 +128,7 @@ static bool term_differs(const struct trace *trace, int index, const struct trac
                       *then = expected_index == NO_TERM ? NULL : &expected->terms[expected_index];
     char *text = difference->text;
     if (!now && !then) return false;
-    if (index != expected_index || now->origin != then->origin ||
+    if (!now || !then || index != expected_index || now->origin != then->origin ||
         (now->origin == OUTSIDE && now->tensor != then->tensor))
         return tgi_format(text, sizeof difference->text, "its '%s' is another tensor", name);
     const struct value *a = &now->value, *b = &then->value;

@@ -53,6 +53,13 @@ START_TEST(a_replay_on_fresh_inputs_is_the_call_and_checking_agrees)
 }
 END_TEST
 
+static tg_tensor *input_for_map(const struct trial *trials, int i, bool is_mapped)
+{
+    if (!is_mapped) return trials->inputs[i];
+    return tg_stack((tg_tensor *[]){trials[0].inputs[i], trials[1].inputs[i], trials[2].inputs[i]}, EXAMPLES,
+                    0);
+}
+
 /* Maps every input, and then each alone. */
 START_TEST(a_map_is_a_loop)
 {
@@ -64,11 +71,7 @@ START_TEST(a_map_is_a_loop)
         bool is_mapped[MOST_SAMPLE_INPUTS];
         for (int i = 0; i < trials->count; i++) {
             is_mapped[i] = chosen < 0 || chosen == i;
-            inputs[i] =
-                is_mapped[i]
-                    ? tg_stack((tg_tensor *[]){trials[0].inputs[i], trials[1].inputs[i], trials[2].inputs[i]},
-                               EXAMPLES, 0)
-                    : trials->inputs[i];
+            inputs[i] = input_for_map(trials, i, is_mapped[i]);
         }
         ck_assert_msg(tg_vmap(with_gradients, trials, inputs, is_mapped, trials->count, got, OUTPUTS) == TG_OK,
                       "%s: %s", trials->op, tg_error_message());
