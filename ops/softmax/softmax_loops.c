@@ -47,9 +47,11 @@ typedef vreal combine_function(vreal term, vreal so_far);
 ALWAYS_INLINE vreal fold(const struct lines *lines, int64_t *at, int64_t end, term_function *term,
                          struct given given, combine_function *combine, double identity)
 {
+    // NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): a build for size has only the first chain
     vreal a = v_splat(identity), b = a;
-    for (int64_t last = min64(end, lines->whole_end) - lines->stride; FAVOURS_SPEED && *at < last;
-         *at += 2 * lines->stride) {
+    int64_t last = min64(end, lines->whole_end) - lines->stride;
+    // NOLINTEND(clang-analyzer-deadcode.DeadStores)
+    for (; FAVOURS_SPEED && *at < last; *at += 2 * lines->stride) {
         vreal terms[] = {term(lines, (struct place){*at, true}, given),
                          term(lines, (struct place){*at + lines->stride, true}, given)};
         a = combine(terms[0], a);

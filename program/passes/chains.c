@@ -34,7 +34,8 @@ static bool can_be_tiled(const struct trace *trace, const struct step *step)
 {
     return step->kind == KERNEL_STEP && is_pointwise(step->op) && !step->is_steady &&
            !(step->op->traits & MAY_FAIL) && !step->op->check &&
-           value_in(trace, *step->out)->size >= LEAST_TILES * TILE_ELEMENTS && tgi_period_of(trace, step);
+           value_in(trace, *step->out)->size >= (int64_t)LEAST_TILES * TILE_ELEMENTS &&
+           tgi_period_of(trace, step);
 }
 
 /* What the chain has made, a step can read only element for element. */
@@ -82,8 +83,9 @@ static void give_tiles(struct trace *trace, int index, struct tiles *tiles)
     if (can_overwrite(trace, step) && trace->terms[*step->out].last_use <= step->chain_end)
         give_back(tiles, root_of(trace, *step->in), index);
     for (int i = 0; i < step->out_count; i++) {
-        struct term *out = step->out[i] == NO_TERM ? NULL : &trace->terms[step->out[i]];
-        if (!out || out->last_use > step->chain_end) continue;
+        if (step->out[i] == NO_TERM) continue;
+        struct term *out = &trace->terms[step->out[i]];
+        if (out->last_use > step->chain_end) continue;
         out->home = IN_TILE;
         out->place = (size_t)(tiles->free_count ? tiles->free[--tiles->free_count] : tiles->count++);
     }

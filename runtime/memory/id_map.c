@@ -7,8 +7,8 @@ struct id_place {
 
 static inline struct id_place *place_of(const struct id_map *map, uint64_t key)
 {
-    size_t at = hash_of(key, map->bits);
-    while (map->places[at].index >= 0 && map->places[at].key != key) at = (at + 1) % ((size_t)1 << map->bits);
+    size_t at = hash_of(key, map->bits), last = ((size_t)1 << map->bits) - 1;
+    while (map->places[at].index >= 0 && map->places[at].key != key) at = (at + 1) & last;
     return &map->places[at];
 }
 

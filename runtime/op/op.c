@@ -192,6 +192,7 @@ ALWAYS_INLINE tg_status fill_result(const struct call *call)
     struct value *out = call->out;
     if (call->view_start != NOT_A_VIEW || out->size == 0) return TG_OK;
     struct host_floats host = hide_exceptions();
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): an op with no kernel always gives a view
     tg_status status = call->op->kernel(call);
     restore_floats(host);
     if (status) return tg_error();

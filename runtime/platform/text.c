@@ -19,6 +19,7 @@ static locale_t use_c_locale(void)
 int tgi_format_list(char *text, size_t capacity, const char *format, va_list arguments)
 {
     locale_t host = use_c_locale();
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it misses va_start in a file that is built twice
     int length = vsnprintf(text, capacity, format, arguments);
     uselocale(host);
     return length;

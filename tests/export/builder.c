@@ -32,6 +32,7 @@ __attribute__((format(printf, 1, 2))) static void run_command(const char *format
     char command[LONGEST_PATH];
     va_list arguments;
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it misses va_start in a file that is built twice
     vsnprintf(command, sizeof command, format, arguments);
     va_end(arguments);
     ck_assert_msg(system(command) == 0, "this failed: %s", command); // NOLINT(cert-env33-c)

@@ -154,6 +154,7 @@ START_TEST(dead_moments_reach_zero_and_the_float_mode_stays)
     fesetround(FE_UPWARD);
     float_mode before = get_float_mode() & FLUSH_SUBNORMALS;
     const struct state *state = optimizer_of(adam, __func__)->members[0].state;
+    ck_assert_ptr_nonnull(state);
     const float *moments[] = {tg_data(state[FIRST_MOMENT].tensor), tg_data(state[SECOND_MOMENT].tensor)};
     for (int step = 0; step < 1000; step++) {
         ASSERT_OK(tg_apply_gradients(adam, step ? &zero : &one, 1));
