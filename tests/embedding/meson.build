@@ -21,6 +21,9 @@ if get_option('io')
 endif
 
 embedding = declare_dependency(compile_args: defines, dependencies: dependency('dl'))
+# ASan's malloc stays locked in a child if another thread was in it at the fork. The other builds try such forks.
+forks = declare_dependency(
+  compile_args: '-DCAN_FORK_AMONG_THREADS=@0@'.format(not get_option('b_sanitize').contains('address')))
 test_programs += [
   {'name': 'calls', 'sources': calls, 'dependencies': embedding, 'depends': exports},
   {'name': 'float_exceptions', 'sources': files('test_float_exceptions.c'), 'dependencies': samples},
@@ -28,12 +31,12 @@ test_programs += [
    'depends': [locales, shared_library]},
   {'name': 'huge', 'sources': files('test_huge.c')},
   {'name': 'objects', 'sources': files('test_objects.c')},
-  {'name': 'openblas', 'sources': files('model.c', 'test_openblas.c'), 'dependencies': embedding,
+  {'name': 'openblas', 'sources': files('model.c', 'test_openblas.c'), 'dependencies': [embedding, forks],
    'depends': shared_library},
   {'name': 'out_of_memory', 'sources': files('allocator.c', 'model.c', 'test_out_of_memory.c'),
    'dependencies': embedding},
   {'name': 'reports', 'sources': files('test_reports.c'), 'dependencies': embedding},
-  {'name': 'threads', 'sources': files('model.c', 'test_threads.c')},
+  {'name': 'threads', 'sources': files('model.c', 'test_threads.c'), 'dependencies': forks},
 ]
 
 test('documented_code', find_program('python3'), protocol: 'tap', suite: 'docs', timeout: 1800,

@@ -227,7 +227,7 @@ void add_tests(TCase *cases)
 {
     tcase_add_test(cases, it_is_not_loaded_before_a_large_decomposition);
     tcase_add_test(cases, a_missing_openblas_is_an_error_that_says_so);
-    tcase_add_test(cases, a_fork_during_products_and_decompositions_hangs_nobody);
+    if (CAN_FORK_AMONG_THREADS) tcase_add_test(cases, a_fork_during_products_and_decompositions_hangs_nobody);
     if (can_limit_address_space())
         tcase_add_test(cases, scarce_address_space_is_an_error_and_no_obstacle_once_it_is_loaded);
     tcase_add_test(cases, no_thread_is_started_that_could_take_a_signal_which_the_host_awaits);

@@ -256,5 +256,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, each_thread_has_its_own_error);
     tcase_add_test(cases, threads_never_get_each_others_objects);
     tcase_add_test(cases, a_threads_exit_ends_its_scopes_and_tapes_but_not_what_it_kept);
-    tcase_add_loop_test(cases, a_child_forked_after_the_pool_started_computes_the_same, 0, 2);
+    if (CAN_FORK_AMONG_THREADS)
+        tcase_add_loop_test(cases, a_child_forked_after_the_pool_started_computes_the_same, 0, 2);
 }
