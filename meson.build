@@ -1,4 +1,4 @@
-project('tapegrad', 'c', version: '1.1.0', license: 'MIT', meson_version: '>=1.0',
+project('tapegrad', 'c', version: '2.0.0', license: 'MIT', meson_version: '>=1.0',
         default_options: ['c_std=c11', 'buildtype=release', 'warning_level=3'])
 
 cc = meson.get_compiler('c')
@@ -40,11 +40,12 @@ subdir('runtime')
 subdir('ops')
 subdir('grad')
 subdir('program')
-if get_option('io')
-  subdir('io')
-endif
 subdir('nn')
 subdir('train')
+subdir('extras/report')
+if get_option('io')
+  subdir('extras/files')
+endif
 subdir('ops/simd')
 
 # The loops' branches would teach a fuzzer little, and its probes would make them slow to build and to run.
@@ -54,7 +55,7 @@ endif
 
 objects = loop_objects
 if get_option('io')
-  subdir('exchange/c')
+  subdir('extras/export_c')
 endif
 
 objects += static_library('cold', cold_sources, pic: true,
@@ -69,9 +70,12 @@ if cc.has_header_symbol('elf.h', 'DT_RELR')
   link_args += cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
 endif
 
+# Programs are compiled again for each minor release, so the soname names both numbers.
+soversion = '.'.join([meson.project_version().split('.')[0], meson.project_version().split('.')[1]])
 libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
-  link_args: link_args, version: meson.project_version(), install: true)
+  link_args: link_args, version: meson.project_version(), soversion: soversion,
+  install: true)
 alias_target('shared-library', libraries.get_shared_lib())
 tapegrad_dep = declare_dependency(link_with: libraries.get_shared_lib(), include_directories: public_includes)
 # For the tests and tools that look inside.
@@ -84,8 +88,8 @@ has_jemalloc = get_option('b_sanitize') == 'none' and dependency('jemalloc', req
 jemalloc_dep = declare_dependency(link_args: has_jemalloc ? jemalloc_link_args : [])
 
 subdir('packaging')
-subdir('mpi')
-subdir('exchange/onnx')
+subdir('extras/mpi')
+subdir('extras/onnx')
 if not meson.is_subproject()
   subdir('tools')
   subdir('bench')

@@ -57,7 +57,7 @@ static bool check_and_fit(const char *name, tg_function *model, int count)
     v[BIAS2] = tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(1)));
     v[FREQUENCIES] = tg_variable(tg_ones(TG_FLOAT32, TG_DIMS(WIDTH)));
 
-    tg_gradient_report report = {.struct_size = sizeof report};
+    tg_gradient_report report = {0};
     tg_check_gradients(model, tg_cast(x, TG_FLOAT64), v, count, 2, 1e-6, &report);
     printf("%s: first and second derivatives are within %.0e of finite differences\n", name, report.error);
 
@@ -84,8 +84,7 @@ static bool check_and_fit(const char *name, tg_function *model, int count)
 int main(void)
 {
     tg_set_error_handler(tg_abort_on_error, NULL); /* so a failed gradient check ends the program */
-    tg_register_activation(&(tg_activation_definition){.struct_size = sizeof(tg_activation_definition),
-                                                       .name = "snake",
+    tg_register_activation(&(tg_activation_definition){.name = "snake",
                                                        .value = snake,
                                                        .derivative = snake_derivative,
                                                        .second_derivative = snake_second_derivative});

@@ -22,8 +22,8 @@ static tg_tensor *block(tg_model *model, tg_tensor *x, const tg_nn_attention_opt
 /* For each of the tokens [batch, steps], the logits of the one after it. cache may be NULL. */
 static tg_tensor *logits_of(tg_model *model, tg_tensor *tokens, tg_tensor *positions, tg_model *cache)
 {
-    tg_nn_attention_options options = {sizeof options, .cache = cache, .cache_steps = cache ? CONTEXT : 0,
-                                       .positions = cache ? positions : NULL};
+    tg_nn_attention_options options = {
+        .cache = cache, .cache_steps = cache ? CONTEXT : 0, .positions = cache ? positions : NULL};
     tg_tensor *x = tg_nn_embedding(model, "wte", tokens, TOKENS, WIDTH);
     x = tg_add(x, tg_nn_embedding(model, "wpe", positions, CONTEXT, WIDTH));
     for (int i = 0; i < BLOCKS; i++) x = block(tg_model_part(model, "blocks.%d", i), x, &options);

@@ -16,8 +16,7 @@ enum { IMAGES, LABELS };
 
 static tg_tensor *conv_bn(tg_model *model, tg_tensor *x, int channels, int size, int stride)
 {
-    tg_nn_conv_options options = {sizeof options, .no_bias = true, .strides = TG_DIMS(stride),
-                                  .padding = TG_DIMS(size / 2)};
+    tg_nn_conv_options options = {.no_bias = true, .strides = TG_DIMS(stride), .padding = TG_DIMS(size / 2)};
     return tg_nn_batch_norm(model, "bn", tg_nn_conv_with(model, "conv", x, channels, TG_DIMS(size), &options));
 }
 

@@ -34,8 +34,8 @@ static void train_epoch(tg_optimizer *adam, tg_tensor *const *w, tg_batcher *bat
 static double train(const char *path, const char *label, const char *checkpoint, int last_epoch)
 {
     tg_scope_begin();
-    tg_table table = {sizeof table};
-    tg_csv_options options = {sizeof options, .label_column = label, .label_position = label ? 0 : -1};
+    tg_table table = {0};
+    tg_csv_options options = {.label_column = label, .label_position = label ? 0 : -1};
     tg_load_csv(path, &options, &table);
 
     tg_generator *generator = tg_generator_new(1);

@@ -4,7 +4,6 @@
 
 #include "grad/backward.h"
 #include "grad/function.h"
-#include "runtime/platform/sized.h"
 #include "runtime/tensors/scope.h"
 
 static const char who[] = "tg_check_gradients";
@@ -96,8 +95,7 @@ static tg_status compare(struct check *check, int order, int input, const double
         double numeric = (above - below) / ((at + step) - (at - step));
         double error = fabs(analytic[i] - numeric) / fmax(1, fabs(numeric));
         if (!isnan(check->worst.error) && !(error < check->worst.error))
-            check->worst =
-                (tg_gradient_report){sizeof check->worst, order, input, i, analytic[i], numeric, error};
+            check->worst = (tg_gradient_report){order, input, i, analytic[i], numeric, error};
     }
     return TG_OK;
 }
@@ -131,8 +129,7 @@ tg_status tg_check_gradients(tg_function *f, void *context, tg_tensor *const *xs
                              double tolerance, tg_gradient_report *report)
 {
     if (!f) return tgi_fail_missing(who, "f");
-    if (!tgi_is_array(xs, count, who, "xs") || (report && tgi_check_struct_size(report, who, "report")))
-        return tg_error();
+    if (!tgi_is_array(xs, count, who, "xs")) return tg_error();
     if (order < 1 || order > 2)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: 'order' must be 1 or 2, but got %d", who, order);
     if (!(tolerance >= 0))
@@ -153,7 +150,7 @@ tg_status tg_check_gradients(tg_function *f, void *context, tg_tensor *const *xs
     if (status) return status;
 
     const tg_gradient_report *worst = &check.worst;
-    if (report) tgi_write_struct(report, worst, sizeof *worst);
+    if (report) *report = *worst;
     if (worst->error <= tolerance) return TG_OK;
     return tg_fail(TG_ERROR_GRADIENT,
                    "%s: at order %d, element %lld of input %d has gradient %.9g, but differences give %.9g",

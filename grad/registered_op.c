@@ -2,7 +2,6 @@
 #include "grad/custom.h"
 #include "ops/attrs.h"
 #include "ops/registry.h"
-#include "runtime/platform/sized.h"
 #include "runtime/platform/text.h"
 
 struct registered_op {
@@ -51,11 +50,10 @@ static tg_status check_definition(const tg_op_definition *definition, const char
 
 tg_status tg_register_op(const tg_op_definition *definition)
 {
-    tg_op_definition given = {0};
+    if (!definition) return tgi_fail_missing(__func__, "definition");
+    tg_op_definition given = *definition;
     size_t text_bytes = 0;
-    if (tgi_read_struct(&given, sizeof given, definition, __func__, "definition") ||
-        check_definition(&given, __func__, &text_bytes))
-        return tg_error();
+    if (check_definition(&given, __func__, &text_bytes)) return tg_error();
     struct registered_op *new = tgi_alloc(1, sizeof *new + text_bytes, __func__);
     if (!new) return TG_ERROR_MEMORY;
 

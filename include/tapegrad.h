@@ -13,8 +13,7 @@
  *   Ownership  A new tensor belongs to the innermost scope, or to the caller outside any (memory.h).
  *   Names      tg_<op>_with is tg_<op> with all of its attributes as arguments, and so is
  *              tg_<op>_in_place.
- *   Growth     A struct that the caller fills starts with struct_size, to be set to its sizeof, so
- *              that later versions can add fields.
+ *   Options    A field of an options struct that is left 0 takes its default, and NULL takes them all.
  */
 #ifndef TAPEGRAD_H
 #define TAPEGRAD_H

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "nn/layer.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 
 enum { QUERY, KEY, VALUE, PROJECTIONS };
 
@@ -132,9 +132,10 @@ static tg_tensor *mask_up_to(tg_tensor *positions, int64_t places, tg_tensor *ma
 
 static tg_status read_call(struct attention *call, const tg_nn_attention_options *given, const char *who)
 {
+    if (given) call->options = *given;
     const struct value *value = tgi_layer_sequence(call->x, who, "x");
     if (!value || !tgi_is_size(call->heads, who, "heads") || !is_tensor_or_none(call->mask, who, "mask") ||
-        read_options(&call->options, given, who) || !tgi_is_rate(call->options.dropout, who, "dropout"))
+        !tgi_is_rate(call->options.dropout, who, "dropout"))
         return tg_error();
     call->batch = value->shape.at[0];
     call->steps = value->shape.at[1];
@@ -177,8 +178,8 @@ static void project(struct attention *call, tg_tensor *x, tg_tensor *weight, tg_
 static tg_tensor *attend(struct attention *call, bool causal)
 {
     struct layer *layer = &call->layer;
-    tg_attention_options options = {sizeof options, .dropout = call->options.dropout,
-                                    .generator = layer->model->generator, .causal = causal};
+    tg_attention_options options = {
+        .dropout = call->options.dropout, .generator = layer->model->generator, .causal = causal};
     tg_dims shape = TG_DIMS(call->width, call->width);
     tg_tensor *weight = layer_weight(layer, "out_proj.weight", shape, tgi_usual_bound(&shape));
     tg_tensor *bias = layer_bias(layer, "out_proj.bias", call->width, 0, call->options.no_bias);

@@ -37,9 +37,9 @@ static tg_tensor *convolution(tg_model *model, const char *name, tg_tensor *x, i
                               const tg_nn_conv_options *given, bool is_transposed, const char *who)
 {
     struct layer layer;
-    tg_nn_conv_options options = {0};
+    tg_nn_conv_options options = given ? *given : (tg_nn_conv_options){0};
     const struct value *value = tgi_layer_input(x, FLOAT_DTYPES, 3, who, "x");
-    if (!value || !tgi_is_size(channels, who, "channels") || read_options(&options, given, who)) return NULL;
+    if (!value || !tgi_is_size(channels, who, "channels")) return NULL;
     int axes = value->shape.count - 2;
     if (axes > MOST_AXES)
         return tgi_fail_null(TG_ERROR_SHAPE, "%s: 'x' must be [batch, 1 to 3 lengths, in], but has shape %s",
@@ -54,8 +54,7 @@ static tg_tensor *convolution(tg_model *model, const char *name, tg_tensor *x, i
     tg_tensor *filter = layer_weight(&layer, "weight", shape, bound);
     tg_tensor *bias = layer_bias(&layer, "bias", channels, bound, options.no_bias);
     if (!filter || !bias) return end_layer(&layer, NULL);
-    tg_conv_options spread = {.struct_size = sizeof spread,
-                              .strides = for_each_axis(options.strides, axes, 1),
+    tg_conv_options spread = {.strides = for_each_axis(options.strides, axes, 1),
                               .dilations = for_each_axis(options.dilations, axes, 1),
                               .padding = for_each_axis(options.padding, axes, 2),
                               .output_padding = for_each_axis(options.output_padding, axes, 1),
@@ -67,7 +66,7 @@ static tg_tensor *convolution(tg_model *model, const char *name, tg_tensor *x, i
 tg_tensor *tg_nn_conv(tg_model *model, const char *name, tg_tensor *x, int64_t channels, int64_t size,
                       int64_t stride, int64_t padding)
 {
-    tg_nn_conv_options options = {sizeof options, .strides = TG_DIMS(stride), .padding = TG_DIMS(padding)};
+    tg_nn_conv_options options = {.strides = TG_DIMS(stride), .padding = TG_DIMS(padding)};
     return convolution(model, name, x, channels, TG_DIMS(size), &options, false, __func__);
 }
 
@@ -80,7 +79,7 @@ tg_tensor *tg_nn_conv_with(tg_model *model, const char *name, tg_tensor *x, int6
 tg_tensor *tg_nn_conv_transpose(tg_model *model, const char *name, tg_tensor *x, int64_t channels, int64_t size,
                                 int64_t stride, int64_t padding)
 {
-    tg_nn_conv_options options = {sizeof options, .strides = TG_DIMS(stride), .padding = TG_DIMS(padding)};
+    tg_nn_conv_options options = {.strides = TG_DIMS(stride), .padding = TG_DIMS(padding)};
     return convolution(model, name, x, channels, TG_DIMS(size), &options, true, __func__);
 }
 

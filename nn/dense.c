@@ -5,11 +5,9 @@ static tg_tensor *dense(tg_model *model, const char *name, tg_tensor *x, int64_t
                         const tg_nn_dense_options *given, const char *who)
 {
     struct layer layer;
-    tg_nn_dense_options options = {0};
+    tg_nn_dense_options options = given ? *given : (tg_nn_dense_options){0};
     const struct value *value = tgi_layer_input(x, FLOAT_DTYPES, 1, who, "x");
-    if (!value || !tgi_is_size(units, who, "units") || read_options(&options, given, who)) return NULL;
-    if (memcmp(options.reserved, (char[sizeof options.reserved]){0}, sizeof options.reserved) != 0)
-        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'reserved' of 'options' must be 0", who);
+    if (!value || !tgi_is_size(units, who, "units")) return NULL;
     if (!tgi_begin_layer(&layer, model, name, who)) return NULL;
 
     struct recipe recipe = {TG_DIMS(last_length(&value->shape), units), AS_FILTER};
@@ -55,9 +53,9 @@ static tg_tensor *embedding(tg_model *model, const char *name, tg_tensor *ids, i
                             const tg_nn_embedding_options *given, const char *who)
 {
     struct layer layer;
-    tg_nn_embedding_options options = {0};
+    tg_nn_embedding_options options = given ? *given : (tg_nn_embedding_options){0};
     if (!tgi_layer_input(ids, INDEX_DTYPES, 0, who, "ids") || !tgi_is_size(count, who, "count") ||
-        !tgi_is_size(width, who, "width") || read_options(&options, given, who))
+        !tgi_is_size(width, who, "width"))
         return NULL;
     if (options.padding_id < 0 || options.padding_id >= (options.has_padding_id ? count : 1))
         return tgi_fail_null(TG_ERROR_ARGUMENT,

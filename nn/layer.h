@@ -4,7 +4,6 @@
 
 #include "nn/model.h"
 #include "runtime/op/op.h"
-#include "runtime/platform/sized.h"
 
 /* One call of a layer. Between its beginning and end, an error says only the cause. */
 struct layer {
@@ -43,10 +42,6 @@ static inline bool is_tensor_or_none(const tg_tensor *x, const char *who, const 
 /* These set the error unless the number is a layer's size, or a rate of dropout. */
 bool tgi_is_size(int64_t size, const char *who, const char *argument);
 bool tgi_is_rate(double rate, const char *who, const char *argument);
-
-/* Copies the caller's options, if there are any, over the zeros of `known`. */
-#define read_options(known, given, who) \
-    ((given) ? tgi_read_struct(known, sizeof *(known), given, who, "options") : TG_OK)
 
 /* ---- The call ---- */
 

@@ -40,10 +40,10 @@ static tg_tensor *norm(enum kind kind, tg_model *model, const char *name, tg_ten
                        const tg_nn_norm_options *given, const char *who)
 {
     struct layer layer;
-    tg_nn_norm_options options = {0};
+    tg_nn_norm_options options = given ? *given : (tg_nn_norm_options){0};
     const struct value *value =
         tgi_layer_input(x, FLOAT_DTYPES, kind == BATCH_NORM || kind == GROUP_NORM ? 2 : 1, who, "x");
-    if (!value || read_options(&options, given, who)) return NULL;
+    if (!value) return NULL;
     if (options.momentum != 0 && kind != BATCH_NORM)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: only batch norm has a 'momentum'", who);
     if (options.epsilon == 0) options.epsilon = usual_epsilon(kind, value->dtype);

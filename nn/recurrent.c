@@ -82,10 +82,10 @@ static tg_status read_call(struct recurrence *call, tg_tensor *x, const tg_nn_re
     static const char *const names[STATES] = {"h0", "c0"};
     enum { MOST_LAYERS = 1 << 16 };
     tg_nn_recurrent_options *options = &call->options;
+    if (given) *options = *given;
     const struct value *value = tgi_layer_sequence(x, who, "x");
     if (!value || !tgi_is_size(call->units, who, "units") ||
-        !is_tensor_or_none(call->lengths, who, "lengths") || read_options(options, given, who) ||
-        !tgi_is_rate(options->dropout, who, "dropout"))
+        !is_tensor_or_none(call->lengths, who, "lengths") || !tgi_is_rate(options->dropout, who, "dropout"))
         return tg_error();
     if (options->layers < 0 || options->layers > MOST_LAYERS)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: 'layers' must be from 1 to %d, but got %d", who, MOST_LAYERS,

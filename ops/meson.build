@@ -12,9 +12,12 @@ subdir('matmul')
 subdir('linear_algebra')
 subdir('fourier')
 subdir('images')
-subdir('layers')
+subdir('normalization')
+subdir('attention')
+subdir('recurrent')
+subdir('losses')
 subdir('random')
-subdir('data')
+subdir('elements')
 
 families = []
 foreach name, title : op_families

@@ -1,7 +1,7 @@
 /* Finding what a plan has frozen, by comparing a fresh trace with the one that it was made from. */
 #include "grad/custom.h"
 #include "ops/activations/activation.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "program/program.h"
 #include "runtime/platform/float_mode.h"
 #include "runtime/platform/text.h"

@@ -3,8 +3,8 @@
 #include "ops/images/convolve.h"
 #include "ops/images/pooling.h"
 #include "ops/indexing/indexing.h"
-#include "ops/layers/norm.h"
 #include "ops/linear_algebra/triangles.h"
+#include "ops/normalization/norm.h"
 #include "ops/registry.h"
 #include "program/lowering.h"
 #include "program/program.h"
@@ -28,7 +28,6 @@ struct listing {
 static tg_status show(struct listing *listing, tg_program_entry entry, int term)
 {
     const struct value *value = value_in(listing->trace, term);
-    entry.struct_size = sizeof entry;
     entry.dtype = value->dtype;
     entry.shape = value->shape;
     if (entry.kind != TG_ENTRY_OUTPUT) listing->numbers[term] = listing->count;

@@ -1,5 +1,5 @@
 test_support = declare_dependency(
-  link_with: static_library('test_support', 'support.c', include_directories: includes, dependencies: check),
+  link_with: static_library('test_support', 'helpers/support.c', include_directories: includes, dependencies: check),
   dependencies: [internal_dep, jemalloc_dep, check])
 
 # Check forks for each case, whereupon qemu translates the code anew and a sanitizer scans the heap. These folders
@@ -7,8 +7,15 @@ test_support = declare_dependency(
 is_fork_slow = meson.is_cross_build() or get_option('b_sanitize') != 'none'
 unforked_folders = is_fork_slow ? ['ops', 'accuracy', 'behaviour', 'train/optimizers'] : []
 
+folders = ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 'nn', 'train/optimizers', 'train', 'host',
+           'extras/report', 'extras/mpi']
+if get_option('io')
+  folders += ['extras/files', 'extras/export_c'] + (has_onnx ? ['extras/onnx'] : [])
+endif
+counting_allocator = files('helpers/allocator.c')
+
 # Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
-foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 'train/optimizers', 'train', 'embedding'] + (get_option('io') ? ['io', 'export'] : []) + ['nn'] + (has_onnx and get_option('io') ? ['onnx'] : [])
+foreach folder : folders
   test_programs = []
   subdir(folder)
   foreach program : test_programs
@@ -22,7 +29,7 @@ foreach folder : ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 
   endforeach
 endforeach
 
-executable('list_targets', 'list_targets.c', dependencies: tapegrad_dep)
+executable('list_targets', 'helpers/list_targets.c', dependencies: tapegrad_dep)
 
 if get_option('fuzzers')
   subdir('fuzz')

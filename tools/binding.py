@@ -29,14 +29,13 @@ def dims(*lengths: int) -> Dims:
 
 class ConvOptions(ctypes.Structure):
     _fields_ = (
-        *(("struct_size", c_size_t), ("no_bias", c_bool), ("activation", c_char_p), ("groups", c_int64)),
+        *(("no_bias", c_bool), ("activation", c_char_p), ("groups", c_int64)),
         *((name, Dims) for name in ("strides", "dilations", "padding", "output_padding")),
     )
 
 
 class RecurrentOptions(ctypes.Structure):
     _fields_ = (
-        ("struct_size", c_size_t),
         ("bidirectional", c_bool),
         ("no_bias", c_bool),
         ("layers", c_int),
@@ -45,7 +44,7 @@ class RecurrentOptions(ctypes.Structure):
 
 
 def options(kind: type[ctypes.Structure], **fields: object) -> Any:
-    return ctypes.pointer(kind(ctypes.sizeof(kind), **fields))
+    return ctypes.pointer(kind(**fields))
 
 
 Tensor = c_void_p

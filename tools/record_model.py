@@ -1,6 +1,6 @@
-"""Records a PyTorch model with every kind of layer, and what each gives, for tests/nn/files.c.
+"""Records a PyTorch model with every kind of layer, and what each gives, for tests/extras/files/state_dicts.c.
 
-Usage: python tools/record_model.py tests/nn/every_layer.pt
+Usage: python tools/record_model.py tests/extras/files/every_layer.pt
 """
 
 import sys

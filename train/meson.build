@@ -1,6 +1,2 @@
 subdir('data')
 subdir('optimizers')
-if get_option('io')
-  subdir('checkpoints')
-endif
-subdir('report')

@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 /* The version of these headers. tg_version gives that of the library that runs. */
-#define TG_VERSION_MAJOR 1
-#define TG_VERSION_MINOR 1
+#define TG_VERSION_MAJOR 2
+#define TG_VERSION_MINOR 0
 #define TG_VERSION_PATCH 0
 
 #define TG_API __attribute__((visibility("default")))
@@ -85,7 +85,7 @@ extern "C++" template <typename... Sizes> constexpr tg_dims tg_dims_of(Sizes... 
 
 #ifndef __cplusplus
 /* Any options struct as an argument: TG_OPTIONS(tg_nn_dense_options, .no_bias = true). */
-#define TG_OPTIONS(type, ...) (&(const type){.struct_size = sizeof(type), __VA_ARGS__})
+#define TG_OPTIONS(type, ...) (&(const type){__VA_ARGS__})
 #endif
 
 #endif

@@ -18,7 +18,6 @@ typedef void tg_array_function(const float *x, float *y, size_t count);
 /* Give each order in either form or both: float64 prefers the element form, other dtypes the array form.
  * Asking for an order that was left out is TG_ERROR_GRADIENT. The functions may run on several threads. */
 typedef struct tg_activation_definition {
-    size_t struct_size;
     const char *name;
     tg_element_function *value, *derivative, *second_derivative;
     tg_array_function *values, *derivatives, *second_derivatives;
@@ -65,7 +64,6 @@ TG_API tg_tensor *tg_custom_gradient(tg_forward_function *forward, tg_backward_f
 #define TG_DTYPE_BIT(dtype) (UINT32_C(1) << (dtype))
 
 typedef struct tg_op_definition {
-    size_t struct_size;
     const char *name;
     const char *const *input_names;
     int input_count;      /* 1 to 8 */

@@ -34,9 +34,8 @@ TG_API int64_t tg_batcher_length(const tg_batcher *batcher);
 /* Gives the next rows of each of the count tensors, in the current scope. On failure all are NULL. */
 TG_API tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count);
 
-/* All that decides which batches come next. Set struct_size before either call. */
+/* All that decides which batches come next. */
 typedef struct tg_batcher_state {
-    size_t struct_size;
     int64_t rows, batch_size;
     uint64_t seed;    /* of the shuffles; a batcher in order ignores it */
     int64_t position; /* batches given so far, over all epochs */

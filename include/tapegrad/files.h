@@ -14,7 +14,6 @@ TG_BEGIN_DECLARATIONS
 
 /* What a file may ask of its reader. A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_file_limits {
-    size_t struct_size;
     size_t max_header_bytes;       /* of .npy or a pickle: 16 MiB; of safetensors: that or the file's size */
     size_t max_nesting;            /* of the JSON in a safetensors header, or of a pickle: 16 */
     size_t max_decompressed_bytes; /* of a gzipped file, a compressed array or a pipe: 1 GiB */
@@ -94,7 +93,6 @@ typedef enum tg_csv_similar { TG_CSV_SIMILAR_REFUSE, TG_CSV_SIMILAR_MERGE, TG_CS
 
 /* A field left 0 takes its default, or is worked out from the file. */
 typedef struct tg_csv_options {
-    size_t struct_size;
     const char *const *columns; /* the names of the columns to read, in order; by default all but the label */
     int column_count;           /* not 0 if there are columns */
     int label_position;         /* the column to read as classes: 1 is the first, -1 the last */
@@ -107,14 +105,11 @@ typedef struct tg_csv_options {
     char separator;    /* ' ' stands for any run of spaces and tabs */
     char decimal_mark; /* '.' or ','; the other may then group thousands */
     bool empty_is_nan; /* an empty cell, NA, N/A, #N/A, null or ? is NaN rather than an error */
-    char reserved;     /* must be 0; leaves no padding, so that a later field changes struct_size */
     tg_csv_similar similar_labels;
-    int more_reserved; /* must be 0 too */
 } tg_csv_options;
 
-/* What tg_load_csv gives. The caller sets struct_size. The tensors belong to the current scope. */
+/* What tg_load_csv gives. The tensors belong to the current scope. */
 typedef struct tg_table {
-    size_t struct_size;
     tg_tensor *values;       /* [rows, columns] */
     tg_tensor *column_names; /* string [columns]; "1", "2" and so on if the file has no header */
     tg_tensor *labels;       /* int32 [rows], indices of class_names; TG_NO_TENSOR without a label column */

@@ -84,9 +84,8 @@ TG_API tg_status tg_backward_with(tg_tensor *y, tg_tensor *dy, tg_tensor *const 
 /* Writes the innermost tape as a Graphviz DOT graph. */
 TG_API tg_status tg_tape_write_dot(FILE *stream);
 
-/* The element at which the tape and finite differences disagree most. Set struct_size before the call. */
+/* The element at which the tape and finite differences disagree most. */
 typedef struct tg_gradient_report {
-    size_t struct_size;
     int order;       /* 1 or 2 */
     int input;       /* its index in xs */
     int64_t element; /* row-major; a complex element counts as two */

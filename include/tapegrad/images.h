@@ -28,7 +28,6 @@ TG_API tg_tensor *tg_conv3d(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg
 
 /* A field left at zero, or NULL for all of them, is the default. */
 typedef struct tg_conv_options {
-    size_t struct_size; /* sizeof(tg_conv_options) */
     tg_dims strides, dilations, padding;
     tg_dims output_padding; /* of tg_conv_transpose alone: lengthens each axis of the result at its end */
     const char *activation;

@@ -16,7 +16,6 @@ typedef void tg_gradient_loop(const void *x, const void *dy, void *dx, size_t co
 
 /* A kernel and its five-part key. The library may call its loops on several threads at once. */
 typedef struct tg_kernel {
-    size_t struct_size;
     const char *op;     /* an activation's name */
     const char *target; /* as in tg_target */
     tg_dtype dtype;     /* a float dtype */

@@ -32,13 +32,11 @@ TG_API tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v, bool ca
 
 /* A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_attention_options {
-    size_t struct_size;
     double scale;            /* of the scores: 1 / sqrt(d) */
     double dropout;          /* the rate at which weights are dropped, as tg_dropout would drop them */
     tg_generator *generator; /* for a dropout above 0 */
     int64_t offset; /* if causal, query i sees keys 0 to i + offset: the steps that a cache held before */
     bool causal;
-    char reserved[7]; /* must be 0; leaves no padding, so that a later field changes struct_size */
 } tg_attention_options;
 
 /* The mask is TG_NO_TENSOR, or broadcasts to the scores [..., queries, keys]. A bool one is true where a query
@@ -80,12 +78,10 @@ TG_API tg_tensor *tg_softmax_cross_entropy_with(tg_tensor *logits, tg_tensor *la
 
 /* A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_cross_entropy_options {
-    size_t struct_size;
     double label_smoothing; /* from 0 to 1: the share of each label that is spread evenly over the classes */
     int64_t ignore_label;   /* if has_ignore_label, rows of this class give 0 and do not count in the mean */
     tg_reduction reduction;
     bool has_ignore_label; /* for integer labels only */
-    char reserved[3];      /* must be 0; leaves no padding, so that a later field changes struct_size */
 } tg_cross_entropy_options;
 
 TG_API tg_tensor *tg_softmax_cross_entropy_with_options(tg_tensor *logits, tg_tensor *labels,

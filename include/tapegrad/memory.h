@@ -56,7 +56,6 @@ TG_API void tg_release_cache(void);
 
 /* A host's allocator. Both functions may be called from any thread, and must not call Tapegrad. */
 typedef struct tg_allocator_definition {
-    size_t struct_size;
     void *(*allocate)(size_t size, size_t alignment, void *context); /* NULL when out of memory */
     void (*release)(void *block, size_t size, void *context);
     void *context;

@@ -89,7 +89,6 @@ TG_API tg_status tg_load_state_dict(const char *path, tg_model *model);
 
 /* A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_state_dict_options {
-    size_t struct_size;
     bool is_partial;    /* either side may have names that the other lacks, if they have one in common */
     const char *prefix; /* such as "model.": only the file's names that start so count, and without it */
     const char *skip;   /* a pattern of names to pass over on both sides, such as a new head's "fc.*" */

@@ -28,9 +28,7 @@ TG_API tg_tensor *tg_nn_buffer(tg_model *model, const char *name, tg_tensor *ini
 /* ---- Dense [Linear], embedding and dropout ---- */
 
 typedef struct tg_nn_dense_options {
-    size_t struct_size;
     bool no_bias;
-    char reserved[7]; /* must be 0; leaves no padding, so that a later field changes struct_size */
 } tg_nn_dense_options;
 
 /* From x [..., in] to [..., units]. */
@@ -40,7 +38,6 @@ TG_API tg_tensor *tg_nn_dense_with(tg_model *model, const char *name, tg_tensor 
                                    const char *activation, const tg_nn_dense_options *options);
 
 typedef struct tg_nn_embedding_options {
-    size_t struct_size;
     bool has_padding_id;
     int64_t padding_id; /* whose row starts as zeros, and gets no gradient from here */
 } tg_nn_embedding_options;
@@ -58,7 +55,6 @@ TG_API tg_tensor *tg_nn_dropout(tg_model *model, tg_tensor *x, double rate);
 
 /* A list here, and the filter's size, has one number for all axes or one for each. */
 typedef struct tg_nn_conv_options {
-    size_t struct_size;
     bool no_bias;
     const char *activation;
     int64_t groups; /* as many as there are channels in make it depthwise */
@@ -83,7 +79,6 @@ TG_API tg_tensor *tg_nn_flatten(tg_tensor *x);
 /* ---- Norms of x [..., channels] ---- */
 
 typedef struct tg_nn_norm_options {
-    size_t struct_size;
     bool no_weight, no_bias; /* both for PyTorch's affine=False */
     double epsilon;          /* 1e-5; in RMS norm, the spacing of floats at 1 */
     double momentum;         /* of batch norm alone: 0.1 */
@@ -118,7 +113,6 @@ TG_API tg_tensor *tg_nn_group_norm_with(tg_model *model, const char *name, tg_te
  * compiled plan serves every place, and to start again at 0 begins a new sequence. Cross-attention writes those
  * of its memory, and reads them back when the memory is TG_NO_TENSOR. */
 typedef struct tg_nn_attention_options {
-    size_t struct_size;
     bool no_bias;
     double dropout; /* of the attention weights, while training */
     tg_model *cache;
@@ -143,7 +137,6 @@ TG_API tg_tensor *tg_nn_cross_attention_with(tg_model *model, const char *name, 
  * The states are [layers * directions, batch, units]; otherwise they and lengths are as in tg_lstm_with. */
 
 typedef struct tg_nn_recurrent_options {
-    size_t struct_size;
     bool bidirectional, no_bias;
     int layers;     /* 1 */
     double dropout; /* between the layers, while training */

@@ -67,7 +67,6 @@ typedef enum tg_entry_kind { TG_ENTRY_INPUT, TG_ENTRY_CONSTANT, TG_ENTRY_OP, TG_
 
 /* One tensor of a plan. Entries are numbered from 0 in the order in which they come. */
 typedef struct tg_program_entry {
-    size_t struct_size; /* set by the library */
     tg_entry_kind kind;
     tg_dtype dtype;
     tg_dims shape;

@@ -1,7 +1,7 @@
 /* Running an activation forward, in every dtype. */
 #include "ops/activations/activation.h"
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"
 

@@ -1,7 +1,7 @@
 /* An activation's gradient. A pass that is not recorded takes one fused loop. One that is takes the slope as
  * an op of its own, whose rule is the activation's curvature. */
 #include "ops/activations/activation.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"

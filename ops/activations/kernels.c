@@ -1,8 +1,7 @@
 /* The kernel registry. */
 #include "ops/activations/activation.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/registry.h"
-#include "runtime/platform/sized.h"
 #include "runtime/platform/text.h"
 
 static const char own_alias[] = "def", any_layout[] = "any";
@@ -52,9 +51,8 @@ COLD static void make_own_kernels(const struct activation *activation, int targe
         tg_dtype dtype = (tg_dtype)(TG_FLOAT32 + i);
         struct loop_set loops = activation->loops(activation, target, dtype);
         tg_kernel *kernel = &set->own[target][i];
-        *kernel = (tg_kernel){sizeof *kernel, activation->op.name, tg_target_name(target),
-                              dtype,          any_layout,          own_alias,
-                              loops.forward,  loops.gradient,      activation->context};
+        *kernel = (tg_kernel){activation->op.name, tg_target_name(target), dtype,          any_layout,
+                              own_alias,           loops.forward,          loops.gradient, activation->context};
         if (dtype_in(dtype, HALF_DTYPES)) {
             kernel->forward = forward_halves;
             kernel->gradient = loops.gradient ? gradient_halves : NULL;
@@ -105,7 +103,7 @@ int tg_find_kernels(const char *op, const char *target, tg_dtype dtype, const ch
                     const tg_kernel **kernels, int capacity)
 {
     if (!tgi_is_array(kernels, capacity, __func__, "kernels")) return -1;
-    struct search search = {{0, op, target, dtype, layout, alias}, kernels, capacity, 0};
+    struct search search = {{op, target, dtype, layout, alias}, kernels, capacity, 0};
     if (op) consider_own_kernels(&search, activation_of(tgi_find_op(op)));
     for (int i = 0; !op && tgi_op_at(i); i++) consider_own_kernels(&search, activation_of(tgi_op_at(i)));
     for (const struct added_kernel *added = first_added; added; added = added->next)
@@ -116,8 +114,8 @@ int tg_find_kernels(const char *op, const char *target, tg_dtype dtype, const ch
 /* Reads a caller's kernel, and finds the activation that it is for. */
 static const struct activation *read_kernel(tg_kernel *kernel, const tg_kernel *given, const char *who)
 {
-    *kernel = (tg_kernel){0};
-    if (tgi_read_struct(kernel, sizeof *kernel, given, who, "kernel")) return NULL;
+    if (!is_given(given, who, "kernel")) return NULL;
+    *kernel = *given;
     if (!kernel->op || !kernel->target || !kernel->layout || !kernel->alias || !kernel->forward)
         return tgi_fail_null(TG_ERROR_ARGUMENT,
                              "%s: 'kernel' needs an op, a target, a layout, an alias and a forward loop", who);

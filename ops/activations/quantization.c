@@ -1,6 +1,6 @@
 /* Between floats and quantized codes. */
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/registry.h"
 
 struct quantize {

@@ -1,9 +1,8 @@
 /* Activations that users register as plain C functions. */
 #include "ops/activations/activation.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"
-#include "runtime/platform/sized.h"
 #include "runtime/platform/text.h"
 
 struct function {
@@ -99,10 +98,9 @@ static void third_derivative(const struct node *node, tg_tensor *dy, tg_tensor *
 
 tg_status tg_register_activation(const tg_activation_definition *definition)
 {
-    tg_activation_definition given = {0};
-    if (tgi_read_struct(&given, sizeof given, definition, __func__, "definition") ||
-        tgi_check_new_name(given.name, __func__))
-        return tg_error();
+    if (!definition) return tgi_fail_missing(__func__, "definition");
+    tg_activation_definition given = *definition;
+    if (tgi_check_new_name(given.name, __func__)) return tg_error();
     if (!given.value && !given.values)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' needs 'value' or 'values'", __func__, given.name);
     struct user_activation *user =

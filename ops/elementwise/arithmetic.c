@@ -3,7 +3,7 @@
 #include <complex.h>
 #include <math.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"
 #include "ops/unbroadcast.h"

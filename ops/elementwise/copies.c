@@ -1,6 +1,6 @@
 /* Clones, casts and constants shaped like another tensor. */
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"

@@ -1,7 +1,7 @@
 #include "ops/elementwise/elementwise.h"
 
-#include "ops/data/convert.h"
-#include "ops/data/strided.h"
+#include "ops/elements/convert.h"
+#include "ops/elements/strided.h"
 #include "runtime/platform/pool.h"
 
 enum { MOST_OPERANDS = 3, GRAIN = 1024, SHORT_CALL = 4 * GRAIN, SHORTEST_ROW = 12 };

@@ -1,6 +1,6 @@
 /* The logarithm of the gamma function and its derivatives. Number n + 1 is the polygamma function of order n.
  */
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"

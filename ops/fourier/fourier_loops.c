@@ -2,7 +2,7 @@
  * of another line. So every radix and every stage has full vectors, and no lane meets another line's. */
 #include "ops/fourier/fourier_loops.h"
 
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/simd/vector.h"
 
 #define WIDTH (LANES / 2)

@@ -2,7 +2,6 @@
 #include "ops/images/convolve.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
-#include "runtime/platform/sized.h"
 
 struct conv {
     struct activation_use activation; /* first, for tgi_run_with_activation */
@@ -221,10 +220,7 @@ static tg_tensor *run_with_options(const struct op *op, tg_tensor *x, tg_tensor 
                                    const tg_conv_options *given)
 {
     tg_tensor *inputs[] = {x, filter, bias};
-    tg_conv_options options = {sizeof options};
-    if (given && !contains(inputs, COUNT(inputs), NULL) &&
-        tgi_read_struct(&options, sizeof options, given, op->name, "options"))
-        return NULL;
+    tg_conv_options options = given ? *given : (tg_conv_options){0};
     if (options.output_padding.count && op != &conv_transpose_op)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: only a transposed convolution takes 'output_padding'",
                              op->name);
@@ -272,8 +268,7 @@ tg_tensor *tg_conv3d(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, tg_dims p
 tg_tensor *tg_depthwise_conv2d(tg_tensor *x, tg_tensor *filter, tg_dims strides, tg_dims dilations,
                                tg_dims padding)
 {
-    return tg_depthwise_conv2d_with(x, filter, TG_NO_TENSOR,
-                                    &(tg_conv_options){sizeof(tg_conv_options), strides, dilations, padding});
+    return tg_depthwise_conv2d_with(x, filter, TG_NO_TENSOR, &(tg_conv_options){strides, dilations, padding});
 }
 
 tg_tensor *tg_depthwise_conv2d_with(tg_tensor *x, tg_tensor *filter, tg_tensor *bias,

@@ -1,5 +1,5 @@
 /* A convolution is a matrix product in which one of the three matrices is the patches of the images. */
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/images/convolve.h"
 #include "ops/images/patches.h"
 #include "ops/matmul/packing.h"

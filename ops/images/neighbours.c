@@ -33,9 +33,9 @@ static tg_tensor *lrn_compose(const struct call *call)
     const struct value *x = call->in[0];
     int64_t channels = max64(last_length(&x->shape), 1), taps = 2 * min64(attrs->radius, channels - 1) + 1;
     tg_tensor *squares = tg_reshape(tg_square(call->inputs[0]), TG_DIMS(x->size / channels, channels, 1));
-    tg_tensor *sums = tg_conv(squares, tg_fill(x->dtype, TG_DIMS(taps, 1, 1), attrs->alpha),
-                              tg_fill(x->dtype, TG_DIMS(1), attrs->bias),
-                              &(tg_conv_options){sizeof(tg_conv_options), .padding = TG_PADDING_SAME});
+    tg_tensor *sums =
+        tg_conv(squares, tg_fill(x->dtype, TG_DIMS(taps, 1, 1), attrs->alpha),
+                tg_fill(x->dtype, TG_DIMS(1), attrs->bias), &(tg_conv_options){.padding = TG_PADDING_SAME});
     return tg_mul(call->inputs[0], tg_pow(tg_reshape(sums, x->shape), tg_scalar(-attrs->beta)));
 }
 

@@ -2,7 +2,7 @@
 #include "ops/indexing/indexing.h"
 
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/indexing/places.h"
 #include "ops/promote.h"
 #include "ops/registry.h"

@@ -1,6 +1,6 @@
 #include "ops/indexing/places.h"
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "runtime/platform/pool.h"
 
 void tgi_places_of_slices(struct places *places, const struct value *table, const struct value *indices,

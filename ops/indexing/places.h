@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_OPS_INDEXING_PLACES_H
 #define TAPEGRAD_OPS_INDEXING_PLACES_H
 
-#include "ops/data/strided.h"
+#include "ops/elements/strided.h"
 
 /* A table is seen as runs of elements. Pick i is the run whose number is the view's place i, plus step times
  * index i. If there are more picks than indices, each row of the view has them all. They are in range. */

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 
 struct batch {
     struct decomposition first;

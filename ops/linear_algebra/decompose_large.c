@@ -2,7 +2,7 @@
 #include <float.h>
 #include <limits.h>
 
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/linear_algebra/decompose.h"
 #include "ops/linear_algebra/lapack.h"
 #include "ops/linear_algebra/triangles.h"

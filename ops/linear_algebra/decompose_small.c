@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/linear_algebra/decompose.h"
 
 enum { MOST_SWEEPS = 30 }; /* convergence is quadratic, and takes fewer than 10 */

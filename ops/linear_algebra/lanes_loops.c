@@ -1,5 +1,5 @@
 /* Each lane has pivots of its own, so rows move by selection. */
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/linear_algebra/lanes.h"
 #include "ops/simd/vector.h"
 

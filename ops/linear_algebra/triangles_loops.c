@@ -1,5 +1,5 @@
 /* The thin parts of triangles.h. All three come down to adding multiples of earlier rows to a row. */
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/linear_algebra/triangles.h"
 #include "ops/simd/vector.h"
 

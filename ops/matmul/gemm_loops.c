@@ -1,6 +1,6 @@
 /* Cuts a product into blocks, so that a few rows of a, from the first cache, meet panels of b from the second.
  * Operands are copied into that order only where their strides would otherwise defeat the caches. */
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/matmul/tiles.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Products that are done before blocks, offsets and scratch space would have been set up. */
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/matmul/tiles.h"
 
 enum { ROWS = 8, CHAINS = 4, MOST_STEPS = 1024, ROOM = 64 * LANES };

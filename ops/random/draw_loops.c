@@ -1,5 +1,5 @@
 /* These use only what IEEE 754 rounds exactly, in a fixed order and with nothing fused. */
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/random/draws.h"
 #include "ops/simd/exponential.h"
 

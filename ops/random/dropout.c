@@ -1,6 +1,6 @@
 /* Dropout is linear, and its own transpose. So its gradient is the same op with the same words, and the tape
  * keeps the generator's state in place of a mask. */
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/promote.h"
 #include "ops/random/generator.h"
 #include "ops/registry.h"

@@ -1,7 +1,7 @@
 /* Random floats, and the initial weights made of them. */
 #include <float.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/random/draws.h"
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"

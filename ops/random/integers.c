@@ -1,5 +1,5 @@
 /* Random integers, permutations and classes. */
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/random/draws.h"
 #include "ops/random/reproducible_math.h"
 #include "ops/registry.h"

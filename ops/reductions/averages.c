@@ -1,6 +1,6 @@
 #include "ops/reductions/averages.h"
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/elementwise.h"
 
 /* Powers of two, so that scaling is exact. A sum that has overflowed fits once its terms are scaled down. A

@@ -1,5 +1,5 @@
 /* Where the largest or smallest element of a line is. */
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/promote.h"
 #include "ops/reductions/lines.h"
 #include "ops/reductions/reduce.h"

@@ -1,7 +1,7 @@
 #include "ops/reductions/lines.h"
 
-#include "ops/data/convert.h"
-#include "ops/data/strided.h"
+#include "ops/elements/convert.h"
+#include "ops/elements/strided.h"
 #include "runtime/platform/pool.h"
 
 enum { ARRAYS_PER_WORKER = 4 };

@@ -1,7 +1,7 @@
 #include "ops/reductions/products.h"
 
-#include "ops/data/convert.h"
-#include "ops/data/strided.h"
+#include "ops/elements/convert.h"
+#include "ops/elements/strided.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reductions/reduce.h"

@@ -1,7 +1,7 @@
 /* The one reduction loop. Each run of neighbouring axes is one pass over [outer, length, inner]. */
 #include "ops/reductions/reduce.h"
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/reductions/whole_loops.h"
 #include "runtime/platform/pool.h"
 

@@ -1,4 +1,4 @@
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/reductions/whole_loops.h"
 #include "ops/simd/columns.h"
 

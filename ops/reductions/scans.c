@@ -1,6 +1,6 @@
 /* Running sums and products. Floats accumulate in double. */
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
 #include "ops/reductions/reduce.h"

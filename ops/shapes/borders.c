@@ -1,6 +1,6 @@
 /* Ops that put a border round a tensor. */
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/fused.h"
 #include "ops/promote.h"
 #include "ops/registry.h"

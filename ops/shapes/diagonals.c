@@ -1,7 +1,7 @@
 /* Ops on the diagonals of the last two axes. */
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
-#include "ops/data/strided.h"
+#include "ops/elements/convert.h"
+#include "ops/elements/strided.h"
 #include "ops/registry.h"
 
 struct band_part {

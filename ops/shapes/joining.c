@@ -1,7 +1,7 @@
 /* Joining tensors, and cutting them apart again. */
 #include "ops/shapes/joining.h"
 #include "ops/attrs.h"
-#include "ops/data/strided.h"
+#include "ops/elements/strided.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "ops/shapes/checks.h"

@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_OPS_SHAPES_REARRANGING_H
 #define TAPEGRAD_OPS_SHAPES_REARRANGING_H
 
-#include "ops/data/strided.h"
+#include "ops/elements/strided.h"
 #include "runtime/op/op.h"
 
 /* How the result of a transpose, broadcast_to, tile or reverse reads its input. */

@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_OPS_SHAPES_WINDOW_H
 #define TAPEGRAD_OPS_SHAPES_WINDOW_H
 
-#include "ops/data/strided.h"
+#include "ops/elements/strided.h"
 
 /* Its size is that of the tensor that is read from it or written to it. */
 struct slice_window {

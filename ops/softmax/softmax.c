@@ -1,7 +1,7 @@
 #include "ops/softmax/softmax.h"
 
 #include "ops/attrs.h"
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
 #include "ops/registry.h"

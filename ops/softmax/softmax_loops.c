@@ -1,4 +1,4 @@
-#include "ops/data/transpose.h"
+#include "ops/elements/transpose.h"
 #include "ops/simd/exponential.h"
 #include "ops/softmax/softmax.h"
 

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include "runtime/platform/error.h"
-#include "runtime/platform/sized.h"
 
 /* A library that links jemalloc cannot be loaded with dlopen, so these are weak: they resolve only if the
  * program links it. */
@@ -63,8 +62,8 @@ static void system_release(void *block, size_t size, void *context)
     free(block);
 }
 
-static const tg_allocator_definition jemalloc = {sizeof jemalloc, jemalloc_allocate, jemalloc_release, NULL};
-static const tg_allocator_definition libc = {sizeof libc, system_allocate, system_release, NULL};
+static const tg_allocator_definition jemalloc = {jemalloc_allocate, jemalloc_release, NULL};
+static const tg_allocator_definition libc = {system_allocate, system_release, NULL};
 static tg_allocator_definition custom;
 
 const tg_allocator_definition *tgi_allocator(void)
@@ -78,7 +77,7 @@ tg_status tg_set_allocator(const tg_allocator_definition *allocator)
 {
     tg_allocator_definition given = {0};
     if (allocator) {
-        if (tgi_read_struct(&given, sizeof given, allocator, __func__, "allocator")) return tg_error();
+        given = *allocator;
         if (!given.allocate || !given.release)
             return tg_fail(TG_ERROR_ARGUMENT, "%s: 'allocator' needs both allocate and release", __func__);
     }

@@ -1,7 +1,7 @@
 /* Every activation in every float dtype: all 16-bit inputs, and a strided sample of the wider ones. */
 #include "ops/registry.h"
 #include "tests/accuracy/measure.h"
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 START_TEST(activation_holds_its_bounds)
 {
@@ -23,8 +23,7 @@ static double cancelling_slope(double x) { return (double)(1 - tanhf((float)x) *
 
 START_TEST(errors_are_noticed)
 {
-    ASSERT_OK(tg_register_activation(
-        &(tg_activation_definition){sizeof(tg_activation_definition), "rough", rough_tanh, cancelling_slope}));
+    ASSERT_OK(tg_register_activation(&(tg_activation_definition){"rough", rough_tanh, cancelling_slope}));
     struct activation disguised = *activation_of(tgi_find_op("rough"));
     disguised.op.name = "tanh";
     struct errors worst = measure(&disguised, TG_FLOAT32, 0, UINT64_C(1) << 32, 1000003);

@@ -2,8 +2,8 @@
 
 #include <float.h>
 
-#include "ops/data/convert.h"
-#include "ops/data/half.h"
+#include "ops/elements/convert.h"
+#include "ops/elements/half.h"
 #include "tests/accuracy/reference.h"
 
 enum { BATCH = 1021 }; /* a prime, so that every lane and the tail see all kinds of input */

@@ -1,5 +1,5 @@
 /* Paddle-Lite's kernel registry, with its test of leaky_relu. */
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static const tg_kernel *leaky_relu_kernel(const char *layout)
 {

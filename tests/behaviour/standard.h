@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_TESTS_BEHAVIOUR_STANDARD_H
 #define TAPEGRAD_TESTS_BEHAVIOUR_STANDARD_H
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static inline const char *off_standard(tg_tensor *x, const double *expected, int64_t count)
 {

@@ -154,8 +154,7 @@ static tg_tensor *plus_ruleless(tg_tensor *x) { return tg_add(x, tg_activate(x, 
 
 START_TEST(a_missing_rule_does_not_cut_the_graph)
 {
-    ASSERT_OK(
-        tg_register_activation(&(tg_activation_definition){sizeof(tg_activation_definition), "ruleless", cos}));
+    ASSERT_OK(tg_register_activation(&(tg_activation_definition){"ruleless", cos}));
     ASSERT_NULL_WITH(tg_grad(plus_ruleless, points(), TG_NO_TENSOR), TG_ERROR_GRADIENT,
                      "ruleless: gradient function not found");
 }

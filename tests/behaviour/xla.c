@@ -1,7 +1,7 @@
 /* XLA's complex division at infinities, NaNs and zeros, which is that of C99's Annex G. */
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define INF INFINITY
 

@@ -356,7 +356,7 @@ static void use_generator(void)
 static void use_batcher(void)
 {
     tg_batcher *batcher = any_object(BATCHER);
-    tg_batcher_state state = {sizeof state};
+    tg_batcher_state state = {0};
     tg_tensor *xs[3];
     int count = any_tensors(xs);
     switch (below(5)) {
@@ -457,7 +457,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     machine = (struct machine){
         .next = data, .end = data + size, .allocations_until_failure = -1, .reads_results = true};
     tg_error_clear();
-    tg_set_allocator(&(tg_allocator_definition){sizeof(tg_allocator_definition), allocate, release, NULL});
+    tg_set_allocator(&(tg_allocator_definition){allocate, release, NULL});
     tg_set_memory_limit(MEMORY_LIMIT);
     tg_set_debug_numerics(false);
     tg_set_target("portable");

@@ -3,7 +3,7 @@
 
 static void load(const char *path, const tg_csv_options *options)
 {
-    tg_table table = {sizeof table};
+    tg_table table = {0};
     if (!worked(tg_load_csv(path, options, &table) == TG_OK)) return;
     int64_t rows = tg_dim(table.values, 0);
     require(rows > 0 && tg_dim(table.values, 1) == tg_size(table.column_names));
@@ -17,8 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0) return 0;
     int choice = data[size - 1];
-    tg_csv_options options = {sizeof options,
-                              .limits = &small_limits,
+    tg_csv_options options = {.limits = &small_limits,
                               .label_position = choice % 3 - 1,
                               .header = (tg_csv_header)(choice / 3 % 3),
                               .separator = "\0, "[choice / 9 % 3],

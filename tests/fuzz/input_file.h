@@ -11,7 +11,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static const tg_file_limits small_limits = {sizeof small_limits, .max_decompressed_bytes = 1 << 20};
+static const tg_file_limits small_limits = {.max_decompressed_bytes = 1 << 20};
 
 static inline void require(bool condition)
 {

@@ -1,6 +1,6 @@
 /* A pass over a tape that stays visits only what y was made from. */
 #include "grad/ancestry.h"
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static size_t count_ancestors(tg_tensor *y, tg_tensor *x)
 {

@@ -1,7 +1,7 @@
 /* Custom gradients and registered ops. */
 #include <string.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 struct log {
     int backward_calls;
@@ -173,9 +173,8 @@ static tg_op_definition gained(const char *name)
     static const char *const inputs[] = {"signal"};
     static const tg_attr attrs[] = {WITH_NUMBER("gain", 10), WITH_TEXT("activation", "relu"),
                                     WITH_DIMS("shape", -1)};
-    return (tg_op_definition){sizeof(tg_op_definition), name,  inputs,       1,
-                              TG_DTYPE_BIT(TG_FLOAT32), attrs, COUNT(attrs), gained_forward,
-                              gained_backward};
+    return (tg_op_definition){name,           inputs,         1, TG_DTYPE_BIT(TG_FLOAT32), attrs, COUNT(attrs),
+                              gained_forward, gained_backward};
 }
 
 START_TEST(a_registered_op_is_called_and_checked_like_any_other)

@@ -1,5 +1,5 @@
 /* Gradients of functions: tg_grad's forms, Jacobians, Hessians and their products. */
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static tg_tensor *times_context(tg_tensor *x, void *context) { return tg_mul(x, context); }
 

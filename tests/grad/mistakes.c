@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 /* A square whose rule is wrong in a way that the context chooses. */
 enum flaw { SLIGHTLY_OFF, CONSTANT_SLOPE, NO_CONJUGATE, MAKES_NAN };

@@ -2,20 +2,19 @@
 #include <math.h>
 #include <string.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static tg_tensor *negated(tg_frame *frame) { return tg_neg(frame->inputs[0]); }
 static double tripled(double x) { return 3 * x; }
 
 static tg_status register_op(const char *name)
 {
-    return tg_register_op(
-        &(tg_op_definition){sizeof(tg_op_definition), name, (const char *[]){"x"}, 1, .forward = negated});
+    return tg_register_op(&(tg_op_definition){name, (const char *[]){"x"}, 1, .forward = negated});
 }
 
 static tg_status register_activation(const char *name)
 {
-    return tg_register_activation(&(tg_activation_definition){sizeof(tg_activation_definition), name, tripled});
+    return tg_register_activation(&(tg_activation_definition){name, tripled});
 }
 
 static int times_listed(const char *name)

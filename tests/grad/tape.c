@@ -1,5 +1,5 @@
 /* The tape's rules: what it records, for how long, and what a backward pass leaves. */
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define ASSERT_UNCONNECTED(call) ASSERT_NULL_WITH(call, TG_ERROR_GRADIENT, "Cannot compute gradient")
 #define ASSERT_NO_TAPE(call)                                \

@@ -1,5 +1,5 @@
 /* Out of memory at each allocation in turn: the error says so, and the model is as it was. */
-#include "tests/embedding/allocator.h"
+#include "tests/helpers/allocator.h"
 #include "tests/nn/models.h"
 
 static tg_model *model, *cache;

@@ -185,8 +185,7 @@ START_TEST(a_cache_refuses_what_it_cannot_do)
     ASSERT_NULL_WITH(cached(cache, x, 0, 1, TG_NO_TENSOR), TG_ERROR_GRADIENT, "carries no gradient");
     tg_tape_end();
     ASSERT_NULL_WITH(cached(NULL, x, 0, 1, TG_NO_TENSOR), TG_ERROR_ARGUMENT, "'cache'");
-    tg_nn_attention_options options = {sizeof options, .cache = cache, .cache_steps = 8,
-                                       .positions = LIST_OF(TG_INT32, 0)};
+    tg_nn_attention_options options = {.cache = cache, .cache_steps = 8, .positions = LIST_OF(TG_INT32, 0)};
     ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 2, true, TG_NO_TENSOR, &options), TG_ERROR_SHAPE,
                      "each of the 7 steps");
     ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 2, false, TG_NO_TENSOR, &options),
@@ -197,7 +196,7 @@ END_TEST
 
 START_TEST(cross_attention_reads_its_memory_back)
 {
-    tg_nn_attention_options options = {sizeof options, .cache = tg_model_new(0)};
+    tg_nn_attention_options options = {.cache = tg_model_new(0)};
     tg_tensor *x = drawn(TG_DIMS(2, 3, 8)), *none = TG_NO_TENSOR;
     ASSERT_NULL_WITH(tg_nn_cross_attention_with(model, "a", x, none, 2, none, &options), TG_ERROR_ARGUMENT,
                      "needs its 'memory'");
@@ -232,8 +231,8 @@ START_TEST(a_cache_forgets_an_earlier_sequence_or_memory)
 {
     tg_model *own = tg_model_new(1), *cache = tg_model_new(0);
     tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(1, 3, 2), -1, 1), *start = steps_of(x, 0, 2);
-    tg_nn_attention_options options = {sizeof options, .cache = cache, .cache_steps = 4,
-                                       .positions = tg_range(TG_INT32, 0, 3, 1)};
+    tg_nn_attention_options options = {
+        .cache = cache, .cache_steps = 4, .positions = tg_range(TG_INT32, 0, 3, 1)};
     ck_assert_ptr_nonnull(
         tg_nn_self_attention_with(own, "a", tg_scale(x, NAN), 1, true, TG_NO_TENSOR, &options));
     options.positions = tg_range(TG_INT32, 0, 2, 1);
@@ -244,7 +243,7 @@ START_TEST(a_cache_forgets_an_earlier_sequence_or_memory)
     ASSERT_NULL_WITH(tg_nn_self_attention_with(own, "a", start, 1, true, TG_NO_TENSOR, &options),
                      TG_ERROR_ARGUMENT, "'cache'");
 
-    options = (tg_nn_attention_options){sizeof options, .cache = cache};
+    options = (tg_nn_attention_options){.cache = cache};
     ck_assert_ptr_nonnull(tg_nn_cross_attention_with(own, "b", x, x, 1, TG_NO_TENSOR, &options));
     ck_assert_ptr_nonnull(tg_nn_cross_attention_with(own, "b", x, start, 1, TG_NO_TENSOR, &options));
     ASSERT_NOTHING_WRONG(

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static inline tg_tensor *drawn(tg_dims shape) { return drawn_tensor(TG_FLOAT32, shape, -1, 1); }
 

@@ -4,7 +4,7 @@ samples = declare_dependency(
 foreach name : ['every_op', 'refusals']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c'), 'dependencies': samples}
 endforeach
-foreach name : ['pitfalls', 'compositions']
+foreach name : ['known_values', 'pitfalls', 'compositions']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach
 subdir('activations')
@@ -15,5 +15,8 @@ subdir('matmul')
 subdir('linear_algebra')
 subdir('fourier')
 subdir('images')
-subdir('layers')
+subdir('normalization')
+subdir('attention')
+subdir('recurrent')
+subdir('losses')
 subdir('random')

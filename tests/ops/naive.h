@@ -3,7 +3,7 @@
 #ifndef TAPEGRAD_TESTS_OPS_NAIVE_H
 #define TAPEGRAD_TESTS_OPS_NAIVE_H
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static inline tg_tensor *drawn_wholes(tg_dtype dtype, tg_dims shape)
 {

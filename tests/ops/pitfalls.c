@@ -1,7 +1,7 @@
 /* Kinds of fault that recur in numerical libraries, each ruled out in the ops that it can touch. */
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define INF INFINITY
 #define ASSERT_RELATIVE(x, ...) ASSERT_CLOSE(x, 2e-6, 0, __VA_ARGS__)

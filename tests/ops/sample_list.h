@@ -52,7 +52,16 @@
 #define FAMILY images_
 #include "tests/ops/images/samples.inc"
 #undef FAMILY
-#define FAMILY layers_
-#include "tests/ops/layers/samples.inc"
+#define FAMILY normalization_
+#include "tests/ops/normalization/samples.inc"
+#undef FAMILY
+#define FAMILY attention_
+#include "tests/ops/attention/samples.inc"
+#undef FAMILY
+#define FAMILY recurrent_
+#include "tests/ops/recurrent/samples.inc"
+#undef FAMILY
+#define FAMILY losses_
+#include "tests/ops/losses/samples.inc"
 #undef FAMILY
 /* clang-format on */

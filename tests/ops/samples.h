@@ -3,7 +3,7 @@
 #ifndef TAPEGRAD_TESTS_OPS_SAMPLES_H
 #define TAPEGRAD_TESTS_OPS_SAMPLES_H
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 enum { MOST_SAMPLE_INPUTS = 7, MOST_SAMPLE_ATTRS = 6 };
 

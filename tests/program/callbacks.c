@@ -14,8 +14,7 @@ STEP(slope_of_cube, tg_grad(cubed, *x, TG_NO_TENSOR))
 
 START_TEST(a_registered_activation_is_replayed)
 {
-    ASSERT_OK(tg_register_activation(
-        &(tg_activation_definition){sizeof(tg_activation_definition), "cube", cube, cube_derivative}));
+    ASSERT_OK(tg_register_activation(&(tg_activation_definition){"cube", cube, cube_derivative}));
     tg_program *program = tg_compile(slope_of_cube, NULL, 1, 1);
     for (int i = 1; i < 4; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(i, -2)), 3 * i * i, 12);
     ck_assert_int_eq(calls, 1);
@@ -43,8 +42,7 @@ START_TEST(a_kernel_that_is_selected_later_is_used)
     tg_program *program = tg_compile(slope_of_tanh, NULL, 1, 1);
     tg_tensor *x = tg_zeros(TG_FLOAT32, TG_DIMS(1000));
     ASSERT_COPY(run_on(program, x), tg_ones_like(x));
-    tg_kernel kernel = {sizeof kernel, "tanh",  tg_target(),     TG_FLOAT32,
-                        "any",         "twice", twice_the_input, twice_dy};
+    tg_kernel kernel = {"tanh", tg_target(), TG_FLOAT32, "any", "twice", twice_the_input, twice_dy};
     ASSERT_OK(tg_register_kernel(&kernel));
     ASSERT_OK(tg_select_kernel(&kernel));
     ASSERT_COPY(run_on(program, x), tg_fill(TG_FLOAT32, TG_DIMS(1000), 2));
@@ -95,8 +93,8 @@ STEP(slope_of_power, tg_grad(powered, *x, TG_NO_TENSOR))
 static tg_program *power_program(void)
 {
     const tg_attr attrs[] = {tg_number_attr("power", 2), tg_text_attr("how", "")};
-    ASSERT_OK(tg_register_op(&(tg_op_definition){sizeof(tg_op_definition), "power", (const char *[]){"x"}, 1, 0,
-                                                 attrs, 2, power_forward, power_backward}));
+    ASSERT_OK(tg_register_op(
+        &(tg_op_definition){"power", (const char *[]){"x"}, 1, 0, attrs, 2, power_forward, power_backward}));
     w = TG_VECTOR(1, 10);
     return tg_compile(slope_of_power, NULL, 1, 1);
 }

@@ -24,9 +24,7 @@ static tg_status replay_entry(const tg_program_entry *entry, void *context)
 {
     struct replay *replay = context;
     tg_tensor *xs[MOST_OPERANDS] = {NULL}, *y = NULL;
-    if (entry->struct_size != sizeof *entry || entry->input_count > MOST_OPERANDS ||
-        replay->count == MOST_ENTRIES)
-        ck_abort();
+    if (entry->input_count > MOST_OPERANDS || replay->count == MOST_ENTRIES) ck_abort();
     for (int i = 0; i < entry->input_count; i++)
         xs[i] = entry->inputs[i] < 0 ? TG_NO_TENSOR : replay->entries[entry->inputs[i]];
     switch (entry->kind) {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 /* The one output of a program of one input, or of none; NULL on failure. */
 static inline tg_tensor *run_on(tg_program *program, tg_tensor *x)

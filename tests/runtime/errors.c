@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static tg_tensor *failure(void) { return tg_matmul(TG_VECTOR(1, 2), TG_VECTOR(1, 2, 3)); }
 

@@ -1,5 +1,5 @@
 /* Handles, scopes, variables and copy-on-write. */
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static bool is_alive(tg_tensor *x)
 {

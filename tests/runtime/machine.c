@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "runtime/platform/cores.h"
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 START_TEST(targets_start_at_portable_and_each_can_be_chosen)
 {

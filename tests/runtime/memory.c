@@ -1,5 +1,5 @@
 /* The counts of memory, its limit, the cache and a host's allocator. */
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -61,17 +61,12 @@ START_TEST(a_block_goes_back_to_the_allocator_that_gave_it)
 }
 END_TEST
 
-START_TEST(an_allocator_is_checked_and_may_come_from_another_version)
+START_TEST(an_allocator_needs_both_functions)
 {
-    struct {
-        tg_allocator_definition known;
-        size_t later;
-    } newer = {{sizeof newer, metering_allocator.allocate}, 0};
-    ASSERT_FAILS_WITH(tg_set_allocator(&newer.known), TG_ERROR_ARGUMENT, "needs both");
-    newer.known.release = metering_allocator.release;
-    ASSERT_OK(tg_set_allocator(&newer.known));
-    newer.later = 1;
-    ASSERT_FAILS_WITH(tg_set_allocator(&newer.known), TG_ERROR_ARGUMENT, "does not know");
+    tg_allocator_definition allocator = {metering_allocator.allocate};
+    ASSERT_FAILS_WITH(tg_set_allocator(&allocator), TG_ERROR_ARGUMENT, "needs both");
+    allocator.release = metering_allocator.release;
+    ASSERT_OK(tg_set_allocator(&allocator));
     ASSERT_OK(tg_set_allocator(NULL));
 }
 END_TEST
@@ -148,7 +143,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, live_and_peak_bytes_are_exact);
     tcase_add_test(cases, the_limit_stops_what_would_pass_it_and_nothing_else);
     tcase_add_test(cases, a_block_goes_back_to_the_allocator_that_gave_it);
-    tcase_add_test(cases, an_allocator_is_checked_and_may_come_from_another_version);
+    tcase_add_test(cases, an_allocator_needs_both_functions);
     tcase_add_test(cases, a_steady_step_is_served_from_the_cache);
     ADD_FOR_ROWS(the_cache_keeps_to_its_limit_and_can_be_released, caches);
     tcase_add_test(cases, a_cached_block_holds_its_tensor_with_at_most_a_quarter_to_spare);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static const char *printed(tg_tensor *x)
 {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static const struct {
     tg_dtype dtype;

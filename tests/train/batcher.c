@@ -79,7 +79,7 @@ START_TEST(a_restored_state_gives_the_same_batches)
     tg_batcher *second = tg_batcher_shuffled(g, DATA_SET, 2, BATCH_SIZE);
     ck_assert_ptr_nonnull(wrong_copy(next_ids(first, 1), next_ids(second, 1)));
     next_ids(first, _i);
-    tg_batcher_state state = {.struct_size = sizeof state};
+    tg_batcher_state state = {0};
     ASSERT_OK(tg_batcher_get_state(first, &state));
     ck_assert(state.rows == ROWS && state.batch_size == BATCH_SIZE && state.position == 1 + _i);
     ASSERT_OK(tg_batcher_set_state(second, &state));
@@ -92,19 +92,17 @@ END_TEST
 START_TEST(a_state_for_other_data_is_refused)
 {
     tg_batcher *batcher = tg_batcher_in_order(DATA_SET, 2, BATCH_SIZE);
-    const size_t size = sizeof(tg_batcher_state);
-    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){size, 24, BATCH_SIZE, 0, 1}),
+    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){24, BATCH_SIZE, 0, 1}),
                       TG_ERROR_ARGUMENT, "24 rows");
-    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){size, ROWS, 6, 0, 1}),
+    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){ROWS, 6, 0, 1}),
                       TG_ERROR_ARGUMENT, "batches of 6");
-    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){size, ROWS, BATCH_SIZE, 0, -1}),
+    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){ROWS, BATCH_SIZE, 0, -1}),
                       TG_ERROR_ARGUMENT, "position");
-    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){0}), TG_ERROR_ARGUMENT, "struct_size");
     ASSERT_FAILS_WITH(tg_batcher_get_state(batcher, NULL), TG_ERROR_ARGUMENT, "'state'");
     ASSERT_FAILS_WITH(tg_batcher_set_state(NULL, NULL), TG_ERROR_ARGUMENT, "'batcher'");
     ASSERT_EXACTLY(next_ids(batcher, 1), 0, 1, 2, 3, 4);
 
-    ASSERT_OK(tg_batcher_set_state(batcher, &(tg_batcher_state){size, ROWS, BATCH_SIZE, 0, INT64_MAX}));
+    ASSERT_OK(tg_batcher_set_state(batcher, &(tg_batcher_state){ROWS, BATCH_SIZE, 0, INT64_MAX}));
     ck_assert_int_eq(tg_size(next_ids(batcher, 2)), 10); /* the position does not overflow */
     tg_batcher_free(batcher);
 }

@@ -85,7 +85,7 @@ static bool (*const calls[])(void) = {new_generator, new_batcher, new_progress, 
 
 static int64_t position_of(const tg_batcher *batcher)
 {
-    tg_batcher_state state = {.struct_size = sizeof state};
+    tg_batcher_state state = {0};
     ASSERT_OK(tg_batcher_get_state(batcher, &state));
     return state.position;
 }
@@ -118,8 +118,7 @@ START_TEST(a_call_without_memory_changes_nothing)
 {
     allocations_left = -1;
     tg_set_cache_limit(0);
-    ASSERT_OK(
-        tg_set_allocator(&(tg_allocator_definition){sizeof(tg_allocator_definition), allocate, release, NULL}));
+    ASSERT_OK(tg_set_allocator(&(tg_allocator_definition){allocate, release, NULL}));
     generator = SEEDED(0);
     data[0] = drawn_tensor(TG_FLOAT16, TG_DIMS(4, 2), -1, 1);
     data[1] = LIST_OF(TG_INT32, 0, 1, 1, 0);

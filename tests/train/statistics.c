@@ -1,7 +1,7 @@
 /* Standardization, batch normalization's training form, and accuracy. */
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define MATRIX(dtype, rows, ...) TENSOR_OF(dtype, TG_DIMS(rows, -1), __VA_ARGS__)
 

@@ -73,7 +73,7 @@ dev_cross() {
     run_tests cross $target "$@"
 }
 
-# This variant also leaves io/ out, and is built whole to show that everything else does without it.
+# This variant also leaves extras/files/ out, and is built whole to show that everything else does without it.
 dev_emulate() {
     build emulate
     [[ $(uname -m) == x86_64 ]] || return 0

@@ -4,16 +4,17 @@
 LAYERS=(
     include
     runtime/{platform,memory,tensors,op}
-    ops/simd ops ops/{data,shapes,elementwise,reductions,indexing,activations,activations/formulas,softmax,matmul}
-    ops/{linear_algebra,fourier,images,random,layers}
+    ops/simd ops ops/{elements,shapes,elementwise,reductions,indexing,activations,activations/formulas,softmax,matmul}
+    ops/{linear_algebra,fourier,images,random,normalization,attention,recurrent,losses}
     grad
     program/{trace,passes,replay,transforms} program
-    io/{streams,npy,idx,csv,torch,safetensors,dlpack} io
     nn
-    train/{data,optimizers,checkpoints,report}
-    exchange/c
-    mpi
-    exchange/onnx/{file,operators,graph,save} exchange/onnx exchange/onnx/command
+    train/{data,optimizers}
+    extras/report
+    extras/files/{streams,npy,idx,csv,torch,safetensors,dlpack} extras/files extras/files/checkpoints
+    extras/export_c
+    extras/mpi
+    extras/onnx/{file,operators,graph,save} extras/onnx extras/onnx/command
 )
 
 # lint_layers FILE...

@@ -12,6 +12,6 @@ run_with_onnx_runtime() {
     "$python" -B -W ignore "tools/onnx/$1" build
 }
 
-interop_onnx() { run_with_onnx_runtime agreement.py exchange/onnx/{save_steps,fine_tune}; }
+interop_onnx() { run_with_onnx_runtime agreement.py extras/onnx/{save_steps,fine_tune}; }
 
-bench_onnx() { run_with_onnx_runtime speed.py exchange/onnx/time_model; }
+bench_onnx() { run_with_onnx_runtime speed.py extras/onnx/time_model; }

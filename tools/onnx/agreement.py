@@ -23,7 +23,7 @@ def checked_output(path: Path, x: Any) -> Any:
 
 
 def check_saved_steps(build: Path, folder: Path) -> None:
-    subprocess.run([build / "exchange/onnx/save_steps"], cwd=folder, check=True)
+    subprocess.run([build / "extras/onnx/save_steps"], cwd=folder, check=True)
     paths = sorted(folder.glob("*.npz"))
     assert paths
     for path in paths:
@@ -42,7 +42,7 @@ def check_fine_tuning(build: Path, folder: Path) -> None:
     np.save(folder / "x.npy", x.numpy())
     np.save(folder / "labels.npy", labels)
     arguments = ["model.onnx", "4.*", "x.npy", "labels.npy", "tuned.onnx"]
-    subprocess.run([str(build / "exchange/onnx/fine_tune"), *arguments], cwd=folder, check=True)
+    subprocess.run([str(build / "extras/onnx/fine_tune"), *arguments], cwd=folder, check=True)
 
     assert (checked_output(folder / "tuned.onnx", x.numpy()).argmax(1) == labels).all()
     before, after = (onnx.load(folder / name).graph.initializer for name in ("model.onnx", "tuned.onnx"))

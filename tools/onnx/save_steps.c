@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <tapegrad/onnx.h>
 
-#include "tests/onnx/steps.h"
+#include "tests/extras/onnx/steps.h"
 
 static void save(struct step step, tg_generator *generator)
 {

@@ -61,7 +61,7 @@ def main(build: Path, folder: Path) -> None:
         torch.manual_seed(0)
         export(make(), shape, path)
         np.save(inputs, torch.randn(shape).numpy())
-        ours = float(subprocess.check_output([build / "exchange/onnx/time_model", path, inputs, outputs]))
+        ours = float(subprocess.check_output([build / "extras/onnx/time_model", path, inputs, outputs]))
         theirs, y = time_theirs(path, np.load(inputs))
         np.testing.assert_allclose(np.load(outputs), y, rtol=1e-3, atol=1e-3 * np.abs(y).max())
         print(f"| {name} | {ours * 1e6:,.1f} µs | {theirs * 1e6:,.1f} µs | {theirs / ours:.2f}× |", flush=True)

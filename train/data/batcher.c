@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "ops/random/generator.h"
-#include "runtime/platform/sized.h"
 #include "runtime/tensors/scope.h"
 #include "runtime/tensors/tensor.h"
 
@@ -97,7 +96,7 @@ static tg_batcher *new_batcher(struct generator *stream, tg_tensor *const *xs, i
                              (long long)batch_size);
     struct batcher *self = tgi_alloc(1, sizeof *self + (size_t)count * sizeof(tg_tensor *), who);
     if (!self) return NULL;
-    *self = (struct batcher){.state = {sizeof self->state, rows, batch_size, 0, 0}, .order_epoch = -1};
+    *self = (struct batcher){.state = {rows, batch_size, 0, 0}, .order_epoch = -1};
     tg_batcher *batcher = fill_batcher(self, xs, count, stream != NULL, who)
                               ? NULL
                               : tgi_publish_object(self, BATCHER_OBJECT, who);
@@ -186,8 +185,8 @@ tg_status tg_batcher_next(tg_batcher *batcher, tg_tensor **batch, int count)
 tg_status tg_batcher_get_state(const tg_batcher *batcher, tg_batcher_state *state)
 {
     const struct batcher *self = batcher_of(batcher, __func__);
-    if (!self || tgi_check_struct_size(state, __func__, "state")) return tg_error();
-    tgi_write_struct(state, &self->state, sizeof self->state);
+    if (!self || !is_given(state, __func__, "state")) return tg_error();
+    *state = self->state;
     return TG_OK;
 }
 
@@ -195,8 +194,8 @@ tg_status tg_batcher_set_state(tg_batcher *batcher, const tg_batcher_state *stat
 {
     struct batcher *self = batcher_of(batcher, __func__);
     if (!self) return tg_error();
-    tg_batcher_state next = self->state;
-    if (tgi_read_struct(&next, sizeof next, state, __func__, "state")) return tg_error();
+    if (!state) return tgi_fail_missing(__func__, "state");
+    tg_batcher_state next = *state;
     if (next.rows != self->state.rows || next.batch_size != self->state.batch_size)
         return tg_fail(TG_ERROR_ARGUMENT,
                        "%s: 'state' is for %lld rows in batches of %lld, but the batcher has %lld in batches "

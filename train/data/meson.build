@@ -1,1 +1,1 @@
-sources += files('batcher.c', 'standardization.c')
+sources += files('accuracy.c', 'batcher.c', 'standardization.c')

@@ -1,7 +1,7 @@
 /* What a step looks for in its gradients before it changes anything. */
 #include <float.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "train/optimizers/optimizer.h"
 
 double tgi_dot(const double *a, const double *b, int64_t count)

@@ -1,5 +1,5 @@
 /* L-BFGS. It sees all variables as one float64 vector, whatever their dtypes. */
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "runtime/tensors/scope.h"
 #include "train/optimizers/line_search.h"
 #include "train/optimizers/optimizer.h"

@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "runtime/memory/id_map.h"
 
 bool tgi_is_in_range(double value, enum range range, const char *who, const char *argument)

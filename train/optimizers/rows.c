@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "ops/indexing/indexing.h"
 #include "ops/promote.h"
 

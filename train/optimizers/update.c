@@ -1,7 +1,7 @@
 /* From gradients to new weights. All that can fail comes before the first write. */
 #include <float.h>
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 #include "runtime/platform/float_mode.h"
 #include "runtime/platform/pool.h"
 #include "train/optimizers/optimizer.h"

@@ -1,6 +1,6 @@
 #include "ops/activations/formula.h"
 
-#include "ops/data/convert.h"
+#include "ops/elements/convert.h"
 
 AT(clip)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ops/activations/activation_list.h"
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define INF INFINITY
 

@@ -1,7 +1,7 @@
 /* The kernel registry, and activations that users register. */
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static const tg_kernel *kernel_of(const char *op, tg_dtype dtype, const char *alias)
 {
@@ -80,8 +80,7 @@ static void times_context(const void *x, const void *dy, void *dx, size_t count,
 static tg_kernel marked_kernel(const char *op, const char *layout, const char *alias)
 {
     static float hundred = 100;
-    return (tg_kernel){sizeof(tg_kernel), op,   tg_target(), TG_FLOAT32, layout, alias,
-                       add_context,       NULL, &hundred};
+    return (tg_kernel){op, tg_target(), TG_FLOAT32, layout, alias, add_context, NULL, &hundred};
 }
 
 static tg_tensor *shrunk(tg_tensor *x) { return tg_soft_shrink(x, 1); }
@@ -177,9 +176,9 @@ OF_ARRAY(sines, sin)
 OF_ARRAY(cosines, cos)
 OF_ARRAY(minus_sines, minus_sin)
 
-#define DEFINITION(...)                               \
-    {                                                 \
-        sizeof(tg_activation_definition), __VA_ARGS__ \
+#define DEFINITION(...) \
+    {                   \
+        __VA_ARGS__     \
     }
 
 static const tg_activation_definition sines_three_ways[] = {
@@ -251,7 +250,6 @@ static const struct {
     {DEFINITION("two words", sin), "letters, digits and underscores"},
     {DEFINITION("", sin), "letters, digits and underscores"},
     {DEFINITION("valueless", NULL, cos), "needs 'value' or 'values'"},
-    {{0, "sizeless", sin}, "struct_size"},
 };
 
 START_TEST(a_bad_definition_registers_nothing)

@@ -3,7 +3,7 @@
 
 #include "ops/activations/activation.h"
 #include "ops/registry.h"
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static const tg_attr bounds[] = {WITH_NUMBER("min", -2), WITH_NUMBER("max", 2)};
 

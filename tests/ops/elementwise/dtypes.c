@@ -1,7 +1,7 @@
 /* Promotion, casts, 16-bit rounding and integer arithmetic. */
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define B TG_BOOL
 #define U8 TG_UINT8

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 /* Zeros, halves, the ends of domains, and where exponentials and squares overflow in each precision. */
 static const double sizes[] = {0,    1e-30, 1e-7,  0.1,   0.5, 0.999, 1,    1.5,   2,       2.5,      3,  10.25,

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 enum { POINTS = 4001 };
 

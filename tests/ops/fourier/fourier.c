@@ -2,7 +2,7 @@
 #include <complex.h>
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 /* Each radix; short and long lines; large primes alone, doubled and squared; and halves of all these. */
 static const int64_t lengths[] = {1,   2,   3,   4,   5,   7,   8,    9,    16,   18,   30,  32,

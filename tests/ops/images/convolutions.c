@@ -56,7 +56,7 @@ static struct problem convolved(const struct layout *l, tg_dtype dtype)
 static tg_conv_options options_of(const struct layout *l)
 {
     struct settings s = settings_of(l);
-    return (tg_conv_options){sizeof(tg_conv_options), s.strides, s.dilations, s.padding, .groups = l->groups};
+    return (tg_conv_options){s.strides, s.dilations, s.padding, .groups = l->groups};
 }
 
 typedef tg_tensor *convolver(tg_tensor *x, tg_tensor *filter, tg_tensor *bias, const tg_conv_options *options);
@@ -170,7 +170,7 @@ START_TEST(a_transpose_with_same_padding_multiplies_the_lengths)
 {
     tg_tensor *x = drawn_wholes(TG_FLOAT32, TG_DIMS(2, 3, 4, 5));
     tg_tensor *filter = drawn_wholes(TG_FLOAT32, TG_DIMS(5, 2, 6, 5));
-    tg_conv_options options = {sizeof options, TG_DIMS(2, 3), .padding = TG_PADDING_SAME};
+    tg_conv_options options = {TG_DIMS(2, 3), .padding = TG_PADDING_SAME};
     ASSERT_COPY(tg_conv_transpose(x, filter, TG_NO_TENSOR, &options),
                 tg_conv2d_transpose(x, filter, TG_DIMS(2, 6, 12, 6), TG_DIMS(2, 3), TG_PADDING_SAME));
 }
@@ -185,7 +185,7 @@ START_TEST(an_infinity_stays_in_its_own_windows)
 }
 END_TEST
 
-#define WITH(...) (&(tg_conv_options){sizeof(tg_conv_options), __VA_ARGS__})
+#define WITH(...) (&(tg_conv_options){__VA_ARGS__})
 
 START_TEST(refusals_name_the_cause)
 {

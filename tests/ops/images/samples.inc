@@ -18,16 +18,16 @@ SAMPLE(avg_pool, FLOATS, (ANY(N, 4, 2, 2)), tg_avg_pool(x[0], TG_DIMS(2, 2)), WI
 SAMPLE(avg_pool, FLOATS, (ANY(N, 3, 3, 1)), tg_avg_pool_with(x[0], TG_DIMS(2, 3), TG_DIMS(1, 2), TG_PADDING_SAME),
        WITH_DIMS("window", 2, 3), WITH_DIMS("strides", 1, 2), WITH_TEXT("padding", "same"))
 SAMPLE(conv, FLOATS, (SMALL(N, 4, 4), SMALL(2, 2, 4), ANY(4)),
-       tg_conv(x[0], x[1], x[2], &(tg_conv_options){sizeof(tg_conv_options), .activation = "tanh", .groups = 2}),
+       tg_conv(x[0], x[1], x[2], &(tg_conv_options){.activation = "tanh", .groups = 2}),
        WITH_TEXT("activation", "tanh"), WITH_NUMBER("groups", 2))
 SAMPLE(conv3d, FLOATS, (SMALL(N, 2, 2, 2, 1), SMALL(2, 1, 2, 1, 2), ANY(2)),
        tg_conv3d(x[0], x[1], x[2], TG_PADDING_SAME, "identity"), WITH_TEXT("padding", "same"))
 SAMPLE(conv_transpose, FLOATS, (SMALL(N, 2, 2, 2), SMALL(2, 2, 1, 2), ANY(1)),
        tg_conv_transpose(x[0], x[1], x[2],
-                         &(tg_conv_options){sizeof(tg_conv_options), TG_DIMS(2, 1), .activation = "tanh"}),
+                         &(tg_conv_options){TG_DIMS(2, 1), .activation = "tanh"}),
        WITH_DIMS("strides", 2, 1), WITH_TEXT("activation", "tanh"))
 SAMPLE(depthwise_conv2d, FLOATS, (SMALL(N, 3, 3, 2), SMALL(2, 2, 2, 1), ANY(2)),
-       tg_depthwise_conv2d_with(x[0], x[1], x[2], &(tg_conv_options){sizeof(tg_conv_options), .activation = "tanh"}),
+       tg_depthwise_conv2d_with(x[0], x[1], x[2], &(tg_conv_options){.activation = "tanh"}),
        WITH_TEXT("activation", "tanh"))
 SAMPLE(max_pool3d, FLOATS, (ANY(N, 3, 2, 2, 1)), tg_max_pool3d(x[0], TG_DIMS(2, 1, 2), TG_NO_DIMS, TG_PADDING_SAME),
        WITH_DIMS("window", 2, 1, 2), WITH_TEXT("padding", "same"))

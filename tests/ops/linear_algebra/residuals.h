@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 static inline tg_tensor *wide(tg_tensor *x) { return tg_cast(x, TG_FLOAT64); }
 static inline tg_tensor *flipped(tg_tensor *x) { return tg_swap_axes(x, -1, -2); }

@@ -4,7 +4,7 @@
 
 #include "ops/random/generator.h"
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 #define SEEDED(seed) ((tg_generator *)tgi_publish_object(&(struct generator){seed}, GENERATOR_OBJECT, "SEEDED"))
 

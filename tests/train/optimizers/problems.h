@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "tests/support.h"
+#include "tests/helpers/support.h"
 
 enum { START_SIZE = 5 };
 

@@ -1,5 +1,5 @@
 /* Each allocation of each way to a step is refused in turn. */
-#include "tests/embedding/allocator.h"
+#include "tests/helpers/allocator.h"
 #include "tests/train/optimizers/problems.h"
 
 static tg_tensor *loss_of(tg_tensor *const *w, void *context)

@@ -1,0 +1,222 @@
+/* The steps that change the state: assignments, generators and optimizers. */
+#include "extras/export_c/exporter.h"
+#include "ops/random/generator.h"
+#include "runtime/platform/text.h"
+#include "train/optimizers/optimizer.h"
+
+static inline void add_number(struct exporter *exporter, const char *name, tg_dtype dtype, void *number,
+                              const char *note)
+{
+    tgi_add_member(exporter, name, &(struct value){number, .size = 1, .dtype = dtype}, false, note);
+}
+
+static void assign(struct exporter *exporter, const struct step *step)
+{
+    const struct value *value = value_in(&exporter->trace, *step->in);
+    struct phrase variable = tgi_variable_member(exporter, *(tg_tensor *const *)step->attrs);
+    if (value->size > 0)
+        tgi_say(&exporter->parts[RUN_BODY], "/* assign %s%s */\nmemcpy(state->%s, %s, %zu);",
+                tg_dtype_name(value->dtype), DIMS_TEXT(&value->shape), variable.text,
+                ADDRESS(exporter, *step->in), bytes_of(value));
+}
+
+static void draw(struct exporter *exporter, const struct step *step)
+{
+    const struct drawing *drawing = step->attrs;
+    struct generator *generator = generator_of(drawing->generator, EXPORTER), moved = {0};
+    if (!generator) {
+        exporter->status = tg_error();
+        return;
+    }
+    bool is_new = false;
+    struct phrase name = tgi_phrase(
+        "generator%d", tgi_number_for(exporter, &exporter->generators, (uintptr_t)generator, &is_new));
+    if (is_new)
+        add_number(exporter, name.text, TG_INT64, &generator->state,
+                   "as tg_generator_get_state gives it; any number is a seed");
+    skip_words(&moved, drawing->words);
+    tgi_say(&exporter->parts[RUN_BODY],
+            "/* draw %lld words */\n*(%s) = state->%s;\nstate->%s = (int64_t)((uint64_t)state->%s + "
+            "UINT64_C(%#llx));",
+            (long long)drawing->words, ADDRESS(exporter, *step->out), name.text, name.text, name.text,
+            (unsigned long long)moved.state);
+}
+
+/* ---- Optimizers ---- */
+
+static const char *const rule_names[RULE_COUNT] = {[SGD_RULE] = "sgd",
+                                                   [ADAM_RULE] = "adam",
+                                                   [ADAMAX_RULE] = "adamax",
+                                                   [RMSPROP_RULE] = "rmsprop",
+                                                   [ADADELTA_RULE] = "adadelta"};
+
+static struct optimizer *optimizer_at(const struct step *step)
+{
+    return tgi_optimizer_of_action(&(struct action){.who = EXPORTER, .attrs = step->attrs});
+}
+
+static struct phrase moment_member(const struct optimizer *optimizer, int number, int index, enum moment moment)
+{
+    return tgi_phrase("optimizer%d_%s%d", number, optimizer->members[index].state[moment].name, index);
+}
+
+static void add_optimizer(struct exporter *exporter, struct optimizer *optimizer, int number)
+{
+    for (int i = 0; i < optimizer->count; i++) tgi_variable_member(exporter, optimizer->variables[i]);
+    add_number(
+        exporter, PHRASE("optimizer%d_rate", number), TG_FLOAT64, &optimizer->schedule.base_rate,
+        PHRASE("the learning rate of %s before its schedule; set it at any time", optimizer->method.name));
+    add_number(exporter, PHRASE("optimizer%d_steps", number), TG_INT64, &optimizer->steps,
+               "where the schedule stands");
+    for (int i = 0; i < optimizer->count; i++) {
+        struct member *member = &optimizer->members[i];
+        struct phrase note = tgi_phrase("of %s", tgi_variable_member(exporter, optimizer->variables[i]).text);
+        add_number(exporter, PHRASE("optimizer%d_steps%d", number, i), TG_INT64, &member->steps, note.text);
+        for (enum moment moment = 0; moment < MOMENT_COUNT; moment++)
+            if (member->state[moment].tensor)
+                tgi_add_member(exporter, moment_member(optimizer, number, i, moment).text,
+                               value_at(member->state[moment].tensor), true, note.text);
+    }
+}
+
+void tgi_add_optimizers(struct exporter *exporter)
+{
+    const struct trace *trace = &exporter->trace;
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && !exporter->status;
+         step++) {
+        if (step->action != &tgi_update_action) continue;
+        struct optimizer *optimizer = optimizer_at(step);
+        if (!optimizer)
+            exporter->status = tg_error();
+        else if (optimizer->accumulations)
+            exporter->status =
+                tg_fail(TG_ERROR_ARGUMENT,
+                        EXPORTER ": an optimizer holds accumulated gradients; apply or discard them first");
+        bool is_new = false;
+        int number = tgi_number_for(exporter, &exporter->optimizers, (uintptr_t)optimizer, &is_new);
+        if (optimizer && is_new) add_optimizer(exporter, optimizer, number);
+    }
+}
+
+static inline const char *suffix_of(const struct value *value)
+{
+    return value->dtype == TG_FLOAT64 ? "_f64" : "_f32";
+}
+
+static void begin_update(struct text *run, const struct optimizer *optimizer, int number)
+{
+    const struct method *method = &optimizer->method;
+    const struct coefficients *c = &method->coefficients;
+    const struct schedule *schedule = &optimizer->schedule;
+    tgi_say(run,
+            "struct optimizer optimizer = {\n.schedule = {\n.base_rate = state->optimizer%d_rate, "
+            ".warmup_steps = %lld,",
+            number, (long long)schedule->warmup_steps);
+    tgi_say(run,
+            ".cosine_steps = %lld, .final_factor = %s, .decay_steps = %lld, .decay_factor = %s,\n},\n.steps = "
+            "state->optimizer%d_steps,\n};",
+            (long long)schedule->cosine_steps, NUMBER(schedule->final_factor), (long long)schedule->decay_steps,
+            NUMBER(schedule->decay_factor), number);
+    tgi_say(run, "struct step step = {\n.method = {.rate_decay = %s, .decouples_decay = %d},",
+            NUMBER(method->rate_decay), method->decouples_decay);
+    if (method->adjust) tgi_say(run, ".adjust = adjust_%s,", method->rule == ADAM_RULE ? "adam" : method->name);
+    tgi_say(run,
+            ".common = {\n.prescale = 1, .scale = 1, .limit = %s, .shrinkage = 1, .rate = "
+            "tgi_learning_rate(&optimizer),\n"
+            ".first = {%s, %s}, .second = {%s, %s},\n.epsilon = %s, .momentum = %s,\n},\n};",
+            NUMBER(optimizer->clip_value), NUMBER(c->first.keep), NUMBER(c->first.take), NUMBER(c->second.keep),
+            NUMBER(c->second.take), NUMBER(c->epsilon), NUMBER(c->momentum));
+}
+
+static void guard_and_clip(struct exporter *exporter, const struct step *step,
+                           const struct optimizer *optimizer)
+{
+    struct text *run = &exporter->parts[RUN_BODY];
+    bool clips = isfinite(optimizer->clip_norm);
+    if (clips) tgi_say(run, "double norm = 0;");
+    for (int i = 0; i < optimizer->count && (clips || optimizer->requires_finite); i++) {
+        const struct value *gradient = value_in(&exporter->trace, step->in[i]);
+        if (!gradient) continue;
+        struct phrase arguments = tgi_phrase("%s(%s, %lld)", suffix_of(gradient),
+                                             ADDRESS(exporter, step->in[i]), (long long)gradient->size);
+        tgi_say(run, "if (!are_finite%s) return " NOT_FINITE ";", arguments.text);
+        if (clips) tgi_say(run, "norm = hypot(norm, norm_of%s);", arguments.text);
+    }
+    if (clips) tgi_say(run, "clip_norm(&step.common, norm, %s);", NUMBER(optimizer->clip_norm));
+}
+
+/* Where there are rows, the gradient has only those. */
+static void update_variable(struct exporter *exporter, const struct step *step,
+                            const struct optimizer *optimizer, int number, int index)
+{
+    static const char *const moment_names[MOMENT_COUNT] = {"first", "second", "extra"};
+    const struct member *member = &optimizer->members[index];
+    int rows_term = step->in[optimizer->count + index];
+    const struct value *gradient = value_in(&exporter->trace, step->in[index]),
+                       *rows = value_in(&exporter->trace, rows_term);
+    const char *type = tgi_c_type(gradient->dtype), *suffix = suffix_of(gradient),
+               *rule = rule_names[optimizer->method.rule], *at = rows ? " + at" : "";
+    long long width = rows ? gradient->size / max64(rows->size, 1) : gradient->size;
+
+    char parameters[LONGEST_PIECE], arguments[LONGEST_PIECE], moments[LONGEST_PIECE] = "";
+    tgi_format(parameters, sizeof parameters,
+               "const struct coefficients *given, %s *restrict weights, const %s *restrict gradient", type,
+               type);
+    tgi_format(arguments, sizeof arguments, "state->%s, %s",
+               tgi_variable_member(exporter, optimizer->variables[index]).text,
+               ADDRESS(exporter, step->in[index]));
+    for (enum moment moment = 0; moment < MOMENT_COUNT; moment++) {
+        bool is_kept = member->state[moment].tensor;
+        tgi_append(moments, sizeof moments, "%s%s%s", moment ? ", " : "",
+                   is_kept ? moment_names[moment] : "NULL", is_kept ? at : "");
+        if (!is_kept) continue;
+        tgi_append(parameters, sizeof parameters, ", %s *restrict %s", type, moment_names[moment]);
+        tgi_append(arguments, sizeof arguments, ", state->%s",
+                   moment_member(optimizer, number, index, moment).text);
+    }
+    struct text *body = &exporter->parts[FUNCTION_BODY];
+    tgi_say(body, "struct coefficients c = with_normal_epsilon%s(*given);", suffix);
+    if (rows) {
+        tgi_append(parameters, sizeof parameters, ", const int64_t *rows");
+        tgi_append(arguments, sizeof arguments, ", %s", ADDRESS(exporter, rows_term));
+        tgi_say(body,
+                "for (int i = 0; i < %lld; i++, gradient += %lld) {\nif (rows[i] < 0) continue;\nint at = %lld "
+                "* (int)rows[i];",
+                (long long)rows->size, width, width);
+    }
+    tgi_say(body, "update%s(%s%s, &c, &(struct update_arrays){weights%s, gradient, {%s}}, %lld);%s", suffix,
+            rule, suffix, at, moments, width, rows ? "\n}" : "");
+    struct phrase name = tgi_add_function(exporter, "void", PHRASE("%s_update", rule), parameters);
+    tgi_say(&exporter->parts[RUN_BODY],
+            "%s(coefficients_for(&step, ++state->optimizer%d_steps%d, %s, %s),\n    %s);", name.text, number,
+            index, NUMBER(member->group.rate_factor), NUMBER(member->group.weight_decay), arguments);
+}
+
+static void update(struct exporter *exporter, const struct step *step)
+{
+    struct text *run = &exporter->parts[RUN_BODY];
+    const struct optimizer *optimizer = optimizer_at(step);
+    int number = tgi_look_up(&exporter->optimizers.numbers, (uintptr_t)optimizer);
+    tgi_say(run, "/* a step of %s */\n{", optimizer->method.name);
+    size_t start = run->length;
+    begin_update(run, optimizer, number);
+    guard_and_clip(exporter, step, optimizer);
+    for (int i = 0; i < optimizer->count; i++)
+        if (step->in[i] != NO_TERM) update_variable(exporter, step, optimizer, number, i);
+    tgi_say(run, "%sstate->optimizer%d_steps++;\n}",
+            strstr(text_of(run) + start, "&step") ? "" : "(void)step;\n", number);
+    tgi_add_helpers(exporter, text_of(run) + start);
+}
+
+bool tgi_is_exported_action(const struct action_type *type)
+{
+    return type == &tgi_assign_action || type == &tgi_draw_action || type == &tgi_update_action;
+}
+
+void tgi_write_action(struct exporter *exporter, const struct step *step)
+{
+    (step->action == &tgi_assign_action ? assign
+     : step->action == &tgi_draw_action ? draw
+                                        : update)(exporter, step);
+    for (int i = step->out_count; i < result_count(step); i++) tgi_keep_if_needed(exporter, step->out[i]);
+}

@@ -1,0 +1,149 @@
+/* Ops that make each element from that place of their inputs. */
+#include "extras/export_c/kernel.h"
+#include "ops/activations/activation.h"
+#include "ops/elements/convert.h"
+
+static void map(struct kernel *kernel, const char *expression)
+{
+    tgi_add_broadcast_loops(kernel);
+    if (dtype_in(kernel->y->dtype, REAL_DTYPES))
+        tgi_code(kernel, "$y = %s;", expression);
+    else
+        tgi_code(kernel, kernel->y->dtype == TG_BOOL ? "$y = (%s) != 0;" : "$y = ($Y)(%s);", expression);
+}
+
+static void expression(struct kernel *kernel)
+{
+    kernel->dtype = value_in(&kernel->exporter->trace, kernel->step->in[kernel->step->count - 1])->dtype;
+    map(kernel, code_for_dtype(kernel));
+}
+
+static void math_function(struct kernel *kernel)
+{
+    map(kernel, PHRASE("%s$f($a%s)", kernel->writer->name, kernel->b ? ", $b" : ""));
+}
+
+static void check_divisors(struct kernel *kernel)
+{
+    if (is_real(kernel) || kernel->y->size == 0) return;
+    LOOP(kernel, kernel->b->size, [B] = 1);
+    tgi_code(kernel, "if ($b == 0) return " BAD_INDEX ";");
+}
+
+static void cast(struct kernel *kernel)
+{
+    tg_dtype to = kernel->y->dtype;
+    if (!is_real(kernel) || !dtype_in(to, INTEGER_DTYPES))
+        map(kernel, dtype_in(to, REAL_DTYPES) ? "($Y)$a" : "$a");
+    else
+        map(kernel, PHRASE("saturated_%s%s($a)", tg_dtype_name(to), to == TG_INT64 ? "" : "$_"));
+}
+
+static void polygamma(struct kernel *kernel)
+{
+    const struct step *step = kernel->step;
+    tgi_code(kernel, "struct polygamma function = polygamma_of_order(%d, %d);",
+             step->attrs_size ? *(const int *)step->attrs : 0, kernel->dtype == TG_FLOAT64);
+    map(kernel, "($T)polygamma_at(&function, $a)");
+}
+
+struct phrase tgi_point_phrase(const struct activation_use *use, const char *x)
+{
+    return tgi_phrase("%s_at$_(%s, (struct parameters){%s, %s})", use->activation->op.name, x,
+                      NUMBER(use->parameters[0]), NUMBER(use->parameters[1]));
+}
+
+static void activation(struct kernel *kernel)
+{
+    const struct activation_use *use = kernel->step->attrs;
+    if (is_real(kernel)) {
+        map(kernel, PHRASE("%s.value", tgi_point_phrase(use, "$a").text));
+        return;
+    }
+    double bounds[MOST_PARAMETERS];
+    tgi_integer_parameters(use, kernel->dtype, bounds);
+    map(kernel, PHRASE("%s_of_integer($a, (const double[]){%s, %s})", use->activation->op.name,
+                       NUMBER(bounds[0]), NUMBER(bounds[1])));
+}
+
+static void slope(struct kernel *kernel)
+{
+    const struct activation_use *use = kernel->step->attrs;
+    map(kernel, kernel->b ? PHRASE("v_chain$_($a, %s.slope)", tgi_point_phrase(use, "$b").text)
+                          : PHRASE("%s.slope", tgi_point_phrase(use, "$a").text));
+}
+
+const struct writer tgi_activation_writer = {"activation", activation};
+
+const struct writer tgi_map_writers[] = {
+    {"activation_slope", slope},
+    {"times_activation_slope", slope},
+    {"cast", cast},
+    {"zeros_like", expression, "0"},
+    {"ones_like", expression, "1"},
+    {"neg", expression, "-$a", "0 - ($U)$a"},
+    {"sign", expression, "v_sign$_($a)", "$a > 0 ? 1 : $a ? -1 : 0"},
+    {"add", expression, "$a + $b", "($U)$a + ($U)$b"},
+    {"sub", expression, "$a - $b", "($U)$a - ($U)$b"},
+    {"mul", expression, "$a * $b", "($U)$a * ($U)$b"},
+    {"div", expression, "$a / $b"},
+    {"div_no_nan", expression, "v_unless$_($b == 0, $a / $b)"},
+    {"floor_div", expression, "floor_div$_($a, $b)", "whole_floor_div($a, $b)", check_divisors},
+    {"mod", expression, "floor_mod$_($a, $b)", "whole_mod($a, $b)", check_divisors},
+    {"pow", expression, "pow$f($a, $b)", "whole_power($a, $b)"},
+    {"maximum", expression, "v_maximum$_($a, $b)", "$a > $b ? $a : $b"},
+    {"minimum", expression, "v_minimum$_($a, $b)", "$a < $b ? $a : $b"},
+    {"squared_difference", expression, "squared$_($a - $b)", "(($U)$a - ($U)$b) * (($U)$a - ($U)$b)"},
+    {"logaddexp", expression, "v_logaddexp$_($a, $b)"},
+    {"chain_mul", expression, "v_chain$_($a, $b)"},
+    {"chain_mul_either", expression, "v_unless$_(($a == 0) | ($b == 0), $a * $b)"},
+    {"chain_mul_beside", expression, "v_keep_nan$_(v_if$_(($a != 0) & ($b == 0), $c), v_chain$_($a, $b))"},
+    {"chain_div", expression, "v_chain_div$_($a, $b)"},
+    {"rsqrt", expression, "1 / sqrt$f($a)"},
+    {"reciprocal", expression, "1 / $a"},
+    {"round", expression, "rint$f($a)"},
+    {"conj", expression, "$a"},
+    {"imag", expression, "0"},
+    {"angle", expression, "atan2$f(0, $a)"},
+    {"is_nan", expression, "isnan($a)"},
+    {"is_inf", expression, "isinf($a)"},
+    {"is_finite", expression, "isfinite($a)"},
+    {"equal", expression, "$a == $b"},
+    {"not_equal", expression, "$a != $b"},
+    {"less", expression, "$a < $b"},
+    {"less_equal", expression, "$a <= $b"},
+    {"greater", expression, "$a > $b"},
+    {"greater_equal", expression, "$a >= $b"},
+    {"logical_and", expression, "$a && $b"},
+    {"logical_or", expression, "$a | $b"},
+    {"logical_xor", expression, "!$a != !$b"},
+    {"logical_not", expression, "!$a"},
+    {"where", expression, "v_select$_($a != 0, $b, $c)", "$a ? $b : $c"},
+    {"digamma", polygamma},
+    {"polygamma", polygamma},
+    {"exp", math_function},
+    {"expm1", math_function},
+    {"log", math_function},
+    {"log1p", math_function},
+    {"log2", math_function},
+    {"log10", math_function},
+    {"sin", math_function},
+    {"cos", math_function},
+    {"tan", math_function},
+    {"asin", math_function},
+    {"acos", math_function},
+    {"atan", math_function},
+    {"atan2", math_function},
+    {"sinh", math_function},
+    {"cosh", math_function},
+    {"asinh", math_function},
+    {"acosh", math_function},
+    {"atanh", math_function},
+    {"erf", math_function},
+    {"erfc", math_function},
+    {"lgamma", math_function},
+    {"hypot", math_function},
+    {"floor", math_function},
+    {"ceil", math_function},
+    {NULL},
+};

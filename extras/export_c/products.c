@@ -1,0 +1,199 @@
+/* Matrix products, and the windows of convolutions and pools. */
+#include "extras/export_c/kernel.h"
+#include "ops/images/convolve.h"
+#include "ops/images/pooling.h"
+
+/* Adds the bias c, if there is one, and applies the activation that the attributes start with. */
+static void finish_layer(struct kernel *kernel)
+{
+    const struct activation_use *use = kernel->step->attrs;
+    int64_t width = last_length(&kernel->y->shape);
+    const char *sum = kernel->c ? "$y + $c" : "$y";
+    tgi_start_again(kernel);
+    if (!kernel->c && !use->activation) return;
+    LOOP(kernel, kernel->y->size / width, width);
+    LOOP(kernel, width, 1, [C] = kernel->c != NULL);
+    tgi_code(kernel, "$y = %s;", use->activation ? PHRASE("%s.value", tgi_point_phrase(use, sum).text) : sum);
+}
+
+/* ---- Matrices ---- */
+
+static void multiply(struct kernel *kernel, int64_t m, int64_t n, int64_t k, bool turns_a, bool turns_b)
+{
+    if (k == 0) {
+        tgi_start_again(kernel);
+        tgi_fill_result(kernel, "0");
+    } else if (!turns_a && (n == 1 || (turns_b && m < 4)) && k >= 32) {
+        LOOP(kernel, m, n, k);
+        LOOP(kernel, n, 1, 0, k);
+        tgi_code(kernel, "$y = dot$_(&$a, &$b, %d);", (int)k);
+    } else {
+        tgi_code(kernel,
+                 "multiply%s$_(&$y, &$a, &$b, (struct product){%d, %d, %d, %d, %d, %d, %d, %d, false});",
+                 turns_b && m >= 4 ? "_turned" : "", (int)m, (int)n, (int)k, (int)(turns_a ? 1 : k),
+                 (int)(turns_a ? m : 1), (int)(turns_b ? 1 : n), (int)(turns_b ? k : 1), (int)n);
+    }
+}
+
+static void matmul(struct kernel *kernel)
+{
+    tg_dims a = kernel->a->shape, b = kernel->b->shape, y = kernel->y->shape;
+    bool turns_a = ATTRIBUTE(kernel, bool, "transpose_a"), turns_b = ATTRIBUTE(kernel, bool, "transpose_b");
+    if (b.count == 1) {
+        tgi_insert_axis(&b, 1, 1);
+        tgi_insert_axis(&y, y.count, 1);
+    }
+    if (a.count == 1) {
+        tgi_insert_axis(&a, 0, 1);
+        tgi_insert_axis(&y, y.count - 1, 1);
+    }
+    int64_t m = y.at[y.count - 2], n = last_length(&y), k = a.at[a.count - 1 - turns_a];
+    if (b.count == 2 && !turns_a) m = kernel->y->size / n; /* against one b, a batch is one tall matrix */
+    for (int back = y.count; m * n < kernel->y->size && back > 2; back--)
+        LOOP(kernel, y.at[y.count - back], tgi_broadcast_stride(&y, back), tgi_broadcast_stride(&a, back),
+             tgi_broadcast_stride(&b, back));
+    multiply(kernel, m, n, k, turns_a, turns_b);
+}
+
+static void affine(struct kernel *kernel)
+{
+    int64_t n = last_length(&kernel->y->shape);
+    multiply(kernel, kernel->y->size / n, n, kernel->b->shape.at[0], false, false);
+    finish_layer(kernel);
+}
+
+/* ---- Windows. The free indices are the place in the image, along each of its axes. ---- */
+
+/* For each operand, which role's layout it has; or none. */
+enum { NO_ROLE = -1 };
+struct sliding {
+    const struct window *window;
+    int64_t out_channels, tap_size;
+    int roles[FREE_INDEX];
+};
+
+static void add_role_loop(struct kernel *kernel, const struct sliding *sliding, struct loop loop,
+                          const int64_t strides[3])
+{
+    for (int i = Y; i <= C; i++)
+        loop.strides[i] = sliding->roles[i] == NO_ROLE ? 0 : strides[sliding->roles[i]];
+    tgi_add_loop(kernel, &loop);
+}
+
+/* The elements from one place to the next along an axis, where -1 is that of the images. */
+static void find_strides(const struct sliding *sliding, int axis, int64_t strides[3])
+{
+    strides[IMAGES] = sliding->window->channels;
+    strides[FILTER] = sliding->tap_size;
+    strides[OUTPUTS] = sliding->out_channels;
+    for (const struct window_axis *later = sliding->window->axes + (axis + 1);
+         later < sliding->window->axes + WINDOW_AXES; later++) {
+        strides[IMAGES] *= later->input;
+        strides[FILTER] *= later->taps;
+        strides[OUTPUTS] *= later->output;
+    }
+}
+
+static void add_output_loops(struct kernel *kernel, const struct sliding *sliding)
+{
+    int64_t strides[3];
+    find_strides(sliding, -1, strides);
+    strides[FILTER] = 0;
+    add_role_loop(kernel, sliding, (struct loop){sliding->window->images}, strides);
+    for (int axis = 0; axis < WINDOW_AXES; axis++) {
+        const struct window_axis *along = &sliding->window->axes[axis];
+        struct loop loop = {along->output};
+        find_strides(sliding, axis, strides);
+        for (int i = Y; i <= C; i++)
+            if (sliding->roles[i] == IMAGES) kernel->starts[i] -= along->padding * strides[IMAGES];
+        kernel->starts[FREE_INDEX + axis] = -along->padding;
+        loop.strides[FREE_INDEX + axis] = along->stride;
+        add_role_loop(kernel, sliding, loop,
+                      (int64_t[]){[IMAGES] = along->stride * strides[IMAGES], [OUTPUTS] = strides[OUTPUTS]});
+    }
+}
+
+/* Over the taps that lie inside the image. */
+static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding)
+{
+    for (int axis = 0; axis < WINDOW_AXES; axis++) {
+        const struct window_axis *along = &sliding->window->axes[axis];
+        int64_t strides[3];
+        struct loop loop = {along->taps};
+        find_strides(sliding, axis, strides);
+        loop.strides[FREE_INDEX + axis] = along->dilation;
+        add_role_loop(kernel, sliding, loop,
+                      (int64_t[3]){[IMAGES] = along->dilation * strides[IMAGES], [FILTER] = strides[FILTER]});
+        if (reaches_padding(along)) tgi_skip_if_outside(kernel, FREE_INDEX + axis, along->input);
+    }
+}
+
+static void convolve_for(struct kernel *kernel, enum role y, enum role a, enum role b)
+{
+    const struct convolution *convolution = kernel->step->attrs;
+    int64_t out_channels = convolution->out_channels, groups = convolution->groups;
+    int64_t in = convolution->window.channels / groups, out = out_channels / groups;
+    struct sliding sliding = {
+        &convolution->window, out_channels, in * out_channels, {(int)y, (int)a, (int)b, NO_ROLE}};
+    tgi_fill_result(kernel, "0");
+    if (kernel->a->size > 0 && kernel->b->size > 0) {
+        add_output_loops(kernel, &sliding);
+        add_tap_loops(kernel, &sliding);
+        add_role_loop(kernel, &sliding, (struct loop){groups},
+                      (int64_t[]){[IMAGES] = in, [FILTER] = out, [OUTPUTS] = out});
+        add_role_loop(kernel, &sliding, (struct loop){in}, (int64_t[3]){[IMAGES] = 1, [FILTER] = out_channels});
+        if (y == IMAGES && out >= 16) {
+            tgi_code(kernel, "$y += dot$_(&$a, &$b, %d);", (int)out);
+        } else {
+            add_role_loop(kernel, &sliding, (struct loop){out}, (int64_t[]){[FILTER] = 1, [OUTPUTS] = 1});
+            tgi_code(kernel, "$y = v_fma$_($a, $b, $y);");
+        }
+    }
+    finish_layer(kernel);
+}
+
+static void convolve(struct kernel *kernel) { convolve_for(kernel, OUTPUTS, IMAGES, FILTER); }
+static void convolve_back(struct kernel *kernel) { convolve_for(kernel, IMAGES, OUTPUTS, FILTER); }
+static void convolve_for_filter(struct kernel *kernel) { convolve_for(kernel, FILTER, IMAGES, OUTPUTS); }
+
+/* With b and c, which are the images and their maxima, a window's weight is all on its first maximum. */
+static void pool_for(struct kernel *kernel, enum role y, enum role a)
+{
+    const struct window *window = &((const struct pool *)kernel->step->attrs)->made;
+    struct sliding sliding = {window, window->channels, 0, {(int)y, (int)a, IMAGES, OUTPUTS}};
+    const int64_t across_channels[] = {[IMAGES] = 1, [OUTPUTS] = 1};
+    bool finds_maxima = kernel->writer->code;
+    tgi_fill_result(kernel, finds_maxima ? "-INFINITY" : "0");
+    add_output_loops(kernel, &sliding);
+    if (kernel->c) {
+        add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
+        tgi_code(kernel, "bool is_found = false;");
+        add_tap_loops(kernel, &sliding);
+        tgi_code(kernel, "bool is_first = !is_found && ($b == $c || isnan($b));\nif (is_first) $y += "
+                         "$a;\nis_found |= is_first;");
+        return;
+    }
+    if (!finds_maxima)
+        tgi_code(kernel, "$T taps = ($T)(taps_inside(@5, %d, %d) * taps_inside(@6, %d, %d));",
+                 (int)window->axes[DOWN].taps, (int)window->axes[DOWN].input, (int)window->axes[ACROSS].taps,
+                 (int)window->axes[ACROSS].input);
+    add_tap_loops(kernel, &sliding);
+    add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
+    tgi_code(kernel, "%s", finds_maxima ? kernel->writer->code : "$y += $a / taps;");
+}
+
+static void pool(struct kernel *kernel) { pool_for(kernel, OUTPUTS, IMAGES); }
+static void pool_back(struct kernel *kernel) { pool_for(kernel, IMAGES, OUTPUTS); }
+
+const struct writer tgi_product_writers[] = {
+    {"matmul", matmul},
+    {"affine", affine},
+    {"convolve", convolve},
+    {"convolve_back", convolve_back},
+    {"convolve_for_filter", convolve_for_filter},
+    {"max_pool", pool, "$y = v_maximum$_($a, $y);"},
+    {"avg_pool", pool},
+    {"pool_gather", pool},
+    {"pool_scatter", pool_back},
+    {NULL},
+};

@@ -1,0 +1,108 @@
+/* The numbers of a table. 1,234 and 1.234 can each be read two ways, so the whole file settles its decimal mark
+ * before any is converted. */
+#include <arpa/inet.h>
+#include <math.h>
+
+#include "extras/files/csv/table.h"
+#include "runtime/tensors/tensor.h"
+
+/* Counts of cells, for the point and then for the comma. */
+struct votes {
+    size_t sure[2];   /* numbers only if it is the decimal mark */
+    size_t unsure[2]; /* numbers that hold it, and are others if it groups thousands */
+};
+enum { POINT, COMMA };
+
+static void count_votes(const struct table *table, struct votes *votes, bool picks_only)
+{
+    struct scanner scanner = table->data;
+    for (size_t row = 0; row < table->rows; row++) {
+        next_row(table, &scanner);
+        for (size_t i = 0; i < (picks_only ? table->pick_count : table->end); i++) {
+            const struct cell *cell = &table->cells[picks_only ? table->picks[i] : i];
+            bool has[] = {holds(cell, '.'), holds(cell, ',')};
+            if (!has[POINT] && !has[COMMA]) continue;
+            bool reads[] = {tgi_read_number(cell, '.', NULL), tgi_read_number(cell, ',', NULL)};
+            if (reads[POINT] && reads[COMMA]) votes->unsure[has[COMMA]] += picks_only;
+            /* A column that nobody asked for may hold addresses such as 10.200.100.100. */
+            if (reads[POINT] != reads[COMMA]) votes->sure[reads[COMMA]] += picks_only || has[reads[COMMA]];
+        }
+    }
+}
+
+/* The majority decides. The numbers that disagree, or that it leaves in doubt, are refused as they are read. */
+static void settle_decimal_mark(struct table *table)
+{
+    struct votes votes = {0};
+    const size_t *sure = votes.sure, *unsure = votes.unsure;
+    count_votes(table, &votes, true);
+    if (!sure[POINT] && !sure[COMMA] && (unsure[POINT] || unsure[COMMA])) count_votes(table, &votes, false);
+    table->decimal_mark = sure[COMMA] > sure[POINT] ? ',' : '.';
+    if (table->decimal_mark == ',') {
+        /* One mistyped comma must not make thousands of a file's decimals. */
+        if (unsure[POINT] > sure[COMMA]) table->doubted_mark = '.';
+    } else if (!sure[POINT]) {
+        /* Semicolons are the separator of those who group with points. */
+        table->doubted_mark = !unsure[COMMA] && table->data.separator == ';' ? '.' : ',';
+    }
+}
+
+static bool could_be_address(const struct cell *cell)
+{
+    char text[INET_ADDRSTRLEN] = "";
+    if (cell->size < sizeof text) memcpy(text, cell->text, cell->size);
+    return inet_pton(AF_INET, text, &(struct in_addr){0}) == 1;
+}
+
+/* Each of these two returns what is wrong with the cell, or NULL. */
+static const char *read_non_number(const struct table *table, const struct cell *cell, double *value)
+{
+    enum cell_kind kind = tgi_cell_kind(cell);
+    *value = kind == TRUE_CELL ? 1 : kind == FALSE_CELL ? 0 : (double)NAN;
+    if (kind == NUMBER_CELL) return "does not have the decimal mark of the other numbers";
+    if (kind == NEAR_NUMBER_CELL) return "is not a number";
+    if (kind == WORD_CELL)
+        return "is not a number; tg_load_csv can leave a column of text out, or read it as classes";
+    if (!isnan(*value) || table->options->empty_is_nan) return NULL;
+    return "is an empty cell; set empty_is_nan in tg_csv_options to read it as NaN";
+}
+
+static const char *read_value(const struct table *table, const struct cell *cell, double *value)
+{
+    enum spelling spelling = tgi_read_number(cell, table->decimal_mark, value);
+    if (spelling == NOT_A_NUMBER) return read_non_number(table, cell, value);
+    if (spelling == TOO_LARGE) return "is too large for float64";
+    if (table->options->dtype == TG_FLOAT32 && isinf((float)*value) && !isinf(*value))
+        return "is too large for float32";
+    if (table->decimal_mark == ',' && !table->options->decimal_mark && could_be_address(cell))
+        return "could be an address or have thousands; set columns or decimal_mark in tg_csv_options";
+    if (table->doubted_mark && holds(cell, table->doubted_mark) &&
+        tgi_read_number(cell, table->decimal_mark == '.' ? ',' : '.', NULL))
+        return "could have decimals or thousands; set decimal_mark in tg_csv_options";
+    return NULL;
+}
+
+tg_status tgi_read_values(struct table *table, tg_tensor **values)
+{
+    table->decimal_mark = table->options->decimal_mark;
+    if (!table->decimal_mark) settle_decimal_mark(table);
+    void *data = NULL;
+    tg_dims shape = TG_DIMS((int64_t)table->rows, (int64_t)table->pick_count);
+    *values = tgi_new_tensor(table->options->dtype, &shape, &data, table->source->who);
+    if (!*values) return tg_error();
+    struct scanner scanner = table->data;
+    for (size_t row = 0, index = 0; row < table->rows; row++) {
+        next_row(table, &scanner);
+        for (size_t i = 0; i < table->pick_count; i++, index++) {
+            double value = 0;
+            const struct cell *cell = &table->cells[table->picks[i]];
+            const char *wrong = read_value(table, cell, &value);
+            if (wrong) return tgi_fail_cell(table->source, cell, table->picks[i], wrong);
+            if (table->options->dtype == TG_FLOAT32)
+                ((float *)data)[index] = (float)value;
+            else
+                ((double *)data)[index] = value;
+        }
+    }
+    return TG_OK;
+}

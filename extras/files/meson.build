@@ -1,0 +1,14 @@
+foreach name : ['zlib', 'libzip', 'libcjson', 'libutf8proc']
+  library_deps += dependency(name)
+endforeach
+cc.has_header('dlpack/dlpack.h', required: true)
+sources += files(
+  'csv/cells.c', 'csv/classes.c', 'csv/csv.c', 'csv/layout.c', 'csv/number.c', 'csv/values.c',
+  'dlpack/dlpack.c', 'streams/elements.c', 'streams/encoding.c', 'streams/source.c',
+)
+cold_sources += files(
+  'checkpoints/checkpoint.c', 'checkpoints/layout.c', 'checkpoints/state_dict.c',
+  'idx/idx.c', 'load.c', 'npy/load.c', 'npy/npz.c', 'npy/save.c', 'safetensors/header.c', 'safetensors/load.c',
+  'safetensors/save.c', 'streams/archive.c', 'streams/catalog.c', 'streams/formats.c', 'streams/sink.c',
+  'streams/system_error.c', 'torch/pickle.c', 'torch/torch.c',
+)

@@ -1,0 +1,238 @@
+/* The opcodes of protocols 2 to 5 that Python writes for plain data and for calls. */
+#include "extras/files/torch/pickle.h"
+
+#include "runtime/memory/memory.h"
+
+/* clang-format off */
+enum opcode {
+    MARK = '(', STOP = '.', NONE = 'N', BININT = 'J', BININT1 = 'K', BININT2 = 'M', BINFLOAT = 'G',
+    BINSTRING = 'T', SHORT_BINSTRING = 'U', BINUNICODE = 'X', BINBYTES = 'B', SHORT_BINBYTES = 'C',
+    EMPTY_TUPLE = ')', EMPTY_LIST = ']', EMPTY_DICT = '}', TUPLE = 't', APPEND = 'a', APPENDS = 'e',
+    SETITEM = 's', SETITEMS = 'u', BINGET = 'h', LONG_BINGET = 'j', BINPUT = 'q', LONG_BINPUT = 'r',
+    GLOBAL = 'c', REDUCE = 'R', BUILD = 'b', BINPERSID = 'Q', PROTO = 0x80, NEWOBJ, TUPLE1 = 0x85, TUPLE2,
+    TUPLE3, NEWTRUE, NEWFALSE, LONG1, SHORT_BINUNICODE = 0x8C, EMPTY_SET = 0x8F, ADDITEMS, FROZENSET,
+    STACK_GLOBAL = 0x93, MEMOIZE, FRAME
+};
+
+/* The width of the number that follows an opcode. */
+static const uint8_t operand_bytes[256] = {
+    [BININT1] = 1, [SHORT_BINSTRING] = 1, [SHORT_BINBYTES] = 1, [SHORT_BINUNICODE] = 1, [LONG1] = 1,
+    [BINGET] = 1, [BINPUT] = 1, [PROTO] = 1, [BININT2] = 2, [BININT] = 4, [BINSTRING] = 4, [BINUNICODE] = 4,
+    [BINBYTES] = 4, [LONG_BINGET] = 4, [LONG_BINPUT] = 4, [BINFLOAT] = 8, [FRAME] = 8
+};
+/* clang-format on */
+
+struct list {
+    uint32_t *at;
+    size_t count, capacity;
+};
+
+/* Its steps return false for a damaged pickle, and for want of memory. */
+struct machine {
+    struct pickle *pickle;
+    const char *who, *at, *end;
+    struct list stack, marks, memo;
+    bool lacks_memory;
+};
+
+/* The array with room for one more, or as it was. */
+static void *with_room(struct machine *machine, void *array, size_t count, size_t *capacity, size_t size)
+{
+    void *grown = count < *capacity ? array : tgi_grow(array, capacity, count + 1, size, machine->who);
+    machine->lacks_memory = !grown;
+    return grown ? grown : array;
+}
+
+static bool push(struct machine *machine, struct list *list, size_t number)
+{
+    list->at = with_room(machine, list->at, list->count, &list->capacity, sizeof *list->at);
+    if (machine->lacks_memory) return false;
+    list->at[list->count++] = (uint32_t)number;
+    return true;
+}
+
+static bool add_object(struct machine *machine, struct pickled object)
+{
+    struct pickle *pickle = machine->pickle;
+    pickle->objects =
+        with_room(machine, pickle->objects, pickle->object_count, &pickle->object_capacity, sizeof object);
+    if (machine->lacks_memory) return false;
+    pickle->objects[pickle->object_count++] = object;
+    return true;
+}
+
+static bool add_link(struct machine *machine, struct pickled *holder, uint32_t object)
+{
+    struct pickle *pickle = machine->pickle;
+    pickle->links =
+        with_room(machine, pickle->links, pickle->link_count, &pickle->link_capacity, sizeof *pickle->links);
+    if (machine->lacks_memory) return false;
+    uint32_t link = (uint32_t)pickle->link_count++;
+    pickle->links[link] = (struct link){object};
+    *(holder->last ? &pickle->links[holder->last].next : &holder->first) = link;
+    holder->last = link;
+    return true;
+}
+
+static bool push_new(struct machine *machine, struct pickled object)
+{
+    return add_object(machine, object) && push(machine, &machine->stack, machine->pickle->object_count - 1);
+}
+
+/* Moves the top of the stack into the holder. */
+static bool pop_into(struct machine *machine, struct pickled *holder, size_t count)
+{
+    struct list *stack = &machine->stack;
+    if (count > stack->count) return false;
+    stack->count -= count;
+    for (size_t i = 0; i < count; i++)
+        if (!add_link(machine, holder, stack->at[stack->count + i])) return false;
+    return true;
+}
+
+static bool collect(struct machine *machine, enum pickled_kind kind, size_t count)
+{
+    struct pickled holder = {kind};
+    return pop_into(machine, &holder, count) && push_new(machine, holder);
+}
+
+static bool extend(struct machine *machine, size_t count)
+{
+    const struct list *stack = &machine->stack;
+    return count < stack->count &&
+           pop_into(machine, &machine->pickle->objects[stack->at[stack->count - count - 1]], count);
+}
+
+/* How many objects lie above the last mark, which is removed; more than there are if there is none. */
+static size_t pop_mark(struct machine *machine)
+{
+    return machine->marks.count ? machine->stack.count - machine->marks.at[--machine->marks.count] : SIZE_MAX;
+}
+
+static bool push_bytes(struct machine *machine, enum pickled_kind kind, size_t size)
+{
+    if (size > (size_t)(machine->end - machine->at)) return false;
+    struct pickled object = {kind, (uint32_t)size, .text = machine->at};
+    if (kind == PICKLED_INTEGER) {
+        object.integer = size > 0 && (machine->at[size - 1] & 0x80) ? -1 : 0;
+        memcpy(&object.integer, machine->at, size);
+    }
+    machine->at += size;
+    return push_new(machine, object);
+}
+
+static bool push_line(struct machine *machine)
+{
+    const char *end = memchr(machine->at, '\n', (size_t)(machine->end - machine->at));
+    if (!end || !push_bytes(machine, PICKLED_TEXT, (size_t)(end - machine->at))) return false;
+    machine->at++;
+    return true;
+}
+
+/* Python numbers its memo in order, from 0 or from 1. */
+static bool remember(struct machine *machine, size_t place)
+{
+    struct list *memo = &machine->memo;
+    if (machine->stack.count == 0 || place > memo->count + 1) return false;
+    while (memo->count <= place)
+        if (!push(machine, memo, 0)) return false;
+    memo->at[place] = machine->stack.at[machine->stack.count - 1];
+    return true;
+}
+
+static bool step(struct machine *machine, uint8_t opcode, uint64_t operand)
+{
+    switch (opcode) {
+    case PROTO:
+    case FRAME: return true;
+    case MARK: return push(machine, &machine->marks, machine->stack.count);
+    case NONE: return collect(machine, PICKLED_NONE, 0);
+    case NEWTRUE:
+    case NEWFALSE: return push_new(machine, (struct pickled){PICKLED_BOOL, .integer = opcode == NEWTRUE});
+    case BININT:
+    case BININT1:
+    case BININT2: return push_new(machine, (struct pickled){PICKLED_INTEGER, .integer = (int32_t)operand});
+    case BINFLOAT:
+        return push_new(machine,
+                        (struct pickled){PICKLED_FLOAT, .integer = (int64_t)__builtin_bswap64(operand)});
+    case LONG1:
+        return push_bytes(machine, operand <= sizeof(int64_t) ? PICKLED_INTEGER : PICKLED_NONE, operand);
+    case BINSTRING:
+    case SHORT_BINSTRING:
+    case BINUNICODE:
+    case SHORT_BINUNICODE: return push_bytes(machine, PICKLED_TEXT, operand);
+    case BINBYTES:
+    case SHORT_BINBYTES: return push_bytes(machine, PICKLED_NONE, operand);
+    case EMPTY_TUPLE:
+    case EMPTY_LIST:
+    case EMPTY_SET: return collect(machine, PICKLED_SEQUENCE, 0);
+    case EMPTY_DICT: return collect(machine, PICKLED_DICT, 0);
+    case TUPLE1:
+    case TUPLE2:
+    case TUPLE3: return collect(machine, PICKLED_SEQUENCE, (size_t)opcode - TUPLE1 + 1);
+    case TUPLE:
+    case FROZENSET: return collect(machine, PICKLED_SEQUENCE, pop_mark(machine));
+    case APPEND: return extend(machine, 1);
+    case SETITEM: return extend(machine, 2);
+    case APPENDS:
+    case SETITEMS:
+    case ADDITEMS: return extend(machine, pop_mark(machine));
+    case BINPUT:
+    case LONG_BINPUT: return remember(machine, operand);
+    case MEMOIZE: return remember(machine, machine->memo.count);
+    case BINGET:
+    case LONG_BINGET:
+        return operand < machine->memo.count && push(machine, &machine->stack, machine->memo.at[operand]);
+    case GLOBAL:
+        if (!push_line(machine)) return false;
+        return push_line(machine) && collect(machine, PICKLED_GLOBAL, 2);
+    case STACK_GLOBAL: return collect(machine, PICKLED_GLOBAL, 2);
+    case REDUCE:
+    case NEWOBJ: return collect(machine, PICKLED_CALL, 2);
+    case BINPERSID: return collect(machine, PICKLED_PERSISTENT, 1);
+    case BUILD: return pop_into(machine, &(struct pickled){0}, 1); /* an object's attributes are of no use */
+    default: return false;
+    }
+}
+
+static bool run(struct machine *machine)
+{
+    if (!machine->pickle->objects &&
+        !(add_object(machine, (struct pickled){0}) && add_link(machine, &(struct pickled){0}, 0)))
+        return false;
+    while (machine->at < machine->end) {
+        uint8_t opcode = (uint8_t)*machine->at++;
+        if (opcode == STOP) return machine->stack.count == 1;
+        if (operand_bytes[opcode] > machine->end - machine->at) return false;
+        uint64_t operand = 0;
+        memcpy(&operand, machine->at, operand_bytes[opcode]);
+        machine->at += operand_bytes[opcode];
+        if (!step(machine, opcode, operand)) return false;
+    }
+    return false;
+}
+
+tg_status tgi_read_pickle(const struct source *source, struct pickle *pickle, const char **at, const char *end,
+                          uint32_t *result)
+{
+    enum { LONGEST = 1 << 28 }; /* five of them leave an index within 32 bits */
+    struct machine machine = {pickle, source->who, *at, *at + min64(end - *at, LONGEST)};
+    bool is_read = run(&machine);
+    if (is_read) *result = machine.stack.at[0];
+    size_t taken = (size_t)(machine.at - *at);
+    *at = machine.at;
+    tgi_free(machine.stack.at);
+    tgi_free(machine.marks.at);
+    tgi_free(machine.memo.at);
+    if (is_read) return TG_OK;
+    if (machine.lacks_memory) return TG_ERROR_MEMORY;
+    return tgi_fail_format(
+        source, "the pickle is damaged at its byte %zu, or longer than max_header_bytes of tg_file_limits",
+        taken);
+}
+
+void tgi_free_pickle(struct pickle *pickle)
+{
+    tgi_free(pickle->objects);
+    tgi_free(pickle->links);
+}

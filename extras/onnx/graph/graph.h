@@ -1,0 +1,75 @@
+/* A loaded model: one flat list of nodes over numbered slots. Functions are inlined, and an If or a Loop is two
+ * jumps. */
+#ifndef TAPEGRAD_EXTRAS_ONNX_GRAPH_GRAPH_H
+#define TAPEGRAD_EXTRAS_ONNX_GRAPH_GRAPH_H
+
+#include "extras/onnx/operators/operator.h"
+
+enum { NO_SLOT = -1 };
+
+struct slot {
+    tg_tensor *tensor;        /* of a constant or a weight; else NULL */
+    Onnx__TensorProto *proto; /* that it came from, if any */
+    const void *elements; /* of a constant that each run takes from the host, so that a capture may read it */
+    const char *initializer; /* its name, if it is one of the main graph */
+    int last_use;            /* by that node */
+    bool varies;             /* with the elements of the model's inputs */
+    bool is_read;            /* on the host, or decides what is */
+    bool is_statistic;
+    bool is_weight; /* its tensor belongs to the weights */
+};
+
+struct node {
+    const Onnx__NodeProto *proto;
+    const struct operator_row *row; /* NULL for a jump, which an input that is true prevents */
+    int target;
+    int64_t opset;
+    int *in, *out; /* any may be NO_SLOT */
+    int count, out_count, attribute_count;
+    struct attribute attributes[];
+};
+
+/* An input or an output. */
+struct port {
+    const char *name;
+    tg_dtype dtype;
+    tg_dims shape;
+    int slot;
+};
+
+enum side { INPUTS, OUTPUTS };
+
+struct graph {
+    Onnx__ModelProto *proto;
+    Onnx__AttributeProto **defaults; /* of functions, which our schema keeps as bytes */
+    struct node **nodes;
+    struct slot *slots;
+    struct port *ports[2];
+    int default_count, node_count, slot_count, port_counts[2];
+    int widest; /* the most inputs or outputs of a node */
+    tg_model *weights;
+};
+
+/* Also lists the ports, and what is not supported, on the stream unless that is NULL. NULL on failure. */
+struct graph *tgi_onnx_load_graph(const char *path, FILE *stream);
+void tgi_onnx_free_graph(struct graph *graph);
+
+/* Sorts the constants of a graph whose nodes are complete into weights and the rest, and finds the last uses.
+ */
+tg_status tgi_onnx_settle_slots(struct graph *graph);
+
+tg_status tgi_onnx_write_graph(struct graph *graph, const char *path);
+
+/* The inputs are tensors. On failure the outputs may hold anything. */
+tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs, tg_tensor **outputs);
+
+/* For messages: "node 'conv1'", or "the node of 'y'" for one with no name; and "float32[?, 3]". */
+struct label {
+    char text[TG_MAX_RANK * 22 + 16];
+};
+struct label tgi_onnx_node_label(const Onnx__NodeProto *node);
+struct label tgi_onnx_tensor_label(tg_dtype dtype, tg_dims shape);
+
+static inline bool has_bit(unsigned bits, int index) { return index < MOST_FIXED_INPUTS && bits >> index & 1; }
+
+#endif

@@ -1,0 +1,347 @@
+/* From a file's messages to a graph. */
+#include "extras/onnx/graph/loader.h"
+
+#include <stdlib.h>
+
+enum {
+    DEEPEST_NESTING = 32, /* of functions, branches and loops */
+    MOST_PARTS = 1 << 22, /* nodes, and their inputs, outputs and attributes, with functions inlined */
+    BYTES_PER_PART = 256, /* of a function's constants and names, which count at each call */
+};
+
+static tg_status spend(struct loader *loader, size_t parts)
+{
+    if ((loader->parts += parts) <= MOST_PARTS) return TG_OK;
+    return tg_fail(TG_ERROR_FORMAT, "with its functions inlined, it has more than %d parts", MOST_PARTS);
+}
+
+/* ---- Slots ---- */
+
+tg_status tgi_onnx_add_slot(struct graph *graph, struct slot slot, int *index)
+{
+    if (tgi_onnx_grow(&graph->slots, graph->slot_count, sizeof slot)) return TG_ERROR_MEMORY;
+    graph->slots[ *index = graph->slot_count++] = slot;
+    return TG_OK;
+}
+
+tg_status tgi_onnx_bind_name(struct loader *loader, struct frame *frame, const char *name, int slot)
+{
+    if (spend(loader, 1 + strlen(text_or_empty(name)) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
+    return tgi_onnx_bind(&frame->names, name, slot);
+}
+
+tg_status tgi_onnx_find_slot(struct loader *loader, const struct frame *frame, const char *name, bool is_needed,
+                             int *slot)
+{
+    if (spend(loader, 1 + strlen(name) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
+    if (!tgi_onnx_look_up(&frame->names, name, slot))
+        return tg_fail(TG_ERROR_FORMAT,
+                       "'%s' is used before it is defined: nodes must be in order, with no cycle", name);
+    if (*slot != NO_SLOT && *slot < frame->loop_start) loader->graph->slots[*slot].last_use = INT_MAX;
+    return is_needed && *slot == NO_SLOT ? tg_fail(TG_ERROR_FORMAT, "it leaves out a value that is needed")
+                                         : TG_OK;
+}
+
+tg_status tgi_onnx_keep_constant(struct loader *loader, const struct frame *frame, tg_tensor *x,
+                                 Onnx__TensorProto *proto, int *slot)
+{
+    bool is_kept = x && tgi_onnx_add_slot(loader->graph, (struct slot){.proto = proto}, slot) == TG_OK &&
+                   (loader->graph->slots[*slot].tensor = tg_keep(x));
+    tg_scope_end();
+    if (!is_kept) return tg_error();
+    return frame->function ? spend(loader, bytes_in(x) / BYTES_PER_PART) : TG_OK;
+}
+
+static tg_status add_constant(struct loader *loader, const struct frame *frame, Onnx__TensorProto *proto,
+                              const char *where, int *slot)
+{
+    if (!tgi_onnx_supported_dtype(&loader->gaps, where, proto->data_type))
+        return tgi_onnx_add_slot(loader->graph, (struct slot){0}, slot);
+    tg_scope_begin();
+    return tgi_onnx_keep_constant(loader, frame, tgi_onnx_decode(proto, &loader->folder), proto, slot);
+}
+
+static struct label initializer_label(const char *name)
+{
+    struct label label;
+    tgi_format(label.text, sizeof label.text, "initializer '%.100s'", name);
+    return label;
+}
+
+tg_status tgi_onnx_add_initializers(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph)
+{
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
+        const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
+        const char *name = values ? text_or_empty(values->name) : "";
+        int slot = NO_SLOT;
+        tgi_onnx_note_gap(&loader->gaps, initializer_label(name).text, "sparse initializers");
+        if (tgi_onnx_add_slot(loader->graph, (struct slot){0}, &slot) ||
+            tgi_onnx_bind_name(loader, frame, name, slot))
+            return tg_error();
+    }
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        const char *name = text_or_empty(graph->initializer[i]->name);
+        int slot = NO_SLOT;
+        if (add_constant(loader, frame, graph->initializer[i], initializer_label(name).text, &slot) ||
+            tgi_onnx_bind_name(loader, frame, name, slot))
+            return tg_error();
+        if (frame->depth == 0 && *name) loader->graph->slots[slot].initializer = name;
+    }
+    return TG_OK;
+}
+
+/* ---- Nodes ---- */
+
+struct node *tgi_onnx_add_node(struct graph *graph, const struct site *site, const struct operator_row *row,
+                               int count, int out_count)
+{
+    size_t attribute_bytes = (size_t)site->attribute_count * sizeof(struct attribute);
+    if (tgi_onnx_grow(&graph->nodes, graph->node_count, sizeof(void *))) return NULL;
+    struct node *node =
+        tgi_onnx_alloc(1, sizeof *node + attribute_bytes + (size_t)(count + out_count) * sizeof(int));
+    if (!node) return NULL;
+    int *slots = (int *)(void *)(node->attributes + site->attribute_count);
+    *node = (struct node){site->proto, row,       .in = slots,          .out = slots + count,
+                          count,       out_count, site->attribute_count};
+    memcpy(node->attributes, site->attributes, attribute_bytes);
+    graph->widest = (int)max64(graph->widest, max64(count, out_count));
+    return graph->nodes[graph->node_count++] = node;
+}
+
+tg_status tgi_onnx_add_outputs(struct loader *loader, struct frame *frame, const Onnx__NodeProto *proto,
+                               bool varies)
+{
+    for (size_t i = 0; i < proto->n_output; i++) {
+        int slot = NO_SLOT;
+        if (tgi_onnx_add_slot(loader->graph, (struct slot){.varies = varies}, &slot) ||
+            tgi_onnx_bind_name(loader, frame, proto->output[i], slot))
+            return tg_error();
+    }
+    return TG_OK;
+}
+
+static tg_status add_operator(struct loader *loader, struct frame *frame, const struct site *site,
+                              const struct operator_row *row)
+{
+    struct graph *graph = loader->graph;
+    const Onnx__NodeProto *proto = site->proto;
+    Onnx__AttributeProto *value = find_attribute(site->attributes, site->attribute_count, "value");
+    bool has_tensor = value && value->t, varies = false;
+    int count = (int)proto->n_input,
+        out_count = (int)min64((int64_t)proto->n_output, (int64_t)row->more_outputs + 1);
+    struct node *node = tgi_onnx_add_node(graph, site, row, count + has_tensor, out_count);
+    if (!node) return TG_ERROR_MEMORY;
+    node->opset = frame->opset;
+    for (int i = 0; i < count; i++) {
+        if (tgi_onnx_find_slot(loader, frame, proto->input[i],
+                               i < row->least_inputs || row->most_inputs == ANY_COUNT, &node->in[i]))
+            return tg_error();
+        varies |= node->in[i] != NO_SLOT && !has_bit(row->describes, i) && graph->slots[node->in[i]].varies;
+    }
+    if (has_tensor && add_constant(loader, frame, value->t, tgi_onnx_node_label(proto).text, &node->in[count]))
+        return tg_error();
+    for (int i = 0; i < out_count; i++) node->out[i] = *proto->output[i] ? graph->slot_count + i : NO_SLOT;
+    return tgi_onnx_add_outputs(loader, frame, proto, varies);
+}
+
+/* A weight stays one under a second name. */
+static tg_status add_identity(struct loader *loader, struct frame *frame, const struct site *site)
+{
+    int slot = NO_SLOT;
+    if (tgi_onnx_find_slot(loader, frame, site->proto->input[0], true, &slot)) return TG_ERROR_FORMAT;
+    return tgi_onnx_bind_name(loader, frame, site->proto->output[0], slot);
+}
+
+static tg_tensor *tensor_of_numbers(const Onnx__AttributeProto *value)
+{
+    switch (value->type) {
+    case ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT: return tg_from_floats(TG_NO_DIMS, &value->f);
+    case ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOATS:
+        return tg_from_floats(TG_DIMS((int64_t)value->n_floats), value->floats);
+    case ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT: return whole(value->i);
+    default: return tg_from_data(TG_INT64, TG_DIMS((int64_t)value->n_ints), value->ints);
+    }
+}
+
+static tg_status add_constant_node(struct loader *loader, struct frame *frame, const struct site *site)
+{
+    struct label where = tgi_onnx_node_label(site->proto);
+    if (site->attribute_count != 1) return tg_fail(TG_ERROR_FORMAT, "%s must have one value", where.text);
+    const Onnx__AttributeProto *value = site->attributes[0].value;
+    int slot = NO_SLOT;
+    if (value->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR) {
+        if (add_constant(loader, frame, value->t, where.text, &slot)) return tg_error();
+    } else {
+        tg_scope_begin();
+        if (tgi_onnx_keep_constant(loader, frame, tensor_of_numbers(value), NULL, &slot)) return tg_error();
+    }
+    return tgi_onnx_bind_name(loader, frame, site->proto->output[0], slot);
+}
+
+/* ---- Functions ---- */
+
+static tg_status inline_body(struct loader *loader, struct frame *outer, struct frame *frame,
+                             const Onnx__NodeProto *call)
+{
+    const Onnx__FunctionProto *body = frame->function->proto;
+    if (call->n_input > body->n_input || call->n_output > body->n_output)
+        return tg_fail(TG_ERROR_FORMAT, "%s has more inputs or outputs than its function",
+                       tgi_onnx_node_label(call).text);
+    int slot = NO_SLOT;
+    for (size_t i = 0; i < body->n_input; i++)
+        if (tgi_onnx_find_slot(loader, outer, i < call->n_input ? call->input[i] : "", false, &slot) ||
+            tgi_onnx_bind_name(loader, frame, body->input[i], slot))
+            return tg_error();
+    if (tgi_onnx_add_nodes(loader, frame, body->node, body->n_node)) return tg_error();
+    for (size_t i = 0; i < call->n_output; i++)
+        if (tgi_onnx_find_slot(loader, frame, body->output[i], false, &slot) ||
+            tgi_onnx_bind_name(loader, outer, call->output[i], slot))
+            return tg_error();
+    return TG_OK;
+}
+
+static tg_status add_call(struct loader *loader, struct frame *outer, const struct site *site,
+                          struct function *function)
+{
+    if (function->is_being_inlined)
+        return tg_fail(TG_ERROR_FORMAT, "the function '%s' calls itself, which is a cycle", function->name);
+    struct frame frame = {{0},
+                          function->opset,
+                          outer->depth + 1,
+                          function,
+                          site->attributes,
+                          site->attribute_count,
+                          outer->loop_start};
+    function->is_being_inlined = true;
+    tg_status status = inline_body(loader, outer, &frame, site->proto);
+    function->is_being_inlined = false;
+    tgi_onnx_free_names(&frame.names);
+    return status;
+}
+
+/* What a function's attribute is in this call; NULL if it is left out. */
+static Onnx__AttributeProto *argument_of(const struct graph *graph, const struct frame *frame, const char *name)
+{
+    Onnx__AttributeProto *given = find_attribute(frame->arguments, frame->argument_count, name);
+    for (int i = 0; !given && i < frame->function->default_count; i++) {
+        Onnx__AttributeProto *fallback = graph->defaults[frame->function->first_default + i];
+        if (same_text(text_or_empty(fallback->name), name)) given = fallback;
+    }
+    return given;
+}
+
+static size_t bytes_to_check(const Onnx__AttributeProto *value)
+{
+    size_t bytes = value->s.len + (value->n_ints + value->n_floats + value->n_strings) * sizeof(int64_t);
+    for (size_t i = 0; i < value->n_strings; i++) bytes += value->strings[i].len;
+    return bytes;
+}
+
+static tg_status find_attributes(struct loader *loader, const struct frame *frame, struct site *site)
+{
+    const Onnx__NodeProto *proto = site->proto;
+    if (proto->n_attribute > MOST_ATTRIBUTES)
+        return tg_fail(TG_ERROR_FORMAT, "%s has more than %d attributes", tgi_onnx_node_label(proto).text,
+                       MOST_ATTRIBUTES);
+    for (size_t i = 0; i < proto->n_attribute; i++) {
+        struct attribute given = {text_or_empty(proto->attribute[i]->name), proto->attribute[i]};
+        const char *reference = text_or_empty(given.value->ref_attr_name);
+        if (spend(loader, 1 + (strlen(given.name) + strlen(reference)) / BYTES_PER_PART))
+            return TG_ERROR_FORMAT;
+        if (*reference && frame->function) given.value = argument_of(loader->graph, frame, reference);
+        /* A graph that is passed to a function would see the names of the wrong one. */
+        if (find_attribute(site->attributes, site->attribute_count, given.name) ||
+            (*reference && (!frame->function || (given.value && given.value->g))))
+            return tg_fail(TG_ERROR_FORMAT, "the attribute '%s' of %s is repeated, or refers to what it cannot",
+                           given.name, tgi_onnx_node_label(proto).text);
+        if (given.value && spend(loader, bytes_to_check(given.value) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
+        if (given.value) site->attributes[site->attribute_count++] = given;
+    }
+    return TG_OK;
+}
+
+static tg_status add_site(struct loader *loader, struct frame *frame, const struct site *site)
+{
+    struct function *function = tgi_onnx_find_function(&loader->functions, site->proto);
+    if (function) return add_call(loader, frame, site, function);
+    const struct operator_row *row = tgi_onnx_row_for(&loader->gaps, site->proto, frame->opset);
+    if (!row || !tgi_onnx_check_node(&loader->gaps, row, site->proto, site->attributes, site->attribute_count))
+        return tgi_onnx_add_outputs(loader, frame, site->proto, true);
+    if (same_text(row->name, "Constant")) return add_constant_node(loader, frame, site);
+    if (same_text(row->name, "Loop")) return tgi_onnx_add_loop(loader, frame, site);
+    if (same_text(row->name, "If")) return tgi_onnx_add_if(loader, frame, site);
+    return same_text(row->name, "Identity") ? add_identity(loader, frame, site)
+                                            : add_operator(loader, frame, site, row);
+}
+
+tg_status tgi_onnx_add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
+                             size_t count)
+{
+    if (frame->depth > DEEPEST_NESTING)
+        return tg_fail(TG_ERROR_FORMAT, "its functions and branches nest more than %d deep", DEEPEST_NESTING);
+    for (size_t i = 0; i < count; i++) {
+        struct site site = {nodes[i]};
+        size_t parts = 1 + nodes[i]->n_input + nodes[i]->n_output + nodes[i]->base.n_unknown_fields +
+                       (strlen(text_or_empty(nodes[i]->op_type)) + strlen(text_or_empty(nodes[i]->domain))) /
+                           BYTES_PER_PART;
+        if (spend(loader, parts) || find_attributes(loader, frame, &site) || add_site(loader, frame, &site))
+            return tg_error();
+    }
+    return TG_OK;
+}
+
+/* ---- The main graph ---- */
+
+static tg_status add_port(struct loader *loader, enum side side, const Onnx__ValueInfoProto *info, int slot)
+{
+    struct graph *graph = loader->graph;
+    if (tgi_onnx_grow(&graph->ports[side], graph->port_counts[side], sizeof(struct port)))
+        return TG_ERROR_MEMORY;
+    struct port *port = &graph->ports[side][graph->port_counts[side]++];
+    *port = tgi_onnx_check_port(&loader->gaps, side, info);
+    port->slot = slot;
+    return TG_OK;
+}
+
+static tg_status add_main_graph(struct loader *loader, struct frame *frame, const Onnx__GraphProto *proto)
+{
+    struct graph *graph = loader->graph;
+    if (tgi_onnx_add_initializers(loader, frame, proto)) return tg_error();
+    for (size_t i = 0; i < proto->n_input; i++) {
+        int slot = NO_SLOT;
+        const char *name = text_or_empty(proto->input[i]->name);
+        if (*name && tgi_onnx_look_up(&frame->names, name, &slot) && graph->slots[slot].initializer) continue;
+        if (tgi_onnx_add_slot(graph, (struct slot){.varies = true}, &slot) ||
+            tgi_onnx_bind_name(loader, frame, name, slot) || add_port(loader, INPUTS, proto->input[i], slot))
+            return tg_error();
+    }
+    for (size_t i = 0; i < proto->n_output; i++)
+        if (add_port(loader, OUTPUTS, proto->output[i], NO_SLOT)) return TG_ERROR_MEMORY;
+    if (tgi_onnx_add_nodes(loader, frame, proto->node, proto->n_node)) return tg_error();
+    for (int i = 0; i < graph->port_counts[OUTPUTS]; i++)
+        if (tgi_onnx_find_slot(loader, frame, graph->ports[OUTPUTS][i].name, true,
+                               &graph->ports[OUTPUTS][i].slot))
+            return tg_error();
+    return tgi_onnx_check_gaps(&loader->gaps);
+}
+
+static tg_status fill_graph(struct loader *loader)
+{
+    const Onnx__ModelProto *model = loader->graph->proto = tgi_onnx_read_model(loader->folder.model_path);
+    if (!model) return tg_error();
+    if (!model->graph) return tg_fail(TG_ERROR_FORMAT, "it has no graph, so it is damaged or no ONNX file");
+    struct frame frame = {.opset = opset_among(model->opset_import, model->n_opset_import, 0)};
+    bool has_failed = tgi_onnx_list_functions(&loader->functions, loader->graph) ||
+                      add_main_graph(loader, &frame, model->graph);
+    tgi_onnx_free_names(&frame.names);
+    free(loader->functions.sorted);
+    return has_failed ? tg_error() : tgi_onnx_settle_slots(loader->graph);
+}
+
+struct graph *tgi_onnx_load_graph(const char *path, FILE *stream)
+{
+    struct loader loader = {tgi_onnx_alloc(1, sizeof(struct graph)), {path}, .gaps.stream = stream};
+    if (loader.graph && fill_graph(&loader) == TG_OK) return loader.graph;
+    tgi_onnx_free_graph(loader.graph);
+    return NULL;
+}

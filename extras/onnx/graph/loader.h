@@ -1,0 +1,62 @@
+/* A graph while it is being loaded. */
+#ifndef TAPEGRAD_EXTRAS_ONNX_GRAPH_LOADER_H
+#define TAPEGRAD_EXTRAS_ONNX_GRAPH_LOADER_H
+
+#include "extras/onnx/graph/names.h"
+#include "extras/onnx/graph/support.h"
+
+struct loader {
+    struct graph *graph;
+    struct folder folder;
+    struct functions functions;
+    struct gaps gaps;
+    size_t parts;
+};
+
+/* A graph, a branch, a loop's body or the call of a function, while its nodes are added. */
+struct frame {
+    struct names names;
+    int64_t opset;
+    int depth;
+    const struct function *function;   /* NULL outside any */
+    const struct attribute *arguments; /* of its call */
+    int argument_count;
+    int loop_start; /* the first slot of the innermost loop, whose next round needs the earlier ones again */
+};
+
+/* A node of the file, with the attributes that it has in its frame. */
+struct site {
+    Onnx__NodeProto *proto;
+    struct attribute attributes[MOST_ATTRIBUTES];
+    int attribute_count;
+};
+
+tg_status tgi_onnx_add_slot(struct graph *graph, struct slot slot, int *index);
+tg_status tgi_onnx_bind_name(struct loader *loader, struct frame *frame, const char *name, int slot);
+
+/* Unless it is needed, a name may stand for NO_SLOT. */
+tg_status tgi_onnx_find_slot(struct loader *loader, const struct frame *frame, const char *name, bool is_needed,
+                             int *slot);
+
+/* Ends a scope in which x was made. */
+tg_status tgi_onnx_keep_constant(struct loader *loader, const struct frame *frame, tg_tensor *x,
+                                 Onnx__TensorProto *proto, int *slot);
+
+tg_status tgi_onnx_add_initializers(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph);
+
+/* Its slots are for the caller to fill. NULL on failure. */
+struct node *tgi_onnx_add_node(struct graph *graph, const struct site *site, const struct operator_row *row,
+                               int count, int out_count);
+
+/* Gives each output a new slot; they are consecutive. */
+tg_status tgi_onnx_add_outputs(struct loader *loader, struct frame *frame, const Onnx__NodeProto *proto,
+                               bool varies);
+
+tg_status tgi_onnx_add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
+                             size_t count);
+
+/* For a node that has been checked against its row. */
+tg_status tgi_onnx_add_if(struct loader *loader, struct frame *frame, const struct site *site);
+tg_status tgi_onnx_add_loop(struct loader *loader, struct frame *outer, const struct site *site);
+
+#endif

@@ -1,0 +1,57 @@
+has_onnx = false
+protobuf = dependency('libprotobuf-c', required: get_option('onnx'))
+protoc = find_program('protoc-c', required: get_option('onnx'))
+onnx_schema = get_option('onnx_schema')
+if not get_option('onnx').require(fs.is_file(onnx_schema), error_message: 'there is no ' + onnx_schema).allowed()
+  subdir_done()
+endif
+has_onnx = protobuf.found() and protoc.found()
+if not has_onnx
+  subdir_done()
+endif
+
+# At configure time, so that the linter finds the header, which comes with the source.
+generated = configure_file(input: onnx_schema, output: 'onnx.pb-c.c', command: [
+  protoc, '--c_out', meson.current_build_dir(), '-I', fs.parent(onnx_schema), '@INPUT@'])
+messages_dep = declare_dependency(
+  link_whole: static_library('onnx_messages', generated, dependencies: protobuf, gnu_symbol_visibility: 'hidden'),
+  compile_args: ['-isystem', meson.current_build_dir()], dependencies: protobuf)
+
+onnx_libraries = both_libraries('tapegrad-onnx',
+  'file/messages.c', 'file/tensors.c',
+  'graph/control.c', 'graph/loader.c', 'graph/names.c', 'graph/run.c', 'graph/slots.c', 'graph/support.c',
+  'operators/elementwise.c', 'operators/indexing.c', 'operators/norms.c', 'operators/operator.c',
+  'operators/products.c', 'operators/recurrent.c', 'operators/reductions.c', 'operators/resizing.c',
+  'operators/sequences.c', 'operators/shapes.c', 'operators/windows.c',
+  'save/formulas.c', 'save/layers.c', 'save/moves.c', 'save/save.c', 'save/writer.c',
+  'onnx.c',
+  '../files/streams/sink.c', '../files/streams/system_error.c', '../../runtime/platform/object.c',
+  '../../runtime/platform/text.c',
+  c_args: library_args, implicit_include_directories: false, include_directories: includes,
+  dependencies: [tapegrad_dep, messages_dep, libm, dependency('threads')], gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(), soversion: soversion,
+  install: true)
+alias_target('onnx-library', onnx_libraries.get_shared_lib())
+tapegrad_onnx_dep = declare_dependency(link_with: onnx_libraries.get_shared_lib(), dependencies: tapegrad_dep)
+meson.override_dependency('tapegrad-onnx', tapegrad_onnx_dep)
+
+import('pkgconfig').generate(name: 'tapegrad-onnx', description: 'ONNX models, in and out of Tapegrad',
+  libraries: ['-L${libdir}', '-ltapegrad-onnx'], requires: 'tapegrad', requires_private: protobuf)
+
+# What follows reads or writes the core's own files.
+if not get_option('io')
+  subdir_done()
+endif
+onnx_command = executable('tapegrad-onnx', 'command/main.c', c_args: library_args, dependencies: tapegrad_onnx_dep,
+                          install_rpath: '$ORIGIN/..' / get_option('libdir'), install: true)
+if meson.is_subproject()
+  subdir_done()
+endif
+if get_option('examples')
+  test('fine_tune', executable('fine_tune', '../../examples/fine_tune.c', dependencies: tapegrad_onnx_dep),
+       suite: 'examples')
+endif
+executable('save_steps', '../../tools/onnx/save_steps.c', '../../tests/extras/onnx/steps.c', include_directories: includes,
+           dependencies: tapegrad_onnx_dep, build_by_default: false)
+executable('time_model', '../../tools/onnx/time_model.c', dependencies: [tapegrad_onnx_dep, libm],
+           build_by_default: false)

@@ -1,0 +1,101 @@
+/* From a program's entries to a file. */
+#include <stdlib.h>
+
+#include "extras/onnx/save/writer.h"
+
+static struct symbol translate(struct writer *writer)
+{
+    static const struct translation *const tables[] = {tgi_onnx_formulas, tgi_onnx_moves, tgi_onnx_layers};
+    for (int i = 0; i < COUNT(tables); i++)
+        for (const struct translation *row = tables[i]; row->op; row++)
+            if (same_text(row->op, writer->entry->op))
+                return tgi_onnx_cast(writer, row->write(writer, row->text), writer->entry->dtype);
+    return tgi_onnx_cannot_write(writer);
+}
+
+static struct symbol symbol_for(struct writer *writer, const tg_program_entry *entry)
+{
+    switch (entry->kind) {
+    case TG_ENTRY_INPUT: return plain_result(writer, tgi_onnx_emit_port(writer, entry, 0));
+    case TG_ENTRY_OUTPUT:
+        return plain_result(writer, tgi_onnx_emit_port(writer, entry, plain_input(writer, 0)));
+    case TG_ENTRY_CONSTANT:
+        return tgi_onnx_constant(writer, tg_from_data(entry->dtype, entry->shape, entry->elements));
+    default: return translate(writer);
+    }
+}
+
+static tg_status write_entry(const tg_program_entry *entry, void *context)
+{
+    struct writer *writer = context;
+    if (!tgi_onnx_type_of_dtype(entry->dtype))
+        return tg_fail(TG_ERROR_DTYPE, "%s%s%s is %s, which cannot be saved",
+                       entry->op ? "the result of '" : "a tensor", text_or_empty(entry->op),
+                       entry->op ? "'" : "", tg_dtype_name(entry->dtype));
+    if (tgi_onnx_grow(&writer->entries, writer->entry_count, sizeof(struct symbol))) return TG_ERROR_MEMORY;
+    writer->entry = entry;
+    tg_scope_begin();
+    struct symbol symbol = symbol_for(writer, entry);
+    symbol.constant ? (void)tg_scope_return(symbol.constant) : tg_scope_end();
+    writer->entries[writer->entry_count++] = symbol;
+    return writer->status;
+}
+
+/* The graph's bytes come after room for their length. */
+enum { LENGTH_BYTES = 10, GRAPH_FIELD = 7 };
+
+static tg_status write_model(uint8_t *bytes, size_t size, const char *path)
+{
+    uint8_t length[LENGTH_BYTES];
+    size_t count = 0;
+    for (size_t rest = size - LENGTH_BYTES; count == 0 || rest > 0; rest >>= 7)
+        length[count++] = (uint8_t)(rest & 0x7F) | (rest > 0x7F ? 0x80 : 0);
+    uint8_t *start = memcpy(bytes + LENGTH_BYTES - count, length, count);
+
+    Onnx__OperatorSetIdProto opset = ONNX__OPERATOR_SET_ID_PROTO__INIT, *opsets = &opset;
+    opset.has_version = true, opset.version = SAVED_OPSET;
+    Onnx__ModelProto model = ONNX__MODEL_PROTO__INIT;
+    model.has_ir_version = true, model.ir_version = SAVED_IR_VERSION;
+    model.producer_name = (char[]){"Tapegrad"}, model.producer_version = (char[]){TAPEGRAD_VERSION};
+    model.n_opset_import = 1, model.opset_import = &opsets;
+    model.base.n_unknown_fields = 1;
+    model.base.unknown_fields = &(ProtobufCMessageUnknownField){
+        GRAPH_FIELD, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, size - LENGTH_BYTES + count, start};
+    return tgi_onnx_write_model(&model, path);
+}
+
+static tg_status save(tg_program *program, const char *path)
+{
+    char *bytes = NULL;
+    size_t size = 0;
+    struct writer writer = {open_memstream(&bytes, &size)};
+    if (!writer.stream) return tg_fail(TG_ERROR_MEMORY, "out of memory");
+    fprintf(writer.stream, "%*s\x12\x04step", LENGTH_BYTES, ""); /* the graph's name */
+    tg_scope_begin();
+    tg_status status = tg_program_visit(program, write_entry, &writer);
+    tg_scope_end();
+    bool is_whole = !ferror(writer.stream);
+    is_whole = fclose(writer.stream) == 0 && is_whole && bytes;
+    if (status == TG_OK)
+        status =
+            is_whole ? write_model((uint8_t *)bytes, size, path) : tg_fail(TG_ERROR_MEMORY, "out of memory");
+    free(bytes);
+    free(writer.entries);
+    free(writer.is_written);
+    return status;
+}
+
+tg_status tg_onnx_save(tg_program *program, const char *path)
+{
+    if ((!program && tg_error()) || !has_argument(program, __func__, "program") ||
+        !has_argument(path, __func__, "path"))
+        return tg_error();
+    bool was_muted = tg_mute_error_handler(true);
+    tg_status status = save(program, path);
+    /* The core's name for this is not the one that the user called. */
+    const char *cause = tg_error_message(), *name = "tg_program_visit",
+               *at = status ? strstr(cause, name) : NULL;
+    if (at)
+        tg_fail(status, "%.*s%s%s", (int)(at - cause), cause, at == cause ? "" : __func__, at + strlen(name));
+    return tgi_onnx_report(status, __func__, NULL, was_muted);
+}

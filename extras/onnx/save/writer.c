@@ -1,0 +1,227 @@
+#include "extras/onnx/save/writer.h"
+
+#include <stdlib.h>
+
+/* ---- Messages ---- */
+
+/* An input's id is -1 - its position, and an output's name is made from such an id too. */
+struct name {
+    char text[24];
+};
+
+static struct name name_of(int id, const char *port)
+{
+    struct name name = {""};
+    if (id != 0) tgi_format(name.text, sizeof name.text, "%s%d", id < 0 ? port : "t", id < 0 ? -1 - id : id);
+    return name;
+}
+
+static void fail_writer(struct writer *writer)
+{
+    if (!writer->status) writer->status = tg_error();
+}
+
+struct stream_buffer {
+    ProtobufCBuffer buffer;
+    FILE *stream;
+};
+
+static void append_to_stream(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
+{
+    if (size > 0) fwrite(bytes, 1, size, ((struct stream_buffer *)buffer)->stream);
+}
+
+static void append(struct writer *writer, Onnx__GraphProto *part)
+{
+    part->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&onnx__graph_proto__descriptor);
+    if (!writer->status)
+        onnx__graph_proto__pack_to_buffer(part,
+                                          &(struct stream_buffer){{append_to_stream}, writer->stream}.buffer);
+}
+
+static int new_id(struct writer *writer)
+{
+    if (writer->status || tgi_onnx_grow(&writer->is_written, writer->last_id, sizeof(bool))) {
+        fail_writer(writer);
+        return 0;
+    }
+    writer->is_written[writer->last_id] = false;
+    return ++writer->last_id;
+}
+
+static char *writable(const char *text) { return (char *)(uintptr_t)text; }
+
+static Onnx__AttributeProto attribute_for(const struct setting *setting)
+{
+    Onnx__AttributeProto attribute = ONNX__ATTRIBUTE_PROTO__INIT;
+    attribute.name = writable(setting->name);
+    attribute.has_type = true, attribute.type = setting->type;
+    attribute.has_i = setting->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT;
+    attribute.has_f = setting->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT;
+    if (attribute.has_i) attribute.i = (int64_t)setting->number;
+    if (attribute.has_f) attribute.f = (float)setting->number;
+    attribute.n_ints = (size_t)setting->dims.count, attribute.ints = (int64_t *)(uintptr_t)setting->dims.at;
+    attribute.has_s = setting->text != NULL;
+    if (attribute.has_s)
+        attribute.s = (ProtobufCBinaryData){strlen(setting->text), (uint8_t *)writable(setting->text)};
+    return attribute;
+}
+
+static void emit_to(struct writer *writer, const struct new_node *node, int first_output)
+{
+    int count = node->list ? node->list_count : COUNT(node->in), total = count + 1 + node->more_outputs;
+    const int *in = node->list ? node->list : node->in;
+    char **pointers = tgi_onnx_alloc((size_t)total, sizeof(char *) + sizeof(struct name));
+    if (!pointers) {
+        fail_writer(writer);
+        return;
+    }
+    struct name *names = (struct name *)(pointers + total);
+    for (int i = 0; i < total; i++) {
+        names[i] = i < count ? name_of(in[i], "input") : name_of(first_output + i - count, "output");
+        pointers[i] = names[i].text;
+    }
+    Onnx__NodeProto proto = ONNX__NODE_PROTO__INIT, *nodes = &proto;
+    Onnx__AttributeProto attributes[COUNT(node->settings)], *attribute_list[COUNT(node->settings)];
+    for (size_t i = 0; i < (size_t)COUNT(node->settings) && node->settings[i].name; proto.n_attribute = ++i) {
+        attributes[i] = attribute_for(&node->settings[i]);
+        attribute_list[i] = &attributes[i];
+    }
+    proto.op_type = writable(node->op), proto.attribute = attribute_list;
+    proto.output = pointers + count, proto.n_output = (size_t)(total - count);
+    while (count > 0 && in[count - 1] == 0) count--;
+    proto.input = pointers, proto.n_input = (size_t)count;
+    append(writer, &(Onnx__GraphProto){.n_node = 1, .node = &nodes});
+    free(pointers);
+}
+
+int tgi_onnx_emit(struct writer *writer, const struct new_node *node)
+{
+    int first = new_id(writer);
+    for (int i = 0; i < node->more_outputs; i++) new_id(writer);
+    emit_to(writer, node, first);
+    return first;
+}
+
+int tgi_onnx_emit_port(struct writer *writer, const tg_program_entry *entry, int id)
+{
+    bool is_input = entry->kind == TG_ENTRY_INPUT;
+    if (!is_input) emit_to(writer, &(struct new_node){"Identity", {id}}, -1 - entry->position);
+    Onnx__TensorShapeProto__Dimension lengths[TG_MAX_RANK], *length_list[TG_MAX_RANK];
+    for (int axis = 0; axis < entry->shape.count; axis++) {
+        onnx__tensor_shape_proto__dimension__init(length_list[axis] = &lengths[axis]);
+        lengths[axis].value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+        lengths[axis].dim_value = entry->shape.at[axis];
+    }
+    Onnx__TensorShapeProto shape = ONNX__TENSOR_SHAPE_PROTO__INIT;
+    shape.n_dim = (size_t)entry->shape.count, shape.dim = length_list;
+    Onnx__TypeProto__Tensor tensor = ONNX__TYPE_PROTO__TENSOR__INIT;
+    tensor.has_elem_type = true, tensor.elem_type = tgi_onnx_type_of_dtype(entry->dtype), tensor.shape = &shape;
+    Onnx__TypeProto type = ONNX__TYPE_PROTO__INIT;
+    type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE, type.tensor_type = &tensor;
+    struct name name = name_of(-1 - entry->position, is_input ? "input" : "output");
+    Onnx__ValueInfoProto info = ONNX__VALUE_INFO_PROTO__INIT, *infos = &info;
+    info.name = name.text, info.type = &type;
+    append(writer,
+           &(Onnx__GraphProto){.n_input = is_input, .input = &infos, .n_output = !is_input, .output = &infos});
+    return -1 - entry->position;
+}
+
+/* ---- Symbols ---- */
+
+struct symbol tgi_onnx_constant(struct writer *writer, tg_tensor *x)
+{
+    if (!x) fail_writer(writer);
+    return writer->status ? (struct symbol){0}
+                          : (struct symbol){new_id(writer), tg_dtype_of(x), tg_shape(x), .constant = x};
+}
+
+int tgi_onnx_id(struct writer *writer, struct symbol x)
+{
+    if (writer->status || !x.constant || writer->is_written[x.id - 1]) return x.id;
+    writer->is_written[x.id - 1] = true;
+    struct name name = name_of(x.id, "");
+    tg_dims shape = tg_shape(x.constant);
+    Onnx__TensorProto tensor = ONNX__TENSOR_PROTO__INIT, *tensors = &tensor;
+    tensor.name = name.text, tensor.n_dims = (size_t)shape.count, tensor.dims = shape.at;
+    tensor.has_data_type = tensor.has_raw_data = true, tensor.data_type = tgi_onnx_type_of_dtype(x.dtype);
+    tensor.raw_data = (ProtobufCBinaryData){bytes_in(x.constant), (uint8_t *)(uintptr_t)tg_data(x.constant)};
+    if (!tensor.raw_data.data) fail_writer(writer);
+    append(writer, &(Onnx__GraphProto){.n_initializer = 1, .initializer = &tensors});
+    return x.id;
+}
+
+/* Takes channels from last to second, or back. */
+static tg_dims moving_channels(int rank, bool to_second)
+{
+    tg_dims perm = {rank};
+    for (int axis = 1; axis < rank; axis++)
+        perm.at[axis] = 1 + (axis - 1 + (to_second ? rank - 2 : 1)) % (rank - 1);
+    return perm;
+}
+
+static bool same_dims(tg_dims a, tg_dims b)
+{
+    return a.count == b.count && memcmp(a.at, b.at, (size_t)a.count * sizeof(int64_t)) == 0;
+}
+
+/* Writes no Transpose that holding the result in another way can save. */
+struct symbol tgi_onnx_permuted(struct writer *writer, struct symbol x, tg_dims perm)
+{
+    if (!x.id || writer->status) return (struct symbol){0};
+    if (x.constant) return tgi_onnx_constant(writer, tg_transpose(x.constant, perm));
+    struct symbol y = {x.id, x.dtype, x.shape};
+    tg_dims held = x.is_channels_first ? moving_channels(perm.count, false) : axes_between(0, perm.count);
+    for (int axis = 0; axis < perm.count; axis++) {
+        y.shape.at[axis] = x.shape.at[perm.at[axis]];
+        perm.at[axis] = held.at[perm.at[axis]];
+    }
+    if (same_dims(perm, axes_between(0, perm.count))) return y;
+    y.is_channels_first = same_dims(perm, moving_channels(perm.count, false));
+    if (!y.is_channels_first) y.id = EMIT(writer, "Transpose", {x.id}, {dims_setting("perm", perm)});
+    return y;
+}
+
+struct symbol tgi_onnx_plain(struct writer *writer, struct symbol x)
+{
+    if (!x.is_channels_first) return x;
+    int id = EMIT(writer, "Transpose", {x.id}, {dims_setting("perm", moving_channels(x.shape.count, false))});
+    return (struct symbol){id, x.dtype, x.shape};
+}
+
+struct symbol tgi_onnx_channels_first(struct writer *writer, struct symbol x, int rank)
+{
+    if (x.shape.count == 0 || (x.is_channels_first && x.shape.count == rank)) return x;
+    tg_dims shape = repeated(rank, 1), perm = moving_channels(rank, true);
+    for (int axis = 0; axis < x.shape.count; axis++) shape.at[rank - x.shape.count + axis] = x.shape.at[axis];
+    x = tgi_onnx_reshaped(writer, x, shape);
+    int id = x.constant ? constant_id(writer, tg_transpose(x.constant, perm))
+                        : EMIT(writer, "Transpose", {x.id}, {dims_setting("perm", perm)});
+    return (struct symbol){id, x.dtype, shape, true};
+}
+
+struct symbol tgi_onnx_reshaped(struct writer *writer, struct symbol x, tg_dims shape)
+{
+    if (!x.id || same_dims(x.shape, shape)) return x;
+    if (x.constant) return tgi_onnx_constant(writer, tg_reshape(x.constant, shape));
+    int id = plain_id(writer, x);
+    return (struct symbol){EMIT(writer, "Reshape", {id, dims_id(writer, shape)}, {int_setting("allowzero", 1)}),
+                           x.dtype, shape};
+}
+
+struct symbol tgi_onnx_cast(struct writer *writer, struct symbol x, tg_dtype dtype)
+{
+    if (!x.id || x.dtype == dtype) return x;
+    if (x.constant) return tgi_onnx_constant(writer, tg_cast(x.constant, dtype));
+    x.id = EMIT(writer, "Cast", {x.id}, {int_setting("to", tgi_onnx_type_of_dtype(dtype))});
+    x.dtype = dtype;
+    return x;
+}
+
+struct symbol tgi_onnx_cannot_write(struct writer *writer)
+{
+    if (!writer->status)
+        writer->status =
+            tg_fail(TG_ERROR_ARGUMENT, "'%s' cannot be said in ONNX's operators", writer->entry->op);
+    return (struct symbol){0};
+}

@@ -1,0 +1,2 @@
+sources += files('progress.c')
+cold_sources += files('label.c', 'plot.c', 'plot_svg.c')

@@ -1,0 +1,114 @@
+/* Batch normalization while training: by the batch's own statistics, of which it keeps a running mean. */
+#include "ops/normalization/norm.h"
+#include "ops/promote.h"
+
+static tg_status check_running(tg_tensor *running, const tg_dims *shape, const char *who, const char *argument)
+{
+    const struct value *value = tgi_variable_value(running, who, argument);
+    if (!value || tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, who, argument)) return tg_error();
+    if (!same_shape(&value->shape, &TG_DIMS(last_length(shape))))
+        return tg_fail(TG_ERROR_SHAPE,
+                       "%s: '%s' must have one element for each channel, but has shape %s and 'x' has shape %s",
+                       who, argument, DIMS_TEXT(&value->shape), DIMS_TEXT(shape));
+    return TG_OK;
+}
+
+static tg_status check_parameter(tg_tensor *parameter, const tg_dims *shape, const char *who,
+                                 const char *argument)
+{
+    if (parameter == TG_NO_TENSOR) return TG_OK;
+    const struct value *value = value_of(parameter, who, argument);
+    if (!value || tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, who, argument)) return tg_error();
+    if (tgi_broadcasts_to(&value->shape, shape)) return TG_OK;
+    return tg_fail(TG_ERROR_SHAPE, "%s: '%s' must broadcast to 'x', but has shape %s and 'x' has shape %s", who,
+                   argument, DIMS_TEXT(&value->shape), DIMS_TEXT(shape));
+}
+
+static tg_status check_batch(tg_tensor *x, double epsilon, double momentum, const char *who)
+{
+    const struct value *value = value_of(x, who, "x");
+    if (!value || tgi_check_tensor_dtype(value->dtype, FLOAT_DTYPES, who, "x")) return tg_error();
+    if (product_of(&value->shape, 0, value->shape.count - 1) < 2)
+        return tg_fail(TG_ERROR_SHAPE, "%s: each channel needs at least two values, but 'x' has shape %s", who,
+                       DIMS_TEXT(&value->shape));
+    if (!(epsilon >= 0))
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'epsilon' must be at least 0, but got %g", who, epsilon);
+    if (!(momentum >= 0 && momentum <= 1))
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'momentum' must be from 0 to 1, but got %g", who, momentum);
+    return TG_OK;
+}
+
+/* The neighbour of each element of a 16-bit tensor on its target's side, unless the target is nearer. */
+static tg_tensor *one_step_towards(tg_tensor *running, tg_tensor *target)
+{
+    tg_dtype dtype = value_at(running)->dtype;
+    double spacing = dtype == TG_FLOAT16 ? 0x1p-10 : 0x1p-7, finest = dtype == TG_FLOAT16 ? 0x1p-24 : 0x1p-133;
+    tg_tensor *wide = widened(running),
+              *step = tg_clip(tg_scale(tg_abs(wide), 0.6 * spacing), finest, HUGE_VAL);
+    return tg_cast(tg_minimum(tg_maximum(target, tg_sub(wide, step)), tg_add(wide, step)), dtype);
+}
+
+/* The target is statistic / unit, which may overflow where its share does not. */
+static tg_tensor *moved_towards(tg_tensor *running, tg_tensor *statistic, tg_tensor *unit, double momentum)
+{
+    tg_dtype dtype = value_at(running)->dtype;
+    tg_tensor *share = tg_div(tg_scale(statistic, momentum), unit);
+    tg_tensor *moved = cast_if_other(tg_add(tg_scale(widened(running), 1 - momentum), share), dtype);
+    if (!dtype_in(dtype, HALF_DTYPES) || momentum == 0) return moved;
+    /* A move that rounds to nothing would leave the average short of its target for good. */
+    return tg_where(tg_equal(moved, running), one_step_towards(running, tg_div(statistic, unit)), moved);
+}
+
+/* Both change or neither: an assignment to a prepared variable cannot fail. */
+static tg_status update(tg_tensor *running_mean, tg_tensor *running_variance, tg_tensor *moments, double n,
+                        double momentum, const char *who)
+{
+    tg_tensor *of[MOMENT_COUNT];
+    if (tg_unstack(tg_reshape(moments, TG_DIMS(MOMENT_COUNT, tg_size(running_mean))), 0, of, MOMENT_COUNT))
+        return tg_error();
+    tg_tensor *next[] = {moved_towards(running_mean, tg_add(of[CENTER], of[REST]), of[UNIT], momentum),
+                         moved_towards(running_variance, tg_div(tg_scale(of[VARIANCE], n / (n - 1)), of[UNIT]),
+                                       of[UNIT], momentum)};
+    if (contains(next, COUNT(next), NULL) || prepare_write(tgi_thread(), value_at(running_mean), who) ||
+        prepare_write(tgi_thread(), value_at(running_variance), who))
+        return tg_error();
+    tg_assign(running_mean, next[0]);
+    tg_assign(running_variance, next[1]);
+    return TG_OK;
+}
+
+/* What tg_batch_norm gives for these inputs, so that a model has one dtype in training and in evaluation. */
+static tg_dtype common_dtype(tg_tensor *const *inputs, int count)
+{
+    tg_dtype dtype = value_at(inputs[0])->dtype;
+    for (int i = 1; i < count; i++)
+        if (inputs[i] != TG_NO_TENSOR) dtype = tgi_promote_dtypes(dtype, value_at(inputs[i])->dtype);
+    return dtype;
+}
+
+tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
+                                  tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum)
+{
+    if (check_batch(x, epsilon, momentum, __func__)) return NULL;
+    const tg_dims shape = value_at(x)->shape;
+    if (check_running(running_mean, &shape, __func__, "running_mean") ||
+        check_running(running_variance, &shape, __func__, "running_variance") ||
+        check_parameter(offset, &shape, __func__, "offset") ||
+        check_parameter(scale, &shape, __func__, "scale"))
+        return NULL;
+    if (running_mean == running_variance)
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'running_mean' and 'running_variance' are one variable",
+                             __func__);
+    double n = (double)product_of(&shape, 0, shape.count - 1);
+    tg_dtype dtype = common_dtype((tg_tensor *[]){x, running_mean, running_variance, offset, scale}, 5);
+
+    struct formula formula = tgi_begin_formula(__func__);
+    tg_tensor *wide = widened(x);
+    tg_tensor *moments = tgi_channel_moments(wide, (struct channel_sets){1, last_length(&shape)});
+    tg_tensor *y = cast_if_other(tgi_normalize_channels(wide, scale, offset, moments, epsilon), dtype);
+    tg_tape_pause();
+    if (y && update(running_mean, running_variance, moments, n, momentum, __func__)) y = NULL;
+    tg_tape_resume();
+    tgi_end_formula(formula, &y, 1);
+    return y;
+}

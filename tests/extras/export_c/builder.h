@@ -1,0 +1,30 @@
+/* Exports steps, links them into one program, and holds its runs against the library's.
+ *
+ * TAPEGRAD_TEST_COMPILERS may list the commands to build it with, separated by semicolons. */
+#ifndef TAPEGRAD_TESTS_EXTRAS_EXPORT_C_BUILDER_H
+#define TAPEGRAD_TESTS_EXTRAS_EXPORT_C_BUILDER_H
+
+#include "tests/helpers/support.h"
+
+enum { MOST_ARGUMENTS = 512 };
+
+/* Empties a folder of that name, for all that follows, and gives its path. */
+const char *begin_exports(const char *name);
+
+/* Runs f once and exports it, as step0, step1 and so on. The builder frees the program. */
+void export_step(tg_step_function *f, void *context, tg_tensor *const *inputs, int input_count,
+                 int output_count);
+
+/* Runs the latest step in the library, and has the built program do the same. Both must succeed, or both fail.
+ * `labels` name the outputs in messages; NULL gives the folder's name. */
+void expect_run(tg_tensor *const *inputs, double relative, double absolute, const char *const *labels);
+
+/* Adds a statement to the program, in which `state` is the latest step's, and REQUIRE(condition) a check. */
+void add_statement(const char *statement);
+
+void build_and_compare(void);
+
+/* A file of the folder, in the current scope. */
+const char *exported_text(const char *file);
+
+#endif

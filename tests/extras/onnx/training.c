@@ -1,0 +1,150 @@
+/* A loaded model's weights, gradients and compiled steps. */
+#include "tests/extras/onnx/models.h"
+#include "tests/helpers/allocator.h"
+
+/* Per channel, y = 2 (w x - mean) + offset, and then each pixel twice; flattened by way of shape arithmetic. */
+#define NETWORK                                                                                               \
+    GRAPH(13,                                                                                                 \
+          X_TO_Y FLOATS("conv.weight", "2, 1, 1, 1", 1, 3) FLOATS("norm.weight", "2", 1, 1) FLOATS(           \
+              "norm.bias", "2", 0, 10) FLOATS("norm.mean", "2", 1, 0) FLOATS("norm.variance", "2", 1, 1)      \
+              FLOATS("two", "", 2) FLOATS("head", "2", 1, 1) FLOATS("tail", "2", 1, 2) INT64S("zero", "1", 0) \
+                  INT64S("rest", "1", -1) NODE("Conv", "'x', 'conv.weight'", "'a'",                           \
+                                               "") NODE("Identity", "'norm.variance'", "'variance'", "")      \
+                      NODE("BatchNormalization", "'a', 'norm.weight', 'norm.bias', 'norm.mean', 'variance'",  \
+                           "'b'", FLOAT("epsilon", 0)) NODE("Mul", "'b', 'two'", "'c'", "")                   \
+                          NODE("Concat", "'head', 'tail'", "'scales'", INT("axis", 0))                        \
+                              NODE("Resize", "'c', '', 'scales'", "'d'", "")                                  \
+                                  NODE("Shape", "'d'", "'shape'", "")                                         \
+                                      NODE("Gather", "'shape', 'zero'", "'batch'", "")                        \
+                                          NODE("Concat", "'batch', 'rest'", "'flat'", INT("axis", 0))         \
+                                              NODE("Reshape", "'d', 'flat'", "'y'", ""))
+
+static tg_tensor *pixels(tg_tensor *values) { return tg_reshape(values, TG_DIMS(-1, 1, 1, 1)); }
+
+START_TEST(weights_are_what_can_be_trained)
+{
+    tg_onnx *model = tg_onnx_load(encoded(NETWORK));
+    tg_model *weights = tg_onnx_weights(model);
+    assert_strings(tg_model_names(weights), "conv.weight|norm.weight|norm.bias|norm.mean|norm.variance");
+    ck_assert_int_eq(tg_model_trainable_count(weights), 3);
+
+    tg_tensor *xs[] = {pixels(TG_VECTOR(5)), tg_model_get(weights, "conv.weight")}, *y = NULL, *gradients[2];
+    tg_tape_begin();
+    ASSERT_OK(tg_onnx_run(model, xs, &y));
+    ASSERT_NEAR(y, 8, 8, 50, 50);
+    ASSERT_OK(tg_backward(y, TG_NO_TENSOR, xs, 2, gradients));
+    ASSERT_NEAR(gradients[0], 4 * (1 + 3));
+    ASSERT_NEAR(gradients[1], 4 * 5, 4 * 5);
+    tg_onnx_free(model);
+}
+END_TEST
+
+START_TEST(a_compiled_model_follows_its_inputs_and_weights)
+{
+    tg_onnx *model = tg_onnx_load(encoded(NETWORK));
+    tg_program *program = tg_compile(run_model, model, 1, 1);
+    tg_tensor *y = NULL;
+    ASSERT_OK(tg_run(program, (tg_tensor *[]){pixels(TG_VECTOR(5))}, &y));
+    ASSERT_OK(tg_assign(tg_model_get(tg_onnx_weights(model), "conv.weight"), pixels(TG_VECTOR(2, 0))));
+    ASSERT_OK(tg_run(program, (tg_tensor *[]){pixels(TG_VECTOR(3))}, &y));
+    ASSERT_NEAR(y, 10, 10, 20, 20);
+    ASSERT_OK(tg_run(program, (tg_tensor *[]){pixels(TG_VECTOR(1, 2))}, &y));
+    ASSERT_SHAPE(y, TG_FLOAT32, TG_DIMS(2, 4));
+    tg_program_free(program);
+    tg_onnx_free(model);
+}
+END_TEST
+
+START_TEST(a_shape_that_is_an_input_cannot_be_compiled)
+{
+    tg_onnx *model = tg_onnx_load(
+        encoded(GRAPH(13, X_TO_Y INPUT("s", 7) NODE("Reshape", "'x', 's'", "'y'", "name: 'fold'"))));
+    tg_program *program = tg_compile(run_model, model, 2, 1);
+    tg_tensor *y = NULL;
+    ASSERT_FAILS_WITH(tg_run(program, (tg_tensor *[]){TG_VECTOR(1, 2), LIST_OF(TG_INT64, 2, 1)}, &y),
+                      TG_ERROR_ARGUMENT, "cannot read elements");
+    tg_program_free(program);
+    tg_onnx_free(model);
+}
+END_TEST
+
+START_TEST(trained_weights_are_written_back)
+{
+    tg_onnx *model = tg_onnx_load(encoded(NETWORK));
+    tg_model *weights = tg_onnx_weights(model);
+    ASSERT_OK(tg_model_set_frozen(weights, "*.weight", true));
+    tg_optimizer *sgd = tg_sgd(tg_model_trainable(weights), tg_model_trainable_count(weights), 0.25);
+    tg_tensor *x = pixels(TG_VECTOR(5)), *y = NULL;
+    for (int step = 1; step <= 2; step++) {
+        tg_tape_begin();
+        ASSERT_OK(tg_onnx_run(model, &x, &y));
+        ASSERT_OK(tg_minimize(sgd, tg_sum(y, TG_ALL_AXES))); /* takes 1 from each bias */
+        ASSERT_OK(tg_onnx_write_back(model, scratch_path("tuned.onnx")));
+        ASSERT_NEAR(output_of(scratch_path("tuned.onnx"), &x), 8 - 2 * step, 8 - 2 * step, 50 - 2 * step,
+                    50 - 2 * step);
+    }
+    tg_optimizer_free(sgd);
+    tg_onnx_free(model);
+}
+END_TEST
+
+START_TEST(long_names_that_start_alike_stay_apart)
+{
+    char text[4096], stem[601] = "";
+    memset(stem, 'w', sizeof stem - 1);
+    snprintf(text, sizeof text,
+             GRAPH(13, OUTPUT("y") FLOATS("%sa", "1", 5) FLOATS("%sb", "1", 3)
+                           NODE("Sub", "'%sa', '%sb'", "'y'", "")),
+             stem, stem, stem, stem);
+    ASSERT_EXACTLY(output_of(encoded(text), NULL), 2);
+}
+END_TEST
+
+static tg_status write_inside(tg_tensor *const *x, tg_tensor **y, void *program)
+{
+    *y = *x;
+    return tg_onnx_save(program, scratch_path("saved.onnx"));
+}
+
+START_TEST(a_compiled_function_cannot_write_a_file)
+{
+    tg_onnx *model = tg_onnx_load(encoded(NETWORK));
+    tg_program *inner = tg_compile(run_model, model, 1, 1), *outer = tg_compile(write_inside, inner, 1, 1);
+    tg_tensor *x = pixels(TG_VECTOR(5)), *y = NULL;
+    ASSERT_OK(tg_run(inner, &x, &y));
+    ASSERT_FAILS_WITH(tg_run(outer, &x, &y), TG_ERROR_ARGUMENT, "cannot replay this call");
+    ck_assert_int_eq(count_scratch_files(), 1);
+    tg_program_free(outer);
+    tg_program_free(inner);
+    tg_onnx_free(model);
+}
+END_TEST
+
+START_TEST(any_allocation_of_a_tensor_may_fail)
+{
+    const char *path = encoded(NETWORK);
+    tg_tensor *x = pixels(TG_VECTOR(5));
+    use_counting_allocator();
+    for (long requests = 0;; requests++) {
+        tg_scope_begin();
+        refuse_allocation_after(requests);
+        tg_tensor *y = output_of(path, &x);
+        bool was_refused = stop_refusing();
+        if (y) ASSERT_NEAR(y, 8, 8, 50, 50);
+        if (!y) ASSERT_ERROR(TG_ERROR_MEMORY, "tg_onnx_");
+        tg_scope_end();
+        if (!was_refused) break;
+    }
+}
+END_TEST
+
+void add_tests(TCase *cases)
+{
+    tcase_add_test(cases, weights_are_what_can_be_trained);
+    tcase_add_test(cases, a_compiled_model_follows_its_inputs_and_weights);
+    tcase_add_test(cases, a_shape_that_is_an_input_cannot_be_compiled);
+    tcase_add_test(cases, trained_weights_are_written_back);
+    tcase_add_test(cases, long_names_that_start_alike_stay_apart);
+    tcase_add_test(cases, a_compiled_function_cannot_write_a_file);
+    tcase_add_test(cases, any_allocation_of_a_tensor_may_fail);
+}

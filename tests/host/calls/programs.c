@@ -1,0 +1,57 @@
+#include "tests/host/calls/arguments.h"
+
+DEFINE_FREE(tg_program_free)
+
+static tg_tensor *product(tg_tensor *const *xs, void *context)
+{
+    (void)context;
+    return tg_mul(tg_tanh(xs[0]), xs[1]);
+}
+
+static tg_status slopes(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    return tg_grads(product, context, inputs, 2, TG_NO_TENSOR, outputs);
+}
+
+static tg_program *after_a_run(tg_program *program)
+{
+    tg_tensor *xs[] = {ones(TG_FLOAT32, TG_DIMS(2, 2)), ones(TG_FLOAT32, TG_DIMS(2, 2))};
+    tg_tape_pause();
+    tg_run(program, xs, xs);
+    tg_tape_resume();
+    return program;
+}
+
+static tg_program *program(void)
+{
+    return NEW_OBJECT(tg_program, tg_program_free, after_a_run(tg_compile(slopes, NULL, 2, 2)));
+}
+
+static tg_tensor *operand(void) { return optional(ones(TG_FLOAT32, TG_DIMS(2, 2))); }
+
+static tg_status pass_over(const tg_program_entry *entry, void *context)
+{
+    (void)entry;
+    (void)context;
+    return TG_OK;
+}
+
+void call_programs(void)
+{
+    tg_tensor *value = NULL;
+    CALL_AND_FREE(tg_program, tg_program_free, tg_compile, GIVEN(slopes), NULL, two(), two());
+    CALL(tg_run, program(), PAIR(operand(), operand()), RESULTS);
+    CALL(tg_program_set_checking, program(), true);
+    CALL(tg_program_set_profiling, program(), true);
+    CALL(tg_program_print, stream(), program());
+#ifdef HAS_IO
+    CALL(tg_export_c, program(), EITHER(SCRATCH, SCRATCH "/no_such", "no_such"),
+         GIVEN(EITHER("probed", "no name", "no name")));
+#endif
+    CALL(tg_program_visit, program(), GIVEN(pass_over), NULL);
+    FREES(tg_program_free, tg_compile(slopes, NULL, 2, 2));
+    CALL(tg_vmap, GIVEN(slopes), NULL, PAIR(operand(), operand()), NULL, two(), RESULTS, two());
+    CALL(tg_value_and_tangent, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(),
+         PAIR(operand(), operand()), &value);
+    CALL(tg_recompute, GIVEN(product), NULL, PAIR(operand(), operand()), two());
+}

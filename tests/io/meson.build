@@ -1,7 +1,0 @@
-scratch = declare_dependency(
-  link_with: static_library('test_scratch', 'scratch.c', implicit_include_directories: false,
-                            dependencies: test_support))
-foreach name : ['csv_options', 'csv_spellings', 'dlpack', 'loading', 'npy', 'npz', 'out_of_memory', 'safetensors',
-                'saving', 'torch']
-  test_programs += {'name': 'io_' + name, 'sources': files(name + '.c'), 'dependencies': scratch}
-endforeach

@@ -1,0 +1,1 @@
+test_programs += {'name': 'ops_attention', 'sources': files('attention.c')}

@@ -1,0 +1,1 @@
+test_programs += {'name': 'ops_losses', 'sources': files('losses.c')}

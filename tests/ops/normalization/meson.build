@@ -1,0 +1,1 @@
+test_programs += {'name': 'ops_norms', 'sources': files('norms.c')}

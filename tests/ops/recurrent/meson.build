@@ -1,0 +1,1 @@
+test_programs += {'name': 'ops_recurrent', 'sources': files('recurrent.c')}

@@ -1,1 +1,0 @@
-cold_sources += files('checkpoint.c', 'layout.c')

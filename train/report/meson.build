@@ -1,2 +1,0 @@
-sources += files('accuracy.c', 'progress.c')
-cold_sources += files('label.c', 'plot.c', 'plot_svg.c')
