@@ -9,7 +9,7 @@ if not has_mpi
 endif
 mpi = mpi.as_system()
 
-mpi_libraries = both_libraries('tapegrad-mpi', 'broadcast.c', 'optimizer.c', 'ranks.c', '../../runtime/platform/object.c',
+mpi_libraries = both_libraries('tapegrad-mpi', 'broadcast.c', 'optimizer.c', 'ranks.c',
   c_args: library_args, implicit_include_directories: false, include_directories: includes,
   dependencies: [tapegrad_dep, mpi], gnu_symbol_visibility: 'hidden', version: meson.project_version(), soversion: soversion,
   install: true)

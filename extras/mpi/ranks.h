@@ -1,5 +1,4 @@
-/* Keeping ranks in step. This library is built on the public API, and its own copy of
- * runtime/platform/object.c. */
+/* Keeping ranks in step. This library is built on the public API, and on what the core marks COMPANION_API. */
 #ifndef TAPEGRAD_EXTRAS_MPI_RANKS_H
 #define TAPEGRAD_EXTRAS_MPI_RANKS_H
 

@@ -13,6 +13,9 @@
 #define UNUSED __attribute__((unused))
 #define COLD __attribute__((cold, noinline))
 
+/* Exported for libtapegrad-onnx and libtapegrad-mpi alone, which the soname ties to this release. */
+#define COMPANION_API TG_API
+
 _Static_assert(sizeof(void *) == 8, "handles need 64-bit pointers");
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -8,17 +8,17 @@ check_exports() {
     local foreign
     foreign=$(nm -D --defined-only --format=just-symbols "$1" | sed "/^$3/d")
     [[ -z $foreign ]] || die "$2 exports more than $3 symbols: $foreign"
-    [[ $(readelf -d "$1") =~ soname:\ \[$2\.so\.[0-9]+\] ]] || die "the soname of $2 has no version"
+    [[ $(readelf -d "$1") =~ soname:\ \[$2\.so\.[0-9]+\.[0-9]+\] ]] || die "the soname of $2 has no version"
 }
 
 check_shared_library() {
     local size
-    check_exports "$1" libtapegrad tg_
+    check_exports "$1" libtapegrad 'tgi\?_'
     ! needs_jemalloc "$1" || die "the library needs jemalloc, so dlopen would fail"
     strip -o stripped.so "$1"
     size=$(stat -c %s stripped.so)
     ((size <= MOST_STRIPPED_BYTES)) || die "the library is $size bytes stripped, above $MOST_STRIPPED_BYTES"
-    say "the library exports only tg_ symbols, and is $size bytes stripped"
+    say "the library exports only tg_ and tgi_ symbols, and is $size bytes stripped"
 }
 
 needs_jemalloc() { [[ $(readelf -d "$1") == *libjemalloc* ]]; }

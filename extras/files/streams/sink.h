@@ -9,9 +9,9 @@ struct chunk {
     size_t size;
 };
 
-/* Makes the chunks, in order, the content of path. The caller has refused to be captured by a program, since
- * libtapegrad-onnx compiles its own copy of this, on the public API. */
-tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count, const char *who);
+/* Makes the chunks, in order, the content of path. The caller has refused to be captured by a program. */
+COMPANION_API tg_status tgi_replace_file(const char *path, const struct chunk *chunks, size_t count,
+                                         const char *who);
 
 struct new_file {
     const char *path;

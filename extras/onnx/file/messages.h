@@ -1,5 +1,5 @@
-/* ONNX's protobuf messages, from and to files. This library is built on the public API, and on its own copies
- * of the few files that its meson.build names.
+/* ONNX's protobuf messages, from and to files. This library is built on the public API, and on what the core
+ * marks COMPANION_API.
  *
  * Inside it the error handler is muted and an error gives only its cause, to which tgi_onnx_report adds. */
 #ifndef TAPEGRAD_EXTRAS_ONNX_FILE_MESSAGES_H

@@ -44,8 +44,9 @@ START_TEST(no_exported_function_is_left_out)
     for (int i = 0; i < COUNT(groups); i++) ck_assert_int_eq(probe(groups[i], NO_FAULT), 0);
     FILE *exports = fopen(EXPORTS, "r");
     ck_assert_ptr_nonnull(exports);
-    int count = 0, missing = 0;
+    int count = 0, missing = 0, for_companions = 0;
     for (char name[128]; fscanf(exports, "%127s", name) == 1; count++) {
+        for_companions += strncmp(name, "tgi_", 4) == 0;
         /* The sanitizers add exports of their own. */
         if (strncmp(name, "tg_", 3) != 0 || was_probed(name) || strcmp(name, "tg_abort_on_error") == 0)
             continue;
@@ -57,6 +58,7 @@ START_TEST(no_exported_function_is_left_out)
     fclose(exports);
     ck_assert_int_gt(count, 0);
     ck_assert_int_eq(missing, 0);
+    ck_assert_int_le(for_companions, 9); /* those marked COMPANION_API */
 }
 END_TEST
 
