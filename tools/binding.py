@@ -29,17 +29,17 @@ def dims(*lengths: int) -> Dims:
 
 class ConvOptions(ctypes.Structure):
     _fields_ = (
-        *(("no_bias", c_bool), ("activation", c_char_p), ("groups", c_int64)),
+        *(("activation", c_char_p), ("no_bias", c_bool), ("groups", c_int64)),
         *((name, Dims) for name in ("strides", "dilations", "padding", "output_padding")),
     )
 
 
 class RecurrentOptions(ctypes.Structure):
     _fields_ = (
+        ("dropout", c_double),
         ("bidirectional", c_bool),
         ("no_bias", c_bool),
         ("layers", c_int),
-        ("dropout", c_double),
     )
 
 

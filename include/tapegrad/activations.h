@@ -89,15 +89,6 @@ TG_API tg_tensor *tg_softmax_gradient_from_output(tg_tensor *y, tg_tensor *dy, i
 /* The logarithm of the softmax. */
 TG_API tg_tensor *tg_log_softmax(tg_tensor *logits, int axis);
 
-/* ---- Quantization. Neither has a gradient. ---- */
-
-/* Divides by scale in float32, rounds ties away from zero, adds offset and saturates. NaN becomes offset.
- * dtype is TG_QUINT8, TG_QINT8 or TG_QINT16, whose offset must be 0. */
-TG_API tg_tensor *tg_quantize(tg_tensor *x, tg_dtype dtype, double scale, int offset);
-
-/* (code - offset) scale, as float32. */
-TG_API tg_tensor *tg_dequantize(tg_tensor *x);
-
 TG_END_DECLARATIONS
 
 #endif

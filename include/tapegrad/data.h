@@ -62,15 +62,7 @@ TG_API tg_tensor *tg_standardize(tg_tensor *x, tg_tensor *reference, tg_dims axe
 TG_API tg_status tg_standardization(tg_tensor *reference, tg_dims axes, tg_tensor **mean,
                                     tg_tensor **deviation);
 
-/* ---- In the loop ---- */
-
-/* tg_batch_norm with the batch's own mean and variance over all axes but the last, and gradients through them.
- * Moves the float variables running_mean and running_variance [channels] towards those by the fraction
- * momentum, such as 0.1, with the variance divided by n - 1, as PyTorch does. To evaluate, pass the two to
- * tg_batch_norm. Keep them in float32: lest it stall, a 16-bit one moves by at least its last bit, which may be
- * more than momentum asks. */
-TG_API tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
-                                         tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum);
+/* ---- Scoring ---- */
 
 /* The fraction of the rows of logits [rows, ..., classes] whose first largest element is the label's; NaN on
  * failure. labels holds an integer class for each row, or is shaped like logits. A row of one logit is a

@@ -87,24 +87,6 @@ TG_API tg_tensor *tg_logical_not(tg_tensor *x);
 /* a where the bool condition holds, else b. (c) */
 TG_API tg_tensor *tg_where(tg_tensor *condition, tg_tensor *a, tg_tensor *b);
 
-/* ---- Copies ---- */
-
-/* A new handle on x's buffer, of any dtype. A clone passes gradients through; the other gives zeros. */
-TG_API tg_tensor *tg_clone(tg_tensor *x);
-TG_API tg_tensor *tg_stop_gradient(tg_tensor *x);
-
-/* The same, but a constant to every tape. What lies only behind it is unconnected, where tg_stop_gradient gives
- * zeros, on which weight decay and momentum still move a weight. */
-TG_API tg_tensor *tg_detach(tg_tensor *x);
-
-/* Zeros or ones with x's dtype and shape. (c) */
-TG_API tg_tensor *tg_zeros_like(tg_tensor *x);
-TG_API tg_tensor *tg_ones_like(tg_tensor *x);
-
-/* A float cast to an integer truncates and saturates, and NaN becomes 0. A narrowed integer wraps. A complex
- * number keeps its real part. Anything but 0 is true. (c) */
-TG_API tg_tensor *tg_cast(tg_tensor *x, tg_dtype dtype);
-
 /* ---- Complex numbers. A gradient is dL/dRe + i dL/dIm. A float tensor counts as having no imaginary part. */
 TG_API tg_tensor *tg_complex(tg_tensor *real, tg_tensor *imag); /* from two float tensors */
 TG_API tg_tensor *tg_real(tg_tensor *x);

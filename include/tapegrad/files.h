@@ -14,8 +14,8 @@ TG_BEGIN_DECLARATIONS
 
 /* What a file may ask of its reader. A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_file_limits {
-    size_t max_header_bytes;       /* of .npy or a pickle: 16 MiB; of safetensors: that or the file's size */
     size_t max_nesting;            /* of the JSON in a safetensors header, or of a pickle: 16 */
+    size_t max_header_bytes;       /* of .npy or a pickle: 16 MiB; of safetensors: that or the file's size */
     size_t max_decompressed_bytes; /* of a gzipped file, a compressed array or a pipe: 1 GiB */
 } tg_file_limits;
 

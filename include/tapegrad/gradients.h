@@ -32,18 +32,6 @@ TG_API tg_status tg_grads(tg_function *f, void *context, tg_tensor *const *xs, i
 TG_API tg_status tg_value_and_grads(tg_function *f, void *context, tg_tensor *const *xs, int count,
                                     tg_tensor *dy, tg_tensor **value, tg_tensor **gradients);
 
-/* The next four take a float x, and can be differentiated again. */
-
-/* Every derivative of f, with y's axes followed by x's. f is called once. */
-TG_API tg_tensor *tg_jacobian(tg_unary_function *f, void *context, tg_tensor *x);
-
-/* Every second derivative of a scalar f, with x's axes twice. */
-TG_API tg_tensor *tg_hessian(tg_unary_function *f, void *context, tg_tensor *x);
-
-/* The Jacobian, or the Hessian of a scalar f, times a v shaped like x, without forming the matrix. */
-TG_API tg_tensor *tg_jacobian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v);
-TG_API tg_tensor *tg_hessian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v);
-
 /* ---- On a tape ----
  * Between tg_tape_begin and the tape's end, the thread's differentiable ops are recorded; nothing has to be
  * marked first. Tapes nest: what an inner one records, its backward pass included, stays on the outer one.
@@ -78,6 +66,15 @@ typedef enum tg_unconnected {
 /* tg_backward with that choice. */
 TG_API tg_status tg_backward_with(tg_tensor *y, tg_tensor *dy, tg_tensor *const *xs, int count,
                                   tg_tensor **gradients, tg_unconnected unconnected);
+
+/* ---- Stopping a gradient ---- */
+
+/* A new handle on x's buffer, of any dtype, whose gradient is zeros. */
+TG_API tg_tensor *tg_stop_gradient(tg_tensor *x);
+
+/* The same, but a constant to every tape. What lies only behind it is unconnected, where tg_stop_gradient gives
+ * zeros, on which weight decay and momentum still move a weight. */
+TG_API tg_tensor *tg_detach(tg_tensor *x);
 
 /* ---- Finding mistakes. See also tg_set_debug_numerics. ---- */
 

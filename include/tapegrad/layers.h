@@ -9,13 +9,21 @@
 
 TG_BEGIN_DECLARATIONS
 
-/* ---- Normalization and attention ---- */
+/* ---- Normalization, dropout and attention ---- */
 
 /* (x - mean) / sqrt(variance + epsilon) * scale + offset. The parameters broadcast to x. */
 TG_API tg_tensor *tg_batch_norm(tg_tensor *x, tg_tensor *mean, tg_tensor *variance, tg_tensor *offset,
                                 tg_tensor *scale, double epsilon);
 
-/* The same, with the mean and variance of x's last axis. The scale comes first here, as in PyTorch; in
+/* tg_batch_norm with the batch's own mean and variance over all axes but the last, and gradients through them.
+ * Moves the float variables running_mean and running_variance [channels] towards those by the fraction
+ * momentum, such as 0.1, with the variance divided by n - 1, as PyTorch does. To evaluate, pass the two to
+ * tg_batch_norm. Keep them in float32: lest it stall, a 16-bit one moves by at least its last bit, which may be
+ * more than momentum asks. */
+TG_API tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
+                                         tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum);
+
+/* tg_batch_norm with the mean and variance of x's last axis. The scale comes first here, as in PyTorch; in
  * tg_batch_norm the offset does, as in TensorFlow.js. */
 TG_API tg_tensor *tg_layer_norm(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, double epsilon);
 
@@ -27,14 +35,19 @@ TG_API tg_tensor *tg_group_norm(tg_tensor *x, tg_tensor *scale, tg_tensor *offse
 /* x / sqrt(mean(x x) + epsilon) * scale, along the last axis. */
 TG_API tg_tensor *tg_rms_norm(tg_tensor *x, tg_tensor *scale, double epsilon);
 
+/* Zeros each element of a float x with probability rate, from 0 up to but without 1, and divides the rest by
+ * 1 - rate. Has gradients of every order, and keeps no mask for them. To evaluate, pass a rate of 0, which
+ * draws nothing. */
+TG_API tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double rate);
+
 /* softmax(q k' / sqrt(d)) v over [..., steps, d]. If causal, step i sees steps 0 to i only. */
 TG_API tg_tensor *tg_attention(tg_tensor *q, tg_tensor *k, tg_tensor *v, bool causal);
 
 /* A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_attention_options {
+    tg_generator *generator; /* for a dropout above 0 */
     double scale;            /* of the scores: 1 / sqrt(d) */
     double dropout;          /* the rate at which weights are dropped, as tg_dropout would drop them */
-    tg_generator *generator; /* for a dropout above 0 */
     int64_t offset; /* if causal, query i sees keys 0 to i + offset: the steps that a cache held before */
     bool causal;
 } tg_attention_options;

@@ -19,9 +19,6 @@ TG_API tg_status tg_set_target(const char *target);
 /* The targets that this CPU has, from "portable" upwards; NULL past the last. */
 TG_API const char *tg_target_name(int index);
 
-/* "jemalloc" if the program links it, "custom" after tg_set_allocator, and otherwise "system". */
-TG_API const char *tg_allocator(void);
-
 /* How many threads a large op may use. */
 TG_API int tg_threads(void);
 

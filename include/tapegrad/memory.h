@@ -65,6 +65,9 @@ typedef struct tg_allocator_definition {
  * cached and reused, and goes back to the allocator that gave it. No other thread may be inside the library. */
 TG_API tg_status tg_set_allocator(const tg_allocator_definition *allocator);
 
+/* "jemalloc" if the program links it, "custom" after tg_set_allocator, and otherwise "system". */
+TG_API const char *tg_allocator(void);
+
 TG_END_DECLARATIONS
 
 #endif

@@ -89,8 +89,8 @@ TG_API tg_status tg_load_state_dict(const char *path, tg_model *model);
 
 /* A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_state_dict_options {
-    bool is_partial;    /* either side may have names that the other lacks, if they have one in common */
     const char *prefix; /* such as "model.": only the file's names that start so count, and without it */
+    bool is_partial;    /* either side may have names that the other lacks, if they have one in common */
     const char *skip;   /* a pattern of names to pass over on both sides, such as a new head's "fc.*" */
     FILE *report;       /* gets a line for each name that does not fit, of which a message holds only so many */
     const tg_file_limits *limits;

@@ -55,8 +55,8 @@ TG_API tg_tensor *tg_nn_dropout(tg_model *model, tg_tensor *x, double rate);
 
 /* A list here, and the filter's size, has one number for all axes or one for each. */
 typedef struct tg_nn_conv_options {
-    bool no_bias;
     const char *activation;
+    bool no_bias;
     int64_t groups; /* as many as there are channels in make it depthwise */
     tg_dims strides, dilations;
     tg_dims padding;        /* on both sides; or two for each axis, or TG_PADDING_SAME */
@@ -79,9 +79,9 @@ TG_API tg_tensor *tg_nn_flatten(tg_tensor *x);
 /* ---- Norms of x [..., channels] ---- */
 
 typedef struct tg_nn_norm_options {
+    double momentum;         /* of batch norm alone: 0.1 */
     bool no_weight, no_bias; /* both for PyTorch's affine=False */
     double epsilon;          /* 1e-5; in RMS norm, the spacing of floats at 1 */
-    double momentum;         /* of batch norm alone: 0.1 */
 } tg_nn_norm_options;
 
 /* [BatchNorm1d to 3d] While training, it uses the batch's statistics and moves its running ones towards them.
@@ -113,9 +113,9 @@ TG_API tg_tensor *tg_nn_group_norm_with(tg_model *model, const char *name, tg_te
  * compiled plan serves every place, and to start again at 0 begins a new sequence. Cross-attention writes those
  * of its memory, and reads them back when the memory is TG_NO_TENSOR. */
 typedef struct tg_nn_attention_options {
-    bool no_bias;
-    double dropout; /* of the attention weights, while training */
     tg_model *cache;
+    bool no_bias;
+    double dropout;       /* of the attention weights, while training */
     int64_t cache_steps;  /* of self-attention: how many places the cache has */
     tg_tensor *positions; /* of self-attention with a cache: int32 or int64 [steps] */
 } tg_nn_attention_options;
@@ -137,9 +137,9 @@ TG_API tg_tensor *tg_nn_cross_attention_with(tg_model *model, const char *name, 
  * The states are [layers * directions, batch, units]; otherwise they and lengths are as in tg_lstm_with. */
 
 typedef struct tg_nn_recurrent_options {
-    bool bidirectional, no_bias;
-    int layers;     /* 1 */
     double dropout; /* between the layers, while training */
+    bool bidirectional, no_bias;
+    int layers; /* 1 */
 } tg_nn_recurrent_options;
 
 TG_API tg_tensor *tg_nn_lstm(tg_model *model, const char *name, tg_tensor *x, int64_t units);

@@ -49,11 +49,6 @@ TG_API tg_tensor *tg_random_permutation(tg_generator *generator, tg_dtype dtype,
  * [..., count]. A logit of -inf is never drawn. A row with a NaN, +inf or only -inf is TG_ERROR_NUMERIC. */
 TG_API tg_tensor *tg_random_categorical(tg_generator *generator, tg_tensor *logits, int64_t count);
 
-/* Zeros each element of a float x with probability rate, from 0 up to but without 1, and divides the rest by
- * 1 - rate. Has gradients of every order, and keeps no mask for them. To evaluate, pass a rate of 0, which
- * draws nothing. */
-TG_API tg_tensor *tg_dropout(tg_generator *generator, tg_tensor *x, double rate);
-
 /* ---- Initial weights, for a dense layer [in, out] or a filter [..., in, out] ----
  * The fans are in and out, each times the lengths before them. */
 

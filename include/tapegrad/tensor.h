@@ -114,6 +114,26 @@ TG_API const char *tg_dtype_name(tg_dtype dtype);
 /* Bytes in one element; 0 for what is no dtype. */
 TG_API size_t tg_dtype_size(tg_dtype dtype);
 
+/* ---- Copies and conversions ---- */
+
+/* A new handle on x's buffer, of any dtype. It passes gradients through, as tg_detach does not. */
+TG_API tg_tensor *tg_clone(tg_tensor *x);
+
+/* Zeros or ones with x's dtype and shape. */
+TG_API tg_tensor *tg_zeros_like(tg_tensor *x);
+TG_API tg_tensor *tg_ones_like(tg_tensor *x);
+
+/* A float cast to an integer truncates and saturates, and NaN becomes 0. A narrowed integer wraps. A complex
+ * number keeps its real part. Anything but 0 is true. */
+TG_API tg_tensor *tg_cast(tg_tensor *x, tg_dtype dtype);
+
+/* Divides by scale in float32, rounds ties away from zero, adds offset and saturates. NaN becomes offset.
+ * dtype is TG_QUINT8, TG_QINT8 or TG_QINT16, whose offset must be 0. It has no gradient. */
+TG_API tg_tensor *tg_quantize(tg_tensor *x, tg_dtype dtype, double scale, int offset);
+
+/* (code - offset) scale, as float32. It has no gradient. */
+TG_API tg_tensor *tg_dequantize(tg_tensor *x);
+
 /* ---- Variables ---- */
 
 /* A copy of initial that can be assigned to and optimized. It belongs to the caller, never to a scope. */

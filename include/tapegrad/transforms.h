@@ -28,6 +28,18 @@ TG_API tg_tensor *tg_value_and_tangent(tg_function *f, void *context, tg_tensor 
  * gradient. */
 TG_API tg_tensor *tg_recompute(tg_function *f, void *context, tg_tensor *const *xs, int count);
 
+/* ---- Jacobians and Hessians. Each takes a float x, and can be differentiated again. ---- */
+
+/* Every derivative of f, with y's axes followed by x's. f is called once. */
+TG_API tg_tensor *tg_jacobian(tg_unary_function *f, void *context, tg_tensor *x);
+
+/* Every second derivative of a scalar f, with x's axes twice. */
+TG_API tg_tensor *tg_hessian(tg_unary_function *f, void *context, tg_tensor *x);
+
+/* The Jacobian, or the Hessian of a scalar f, times a v shaped like x, without forming the matrix. */
+TG_API tg_tensor *tg_jacobian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v);
+TG_API tg_tensor *tg_hessian_vector_product(tg_unary_function *f, void *context, tg_tensor *x, tg_tensor *v);
+
 TG_END_DECLARATIONS
 
 #endif

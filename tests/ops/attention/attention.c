@@ -40,7 +40,7 @@ static tg_tensor *attend(tg_tensor *const *x, const void *row)
     tg_generator *generator = tg_generator_new(SEED);
     tg_tensor *y = tg_attention_with(
         x[QUERIES], x[KEYS], x[VALUES], x[MASK],
-        &(tg_attention_options){attrs.scale, attrs.dropout, generator, attrs.offset, attrs.causal});
+        &(tg_attention_options){generator, attrs.scale, attrs.dropout, attrs.offset, attrs.causal});
     tg_generator_free(generator);
     return y;
 }
