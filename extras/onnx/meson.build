@@ -11,15 +11,18 @@ if not has_onnx
 endif
 
 # At configure time, so that the linter finds the header, which comes with the source.
+schema_edit = [find_program('sed'), '-f', files('schema.sed')]
+onnx_schema = configure_file(input: onnx_schema, output: 'onnx.proto', capture: true, command: schema_edit + '@INPUT@')
 generated = configure_file(input: onnx_schema, output: 'onnx.pb-c.c', command: [
-  protoc, '--c_out', meson.current_build_dir(), '-I', fs.parent(onnx_schema), '@INPUT@'])
+  protoc, '--c_out', meson.current_build_dir(), '-I', meson.current_build_dir(), meson.current_build_dir() / 'onnx.proto'])
 messages_dep = declare_dependency(
   link_whole: static_library('onnx_messages', generated, dependencies: protobuf, gnu_symbol_visibility: 'hidden'),
   compile_args: ['-isystem', meson.current_build_dir()], dependencies: protobuf)
 
 onnx_libraries = both_libraries('tapegrad-onnx',
   'file/messages.c', 'file/tensors.c',
-  'graph/control.c', 'graph/loader.c', 'graph/names.c', 'graph/run.c', 'graph/slots.c', 'graph/support.c',
+  'graph/builder.c', 'graph/control.c', 'graph/loader.c', 'graph/names.c', 'graph/order.c', 'graph/run.c',
+  'graph/slots.c', 'graph/support.c',
   'operators/elementwise.c', 'operators/indexing.c', 'operators/norms.c', 'operators/operator.c',
   'operators/products.c', 'operators/recurrent.c', 'operators/reductions.c', 'operators/resizing.c',
   'operators/sequences.c', 'operators/shapes.c', 'operators/windows.c',

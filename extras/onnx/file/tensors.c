@@ -68,19 +68,28 @@ static bool climbs(const char *location)
     return *location == '/';
 }
 
-/* Follows links, which must not lead out of the model's folder either. */
+static int folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+/* Follows links, which must not lead out of the model's folder either, unless the model is a link to the same
+ * place, as in the Hugging Face cache. */
 static tg_status find_external_file(const Onnx__TensorProto *proto, const char *model_path, char path[PATH_MAX])
 {
-    const char *location = text_or_empty(external_entry(proto, "location")), *slash = strrchr(model_path, '/');
+    const char *location = text_or_empty(external_entry(proto, "location"));
     if (*location && !climbs(location)) {
-        char given[2 * PATH_MAX + 2], folder[PATH_MAX];
-        int length = slash ? (int)(slash + 1 - model_path) : 0;
-        tgi_format(given, sizeof given, "%.*s.", length, model_path);
-        if (!realpath(given, folder)) return tgi_onnx_fail_system("open", given);
-        tgi_format(given, sizeof given, "%.*s%s", length, model_path, location);
+        char given[2 * PATH_MAX + 2], real[PATH_MAX];
+        tgi_format(given, sizeof given, "%.*s%s", folder_length(model_path), model_path, location);
         if (!realpath(given, path)) return tgi_onnx_fail_system("open", given);
-        size_t start = same_text(folder, "/") ? 0 : strlen(folder);
-        if (strncmp(path, folder, start) == 0 && path[start] == '/') return TG_OK;
+        tgi_format(given, sizeof given, "%.*s.", folder_length(model_path), model_path);
+        if (!realpath(given, real)) return tgi_onnx_fail_system("open", given);
+        size_t start = same_text(real, "/") ? 0 : strlen(real);
+        if (strncmp(path, real, start) == 0 && path[start] == '/') return TG_OK;
+        if (!realpath(model_path, real)) return tgi_onnx_fail_system("open", model_path);
+        if (folder_length(real) == folder_length(path) && strncmp(path, real, (size_t)folder_length(real)) == 0)
+            return TG_OK;
     }
     return tg_fail(TG_ERROR_FORMAT,
                    "the data of the tensor '%s' is in '%s', which is not inside the model's folder",

@@ -29,6 +29,11 @@ struct node {
     struct attribute attributes[];
 };
 
+/* The rows of two nodes that the runner carries out itself, for a loop's scan outputs. One adds its input to
+ * the pile in its output's slot. The other stacks and empties the pile that is its first input, or gives its
+ * second if there is nothing on it. */
+extern const struct operator_row tgi_onnx_pile_up, tgi_onnx_stack_pile;
+
 /* An input or an output. */
 struct port {
     const char *name;
@@ -41,7 +46,7 @@ enum side { INPUTS, OUTPUTS };
 
 struct graph {
     Onnx__ModelProto *proto;
-    Onnx__AttributeProto **defaults; /* of functions, which our schema keeps as bytes */
+    Onnx__AttributeProto **defaults; /* of functions, which the schema leaves as bytes */
     struct node **nodes;
     struct slot *slots;
     struct port *ports[2];

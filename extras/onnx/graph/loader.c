@@ -1,124 +1,12 @@
 /* From a file's messages to a graph. */
-#include "extras/onnx/graph/loader.h"
-
 #include <stdlib.h>
 
-enum {
-    DEEPEST_NESTING = 32, /* of functions, branches and loops */
-    MOST_PARTS = 1 << 22, /* nodes, and their inputs, outputs and attributes, with functions inlined */
-    BYTES_PER_PART = 256, /* of a function's constants and names, which count at each call */
-};
+#include "extras/onnx/graph/control.h"
+#include "extras/onnx/graph/order.h"
 
-static tg_status spend(struct loader *loader, size_t parts)
-{
-    if ((loader->parts += parts) <= MOST_PARTS) return TG_OK;
-    return tg_fail(TG_ERROR_FORMAT, "with its functions inlined, it has more than %d parts", MOST_PARTS);
-}
-
-/* ---- Slots ---- */
-
-tg_status tgi_onnx_add_slot(struct graph *graph, struct slot slot, int *index)
-{
-    if (tgi_onnx_grow(&graph->slots, graph->slot_count, sizeof slot)) return TG_ERROR_MEMORY;
-    graph->slots[ *index = graph->slot_count++] = slot;
-    return TG_OK;
-}
-
-tg_status tgi_onnx_bind_name(struct loader *loader, struct frame *frame, const char *name, int slot)
-{
-    if (spend(loader, 1 + strlen(text_or_empty(name)) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
-    return tgi_onnx_bind(&frame->names, name, slot);
-}
-
-tg_status tgi_onnx_find_slot(struct loader *loader, const struct frame *frame, const char *name, bool is_needed,
-                             int *slot)
-{
-    if (spend(loader, 1 + strlen(name) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
-    if (!tgi_onnx_look_up(&frame->names, name, slot))
-        return tg_fail(TG_ERROR_FORMAT,
-                       "'%s' is used before it is defined: nodes must be in order, with no cycle", name);
-    if (*slot != NO_SLOT && *slot < frame->loop_start) loader->graph->slots[*slot].last_use = INT_MAX;
-    return is_needed && *slot == NO_SLOT ? tg_fail(TG_ERROR_FORMAT, "it leaves out a value that is needed")
-                                         : TG_OK;
-}
-
-tg_status tgi_onnx_keep_constant(struct loader *loader, const struct frame *frame, tg_tensor *x,
-                                 Onnx__TensorProto *proto, int *slot)
-{
-    bool is_kept = x && tgi_onnx_add_slot(loader->graph, (struct slot){.proto = proto}, slot) == TG_OK &&
-                   (loader->graph->slots[*slot].tensor = tg_keep(x));
-    tg_scope_end();
-    if (!is_kept) return tg_error();
-    return frame->function ? spend(loader, bytes_in(x) / BYTES_PER_PART) : TG_OK;
-}
-
-static tg_status add_constant(struct loader *loader, const struct frame *frame, Onnx__TensorProto *proto,
-                              const char *where, int *slot)
-{
-    if (!tgi_onnx_supported_dtype(&loader->gaps, where, proto->data_type))
-        return tgi_onnx_add_slot(loader->graph, (struct slot){0}, slot);
-    tg_scope_begin();
-    return tgi_onnx_keep_constant(loader, frame, tgi_onnx_decode(proto, &loader->folder), proto, slot);
-}
-
-static struct label initializer_label(const char *name)
-{
-    struct label label;
-    tgi_format(label.text, sizeof label.text, "initializer '%.100s'", name);
-    return label;
-}
-
-tg_status tgi_onnx_add_initializers(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph)
-{
-    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
-        const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
-        const char *name = values ? text_or_empty(values->name) : "";
-        int slot = NO_SLOT;
-        tgi_onnx_note_gap(&loader->gaps, initializer_label(name).text, "sparse initializers");
-        if (tgi_onnx_add_slot(loader->graph, (struct slot){0}, &slot) ||
-            tgi_onnx_bind_name(loader, frame, name, slot))
-            return tg_error();
-    }
-    for (size_t i = 0; i < graph->n_initializer; i++) {
-        const char *name = text_or_empty(graph->initializer[i]->name);
-        int slot = NO_SLOT;
-        if (add_constant(loader, frame, graph->initializer[i], initializer_label(name).text, &slot) ||
-            tgi_onnx_bind_name(loader, frame, name, slot))
-            return tg_error();
-        if (frame->depth == 0 && *name) loader->graph->slots[slot].initializer = name;
-    }
-    return TG_OK;
-}
+enum { DEEPEST_NESTING = 32 }; /* of functions, branches and loops */
 
 /* ---- Nodes ---- */
-
-struct node *tgi_onnx_add_node(struct graph *graph, const struct site *site, const struct operator_row *row,
-                               int count, int out_count)
-{
-    size_t attribute_bytes = (size_t)site->attribute_count * sizeof(struct attribute);
-    if (tgi_onnx_grow(&graph->nodes, graph->node_count, sizeof(void *))) return NULL;
-    struct node *node =
-        tgi_onnx_alloc(1, sizeof *node + attribute_bytes + (size_t)(count + out_count) * sizeof(int));
-    if (!node) return NULL;
-    int *slots = (int *)(void *)(node->attributes + site->attribute_count);
-    *node = (struct node){site->proto, row,       .in = slots,          .out = slots + count,
-                          count,       out_count, site->attribute_count};
-    memcpy(node->attributes, site->attributes, attribute_bytes);
-    graph->widest = (int)max64(graph->widest, max64(count, out_count));
-    return graph->nodes[graph->node_count++] = node;
-}
-
-tg_status tgi_onnx_add_outputs(struct loader *loader, struct frame *frame, const Onnx__NodeProto *proto,
-                               bool varies)
-{
-    for (size_t i = 0; i < proto->n_output; i++) {
-        int slot = NO_SLOT;
-        if (tgi_onnx_add_slot(loader->graph, (struct slot){.varies = varies}, &slot) ||
-            tgi_onnx_bind_name(loader, frame, proto->output[i], slot))
-            return tg_error();
-    }
-    return TG_OK;
-}
 
 static tg_status add_operator(struct loader *loader, struct frame *frame, const struct site *site,
                               const struct operator_row *row)
@@ -138,7 +26,8 @@ static tg_status add_operator(struct loader *loader, struct frame *frame, const 
             return tg_error();
         varies |= node->in[i] != NO_SLOT && !has_bit(row->describes, i) && graph->slots[node->in[i]].varies;
     }
-    if (has_tensor && add_constant(loader, frame, value->t, tgi_onnx_node_label(proto).text, &node->in[count]))
+    if (has_tensor &&
+        tgi_onnx_add_constant(loader, frame, value->t, tgi_onnx_node_label(proto).text, &node->in[count]))
         return tg_error();
     for (int i = 0; i < out_count; i++) node->out[i] = *proto->output[i] ? graph->slot_count + i : NO_SLOT;
     return tgi_onnx_add_outputs(loader, frame, proto, varies);
@@ -170,12 +59,48 @@ static tg_status add_constant_node(struct loader *loader, struct frame *frame, c
     const Onnx__AttributeProto *value = site->attributes[0].value;
     int slot = NO_SLOT;
     if (value->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR) {
-        if (add_constant(loader, frame, value->t, where.text, &slot)) return tg_error();
+        if (tgi_onnx_add_constant(loader, frame, value->t, where.text, &slot)) return tg_error();
     } else {
         tg_scope_begin();
         if (tgi_onnx_keep_constant(loader, frame, tensor_of_numbers(value), NULL, &slot)) return tg_error();
     }
     return tgi_onnx_bind_name(loader, frame, site->proto->output[0], slot);
+}
+
+/* ---- Graphs within a node ---- */
+
+static tg_status add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
+                           size_t count);
+
+static tg_status add_graph(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph)
+{
+    if (tgi_onnx_add_initializers(loader, frame, graph)) return tg_error();
+    return add_nodes(loader, frame, graph->node, graph->n_node);
+}
+
+static tg_status add_if(struct loader *loader, struct frame *outer, const struct site *site)
+{
+    struct control control = {loader, outer, site};
+    bool has_failed = tgi_onnx_begin_if(&control);
+    for (int is_else = 0; is_else <= 1 && !has_failed; is_else++) {
+        const Onnx__GraphProto *branch = graph_named(site, is_else ? "else_branch" : "then_branch");
+        struct frame frame = frame_inside(outer);
+        has_failed =
+            add_graph(loader, &frame, branch) || tgi_onnx_end_branch(&control, &frame, branch, is_else);
+        tgi_onnx_free_names(&frame.names);
+    }
+    return has_failed ? tg_error() : TG_OK;
+}
+
+static tg_status add_loop(struct loader *loader, struct frame *outer, const struct site *site)
+{
+    struct control control = {loader, outer, site};
+    const Onnx__GraphProto *body = graph_named(site, "body");
+    struct frame frame = frame_inside(outer);
+    bool has_failed = tgi_onnx_begin_loop(&control, &frame, body) || add_graph(loader, &frame, body) ||
+                      tgi_onnx_end_loop(&control, &frame, body);
+    tgi_onnx_free_names(&frame.names);
+    return has_failed ? tg_error() : TG_OK;
 }
 
 /* ---- Functions ---- */
@@ -192,7 +117,7 @@ static tg_status inline_body(struct loader *loader, struct frame *outer, struct 
         if (tgi_onnx_find_slot(loader, outer, i < call->n_input ? call->input[i] : "", false, &slot) ||
             tgi_onnx_bind_name(loader, frame, body->input[i], slot))
             return tg_error();
-    if (tgi_onnx_add_nodes(loader, frame, body->node, body->n_node)) return tg_error();
+    if (add_nodes(loader, frame, body->node, body->n_node)) return tg_error();
     for (size_t i = 0; i < call->n_output; i++)
         if (tgi_onnx_find_slot(loader, frame, body->output[i], false, &slot) ||
             tgi_onnx_bind_name(loader, outer, call->output[i], slot))
@@ -246,7 +171,7 @@ static tg_status find_attributes(struct loader *loader, const struct frame *fram
     for (size_t i = 0; i < proto->n_attribute; i++) {
         struct attribute given = {text_or_empty(proto->attribute[i]->name), proto->attribute[i]};
         const char *reference = text_or_empty(given.value->ref_attr_name);
-        if (spend(loader, 1 + (strlen(given.name) + strlen(reference)) / BYTES_PER_PART))
+        if (tgi_onnx_spend(loader, 1 + (strlen(given.name) + strlen(reference)) / BYTES_PER_PART))
             return TG_ERROR_FORMAT;
         if (*reference && frame->function) given.value = argument_of(loader->graph, frame, reference);
         /* A graph that is passed to a function would see the names of the wrong one. */
@@ -254,7 +179,8 @@ static tg_status find_attributes(struct loader *loader, const struct frame *fram
             (*reference && (!frame->function || (given.value && given.value->g))))
             return tg_fail(TG_ERROR_FORMAT, "the attribute '%s' of %s is repeated, or refers to what it cannot",
                            given.name, tgi_onnx_node_label(proto).text);
-        if (given.value && spend(loader, bytes_to_check(given.value) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
+        if (given.value && tgi_onnx_spend(loader, bytes_to_check(given.value) / BYTES_PER_PART))
+            return TG_ERROR_FORMAT;
         if (given.value) site->attributes[site->attribute_count++] = given;
     }
     return TG_OK;
@@ -268,14 +194,14 @@ static tg_status add_site(struct loader *loader, struct frame *frame, const stru
     if (!row || !tgi_onnx_check_node(&loader->gaps, row, site->proto, site->attributes, site->attribute_count))
         return tgi_onnx_add_outputs(loader, frame, site->proto, true);
     if (same_text(row->name, "Constant")) return add_constant_node(loader, frame, site);
-    if (same_text(row->name, "Loop")) return tgi_onnx_add_loop(loader, frame, site);
-    if (same_text(row->name, "If")) return tgi_onnx_add_if(loader, frame, site);
+    if (same_text(row->name, "Loop")) return add_loop(loader, frame, site);
+    if (same_text(row->name, "If")) return add_if(loader, frame, site);
     return same_text(row->name, "Identity") ? add_identity(loader, frame, site)
                                             : add_operator(loader, frame, site, row);
 }
 
-tg_status tgi_onnx_add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
-                             size_t count)
+static tg_status add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
+                           size_t count)
 {
     if (frame->depth > DEEPEST_NESTING)
         return tg_fail(TG_ERROR_FORMAT, "its functions and branches nest more than %d deep", DEEPEST_NESTING);
@@ -284,7 +210,8 @@ tg_status tgi_onnx_add_nodes(struct loader *loader, struct frame *frame, Onnx__N
         size_t parts = 1 + nodes[i]->n_input + nodes[i]->n_output + nodes[i]->base.n_unknown_fields +
                        (strlen(text_or_empty(nodes[i]->op_type)) + strlen(text_or_empty(nodes[i]->domain))) /
                            BYTES_PER_PART;
-        if (spend(loader, parts) || find_attributes(loader, frame, &site) || add_site(loader, frame, &site))
+        if (tgi_onnx_spend(loader, parts) || find_attributes(loader, frame, &site) ||
+            add_site(loader, frame, &site))
             return tg_error();
     }
     return TG_OK;
@@ -317,7 +244,7 @@ static tg_status add_main_graph(struct loader *loader, struct frame *frame, cons
     }
     for (size_t i = 0; i < proto->n_output; i++)
         if (add_port(loader, OUTPUTS, proto->output[i], NO_SLOT)) return TG_ERROR_MEMORY;
-    if (tgi_onnx_add_nodes(loader, frame, proto->node, proto->n_node)) return tg_error();
+    if (add_nodes(loader, frame, proto->node, proto->n_node)) return tg_error();
     for (int i = 0; i < graph->port_counts[OUTPUTS]; i++)
         if (tgi_onnx_find_slot(loader, frame, graph->ports[OUTPUTS][i].name, true,
                                &graph->ports[OUTPUTS][i].slot))
@@ -327,11 +254,12 @@ static tg_status add_main_graph(struct loader *loader, struct frame *frame, cons
 
 static tg_status fill_graph(struct loader *loader)
 {
-    const Onnx__ModelProto *model = loader->graph->proto = tgi_onnx_read_model(loader->folder.model_path);
+    Onnx__ModelProto *model = loader->graph->proto = tgi_onnx_read_model(loader->folder.model_path);
     if (!model) return tg_error();
     if (!model->graph) return tg_fail(TG_ERROR_FORMAT, "it has no graph, so it is damaged or no ONNX file");
     struct frame frame = {.opset = opset_among(model->opset_import, model->n_opset_import, 0)};
-    bool has_failed = tgi_onnx_list_functions(&loader->functions, loader->graph) ||
+    bool has_failed = tgi_onnx_order_nodes(model) ||
+                      tgi_onnx_list_functions(&loader->functions, loader->graph) ||
                       add_main_graph(loader, &frame, model->graph);
     tgi_onnx_free_names(&frame.names);
     free(loader->functions.sorted);

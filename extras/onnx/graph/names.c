@@ -44,7 +44,7 @@ void tgi_onnx_free_names(struct names *names) { tdestroy(names->tree, free); }
 
 /* ---- Functions ---- */
 
-/* Fields that are newer than our schema, and that change what a model means. */
+/* Fields that not every release of the schema has, and that schema.sed therefore takes out of all. */
 enum { NODE_OVERLOAD = 8, FUNCTION_DEFAULTS = 11, FUNCTION_OVERLOAD = 13 };
 
 static int compare_functions(const void *first, const void *second)

@@ -11,6 +11,8 @@ struct operand {
     bool is_channels_last, is_known;
     bool is_ours;     /* a node made it, so its last use disposes it */
     tg_tensor *table; /* of a sequence; else NULL */
+    tg_tensor **pile;
+    int pile_height;
 };
 
 struct run {
@@ -146,6 +148,33 @@ static tg_status run_operator(const struct run *run, const struct node *node)
     return TG_OK;
 }
 
+const struct operator_row tgi_onnx_pile_up = {"pile up"}, tgi_onnx_stack_pile = {"stack pile"};
+
+static tg_status pile_up(const struct run *run, const struct node *node)
+{
+    struct operand *to = &run->operands[*node->out];
+    if (check_kind(run->operands[*node->in], false) ||
+        tgi_onnx_grow(&to->pile, to->pile_height, sizeof(void *)))
+        return tg_error();
+    tg_scope_begin();
+    tg_tensor *item = tg_scope_return(tg_clone(as_in_onnx(operand_at(run, *node->in))));
+    to->pile[to->pile_height++] = item;
+    return item ? TG_OK : tg_error();
+}
+
+static tg_status stack_pile(const struct run *run, const struct node *node)
+{
+    struct operand *from = &run->operands[*node->in];
+    if (from->pile_height == 0 && node->count == 1)
+        return tg_fail(TG_ERROR_DTYPE, "it ran no round, and its body does not declare a scan output's type");
+    tg_tensor *y = from->pile_height > 0 ? tg_stack(from->pile, from->pile_height, 0)
+                                         : tg_clone(run->graph->slots[node->in[1]].tensor);
+    while (from->pile_height > 0) tg_dispose(from->pile[--from->pile_height]);
+    let_go(&run->operands[*node->out]);
+    run->operands[*node->out] = (struct operand){y, .is_ours = true};
+    return y ? TG_OK : tg_error();
+}
+
 static tg_status run_jump(const struct run *run, const struct node *node, int *next, int64_t *repeats)
 {
     if (node->target < *next && (*repeats += *next - node->target) > MOST_REPEATS)
@@ -159,6 +188,13 @@ static tg_status run_jump(const struct run *run, const struct node *node, int *n
     return TG_OK;
 }
 
+static tg_status run_node(const struct run *run, const struct node *node, int *next, int64_t *repeats)
+{
+    if (node->row == &tgi_onnx_pile_up) return pile_up(run, node);
+    if (node->row == &tgi_onnx_stack_pile) return stack_pile(run, node);
+    return node->row ? run_operator(run, node) : run_jump(run, node, next, repeats);
+}
+
 static tg_status run_nodes(const struct run *run)
 {
     const struct graph *graph = run->graph;
@@ -166,7 +202,7 @@ static tg_status run_nodes(const struct run *run)
     for (int next = 0; next < graph->node_count;) {
         int index = next++;
         const struct node *node = graph->nodes[index];
-        if (node->row ? run_operator(run, node) : run_jump(run, node, &next, &repeats))
+        if (run_node(run, node, &next, &repeats))
             return tg_fail(tg_error(), "%s (%s): %s", tgi_onnx_node_label(node->proto).text,
                            node->proto->op_type, tg_error_message());
         for (int i = 0; i < node->count; i++)
@@ -222,6 +258,7 @@ tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs
     run.is_known = (void *)(run.out + width);
     tg_scope_begin();
     tg_status status = run_between_ports(&run, inputs, outputs);
+    for (size_t i = 0; i < slots; i++) free(run.operands[i].pile);
     free(run.operands);
     return tg_scope_return_all(outputs, status ? 0 : graph->port_counts[OUTPUTS]) || status ? tg_error()
                                                                                             : TG_OK;

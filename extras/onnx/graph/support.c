@@ -91,7 +91,7 @@ static const struct operator_row *loaders_row(const char *name)
     static const struct operator_row rows[] = {
         {"Constant", 1, 0, 0, "value:t value_float:f value_floats:F value_int:i value_ints:I"},
         {"If", 1, 1, 1, "then_branch:g! else_branch:g!", .more_outputs = ANY_COUNT},
-        {"Loop", 1, 3, ANY_COUNT, "body:g!", .more_outputs = ANY_COUNT}};
+        {"Loop", 1, 2, ANY_COUNT, "body:g!", .more_outputs = ANY_COUNT}};
     for (int i = 0; i < COUNT(rows); i++)
         if (same_text(rows[i].name, name)) return &rows[i];
     return NULL;
@@ -150,8 +150,8 @@ static struct label spelled(const Onnx__AttributeProto *value, char kind)
     for (size_t i = 0; i < count; i++) {
         ProtobufCBinaryData text = kind == 'S' ? value->strings[i] : value->s;
         bool is_text = text.len > 0 && !memchr(text.data, '\0', text.len);
-        tgi_append(label.text, sizeof label.text, "%s%.*s", i ? "," : "", is_text ? (int)text.len : 0,
-                   is_text ? (const char *)text.data : "");
+        tgi_append(label.text, sizeof label.text, "%s%.*s", i ? "," : "",
+                   is_text ? (int)text.len : text.len > 0, is_text ? (const char *)text.data : "?");
     }
     return label;
 }

@@ -17,9 +17,10 @@ static tg_tensor *run_reduction(struct use *use)
 static tg_tensor *extreme(tg_tensor *x, tg_dims axes, bool keep_dims, bool is_max)
 {
     if (tg_size(x) != 0) return (is_max ? tg_max_with : tg_min_with)(x, axes, keep_dims);
-    /* That of nothing is the other end of the dtype's range, where a cast saturates. */
+    /* That of nothing is the other end of the dtype's range, where a cast saturates. But the largest of no
+     * integers is 0, as in ONNX Runtime, since that is how PyTorch writes `any`. */
     tg_tensor *zeros = tg_sum_with(tg_cast(x, TG_FLOAT64), axes, keep_dims);
-    return is_max && tg_dtype_of(x) == TG_BOOL ? zeros : tg_shift(zeros, is_max ? -HUGE_VAL : HUGE_VAL);
+    return is_max && !is_float(tg_dtype_of(x)) ? zeros : tg_shift(zeros, is_max ? -HUGE_VAL : HUGE_VAL);
 }
 
 static tg_tensor *largest(tg_tensor *x, tg_dims axes, bool keep_dims)

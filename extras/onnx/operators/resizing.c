@@ -23,14 +23,15 @@ static bool is_nearest(const struct use *use)
     return !text_is(use, "mode", "linear") && !text_is(use, "mode", "cubic");
 }
 
-/* Where in the old axis the new one's i-th element lies. */
+/* Where in the old axis the new one's i-th element lies. Corners meet those of the rounded length, as in
+ * PyTorch and ONNX Runtime, though not in ONNX's own tests. */
 static double old_place(const struct use *use, const struct stretch *s, double i)
 {
     double from = (double)s->from, centred = (i + 0.5) * from / s->length;
     if (maps_by(use, "asymmetric")) return i * from / s->length;
-    if (maps_by(use, "align_corners")) return s->to > 1 ? i * (from - 1) / (s->length - 1) : 0;
+    if (maps_by(use, "align_corners")) return s->to > 1 ? i * (from - 1) / (double)(s->to - 1) : 0;
     if (maps_by(use, "tf_crop_and_resize"))
-        return (from - 1) * (s->start + (s->end - s->start) * (s->to > 1 ? i / (s->length - 1) : 0.5));
+        return (from - 1) * (s->start + (s->end - s->start) * (s->to > 1 ? i / (double)(s->to - 1) : 0.5));
     if (maps_by(use, "tf_half_pixel_for_nn")) return centred;
     if (maps_by(use, "half_pixel_symmetric")) return centred - 0.5 + from / 2 * (1 - (double)s->to / s->length);
     return maps_by(use, "pytorch_half_pixel") && s->to == 1 ? 0 : centred - 0.5;
@@ -169,17 +170,25 @@ static tg_status find_stretches(struct use *use, struct stretch *stretches)
     return use->refusal;
 }
 
-static bool changes(const struct use *use, const struct stretch *s)
+static bool is_cropped(const struct stretch *s) { return s->start != 0 || s->end != 1; }
+
+static bool changes(const struct stretch *s)
 {
-    return s->from > 0 && (s->length != (double)s->from || s->start != 0 || s->end != 1 ||
-                           maps_by(use, "tf_half_pixel_for_nn"));
+    return s->from > 0 && (s->length != (double)s->from || is_cropped(s));
+}
+
+/* PyTorch and ONNX Runtime copy what keeps its shape, whatever the scales. */
+static bool is_copy(const struct stretch *s, int rank)
+{
+    for (int axis = 0; axis < rank; axis++)
+        if (s[axis].to != s[axis].from || is_cropped(&s[axis])) return false;
+    return true;
 }
 
 /* Whether tg_resize does the same. */
 static bool is_plain_bilinear(const struct use *use, const struct stretch *s)
 {
-    if (!use->is_channels_last || rank_of(use->in[0]) != 4 || changes(use, &s[0]) || changes(use, &s[3]))
-        return false;
+    if (!use->is_channels_last || rank_of(use->in[0]) != 4 || changes(&s[0]) || changes(&s[3])) return false;
     for (int axis = 1; axis <= 2; axis++)
         if (s[axis].to < 2 || s[axis].length != (double)s[axis].to) return false;
     return text_is(use, "mode", "linear") && !int_of(use, "antialias", 0) &&
@@ -191,12 +200,13 @@ static tg_tensor *run_resize(struct use *use)
     tg_tensor *x = use->in[0], *is_within = tg_ones(TG_BOOL, TG_NO_DIMS);
     struct stretch s[TG_MAX_RANK] = {{0}};
     if (find_stretches(use, s)) return NULL;
+    if (is_copy(s, rank_of(x))) return x;
     if (!is_nearest(use) && !is_float(tg_dtype_of(x)))
         return tgi_onnx_refuse(use, TG_ERROR_DTYPE, "only the mode 'nearest' is supported for integers");
     if (is_plain_bilinear(use, s))
         return tg_resize_with(x, TG_DIMS(s[1].to, s[2].to), TG_RESIZE_BILINEAR, maps_by(use, "align_corners"));
     for (int axis = 0; axis < rank_of(use->in[0]) && x; axis++)
-        if (changes(use, &s[axis])) x = resize_axis(use, x, axis, &s[axis], &is_within);
+        if (changes(&s[axis])) x = resize_axis(use, x, axis, &s[axis], &is_within);
     if (!maps_by(use, "tf_crop_and_resize")) return x;
     return tg_where(is_within, x, like_first(use, tg_scalar(float_of(use, "extrapolation_value", 0))));
 }

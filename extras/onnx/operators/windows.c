@@ -231,7 +231,8 @@ static tg_tensor *run_lrn(struct use *use)
     return tg_mul(x, tg_pow(tg_linear(sums, alpha, bias), tg_scalar(-beta)));
 }
 
-#define WINDOW "auto_pad:s=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations:I pads:I strides:I "
+/* Some converters write an empty auto_pad for NOTSET. */
+#define WINDOW "auto_pad:s=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations:I pads:I strides:I "
 
 const struct operator_row tgi_onnx_windows[] = {
     {"Conv", 1, 2, 3, WINDOW "kernel_shape:I group:i", run_conv, AS_IMAGE},

@@ -1,4 +1,5 @@
 /* What a file may hold, and what is refused. */
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tests/extras/onnx/models.h"
@@ -15,9 +16,8 @@ static const struct refusal {
     const char *model, *cause;
 } refusals[] = {
     {"ir_version: 8", "it has no graph"},
-    {GRAPH(18, X_TO_Y NODE("Add", "'x', 'z'", "'y'", "") NODE("Neg", "'y'", "'z'", "")),
-     "'z' is used before it is defined"},
-    {GRAPH(18, X_TO_Y), "'y' is used before it is defined"},
+    {GRAPH(18, X_TO_Y NODE("Add", "'x', 'z'", "'y'", "") NODE("Neg", "'y'", "'z'", "")), "is part of a cycle"},
+    {GRAPH(18, X_TO_Y), "'y' is used, but is not defined"},
     {GRAPH(18, X_TO_Y RELU RELU), "it defines 'y' twice"},
     {GRAPH(18, X_TO_Y NODE("Add", "'x', ''", "'y'", "")), "leaves out a value that is needed"},
     {GRAPH(27, X_TO_Y RELU), "opset 27 (the node of 'y')"},
@@ -65,7 +65,7 @@ static const struct refusal {
      "each branch of"},
     {GRAPH(18, X_TO_Y NODE("If", "'x'", "'y'",
                            BRANCH("then_branch", GIVES("Neg", "a")) BRANCH("else_branch", OUTPUT("a")))),
-     "'a' is used before"},
+     "'a' is used, but"},
 };
 
 START_TEST(a_wrong_file_is_refused)
@@ -176,6 +176,41 @@ START_TEST(external_data_is_read_from_the_models_folder_alone)
 }
 END_TEST
 
+START_TEST(a_model_and_its_data_may_be_links_into_one_other_folder)
+{
+    const float numbers[] = {20, 300};
+    char snapshot[512], model[600], data[600];
+    snprintf(snapshot, sizeof snapshot, "%s", scratch_path("snapshot"));
+    snprintf(model, sizeof model, "%s/model.onnx", snapshot);
+    snprintf(data, sizeof data, "%s/data", snapshot);
+    ck_assert_int_eq(mkdir(snapshot, 0700), 0);
+    ck_assert_int_eq(symlink(file_of((struct bytes){(const char *)numbers, sizeof numbers}), data), 0);
+    ck_assert_int_eq(symlink(encoded(EXTERNAL("data", "")), model), 0);
+    ASSERT_EXACTLY(output_of(model, (tg_tensor *[]){TG_VECTOR(1, 2)}), 21, 302);
+
+    /* With the model itself in the folder, the data is outside. */
+    ck_assert_int_eq(rename(scratch_path("model.onnx"), model), 0);
+    ASSERT_NULL_WITH(tg_onnx_load(model), TG_ERROR_FORMAT, "not inside the model's folder");
+    ck_assert(unlink(model) == 0 && unlink(data) == 0 && rmdir(snapshot) == 0);
+}
+END_TEST
+
+/* The branch's own 'late' is not the one that the graph makes from the If's result. */
+START_TEST(nodes_may_come_in_any_order)
+{
+    const char *path = encoded(
+        GRAPH(18, X_TO_Y NODE("Sub", "'late', 'x'", "'y'", "")
+                      NODE("If", "'test'", "'chosen'",
+                           BRANCH("then_branch", NODE("Mul", "'late', 'minus'", "'z'", "")
+                                                     NODE("Abs", "'x'", "'late'", "") OUTPUT("z"))
+                               BRANCH("else_branch", OUTPUT("twice"))) CALL("F", "'chosen'", "'late'", "")
+                          NODE("Neg", "'x'", "'minus'", "") NODE("Add", "'x', 'x'", "'twice'", "")
+                              NODE("Cast", "'x'", "'test'", INT("to", 9)))
+            FUNCTION("F", "'x'", "'y'", NODE("Add", "'a', 'x'", "'y'", "") NODE("Mul", "'x', 'x'", "'a'", "")));
+    ASSERT_EXACTLY(output_of(path, (tg_tensor *[]){TG_VECTOR(3)}), 81 - 9 - 3);
+}
+END_TEST
+
 #define SLOPE "attribute { name: 'alpha' ref_attr_name: 'slope' type: FLOAT }"
 
 START_TEST(functions_take_attributes_defaults_and_overloads)
@@ -246,6 +281,35 @@ START_TEST(loops_carry_values_until_a_count_or_a_condition_ends_them)
     ASSERT_EXACTLY(x, 2 + 5 * 4);
     tg_program_free(program);
     tg_onnx_free(model);
+}
+END_TEST
+
+#define PILED(output)                                                                        \
+    NODE("Loop", "'n', ''", "'y'",                                                           \
+         BRANCH("body", INPUT("i", 7) INPUT("c", 9) NODE("Cast", "'i'", "'f'", INT("to", 1)) \
+                            NODE("Mul", "'f', 'x'", "'row'", "") OUTPUT("c") output))
+#define ROW_OF_TWO \
+    " output { name: 'row' type { tensor_type { elem_type: 1 shape { dim { dim_value: 2 } } } } }"
+
+START_TEST(a_loop_stacks_its_scan_outputs)
+{
+    tg_tensor *x = TG_VECTOR(1, 10), *three[] = {x, LIST_OF(TG_INT64, 3)}, *none[] = {x, LIST_OF(TG_INT64, 0)};
+    const char *path = encoded(GRAPH(18, X_TO_Y INPUT("n", 7) PILED(ROW_OF_TWO)));
+    tg_tape_begin();
+    tg_tensor *y = output_of(path, three);
+    ASSERT_SHAPE(y, TG_FLOAT32, TG_DIMS(3, 2));
+    ASSERT_EXACTLY(y, 0, 0, 1, 10, 2, 20);
+    ASSERT_EXACTLY(backward_by(y, x), 3, 3);
+    ASSERT_SHAPE(output_of(path, none), TG_FLOAT32, TG_DIMS(0, 2));
+    ASSERT_NULL_WITH(output_of(encoded(GRAPH(18, X_TO_Y INPUT("n", 7) PILED(OUTPUT("row")))), none),
+                     TG_ERROR_DTYPE, "does not declare a scan output's type");
+
+    /* An inner loop's pile starts anew in each round of the outer one. */
+    path = encoded(GRAPH(
+        18, INPUT("x", 1) INPUT("n", 7) OUTPUT("z")
+                NODE("Loop", "'n', ''", "'z'",
+                     BRANCH("body", INPUT("j", 7) INPUT("d", 9) PILED(ROW_OF_TWO) OUTPUT("d") OUTPUT("y")))));
+    ASSERT_EXACTLY(output_of(path, (tg_tensor *[]){x, LIST_OF(TG_INT64, 2)}), 0, 0, 1, 10, 0, 0, 1, 10);
 }
 END_TEST
 
@@ -334,6 +398,9 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_file_that_is_cut_short_never_loads);
     tcase_add_test(cases, nesting_and_size_have_limits);
     tcase_add_test(cases, external_data_is_read_from_the_models_folder_alone);
+    tcase_add_test(cases, a_model_and_its_data_may_be_links_into_one_other_folder);
+    tcase_add_test(cases, nodes_may_come_in_any_order);
+    tcase_add_test(cases, a_loop_stacks_its_scan_outputs);
     tcase_add_test(cases, functions_take_attributes_defaults_and_overloads);
     tcase_add_test(cases, branches_see_the_values_around_them);
     tcase_add_test(cases, loops_carry_values_until_a_count_or_a_condition_ends_them);

@@ -1,7 +1,9 @@
 # The schema with the fields that later releases of ONNX added, so that tests can write files that have them.
-configure_file(input: onnx_schema, output: 'newer.proto', capture: true, command: [
-  find_program('sed'), '-e', '/^message NodeProto {/a optional string overload = 8; repeated string future = 99;',
-  '-e', '/^message FunctionProto {/a repeated AttributeProto attribute_proto = 11; optional string overload = 13;',
+newer_schema = configure_file(input: onnx_schema, output: 'newer.proto', capture: true, command: [
+  find_program('sed'), '-e', '/^message NodeProto {/a repeated string future = 99;',
+  '-e', '/^message NodeProto {/a optional string overload = 8;',
+  '-e', '/^message FunctionProto {/a repeated AttributeProto attribute_proto = 11;',
+  '-e', '/^message FunctionProto {/a optional string overload = 13;',
   '@INPUT@'])
 encode = '@0@ --encode=onnx.ModelProto -I @1@ newer.proto'.format(protoc.full_path(), meson.current_build_dir())
 
@@ -12,12 +14,11 @@ onnx_objects = static_library('test_onnx', 'models.c', 'steps.c', counting_alloc
 onnx_support = declare_dependency(link_with: onnx_objects,
                                   dependencies: [scratch, messages_dep.partial_dependency(compile_args: true)])
 
-foreach name : ['loading', 'operators', 'saving', 'training']
+foreach name : ['loading', 'operators', 'saving', 'standard', 'training']
   test_programs += {'name': 'onnx_' + name, 'sources': files(name + '.c'), 'dependencies': [onnx_support, samples]}
 endforeach
-if fs.is_dir('/usr/share/libonnx-testdata/data')
-  test_programs += {'name': 'onnx_standard', 'sources': files('standard.c'), 'dependencies': onnx_support}
-endif
 
+test('onnx_schema', find_program('sh'), suite: 'onnx', args: [
+  '-c', 'sed -f "$1" "$2" | grep -v "future = 99" | cmp - "$3"', 'sh', schema_edit[2], newer_schema, onnx_schema])
 test('onnx_command', find_program('command.sh'), args: [onnx_command, encode, cc.cmd_array()],
      suite: 'onnx', timeout: 300)

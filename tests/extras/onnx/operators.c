@@ -8,6 +8,7 @@
     GRAPH(opset, OUTPUT("y") constants NODE(op, inputs, "'y'", attributes))
 #define EXPECT(...) {__VA_ARGS__}, COUNT(((double[]){__VA_ARGS__}))
 #define ROW FLOATS("x", "1, 1, 4", 1, 2, 4, 8)
+#define RAMP FLOATS("x", "1, 5", 0, 1, 2, 3, 4)
 #define SCATTER(reduction)                                                \
     GIVES(18, "ScatterND", "'x', 'i', 'u'", TEXT("reduction", reduction), \
           FLOATS("x", "3", 4, 5, 6) INT64S("i", "4, 1", 0, -1, 0, 0) FLOATS("u", "4", 9, 2, 3, 7))
@@ -92,6 +93,29 @@ static const struct example {
     {GIVES(18, "Resize", "'x', '', '', 'n'", TEXT("keep_aspect_ratio_policy", "not_larger"),
            FLOATS("x", "1, 2", 3, 4) INT64S("n", "2", 9, 4)),
      EXPECT(3, 3, 4, 4, 3, 3, 4, 4)},
+
+    /* As PyTorch or ONNX Runtime has them. */
+    {GIVES(19, "Resize", "'x', '', 's'", MAPPING("align_corners"), RAMP FLOATS("s", "2", 1, 0.5)),
+     EXPECT(0, 4)},
+    {GIVES(19, "Resize", "'x', '', 's'", MAPPING("align_corners"), RAMP FLOATS("s", "2", 1, 1.1)),
+     EXPECT(0, 1, 2, 3, 4)},
+    {GIVES(19, "Resize", "'x', '', 's'", MAPPING("half_pixel"), RAMP FLOATS("s", "2", 1, 1.1)),
+     EXPECT(0, 1, 2, 3, 4)},
+    {GIVES(19, "Resize", "'x', 'roi', 's'", MAPPING("tf_crop_and_resize"),
+           RAMP FLOATS("roi", "4", 0, 0, 1, 1) FLOATS("s", "2", 1, 0.5)),
+     EXPECT(0, 4)},
+    {GIVES(11, "Resize", "'x', '', 's'",
+           TEXT("coordinate_transformation_mode", "tf_half_pixel_for_nn") TEXT("nearest_mode", "ceil"),
+           FLOATS("x", "2, 2", 1, 2, 3, 4) FLOATS("s", "2", 1, 0.5)),
+     EXPECT(2, 4)},
+    {GIVES(13, "MaxPool", "'x'", INTS("kernel_shape", 3) INTS("pads", 1, 0) TEXT("auto_pad", ""), ROW),
+     EXPECT(2, 4, 8)},
+    {GIVES(13, "Cast", "'any'", INT("to", 9),
+           INT64S("x", "2, 0", ) NODE("ReduceMax", "'x'", "'any'", INTS("axes", 1))),
+     EXPECT(0, 0)},
+    {GIVES(13, "Cast", "'all'", INT("to", 9),
+           INT64S("x", "2, 0", ) NODE("ReduceMin", "'x'", "'all'", INTS("axes", 1))),
+     EXPECT(1, 1)},
 };
 
 START_TEST(each_example_holds)

@@ -1,9 +1,14 @@
-/* A graph while it is being loaded. */
-#ifndef TAPEGRAD_EXTRAS_ONNX_GRAPH_LOADER_H
-#define TAPEGRAD_EXTRAS_ONNX_GRAPH_LOADER_H
+/* A graph while it is being loaded: its slots, their names, and its nodes. */
+#ifndef TAPEGRAD_EXTRAS_ONNX_GRAPH_BUILDER_H
+#define TAPEGRAD_EXTRAS_ONNX_GRAPH_BUILDER_H
 
 #include "extras/onnx/graph/names.h"
 #include "extras/onnx/graph/support.h"
+
+enum {
+    MOST_PARTS = 1 << 22, /* nodes, and their inputs, outputs and attributes, with functions inlined */
+    BYTES_PER_PART = 256, /* of a function's constants and names, which count at each call */
+};
 
 struct loader {
     struct graph *graph;
@@ -31,6 +36,9 @@ struct site {
     int attribute_count;
 };
 
+/* Fails once there are too many. */
+tg_status tgi_onnx_spend(struct loader *loader, size_t parts);
+
 tg_status tgi_onnx_add_slot(struct graph *graph, struct slot slot, int *index);
 tg_status tgi_onnx_bind_name(struct loader *loader, struct frame *frame, const char *name, int slot);
 
@@ -42,6 +50,8 @@ tg_status tgi_onnx_find_slot(struct loader *loader, const struct frame *frame, c
 tg_status tgi_onnx_keep_constant(struct loader *loader, const struct frame *frame, tg_tensor *x,
                                  Onnx__TensorProto *proto, int *slot);
 
+tg_status tgi_onnx_add_constant(struct loader *loader, const struct frame *frame, Onnx__TensorProto *proto,
+                                const char *where, int *slot);
 tg_status tgi_onnx_add_initializers(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph);
 
 /* Its slots are for the caller to fill. NULL on failure. */
@@ -51,12 +61,5 @@ struct node *tgi_onnx_add_node(struct graph *graph, const struct site *site, con
 /* Gives each output a new slot; they are consecutive. */
 tg_status tgi_onnx_add_outputs(struct loader *loader, struct frame *frame, const Onnx__NodeProto *proto,
                                bool varies);
-
-tg_status tgi_onnx_add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
-                             size_t count);
-
-/* For a node that has been checked against its row. */
-tg_status tgi_onnx_add_if(struct loader *loader, struct frame *frame, const struct site *site);
-tg_status tgi_onnx_add_loop(struct loader *loader, struct frame *outer, const struct site *site);
 
 #endif
