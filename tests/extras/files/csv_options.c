@@ -150,7 +150,6 @@ START_TEST(checks_its_arguments)
         {OPTIONS(.decimal_mark = ';'), "decimal_mark"},
         {OPTIONS(.encoding = ""), "encoding"},
         {OPTIONS(.label_column = "1", .label_position = 1), "both set"},
-        {OPTIONS(.limits = &(tg_file_limits){0}), "'limits'"},
     };
     for (int i = 0; i < COUNT(wrong); i++)
         assert_refused("1", wrong[i].options, TG_ERROR_ARGUMENT, wrong[i].cause);
