@@ -17,9 +17,9 @@ TG_API tg_tensor *tg_batch_norm(tg_tensor *x, tg_tensor *mean, tg_tensor *varian
 
 /* tg_batch_norm with the batch's own mean and variance over all axes but the last, and gradients through them.
  * Moves the float variables running_mean and running_variance [channels] towards those by the fraction
- * momentum, such as 0.1, with the variance divided by n - 1, as PyTorch does. To evaluate, pass the two to
- * tg_batch_norm. Keep them in float32: lest it stall, a 16-bit one moves by at least its last bit, which may be
- * more than momentum asks. */
+ * momentum, such as 0.1, with the variance divided by n - 1, as PyTorch does. A batch that would bring a NaN or
+ * an infinity into either moves neither. A 16-bit one rounds so that it never stalls. To evaluate, pass the two
+ * to tg_batch_norm. */
 TG_API tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
                                          tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum);
 

@@ -1,4 +1,6 @@
 /* Batch normalization while training: by the batch's own statistics, of which it keeps a running mean. */
+#include "ops/normalization/batch_norm.h"
+
 #include "ops/normalization/norm.h"
 #include "ops/promote.h"
 
@@ -54,26 +56,30 @@ static tg_tensor *moved_towards(tg_tensor *running, tg_tensor *statistic, tg_ten
     tg_dtype dtype = value_at(running)->dtype;
     tg_tensor *share = tg_div(tg_scale(statistic, momentum), unit);
     tg_tensor *moved = cast_if_other(tg_add(tg_scale(widened(running), 1 - momentum), share), dtype);
-    if (!dtype_in(dtype, HALF_DTYPES) || momentum == 0) return moved;
+    if (!dtype_in(dtype, HALF_DTYPES)) return moved;
     /* A move that rounds to nothing would leave the average short of its target for good. */
     return tg_where(tg_equal(moved, running), one_step_towards(running, tg_div(statistic, unit)), moved);
 }
 
-/* Both change or neither: an assignment to a prepared variable cannot fail. */
-static tg_status update(tg_tensor *running_mean, tg_tensor *running_variance, tg_tensor *moments, double n,
-                        double momentum, const char *who)
+/* A NaN or an infinity would stay in the statistics for good, so a batch that brings one does not count. */
+static tg_status update(const struct running *running, tg_tensor *moments, double n, const char *who)
 {
     tg_tensor *of[MOMENT_COUNT];
-    if (tg_unstack(tg_reshape(moments, TG_DIMS(MOMENT_COUNT, tg_size(running_mean))), 0, of, MOMENT_COUNT))
+    if (tg_unstack(tg_reshape(moments, TG_DIMS(MOMENT_COUNT, tg_size(running->mean))), 0, of, MOMENT_COUNT))
         return tg_error();
-    tg_tensor *next[] = {moved_towards(running_mean, tg_add(of[CENTER], of[REST]), of[UNIT], momentum),
-                         moved_towards(running_variance, tg_div(tg_scale(of[VARIANCE], n / (n - 1)), of[UNIT]),
-                                       of[UNIT], momentum)};
-    if (contains(next, COUNT(next), NULL) || prepare_write(tgi_thread(), value_at(running_mean), who) ||
-        prepare_write(tgi_thread(), value_at(running_variance), who))
-        return tg_error();
-    tg_assign(running_mean, next[0]);
-    tg_assign(running_variance, next[1]);
+    tg_tensor *mean = moved_towards(running->mean, tg_add(of[CENTER], of[REST]), of[UNIT], running->momentum);
+    tg_tensor *variance = moved_towards(
+        running->variance, tg_div(tg_scale(of[VARIANCE], n / (n - 1)), of[UNIT]), of[UNIT], running->momentum);
+    tg_tensor *counts = tg_all(tg_logical_and(tg_is_finite(mean), tg_is_finite(variance)), TG_ALL_AXES);
+    tg_tensor *variables[] = {running->mean, running->variance, running->batches};
+    tg_tensor *next[] = {tg_where(counts, mean, running->mean), tg_where(counts, variance, running->variance),
+                         running->batches ? tg_add(running->batches, tg_cast(counts, TG_INT64)) : NULL};
+
+    /* All change or none: an assignment to a prepared variable cannot fail. */
+    int count = running->batches ? 3 : 2;
+    for (int i = 0; i < count; i++)
+        if (!next[i] || prepare_write(tgi_thread(), value_at(variables[i]), who)) return tg_error();
+    for (int i = 0; i < count; i++) tg_assign(variables[i], next[i]);
     return TG_OK;
 }
 
@@ -86,29 +92,35 @@ static tg_dtype common_dtype(tg_tensor *const *inputs, int count)
     return dtype;
 }
 
-tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
-                                  tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum)
+tg_tensor *tgi_batch_norm_training(tg_tensor *x, struct running running, tg_tensor *offset, tg_tensor *scale,
+                                   double epsilon, const char *who)
 {
-    if (check_batch(x, epsilon, momentum, __func__)) return NULL;
+    if (check_batch(x, epsilon, running.momentum, who)) return NULL;
     const tg_dims shape = value_at(x)->shape;
-    if (check_running(running_mean, &shape, __func__, "running_mean") ||
-        check_running(running_variance, &shape, __func__, "running_variance") ||
-        check_parameter(offset, &shape, __func__, "offset") ||
-        check_parameter(scale, &shape, __func__, "scale"))
+    if (check_running(running.mean, &shape, who, "running_mean") ||
+        check_running(running.variance, &shape, who, "running_variance") ||
+        check_parameter(offset, &shape, who, "offset") || check_parameter(scale, &shape, who, "scale"))
         return NULL;
-    if (running_mean == running_variance)
+    if (running.mean == running.variance)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'running_mean' and 'running_variance' are one variable",
-                             __func__);
+                             who);
     double n = (double)product_of(&shape, 0, shape.count - 1);
-    tg_dtype dtype = common_dtype((tg_tensor *[]){x, running_mean, running_variance, offset, scale}, 5);
+    tg_dtype dtype = common_dtype((tg_tensor *[]){x, running.mean, running.variance, offset, scale}, 5);
 
-    struct formula formula = tgi_begin_formula(__func__);
+    struct formula formula = tgi_begin_formula(who);
     tg_tensor *wide = widened(x);
     tg_tensor *moments = tgi_channel_moments(wide, (struct channel_sets){1, last_length(&shape)});
     tg_tensor *y = cast_if_other(tgi_normalize_channels(wide, scale, offset, moments, epsilon), dtype);
     tg_tape_pause();
-    if (y && update(running_mean, running_variance, moments, n, momentum, __func__)) y = NULL;
+    if (y && running.momentum > 0 && update(&running, moments, n, who)) y = NULL;
     tg_tape_resume();
     tgi_end_formula(formula, &y, 1);
     return y;
+}
+
+tg_tensor *tg_batch_norm_training(tg_tensor *x, tg_tensor *running_mean, tg_tensor *running_variance,
+                                  tg_tensor *offset, tg_tensor *scale, double epsilon, double momentum)
+{
+    return tgi_batch_norm_training(x, (struct running){running_mean, running_variance, momentum}, offset, scale,
+                                   epsilon, __func__);
 }

@@ -153,6 +153,28 @@ START_TEST(a_refused_batch_leaves_the_running_statistics)
 }
 END_TEST
 
+static const struct spoiler {
+    tg_dtype dtype;
+    double element;
+} spoilers[] = {
+    {TG_FLOAT32, NAN},       {TG_FLOAT64, NAN},  {TG_BFLOAT16, NAN}, {TG_FLOAT32, INFINITY},
+    {TG_FLOAT16, -INFINITY}, {TG_FLOAT32, 1e30}, /* in these two, only the variance overflows */
+    {TG_FLOAT16, 6e4},
+};
+
+START_TEST(the_running_statistics_stay_finite)
+{
+    tg_dtype dtype = spoilers[_i].dtype;
+    tg_tensor *mean = tg_variable(LIST_OF(dtype, 5, 6)), *variance = tg_variable(LIST_OF(dtype, 7, 8));
+    tg_tensor *x = MATRIX(dtype, 2, 1, 2, 3, spoilers[_i].element);
+    ck_assert_ptr_nonnull(tg_batch_norm_training(x, mean, variance, TG_NO_TENSOR, TG_NO_TENSOR, 1e-5, 0.1));
+    ASSERT_EXACTLY(mean, 5, 6);
+    ASSERT_EXACTLY(variance, 7, 8);
+    tg_dispose(mean);
+    tg_dispose(variance);
+}
+END_TEST
+
 START_TEST(accuracy_counts_the_first_largest_logit)
 {
     tg_tensor *logits = MATRIX(every_float_dtype[_i], 4, 1, 5, 2, 3, 3, 0, 9, 0, 1, NAN, 0, 0);
@@ -206,6 +228,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(batch_norm_uses_the_batch_and_moves_the_running_statistics, every_float_dtype);
     ADD_FOR_ROWS(batch_norm_keeps_a_model_in_its_one_dtype, every_float_dtype);
     tcase_add_test(cases, a_refused_batch_leaves_the_running_statistics);
+    ADD_FOR_ROWS(the_running_statistics_stay_finite, spoilers);
     ADD_FOR_ROWS(accuracy_counts_the_first_largest_logit, every_float_dtype);
     tcase_add_test(cases, one_logit_is_a_sigmoids);
     tcase_add_test(cases, accuracy_refuses_bad_arguments);
