@@ -66,10 +66,10 @@ TG_API tg_optimizer *tg_adadelta_with(tg_tensor *const *variables, int count, do
 
 /* L-BFGS with a strong Wolfe line search, for small full-batch problems; the usual learning rate is 1. It
  * steps only through tg_minimize_function, keeps its state in float64, cannot clip, and fails with
- * TG_ERROR_NUMERIC if it starts where the loss or a gradient is not finite. A step iterates until it reaches
- * either maximum, no element of the gradient is above gradient_tolerance, or the loss or the variables change
- * by less than change_tolerance. Defaults: 20 iterations, 25 evaluations, tolerances 1e-7 and 1e-9, a history
- * of 100. */
+ * TG_ERROR_NUMERIC if it starts where the loss or a gradient is not finite. From any other such point, or one
+ * at which f fails with TG_ERROR_NUMERIC, it backs off. A step iterates until it reaches either maximum, no
+ * element of the gradient is above gradient_tolerance, or the loss or the variables change by less than
+ * change_tolerance. Defaults: 20 iterations, 25 evaluations, tolerances 1e-7 and 1e-9, a history of 100. */
 TG_API tg_optimizer *tg_lbfgs(tg_tensor *const *variables, int count, double learning_rate);
 TG_API tg_optimizer *tg_lbfgs_with(tg_tensor *const *variables, int count, double learning_rate,
                                    int max_iterations, int max_evaluations, double gradient_tolerance,

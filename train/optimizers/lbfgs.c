@@ -1,5 +1,6 @@
 /* L-BFGS. It sees all variables as one float64 vector, whatever their dtypes. */
 #include "ops/elements/convert.h"
+#include "runtime/platform/text.h"
 #include "runtime/tensors/scope.h"
 #include "train/optimizers/line_search.h"
 #include "train/optimizers/optimizer.h"
@@ -86,12 +87,32 @@ static tg_status evaluate(const struct run *run, double *loss, double *gradient)
     return TG_OK;
 }
 
+/* A trial may leave the loss's domain, as when a matrix is no longer positive definite. That only means that it
+ * went too far, so neither the error handler nor the caller hears of it. */
+static tg_status evaluate_trial(const struct run *run, struct point *point)
+{
+    char message[1024];
+    tg_status earlier = tg_error();
+    tgi_format(message, sizeof message, "%s", tg_error_message());
+    tg_error_clear();
+
+    bool was_muted = tg_mute_error_handler(true);
+    tg_status status = evaluate(run, &point->loss, point->gradient);
+    if (status == TG_ERROR_NUMERIC) {
+        point->loss = HUGE_VAL;
+        tgi_fill(point->gradient, TG_FLOAT64, run->size, 0);
+        status = TG_OK;
+    }
+    if (status == TG_OK) tg_fail(earlier, "%s", message);
+    tg_mute_error_handler(was_muted);
+    return status ? tg_fail(status, "%s", tg_error_message()) : TG_OK;
+}
+
 static tg_status evaluate_on_line(void *context, struct point *point)
 {
     const struct run *run = context;
     add_multiple(run->trial_position, run->position, point->distance, run->direction, run->size);
-    if (set_variables(run, run->trial_position) || evaluate(run, &point->loss, point->gradient))
-        return tg_error();
+    if (set_variables(run, run->trial_position) || evaluate_trial(run, point)) return tg_error();
     point->slope = tgi_dot(point->gradient, run->direction, run->size);
     return TG_OK;
 }

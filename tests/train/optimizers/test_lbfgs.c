@@ -108,6 +108,46 @@ START_TEST(the_search_backs_off_from_nan)
 }
 END_TEST
 
+/* The same barrier, through a Cholesky factor, which fails below 0. */
+static tg_tensor *factored_barrier(tg_tensor *const *xs, void *failures)
+{
+    tg_tensor *factor = tg_cholesky(xs[0]);
+    *(int *)failures += !factor;
+    return total(tg_sub(xs[0], tg_scale(tg_log(factor), 2)));
+}
+
+static void count_error(tg_status status, const char *message, void *count)
+{
+    (void)status;
+    (void)message;
+    ++*(int *)count;
+}
+
+START_TEST(the_search_backs_off_from_a_numeric_failure)
+{
+    tg_tensor *x = tg_variable(TENSOR_OF(TG_FLOAT64, TG_DIMS(1, 1), 3)), *w = tg_variable(start_of(TG_FLOAT64));
+    tg_optimizer *lbfgs = tg_lbfgs_with(&x, 1, 50, 100, 500, 1e-7, 1e-14, 5), *other = tg_lbfgs(&w, 1, 1);
+    int failures = 0, reports = 0;
+    if (_i) tg_fail(TG_ERROR_FILE, "from before");
+    tg_set_error_handler(count_error, &reports);
+    ASSERT_OK(tg_minimize_function(lbfgs, factored_barrier, &failures, NULL));
+    ck_assert(failures > 0 && reports == 0);
+    ck_assert_str_eq(tg_error_message(), _i ? "from before" : "");
+    ASSERT_CLOSE(x, 0, 1e-5, 1);
+
+    /* At the start there is nowhere to go back to, and any other failure is still heard of once. */
+    ASSERT_OK(tg_assign(x, TENSOR_OF(TG_FLOAT64, TG_DIMS(1, 1), -1)));
+    ASSERT_FAILS_WITH(tg_minimize_function(lbfgs, factored_barrier, &failures, NULL), TG_ERROR_NUMERIC,
+                      "cholesky");
+    ASSERT_FAILS_WITH(tg_minimize_function(other, counted_rosenbrock, &(struct calls){0, 2}, NULL),
+                      TG_ERROR_FILE, "the data is gone");
+    ck_assert_int_eq(reports, 2);
+    tg_set_error_handler(NULL, NULL);
+    free_with_variables(lbfgs);
+    free_with_variables(other);
+}
+END_TEST
+
 START_TEST(a_failed_evaluation_undoes_the_step)
 {
     const struct recording *recording = &recordings[0];
@@ -157,6 +197,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, lbfgs_stops_at_the_minimum);
     tcase_add_test(cases, lbfgs_takes_mixed_dtypes_and_can_skip);
     tcase_add_test(cases, the_search_backs_off_from_nan);
+    tcase_add_loop_test(cases, the_search_backs_off_from_a_numeric_failure, 0, 2);
     tcase_add_test(cases, a_failed_evaluation_undoes_the_step);
     tcase_add_test(cases, lbfgs_refuses_misuse);
 }
