@@ -214,7 +214,7 @@ static tg_tensor *self_attention(tg_model *model, const char *name, tg_tensor *x
 {
     struct attention call = {.x = x, .mask = mask, .heads = heads};
     if (read_call(&call, given, who) || (call.cache && check_positions(&call, causal, who)) ||
-        !tgi_begin_layer(&call.layer, model, name, who))
+        !tgi_begin_layer(&call.layer, ATTENTION, model, name, who))
         return NULL;
     tg_tensor *weight = projection(&call, "in_proj_weight", call.width, PROJECTIONS * call.width);
     project(&call, x, weight, projection_bias(&call), QUERY, PROJECTIONS);
@@ -274,7 +274,7 @@ static tg_tensor *cross_attention(tg_model *model, const char *name, tg_tensor *
     struct attention call = {.x = x, .mask = mask, .heads = heads};
     if (read_call(&call, given, who) ||
         ((memory != TG_NO_TENSOR || !call.cache) && !tgi_layer_sequence(memory, who, "memory")) ||
-        !tgi_begin_layer(&call.layer, model, name, who))
+        !tgi_begin_layer(&call.layer, ATTENTION, model, name, who))
         return NULL;
     return end_attention(&call, project_apart(&call, memory) ? NULL : attend(&call, false));
 }

@@ -47,7 +47,7 @@ static tg_tensor *convolution(tg_model *model, const char *name, tg_tensor *x, i
     int64_t in = last_length(&value->shape), groups = options.groups ? options.groups : 1;
     if (find_filter_shape(&shape, axes, is_transposed ? channels : in, is_transposed ? in : channels, groups,
                           who) ||
-        !tgi_begin_layer(&layer, model, name, who))
+        !tgi_begin_layer(&layer, is_transposed ? CONV_TRANSPOSE : CONV, model, name, who))
         return NULL;
 
     double bound = tgi_usual_bound(&shape);

@@ -8,7 +8,7 @@ static tg_tensor *dense(tg_model *model, const char *name, tg_tensor *x, int64_t
     tg_nn_dense_options options = given ? *given : (tg_nn_dense_options){0};
     const struct value *value = tgi_layer_input(x, FLOAT_DTYPES, 1, who, "x");
     if (!value || !tgi_is_size(units, who, "units")) return NULL;
-    if (!tgi_begin_layer(&layer, model, name, who)) return NULL;
+    if (!tgi_begin_layer(&layer, DENSE, model, name, who)) return NULL;
 
     struct recipe recipe = {TG_DIMS(last_length(&value->shape), units), AS_FILTER};
     recipe.bound = tgi_usual_bound(&recipe.shape);
@@ -61,7 +61,7 @@ static tg_tensor *embedding(tg_model *model, const char *name, tg_tensor *ids, i
         return tgi_fail_null(TG_ERROR_ARGUMENT,
                              "%s: 'padding_id' needs 'has_padding_id' and must be from 0 to %lld, but got %lld",
                              who, (long long)count - 1, (long long)options.padding_id);
-    if (!tgi_begin_layer(&layer, model, name, who)) return NULL;
+    if (!tgi_begin_layer(&layer, EMBEDDING, model, name, who)) return NULL;
     tg_tensor *table =
         tgi_layer_tensor(&layer, "weight", &(struct recipe){TG_DIMS(count, width), .deviation = 1});
     return end_layer(&layer, table && options.has_padding_id
@@ -84,7 +84,7 @@ tg_tensor *tg_nn_dropout(tg_model *model, tg_tensor *x, double rate)
 {
     struct layer layer;
     if (!tgi_layer_input(x, FLOAT_DTYPES, 0, __func__, "x") || !tgi_is_rate(rate, __func__, "rate") ||
-        !tgi_begin_layer(&layer, model, "", __func__))
+        !tgi_begin_layer(&layer, OWN_LAYER, model, "", __func__))
         return NULL;
     if (tgi_find_dropout(&layer, &rate)) return end_layer(&layer, NULL);
     return end_layer(&layer, rate > 0 ? tg_dropout(layer.model->generator, x, rate) : tg_clone(x));

@@ -65,12 +65,15 @@ tg_tensor *tgi_change_layout(tg_tensor *x, enum axis_order from, enum axis_order
 
 /* ---- The call ---- */
 
-bool tgi_begin_layer(struct layer *layer, tg_model *model, const char *name, const char *who)
+bool tgi_begin_layer(struct layer *layer, enum layer_kind kind, tg_model *model, const char *name,
+                     const char *who)
 {
-    const struct part *part = part_of(model, who);
+    struct part *part = part_of(model, who);
     if (!part || !is_given(name, who, "name") || tgi_join_names(&layer->name, &part->name, name, who))
         return false;
+    mark_used(part);
     layer->who = who;
+    layer->kind = kind;
     layer->model = part->model;
     layer->old_count = part->model->count;
     layer->has_failed = false;
@@ -119,6 +122,7 @@ COLD static const struct entry *make(struct layer *layer, const struct name *nam
     struct entry entry = {.variable = variable,
                           .original = layer->model->count,
                           .layout = recipe->layout,
+                          .user = layer->kind,
                           .is_buffer = recipe->is_buffer,
                           .is_optional = recipe->is_optional};
     const struct entry *added = variable ? tgi_add_tensor(layer->model, name, entry, layer->who) : NULL;
@@ -126,9 +130,34 @@ COLD static const struct entry *make(struct layer *layer, const struct name *nam
     return added;
 }
 
-static const struct entry *checked(const struct entry *entry, const struct recipe *recipe, const char *who)
+/* Layers of two kinds may need the same shapes, and would then share them unasked. */
+static const struct entry *claimed(struct entry *entry, enum layer_kind kind)
 {
-    const struct value *value = value_in(entry, who);
+    static const char *const names[NO_LAYER] = {[DENSE] = "a dense layer",
+                                                [EMBEDDING] = "an embedding",
+                                                [CONV] = "a convolution",
+                                                [CONV_TRANSPOSE] = "a transposed convolution",
+                                                [BATCH_NORM] = "a batch norm",
+                                                [LAYER_NORM] = "a layer norm",
+                                                [RMS_NORM] = "an RMS norm",
+                                                [GROUP_NORM] = "a group norm",
+                                                [ATTENTION] = "an attention layer",
+                                                [LSTM] = "an LSTM",
+                                                [GRU] = "a GRU"};
+    enum layer_kind user = entry->user;
+    if (user == kind) return entry;
+    if (user == NO_LAYER || user == OWN_LAYER)
+        entry->user = kind;
+    else if (kind != OWN_LAYER)
+        return tgi_fail_null(TG_ERROR_ARGUMENT,
+                             "'%s' belongs to %s; use another name, and tg_model_tie if they are to share it",
+                             entry->name, names[user]);
+    return entry;
+}
+
+static const struct entry *checked(const struct layer *layer, struct entry *entry, const struct recipe *recipe)
+{
+    const struct value *value = value_in(entry, layer->who);
     if (!value) return NULL;
     if (entry->is_buffer != recipe->is_buffer)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "'%s' is a %s already", entry->name,
@@ -137,7 +166,7 @@ static const struct entry *checked(const struct entry *entry, const struct recip
         return tgi_fail_null(TG_ERROR_DTYPE, "'%s' is %s, but this call needs %s", entry->name,
                              tg_dtype_name(value->dtype), tg_dtype_name(recipe->dtype));
     tg_dims shape = tgi_shape_in_layout(&value->shape, entry->layout, recipe->layout);
-    if (same_shape(&shape, &recipe->shape)) return entry;
+    if (same_shape(&shape, &recipe->shape)) return claimed(entry, layer->kind);
     return tgi_fail_null(TG_ERROR_SHAPE, "'%s' has shape %s, but this call needs %s; is its name used twice?",
                          entry->name, DIMS_TEXT(&shape), DIMS_TEXT(&recipe->shape));
 }
@@ -147,8 +176,8 @@ const struct entry *tgi_layer_entry(struct layer *layer, const char *leaf, const
     struct name name;
     const struct entry *entry = NULL;
     if (!layer->has_failed && tgi_join_names(&name, &layer->name, leaf, layer->who) == TG_OK) {
-        entry = tgi_find_tensor(layer->model, &name);
-        entry = entry ? checked(entry, recipe, layer->who) : make(layer, &name, recipe);
+        struct entry *found = tgi_find_tensor(layer->model, &name);
+        entry = found ? checked(layer, found, recipe) : make(layer, &name, recipe);
     }
     layer->has_failed = !entry;
     return entry;
@@ -181,7 +210,7 @@ static tg_tensor *bare_tensor(tg_model *model, const char *name, const struct re
 {
     struct layer layer;
     if (name && !*name) return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'name' must not be empty", who);
-    if (!tgi_begin_layer(&layer, model, name, who)) return NULL;
+    if (!tgi_begin_layer(&layer, OWN_LAYER, model, name, who)) return NULL;
     return end_layer(&layer, tgi_layer_tensor(&layer, "", recipe));
 }
 

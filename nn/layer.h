@@ -9,6 +9,7 @@
 struct layer {
     const char *who;
     struct model *model;
+    enum layer_kind kind;
     size_t old_count; /* of the model's entries */
     bool has_failed, was_muted;
     struct formula formula;
@@ -46,7 +47,8 @@ bool tgi_is_rate(double rate, const char *who, const char *argument);
 /* ---- The call ---- */
 
 /* Sets the error, or else the layer must be ended. */
-bool tgi_begin_layer(struct layer *layer, tg_model *model, const char *name, const char *who);
+bool tgi_begin_layer(struct layer *layer, enum layer_kind kind, tg_model *model, const char *name,
+                     const char *who);
 
 /* Hands out the results and returns the first. If one is NULL, all are, and the model loses what was made. */
 tg_tensor *tgi_end_layer(struct layer *layer, tg_tensor **results, int count);

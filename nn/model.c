@@ -36,6 +36,18 @@ static struct entry *add(struct model *model, const struct name *name, struct en
     return entry.name ? memcpy(&model->entries[model->count++], &entry, sizeof entry) : NULL;
 }
 
+tg_status tgi_check_open(const struct model *model, const char *name, const char *change, const char *who)
+{
+    for (const struct part *part = model->closed; part; part = part->next_closed)
+        if (rest_of_name(&part->name, name))
+            return tg_fail(
+                TG_ERROR_ARGUMENT,
+                "%s: '%s' cannot be %s after tg_model_trainable, since the optimizer would not know; "
+                "do that first, or call tg_model_reopen and make a new optimizer",
+                who, name, change);
+    return TG_OK;
+}
+
 struct entry *tgi_add_tensor(struct model *model, const struct name *name, struct entry entry, const char *who)
 {
     return entry.is_buffer || tgi_check_open(model, name->text, "made", who) == TG_OK
@@ -159,19 +171,20 @@ tg_model *tg_model_part(tg_model *model, const char *format, ...)
 
 /* ---- Tensors ---- */
 
-static const struct entry *named(const struct part *part, const char *rest, const char *who,
-                                 const char *argument)
+static struct entry *named(const struct part *part, const char *rest, const char *who, const char *argument)
 {
     struct name name;
     if (!part || !is_given(rest, who, argument) || tgi_join_names(&name, &part->name, rest, who)) return NULL;
-    const struct entry *entry = tgi_find_tensor(part->model, &name);
+    struct entry *entry = tgi_find_tensor(part->model, &name);
     return entry ? entry : tgi_fail_null(TG_ERROR_ARGUMENT, "%s: the model has no tensor '%s'", who, name.text);
 }
 
 tg_tensor *tg_model_get(tg_model *model, const char *name)
 {
-    const struct entry *entry = named(part_of(model, __func__), name, __func__, "name");
-    return entry && value_in(entry, __func__) ? entry->variable : NULL;
+    struct entry *entry = named(part_of(model, __func__), name, __func__, "name");
+    if (!entry || !value_in(entry, __func__)) return NULL;
+    if (entry->user == NO_LAYER) entry->user = OWN_LAYER;
+    return entry->variable;
 }
 
 tg_tensor *tg_model_names(tg_model *model)
@@ -196,7 +209,9 @@ tg_status tg_model_tie(tg_model *model, const char *name, const char *original)
         return tg_error();
     if (!*name) return tg_fail(TG_ERROR_ARGUMENT, "%s: 'name' must not be empty", __func__);
     const struct entry *second = tgi_find_tensor(part->model, &full);
-    if (!second) return status_of(tgi_add_tensor(part->model, &full, *first, __func__));
+    struct entry tie = *first;
+    tie.user = NO_LAYER;
+    if (!second) return status_of(tgi_add_tensor(part->model, &full, tie, __func__));
     if (second->variable == first->variable) return TG_OK;
     return tg_fail(TG_ERROR_ARGUMENT,
                    "%s: '%s' is another tensor already; tie it before its layer's first call", __func__,

@@ -2,41 +2,50 @@
 #include <float.h>
 
 #include "nn/layer.h"
+#include "ops/normalization/batch_norm.h"
 #include "ops/promote.h"
 
-enum kind { BATCH_NORM, LAYER_NORM, RMS_NORM, GROUP_NORM };
+/* With no tape, the call that makes a layer is only there to make it, and its input may be anything. */
+static bool only_makes(const struct layer *layer)
+{
+    const struct thread *thread = tgi_thread();
+    return layer->model->count > layer->old_count && thread->tape.depth == 0 && !keeps_derivatives(thread);
+}
 
 static tg_tensor *batch_norm(struct layer *layer, tg_tensor *x, tg_tensor *weight, tg_tensor *bias,
                              const tg_nn_norm_options *options)
 {
-    struct recipe running = {TG_DIMS(last_length(&value_at(x)->shape)),
-                             .dtype = layer->model->dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32,
-                             .is_buffer = true};
-    tg_tensor *mean = tgi_layer_tensor(layer, "running_mean", &running);
-    running.mean = 1;
-    tg_tensor *variance = tgi_layer_tensor(layer, "running_var", &running);
+    struct recipe recipe = {TG_DIMS(last_length(&value_at(x)->shape)),
+                            .dtype = layer->model->dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32,
+                            .is_buffer = true};
+    tg_tensor *mean = tgi_layer_tensor(layer, "running_mean", &recipe);
+    recipe.mean = 1;
+    tg_tensor *variance = tgi_layer_tensor(layer, "running_var", &recipe);
     tg_tensor *batches =
         tgi_layer_tensor(layer, "num_batches_tracked",
                          &(struct recipe){.dtype = TG_INT64, .is_buffer = true, .is_optional = true});
     bool is_training = false;
     if (!batches || tgi_find_mode(layer->model, layer->name.text, &is_training, layer->who)) return NULL;
+    if (is_training && only_makes(layer)) {
+        layer->model->revision++; /* a plan of this call would never move the statistics */
+        const tg_dims *shape = &value_at(x)->shape;
+        if (product_of(shape, 0, shape->count - 1) > 1)
+            return tgi_batch_norm_training(x, (struct running){mean, variance}, bias, weight, options->epsilon,
+                                           layer->who);
+        is_training = false;
+    }
     if (!is_training) return tg_batch_norm(x, mean, variance, bias, weight, options->epsilon);
-
-    /* All three change or none: an assignment to a prepared variable cannot fail. */
-    tg_tensor *one_more = tg_add(batches, tg_ones(TG_INT64, TG_NO_DIMS));
-    if (!one_more || prepare_write(tgi_thread(), value_at(batches), layer->who)) return NULL;
-    tg_tensor *y = tg_batch_norm_training(x, mean, variance, bias, weight, options->epsilon,
-                                          options->momentum != 0 ? options->momentum : 0.1);
-    return y && tg_assign(batches, one_more) == TG_OK ? y : NULL;
+    struct running moved = {mean, variance, options->momentum != 0 ? options->momentum : 0.1, batches};
+    return tgi_batch_norm_training(x, moved, bias, weight, options->epsilon, layer->who);
 }
 
 /* PyTorch takes RMS norm's from the dtype that it computes in. */
-static double usual_epsilon(enum kind kind, tg_dtype dtype)
+static double usual_epsilon(enum layer_kind kind, tg_dtype dtype)
 {
     return kind != RMS_NORM ? 1e-5 : dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON;
 }
 
-static tg_tensor *norm(enum kind kind, tg_model *model, const char *name, tg_tensor *x, int64_t groups,
+static tg_tensor *norm(enum layer_kind kind, tg_model *model, const char *name, tg_tensor *x, int64_t groups,
                        const tg_nn_norm_options *given, const char *who)
 {
     struct layer layer;
@@ -46,8 +55,11 @@ static tg_tensor *norm(enum kind kind, tg_model *model, const char *name, tg_ten
     if (!value) return NULL;
     if (options.momentum != 0 && kind != BATCH_NORM)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: only batch norm has a 'momentum'", who);
+    if (!(options.momentum >= 0 && options.momentum <= 1))
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'momentum' must be from 0 to 1, but got %g", who,
+                             options.momentum);
     if (options.epsilon == 0) options.epsilon = usual_epsilon(kind, value->dtype);
-    if (!tgi_begin_layer(&layer, model, name, who)) return NULL;
+    if (!tgi_begin_layer(&layer, kind, model, name, who)) return NULL;
 
     int64_t channels = last_length(&value->shape);
     tg_tensor *weight =

@@ -108,7 +108,8 @@ static tg_tensor *recurrent(struct recurrence *call, tg_model *model, const char
                             const tg_nn_recurrent_options *given, const char *who)
 {
     tg_tensor *results[1 + STATES] = {NULL};
-    if (read_call(call, x, given, who) == TG_OK && tgi_begin_layer(&call->layer, model, name, who)) {
+    enum layer_kind kind = call->gates == GRU_GATES ? GRU : LSTM;
+    if (read_call(call, x, given, who) == TG_OK && tgi_begin_layer(&call->layer, kind, model, name, who)) {
         results[0] = run_layers(call, x);
         memcpy(results + 1, call->ends, sizeof call->ends);
         tgi_end_layer(&call->layer, results, COUNT(results));

@@ -6,7 +6,7 @@
 /* Equal for equal modes, so that going back to a mode finds its plan again. */
 static int64_t settings_of(const struct model *model)
 {
-    uint64_t settings = model->reopenings;
+    uint64_t settings = model->revision;
     for (const struct part *part = model->modes; part; part = part->next_mode)
         settings = hash_of(settings + 1, 64) ^ (2 * part->name.hash + part->is_training);
     return (int64_t)settings;
@@ -32,10 +32,31 @@ tg_status tgi_find_mode(const struct model *model, const char *name, bool *is_tr
     return assume_settings(model, who);
 }
 
+static bool has_layer(const struct part *part)
+{
+    for (size_t i = 0; !part->is_used && i < part->model->count; i++) {
+        const struct entry *entry = &part->model->entries[i];
+        if ((entry->part ? entry->part->is_used : entry->user != NO_LAYER) &&
+            rest_of_name(&part->name, entry->name))
+            return true;
+    }
+    return part->is_used;
+}
+
+/* Before the model's first call, there is no telling. */
+static tg_status check_mode_matters(const struct part *part, const char *who)
+{
+    if (has_layer(part) || !has_layer(&part->model->whole)) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT,
+                   "%s: the part '%s' has no layer to follow its mode; is its name mistyped, or has it not "
+                   "been called yet?",
+                   who, part->name.text);
+}
+
 tg_status tg_model_set_training(tg_model *model, bool on)
 {
     struct part *part = part_of(model, __func__);
-    if (!part || check_not_captured(__func__)) return tg_error();
+    if (!part || check_mode_matters(part, __func__) || check_not_captured(__func__)) return tg_error();
     for (struct part **link = &part->model->modes; *link;)
         if (rest_of_name(&part->name, (*link)->name.text))
             *link = (*link)->next_mode;
@@ -49,7 +70,8 @@ tg_status tg_model_set_training(tg_model *model, bool on)
 
 bool tg_model_is_training(tg_model *model)
 {
-    const struct part *part = part_of(model, __func__);
+    struct part *part = part_of(model, __func__);
+    if (part) mark_used(part); /* by a layer of the caller's own */
     bool is_training = false;
     return part && tgi_find_mode(part->model, part->name.text, &is_training, __func__) == TG_OK && is_training;
 }
@@ -61,18 +83,6 @@ tg_generator *tg_model_generator(tg_model *model)
 }
 
 /* ---- Trainable parameters ---- */
-
-tg_status tgi_check_open(const struct model *model, const char *name, const char *change, const char *who)
-{
-    for (const struct part *part = model->closed; part; part = part->next_closed)
-        if (rest_of_name(&part->name, name))
-            return tg_fail(
-                TG_ERROR_ARGUMENT,
-                "%s: '%s' cannot be %s after tg_model_trainable, since the optimizer would not know; "
-                "do that first, or call tg_model_reopen and make a new optimizer",
-                who, name, change);
-    return TG_OK;
-}
 
 /* The original of entry i, if freezing or thawing by the pattern changes it. */
 static struct entry *changed(const struct part *part, size_t i, const char *pattern, bool on)
@@ -113,11 +123,28 @@ static int list_trainable(const struct part *part, tg_tensor **list)
     return count;
 }
 
+/* By now every layer has been called, so a mode or a tie that reaches none is a mistake. */
+static tg_status check_all_used(const struct part *part, const char *who)
+{
+    const struct model *model = part->model;
+    for (const struct part *mode = model->modes; mode; mode = mode->next_mode)
+        if (rest_of_name(&part->name, mode->name.text) && check_mode_matters(mode, who)) return tg_error();
+    for (size_t i = 0; i < model->count; i++) {
+        const struct entry *entry = &model->entries[i];
+        if (name_in(part, i) && entry->user == NO_LAYER)
+            return tg_fail(TG_ERROR_ARGUMENT,
+                           "%s: '%s' is tied to '%s', but no layer uses it; is its name mistyped?", who,
+                           entry->name, model->entries[entry->original].name);
+    }
+    return TG_OK;
+}
+
 tg_tensor *const *tg_model_trainable(tg_model *model)
 {
     struct part *part = part_of(model, __func__);
     if (!part || assume_settings(part->model, __func__)) return NULL;
-    if (part->trainable || tgi_check_built(part, __func__)) return part->trainable;
+    if (part->trainable || tgi_check_built(part, __func__) || check_all_used(part, __func__))
+        return part->trainable;
     int count = list_trainable(part, NULL);
     if (count == 0)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: the model has only buffers and frozen parameters",
@@ -145,6 +172,6 @@ tg_status tg_model_reopen(tg_model *model)
         part->trainable = NULL;
     }
     given->model->closed = NULL;
-    given->model->reopenings++;
+    given->model->revision++;
     return TG_OK;
 }

@@ -20,8 +20,7 @@
 TG_BEGIN_DECLARATIONS
 
 /* A name, and the caller's object that is saved under it and loaded into. Make one with the functions below,
- * which only keep their two pointers: saving and loading check them. Names are distinct UTF-8, without '/'.
- * The layout is final: new sorts of item get a new kind. */
+ * which only keep their two pointers: saving and loading check them. Names are distinct UTF-8, without '/'. */
 typedef struct tg_checkpoint_item {
     const char *name;
     int kind;     /* private */
@@ -53,7 +52,7 @@ TG_API tg_status tg_save_checkpoint(const char *path, const tg_checkpoint_item *
 
 /* Sets all of the items from the file, in any order, or fails and changes none. A name, a kind, or a
  * batcher's rows, batch size, shuffling or dropping that differs from the file's is TG_ERROR_ARGUMENT, a shape
- * TG_ERROR_SHAPE and a dtype TG_ERROR_DTYPE. A file that is not a checkpoint, or is from a later version, is
+ * TG_ERROR_SHAPE and a dtype TG_ERROR_DTYPE. A file that is not a checkpoint, or has an unknown format, is
  * TG_ERROR_FORMAT. */
 TG_API tg_status tg_load_checkpoint(const char *path, const tg_checkpoint_item *items, int count);
 

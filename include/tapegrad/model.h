@@ -46,7 +46,8 @@ TG_API tg_tensor *tg_model_get(tg_model *model, const char *name);
 TG_API tg_tensor *tg_model_names(tg_model *model);
 
 /* Makes name a second name of the tensor `original`, before a layer has made one of its own; again, it does
- * nothing. As in PyTorch, a dense layer's weight can be an embedding's. */
+ * nothing. As in PyTorch, a dense layer's weight can be an embedding's. A layer or tg_model_get must use the
+ * name before tg_model_trainable. */
 TG_API tg_status tg_model_tie(tg_model *model, const char *name, const char *original);
 
 /* Prints each tensor's name, dtype, shape and size, and the totals. */
@@ -55,7 +56,9 @@ TG_API tg_status tg_model_print(FILE *stream, tg_model *model);
 /* ---- Training ---- */
 
 /* The mode of the model or part and of all in it, which dropout and batch norm follow. A compiled function gets
- * a plan for each mode that it asks about, and cannot set one. tg_model_is_training is false on failure. */
+ * a plan for each mode that it asks about, and cannot set one. A part with no layer is TG_ERROR_ARGUMENT: at
+ * once if the model has been called, and else in tg_model_trainable. tg_model_is_training, which is how the
+ * caller's own layers follow the mode, is false on failure. */
 TG_API tg_status tg_model_set_training(tg_model *model, bool on);
 TG_API bool tg_model_is_training(tg_model *model);
 
@@ -83,8 +86,10 @@ TG_API tg_status tg_model_reopen(tg_model *model);
 /* Writes safetensors, or .npz if path ends so, for load_state_dict(strict=True). */
 TG_API tg_status tg_save_state_dict(const char *path, tg_model *model);
 
-/* Sets all of the model's tensors from a .pt, safetensors or .npz file, or none. Floats are converted to the
- * model's dtype. Missing, extra and misshapen names are all listed in one TG_ERROR_ARGUMENT. */
+/* Sets all of the model's tensors from a .pt, safetensors or .npz file, or none. Missing, extra and misshapen
+ * names are all listed in one TG_ERROR_ARGUMENT. Floats are converted to the model's dtypes; a number that
+ * overflows, or that an integer buffer cannot hold exactly, is TG_ERROR_ARGUMENT too. A checkpoint is
+ * TG_ERROR_FORMAT. */
 TG_API tg_status tg_load_state_dict(const char *path, tg_model *model);
 
 /* A field left 0 takes its default, and a NULL pointer takes them all. */

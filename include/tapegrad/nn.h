@@ -1,6 +1,7 @@
 /* Layers that keep their parameters in a model (model.h). Each makes them at its first call, under its name and
- * from its input's shape, and finds them afterwards; then another shape is TG_ERROR_SHAPE. Two calls with one
- * name share them. The name "" stands for the model or part itself.
+ * from its input's shape, and finds them afterwards; then another shape is TG_ERROR_SHAPE. Two calls of one
+ * kind of layer with one name share them; another kind is TG_ERROR_ARGUMENT, and shares by tg_model_tie. The
+ * name "" stands for the model or part itself.
  *
  * Defaults, initial distributions and the parameters' names are those of the PyTorch module in brackets. The
  * batch is the first axis, and channels are the last. In options, a field left 0 takes its default, and a NULL
@@ -84,8 +85,9 @@ typedef struct tg_nn_norm_options {
     double epsilon;          /* 1e-5; in RMS norm, the spacing of floats at 1 */
 } tg_nn_norm_options;
 
-/* [BatchNorm1d to 3d] While training, it uses the batch's statistics and moves its running ones towards them.
- */
+/* [BatchNorm1d to 3d] While training, it uses the batch's statistics and moves its running ones towards them,
+ * as tg_batch_norm_training does. With no tape, the call that makes the layer leaves them at 0 and 1, and may
+ * have a single row. */
 TG_API tg_tensor *tg_nn_batch_norm(tg_model *model, const char *name, tg_tensor *x);
 TG_API tg_tensor *tg_nn_batch_norm_with(tg_model *model, const char *name, tg_tensor *x,
                                         const tg_nn_norm_options *options);

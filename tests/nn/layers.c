@@ -74,6 +74,8 @@ START_TEST(batch_norm_follows_the_mode)
     const tg_nn_norm_options *options = TG_OPTIONS(tg_nn_norm_options, .epsilon = 5, .momentum = 0.5);
     tg_tensor *x = TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 1), 1, 5);
     ASSERT_NEAR(tg_nn_batch_norm_with(model, "", x, options), -2 / 3.0, 2 / 3.0);
+    ASSERT_EXACTLY(elements_in(model), 1, 0, 0, 1, 0);
+    ASSERT_NEAR(tg_nn_batch_norm_with(model, "", x, options), -2 / 3.0, 2 / 3.0);
     ASSERT_NEAR(elements_in(model), 1, 0, 1.5, 4.5, 1);
     tg_model_set_training(model, false);
     ASSERT_NEAR(tg_nn_batch_norm_with(model, "", x, options), -0.5 / sqrt(9.5), 3.5 / sqrt(9.5));
@@ -82,6 +84,37 @@ START_TEST(batch_norm_follows_the_mode)
     tg_nn_batch_norm(model, "", x);
     ASSERT_NEAR(elements_in(model), 1, 0, 1.65, 4.85, 2);
     ASSERT_NULL_WITH(tg_nn_layer_norm_with(model, "a", x, options), TG_ERROR_ARGUMENT, "'momentum'");
+    ASSERT_NULL_WITH(tg_nn_batch_norm_with(model, "b", x, TG_OPTIONS(tg_nn_norm_options, .momentum = 24)),
+                     TG_ERROR_ARGUMENT, "'momentum' must be from 0 to 1");
+}
+END_TEST
+
+START_TEST(one_row_makes_a_batch_norm_but_cannot_train_it)
+{
+    tg_tensor *row = TENSOR_OF(TG_FLOAT32, TG_DIMS(1, 1), 7);
+    ASSERT_NEAR(tg_nn_batch_norm(model, "", row), 7 / sqrt(1 + 1e-5));
+    ASSERT_NULL_WITH(tg_nn_batch_norm(model, "", row), TG_ERROR_SHAPE, "at least two values");
+    ASSERT_EXACTLY(elements_in(model), 1, 0, 0, 1, 0);
+}
+END_TEST
+
+static tg_tensor *normalized(tg_tensor *const *x, void *part) { return tg_nn_batch_norm(part, "", *x); }
+
+START_TEST(under_a_tape_the_first_batch_counts)
+{
+    tg_tensor *x = TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 1), 1, 5);
+    tg_tape_begin();
+    ck_assert_ptr_nonnull(_i ? tg_recompute(normalized, model, &x, 1) : normalized(&x, model));
+    tg_tape_end();
+    ASSERT_NEAR(elements_in(model), 1, 0, 0.3, 1.7, 1);
+}
+END_TEST
+
+START_TEST(a_batch_with_a_nan_is_not_counted)
+{
+    for (int i = 0; i < 2; i++) tg_nn_batch_norm(model, "", TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 1), 1, 5));
+    ck_assert_ptr_nonnull(tg_nn_batch_norm(model, "", TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 1), 1, NAN)));
+    ASSERT_NEAR(elements_in(model), 1, 0, 0.3, 1.7, 1);
 }
 END_TEST
 
@@ -258,7 +291,7 @@ START_TEST(a_16_bit_model_keeps_its_statistics_in_float32)
 {
     tg_model *own = tg_model_new_with(1, TG_BFLOAT16);
     tg_tensor *x = TENSOR_OF(TG_BFLOAT16, TG_DIMS(2, 1), 9, 11);
-    ASSERT_SHAPE(tg_nn_batch_norm(own, "bn", x), TG_BFLOAT16, TG_DIMS(2, 1));
+    for (int i = 0; i < 2; i++) ASSERT_SHAPE(tg_nn_batch_norm(own, "bn", x), TG_BFLOAT16, TG_DIMS(2, 1));
     ASSERT_OK(tg_model_set_training(own, false));
     ASSERT_SHAPE(tg_nn_batch_norm(own, "bn", x), TG_BFLOAT16, TG_DIMS(2, 1));
     ASSERT_NEAR(tg_model_get(own, "bn.running_var"), 1.1);
@@ -274,6 +307,9 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, parameters_start_as_in_pytorch);
     tcase_add_test(cases, options_leave_parameters_out);
     tcase_add_test(cases, batch_norm_follows_the_mode);
+    tcase_add_test(cases, one_row_makes_a_batch_norm_but_cannot_train_it);
+    tcase_add_loop_test(cases, under_a_tape_the_first_batch_counts, 0, 2);
+    tcase_add_test(cases, a_batch_with_a_nan_is_not_counted);
     ADD_FOR_ROWS(dropout_acts_only_in_training, droppers);
     tcase_add_test(cases, the_padding_row_starts_as_zeros_and_does_not_learn);
     tcase_add_test(cases, a_row_ends_at_its_length_in_every_layer_and_direction);

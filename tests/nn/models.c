@@ -129,12 +129,90 @@ START_TEST(a_part_has_the_mode_that_was_last_set_around_it)
     ck_assert(tg_model_is_training(model) && !tg_model_is_training(inner));
     ck_assert(tg_model_is_training(tg_model_part(model, "ab")));
     /* A layer in the part follows it, through whichever handle it is reached. */
-    tg_nn_batch_norm(model, "a.norm", drawn(TG_DIMS(4, 2)));
+    for (int i = 0; i < 2; i++) tg_nn_batch_norm(model, "a.norm", drawn(TG_DIMS(4, 2)));
     ASSERT_EXACTLY(tg_model_get(outer, "norm.num_batches_tracked"), 0);
     tg_model_set_training(inner, true);
     ck_assert(!tg_model_is_training(outer) && tg_model_is_training(inner));
     tg_model_set_training(model, false);
     ck_assert(!tg_model_is_training(inner));
+    tg_model_free(model);
+}
+END_TEST
+
+START_TEST(a_mode_must_reach_a_layer)
+{
+    tg_model *model = tg_model_new(1), *typo = tg_model_part(model, "nrom");
+    ASSERT_OK(tg_model_set_training(typo, false));
+    ASSERT_OK(tg_model_set_training(tg_model_part(model, "norm"), false));
+    network(model, drawn(TG_DIMS(4, 5)));
+    ASSERT_NULL_WITH(tg_model_trainable(model), TG_ERROR_ARGUMENT, "the part 'nrom' has no layer");
+    ck_assert_ptr_nonnull(tg_model_trainable(tg_model_part(model, "out")));
+    ASSERT_OK(tg_model_set_training(model, true));
+    ASSERT_FAILS_WITH(tg_model_set_training(typo, false), TG_ERROR_ARGUMENT, "the part 'nrom' has no layer");
+    ASSERT_FAILS_WITH(tg_model_set_training(tg_model_part(model, "no"), false), TG_ERROR_ARGUMENT, "'no'");
+    ck_assert_ptr_nonnull(tg_model_trainable(model));
+
+    /* Neither dropout nor a layer of the caller's own needs a tensor. */
+    tg_nn_dropout(tg_model_part(model, "noise.first"), TG_VECTOR(1), 0.5);
+    ASSERT_OK(tg_model_set_training(tg_model_part(model, "noise"), false));
+    ck_assert(tg_model_is_training(tg_model_part(model, "own")));
+    ASSERT_OK(tg_model_set_training(tg_model_part(model, "own"), false));
+    tg_model_free(model);
+}
+END_TEST
+
+START_TEST(a_tie_must_be_used)
+{
+    tg_model *model = new_network(1);
+    ASSERT_OK(tg_model_tie(model, "haed.weight", "out.weight"));
+    tg_nn_dense(model, "head", drawn(TG_DIMS(3)), 2, "relu");
+    ASSERT_NULL_WITH(tg_model_trainable(model), TG_ERROR_ARGUMENT,
+                     "'haed.weight' is tied to 'out.weight', but no layer uses it");
+    ck_assert_ptr_nonnull(tg_model_trainable(tg_model_part(model, "head")));
+    tg_model_get(model, "haed.weight");
+    ck_assert_ptr_nonnull(tg_model_trainable(model));
+    tg_model_free(model);
+}
+END_TEST
+
+/* The shapes fit wherever they can. */
+static tg_tensor *layer_of_kind(tg_model *model, const char *name, int kind)
+{
+    tg_tensor *x = drawn(TG_DIMS(2, 2, 2));
+    switch (kind) {
+    case 0: return tg_nn_layer_norm(model, name, x);
+    case 1: return tg_nn_batch_norm(model, name, x);
+    case 2: return tg_nn_rms_norm(model, name, x);
+    case 3: return tg_nn_group_norm(model, name, x, 1);
+    case 4: return tg_nn_dense(model, name, x, 2, "relu");
+    case 5: return tg_nn_embedding(model, name, LIST_OF(TG_INT32, 0), 2, 2);
+    case 6: return tg_nn_conv(model, name, x, 2, 1, 1, 0);
+    default: return tg_nn_conv_transpose(model, name, x, 2, 1, 1, 0);
+    }
+}
+
+static const struct {
+    int first, second;
+    const char *message;
+} clashes[] = {
+    {0, 1, "'a.weight' belongs to a layer norm"},
+    {1, 0, "a batch norm"},
+    {2, 0, "an RMS norm"},
+    {3, 2, "a group norm"},
+    {4, 5, "a dense layer"},
+    {5, 4, "an embedding"},
+    {6, 7, "a convolution"},
+    {7, 6, "a transposed convolution"},
+};
+
+START_TEST(two_kinds_of_layer_share_only_by_a_tie)
+{
+    tg_model *model = tg_model_new(1);
+    for (int i = 0; i < 2; i++) ck_assert_ptr_nonnull(layer_of_kind(model, "a", clashes[_i].first));
+    ASSERT_NULL_WITH(layer_of_kind(model, "a", clashes[_i].second), TG_ERROR_ARGUMENT, clashes[_i].message);
+    ASSERT_OK(tg_model_tie(model, "b.weight", "a.weight"));
+    ck_assert_ptr_nonnull(layer_of_kind(model, "b", clashes[_i].second));
+    ck_assert_ptr_nonnull(tg_model_trainable(model));
     tg_model_free(model);
 }
 END_TEST
@@ -280,6 +358,9 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_name_keeps_its_shape_dtype_and_kind);
     tcase_add_test(cases, a_layer_that_fails_leaves_no_parameter);
     tcase_add_test(cases, a_part_has_the_mode_that_was_last_set_around_it);
+    tcase_add_test(cases, a_mode_must_reach_a_layer);
+    tcase_add_test(cases, a_tie_must_be_used);
+    ADD_FOR_ROWS(two_kinds_of_layer_share_only_by_a_tie, clashes);
     tcase_add_test(cases, a_parameter_cannot_come_after_the_optimizer);
     tcase_add_test(cases, what_is_frozen_stays);
     tcase_add_test(cases, tied_weights_are_one_parameter);

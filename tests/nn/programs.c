@@ -1,4 +1,6 @@
 /* Models in compiled functions: each case has an eager twin with the same seed. */
+#include <math.h>
+
 #include "tests/nn/models.h"
 
 struct run {
@@ -27,17 +29,17 @@ START_TEST(each_mode_has_its_own_plan)
     struct run run = {tg_model_new(1)};
     tg_model *twin = tg_model_new(1);
     tg_program *program = tg_compile(predict, &run, 1, 1);
-    for (int i = 0; i < 9; i++) { /* the first makes the parameters */
+    for (int i = 0; i < 9; i++) { /* the first only makes the parameters */
         tg_model *both[] = {run.model, twin};
         for (int j = 0; j < COUNT(both); j++) {
             tg_model_set_training(both[j], i % 3 != 1);
             if (i % 3 == 2) tg_model_set_training(tg_model_part(both[j], "norm"), false);
         }
-        tg_tensor *x = drawn(TG_DIMS(4, 5));
+        tg_tensor *x = i == 6 ? tg_fill(TG_FLOAT32, TG_DIMS(4, 5), NAN) : drawn(TG_DIMS(4, 5));
         ASSERT_ALIKE(result_of(program, &x), network(twin, x));
         ASSERT_ALIKE(elements_in(run.model), elements_in(twin));
     }
-    ck_assert_int_eq(run.calls, 3);
+    ck_assert_int_eq(run.calls, 1 + 3);
 
     tg_model_free(run.model);
     tg_tensor *y = NULL;

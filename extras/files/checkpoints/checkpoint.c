@@ -77,7 +77,8 @@ static tg_status check_version(const struct load *load)
 {
     const char *version = tg_safetensors_metadata(load->file, VERSION_KEY);
     if (!version)
-        return tg_fail(TG_ERROR_FORMAT, "%s: %s is not a checkpoint; read its tensors with tg_load_named",
+        return tg_fail(TG_ERROR_FORMAT,
+                       "%s: %s is not a checkpoint; read it with tg_load_state_dict or tg_load_named",
                        load->who, load->path);
     if (same_text(version, VERSION)) return TG_OK;
     return tg_fail(TG_ERROR_FORMAT,

@@ -1,6 +1,10 @@
 /* A model's tensors to and from files with PyTorch's names and layouts. */
+#include <math.h>
+
+#include "extras/files/checkpoints/layout.h"
 #include "extras/files/safetensors/named.h"
 #include "nn/layer.h"
+#include "ops/elements/convert.h"
 #include "ops/promote.h"
 #include "runtime/platform/text.h"
 
@@ -90,10 +94,11 @@ static void note(struct load *load, enum misfit misfit, const char *name, const 
     tgi_append(text, LISTED_BYTES + 1, "%s%s%s", load->misfits[misfit].listed++ ? ", " : "", name, detail);
 }
 
+/* Integers never become weights, since they may be codes. Floats become integers, as after {k: v.half()}. */
 static bool converts(tg_dtype from, tg_dtype to)
 {
     return from == to || (dtype_in(from, FLOAT_DTYPES) && dtype_in(to, FLOAT_DTYPES)) ||
-           (dtype_in(from, WHOLE_DTYPES) && dtype_in(to, INDEX_DTYPES));
+           (dtype_in(from, FLOAT_DTYPES | WHOLE_DTYPES) && dtype_in(to, WHOLE_DTYPES));
 }
 
 static tg_status compare_tensor(struct load *load, const struct entry *entry, const char *in_file,
@@ -167,6 +172,11 @@ static tg_status fail_for_misfits(struct load *load)
 
 static tg_status check_names(struct load *load)
 {
+    if (tg_safetensors_metadata(load->file, VERSION_KEY))
+        return tg_fail(TG_ERROR_FORMAT,
+                       "%s: %s is a checkpoint, whose weights have other layouts than a state dict's; read it "
+                       "with tg_load_checkpoint_with",
+                       load->who, load->path);
     if (compare_names(load) || (load->options.report && tgi_finish_stream(load->options.report, load->who)))
         return tg_error();
     bool has_any = false, is_whole = !load->misfits[MISSING].count && !load->misfits[EXTRA].count;
@@ -177,13 +187,32 @@ static tg_status check_names(struct load *load)
 
 /* ---- Loading ---- */
 
+/* A float may round, but not overflow. An integer must be exact. */
+static tg_tensor *converted(const struct load *load, const char *name, tg_tensor *x, tg_dtype dtype)
+{
+    tg_tensor *y = cast_if_other(x, dtype);
+    if (!y || y == x) return y;
+    tg_tensor *is_lost = dtype_in(dtype, FLOAT_DTYPES)
+                             ? tg_not_equal(tg_is_finite(x), tg_is_finite(y))
+                             : tg_not_equal(tg_cast(x, TG_FLOAT64), tg_cast(y, TG_FLOAT64));
+    if (!is_lost) return NULL;
+    const char *flags = value_at(is_lost)->data, *first = memchr(flags, true, (size_t)value_at(x)->size);
+    if (!first) return y;
+    double number = 0;
+    tgi_read_elements(&number, TG_FLOAT64, value_at(x), first - flags, 1);
+    return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: '%s' holds %g in %s, which does not fit its %s here",
+                         load->who, name, number, load->path, tg_dtype_name(dtype));
+}
+
 static tg_status read_tensor(struct load *load, size_t i)
 {
     const struct entry *entries = load->part->model->entries, *entry = &entries[i];
     struct value *variable = value_at(entry->variable);
     tg_scope_begin();
-    tg_tensor *x =
-        cast_if_other(tgi_safetensors_load(load->file, load->sources[i].name, load->who), variable->dtype);
+    tg_tensor *x = tgi_safetensors_load(load->file, load->sources[i].name, load->who);
+    /* float16 cannot count the batches of a long run, and nothing depends on their number. */
+    if (x && entry->is_optional && isinf(tg_item(x))) x = tg_clone(entry->variable);
+    x = converted(load, load->sources[i].name, x, variable->dtype);
     x = tg_scope_return(tgi_change_layout(x, AS_IN_PYTORCH, entry->layout));
     if (!x || prepare_write(tgi_thread(), variable, load->who)) return tg_error();
 
