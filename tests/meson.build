@@ -1,5 +1,6 @@
 test_support = declare_dependency(
-  link_with: static_library('test_support', 'helpers/support.c', include_directories: includes, dependencies: check),
+  link_with: static_library('test_support', 'helpers/support.c', 'helpers/main.c', include_directories: includes,
+                            dependencies: check),
   dependencies: [internal_dep, jemalloc_dep, check])
 
 # Check forks for each case, whereupon qemu translates the code anew and a sanitizer scans the heap. These folders
@@ -7,8 +8,8 @@ test_support = declare_dependency(
 is_fork_slow = meson.is_cross_build() or get_option('b_sanitize') != 'none'
 unforked_folders = is_fork_slow ? ['ops', 'accuracy', 'behaviour', 'train/optimizers'] : []
 
-folders = ['runtime', 'ops', 'accuracy', 'grad', 'program', 'behaviour', 'nn', 'train/optimizers', 'train', 'host',
-           'extras/report', 'extras/mpi']
+folders = ['runtime', 'ops', 'accuracy', 'grad', 'sweep', 'program', 'behaviour', 'nn', 'train/optimizers',
+           'train', 'host', 'extras/report', 'extras/mpi']
 if get_option('io')
   folders += ['extras/files', 'extras/export_c'] + (has_onnx ? ['extras/onnx'] : [])
 endif

@@ -1,4 +1,4 @@
-/* What every test program shares. A test file defines add_tests; support.c has main.
+/* What every test program shares. A test file defines add_tests; main.c has main.
  *
  * Each case runs in a scope, and fails if it leaves an error pending or a tensor or a byte alive. */
 #ifndef TAPEGRAD_TESTS_HELPERS_SUPPORT_H

@@ -1,14 +1,7 @@
 /* SAMPLE(op, dtypes, (inputs), the typed call on x and n, attributes...). samples.c includes this twice. */
+#include "tests/ops/operands.h"
 
 /* clang-format off */
-#define FROM(low, high, ...) {low, high, TG_NO_DTYPE, DIMS_OF(__VA_ARGS__)}
-#define ANY(...) FROM(-2, 2, __VA_ARGS__)
-#define WIDE(...) FROM(-7, 7, __VA_ARGS__) /* reaches past every activation's kinks */
-#define SMALL(...) FROM(-0.8, 0.8, __VA_ARGS__)
-#define POSITIVE(...) FROM(1.2, 3.2, __VA_ARGS__)
-#define DOMINANT(...) {-0.2, 0.2, TG_NO_DTYPE, DIMS_OF(__VA_ARGS__), 1} /* far from singular */
-#define BELOW(limit, ...) {0, limit, TG_INT32, DIMS_OF(__VA_ARGS__)}
-#define TRUTHS(...) {0, 1, TG_BOOL, DIMS_OF(__VA_ARGS__)}
 #define NONE {0}
 
 #define UNARY(op, dtypes, range) SAMPLE(op, dtypes, (range(N, 3)), tg_##op(x[0]), NONE)

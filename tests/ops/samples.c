@@ -51,7 +51,7 @@ static tg_dims with_length(tg_dims dims, int64_t n)
     return dims;
 }
 
-static tg_tensor *draw_operand(struct operand operand, tg_dtype dtype, int64_t n)
+tg_tensor *draw_operand(struct operand operand, tg_dtype dtype, int64_t n)
 {
     tg_dims shape = with_length(operand.shape, n);
     if (dtype == TG_STRING)

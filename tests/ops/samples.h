@@ -21,7 +21,8 @@ enum dtype_groups {
     ORDERED = FLOATS | INTEGERS | BOOLS,
     NUMBERS = ORDERED | COMPLEX,
     ANYTHING = NUMBERS | CODES | TG_DTYPE_BIT(TG_STRING),
-    ONE_THREAD = 1 << 30, /* no dtype: marks a sample that has no work for the pool, however large it is */
+    ONE_THREAD = 1 << 30,  /* no dtype: marks a sample that has no work for the pool, however large it is */
+    FOR_WEIGHTS = 1 << 29, /* likewise: a large one, which the sweep runs only with its weights fixed */
 };
 
 /* An input is drawn evenly from low to high, in its own dtype or else in the one under test. */
@@ -31,6 +32,8 @@ struct operand {
     tg_dims shape;
     double diagonal; /* 1, 2, 3... times this are added along each matrix's diagonal */
 };
+
+tg_tensor *draw_operand(struct operand operand, tg_dtype dtype, int64_t n);
 
 struct sample {
     const char *op;

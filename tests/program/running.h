@@ -17,7 +17,7 @@ static inline tg_tensor *run_on(tg_program *program, tg_tensor *x)
 /* What tg_program_print says, valid until the next call. */
 static inline const char *printed(tg_program *program)
 {
-    static char text[1 << 14];
+    static char text[1 << 17];
     FILE *stream = fmemopen(text, sizeof text, "w");
     ASSERT_OK(tg_program_print(stream, program));
     fclose(stream);

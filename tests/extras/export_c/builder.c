@@ -8,23 +8,23 @@
 
 #define FLAGS "-std=c99 -pedantic -Wall -Wextra -Werror"
 
-enum { MOST_EXPECTED = 8192, LONGEST_PATH = 4096 };
+enum { MOST_RUNS = 256, LONGEST_PATH = 4096 };
 
-/* A run's failure comes first, as an int32, and then its outputs unless it has failed. */
-static struct expected {
-    tg_tensor *tensor;
-    const char *label;
-    int step;
+struct expected_run {
+    int step, failure, count;
+    tg_tensor *outputs[MOST_ARGUMENTS];
+    const char *labels[MOST_ARGUMENTS];
     double relative, absolute;
-} expected[MOST_EXPECTED];
+};
+
+static struct expected_run expected[MOST_RUNS];
 
 static struct {
-    const char *name;
+    const char *name, *compiler;
     char folder[LONGEST_PATH / 2];
-    FILE *source, *inputs;
+    FILE *source, *inputs, *outputs;
     tg_program *program;
     int steps, expected_count, input_count, output_count;
-    size_t output_bytes[MOST_ARGUMENTS];
 } self;
 
 __attribute__((format(printf, 1, 2))) static void run_command(const char *format, ...)
@@ -75,7 +75,14 @@ static void end_step(void)
     self.program = NULL;
 }
 
-static size_t bytes_in(tg_tensor *x) { return x == TG_NO_TENSOR ? 0 : bytes_of(value_at(x)); }
+/* Lists the bytes of each that is a tensor, and counts those. */
+static int write_sizes(tg_tensor *const *xs, int count)
+{
+    int written = 0;
+    for (int i = 0; i < count; i++)
+        if (xs[i] != TG_NO_TENSOR) written += fprintf(self.source, "%zu, ", bytes_of(value_at(xs[i]))) > 0;
+    return written;
+}
 
 void export_step(tg_step_function *f, void *context, tg_tensor *const *inputs, int input_count,
                  int output_count)
@@ -93,73 +100,80 @@ void export_step(tg_step_function *f, void *context, tg_tensor *const *inputs, i
     self.program = tg_compile(f, context, self.input_count = input_count, self.output_count = output_count);
     ASSERT_OK(tg_run(self.program, inputs, outputs));
     ASSERT_OK(tg_export_c(self.program, self.folder, name));
-    for (int i = 0; i < output_count; i++)
-        self.output_bytes[i] = outputs[i] == TG_NO_TENSOR ? SIZE_MAX : bytes_in(outputs[i]);
+
+    fprintf(self.source, "#include \"%s.h\"\nstatic void run_%s(%s_state *state)\n{\n", name, name, name);
+    fputs("static const size_t sizes[] = {", self.source);
+    int first_output = write_sizes(inputs, input_count),
+        count = first_output + write_sizes(outputs, output_count);
+    fprintf(self.source, "0};\ntake_inputs(sizes, %d, %d);\ngive_outputs(%s_run(state", first_output, count,
+            name);
+    for (int i = 0; i < count; i++) fprintf(self.source, ", arguments[%d]", i);
+    fprintf(self.source, "), sizes, %d, %d);\n}\n", first_output, count);
     fprintf(self.source,
-            "#include \"%s.h\"\nstatic void test_%s(void)\n{\n%s_state *state = room(sizeof "
-            "*state);\n%s_init(state);\n",
-            name, name, name, name);
+            "static void test_%s(void)\n{\n%s_state *state = room(sizeof *state);\n%s_init(state);\n", name,
+            name, name);
 }
 
 void add_statement(const char *statement) { fprintf(self.source, "%s\n", statement); }
 
-static void expect(tg_tensor *x, const char *label, double relative, double absolute)
+void add_run(tg_tensor *const *inputs)
 {
-    ck_assert_int_lt(self.expected_count, MOST_EXPECTED);
-    expected[self.expected_count++] = (struct expected){x, label, self.steps - 1, relative, absolute};
+    for (int i = 0; i < self.input_count; i++)
+        if (inputs[i] != TG_NO_TENSOR)
+            fwrite(value_at(inputs[i])->data, 1, bytes_of(value_at(inputs[i])), self.inputs);
+    fprintf(self.source, "run_step%d(state);\n", self.steps - 1);
 }
 
 void expect_run(tg_tensor *const *inputs, double relative, double absolute, const char *const *labels)
 {
-    tg_tensor *outputs[MOST_ARGUMENTS];
-    tg_status status = tg_run(self.program, inputs, outputs);
+    ck_assert_int_lt(self.expected_count, MOST_RUNS);
+    struct expected_run *run = &expected[self.expected_count++];
+    *run = (struct expected_run){self.steps - 1, .count = self.output_count, .relative = relative, absolute};
+    tg_status status = tg_run(self.program, inputs, run->outputs);
     tg_error_clear();
-    expect(tg_fill(TG_INT32, TG_NO_DIMS,
-                   status == TG_OK              ? 0
-                   : status == TG_ERROR_NUMERIC ? 2
-                                                : 1),
-           "the status", 0, 0);
-
-    /* The arguments have arrays of their own, so that a sanitizer sees their ends. */
-    int count = 0;
-    for (int i = 0; i < self.input_count; i++) {
-        if (inputs[i] == TG_NO_TENSOR) continue;
-        fwrite(value_at(inputs[i])->data, 1, bytes_in(inputs[i]), self.inputs);
-        fprintf(self.source, "take_input(%d, %zu);\n", count++, bytes_in(inputs[i]));
-    }
-    int first_output = count;
-    for (int i = 0; i < self.output_count; i++) {
-        if (self.output_bytes[i] == SIZE_MAX) continue;
-        if (status == TG_OK) expect(outputs[i], labels ? labels[i] : self.name, relative, absolute);
-        fprintf(self.source, "make_argument(%d, %zu);\n", count++, self.output_bytes[i]);
-    }
-    fprintf(self.source, "give_outputs(step%d_run(state", self.steps - 1);
-    for (int i = 0; i < count; i++) fprintf(self.source, ", arguments[%d]", i);
-    fprintf(self.source, "), %d, %d);\n", first_output, count);
+    run->failure = status == TG_OK ? 0 : status == TG_ERROR_NUMERIC ? 2 : 1;
+    for (int i = 0; i < run->count; i++) run->labels[i] = labels ? labels[i] : self.name;
+    add_run(inputs);
 }
 
-static void compare(const char *compiler)
+int read_run(tg_tensor *const *like, int count, tg_tensor **outputs)
 {
-    run_command("cd '%s' && %s " FLAGS " *.c -lm -o program && ./program <inputs >outputs", self.folder,
-                compiler);
-    FILE *outputs = open_file("outputs", "rb");
-    for (const struct expected *want = expected; want < expected + self.expected_count; want++) {
-        const struct value *value = value_at(want->tensor);
+    int32_t failure = 0;
+    ck_assert(fread(&failure, sizeof failure, 1, self.outputs) == 1);
+    for (int i = 0; i < count && !failure; i++) {
+        if ((outputs[i] = like[i]) == TG_NO_TENSOR) continue;
+        ck_assert_msg(like[i], "a run of %s succeeds that fails in the library", self.name);
+        const struct value *value = value_at(like[i]);
         void *data = NULL;
-        tg_tensor *got = tgi_new_tensor(value->dtype, &value->shape, &data, __func__);
-        ck_assert(fread(data, 1, bytes_of(value), outputs) == bytes_of(value));
-        /* float64 is held to the square of the bounds, and whole numbers to none. */
-        double relative =
-            want->relative * (value->dtype == TG_FLOAT64 ? want->relative : value->dtype == TG_FLOAT32);
-        double absolute =
-            want->absolute * (value->dtype == TG_FLOAT64 ? want->absolute : value->dtype == TG_FLOAT32);
-        ASSERT_FOR(wrong_tensor(got, want->tensor, relative, absolute), "%s in %s/step%d, built with %s",
-                   want->label, self.name, want->step, compiler);
+        outputs[i] = tgi_new_tensor(value->dtype, &value->shape, &data, __func__);
+        if (fread(data, 1, bytes_of(value), self.outputs) != bytes_of(value)) ck_abort_msg("too few outputs");
     }
-    fclose(outputs);
+    return failure;
 }
 
-void build_and_compare(void)
+/* float64 is held to the square of the bounds, and whole numbers to none. */
+static double bound_for(tg_tensor *x, double bound)
+{
+    return bound * (tg_dtype_of(x) == TG_FLOAT64 ? bound : tg_dtype_of(x) == TG_FLOAT32);
+}
+
+static void compare(void)
+{
+    for (const struct expected_run *run = expected; run < expected + self.expected_count; run++) {
+        tg_tensor *got[MOST_ARGUMENTS], *const *want = run->outputs;
+        ck_assert_int_eq(read_run(want, run->count, got), run->failure);
+        for (int i = 0; i < run->count && !run->failure; i++)
+            if (want[i] != TG_NO_TENSOR)
+                ASSERT_FOR(wrong_tensor(got[i], want[i], bound_for(want[i], run->relative),
+                                        bound_for(want[i], run->absolute)),
+                           "%s in %s/step%d, built with %s", run->labels[i], self.name, run->step,
+                           self.compiler);
+    }
+}
+
+void build_and_compare(void) { build_and_check(compare); }
+
+void build_and_check(void (*check)(void))
 {
     end_step();
     fputs("int main(void)\n{\n", self.source);
@@ -170,5 +184,11 @@ void build_and_compare(void)
     char compilers[LONGEST_PATH / 4], *rest = compilers;
     const char *given = getenv("TAPEGRAD_TEST_COMPILERS");
     snprintf(compilers, sizeof compilers, "%s", given ? given : COMPILER);
-    while (rest) compare(strsep(&rest, ";"));
+    while ((self.compiler = strsep(&rest, ";"))) {
+        run_command("cd '%s' && %s " FLAGS " *.c -lm -o program && ./program <inputs >outputs", self.folder,
+                    self.compiler);
+        self.outputs = open_file("outputs", "rb");
+        check();
+        fclose(self.outputs);
+    }
 }

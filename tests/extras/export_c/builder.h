@@ -24,6 +24,13 @@ void add_statement(const char *statement);
 
 void build_and_compare(void);
 
+/* The same for a caller that does its own comparing. After each build, `check` must read every run in order. A
+ * run's status is what the exported function returned, and its outputs, of the current scope, are shaped like
+ * `like`, whose elements do not matter. */
+void add_run(tg_tensor *const *inputs);
+void build_and_check(void (*check)(void));
+int read_run(tg_tensor *const *like, int count, tg_tensor **outputs);
+
 /* A file of the folder, in the current scope. */
 const char *exported_text(const char *file);
 

@@ -3,6 +3,7 @@ builder = declare_dependency(
   compile_args: ['-DSCRATCH="@0@"'.format(meson.current_build_dir()),
                  '-DCOMPILER="@0@"'.format(cc.cmd_array()[-1])])
 test_programs += [
+  {'name': 'export_sweep', 'sources': files('sweep.c'), 'dependencies': [builder, sweep]},
   {'name': 'export_ops', 'sources': files('ops.c'), 'dependencies': [builder, samples]},
   {'name': 'export_steps', 'sources': files('steps.c'), 'dependencies': builder},
   {'name': 'export_files', 'sources': files('files.c'), 'dependencies': builder},

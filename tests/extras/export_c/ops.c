@@ -1,20 +1,9 @@
-/* Every op that can be exported, with its gradients, against the library. */
+/* Cases that are chosen for the exporter's own loops, against the library. sweep.c has every op. */
 #include <math.h>
 #include <string.h>
 
 #include "tests/extras/export_c/builder.h"
 #include "tests/ops/samples.h"
-
-/* Linear algebra and Fourier transforms. */
-static const char refused[] =
-    " cholesky triangular_solve solve inverse det log_abs_det eigenvalues singular_values fft ifft rfft irfft ";
-
-static bool is_refused(const char *op)
-{
-    char word[64];
-    snprintf(word, sizeof word, " %s ", op);
-    return strstr(refused, word);
-}
 
 /* ---- Many trials as one step, since a compiler takes long to start ---- */
 
@@ -89,61 +78,6 @@ static void finish(struct bundle *bundle)
     export_bundle(bundle);
     build_and_compare();
 }
-
-static const struct sweep {
-    const char *name;
-    tg_dtype dtype;
-    int length, order;
-} sweeps[] = {
-    {"float32", TG_FLOAT32, 5, 1}, {"second_order", TG_FLOAT64, 3, 2},
-    {"one", TG_FLOAT64, 1, 1},     {"empty", TG_FLOAT32, 0, 1},
-    {"int32", TG_INT32, 5},        {"int64", TG_INT64, 2},
-    {"uint8", TG_UINT8, 3},        {"bool", TG_BOOL, 4},
-};
-
-/* A sample may be an error at some lengths, or give a dtype that is not exported. */
-static bool can_run(const struct trial *trial)
-{
-    tg_tensor *y = run_trial(trial);
-    tg_error_clear();
-    bool is_plain = y && is_among(tg_dtype_of(y), ORDERED) &&
-                    !is_among(tg_dtype_of(y), TG_DTYPE_BIT(TG_FLOAT16) | TG_DTYPE_BIT(TG_BFLOAT16));
-    for (int i = 0; i < trial->count; i++) is_plain &= is_among(tg_dtype_of(trial->inputs[i]), ORDERED);
-    return is_plain;
-}
-
-START_TEST(every_sample_agrees)
-{
-    const struct sweep *sweep = &sweeps[_i];
-    struct bundle bundle = {.order = sweep->order, .relative = 2e-5, .absolute = 2e-5};
-    begin_exports(sweep->name);
-    for (int sample = 0; sample < sample_count(); sample++) {
-        if (!takes(sample, sweep->dtype) || is_refused(sample_at(sample).op)) continue;
-        struct trial trial = trial_of(sample, sweep->dtype, sweep->length);
-        if (can_run(&trial)) add_trial(&bundle, trial);
-    }
-    finish(&bundle);
-}
-END_TEST
-
-START_TEST(the_others_are_refused_by_name)
-{
-    const char *folder = begin_exports("refused");
-    for (int sample = 0; sample < sample_count(); sample++) {
-        if (!takes(sample, TG_FLOAT32)) continue;
-        struct bundle bundle = {0};
-        struct trial trial = trial_of(sample, TG_FLOAT32, 4);
-        if (!is_refused(trial.op) && can_run(&trial)) continue;
-        add_trial(&bundle, trial);
-        tg_tensor *outputs[MOST_ARGUMENTS];
-        tg_program *program = tg_compile(run_bundle, &bundle, bundle.input_count, bundle.output_count);
-        ASSERT_OK(tg_run(program, bundle.inputs, outputs));
-        ck_assert_msg(tg_export_c(program, folder, "step") != TG_OK, "%s was exported", trial.op);
-        ASSERT_FOR(wrong_error(tg_error(), trial.op), "%s", trial.op);
-        tg_program_free(program);
-    }
-}
-END_TEST
 
 /* ---- Chosen cases ---- */
 
@@ -291,8 +225,6 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
-    ADD_FOR_ROWS(every_sample_agrees, sweeps);
-    tcase_add_test(cases, the_others_are_refused_by_name);
     tcase_add_test(cases, activations_keep_their_tails);
     tcase_add_test(cases, special_values_agree);
     tcase_add_test(cases, sizes_that_cross_tiles_agree);
