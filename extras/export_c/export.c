@@ -139,6 +139,15 @@ static void write_steps(struct exporter *exporter)
 static const char preamble[] =
     "#include <float.h>\n#include <math.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <string.h>\n"
     "\n"
+    "/* The formulas count on each operation being done as written, and rounded to its own type. */\n"
+    "#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(_M_FP_FAST) || \\\n"
+    "    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
+    "#error \"build this file without -ffast-math, its parts and -Ofast, or add -fno-fast-math\"\n"
+    "#elif FLT_EVAL_METHOD < 0 || FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2\n"
+    "#error \"build this file without excess precision: on x86, with -msse2 -mfpmath=sse\"\n"
+    "#elif defined(__clang__) && __clang_major__ >= 13\n#pragma clang fp reassociate(off)\n#endif\n"
+    "typedef char needs_64_bit_constants_and_32_bit_int[sizeof(1.0) == 8 && sizeof(int) >= 4 ? 1 : -1];\n"
+    "\n"
     "/* For speed, a kernel has its helpers inside it, fitted to its sizes, and stays apart from the others. "
     "*/\n"
     "#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)\n"
@@ -157,9 +166,7 @@ static void write_source(struct exporter *exporter)
     const char *name = exporter->name;
     struct text *text = &exporter->parts[ENTRY_POINTS], *init = &exporter->parts[INIT_BODY],
                 *run = &exporter->parts[RUN_BODY];
-    tgi_say(&exporter->parts[PREAMBLE],
-            "/* Exported by Tapegrad. Do not build it with -ffast-math. */\n#include \"%s.h\"\n\n%s", name,
-            preamble);
+    tgi_say(&exporter->parts[PREAMBLE], "/* Exported by Tapegrad. */\n#include \"%s.h\"\n\n%s", name, preamble);
     tgi_say(text, "void %s_init(%s_state *state)\n{\nmemset(state, 0, sizeof *state);", name, name);
     tgi_add_text(text, text_of(init), init->length);
     tgi_say(text, "}\n");
@@ -180,9 +187,10 @@ static tg_status write_files(const struct exporter *exporter, const char *folder
     char *paths = tgi_alloc(2, size, EXPORTER);
     if (!paths) return TG_ERROR_MEMORY;
     for (size_t i = 0; i < 2; i++)
-        tgi_format(paths + i * size, size, "%s/%s.%c", folder, exporter->name, "hc"[i]);
-    const struct new_file files[] = {{paths, chunks + HEADER, 1},
-                                     {paths + size, chunks + PREAMBLE, ENTRY_POINTS + 1 - PREAMBLE}};
+        tgi_format(paths + i * size, size, "%s/%s.%c", folder, exporter->name, "ch"[i]);
+    /* The source comes first, since it refuses any header but its own. */
+    const struct new_file files[] = {{paths, chunks + PREAMBLE, ENTRY_POINTS + 1 - PREAMBLE},
+                                     {paths + size, chunks + HEADER, 1}};
     tg_status status = tgi_replace_files(files, COUNT(files), EXPORTER);
     tgi_free(paths);
     return status;

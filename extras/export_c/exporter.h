@@ -42,6 +42,12 @@ struct exporter {
     size_t ram_bytes, flash_bytes;
 };
 
+static inline uint64_t with_text(uint64_t hash, const char *text)
+{
+    for (; *text; text++) hash = hash_of(hash ^ hash >> 32 ^ (uint8_t)*text, 64);
+    return hash;
+}
+
 /* Sets *is_new if the key had no number yet. */
 int tgi_number_for(struct exporter *exporter, struct numbering *numbering, uint64_t key, bool *is_new);
 
@@ -83,6 +89,7 @@ void tgi_write_action(struct exporter *exporter, const struct step *step);
 
 /* ---- header.c ---- */
 
+/* Comes last, since it marks both files with a hash of all their parts. */
 void tgi_write_header(struct exporter *exporter, const size_t arena_bytes[DTYPE_COUNT]);
 
 /* Of NAME_run. A definition is left open for RUN_BODY. */

@@ -65,12 +65,6 @@ int tgi_number_for(struct exporter *exporter, struct numbering *numbering, uint6
     return numbering->count++;
 }
 
-static uint64_t with_text(uint64_t hash, const char *text)
-{
-    for (; *text; text++) hash = hash_of(hash ^ hash >> 32 ^ (uint8_t)*text, 64);
-    return hash;
-}
-
 struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem,
                                const char *parameters)
 {

@@ -75,6 +75,19 @@ static size_t add_arena(struct exporter *exporter, const size_t arena_bytes[DTYP
     return total;
 }
 
+/* Two files cannot be replaced at once, so the source checks that the header is its own. */
+static void mark_pair(struct exporter *exporter)
+{
+    const char *name = exporter->name;
+    uint64_t hash = 1;
+    for (int i = HEADER; i <= ENTRY_POINTS; i++) hash = with_text(hash, text_of(&exporter->parts[i]));
+    unsigned long long mark = hash;
+    tgi_say(&exporter->parts[HEADER], "\n#define %s_fingerprint %#llxULL", name, mark);
+    tgi_say(&exporter->parts[PREAMBLE],
+            "#if %s_fingerprint != %#llxULL\n#error \"%s.h and %s.c are from different exports\"\n#endif\n",
+            name, mark, name, name);
+}
+
 void tgi_write_header(struct exporter *exporter, const size_t arena_bytes[DTYPE_COUNT])
 {
     const char *name = exporter->name;
@@ -100,5 +113,6 @@ void tgi_write_header(struct exporter *exporter, const size_t arena_bytes[DTYPE_
         "there. */",
         name, name, name);
     tgi_write_signature(exporter, header, false);
+    mark_pair(exporter);
     add_phrase(header, "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
 }

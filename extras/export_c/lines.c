@@ -6,6 +6,8 @@
 /* From this many terms on, float32 sums are kept in a double. */
 enum { MANY_TERMS = 4096 };
 
+static inline const char *sum_type(int64_t terms) { return terms >= MANY_TERMS ? "double" : "$T"; }
+
 /* ---- Reductions ---- */
 
 static inline axis_set reduced_axes(const struct kernel *kernel)
@@ -78,9 +80,21 @@ static void sum(struct kernel *kernel)
         from_zero(kernel);
 }
 
+/* As in the library, a sum that has overflowed is found again from elements that are scaled down. */
 static void mean(struct kernel *kernel)
 {
-    add_up(kernel, tgi_reduced_count(&kernel->a->shape, reduced_axes(kernel)));
+    int64_t count = tgi_reduced_count(&kernel->a->shape, reduced_axes(kernel));
+    bool squares = !same_text(kernel->writer->code, "$a");
+    add_up(kernel, count);
+    if (count == 0) return;
+    tgi_start_again(kernel);
+    add_axes(kernel, ~reduced_axes(kernel));
+    int outer = tgi_code(kernel, "if (!isfinite($y)) {\nconst $T unit = %s;\n%s sum = 0;",
+                         kernel->dtype == TG_FLOAT64 ? "0x1p-767" : "0x1p-95F", sum_type(count));
+    add_axes(kernel, reduced_axes(kernel));
+    tgi_code(kernel, "sum += %s($a * unit);", squares ? "squared$_" : "");
+    tgi_end_loops(kernel, outer);
+    tgi_code(kernel, "$y = ($T)(sum / %lld) / unit%s;\n}", (long long)count, squares ? " / unit" : "");
 }
 
 /* ---- A line at a time ---- */
@@ -157,15 +171,13 @@ static void shift_logits(struct kernel *kernel)
     tgi_start_again(kernel);
 }
 
-static inline const char *sum_type(struct around_axis x) { return x.length >= MANY_TERMS ? "double" : "$T"; }
-
 /* The sum is at least 1, unless every logit is -inf. */
 static void softmax(struct kernel *kernel)
 {
     shift_logits(kernel);
     tgi_fill_result(kernel, "v_exp$_($y)");
     struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
-    int outer = tgi_code(kernel, "%s sum = 0;", sum_type(x));
+    int outer = tgi_code(kernel, "%s sum = 0;", sum_type(x.length));
     add_loop_along(kernel, x);
     tgi_code(kernel, "sum += $y;");
     tgi_end_loops(kernel, outer);
@@ -180,7 +192,7 @@ static void log_softmax(struct kernel *kernel)
 {
     shift_logits(kernel);
     struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
-    int outer = tgi_code(kernel, "%s rest = 0;\nint ties = 0;", sum_type(x));
+    int outer = tgi_code(kernel, "%s rest = 0;\nint ties = 0;", sum_type(x.length));
     add_loop_along(kernel, x);
     tgi_code(kernel, "rest += v_unless$_($y == 0, v_exp$_($y));\nties += $y == 0;");
     tgi_end_loops(kernel, outer);

@@ -113,8 +113,7 @@ static void add_output_loops(struct kernel *kernel, const struct sliding *slidin
     }
 }
 
-/* Over the taps that lie inside the image. */
-static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding)
+static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding, bool skips_padding)
 {
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
         const struct window_axis *along = &sliding->window->axes[axis];
@@ -124,30 +123,58 @@ static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding)
         loop.strides[FREE_INDEX + axis] = along->dilation;
         add_role_loop(kernel, sliding, loop,
                       (int64_t[3]){[IMAGES] = along->dilation * strides[IMAGES], [FILTER] = strides[FILTER]});
-        if (reaches_padding(along)) tgi_skip_if_outside(kernel, FREE_INDEX + axis, along->input);
+        if (skips_padding && reaches_padding(along))
+            tgi_skip_if_outside(kernel, FREE_INDEX + axis, along->input);
     }
+}
+
+/* All of a convolution's loops but that over a group's channels out, which is returned. */
+static struct loop add_convolution_loops(struct kernel *kernel, const struct sliding *sliding,
+                                         bool skips_padding)
+{
+    int64_t groups = ((const struct convolution *)kernel->step->attrs)->groups;
+    int64_t in = sliding->window->channels / groups, out = sliding->out_channels / groups;
+    add_output_loops(kernel, sliding);
+    add_tap_loops(kernel, sliding, skips_padding);
+    add_role_loop(kernel, sliding, (struct loop){groups},
+                  (int64_t[]){[IMAGES] = in, [FILTER] = out, [OUTPUTS] = out});
+    add_role_loop(kernel, sliding, (struct loop){in},
+                  (int64_t[3]){[IMAGES] = 1, [FILTER] = sliding->out_channels});
+    return (struct loop){out};
+}
+
+static const int64_t across_channels_out[] = {[FILTER] = 1, [OUTPUTS] = 1};
+
+/* The zeros of the padding count only against what is not finite. */
+static void multiply_padding(struct kernel *kernel, const struct sliding *sliding)
+{
+    const struct window_axis *axes = sliding->window->axes;
+    if (!reaches_padding(&axes[0]) && !reaches_padding(&axes[1]) && !reaches_padding(&axes[2])) return;
+    tgi_start_again(kernel);
+    tgi_code(kernel, "if (!are_finite$_(b, %d)) {", (int)kernel->b->size);
+    add_role_loop(kernel, sliding, add_convolution_loops(kernel, sliding, false), across_channels_out);
+    tgi_code(kernel, "if ((unsigned)(@4) >= %d || (unsigned)(@5) >= %d || (unsigned)(@6) >= %d) $y += 0 * $b;",
+             (int)axes[0].input, (int)axes[1].input, (int)axes[2].input);
+    tgi_start_again(kernel);
+    tgi_code(kernel, "}");
 }
 
 static void convolve_for(struct kernel *kernel, enum role y, enum role a, enum role b)
 {
     const struct convolution *convolution = kernel->step->attrs;
-    int64_t out_channels = convolution->out_channels, groups = convolution->groups;
-    int64_t in = convolution->window.channels / groups, out = out_channels / groups;
+    int64_t out_channels = convolution->out_channels, in = convolution->window.channels / convolution->groups;
     struct sliding sliding = {
         &convolution->window, out_channels, in * out_channels, {(int)y, (int)a, (int)b, NO_ROLE}};
     tgi_fill_result(kernel, "0");
     if (kernel->a->size > 0 && kernel->b->size > 0) {
-        add_output_loops(kernel, &sliding);
-        add_tap_loops(kernel, &sliding);
-        add_role_loop(kernel, &sliding, (struct loop){groups},
-                      (int64_t[]){[IMAGES] = in, [FILTER] = out, [OUTPUTS] = out});
-        add_role_loop(kernel, &sliding, (struct loop){in}, (int64_t[3]){[IMAGES] = 1, [FILTER] = out_channels});
-        if (y == IMAGES && out >= 16) {
-            tgi_code(kernel, "$y += dot$_(&$a, &$b, %d);", (int)out);
+        struct loop last = add_convolution_loops(kernel, &sliding, true);
+        if (y == IMAGES && last.length >= 16) {
+            tgi_code(kernel, "$y += dot$_(&$a, &$b, %d);", (int)last.length);
         } else {
-            add_role_loop(kernel, &sliding, (struct loop){out}, (int64_t[]){[FILTER] = 1, [OUTPUTS] = 1});
+            add_role_loop(kernel, &sliding, last, across_channels_out);
             tgi_code(kernel, "$y = v_fma$_($a, $b, $y);");
         }
+        if (y != IMAGES) multiply_padding(kernel, &sliding);
     }
     finish_layer(kernel);
 }
@@ -168,7 +195,7 @@ static void pool_for(struct kernel *kernel, enum role y, enum role a)
     if (kernel->c) {
         add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
         tgi_code(kernel, "bool is_found = false;");
-        add_tap_loops(kernel, &sliding);
+        add_tap_loops(kernel, &sliding, true);
         tgi_code(kernel, "bool is_first = !is_found && ($b == $c || isnan($b));\nif (is_first) $y += "
                          "$a;\nis_found |= is_first;");
         return;
@@ -177,7 +204,7 @@ static void pool_for(struct kernel *kernel, enum role y, enum role a)
         tgi_code(kernel, "$T taps = ($T)(taps_inside(@5, %d, %d) * taps_inside(@6, %d, %d));",
                  (int)window->axes[DOWN].taps, (int)window->axes[DOWN].input, (int)window->axes[ACROSS].taps,
                  (int)window->axes[ACROSS].input);
-    add_tap_loops(kernel, &sliding);
+    add_tap_loops(kernel, &sliding, true);
     add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
     tgi_code(kernel, "%s", finds_maxima ? kernel->writer->code : "$y += $a / taps;");
 }

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ops/elementwise/arithmetic.h"
 #include "ops/images/window.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
@@ -123,28 +124,38 @@ static void resize_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
     dx[0] = tgi_run(goes_back(node->op) ? &resize_op : &back_op, &dy, 1, &attrs);
 }
 
-/* [new, old]: what each new pixel takes from each old one. */
-static tg_tensor *weights_along(const struct resize *attrs, int axis, tg_dtype dtype)
+/* The old pixels at those places of the first axis or, going back, the sums of the new ones at theirs. */
+static tg_tensor *move_pixels(const struct call *call, tg_tensor *x, tg_tensor *places, int64_t old_length)
 {
+    places = tg_cast(places, TG_INT64);
+    return goes_back(call->op) ? tg_segment_sum(x, places, old_length) : tg_gather(x, places, 0);
+}
+
+/* A pixel with no weight stays out, since it may be NaN. */
+static tg_tensor *resize_along(const struct call *call, tg_tensor *x, int axis)
+{
+    const struct resize *attrs = call->attrs;
     struct mapping m = mapping_of(attrs, axis);
-    double old = (double)attrs->old_size[axis];
+    int64_t old = attrs->old_size[axis];
     tg_tensor *new_pixels = tg_range(TG_FLOAT64, 0, (double)attrs->size.at[axis], 1);
     tg_tensor *positions =
-        tg_clip(tg_div(tg_linear(new_pixels, m.factor, m.term), tg_scalar(m.divisor)), 0, old - 1);
-    if (attrs->method == TG_RESIZE_NEAREST) positions = tg_floor(positions);
-    tg_tensor *distances = tg_abs(tg_sub(tg_expand_dims(positions, 1), tg_range(TG_FLOAT64, 0, old, 1)));
-    return cast_if_other(tg_relu(tg_linear(distances, -1, 1)), dtype);
+        tg_clip(tg_div(tg_linear(new_pixels, m.factor, m.term), tg_scalar(m.divisor)), 0, (double)(old - 1));
+    tg_tensor *sides[] = {tg_floor(positions), tg_ceil(positions)};
+    x = tg_swap_axes(x, 0, axis + 1);
+    if (attrs->method == TG_RESIZE_NEAREST) return tg_swap_axes(move_pixels(call, x, *sides, old), 0, axis + 1);
+
+    tg_tensor *past =
+        tg_reshape(cast_if_other(tg_sub(positions, *sides), call->out->dtype), TG_DIMS(-1, 1, 1, 1));
+    tg_tensor *weights[] = {tg_linear(past, -1, 1), past};
+    for (int i = 0; i < 2; i++)
+        sides[i] = goes_back(call->op) ? move_pixels(call, tgi_chain_mul(weights[i], x), sides[i], old)
+                                       : tgi_chain_mul(weights[i], move_pixels(call, x, sides[i], old));
+    return tg_swap_axes(tg_add(sides[0], sides[1]), 0, axis + 1);
 }
 
 static tg_tensor *resize_formula(const struct call *call)
 {
-    const int64_t *x = call->in[0]->shape.at, *y = call->out->shape.at;
-    bool is_back = goes_back(call->op);
-    tg_tensor *rows =
-        tg_matmul_with(weights_along(call->attrs, 1, call->out->dtype), call->inputs[0], is_back, false);
-    rows = tg_reshape(rows, TG_DIMS(x[0], x[1], y[2] * y[3]));
-    return tg_reshape(tg_matmul_with(weights_along(call->attrs, 0, call->out->dtype), rows, is_back, false),
-                      call->out->shape);
+    return resize_along(call, resize_along(call, call->inputs[0], 0), 1);
 }
 
 #define RESIZING                                                                           \

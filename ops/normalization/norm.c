@@ -31,7 +31,9 @@ tg_tensor *tgi_standardized_in_ops(tg_tensor *x, tg_dims axes, bool centers,
     if (centers) z = tg_sub(tg_sub(z, moments[CENTER]), moments[REST]);
     z = tg_mul(z, factor);
     if (centers) z = tg_sub(z, mean_along(z, axes));
-    return tg_mul(z, tg_rsqrt(tg_add(mean_along(tg_square(z), axes), tg_square(tg_mul(least, factor)))));
+    tg_tensor *correction = tg_rsqrt(tg_add(mean_along(tg_square(z), axes), tg_square(tg_mul(least, factor))));
+    /* Without a mean, an infinity leaves zeros beside it, which the correction's NaN must not reach. */
+    return (centers ? tg_mul : tgi_chain_mul)(z, correction);
 }
 
 bool tgi_is_per_channel(tg_tensor *parameter, tg_tensor *x)

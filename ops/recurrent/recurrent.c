@@ -94,6 +94,12 @@ static tg_tensor *recurrent_formula(const struct call *call)
     const struct cell *cell = call->op->family;
     const struct recurrent *attrs = call->attrs;
     const tg_dims *shape = &call->out->shape;
+    /* Looking each length up refuses those that the check does, also where only this formula runs. */
+    tg_tensor *lengths = call->in[LENGTHS]
+                             ? tg_gather(tg_range(TG_INT64, 0, (double)call->in[SEQUENCE]->shape.at[1] + 1, 1),
+                                         tg_expand_dims(call->inputs[LENGTHS], 1), 0)
+                             : TG_NO_TENSOR;
+    if (!lengths) return NULL;
     if (call->out->size == 0) return tg_zeros(call->out->dtype, *shape);
     if (shape->at[1] > INT_MAX) return tgi_fail_null(TG_ERROR_SHAPE, "%s: 'x' has too many steps", call->who);
     int steps = (int)call->in[SEQUENCE]->shape.at[1], count = (int)shape->at[1];
@@ -103,7 +109,6 @@ static tg_tensor *recurrent_formula(const struct call *call)
     for (int i = 0, first = first_state_of(cell); i < cell->states; i++)
         states[i] = call->in[first + i] ? call->inputs[first + i]
                                         : tg_zeros(call->out->dtype, TG_DIMS(shape->at[0], shape->at[2]));
-    tg_tensor *lengths = call->in[LENGTHS] ? tg_expand_dims(call->inputs[LENGTHS], 1) : TG_NO_TENSOR;
     if (steps > 0) tg_unstack(call->inputs[SEQUENCE], 1, list, steps);
     for (int step = 0; step < steps; step++) {
         int time = attrs->reverse ? steps - 1 - step : step;

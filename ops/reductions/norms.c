@@ -31,7 +31,7 @@ static tg_status euclidean_norm_kernel(const struct call *call)
 
 static tg_tensor *euclidean_norm_formula(const struct call *call)
 {
-    return norm_of_order(call, call->inputs[0], 2);
+    return norm_of_order(call, tg_abs(call->inputs[0]), 2);
 }
 
 static void euclidean_norm_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)

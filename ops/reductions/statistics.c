@@ -24,10 +24,22 @@ static tg_status variance_kernel(const struct call *call)
                             (struct average){.centres = true, .squares = true, .divisor = terms_of(call)});
 }
 
+/* The distances from the mean, times a unit that keeps them and their norm from overflowing. */
+static tg_tensor *distances_in(const struct call *call, tg_tensor **unit)
+{
+    tg_dims axes = ((const struct reduction *)call->attrs)->axes;
+    tg_tape_pause();
+    tg_tensor *is_large = tg_greater(tg_mean_with(tg_abs(call->inputs[0]), axes, true), tg_scalar(0x1p64));
+    *unit = tg_where(is_large, tg_fill(call->out->dtype, TG_NO_DIMS, 0x1p-32), tg_scalar(1));
+    tg_tape_resume();
+    return tgi_centered(tg_mul(call->inputs[0], *unit), axes);
+}
+
 static tg_tensor *variance_formula(const struct call *call)
 {
-    const struct reduction *attrs = call->attrs;
-    return tgi_mean_square(tgi_centered(call->inputs[0], attrs->axes), attrs->axes, attrs->keep_dims);
+    tg_tensor *unit = NULL, *distances = distances_in(call, &unit);
+    tg_tensor *variance = tgi_mean_square(distances, ((const struct reduction *)call->attrs)->axes, true);
+    return tg_reshape(tg_div(variance, tg_square(unit)), call->out->shape);
 }
 
 /* What each of the terms of an average gets. */
@@ -133,10 +145,10 @@ static tg_status deviation_kernel(const struct call *call)
 
 static tg_tensor *deviation_formula(const struct call *call)
 {
-    const struct reduction *attrs = call->attrs;
-    tg_tensor *norm =
-        tg_norm_with(tgi_centered(call->inputs[0], attrs->axes), attrs->axes, attrs->keep_dims, 2);
-    return tg_div(norm, tg_scalar(sqrt(degrees_of_freedom(call->attrs, call->in[0]))));
+    tg_tensor *unit = NULL, *distances = distances_in(call, &unit);
+    tg_tensor *norm = tg_norm_with(distances, ((const struct reduction *)call->attrs)->axes, true, 2);
+    return tg_reshape(tg_div(norm, tg_scale(unit, sqrt(degrees_of_freedom(call->attrs, call->in[0])))),
+                      call->out->shape);
 }
 
 /* Elements that lie far apart are halved first, since their distance from the mean could overflow. */

@@ -74,6 +74,8 @@ static enum rigour rigour_of(const struct sweep_case *c, int feed, int order)
     for (const struct latitude *row = latitudes; row < latitudes + COUNT(latitudes); row++)
         if ((row->feeds >> feed & 1) && order >= row->from_order && has_word(row->ops, c->sample.op))
             return row->rigour;
+    /* Weights have both signs, so a sum may overflow in one order and not in another. */
+    if (feed == LARGEST_FEED && c->weights[1]) return SAME_WHERE_FINITE;
     return order == 0 ? SAME_ELEMENTS : order == 1 || feed < UNEVEN_FEED ? SAME_FINITENESS : SAME_WHERE_FINITE;
 }
 
@@ -116,9 +118,6 @@ static const struct known_fault {
     {"forward", NULL, "no op leads from an x with a tangent"},
     {"forward", "qr", "gradient function not found for 'quantize'"},
     {"forward", "qr", "is singular"},
-    {"mapped", "rms_norm", ""},
-    {"formulas", "resize norm rms_norm", ""},
-    {"exported C", NULL, ""},
     {NULL},
 };
 
