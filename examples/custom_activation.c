@@ -17,7 +17,7 @@ static tg_tensor *fixed_model(tg_tensor *const *v, void *x)
 }
 
 /* With a parameter to learn, write it in ops, and the tape finds the gradients. In a compiled step, its ops and
- * their gradients run together, tile by tile. */
+ * their gradients run together. */
 static tg_tensor *learnable_snake(tg_tensor *x, tg_tensor *a)
 {
     return tg_add(x, tg_div(tg_square(tg_sin(tg_mul(a, x))), a));
@@ -65,9 +65,10 @@ static bool check_and_fit(const char *name, tg_function *model, int count)
     tg_optimizer_set_cosine_decay(adam, STEPS, 0);
     tg_program *program = tg_compile(train_step, &(struct training){model, v, adam}, 2, 1);
     for (int step = 0; step < STEPS; step++) {
-        tg_tensor *loss = NULL;
+        tg_scope_begin();
+        tg_tensor *loss;
         tg_run(program, (tg_tensor *[]){x, y}, &loss);
-        tg_dispose(loss);
+        tg_scope_end();
     }
     double error = tg_item(tg_mean_squared_error(model(v, x), y));
     printf("%s: mean squared error %.1e, with a from %.2f to %.2f\n", name, error,

@@ -6,7 +6,7 @@
 #include <tapegrad.h>
 #include <tapegrad/mpi.h>
 
-enum { HIDDEN = 64, BATCH = 64, STEPS = 600, VARIABLES = 6 };
+enum { HIDDEN = 64, BATCH = 64, STEPS = 600 };
 
 /* New points [count, 2], each on the spiral that its label names. */
 static tg_tensor *draw_points(tg_generator *generator, tg_tensor *labels)
@@ -19,9 +19,10 @@ static tg_tensor *draw_points(tg_generator *generator, tg_tensor *labels)
     return tg_stack((tg_tensor *[]){tg_mul(radius, tg_cos(angle)), tg_mul(radius, tg_sin(angle))}, 2, 1);
 }
 
-static tg_tensor *predict(tg_tensor *const *w, tg_tensor *points)
+static tg_tensor *logits_of(tg_model *model, tg_tensor *points)
 {
-    return tg_dense(tg_dense(tg_dense(points, w[0], w[1], "elu"), w[2], w[3], "elu"), w[4], w[5], "identity");
+    tg_tensor *x = tg_nn_dense(model, "fc2", tg_nn_dense(model, "fc1", points, HIDDEN, "elu"), HIDDEN, "elu");
+    return tg_nn_dense(model, "out", x, 2, "identity");
 }
 
 int main(int argc, char **argv)
@@ -34,16 +35,12 @@ int main(int argc, char **argv)
     tg_scope_begin();
 
     /* Each rank has its own seed, so all start from the weights of rank 0. */
-    tg_generator *generator = tg_generator_new((uint64_t)rank);
-    const int widths[] = {2, HIDDEN, HIDDEN, 2};
-    tg_tensor *w[VARIABLES];
-    for (int i = 0; i < VARIABLES; i += 2) {
-        w[i] = tg_variable(tg_he_normal(generator, TG_FLOAT32, TG_DIMS(widths[i / 2], widths[i / 2 + 1])));
-        w[i + 1] = tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(widths[i / 2 + 1])));
-    }
-    tg_mpi_broadcast(w, VARIABLES, 0, MPI_COMM_WORLD);
+    tg_model *model = tg_model_new((uint64_t)rank);
+    tg_generator *generator = tg_model_generator(model);
+    logits_of(model, tg_zeros(TG_FLOAT32, TG_DIMS(1, 2))); /* makes the parameters */
+    tg_mpi_broadcast(tg_model_trainable(model), tg_model_trainable_count(model), 0, MPI_COMM_WORLD);
 
-    tg_optimizer *adam = tg_adam(w, VARIABLES, 0.01);
+    tg_optimizer *adam = tg_adam(tg_model_trainable(model), tg_model_trainable_count(model), 0.01);
     tg_optimizer_set_cosine_decay(adam, STEPS, 0);
     tg_mpi_optimizer *together = tg_mpi_optimizer_new(adam, MPI_COMM_WORLD);
     for (int step = 0; step < STEPS; step++) {
@@ -51,18 +48,17 @@ int main(int argc, char **argv)
         tg_tensor *labels = tg_random_integers(generator, TG_INT32, TG_DIMS(BATCH), 0, 2);
         tg_tensor *points = draw_points(generator, labels);
         tg_tape_begin();
-        tg_mpi_minimize(together, tg_softmax_cross_entropy(predict(w, points), labels));
+        tg_mpi_minimize(together, tg_softmax_cross_entropy(logits_of(model, points), labels));
         tg_scope_end();
     }
 
     tg_tensor *labels = tg_random_integers(generator, TG_INT32, TG_DIMS(2000), 0, 2);
-    double accuracy = tg_accuracy(predict(w, draw_points(generator, labels)), labels);
+    double accuracy = tg_accuracy(logits_of(model, draw_points(generator, labels)), labels);
     printf("rank %d of %d: test accuracy %.1f%%\n", rank, ranks, 100 * accuracy);
 
     tg_mpi_optimizer_free(together);
     tg_optimizer_free(adam);
-    for (int i = 0; i < VARIABLES; i++) tg_dispose(w[i]);
-    tg_generator_free(generator);
+    tg_model_free(model);
     tg_scope_end();
     MPI_Finalize();
     return accuracy >= 0.98 ? EXIT_SUCCESS : EXIT_FAILURE;

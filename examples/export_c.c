@@ -2,40 +2,39 @@
  * training step as learner.h and learner.c. device.c goes on with it, without the library. */
 #include <tapegrad.h>
 
-enum { BATCH = 32, LAYERS = 3 };
+enum { BATCH = 32 };
 
-struct model {
-    tg_tensor *v[2 * LAYERS];
+struct run {
+    tg_model *model;
     tg_optimizer *adam;
 };
 
-/* From points and their classes to the loss, and the classes that it guessed before it learned from them. */
-static tg_status learn(tg_tensor *const *batch, tg_tensor **results, void *context)
+static tg_tensor *logits_of(tg_model *model, tg_tensor *points)
 {
-    const struct model *model = context;
-    tg_tensor *const *v = model->v;
+    tg_tensor *x = tg_nn_dense(model, "fc2", tg_nn_dense(model, "fc1", points, 16, "elu"), 16, "elu");
+    return tg_nn_dense(model, "out", x, 2, "identity");
+}
+
+/* From points and their classes to the loss, and the classes that it guessed before it learned from them. */
+static tg_status train_step(tg_tensor *const *batch, tg_tensor **results, void *context)
+{
+    const struct run *run = context;
     tg_tape_begin();
-    tg_tensor *hidden = tg_dense(tg_dense(batch[0], v[0], v[1], "elu"), v[2], v[3], "elu");
-    tg_tensor *logits = tg_dense(hidden, v[4], v[5], "identity");
+    tg_tensor *logits = logits_of(run->model, batch[0]);
     results[0] = tg_softmax_cross_entropy(logits, batch[1]);
     results[1] = tg_argmax(logits, 1);
-    return tg_minimize(model->adam, results[0]);
+    return tg_minimize(run->adam, results[0]);
 }
 
 int main(int argc, char **argv)
 {
     tg_set_error_handler(tg_abort_on_error, NULL);
     tg_scope_begin();
-    tg_generator *generator = tg_generator_new(1);
-    const int64_t widths[LAYERS + 1] = {2, 16, 16, 2};
-    struct model model;
-    for (size_t i = 0; i < LAYERS; i++) {
-        model.v[2 * i] =
-            tg_variable(tg_glorot_uniform(generator, TG_FLOAT32, TG_DIMS(widths[i], widths[i + 1])));
-        model.v[2 * i + 1] = tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(widths[i + 1])));
-    }
-    model.adam = tg_adam(model.v, 2 * LAYERS, 0.01);
-    tg_program *program = tg_compile(learn, &model, 2, 2);
+    tg_model *model = tg_model_new(1);
+    logits_of(model, tg_zeros(TG_FLOAT32, TG_DIMS(1, 2))); /* makes the parameters */
+    struct run run = {model, tg_adam(tg_model_trainable(model), tg_model_trainable_count(model), 0.01)};
+    tg_program *program = tg_compile(train_step, &run, 2, 2);
+    tg_generator *generator = tg_model_generator(model);
 
     for (int step = 0; step <= 600; step++) {
         tg_scope_begin();
@@ -48,9 +47,8 @@ int main(int argc, char **argv)
     tg_export_c(program, argc > 1 ? argv[1] : ".", "learner");
 
     tg_program_free(program);
-    tg_optimizer_free(model.adam);
-    for (int i = 0; i < 2 * LAYERS; i++) tg_dispose(model.v[i]);
-    tg_generator_free(generator);
+    tg_optimizer_free(run.adam);
+    tg_model_free(model);
     tg_scope_end();
     return 0;
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <tapegrad.h>
 
-enum { PIXELS = 784, CLASSES = 10, LAYERS = 3, EPOCHS = 5, BATCH_SIZE = 128 };
+enum { PIXELS = 784, CLASSES = 10, EPOCHS = 5, BATCH_SIZE = 128 };
 enum { IMAGES, LABELS };
 
 static tg_tensor *elu_through_clones(tg_tensor *x) { return tg_clone(tg_elu(tg_clone(x))); }
@@ -17,26 +17,15 @@ static tg_tensor *load(const char *directory, const char *name)
     return tg_load(path);
 }
 
-/* A stand-in for the data set: each image is its class's random pattern under much noise. */
-static void generate(tg_generator *generator, tg_tensor **train, tg_tensor **test)
-{
-    tg_tensor *patterns = tg_random_normal(generator, TG_FLOAT32, TG_DIMS(CLASSES, PIXELS), 0, 20);
-    tg_tensor *labels = tg_random_integers(generator, TG_INT32, TG_DIMS(6000), 0, CLASSES);
-    tg_tensor *noise = tg_random_normal(generator, TG_FLOAT32, TG_DIMS(6000, PIXELS), 0, 100);
-    tg_tensor *images = tg_add(tg_gather(patterns, labels, 0), noise);
-    tg_train_test_split(generator, (tg_tensor *[]){images, labels}, 2, 0.2, train, test);
-}
-
-/* v holds each layer's weights and then its bias. */
-static tg_tensor *logits_of(tg_tensor *const *v, tg_tensor *images)
+static tg_tensor *logits_of(tg_model *model, tg_tensor *images)
 {
     tg_tensor *x = tg_scale(tg_reshape(images, TG_DIMS(-1, PIXELS)), 1.0 / 255);
-    x = tg_dense(x, v[0], v[1], "elu");
-    x = tg_dense(x, v[2], v[3], "elu");
-    return tg_dense(x, v[4], v[5], "identity");
+    x = tg_nn_dense(model, "fc1", x, 256, "elu");
+    x = tg_nn_dense(model, "fc2", x, 128, "elu");
+    return tg_nn_dense(model, "out", x, CLASSES, "identity");
 }
 
-static void train_epoch(int epoch, tg_tensor *const *v, tg_optimizer *adam, tg_batcher *batcher)
+static void train_epoch(int epoch, tg_model *model, tg_optimizer *adam, tg_batcher *batcher)
 {
     char label[32];
     snprintf(label, sizeof label, "epoch %d", epoch);
@@ -46,7 +35,7 @@ static void train_epoch(int epoch, tg_tensor *const *v, tg_optimizer *adam, tg_b
         tg_tensor *batch[2];
         tg_batcher_next(batcher, batch, 2);
         tg_tape_begin();
-        tg_tensor *loss = tg_softmax_cross_entropy(logits_of(v, batch[IMAGES]), batch[LABELS]);
+        tg_tensor *loss = tg_softmax_cross_entropy(logits_of(model, batch[IMAGES]), batch[LABELS]);
         tg_minimize(adam, loss);
         tg_progress_step(progress, tg_item(loss));
         tg_scope_end();
@@ -63,43 +52,35 @@ int main(int argc, char **argv)
     tg_print(tg_grad(elu_through_clones, TG_VECTOR(1, 3, -2, 0.4), TG_NO_TENSOR));
     printf("target: %s, threads: %d, allocator: %s\n", tg_target(), tg_threads(), tg_allocator());
 
-    tg_generator *generator = tg_generator_new(1);
     tg_tensor *train[] = {load(directory, "train-images-idx3"), load(directory, "train-labels-idx1")};
     tg_tensor *test[] = {load(directory, "t10k-images-idx3"), load(directory, "t10k-labels-idx1")};
-    tg_set_error_handler(tg_abort_on_error, NULL);
     if (tg_error() != TG_OK) {
-        printf(
-            "%s\nWithout Fashion-MNIST (Debian's dataset-fashion-mnist), this trains on a generated problem.\n",
-            tg_error_message());
-        tg_error_clear();
-        generate(generator, train, test);
+        fprintf(stderr, "%s\nThis example needs Debian's dataset-fashion-mnist.\n", tg_error_message());
+        tg_scope_end();
+        return 1;
     }
+    tg_set_error_handler(tg_abort_on_error, NULL);
 
-    const int widths[LAYERS + 1] = {PIXELS, 256, 128, CLASSES};
-    tg_tensor *v[2 * LAYERS];
-    for (size_t i = 0; i < LAYERS; i++) {
-        v[2 * i] = tg_variable(tg_he_uniform(generator, TG_FLOAT32, TG_DIMS(widths[i], widths[i + 1])));
-        v[2 * i + 1] = tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(widths[i + 1])));
-    }
-    tg_batcher *batcher = tg_batcher_shuffled(generator, train, 2, BATCH_SIZE);
-    tg_optimizer *adam = tg_adam(v, 2 * LAYERS, 2e-3);
+    tg_model *model = tg_model_new(1);
+    logits_of(model, tg_rows(train[IMAGES], 0, 1)); /* makes the parameters */
+    tg_batcher *batcher = tg_batcher_shuffled(tg_model_generator(model), train, 2, BATCH_SIZE);
+    tg_optimizer *adam = tg_adam(tg_model_trainable(model), tg_model_trainable_count(model), 3e-3);
     tg_optimizer_set_cosine_decay(adam, epochs * tg_batcher_length(batcher), 0);
 
     size_t live_bytes = 0;
     bool is_steady = true;
     for (int epoch = 1; epoch <= epochs; epoch++) {
-        train_epoch(epoch, v, adam, batcher);
+        train_epoch(epoch, model, adam, batcher);
         if (epoch > 1 && tg_live_bytes() != live_bytes) is_steady = false;
         live_bytes = tg_live_bytes();
         printf("  live bytes: %zu\n", live_bytes);
     }
-    double accuracy = tg_accuracy(logits_of(v, test[IMAGES]), test[LABELS]);
+    double accuracy = tg_accuracy(logits_of(model, test[IMAGES]), test[LABELS]);
     printf("test accuracy: %.1f%%\n", 100 * accuracy);
 
     tg_optimizer_free(adam);
     tg_batcher_free(batcher);
-    for (int i = 0; i < 2 * LAYERS; i++) tg_dispose(v[i]);
-    tg_generator_free(generator);
+    tg_model_free(model);
     tg_scope_end();
     return is_steady && accuracy >= (epochs < EPOCHS ? 0.84 : 0.87) ? 0 : 1;
 }

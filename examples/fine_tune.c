@@ -33,9 +33,10 @@ static void train(tg_step_function *predict, void *model, tg_model *weights, tg_
                                 tg_adam(tg_model_trainable(weights), tg_model_trainable_count(weights), 0.05)};
     tg_program *step = tg_compile(train_step, &training, 2, 1);
     for (int i = 0; i < STEPS; i++) {
-        tg_tensor *loss = NULL;
+        tg_scope_begin();
+        tg_tensor *loss;
         tg_run(step, batch, &loss);
-        tg_dispose(loss);
+        tg_scope_end();
     }
     tg_program_free(step);
     tg_optimizer_free(training.adam);

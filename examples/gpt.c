@@ -45,7 +45,7 @@ static tg_tensor *loss_of(tg_model *model, tg_tensor *lines)
     return tg_softmax_cross_entropy_with_options(
         logits_of(model, tokens, tg_range(TG_INT32, 0, CONTEXT, 1), NULL),
         tg_slice(lines, TG_DIMS(0, 1), TG_DIMS(-1, CONTEXT)),
-        TG_OPTIONS(tg_cross_entropy_options, .has_ignore_label = true, .ignore_label = PADDING));
+        &(tg_cross_entropy_options){.has_ignore_label = true, .ignore_label = PADDING});
 }
 
 static tg_status train_step(tg_tensor *const *lines, tg_tensor **loss, void *context)

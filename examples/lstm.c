@@ -13,9 +13,8 @@ enum { STEPS = 1000, BATCH_SIZE = 64, TEST_WORDS = 2000, PADDING = -1 };
 static tg_tensor *logits_of(tg_model *model, tg_tensor *letters, tg_tensor *lengths)
 {
     tg_tensor *x = tg_nn_embedding(model, "embedding", letters, LETTERS, WIDTH);
-    x = tg_nn_lstm_with(
-        model, "lstm", x, UNITS, TG_NO_TENSOR, TG_NO_TENSOR, lengths, NULL, NULL,
-        TG_OPTIONS(tg_nn_recurrent_options, .layers = 2, .bidirectional = true, .dropout = 0.1));
+    x = tg_nn_lstm_with(model, "lstm", x, UNITS, TG_NO_TENSOR, TG_NO_TENSOR, lengths, NULL, NULL,
+                        &(tg_nn_recurrent_options){.layers = 2, .bidirectional = true, .dropout = 0.1});
     return tg_nn_dense(model, "out", x, 2, "identity");
 }
 
@@ -51,7 +50,7 @@ static tg_status train_step(tg_tensor *const *inputs, tg_tensor **loss, void *co
     tg_tape_begin();
     *loss = tg_softmax_cross_entropy_with_options(
         logits_of(run->model, words.letters, words.lengths), words.labels,
-        TG_OPTIONS(tg_cross_entropy_options, .has_ignore_label = true, .ignore_label = PADDING));
+        &(tg_cross_entropy_options){.has_ignore_label = true, .ignore_label = PADDING});
     return tg_minimize(run->adam, *loss);
 }
 
@@ -79,10 +78,11 @@ int main(int argc, char **argv)
     tg_program *step = tg_compile(train_step, &run, 0, 1);
     tg_progress *progress = tg_progress_new(stdout, "training", steps);
     for (int64_t i = 0; i < steps; i++) {
+        tg_scope_begin();
         tg_tensor *loss;
         tg_run(step, NULL, &loss);
         tg_progress_step(progress, tg_item(loss));
-        tg_dispose(loss);
+        tg_scope_end();
     }
     tg_progress_free(progress);
     double accuracy = accuracy_on(run.model, &test);

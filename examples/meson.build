@@ -20,8 +20,8 @@ foreach name, arguments : examples
   test(name, programs[name], args: arguments, suite: 'examples', timeout: 1800)
 endforeach
 if get_option('io')
-  test('fashion_mnist_without_data', programs['fashion_mnist'], args: ['5', meson.current_build_dir() / 'absent'],
-       suite: 'examples', timeout: 1800)
+  test('fashion_mnist_needs_its_data', programs['fashion_mnist'], args: ['5', meson.current_build_dir() / 'absent'],
+       suite: 'examples', should_fail: true)
 endif
 
 if get_option('io')

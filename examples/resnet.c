@@ -9,7 +9,7 @@
 
 #define DATA "/usr/share/datasets/fashion-mnist/"
 
-enum { STEPS = 1800, BATCH_SIZE = 64, TEST_BATCH_SIZE = 100, SKIPPED = 77 };
+enum { STEPS = 1800, BATCH_SIZE = 64, TEST_BATCH_SIZE = 100 };
 enum { IMAGES, LABELS };
 
 /* ---- The model ---- */
@@ -40,7 +40,7 @@ static tg_tensor *logits_of(tg_model *model, tg_tensor *images)
 static tg_model *new_model(tg_tensor *images)
 {
     tg_model *model = tg_model_new(1);
-    tg_dispose(logits_of(model, tg_rows(images, 0, BATCH_SIZE)));
+    tg_dispose(logits_of(model, tg_rows(images, 0, 1)));
     return model;
 }
 
@@ -130,7 +130,7 @@ int main(int argc, char **argv)
     if (tg_error() != TG_OK) {
         fprintf(stderr, "%s\nThis example needs Debian's dataset-fashion-mnist.\n", tg_error_message());
         tg_scope_end();
-        return tg_error() == TG_ERROR_FILE ? SKIPPED : 1;
+        return 1;
     }
     tg_set_error_handler(tg_abort_on_error, NULL);
 

@@ -10,22 +10,21 @@
 #include <tapegrad.h>
 #include <unistd.h>
 
-enum { HIDDEN = 32, BATCH = 32, EPOCHS = 30, VARIABLES = 4, PATH_SIZE = 4096 };
+enum { HIDDEN = 32, BATCH = 32, EPOCHS = 30, PATH_SIZE = 4096 };
 
-static tg_tensor *predict(tg_tensor *const *w, tg_tensor *x)
+static tg_tensor *logits_of(tg_model *model, tg_tensor *x, int64_t classes)
 {
-    return tg_dense(tg_dense(x, w[0], w[1], "elu"), w[2], w[3], "identity");
+    return tg_nn_dense(model, "out", tg_nn_dense(model, "hidden", x, HIDDEN, "elu"), classes, "identity");
 }
 
-static void train_epoch(tg_optimizer *adam, tg_tensor *const *w, tg_batcher *batcher, tg_generator *generator)
+static void train_epoch(tg_model *model, int64_t classes, tg_optimizer *adam, tg_batcher *batcher)
 {
     for (int64_t step = 0; step < tg_batcher_length(batcher); step++) {
         tg_scope_begin();
         tg_tensor *batch[2];
         tg_batcher_next(batcher, batch, 2);
-        tg_tensor *noise = tg_random_normal(generator, TG_FLOAT32, tg_shape(batch[0]), 0, 0.05);
         tg_tape_begin();
-        tg_minimize(adam, tg_softmax_cross_entropy(predict(w, tg_add(batch[0], noise)), batch[1]));
+        tg_minimize(adam, tg_softmax_cross_entropy(logits_of(model, batch[0], classes), batch[1]));
         tg_scope_end();
     }
 }
@@ -38,7 +37,8 @@ static double train(const char *path, const char *label, const char *checkpoint,
     tg_csv_options options = {.label_column = label, .label_position = label ? 0 : -1};
     tg_load_csv(path, &options, &table);
 
-    tg_generator *generator = tg_generator_new(1);
+    tg_model *model = tg_model_new(1);
+    tg_generator *generator = tg_model_generator(model);
     tg_tensor *seen[2], *unseen[2];
     tg_train_test_split(generator, (tg_tensor *[]){table.values, table.labels}, 2, 0.2, seen, unseen);
     unseen[0] = tg_standardize(unseen[0], seen[0], TG_DIMS(0));
@@ -46,37 +46,30 @@ static double train(const char *path, const char *label, const char *checkpoint,
     tg_batcher *batcher = tg_batcher_shuffled(generator, seen, 2, BATCH);
 
     int64_t features = tg_dim(table.values, 1), classes = tg_size(table.class_names), epoch = 0;
-    tg_tensor *w[] = {tg_variable(tg_he_normal(generator, TG_FLOAT32, TG_DIMS(features, HIDDEN))),
-                      tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(HIDDEN))),
-                      tg_variable(tg_glorot_normal(generator, TG_FLOAT32, TG_DIMS(HIDDEN, classes))),
-                      tg_variable(tg_zeros(TG_FLOAT32, TG_DIMS(classes)))};
-    tg_optimizer *adam = tg_adam(w, VARIABLES, 0.02);
+    logits_of(model, tg_rows(seen[0], 0, 1), classes); /* makes the parameters */
+    tg_optimizer *adam = tg_adam(tg_model_trainable(model), tg_model_trainable_count(model), 0.02);
     tg_optimizer_set_cosine_decay(adam, EPOCHS * tg_batcher_length(batcher), 0);
 
     const tg_checkpoint_item run[] = {
-        tg_checkpoint_variable("hidden.weights", w[0]), tg_checkpoint_variable("hidden.bias", w[1]),
-        tg_checkpoint_variable("output.weights", w[2]), tg_checkpoint_variable("output.bias", w[3]),
-        tg_checkpoint_optimizer("adam", adam),          tg_checkpoint_generator("noise", generator),
-        tg_checkpoint_batcher("batches", batcher),      tg_checkpoint_integer("epoch", &epoch),
-    };
+        tg_checkpoint_model("model", model), tg_checkpoint_optimizer("adam", adam),
+        tg_checkpoint_batcher("batches", batcher), tg_checkpoint_integer("epoch", &epoch)};
     const int items = sizeof run / sizeof *run;
     if (access(checkpoint, F_OK) == 0) {
         tg_load_checkpoint(checkpoint, run, items);
         printf("resuming after epoch %lld\n", (long long)epoch);
     }
     while (epoch < last_epoch) {
-        train_epoch(adam, w, batcher, generator);
+        train_epoch(model, classes, adam, batcher);
         epoch++;
         tg_save_checkpoint(checkpoint, run, items);
     }
-    double accuracy = tg_accuracy(predict(w, unseen[0]), unseen[1]);
+    double accuracy = tg_accuracy(logits_of(model, unseen[0], classes), unseen[1]);
     printf("%lld features, %lld classes, epoch %lld: test accuracy %.1f%%\n", (long long)features,
            (long long)classes, (long long)epoch, 100 * accuracy);
 
     tg_optimizer_free(adam);
-    for (int i = 0; i < VARIABLES; i++) tg_dispose(w[i]);
     tg_batcher_free(batcher);
-    tg_generator_free(generator);
+    tg_model_free(model);
     tg_scope_end();
     return accuracy;
 }
