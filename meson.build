@@ -17,6 +17,14 @@ if get_option('b_sanitize') != 'none'
   library_args += '-DTAPEGRAD_CHECKED'
 endif
 
+# A subproject inherits its parent's build type, which is debug unless chosen, and at -O0 the kernels are tens of
+# times slower. To step through them, use -Doptimization=g.
+optimization = get_option('optimization')
+if meson.is_subproject() and optimization == '0'
+  optimization = '3'
+  library_args += '-O3'
+endif
+
 vector_targets = []
 foreach name : {'x86_64': ['avx2', 'avx512'], 'aarch64': ['neon']}.get(host_machine.cpu_family(), [])
   if name in get_option('targets')
@@ -59,7 +67,7 @@ if get_option('io')
 endif
 
 objects += static_library('cold', cold_sources, pic: true,
-  c_args: library_args + (get_option('optimization') in ['2', '3'] ? ['-Os'] : []),
+  c_args: library_args + (optimization in ['2', '3'] ? ['-Os'] : []),
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
 ).extract_all_objects(recursive: false)
 

@@ -21,7 +21,7 @@ foreach library_dep : library_deps
 endforeach
 cmake_values = {
   'VERSION': meson.project_version(),
-  'MAJOR': meson.project_version().split('.')[0],
+  'SOVERSION': soversion,
   'LIBDIR': get_option('prefix') / get_option('libdir'),
   'INCLUDEDIR': get_option('prefix') / get_option('includedir'),
   'MODULES': ' '.join(modules),

@@ -36,7 +36,8 @@ install_from_tarball() {
     mkdir source
     tar -xf "$1" -C source --strip-components=1
     say "building and testing the tarball"
-    quietly meson setup source/build source --prefix="$PWD/prefix" --libdir=lib "${CI_OPTIONS[@]}"
+    quietly meson setup source/build source --prefix="$PWD/prefix" --libdir=lib "${CI_OPTIONS[@]}" \
+        --auto-features=enabled
     quietly meson test -C source/build --no-suite examples
     quietly meson install -C source/build
     rm -r source
@@ -64,10 +65,6 @@ check_pkg_config() {
 # check_mpi CHECKOUT
 check_mpi() {
     local flags
-    if [[ ! -f prefix/lib/libtapegrad-mpi.so ]]; then
-        say "Meson found no MPI, so there is no libtapegrad-mpi to check"
-        return
-    fi
     check_exports prefix/lib/libtapegrad-mpi.so libtapegrad-mpi tg_mpi_
     read -ra flags < <(pkg-config --cflags --libs tapegrad-mpi)
     cc -std=c11 -Wall -Wextra -Werror "$1/examples/data_parallel.c" "${flags[@]}" -o with-mpi
@@ -98,6 +95,8 @@ check_cmake() {
     check_example "CMake, with jemalloc" with-cmake/shared
     check_example "CMake, static" with-cmake/static
     quietly with-cmake/onnx
+    quietly cmake -S install/requests -B with-requests -G Ninja -DCMAKE_PREFIX_PATH="$PWD/prefix"
+    say "CMake honours versions and components"
 }
 
 # check_subproject CHECKOUT
@@ -112,7 +111,12 @@ revision = $(git -C "$1" rev-parse HEAD)
 [provide]
 dependency_names = tapegrad, tapegrad-jemalloc
 END
-    quietly meson setup with-meson install/meson --buildtype=plain --force-fallback-for=tapegrad
+    # Without the vector targets, which are most of the build and get the same flags.
+    quietly meson setup with-meson install/meson --fatal-meson-warnings --force-fallback-for=tapegrad \
+        -Dtapegrad:targets= -Dwerror=true
+    # The last -O of a command is the one that counts.
+    [[ $(sed -nE 's/^ *"command":.* (-O.) .*loops\.c",$/\1/p' with-meson/compile_commands.json | sort -u) == -O3 ]] ||
+        die "a subproject of a debug build has unoptimized kernels"
     quietly ninja -C with-meson shared static
     check_example "a Meson subproject, with jemalloc" with-meson/shared
     check_example "a Meson subproject, static" with-meson/static

@@ -1,0 +1,28 @@
+# What find_package must grant and refuse. ./dev install-check configures this against a whole installation.
+cmake_minimum_required(VERSION 3.19)
+project(requests C)
+
+function(expect answer)
+  find_package(Tapegrad ${ARGN} QUIET)
+  if((answer AND NOT Tapegrad_FOUND) OR (Tapegrad_FOUND AND NOT answer))
+    message(SEND_ERROR "find_package(Tapegrad ${ARGN}) should answer ${answer}")
+  endif()
+endfunction()
+
+find_package(Tapegrad REQUIRED COMPONENTS static OPTIONAL_COMPONENTS onnx nonsense)
+if(NOT Tapegrad_static_FOUND OR NOT Tapegrad_onnx_FOUND OR Tapegrad_nonsense_FOUND)
+  message(SEND_ERROR "a component's own answer is wrong")
+endif()
+expect(NO COMPONENTS nonsense)
+expect(NO COMPONENTS nonsense static)
+
+set(this ${Tapegrad_VERSION})
+expect(YES ${this} EXACT)
+expect(NO 1.0 EXACT)
+expect(YES 1.0)
+expect(NO ${this}.1)
+expect(YES 1.0...${this})
+expect(NO 1.0...<${this})
+expect(NO 1.0...1.9)
+expect(YES ${this}...<99)
+expect(NO ${this}.1...99)
