@@ -1,17 +1,10 @@
 #include "extras/files/csv/cells.h"
 
-#include "extras/files/streams/encoding.h"
 #include "runtime/memory/memory.h"
 
 static bool has_mark(const struct source *source, const char *mark, size_t size)
 {
     return source->size >= size && memcmp(source->content, mark, size) == 0;
-}
-
-static const char *marked_encoding(const struct source *source)
-{
-    if (has_mark(source, "\xFF\xFE\0\0", 4) || has_mark(source, "\0\0\xFE\xFF", 4)) return "UTF-32";
-    return has_mark(source, "\xFF\xFE", 2) || has_mark(source, "\xFE\xFF", 2) ? "UTF-16" : NULL;
 }
 
 static bool is_line_end(char c) { return c == '\n' || c == '\r'; }
@@ -41,7 +34,9 @@ static tg_status decode(struct source *source, const char *encoding)
 tg_status tgi_start_scanner(struct scanner *scanner, struct source *source, const char *encoding)
 {
     if (tgi_load_source(source)) return tg_error();
-    if (!encoding) encoding = marked_encoding(source);
+    if (!encoding && (has_mark(source, "\xFF\xFE\0\0", 4) || has_mark(source, "\0\0\xFE\xFF", 4)))
+        encoding = "UTF-32";
+    if (!encoding && (has_mark(source, "\xFF\xFE", 2) || has_mark(source, "\xFE\xFF", 2))) encoding = "UTF-16";
     if (encoding && decode(source, encoding)) return tg_error();
     const char *text = source->content, *zero = memchr(text, '\0', source->size);
     if (zero)
@@ -127,13 +122,14 @@ const char *tgi_keep_cell(char **room, const struct cell *cell)
     return copy;
 }
 
+/* A line of just "" is how programs write one empty cell, so it is not blank. */
 struct extent tgi_next_record(struct scanner *scanner, struct cell *cells, size_t capacity)
 {
     struct extent extent = {.line = scanner->line};
     for (bool has_more = true; has_more; extent.width++) {
         struct cell spare, *cell = extent.width < capacity ? &cells[extent.width] : &spare;
         has_more = tgi_next_cell(scanner, cell);
-        if (cell->size == 0) continue;
+        if (cell->size == 0 && (!cell->is_quoted || has_more || extent.width > 0)) continue;
         if (extent.filled++ == 0) extent.first = extent.width;
         extent.end = extent.width + 1;
     }

@@ -2,13 +2,13 @@
 #ifndef TAPEGRAD_EXTRAS_FILES_CSV_CELLS_H
 #define TAPEGRAD_EXTRAS_FILES_CSV_CELLS_H
 
+#include "extras/files/streams/encoding.h"
 #include "extras/files/streams/source.h"
 
 struct scanner {
     const char *at, *end;
     size_t line;
-    char separator;          /* ' ' stands for any run of spaces and tabs */
-    bool truths_are_numbers; /* and not words, as they may be in a header */
+    char separator; /* ' ' stands for any run of spaces and tabs */
 };
 
 /* Without its quotes and the spaces around it. */
@@ -20,10 +20,7 @@ struct cell {
 
 static inline bool holds(const struct cell *cell, char c) { return memchr(cell->text, c, cell->size) != NULL; }
 
-/* tolower would ask the locale. */
-static inline int lower_ascii(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
-
-/* Makes the source's content UTF-8 if a byte order mark or an encoding says it is not, and starts on it. */
+/* Makes the source's content UTF-8 if an encoding is named, and starts on it. */
 tg_status tgi_start_scanner(struct scanner *scanner, struct source *source, const char *encoding);
 
 void tgi_skip_line(struct scanner *scanner);

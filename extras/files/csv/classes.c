@@ -7,25 +7,25 @@
 #include "runtime/tensors/tensor.h"
 
 struct label {
-    double value; /* 0 for all unless all are numbers */
-    const char *text;
-    char *key; /* from malloc; labels with one key are one class, or are refused */
+    double value;     /* infinite if it is no number */
+    const char *name; /* of its class */
+    char *text, *key; /* from malloc; labels with one value and one key are one class, or are refused */
     size_t row, line;
 };
 
-static int compare_labels(const void *a, const void *b)
+static int compare_names(const void *a, const void *b)
 {
-    const struct label *x = a, *y = b;
-    if (x->value != y->value) return x->value < y->value ? -1 : 1;
-    return strcmp(x->text, y->text);
+    return strcmp(((const struct label *)a)->name, ((const struct label *)b)->name);
 }
 
-/* Under one key the greatest text comes first, which in Latin letters has its accents composed. */
-static int compare_keys(const void *a, const void *b)
+static int compare_classes(const struct label *x, const struct label *y)
 {
-    const struct label *x = a, *y = b;
-    int order = strcmp(x->key, y->key);
-    return order ? order : strcmp(y->text, x->text);
+    return x->value == y->value ? strcmp(x->key, y->key) : x->value < y->value ? -1 : 1;
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+    return compare_classes(a, b) ? compare_classes(a, b) : compare_names(a, b);
 }
 
 /* Composes accents and, to fold, drops what a slip changes. Text in a code page keeps its bytes. */
@@ -40,73 +40,65 @@ static char *normalized(const char *text, bool folds, const char *who)
     return result;
 }
 
-static tg_status measure_labels(const struct table *table, size_t column, size_t *text_bytes)
+static tg_status read_label(const struct table *table, const struct cell *cell, struct label *label)
+{
+    const char *who = table->source->who;
+    char *copy = tgi_alloc(cell->size + 1, 1, who), *room = copy;
+    if (!copy) return TG_ERROR_MEMORY;
+    tg_csv_similar choice = table->options->similar_labels;
+    if (!tgi_read_number(cell, table->decimal_mark, &label->value) || isnan(label->value))
+        label->value = HUGE_VAL;
+    /* 1 and 1.0 are one class, but beyond 2^53 one double stands for several whole numbers. */
+    bool is_by_value = fabs(label->value) < 0x1p53 && choice != TG_CSV_SIMILAR_KEEP;
+    /* A class of one letter is no slip: a and A are two in a set of handwriting. */
+    bool folds = choice == TG_CSV_SIMILAR_REFUSE && cell->size > 1;
+    label->line = cell->line;
+    label->name = label->text = normalized(tgi_keep_cell(&room, cell), choice == TG_CSV_SIMILAR_MERGE, who);
+    if (label->text) label->key = normalized(is_by_value ? "" : label->text, folds, who);
+    tgi_free(copy);
+    return status_of(label->key);
+}
+
+/* NA, nan and the like are classes only beside other words. */
+static tg_status read_labels(const struct table *table, size_t column, struct label *labels, bool *has_words)
 {
     struct scanner scanner = table->data;
-    const struct cell *cell = &table->cells[column];
+    struct cell *cell = &table->cells[column], missing = {0};
     for (size_t row = 0; row < table->rows; row++) {
         next_row(table, &scanner);
-        if (cell->size == 0 || (table->options->empty_is_nan && tgi_cell_kind(cell) == MISSING_CELL))
-            return tgi_fail_cell(table->source, cell, column, "is an empty label");
+        if (cell->size == 0) return tgi_fail_cell(table->source, cell, column, "is an empty label");
         if (!cell->is_quoted && *cell->text == '"')
             return tgi_fail_cell(table->source, cell, column, "has a stray quote");
-        *text_bytes += cell->size + 1;
+        if (read_label(table, cell, &labels[row])) return tg_error();
+        labels[row].row = row;
+        if (labels[row].value < HUGE_VAL) continue;
+        bool is_missing = tgi_cell_kind(cell) == MISSING_CELL || same_text(labels[row].key, "nan");
+        if (is_missing && !missing.text) missing = *cell;
+        *has_words |= !is_missing;
     }
-    return table->rows <= INT32_MAX ? TG_OK : tgi_fail_format(table->source, "too many rows for int32 labels");
+    if (!missing.text || (*has_words && !table->options->empty_is_nan)) return TG_OK;
+    return tgi_fail_cell(table->source, &missing, column, "is an empty label");
 }
 
-/* Returns how many it read, which is all of them unless memory ran out. */
-static size_t read_labels(const struct table *table, size_t column, struct label *labels, char *room)
+/* Returns the classes' names, for which `names` has room. */
+static tg_tensor *number_classes(const struct table *table, struct label *labels, bool has_words,
+                                 const char **names, int32_t *numbers)
 {
-    struct scanner scanner = table->data;
-    const struct cell *cell = &table->cells[column];
-    tg_csv_similar choice = table->options->similar_labels;
-    bool are_numbers = true;
-    for (size_t row = 0; row < table->rows; row++) {
-        next_row(table, &scanner);
-        double value = 0;
-        are_numbers &= tgi_read_number(cell, table->decimal_mark, &value) == A_NUMBER && !isnan(value);
-        /* A class of one letter is no slip: a and A are two in a set of handwriting. */
-        bool folds = choice == TG_CSV_SIMILAR_MERGE || (choice == TG_CSV_SIMILAR_REFUSE && cell->size > 1);
-        const char *text = tgi_keep_cell(&room, cell);
-        labels[row] = (struct label){value, text, normalized(text, folds, table->source->who), row, cell->line};
-        if (!labels[row].key) return row;
-    }
-    for (size_t row = 0; !are_numbers && row < table->rows; row++) labels[row].value = 0;
-    return table->rows;
-}
-
-/* Two texts with one key are refused, unless they only compose an accent in two ways. */
-static tg_status check_same_class(const struct source *source, const struct label *a, const struct label *b)
-{
-    char *x = normalized(a->text, false, source->who), *y = x ? normalized(b->text, false, source->who) : NULL;
-    tg_status status = y ? TG_OK : TG_ERROR_MEMORY;
-    if (y && !same_text(x, y))
-        status = tgi_fail_format(source,
-                                 "the labels '%.80s' of line %zu and '%.80s' of line %zu are nearly the same; "
-                                 "set similar_labels in tg_csv_options to merge them or to keep both",
-                                 a->text, a->line, b->text, b->line);
-    free(x);
-    free(y);
-    return status;
-}
-
-/* Gives all the labels of a class one text, and returns the classes' names, for which `names` has room. */
-static tg_tensor *number_classes(const struct table *table, struct label *labels, const char **names,
-                                 int32_t *numbers)
-{
-    qsort(labels, table->rows, sizeof *labels, compare_keys);
-    for (struct label *label = labels; label < labels + table->rows; label++) {
-        if (table->options->similar_labels == TG_CSV_SIMILAR_MERGE) label->text = label->key;
-        if (label == labels || !same_text(label[-1].key, label->key)) continue;
-        if (!same_text(label[-1].text, label->text) && check_same_class(table->source, label, label - 1))
-            return NULL;
-        label->text = label[-1].text;
-    }
     qsort(labels, table->rows, sizeof *labels, compare_labels);
+    for (struct label *a = labels, *b = a + 1; b < labels + table->rows; a++, b++) {
+        if (compare_classes(a, b) != 0) continue;
+        b->name = a->name;
+        if (!*a->key || same_text(a->text, b->text)) continue;
+        tgi_fail_format(table->source,
+                        "the labels '%.80s' of line %zu and '%.80s' of line %zu are nearly the same; "
+                        "set similar_labels in tg_csv_options to merge them or to keep both",
+                        a->text, a->line, b->text, b->line);
+        return NULL;
+    }
+    if (has_words) qsort(labels, table->rows, sizeof *labels, compare_names);
     int32_t count = 0;
     for (const struct label *label = labels; label < labels + table->rows; label++) {
-        if (count == 0 || !same_text(label->text, names[count - 1])) names[count++] = label->text;
+        if (count == 0 || !same_text(label->name, names[count - 1])) names[count++] = label->name;
         numbers[label->row] = count - 1;
     }
     return tg_from_data(TG_STRING, TG_DIMS(count), names);
@@ -114,17 +106,17 @@ static tg_tensor *number_classes(const struct table *table, struct label *labels
 
 tg_status tgi_read_classes(const struct table *table, size_t column, tg_tensor **labels, tg_tensor **names)
 {
-    const char *who = table->source->who;
-    size_t rows = table->rows, text_bytes = 0;
+    size_t rows = table->rows;
+    if (rows > INT32_MAX) return tgi_fail_format(table->source, "too many rows for int32 labels");
     void *numbers = NULL;
-    if (measure_labels(table, column, &text_bytes)) return TG_ERROR_FORMAT;
-    *labels = tgi_new_tensor(TG_INT32, &TG_DIMS((int64_t)rows), &numbers, who);
-    struct label *all = *labels ? tgi_alloc(rows * (sizeof *all + sizeof(char *)) + text_bytes, 1, who) : NULL;
+    *labels = tgi_new_tensor(TG_INT32, &TG_DIMS((int64_t)rows), &numbers, table->source->who);
+    struct label *all = *labels ? tgi_alloc(rows, sizeof *all + sizeof(char *), table->source->who) : NULL;
     if (!all) return TG_ERROR_MEMORY;
-    const char **classes = (const char **)(all + rows);
-    size_t count = read_labels(table, column, all, (char *)(classes + rows));
-    if (count == rows) *names = number_classes(table, all, classes, numbers);
-    for (size_t i = 0; i < count; i++) free(all[i].key);
+    memset(all, 0, rows * sizeof *all);
+    bool has_words = false;
+    if (read_labels(table, column, all, &has_words) == TG_OK)
+        *names = number_classes(table, all, has_words, (const char **)(all + rows), numbers);
+    for (size_t i = 0; i < rows; i++) free(all[i].text), free(all[i].key);
     tgi_free(all);
     return status_of(*names);
 }

@@ -21,12 +21,13 @@ static tg_status measure(struct table *table)
     table->first = top.first;
     table->end = top.end;
 
-    size_t rows = 0;
+    size_t filled = 0, full = 0;
     for (scanner = table->data; scanner.at < scanner.end;) {
         struct extent record = tgi_next_record(&scanner, NULL, 0);
-        rows += is_row(table, record);
+        full += record.filled > 0 || record.width >= table->width;
         if (record.filled == 0) continue;
-        table->rows = rows; /* so empty rows at the bottom never count */
+        filled++;
+        table->rows = full; /* so empty rows at the bottom never count */
         if (record.width < narrowest.width) narrowest = record;
         if (record.first < table->first) table->first = record.first;
         if (record.end > table->end) table->end = record.end;
@@ -38,6 +39,7 @@ static tg_status measure(struct table *table)
                                ragged.line, (ragged.width < expected ? ragged.width : expected) + 1,
                                ragged.width, ragged.width == 1 ? "" : "s", expected);
     }
+    if (!has_empty_rows(table)) table->rows = filled;
     return table->rows ? TG_OK : tgi_fail_format(table->source, "there is no data under line %zu", top.line);
 }
 

@@ -1,6 +1,7 @@
 #include "extras/files/csv/number.h"
 
 #include <math.h>
+#include <utf8proc.h>
 
 #include "runtime/platform/text.h"
 
@@ -117,6 +118,20 @@ static bool is_word(const struct cell *cell, const char *word)
     return take(&reader, word) && reader.at == reader.end;
 }
 
+/* Whether it has a letter before any digit. I, l, O and o are mistyped digits, so they do not count. */
+static bool has_name(const struct cell *cell)
+{
+    for (const char *at = cell->text, *end = at + cell->size; at < end;) {
+        utf8proc_int32_t character = 0;
+        utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)at, end - at, &character);
+        char category = size > 0 ? *utf8proc_category_string(character) : 'L';
+        if (category == 'N') return false;
+        if (category == 'L' && !strchr("IlOo", *at)) return true;
+        at += size;
+    }
+    return false;
+}
+
 enum cell_kind tgi_cell_kind(const struct cell *cell)
 {
     static const char missing[][5] = {"na", "n/a", "#n/a", "null", "?"};
@@ -126,8 +141,6 @@ enum cell_kind tgi_cell_kind(const struct cell *cell)
         if (is_word(cell, missing[i])) return MISSING_CELL;
     if (is_word(cell, "true")) return TRUE_CELL;
     if (is_word(cell, "false")) return FALSE_CELL;
-    const char *at = cell->text, *last = at + cell->size - 1;
-    if (*at == '#' && (*last == '!' || *last == '?')) return NEAR_NUMBER_CELL;
-    while (at < last && strchr("+-.,(\"'$<>~", *at)) at++;
-    return is_digit(*at) ? NEAR_NUMBER_CELL : WORD_CELL;
+    bool is_error = *cell->text == '#' && strchr("!?", cell->text[cell->size - 1]);
+    return !is_error && has_name(cell) ? WORD_CELL : NEAR_NUMBER_CELL;
 }

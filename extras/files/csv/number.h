@@ -14,7 +14,7 @@ enum cell_kind {
     EMPTY_CELL,
     MISSING_CELL,     /* NA and the like */
     NUMBER_CELL,      /* with either mark */
-    NEAR_NUMBER_CELL, /* what stands where a number might: a typing error, a date, a spreadsheet's #REF! */
+    NEAR_NUMBER_CELL, /* what stands where a number might: l.5, $5, a date, a dash, a spreadsheet's #REF! */
     WORD_CELL,
     TRUE_CELL,
     FALSE_CELL

@@ -17,20 +17,22 @@ struct table {
     char decimal_mark, doubted_mark; /* a number with the second is refused if it reads both ways */
 };
 
-/* Where empty cells are NaN, a full row of them is data. Any other record without text is a blank line. */
-static inline bool is_row(const struct table *table, struct extent record)
+/* Whether a full row of empty cells is data, and not a blank line. */
+static inline bool has_empty_rows(const struct table *table)
 {
-    return record.filled > 0 || (table->options->empty_is_nan && record.width >= table->width);
+    return table->options->empty_is_nan || table->end - table->first == 1;
 }
 
 /* Reads the next of the table's rows into its cells. */
 static inline void next_row(const struct table *table, struct scanner *scanner)
 {
-    while (!is_row(table, tgi_next_record(scanner, table->cells, table->end))) continue;
+    struct extent record;
+    do record = tgi_next_record(scanner, table->cells, table->end);
+    while (record.filled == 0 && !(has_empty_rows(table) && record.width >= table->width));
 }
 
 /* Sets the table's header and data, with their separator. */
-tg_status tgi_find_layout(struct table *table, struct scanner start);
+tg_status tgi_find_layout(struct table *table, struct scanner top);
 
 /* The picked columns as a matrix, which may have been made on failure too. Settles the decimal mark first. */
 tg_status tgi_read_values(struct table *table, tg_tensor **values);

@@ -6,45 +6,31 @@
 #include "extras/files/csv/table.h"
 #include "runtime/tensors/tensor.h"
 
-/* Counts of cells, for the point and then for the comma. */
-struct votes {
-    size_t sure[2];   /* numbers only if it is the decimal mark */
-    size_t unsure[2]; /* numbers that hold it, and are others if it groups thousands */
-};
-enum { POINT, COMMA };
-
-static void count_votes(const struct table *table, struct votes *votes, bool picks_only)
+/* The majority of the numbers that read only one way decides. Those that disagree, or that it leaves in doubt,
+ * are refused as they are read. */
+static void settle_decimal_mark(struct table *table)
 {
+    enum { POINT, COMMA };
+    size_t sure[2] = {0}, unsure[2] = {0}; /* numbers that hold the mark, and read one way or both */
+    /* A column that is left out may hold addresses such as 10.200.100.100. */
+    bool reads_all = !table->options->columns && table->pick_count == table->end - table->first;
     struct scanner scanner = table->data;
     for (size_t row = 0; row < table->rows; row++) {
         next_row(table, &scanner);
-        for (size_t i = 0; i < (picks_only ? table->pick_count : table->end); i++) {
-            const struct cell *cell = &table->cells[picks_only ? table->picks[i] : i];
+        for (const struct cell *cell = table->cells; cell < table->cells + table->end; cell++) {
             bool has[] = {holds(cell, '.'), holds(cell, ',')};
             if (!has[POINT] && !has[COMMA]) continue;
             bool reads[] = {tgi_read_number(cell, '.', NULL), tgi_read_number(cell, ',', NULL)};
-            if (reads[POINT] && reads[COMMA]) votes->unsure[has[COMMA]] += picks_only;
-            /* A column that nobody asked for may hold addresses such as 10.200.100.100. */
-            if (reads[POINT] != reads[COMMA]) votes->sure[reads[COMMA]] += picks_only || has[reads[COMMA]];
+            if (reads[POINT] && reads[COMMA]) unsure[has[COMMA]]++;
+            if (reads[POINT] != reads[COMMA]) sure[reads[COMMA]] += has[reads[COMMA]] || reads_all;
         }
     }
-}
-
-/* The majority decides. The numbers that disagree, or that it leaves in doubt, are refused as they are read. */
-static void settle_decimal_mark(struct table *table)
-{
-    struct votes votes = {0};
-    const size_t *sure = votes.sure, *unsure = votes.unsure;
-    count_votes(table, &votes, true);
-    if (!sure[POINT] && !sure[COMMA] && (unsure[POINT] || unsure[COMMA])) count_votes(table, &votes, false);
     table->decimal_mark = sure[COMMA] > sure[POINT] ? ',' : '.';
-    if (table->decimal_mark == ',') {
-        /* One mistyped comma must not make thousands of a file's decimals. */
-        if (unsure[POINT] > sure[COMMA]) table->doubted_mark = '.';
-    } else if (!sure[POINT]) {
-        /* Semicolons are the separator of those who group with points. */
-        table->doubted_mark = !unsure[COMMA] && table->data.separator == ';' ? '.' : ',';
-    }
+    /* One mistyped comma must not make thousands of a file's decimals. */
+    if (table->decimal_mark == ',' && unsure[POINT] > sure[COMMA]) table->doubted_mark = '.';
+    /* Semicolons are the separator of those who group with points. */
+    if (!sure[POINT] && !sure[COMMA])
+        table->doubted_mark = !unsure[COMMA] && scanner.separator == ';' ? '.' : ',';
 }
 
 static bool could_be_address(const struct cell *cell)
@@ -59,9 +45,9 @@ static const char *read_non_number(const struct table *table, const struct cell 
 {
     enum cell_kind kind = tgi_cell_kind(cell);
     *value = kind == TRUE_CELL ? 1 : kind == FALSE_CELL ? 0 : (double)NAN;
-    if (kind == NUMBER_CELL) return "does not have the decimal mark of the other numbers";
-    if (kind == NEAR_NUMBER_CELL) return "is not a number";
-    if (kind == WORD_CELL)
+    if (kind == NUMBER_CELL)
+        return "does not have the decimal mark of the other numbers, or needs decimal_mark in tg_csv_options";
+    if (kind == NEAR_NUMBER_CELL || kind == WORD_CELL)
         return "is not a number; tg_load_csv can leave a column of text out, or read it as classes";
     if (!isnan(*value) || table->options->empty_is_nan) return NULL;
     return "is an empty cell; set empty_is_nan in tg_csv_options to read it as NaN";

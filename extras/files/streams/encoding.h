@@ -15,4 +15,7 @@ bool tgi_convert_text(iconv_t converter, char **to, const char *end, const char 
 
 bool tgi_is_utf8(const char *text);
 
+/* tolower would ask the locale. */
+static inline int lower_ascii(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+
 #endif

@@ -174,6 +174,78 @@ START_TEST(a_header_of_numbers_is_not_taken_for_a_row)
 }
 END_TEST
 
+/* Each line is a header over the first rows, and a row over the second, which are like it. */
+static const struct {
+    const char *line, *unlike, *alike;
+    int label_position;
+} first_lines[] = {
+    {"0,1,2", "0.5,0.25,1.5\n2.5,1,0.75", "3,4,5\n6,7,8"},
+    {"0,1,2", "7,0,255\n9,31,4", "1,3,5\n2,4,6"},
+    {"0,1", "7,0\n9,31", "0,1\n0,1"},
+    {"0", "0.5\n0.25", "7\n3"},
+    {"4", "0.5\n0.25\n1.5", "0.5\n2\n1.5"},
+    {"2,4,6", "5,1,3\n2,2,7\n9,1,1", "5,1,3\n7,5,3\n9,1,1"},
+    {"3,20", "0.5,0.25\n2.5,1", "9,4\n1,7"},
+    {"\"300\",\"280\"", "5,3\n2,8", "\"5\",\"3\"\n\"2\",\"8\""},
+    {"300,350,kind", "0.5,0.25,a\n2.5,1,b", "5,3,a\n2,8,b", -1},
+    {"300,350,kind", "5,3,a\n2,8,b\n4,4,a", "5,3,a\n2,8,kind\n4,4,a", -1},
+    {"town,1990,2010", "x,52000,61000\ny,800,700", "x,2001,1999\ny,1985,1985", 1},
+    {"900.5,900,899.5", "0.5,0.25,1.5\n2.5,1,3", "3.5,3,2.5\n1.5,2,2.5"},
+    {"1.5,2.1,2.8,3.6,4.1,5", "1,0,1,0.5,0,1", "0.1,0.2,0.4,0.8,1.6,3.2"},
+    {"\"\",\"x\"", "\"1\",\"a\"\n\"2\",\"b\"", NULL, -1},
+};
+
+START_TEST(a_first_line_is_a_row_only_if_it_is_like_the_rest)
+{
+    char text[128];
+    tg_csv_options options = {.label_position = first_lines[_i].label_position};
+    snprintf(text, sizeof text, "%s\n%s\n", first_lines[_i].line, first_lines[_i].unlike);
+    assert_refused(text, &options, TG_ERROR_FORMAT, "set header");
+    options.header = TG_CSV_HEADER_PRESENT;
+    int64_t rows = 1;
+    for (const char *at = first_lines[_i].unlike; *at; at++) rows += *at == '\n';
+    ck_assert_int_eq(tg_dim(read_table(text, &options).values, 0), rows);
+    if (!first_lines[_i].alike) return;
+    options.header = TG_CSV_HEADER_DETECT;
+    snprintf(text, sizeof text, "%s\n%s\n", first_lines[_i].line, first_lines[_i].alike);
+    ck_assert_int_eq(tg_dim(read_table(text, &options).values, 0), rows + 1);
+}
+END_TEST
+
+START_TEST(a_blank_in_one_column_is_a_missing_value)
+{
+    const char *texts[] = {"a\n1\n\n2\n\n", "1\r\n\r\n2", "a\n1\n\"\"\n2\n", ",a\n,1\n,\n,2\n"};
+    for (int i = 0; i < COUNT(texts); i++) {
+        assert_refused(texts[i], NULL, TG_ERROR_FORMAT, "set empty_is_nan");
+        ASSERT_EXACTLY(read_table(texts[i], OPTIONS(.empty_is_nan = true)).values, 1, NAN, 2);
+    }
+    ASSERT_EXACTLY(read_table("a\n1\n\"\"\n", OPTIONS(.empty_is_nan = true)).values, 1, NAN);
+    /* The table turns out to have two columns only below the blank row. */
+    ASSERT_EXACTLY(
+        read_table("5,\n,\n2,3\n", OPTIONS((const char *[]){"1"}, 1, .header = TG_CSV_HEADER_ABSENT)).values, 5,
+        2);
+}
+END_TEST
+
+START_TEST(labels_of_one_value_are_one_class)
+{
+    const char *text = "x,y\n1,2.0\n2,10\n3,2\n4,1e1\n";
+    tg_table table = read_table(text, OPTIONS(.label_position = 2));
+    assert_strings(table.class_names, "2|10");
+    ASSERT_EXACTLY(table.labels, 0, 1, 0, 1);
+    assert_strings(
+        read_table(text, OPTIONS(.label_position = 2, .similar_labels = TG_CSV_SIMILAR_KEEP)).class_names,
+        "2|2.0|10|1e1");
+    assert_strings(read_table("x,y\n1,2.0\n2,none\n3,2\n", OPTIONS(.label_position = 2)).class_names, "2|none");
+    assert_strings(
+        read_table("x,y\n1,9007199254740993\n2,9007199254740992\n", OPTIONS(.label_position = 2)).class_names,
+        "9007199254740992|9007199254740993");
+    assert_refused("x,y\n1,2\n2,NA\n", OPTIONS(.label_position = 2), TG_ERROR_FORMAT, "'NA' is an empty label");
+    assert_refused("x,y\n1,2\n2,NaN\n", OPTIONS(.label_position = 2), TG_ERROR_FORMAT,
+                   "'NaN' is an empty label");
+}
+END_TEST
+
 START_TEST(a_row_that_looks_like_a_comment_is_not_dropped)
 {
     const char *text = "tag,v\n# x,2\nb,3\n";
@@ -192,7 +264,7 @@ START_TEST(reads_truths_and_question_marks)
 {
     ASSERT_EXACTLY(read_table("a,b\nTrue,2\nFALSE,3\n", NULL).values, 1, 2, 0, 3);
     ASSERT_EXACTLY(read_table("a,b\nTrue,false\n", NULL).values, 1, 0);
-    ASSERT_EXACTLY(read_table("true,false\n5,6\n", NULL).values, 5, 6);
+    ASSERT_EXACTLY(read_table("true,false\nFALSE,TRUE\n", NULL).values, 1, 0, 0, 1);
     ASSERT_EXACTLY(read_table("?,2\n3,?\n4,5\n", OPTIONS(.empty_is_nan = true)).values, NAN, 2, 3, NAN, 4, 5);
     ASSERT_EXACTLY(
         read_table("192.168.100.200;1,5\n", OPTIONS(.decimal_mark = ',', .dtype = TG_FLOAT64)).values,
@@ -259,6 +331,9 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, converts_a_named_encoding);
     tcase_add_test(cases, checks_its_arguments);
     tcase_add_test(cases, a_header_of_numbers_is_not_taken_for_a_row);
+    ADD_FOR_ROWS(a_first_line_is_a_row_only_if_it_is_like_the_rest, first_lines);
+    tcase_add_test(cases, a_blank_in_one_column_is_a_missing_value);
+    tcase_add_test(cases, labels_of_one_value_are_one_class);
     tcase_add_test(cases, a_row_that_looks_like_a_comment_is_not_dropped);
     tcase_add_test(cases, reads_truths_and_question_marks);
     tcase_add_test(cases, a_slip_in_a_label_makes_no_class);
