@@ -79,8 +79,9 @@ def npz_both_ways(tg: Tapegrad, path: Path) -> None:
 
 def pt_from_pytorch(tg: Tapegrad, path: Path) -> None:
     tensors = [x.movedim(0, -1)[1:] if x.dim() else x for x in samples(DTYPES)]
-    for is_zipped in (True, False):
-        torch.save({"state": {"views": tensors}}, path, _use_new_zipfile_serialization=is_zipped)
+    saved = {"array": np.ones(3), "state": {"views": tensors}}
+    for is_zipped, protocol in itertools.product((True, False), range(1, 6)):
+        torch.save(saved, path, pickle_protocol=protocol, _use_new_zipfile_serialization=is_zipped)
         for i, x in enumerate(tensors):
             expect(tg.describe(tg.load_named(path, f"state.views.{i}")) == describe(x), f"{x.dtype} {x.shape}")
 

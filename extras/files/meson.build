@@ -10,5 +10,5 @@ cold_sources += files(
   'checkpoints/checkpoint.c', 'checkpoints/layout.c', 'checkpoints/state_dict.c',
   'idx/idx.c', 'load.c', 'npy/load.c', 'npy/npz.c', 'npy/save.c', 'safetensors/header.c', 'safetensors/load.c',
   'safetensors/save.c', 'streams/archive.c', 'streams/catalog.c', 'streams/formats.c', 'streams/sink.c',
-  'streams/system_error.c', 'torch/pickle.c', 'torch/torch.c',
+  'streams/system_error.c', 'streams/views.c', 'torch/pickle.c', 'torch/spelling.c', 'torch/torch.c',
 )

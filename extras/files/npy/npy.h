@@ -25,9 +25,4 @@ tg_status tgi_list_npz(const struct source *file, struct catalog *catalog);
 tg_status tgi_save_npz(const char *path, const char *const *names, tg_tensor *const *tensors, int count,
                        const char *who);
 
-static inline bool ends_with(const char *name, const char *suffix)
-{
-    return strlen(name) >= strlen(suffix) && same_text(name + strlen(name) - strlen(suffix), suffix);
-}
-
 #endif

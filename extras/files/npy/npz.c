@@ -1,5 +1,6 @@
 /* .npz: a zip file of .npy files. */
 #include "extras/files/npy/npy.h"
+#include "extras/files/streams/formats.h"
 
 #define SUFFIX ".npy"
 
@@ -8,7 +9,7 @@ tg_status tgi_list_npz(const struct source *file, struct catalog *catalog)
     catalog->is_npz = true;
     const char *name = NULL;
     for (int64_t i = 0; (name = tgi_member_name(catalog->archive, i)); i++) {
-        if (!ends_with(name, SUFFIX))
+        if (!tgi_has_ending(name, SUFFIX))
             return tgi_fail_format(file,
                                    "it is a zip archive that holds '%s', so neither .npz nor .pt; unzip "
                                    "it, or save a spreadsheet as CSV",

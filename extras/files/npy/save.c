@@ -81,8 +81,8 @@ tg_status tg_save(const char *path, tg_tensor *x)
 {
     const struct value *value = value_of(x, __func__, "x");
     struct npy npy = {0};
-    if (!value || !is_given(path, __func__, "path") || check_not_captured(__func__) ||
-        tgi_encode_npy(&npy, value, "x", __func__))
+    if (!value || !is_given(path, __func__, "path") || tgi_check_ending(path, ".npy", __func__) ||
+        check_not_captured(__func__) || tgi_encode_npy(&npy, value, "x", __func__))
         return tg_error();
     tg_status status = tgi_replace_file(path, npy.parts, COUNT(npy.parts), __func__);
     tgi_free(npy.strings);

@@ -3,13 +3,14 @@
 #include "extras/files/safetensors/named.h"
 #include "extras/files/safetensors/safetensors.h"
 #include "extras/files/streams/formats.h"
+#include "extras/files/streams/views.h"
 #include "extras/files/torch/torch.h"
-#include "ops/elements/strided.h"
 #include "runtime/platform/object.h"
 
 struct file {
     struct source source;
     struct catalog catalog;
+    struct spans spans;
     char path[];
 };
 
@@ -21,6 +22,7 @@ static const struct file *file_of(const tg_safetensors *handle, const char *who)
 static void free_file(struct file *file)
 {
     if (!file) return;
+    tgi_free_spans(&file->spans);
     tgi_free_catalog(&file->catalog);
     tgi_close_source(&file->source);
     tgi_free(file);
@@ -47,7 +49,8 @@ static struct file *read_file(const char *path, const tg_file_limits *limits, co
     *file = (struct file){0};
     memcpy(file->path, path, path_size);
     if (tgi_open_source(&file->source, file->path, limits, who) == TG_OK &&
-        list(&file->source, &file->catalog) == TG_OK)
+        list(&file->source, &file->catalog) == TG_OK &&
+        tgi_find_spans(&file->spans, &file->catalog, who) == TG_OK)
         return file;
     free_file(file);
     return NULL;
@@ -118,7 +121,7 @@ static bool describe(const struct file *file, const char *name, struct entry *de
     const struct entry *entry = entry_of(file, name, who);
     if (!entry) return false;
     *described = *entry;
-    struct source source = member_source(&file->source, entry->member, who);
+    struct source source = tgi_member_source(&file->source, &entry->member, who);
     return !file->catalog.is_npz || tgi_describe_npy(&source, described) == TG_OK;
 }
 
@@ -140,30 +143,13 @@ tg_dims tg_safetensors_shape(tg_safetensors *file, const char *name)
                                                                      : (tg_dims){.count = FAILED_DIMS};
 }
 
-/* Reads all that the view spans, and picks from that. */
-static tg_tensor *read_view(const struct source *source, const struct entry *entry)
-{
-    struct stored_array span = entry->array;
-    span.shape = TG_DIMS((int64_t)((entry->end - span.offset) / span.type->size));
-    void *data = NULL;
-    tg_tensor *all = tgi_read_array(source, &span, entry->dtype);
-    tg_tensor *x = all ? tgi_new_tensor(entry->dtype, &entry->array.shape, &data, source->who) : NULL;
-    struct strided view;
-    start_view(&view, entry->dtype);
-    for (int axis = 0; axis < entry->strides.count; axis++)
-        add_view_axis(&view, entry->array.shape.at[axis], entry->strides.at[axis]);
-    if (x) tgi_gather_view(data, value_at(all)->data, &view);
-    tg_dispose(all);
-    return x;
-}
-
 static tg_tensor *load(const struct file *file, const char *name, const char *who)
 {
     const struct entry *entry = entry_of(file, name, who);
     if (!entry) return NULL;
-    struct source source = member_source(&file->source, entry->member, who);
+    struct source source = tgi_member_source(&file->source, &entry->member, who);
     if (file->catalog.is_npz) return tgi_read_npy(&source);
-    if (entry->strides.count) return read_view(&source, entry);
+    if (entry->span) return tgi_read_view(&source, entry);
     tg_tensor *x = tgi_read_array(&source, &entry->array, entry->dtype);
     if (x) value_at(x)->quantization = entry->quantization;
     return x;

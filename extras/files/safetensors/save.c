@@ -3,6 +3,7 @@
 #include "extras/files/safetensors/named.h"
 #include "extras/files/safetensors/safetensors.h"
 #include "extras/files/streams/encoding.h"
+#include "extras/files/streams/formats.h"
 #include "runtime/platform/text.h"
 
 enum { WIDEST_ELEMENT = 8, SAVED_DTYPES = (NUMERIC_DTYPES | QUANTIZED_DTYPES) & ~TG_DTYPE_BIT(TG_COMPLEX128) };
@@ -141,10 +142,11 @@ tg_status tgi_save_named(const char *path, const char *const *names, tg_tensor *
         return tg_error();
     for (int i = 0; i < count; i++)
         if (!value_of(tensors[i], who, "tensors")) return tg_error();
-    if (ends_with(path, ".npz") && !metadata.may_be_reserved) {
+    if (tgi_has_ending(path, ".npz") && !metadata.may_be_reserved) {
         if (metadata.count == 0) return tgi_save_npz(path, names, tensors, count, who);
         return tg_fail(TG_ERROR_ARGUMENT, "%s: a .npz file cannot hold metadata, but safetensors can", who);
     }
+    if (tgi_check_ending(path, ".safetensors", who)) return TG_ERROR_ARGUMENT;
 
     struct save save = {who, .chunks = tgi_alloc((size_t)count + HEADER_CHUNKS, sizeof *save.chunks, who),
                         .chunk_count = HEADER_CHUNKS};

@@ -92,7 +92,9 @@ tg_status tgi_find_member(struct archive *archive, int64_t index, struct member 
     zip_stat_t stat;
     if (zip_stat_index(archive->zip, (zip_uint64_t)index, 0, &stat))
         return fail_zip(archive, zip_get_error(archive->zip));
-    *member = (struct member){archive, (size_t)index, stat.size, stat.comp_method == ZIP_CM_STORE};
+    /* PyTorch writes 0 for every sum when it is told to compute none. */
+    *member =
+        (struct member){archive, (size_t)index, stat.size, stat.comp_method == ZIP_CM_STORE, stat.crc != 0};
     if (stat.comp_size > file->size || stat.size > stat.comp_size * (member->is_stored ? 1 : DEFLATE_RATIO))
         return tgi_fail_format(file, "the zip archive is damaged: '%s' cannot have %zu bytes", stat.name,
                                member->size);
@@ -122,22 +124,34 @@ static bool read_part(zip_file_t *file, const struct member *member, size_t offs
         if (!read_all(file, passed, offset - done < sizeof passed ? offset - done : sizeof passed))
             return false;
     return read_all(file, to, bytes) &&
-           (seeks || offset + bytes < member->size || zip_fread(file, passed, 1) == 0);
+           (seeks || !member->has_sum || offset + bytes < member->size || zip_fread(file, passed, 1) == 0);
 }
 
-tg_status tgi_read_member(const struct source *source, size_t offset, void *to, size_t bytes)
+static tg_status read_member(const struct source *source, size_t offset, void *to, size_t bytes)
 {
-    struct archive *archive = source->member.archive;
+    const struct member *member = source->part;
+    struct archive *archive = member->archive;
     pthread_mutex_lock(&archive->lock);
     archive->file.who = source->who;
     archive->status = TG_OK;
-    zip_file_t *file = zip_fopen_index(archive->zip, source->member.index, 0);
+    zip_file_t *file = zip_fopen_index(archive->zip, member->index, 0);
     tg_status status = file ? TG_OK : fail_zip(archive, zip_get_error(archive->zip));
-    if (file && !read_part(file, &source->member, offset, to, bytes))
+    if (file && !read_part(file, member, offset, to, bytes))
         status = fail_zip(archive, zip_file_get_error(file));
     if (file) zip_fclose(file);
     pthread_mutex_unlock(&archive->lock);
     return status;
+}
+
+struct source tgi_member_source(const struct source *file, const struct member *member, const char *who)
+{
+    struct source source = *file;
+    source.who = who;
+    if (!member->archive) return source;
+    source.size = member->size;
+    source.read_part = read_member;
+    source.part = member;
+    return source;
 }
 
 /* ---- Writing ---- */

@@ -5,6 +5,13 @@
 #include "extras/files/streams/sink.h"
 #include "extras/files/streams/source.h"
 
+struct member {
+    struct archive *archive; /* NULL if this stands for none */
+    size_t index, size;
+    bool is_stored; /* as it is, not compressed */
+    bool has_sum;
+};
+
 /* The file must stay open for as long. Closing NULL does nothing. */
 struct archive *tgi_open_archive(const struct source *file);
 void tgi_close_archive(struct archive *archive);
@@ -18,18 +25,9 @@ int64_t tgi_member_named(struct archive *archive, const char *name);
 /* Fails if the member claims a size that the file, or its limits, cannot back. */
 tg_status tgi_find_member(struct archive *archive, int64_t index, struct member *member);
 
-/* A source for one member of the file, or for all of it if the member is zeros. There is nothing to close. */
-static inline struct source member_source(const struct source *file, struct member member, const char *who)
-{
-    struct source source = *file;
-    source.who = who;
-    source.member = member;
-    if (member.archive) source.size = member.size;
-    return source;
-}
-
-/* tgi_read_source for a member. */
-tg_status tgi_read_member(const struct source *source, size_t offset, void *to, size_t bytes);
+/* A source for one member of the file, or for all of it if the member is zeros. It points at the member, and
+ * there is nothing to close. */
+struct source tgi_member_source(const struct source *file, const struct member *member, const char *who);
 
 struct new_member {
     const char *name;

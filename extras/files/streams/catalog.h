@@ -11,7 +11,8 @@ struct entry {
     struct member member; /* that holds it, in a zip file */
     struct stored_array array;
     size_t end;
-    tg_dims strides; /* in elements; none if it is row-major */
+    tg_dims strides;   /* in elements; none if it is row-major */
+    struct span *span; /* that it is picked from, if it has strides */
     tg_dtype dtype;
     struct quantization quantization;
 };

@@ -86,8 +86,8 @@ static void reverse_each(uint8_t *bytes, size_t total, size_t width)
         }
 }
 
-static tg_status read_elements(const struct source *source, const struct stored_array *array, tg_dtype dtype,
-                               void *data)
+tg_status tgi_read_array_into(const struct source *source, const struct stored_array *array, tg_dtype dtype,
+                              void *data)
 {
     const struct element_type *type = array->type;
     int64_t count = product_of(&array->shape, 0, array->shape.count);
@@ -103,7 +103,7 @@ tg_tensor *tgi_read_array(const struct source *source, const struct stored_array
 {
     void *data = NULL;
     tg_tensor *x = tgi_new_tensor(dtype, &array->shape, &data, source->who);
-    if (x && read_elements(source, array, dtype, data) == TG_OK) return x;
+    if (x && tgi_read_array_into(source, array, dtype, data) == TG_OK) return x;
     tg_dispose(x);
     return NULL;
 }

@@ -49,5 +49,7 @@ tg_status tgi_check_array_fills(const struct source *source, const struct stored
 
 /* Reads it as dtype: type->dtype, or a quantized one whose codes it holds. */
 tg_tensor *tgi_read_array(const struct source *source, const struct stored_array *array, tg_dtype dtype);
+tg_status tgi_read_array_into(const struct source *source, const struct stored_array *array, tg_dtype dtype,
+                              void *data);
 
 #endif

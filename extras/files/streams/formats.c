@@ -1,5 +1,8 @@
 #include "extras/files/streams/formats.h"
 
+#include "extras/files/streams/encoding.h"
+#include "runtime/platform/text.h"
+
 enum { START_BYTES = 32 };
 
 static bool starts_with(const char *start, const char *magic)
@@ -64,4 +67,25 @@ tg_status tgi_expect_format(const struct source *source, enum format expected)
     enum format format = expected;
     if (tgi_detect_format(source, expected, &format)) return tg_error();
     return format == expected ? TG_OK : tgi_fail_other_format(source, format);
+}
+
+bool tgi_has_ending(const char *path, const char *ending)
+{
+    const char *dot = strrchr(path, '.');
+    while (dot && *dot && lower_ascii(*dot) == *ending) dot++, ending++;
+    return dot && !*dot && !*ending;
+}
+
+tg_status tgi_check_ending(const char *path, const char *own, const char *who)
+{
+    static const char endings[][16] = {
+        ".npy",  ".npz",   ".safetensors", ".pt",      ".pth",  ".pkl", ".pickle", ".onnx",
+        ".gguf", ".keras", ".tflite",      ".h5",      ".hdf5", ".mat", ".idx",    ".csv",
+        ".tsv",  ".txt",   ".json",        ".parquet", ".xlsx", ".png", ".jpg",    ".jpeg",
+        ".wav",  ".gz",    ".bz2",         ".xz",      ".zst",  ".zip", ".tar"};
+    for (int i = 0; i < COUNT(endings); i++)
+        if (tgi_has_ending(path, endings[i]) && !same_text(endings[i], own))
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: 'path' is %s, but this call writes no %s files; name it %s",
+                           who, path, endings[i], own);
+    return TG_OK;
 }

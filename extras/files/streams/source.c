@@ -7,7 +7,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "extras/files/streams/archive.h"
 #include "extras/files/streams/system_error.h"
 #include "runtime/memory/memory.h"
 #include "runtime/platform/text.h"
@@ -35,7 +34,7 @@ static tg_status check_extent(const struct source *source, size_t offset, size_t
 tg_status tgi_read_source(const struct source *source, size_t offset, void *to, size_t bytes)
 {
     if (check_extent(source, offset, bytes)) return TG_ERROR_FORMAT;
-    if (source->member.archive) return tgi_read_member(source, offset, to, bytes);
+    if (source->read_part) return source->read_part(source, offset, to, bytes);
     if (source->content) {
         memcpy(to, source->content + offset, bytes);
         return TG_OK;

@@ -5,21 +5,16 @@
 
 #include "runtime/platform/error.h"
 
-/* A part of a zip file. */
-struct member {
-    struct archive *archive; /* NULL if this stands for none */
-    size_t index, size;
-    bool is_stored; /* as it is, not compressed */
-};
-
 struct source {
     const char *who, *path;
     tg_file_limits limits;    /* with the defaults filled in */
-    size_t max_listing_bytes; /* max_header_bytes for safetensors, whose headers we write at any length */
+    size_t max_listing_bytes; /* max_header_bytes for safetensors and pickles, which have any length */
     size_t size;
     int descriptor; /* -1 once the content is in memory */
     char *content;
-    struct member member; /* to which the source is narrowed */
+    /* If set, the source is a part of the file, such as a member of a zip file, which this reads. */
+    tg_status (*read_part)(const struct source *source, size_t offset, void *to, size_t bytes);
+    const void *part;
 };
 
 /* The source keeps the two pointers. On failure there is nothing to close. */

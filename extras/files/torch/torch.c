@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "extras/files/torch/pickle.h"
+#include "extras/files/torch/spelling.h"
+#include "nn/names.h"
 #include "runtime/platform/text.h"
 
-enum { LONGEST_NAME = 1024 };
+enum { NAME_BYTES = 1024, NUMBER_BYTES = 32 };
 
 /* A storage in a file of the older sort. */
 struct storage {
@@ -20,24 +22,13 @@ struct reader {
     struct storage *storages; /* sorted by key */
     size_t storage_count;
     bool is_big_endian;
-    size_t spent;            /* objects can be shared, so a short pickle can stand for any number of names */
-    char name[LONGEST_NAME]; /* of the object being listed */
+    size_t spent;          /* objects can be shared, so a short pickle can stand for any number of names */
+    char name[NAME_BYTES]; /* of the object being listed */
 };
 
 static const struct pickled *item(const struct reader *reader, const struct pickled *object, int index)
 {
     return item_of(&reader->pickle, object, index);
-}
-
-/* Also of a call's function. */
-static void name_global(const struct reader *reader, const struct pickled *object, char name[static 128])
-{
-    if (object->kind == PICKLED_CALL) object = item(reader, object, 0);
-    const struct pickled *module = item(reader, object, 0), *own = item(reader, object, 1);
-    if (object->kind == PICKLED_GLOBAL && module->kind == PICKLED_TEXT && own->kind == PICKLED_TEXT)
-        tgi_format(name, 128, "%.*s.%.*s", (int)module->size, module->text, (int)own->size, own->text);
-    else
-        tgi_format(name, 128, "a Python object");
 }
 
 /* ---- Storages. The id of one is ("storage", its class, its key, its device, its length). ---- */
@@ -55,6 +46,14 @@ static const struct element_type *type_named(const char *name)
     for (int i = 0; i < COUNT(names); i++)
         if (same_text(name, names[i][0])) return tgi_element_type_named(names[i][1]);
     return same_text(name, "torch.ComplexDoubleStorage") ? tgi_element_type_of(TG_COMPLEX128) : NULL;
+}
+
+/* Also for those whose tensors we cannot hold, which must be passed over. 0 if it is not known. */
+static size_t element_size_of(const char *storage)
+{
+    if (type_named(storage)) return type_named(storage)->size;
+    if (same_text(storage, "torch.QInt32Storage")) return sizeof(int32_t);
+    return tgi_matches("torch.Q*Storage|torch.storage.UntypedStorage", storage) ? 1 : 0;
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -83,12 +82,12 @@ static tg_status place_storages(struct reader *reader, const struct pickled *key
         const struct pickled *id = item(reader, &pickle->objects[i], 0), *key = item(reader, id, 2);
         if (pickle->objects[i].kind != PICKLED_PERSISTENT || !is_key(key)) continue;
         char name[128];
-        name_global(reader, item(reader, id, 1), name);
-        const struct element_type *type = type_named(name);
-        if (!type || item(reader, id, 5)->kind != PICKLED_NONE)
+        tgi_name_global(&reader->pickle, item(reader, id, 1), name);
+        size_t element_size = element_size_of(name);
+        if (!element_size || item(reader, id, 5)->kind != PICKLED_NONE)
             return tgi_fail_format(file, "it holds a %s that cannot be read; save it with a newer PyTorch",
                                    name);
-        reader->storages[reader->storage_count++] = (struct storage){key, type->size};
+        reader->storages[reader->storage_count++] = (struct storage){key, element_size};
     }
     qsort(reader->storages, reader->storage_count, sizeof *reader->storages, compare_keys);
     for (uint32_t link = keys->first; link;) {
@@ -110,7 +109,7 @@ static int64_t find_record(struct archive *archive, const char *prefix, const ch
 {
     const char *first = tgi_member_name(archive, 0);
     if (!first) return -1;
-    char name[LONGEST_NAME];
+    char name[NAME_BYTES];
     tgi_format(name, sizeof name, "%.*s/%s%.*s", (int)strcspn(first, "/"), first, prefix, (int)size, rest);
     return tgi_member_named(archive, name);
 }
@@ -177,7 +176,8 @@ static tg_status read_tensor(const struct reader *reader, const struct pickled *
     enum { STORAGE, OFFSET, SHAPE, STRIDES, DTYPE_OR_FLAGS = 6 };
     const struct pickled *id = item(reader, item(reader, arguments, STORAGE), 0);
     const struct pickled *first = item(reader, arguments, OFFSET), *shape = item(reader, arguments, SHAPE);
-    name_global(reader, has_dtype ? item(reader, arguments, DTYPE_OR_FLAGS) : item(reader, id, 1), obstacle);
+    tgi_name_global(&reader->pickle, has_dtype ? item(reader, arguments, DTYPE_OR_FLAGS) : item(reader, id, 1),
+                    obstacle);
     entry->array = (struct stored_array){type_named(obstacle), reader->is_big_endian};
     if (!entry->array.type) return TG_OK;
     if (item(reader, shape, TG_MAX_RANK)->kind || item(reader, arguments, DTYPE_OR_FLAGS + has_dtype)->first) {
@@ -198,27 +198,18 @@ static tg_status read_tensor(const struct reader *reader, const struct pickled *
 static tg_status list_object(struct reader *reader, const struct pickled *object, size_t depth,
                              bool is_in_dict);
 
-/* The text of a number, or "". */
-static void spell(const struct pickled *object, char text[static 32])
+static tg_status list_item(struct reader *reader, const struct pickled *key, int64_t position,
+                           const struct pickled *value, size_t depth, bool is_in_dict)
 {
-    *text = '\0';
-    if (object->kind == PICKLED_BOOL) tgi_format(text, 32, "%s", object->integer ? "True" : "False");
-    if (object->kind == PICKLED_INTEGER) tgi_format(text, 32, "%lld", (long long)object->integer);
-    if (object->kind == PICKLED_FLOAT) tgi_format(text, 32, "%.17g", object->real);
-}
-
-static tg_status list_item(struct reader *reader, const struct pickled *key, const struct pickled *value,
-                           size_t depth, bool is_in_dict)
-{
-    char number[32];
-    spell(key, number);
-    size_t used = strlen(reader->name), size = key->kind == PICKLED_TEXT ? key->size : strlen(number);
-    if (used + size + 1 >= LONGEST_NAME)
-        return tgi_fail_format(reader->file, "a name has more than %d bytes", LONGEST_NAME - 2);
-    tgi_format(reader->name + used, LONGEST_NAME - used, "%s%.*s", depth ? "." : "", (int)size,
-               key->kind == PICKLED_TEXT ? key->text : number);
-    /* A key such as a tuple makes no name, so a plain value under it is passed over. */
-    tg_status status = list_object(reader, value, depth + 1, is_in_dict && size > 0);
+    size_t used = strlen(reader->name);
+    if (depth) tgi_append(reader->name, NAME_BYTES, ".");
+    char *own = reader->name + strlen(reader->name);
+    size_t room = (size_t)(reader->name + NAME_BYTES - own);
+    if (!tgi_spell_pickled(&reader->pickle, key, own, room))
+        tgi_format(own, room, "#%lld", (long long)position);
+    if (strlen(own) + 1 >= room)
+        return tgi_fail_format(reader->file, "a name has more than %d bytes", NAME_BYTES - 2);
+    tg_status status = list_object(reader, value, depth + 1, is_in_dict);
     reader->name[used] = '\0';
     return status;
 }
@@ -231,25 +222,33 @@ static tg_status list_items(struct reader *reader, uint32_t link, enum items ite
         const struct pickled *key = items == KEYS_AND_VALUES ? next_item(&reader->pickle, &link) : &index;
         const struct pickled *value = next_item(&reader->pickle, &link);
         if (items == PAIRS) key = item(reader, value, 0), value = item(reader, value, 1);
-        if (list_item(reader, key, value, depth, items != VALUES)) return tg_error();
+        if (list_item(reader, key, index.integer, value, depth, items != VALUES)) return tg_error();
     }
     return TG_OK;
 }
 
-static tg_status list_call(struct reader *reader, const struct pickled *call, size_t depth)
+static tg_status list_call(struct reader *reader, const struct pickled *function,
+                           const struct pickled *arguments, size_t depth)
 {
+    /* A subclass of Tensor, or a tensor with attributes, as an nn.Buffer is, wraps the call for a plain one. */
+    if (tgi_is_global(&reader->pickle, function,
+                      "torch._tensor._rebuild_from_type*|torch.tensor._rebuild_from_type")) {
+        function = item(reader, arguments, 0);
+        arguments = item(reader, arguments, 2);
+    }
     char name[128];
-    name_global(reader, call, name);
-    uint32_t link = call->first;
-    next_item(&reader->pickle, &link);
-    const struct pickled *arguments = next_item(&reader->pickle, &link), *first = item(reader, arguments, 0);
-    /* Python 2 passes an OrderedDict its pairs, and Python 3 adds them afterwards. */
-    if (same_text(name, "collections.OrderedDict") && !link)
-        return list_items(reader, first->first, PAIRS, depth);
-    if (same_text(name, "collections.OrderedDict") || same_text(name, "collections.defaultdict"))
-        return list_items(reader, link, KEYS_AND_VALUES, depth);
-    if (same_text(name, "torch._utils._rebuild_parameter") ||
-        same_text(name, "torch._utils._rebuild_parameter_with_state"))
+    tgi_name_global(&reader->pickle, function, name);
+    const struct pickled *first = item(reader, arguments, 0);
+    /* Either it is empty, or it is passed its pairs, as by Python 2. */
+    if (tgi_matches("collections.OrderedDict|collections.defaultdict", name))
+        return list_items(reader, first->kind == PICKLED_SEQUENCE ? first->first : 0, PAIRS, depth);
+    if (same_text(name, "collections.Counter")) return list_items(reader, first->first, KEYS_AND_VALUES, depth);
+    /* How protocol 1 makes a subclass of dict, list or tuple. */
+    const struct pickled *base = item(reader, arguments, 2);
+    if (same_text(name, "copy_reg._reconstructor") &&
+        (base->kind == PICKLED_DICT || base->kind == PICKLED_SEQUENCE))
+        return list_object(reader, base, depth, false);
+    if (tgi_matches("torch._utils._rebuild_parameter*", name))
         return list_object(reader, first, depth + 1, false);
 
     struct entry entry = {0};
@@ -275,23 +274,29 @@ static tg_status list_object(struct reader *reader, const struct pickled *object
         return tgi_fail_format(file, "the pickle nests deeper than max_nesting of tg_file_limits");
     if (reader->spent / COST_OF_A_BYTE > file->limits.max_header_bytes)
         return tgi_fail_format(file, "it has more names than max_header_bytes of tg_file_limits allows");
-    char number[32];
-    switch (object->kind) {
-    case PICKLED_SEQUENCE: return list_items(reader, object->first, VALUES, depth);
-    case PICKLED_DICT: return list_items(reader, object->first, KEYS_AND_VALUES, depth);
-    case PICKLED_CALL: return list_call(reader, object, depth);
-    case PICKLED_TEXT:
+    if (object->kind == PICKLED_SEQUENCE) return list_items(reader, object->first, VALUES, depth);
+    if (object->kind == PICKLED_DICT) return list_items(reader, object->first, KEYS_AND_VALUES, depth);
+    if (object->kind == PICKLED_TEXT)
         return is_in_dict ? tgi_add_note(reader->catalog, reader->name, object->text, object->size, file->who)
                           : TG_OK;
-    default:
-        spell(object, number);
-        return is_in_dict && *number
-                   ? tgi_add_note(reader->catalog, reader->name, number, strlen(number), file->who)
-                   : TG_OK;
-    }
+    char text[NUMBER_BYTES];
+    if (object->kind != PICKLED_NONE && tgi_spell_pickled(&reader->pickle, object, text, sizeof text))
+        return is_in_dict ? tgi_add_note(reader->catalog, reader->name, text, strlen(text), file->who) : TG_OK;
+    if (object->kind != PICKLED_CALL && object->kind != PICKLED_INSTANCE) return TG_OK;
+    const struct pickled *arguments = item(reader, object, 1);
+    bool is_named_tuple = object->kind == PICKLED_INSTANCE && arguments->first;
+    return is_named_tuple ? list_items(reader, arguments->first, VALUES, depth)
+                          : list_call(reader, item(reader, object, 0), arguments, depth);
 }
 
 /* ---- The two sorts of file. Each leaves the pickle's bytes for the caller to free. ---- */
+
+/* A pickle holds the elements of its NumPy arrays, so by default it may be as long as the file. */
+static char *read_start(struct source source, size_t bytes)
+{
+    source.limits.max_header_bytes = source.max_listing_bytes;
+    return tgi_read_header(&source, 0, bytes);
+}
 
 /* Both give the object that was saved, or NULL. */
 static const struct pickled *read_zipped(struct reader *reader, char **bytes)
@@ -304,22 +309,32 @@ static const struct pickled *read_zipped(struct reader *reader, char **bytes)
     reader->is_big_endian = order >= 0 && member.size == strlen("big");
 
     if (tgi_find_member(archive, tgi_find_torch_pickle(archive), &member)) return NULL;
-    struct source source = member_source(file, member, file->who);
-    const char *at = *bytes = tgi_read_header(&source, 0, source.size);
+    const char *at = *bytes = read_start(tgi_member_source(file, &member, file->who), member.size);
     uint32_t root = 0;
-    if (!at || tgi_read_pickle(file, &reader->pickle, &at, at + source.size, &root)) return NULL;
+    if (!at || tgi_read_pickle(file, &reader->pickle, &at, at + member.size, &root, NULL)) return NULL;
     return &reader->pickle.objects[root];
 }
 
-static const struct pickled *read_unzipped(struct reader *reader, char **bytes)
+/* Nothing tells where the pickles end, so it reads `size` bytes, and more if they are too few. */
+static const struct pickled *read_unzipped(struct reader *reader, char **bytes, size_t size)
 {
     enum { MAGIC, VERSION, SYSTEM, ROOT, KEYS, PICKLES };
     const struct source *file = reader->file;
-    size_t size = file->size < file->limits.max_header_bytes ? file->size : file->limits.max_header_bytes;
-    const char *at = *bytes = tgi_read_header(file, 0, size);
+    size_t most = file->size < file->max_listing_bytes ? file->size : file->max_listing_bytes;
+    if (size > most) size = most;
+    const char *at = *bytes = read_start(*file, size);
     uint32_t results[PICKLES] = {0};
-    for (int i = 0; i < PICKLES; i++)
-        if (!at || tgi_read_pickle(file, &reader->pickle, &at, *bytes + size, &results[i])) return NULL;
+    bool is_cut = false;
+    for (int i = 0; i < PICKLES && !is_cut; i++)
+        if (!at || tgi_read_pickle(file, &reader->pickle, &at, *bytes + size, &results[i],
+                                   size < most ? &is_cut : NULL))
+            return NULL;
+    if (is_cut) {
+        tgi_free(*bytes);
+        tgi_free_pickle(&reader->pickle);
+        reader->pickle = (struct pickle){0};
+        return read_unzipped(reader, bytes, 4 * size);
+    }
     const struct pickled *objects = reader->pickle.objects;
     return place_storages(reader, &objects[results[KEYS]], (size_t)(at - *bytes)) ? NULL
                                                                                   : &objects[results[ROOT]];
@@ -327,9 +342,11 @@ static const struct pickled *read_unzipped(struct reader *reader, char **bytes)
 
 tg_status tgi_list_torch(const struct source *file, struct catalog *catalog)
 {
+    enum { FIRST_BYTES = 1024 };
     struct reader reader = {file, catalog};
     char *bytes = NULL;
-    const struct pickled *root = (catalog->archive ? read_zipped : read_unzipped)(&reader, &bytes);
+    const struct pickled *root =
+        catalog->archive ? read_zipped(&reader, &bytes) : read_unzipped(&reader, &bytes, FIRST_BYTES);
     tg_status status = root ? list_object(&reader, root, 0, false) : tg_error();
     tgi_free(bytes);
     tgi_free(reader.storages);

@@ -134,6 +134,21 @@ START_TEST(only_regular_files_are_replaced)
 }
 END_TEST
 
+START_TEST(an_ending_of_another_format_is_refused)
+{
+    const char *others[] = {"x.csv", "x.pt", "x.PTH", "x.onnx", "x.npy.gz", _i == NPY ? "x.npz" : "x.npy"};
+    for (int i = 0; i < COUNT(others); i++)
+        ASSERT_FAILS_WITH(save(_i, scratch_path(others[i]), TG_VECTOR(1)), TG_ERROR_ARGUMENT,
+                          _i == NPY ? "name it .npy" : "name it .safetensors");
+    ck_assert_int_eq(count_scratch_files(), 0);
+    const char *own[] = {"x.bin", "x.csv.1", "script", _i == NPY ? "x.NPY" : "x.pt.safetensors"};
+    for (int i = 0; i < COUNT(own); i++) {
+        ASSERT_OK(save(_i, scratch_path(own[i]), TG_VECTOR(1)));
+        ASSERT_EXACTLY(load(_i, scratch_path(own[i])), 1);
+    }
+}
+END_TEST
+
 START_TEST(a_save_goes_through_links_to_a_file_that_is_not_there_yet)
 {
     ck_assert_int_eq(symlink("saved", scratch_path("near")), 0);
@@ -169,6 +184,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, permissions_and_links_are_kept);
     tcase_add_test(cases, a_bare_name_is_in_the_working_directory);
     tcase_add_test(cases, only_regular_files_are_replaced);
+    tcase_add_loop_test(cases, an_ending_of_another_format_is_refused, 0, FORMATS);
     tcase_add_test(cases, a_save_goes_through_links_to_a_file_that_is_not_there_yet);
     tcase_add_loop_test(cases, the_owner_and_the_group_are_kept, 0, FORMATS);
 }
