@@ -1,8 +1,9 @@
 /* Tensors from and to files: .npy, IDX, CSV, safetensors, .npz and .pt. docs/files.md describes each.
  *
  * A file is known by its content, not by its name, and may be gzipped. One that cannot be opened, read or
- * written is TG_ERROR_FILE; one whose content is wrong, or passes a limit, is TG_ERROR_FORMAT. A save writes a
- * temporary file, syncs it and renames it, so a failure or a kill leaves the previous file whole.
+ * written is TG_ERROR_FILE; one whose content is wrong, or passes a limit, is TG_ERROR_FORMAT. A save that
+ * fails or is killed leaves the previous file whole. To save under the ending of another format, such as .csv
+ * or .pt, is TG_ERROR_ARGUMENT.
  *
  * These functions are absent from a library built with -Dio=false. */
 #ifndef TAPEGRAD_FILES_H
@@ -15,7 +16,7 @@ TG_BEGIN_DECLARATIONS
 /* What a file may ask of its reader. A field left 0 takes its default, and a NULL pointer takes them all. */
 typedef struct tg_file_limits {
     size_t max_nesting;            /* of the JSON in a safetensors header, or of a pickle: 16 */
-    size_t max_header_bytes;       /* of .npy or a pickle: 16 MiB; of safetensors: that or the file's size */
+    size_t max_header_bytes;       /* 16 MiB; for safetensors and .pt, that or the file's size */
     size_t max_decompressed_bytes; /* of a gzipped file, a compressed array or a pipe: 1 GiB */
 } tg_file_limits;
 
@@ -88,7 +89,7 @@ typedef enum tg_csv_header { TG_CSV_HEADER_DETECT, TG_CSV_HEADER_PRESENT, TG_CSV
 
 /* What becomes of labels that differ only in case, in the width of their letters or in a final period, as
  * Setosa and setosa do. Merged classes are named in lower case. Labels of one ASCII letter are never refused.
- */
+ * Numbers of one value, such as 1 and 1.0, are one class except under TG_CSV_SIMILAR_KEEP. */
 typedef enum tg_csv_similar { TG_CSV_SIMILAR_REFUSE, TG_CSV_SIMILAR_MERGE, TG_CSV_SIMILAR_KEEP } tg_csv_similar;
 
 /* A field left 0 takes its default, or is worked out from the file. */
