@@ -29,7 +29,8 @@ static enum format format_of(const char start[START_BYTES])
     /* A header's length is far below 2^32, and no text has that many zeros in a row. */
     if (memcmp(start + 4, "\0\0\0\0{", 5) == 0 && (start[0] || start[1])) return SAFETENSORS_FORMAT;
     if (starts_with(start, "PK\x03\x04") || starts_with(start, "PK\x05\x06")) return ZIP_FORMAT;
-    /* Before it used zip files, PyTorch began with a pickle of this number. */
+    /* Before it used zip files, PyTorch began with a pickle of this number, which protocol 1 spells. */
+    if (starts_with(start, "L119547037146038801333356L\n")) return TORCH_FORMAT;
     if (start[0] == '\x80' && memmem(start, START_BYTES, "\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19", 10))
         return TORCH_FORMAT;
     bool is_utf32 = start[2] == '\xFE' && start[3] == '\xFF';

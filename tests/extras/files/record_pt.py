@@ -50,7 +50,8 @@ def checkpoint() -> Settings:
 
 def main() -> None:
     folder = Path(sys.argv[1])
-    torch.save(checkpoint(), folder / "odd_protocol_1.pt", pickle_protocol=1)
+    torch.save(checkpoint(), folder / "odd_protocol_1.pth", pickle_protocol=1,
+               _use_new_zipfile_serialization=False)
     torch.save(checkpoint(), folder / "odd_protocol_5.pt", pickle_protocol=5)
     torch.save(checkpoint(), folder / "odd_unzipped.pth", _use_new_zipfile_serialization=False)
     torch.serialization.set_crc32_options(False)

@@ -45,7 +45,7 @@ START_TEST(what_cannot_be_held_is_named)
 END_TEST
 
 /* record_pt.py made these. */
-static const char *const odd_files[] = {SEEDS "torch/odd_protocol_1.pt", SEEDS "torch/odd_protocol_5.pt",
+static const char *const odd_files[] = {SEEDS "torch/odd_protocol_1.pth", SEEDS "torch/odd_protocol_5.pt",
                                         SEEDS "torch/odd_unzipped.pth", SEEDS "torch/odd_without_sums.pt"};
 
 START_TEST(every_plain_tensor_loads_and_the_rest_is_listed)
