@@ -44,6 +44,12 @@ static inline bool is_tensor_or_none(const tg_tensor *x, const char *who, const 
 bool tgi_is_size(int64_t size, const char *who, const char *argument);
 bool tgi_is_rate(double rate, const char *who, const char *argument);
 
+/* ---- Layouts ---- */
+
+/* Either way between the two layouts. x is the result if they are the same. */
+tg_dims tgi_shape_in_layout(const tg_dims *shape, enum axis_order from, enum axis_order to);
+tg_tensor *tgi_change_layout(tg_tensor *x, enum axis_order from, enum axis_order to);
+
 /* ---- The call ---- */
 
 /* Sets the error, or else the layer must be ended. */

@@ -123,10 +123,4 @@ tg_status tgi_check_pattern(const struct part *part, const char *pattern, const 
 /* The mode of what has that full name. A program that is being captured will depend on it. */
 tg_status tgi_find_mode(const struct model *model, const char *name, bool *is_training, const char *who);
 
-/* ---- layer.c ---- */
-
-/* Either way between the two layouts. x is the result if they are the same. */
-tg_dims tgi_shape_in_layout(const tg_dims *shape, enum axis_order from, enum axis_order to);
-tg_tensor *tgi_change_layout(tg_tensor *x, enum axis_order from, enum axis_order to);
-
 #endif
