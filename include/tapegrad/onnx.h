@@ -68,8 +68,8 @@ TG_API tg_model *tg_onnx_weights(tg_onnx *model);
 TG_API tg_status tg_onnx_write_back(tg_onnx *model, const char *path);
 
 /* Writes the plan of the latest run, which must change no state, with that run's shapes and with the tensors
- * from outside as they are now. What ONNX cannot say is refused by name, with TG_ERROR_ARGUMENT or
- * TG_ERROR_DTYPE. */
+ * from outside as they are now. What ONNX Runtime could not run faithfully is refused by name, with
+ * TG_ERROR_ARGUMENT or TG_ERROR_DTYPE. */
 TG_API tg_status tg_onnx_save(tg_program *program, const char *path);
 
 TG_END_DECLARATIONS

@@ -85,9 +85,9 @@ static tg_tensor *replaced(tg_tensor *matrix, tg_tensor *ids, tg_tensor *updates
     return tg_gather(tg_concat((tg_tensor *[]){matrix, updates}, 2, 0), sources, 0);
 }
 
-static tg_tensor *run_scatter_nd(struct use *use)
+/* The first input, with the third's rows put in the place of those that `rows` names, or combined with them. */
+static tg_tensor *scattered(struct use *use, struct rows rows)
 {
-    struct rows rows = find_rows(use, 0);
     if (!rows.matrix || !rows.ids) return NULL;
     if (tg_size(rows.ids) == 0) return use->in[0];
     tg_tensor *updates = tg_reshape(use->in[2], TG_DIMS(tg_size(rows.ids), tg_dim(rows.matrix, 1)));
@@ -101,6 +101,19 @@ static tg_tensor *run_scatter_nd(struct use *use)
     if (text_is(use, "reduction", "max")) updates = combined(rows.matrix, ids, updates, tg_maximum);
     if (text_is(use, "reduction", "min")) updates = combined(rows.matrix, ids, updates, tg_minimum);
     return tg_reshape(replaced(rows.matrix, ids, updates), tg_shape(use->in[0]));
+}
+
+static tg_tensor *run_scatter_nd(struct use *use) { return scattered(use, find_rows(use, 0)); }
+
+static tg_tensor *run_scatter_elements(struct use *use)
+{
+    tg_tensor *x = use->in[0];
+    int axis = axis_attribute(use, 0);
+    tg_tensor *indices = from_start(use->in[1], tg_shape(x).at[axis]);
+    if (text_is(use, "reduction", "add")) return tg_scatter_add(x, indices, use->in[2], axis);
+    tg_tensor *places = tg_take_along_axis(tg_reshape(counting(tg_size(x)), tg_shape(x)), indices, axis);
+    return scattered(use, (struct rows){tg_reshape(x, TG_DIMS(tg_size(x), 1)),
+                                        tg_reshape(places, TG_DIMS(tg_size(indices)))});
 }
 
 static tg_tensor *run_one_hot(struct use *use)
@@ -128,6 +141,7 @@ const struct operator_row tgi_onnx_indexing[] = {
     {"Gather", 1, 2, 2, "axis:i", run_gather},
     {"GatherElements", 11, 2, 2, "axis:i", run_gather_elements},
     {"GatherND", 11, 2, 2, "batch_dims:i", run_gather_nd},
+    {"ScatterElements", 11, 3, 3, "axis:i reduction:s=none|add|mul|max|min", run_scatter_elements},
     {"ScatterND", 11, 3, 3, "reduction:s=none|add|mul|max|min", run_scatter_nd},
     {"OneHot", 9, 3, 3, "axis:i", run_one_hot, .reads = 1 << 1},
     {"Trilu", 14, 1, 2, "upper:i", run_trilu},

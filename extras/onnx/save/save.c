@@ -5,12 +5,17 @@
 
 static struct symbol translate(struct writer *writer)
 {
-    static const struct translation *const tables[] = {tgi_onnx_formulas, tgi_onnx_moves, tgi_onnx_layers};
-    for (int i = 0; i < COUNT(tables); i++)
-        for (const struct translation *row = tables[i]; row->op; row++)
-            if (same_text(row->op, writer->entry->op))
-                return tgi_onnx_cast(writer, row->write(writer, row->text), writer->entry->dtype);
-    return tgi_onnx_cannot_write(writer);
+    static const struct translation *const tables[] = {tgi_onnx_formulas, tgi_onnx_moves, tgi_onnx_along_axes,
+                                                       tgi_onnx_layers, tgi_onnx_recurrent_layers};
+    const tg_program_entry *entry = writer->entry;
+    /* Runtimes fail, or crash, on empty tensors in more ways than can be listed. */
+    if (size_of(entry->shape) == 0) return tgi_onnx_constant(writer, tg_zeros(entry->dtype, entry->shape));
+    for (int i = 0; i < COUNT(tables); i++) {
+        const struct translation *row =
+            find_translation(tables[i], entry->op, arithmetic_dtype(input_of(writer, 0).dtype));
+        if (row && row->write) return tgi_onnx_cast(writer, row->write(writer, row->text), entry->dtype);
+    }
+    return tgi_onnx_cannot_be(writer, "said in ONNX's operators");
 }
 
 static struct symbol symbol_for(struct writer *writer, const tg_program_entry *entry)
@@ -81,7 +86,7 @@ static tg_status save(tg_program *program, const char *path)
             is_whole ? write_model((uint8_t *)bytes, size, path) : tg_fail(TG_ERROR_MEMORY, "out of memory");
     free(bytes);
     free(writer.entries);
-    free(writer.is_written);
+    free(writer.marks);
     return status;
 }
 

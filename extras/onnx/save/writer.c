@@ -41,11 +41,11 @@ static void append(struct writer *writer, Onnx__GraphProto *part)
 
 static int new_id(struct writer *writer)
 {
-    if (writer->status || tgi_onnx_grow(&writer->is_written, writer->last_id, sizeof(bool))) {
+    if (writer->status || tgi_onnx_grow(&writer->marks, writer->last_id, sizeof(struct mark))) {
         fail_writer(writer);
         return 0;
     }
-    writer->is_written[writer->last_id] = false;
+    writer->marks[writer->last_id] = (struct mark){0};
     return ++writer->last_id;
 }
 
@@ -95,11 +95,28 @@ static void emit_to(struct writer *writer, const struct new_node *node, int firs
     free(pointers);
 }
 
+static bool lacks_float64(const char *op)
+{
+    static const char *const ops[] = {"Acos",        "Acosh", "Asin",          "Asinh", "Atan", "Atanh",
+                                      "AveragePool", "Conv",  "ConvTranspose", "Erf",   "GRU",  "LSTM"};
+    for (int i = 0; i < COUNT(ops); i++)
+        if (same_text(ops[i], op)) return true;
+    return false;
+}
+
 int tgi_onnx_emit(struct writer *writer, const struct new_node *node)
 {
+    if (!writer->status && writer->entry->dtype == TG_FLOAT64 && lacks_float64(node->op))
+        writer->status =
+            tg_fail(TG_ERROR_DTYPE, "'%s' cannot be saved in float64, for which ONNX Runtime has no %s",
+                    writer->entry->op, node->op);
     int first = new_id(writer);
     for (int i = 0; i < node->more_outputs; i++) new_id(writer);
     emit_to(writer, node, first);
+    if (writer->status) return 0;
+    bool may_pass_on = same_text(node->op, "Add") || same_text(node->op, "Transpose");
+    writer->marks[first - 1].may_be_scaled = same_text(node->op, "Mul") || same_text(node->op, "Div") ||
+                                             (may_pass_on && mark_of(writer, node->in[0]).may_be_scaled);
     return first;
 }
 
@@ -138,8 +155,10 @@ struct symbol tgi_onnx_constant(struct writer *writer, tg_tensor *x)
 
 int tgi_onnx_id(struct writer *writer, struct symbol x)
 {
-    if (writer->status || !x.constant || writer->is_written[x.id - 1]) return x.id;
-    writer->is_written[x.id - 1] = true;
+    if (writer->status || !x.constant || writer->marks[x.id - 1].is_written) return x.id;
+    double number = x.dtype == TG_FLOAT64 && size_of(x.shape) == 1 ? tg_item(x.constant) : 0;
+    writer->marks[x.id - 1] = (struct mark){true, (number != 0 && fabs(number) < 0x1p-126) ||
+                                                      (number != 1 && fabs(number - 1) < 0x1p-23)};
     struct name name = name_of(x.id, "");
     tg_dims shape = tg_shape(x.constant);
     Onnx__TensorProto tensor = ONNX__TENSOR_PROTO__INIT, *tensors = &tensor;
@@ -192,12 +211,11 @@ struct symbol tgi_onnx_plain(struct writer *writer, struct symbol x)
 struct symbol tgi_onnx_channels_first(struct writer *writer, struct symbol x, int rank)
 {
     if (x.shape.count == 0 || (x.is_channels_first && x.shape.count == rank)) return x;
-    tg_dims shape = repeated(rank, 1), perm = moving_channels(rank, true);
-    for (int axis = 0; axis < x.shape.count; axis++) shape.at[rank - x.shape.count + axis] = x.shape.at[axis];
-    x = tgi_onnx_reshaped(writer, x, shape);
+    tg_dims perm = moving_channels(rank, true);
+    x = with_rank(writer, x, rank);
     int id = x.constant ? constant_id(writer, tg_transpose(x.constant, perm))
                         : EMIT(writer, "Transpose", {x.id}, {dims_setting("perm", perm)});
-    return (struct symbol){id, x.dtype, shape, true};
+    return (struct symbol){id, x.dtype, x.shape, true};
 }
 
 struct symbol tgi_onnx_reshaped(struct writer *writer, struct symbol x, tg_dims shape)
@@ -218,10 +236,9 @@ struct symbol tgi_onnx_cast(struct writer *writer, struct symbol x, tg_dtype dty
     return x;
 }
 
-struct symbol tgi_onnx_cannot_write(struct writer *writer)
+struct symbol tgi_onnx_cannot_be(struct writer *writer, const char *done)
 {
     if (!writer->status)
-        writer->status =
-            tg_fail(TG_ERROR_ARGUMENT, "'%s' cannot be said in ONNX's operators", writer->entry->op);
+        writer->status = tg_fail(TG_ERROR_ARGUMENT, "'%s' cannot be %s", writer->entry->op, done);
     return (struct symbol){0};
 }

@@ -22,7 +22,12 @@ struct writer {
     FILE *stream; /* of the graph's fields */
     tg_status status;
     int last_id;
-    bool *is_written; /* by id, for constants */
+    struct mark {
+        bool is_written;        /* of a constant */
+        bool is_nearly_neutral; /* a double that ONNX Runtime takes for 0 or 1, and drops from sums and products
+                                 */
+        bool may_be_scaled;     /* by a number, once a runtime has dropped what does nothing */
+    } * marks;                  /* by id */
     struct symbol *entries;
     int entry_count;
 
@@ -68,23 +73,51 @@ struct symbol tgi_onnx_cast(struct writer *writer, struct symbol x, tg_dtype dty
 struct symbol tgi_onnx_plain(struct writer *writer, struct symbol x);
 struct symbol tgi_onnx_channels_first(struct writer *writer, struct symbol x, int rank);
 
-/* Fails for the entry at hand. */
-struct symbol tgi_onnx_cannot_write(struct writer *writer);
+/* Fails for the entry at hand, with "'op' cannot be <done>". */
+struct symbol tgi_onnx_cannot_be(struct writer *writer, const char *done);
 
 /* ---- Translating an entry ---- */
 
+/* Sets of the dtypes that arithmetic_dtype gives. */
+enum { WHOLES = TG_DTYPE_BIT(TG_INT32) | TG_DTYPE_BIT(TG_INT64), DOUBLES = TG_DTYPE_BIT(TG_FLOAT64) };
+
 struct translation {
     const char *op;
-    struct symbol (*write)(struct writer *writer, const char *text);
-    const char *text; /* an operator's name, or a formula */
+    struct symbol (*write)(struct writer *writer, const char *text); /* NULL for a part of other formulas */
+    const char *text;                                                /* an operator's name, or a formula */
+    uint32_t dtypes;                                                 /* that it serves; 0 for all */
 };
 
 /* A row with no op closes each. */
-extern const struct translation tgi_onnx_formulas[], tgi_onnx_moves[], tgi_onnx_layers[];
+extern const struct translation tgi_onnx_formulas[], tgi_onnx_moves[], tgi_onnx_along_axes[], tgi_onnx_layers[],
+    tgi_onnx_recurrent_layers[];
 
-/* The value of a formula such as "Mul(a, Sigmoid(b))", with a, b and c for the ids given. A number, or the name
- * of one of the entry's attributes, is a constant of the dtype. "Elu[alpha](a)" passes an attribute on. */
-int tgi_onnx_evaluate(struct writer *writer, const char *formula, tg_dtype dtype, const int ids[3]);
+/* The first row that serves, or NULL. */
+static inline const struct translation *find_translation(const struct translation *row, const char *op,
+                                                         tg_dtype dtype)
+{
+    for (; row->op; row++)
+        if ((!row->dtypes || (row->dtypes & TG_DTYPE_BIT(dtype))) && same_text(row->op, op)) return row;
+    return NULL;
+}
+
+/* Such as "Mul(a, sigmoid(b))", with a, b and c for the ids. A function is a row of tgi_onnx_formulas, or else
+ * an operator, which gets the settings if a star follows its name. A number, a list of one such as [0], or the
+ * name of one of the entry's attributes, is a constant of the dtype. */
+struct formula {
+    const char *text;
+    tg_dtype dtype;
+    int ids[3];
+    struct setting settings[3];
+};
+
+int tgi_onnx_evaluate(struct writer *writer, const struct formula *formula);
+#define EVALUATE(writer, ...) tgi_onnx_evaluate(writer, &(struct formula){__VA_ARGS__})
+
+static inline struct mark mark_of(const struct writer *writer, int id)
+{
+    return id > 0 && !writer->status ? writer->marks[id - 1] : (struct mark){0};
+}
 
 static inline struct symbol input_of(const struct writer *writer, int index)
 {
@@ -139,10 +172,78 @@ static inline tg_dims dims_of(const struct writer *writer, const char *name)
     return attr_of(writer, name).as.dims;
 }
 
-/* ONNX does no arithmetic on bool, and little on uint8. */
+static inline int axis_of(const struct writer *writer, int rank)
+{
+    int axis = (int)number_of(writer, "axis");
+    return axis < 0 ? axis + rank : axis;
+}
+
+static inline tg_dims axes_of(const struct writer *writer)
+{
+    tg_dims axes = dims_of(writer, "axes");
+    int rank = input_of(writer, 0).shape.count;
+    for (int i = 0; i < axes.count; i++) axes.at[i] += axes.at[i] < 0 ? rank : 0;
+    return axes.count < 0 ? axes_between(0, rank) : axes;
+}
+
+/* Where a symbol is held with that axis. */
+static inline int64_t place_of(struct symbol x, int64_t axis)
+{
+    if (!x.is_channels_first || axis == 0) return axis;
+    return axis == x.shape.count - 1 ? 1 : axis + 1;
+}
+
+static inline int64_t size_of(tg_dims shape) { return product_between(&shape, 0, shape.count); }
+
+/* ONNX does no arithmetic on bool, and little on uint8. 16-bit floats are computed in float32, as ours are. */
 static inline tg_dtype arithmetic_dtype(tg_dtype dtype)
 {
+    if (dtype == TG_FLOAT16 || dtype == TG_BFLOAT16) return TG_FLOAT32;
     return dtype == TG_BOOL || dtype == TG_UINT8 ? TG_INT32 : dtype;
+}
+
+/* A runtime adds one term after another, so a long sum needs more digits than its result has. */
+static inline tg_dtype dtype_for_sum(const struct writer *writer, int64_t terms)
+{
+    tg_dtype dtype = arithmetic_dtype(writer->entry->dtype);
+    return dtype == TG_FLOAT32 && terms > 4096 ? TG_FLOAT64 : dtype;
+}
+
+static inline struct symbol numbers_of(struct writer *writer, int index)
+{
+    return tgi_onnx_cast(writer, input_of(writer, index), arithmetic_dtype(input_of(writer, index).dtype));
+}
+
+/* An input as int64. The run fails, as the op does, unless each is at least 0 and below the limit. */
+static inline struct symbol indices_of(struct writer *writer, int index, int64_t limit)
+{
+    struct symbol x = tgi_onnx_cast(writer, input_of(writer, index), TG_INT64);
+    if (!x.id || size_of(x.shape) == 0) return x;
+    int id =
+        EVALUATE(writer, "below(a, b)", TG_INT64, {plain_id(writer, x), constant_id(writer, whole(limit))});
+    return (struct symbol){id, TG_INT64, x.shape};
+}
+
+/* It gains leading axes, unless it has that many. */
+static inline struct symbol with_rank(struct writer *writer, struct symbol x, int rank)
+{
+    if (x.shape.count >= rank) return x;
+    tg_dims shape = repeated(rank, 1);
+    for (int axis = 0; axis < x.shape.count; axis++) shape.at[rank - x.shape.count + axis] = x.shape.at[axis];
+    return tgi_onnx_reshaped(writer, x, shape);
+}
+
+/* With the entry's shape. */
+static inline struct symbol expanded(struct writer *writer, struct symbol x)
+{
+    x = tgi_onnx_cast(writer, x, arithmetic_dtype(x.dtype));
+    return result(writer, EMIT(writer, "Expand", {plain_id(writer, x), dims_id(writer, writer->entry->shape)}),
+                  x.dtype, false);
+}
+
+static inline struct symbol filled_with(struct writer *writer, double value)
+{
+    return expanded(writer, tgi_onnx_constant(writer, tg_fill(writer->entry->dtype, TG_NO_DIMS, value)));
 }
 
 static inline struct setting int_setting(const char *name, double number)

@@ -9,6 +9,9 @@
 #define EXPECT(...) {__VA_ARGS__}, COUNT(((double[]){__VA_ARGS__}))
 #define ROW FLOATS("x", "1, 1, 4", 1, 2, 4, 8)
 #define RAMP FLOATS("x", "1, 5", 0, 1, 2, 3, 4)
+#define SCATTER_ELEMENTS(reduction)                                                            \
+    GIVES(18, "ScatterElements", "'x', 'i', 'u'", INT("axis", 1) TEXT("reduction", reduction), \
+          FLOATS("x", "2, 2", 4, 5, 6, 7) INT64S("i", "2, 1", -1, 0) FLOATS("u", "2, 1", 9, 3))
 #define SCATTER(reduction)                                                \
     GIVES(18, "ScatterND", "'x', 'i', 'u'", TEXT("reduction", reduction), \
           FLOATS("x", "3", 4, 5, 6) INT64S("i", "4, 1", 0, -1, 0, 0) FLOATS("u", "4", 9, 2, 3, 7))
@@ -93,6 +96,9 @@ static const struct example {
     {GIVES(18, "Resize", "'x', '', '', 'n'", TEXT("keep_aspect_ratio_policy", "not_larger"),
            FLOATS("x", "1, 2", 3, 4) INT64S("n", "2", 9, 4)),
      EXPECT(3, 3, 4, 4, 3, 3, 4, 4)},
+    {SCATTER_ELEMENTS("none"), EXPECT(4, 9, 3, 7)},
+    {SCATTER_ELEMENTS("add"), EXPECT(4, 14, 9, 7)},
+    {SCATTER_ELEMENTS("mul"), EXPECT(4, 45, 18, 7)},
 
     /* As PyTorch or ONNX Runtime has them. */
     {GIVES(19, "Resize", "'x', '', 's'", MAPPING("align_corners"), RAMP FLOATS("s", "2", 1, 0.5)),
