@@ -54,7 +54,5 @@ if get_option('examples')
   test('fine_tune', executable('fine_tune', '../../examples/fine_tune.c', dependencies: tapegrad_onnx_dep),
        suite: 'examples')
 endif
-executable('save_steps', '../../tools/onnx/save_steps.c', '../../tests/extras/onnx/steps.c', include_directories: includes,
-           dependencies: tapegrad_onnx_dep, build_by_default: false)
 executable('time_model', '../../tools/onnx/time_model.c', dependencies: [tapegrad_onnx_dep, libm],
            build_by_default: false)

@@ -1,17 +1,19 @@
 # shellcheck shell=bash
 # What needs ONNX Runtime. $ONNX_PYTHON, or else $PYTHON, must have onnx, onnxruntime, onnxscript and torchvision.
 
+onnx_python() { "${ONNX_PYTHON:-${PYTHON:-python3}}" -B -W ignore "$@"; }
+
+has_onnx_runtime() { onnx_python -c 'import onnxruntime' 2>/dev/null; }
+
 # run_with_onnx_runtime SCRIPT TARGET...
 run_with_onnx_runtime() {
-    local python=${ONNX_PYTHON:-${PYTHON:-python3}}
-    if ! "$python" -c 'import onnxruntime' 2>/dev/null; then
-        say "leaving ONNX out, since $python lacks onnxruntime; set ONNX_PYTHON"
-        return
-    fi
+    has_onnx_runtime || die "set ONNX_PYTHON to a Python that has onnx, onnxruntime, onnxscript and torchvision"
     build release "${@:2}"
-    "$python" -B -W ignore "tools/onnx/$1" build
+    onnx_python "tools/onnx/$1" build
 }
 
-interop_onnx() { run_with_onnx_runtime agreement.py extras/onnx/{save_steps,fine_tune}; }
+interop_onnx() {
+    run_with_onnx_runtime agreement.py extras/onnx/fine_tune tests/extras/onnx/{saving,sweep}_in_onnx_runtime
+}
 
 bench_onnx() { run_with_onnx_runtime speed.py extras/onnx/time_model; }

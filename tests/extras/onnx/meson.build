@@ -14,8 +14,16 @@ onnx_objects = static_library('test_onnx', 'models.c', 'steps.c', counting_alloc
 onnx_support = declare_dependency(link_with: onnx_objects,
                                   dependencies: [scratch, messages_dep.partial_dependency(compile_args: true)])
 
-foreach name : ['loading', 'operators', 'saving', 'standard', 'training']
+foreach name : ['loading', 'operators', 'standard', 'training']
   test_programs += {'name': 'onnx_' + name, 'sources': files(name + '.c'), 'dependencies': [onnx_support, samples]}
+endforeach
+
+# ./dev interop runs these a second time, with ONNX Runtime in place of our loader.
+foreach name : ['saving', 'sweep']
+  test_programs += {'name': 'onnx_' + name, 'sources': files(name + '.c', 'own_runtime.c'),
+                    'dependencies': [onnx_support, sweep]}
+  executable(name + '_in_onnx_runtime', name + '.c', 'onnx_runtime.c', implicit_include_directories: false,
+             dependencies: [test_support, onnx_support, sweep], build_by_default: false)
 endforeach
 
 test('onnx_schema', find_program('sh'), suite: 'onnx', args: [
