@@ -1,6 +1,8 @@
 /* Linear algebra on float tensors, whose last two axes are matrices and whose others are a batch. 16-bit floats
- * are computed in float32. A matrix that must be regular or positive definite, and is not, is TG_ERROR_NUMERIC,
- * with its place in the batch. Only an exact zero as a pivot counts as singular. */
+ * are computed in float32. A matrix that must be regular, symmetric or positive definite, and is not, is
+ * TG_ERROR_NUMERIC, with its place in the batch. Only an exact zero as a pivot counts as singular. A matrix
+ * counts as symmetric if it differs from its transpose by at most 1e-3 of its largest element, and the mean of
+ * the two is what is used. */
 #ifndef TAPEGRAD_LINEAR_ALGEBRA_H
 #define TAPEGRAD_LINEAR_ALGEBRA_H
 
@@ -8,32 +10,33 @@
 
 TG_BEGIN_DECLARATIONS
 
-/* The lower triangular l with l l^T = (a + a^T) / 2, which must be positive definite, and so have no NaN. */
+/* The lower triangular l with l l^T = a, which must be symmetric and positive definite, and so have no NaN. */
 TG_API tg_tensor *tg_cholesky(tg_tensor *a);
 
-/* The x with a x = b, for a [..., n, n] and b [..., n, k], whose batches broadcast. */
+/* The x with a x = b, for a [..., n, n] and b [..., n, k], whose batches broadcast. A b with one axis is a
+ * vector, and gives x [..., n]. */
 TG_API tg_tensor *tg_solve(tg_tensor *a, tg_tensor *b);
 
-/* The same for the lower or the upper triangle of a. The other is not read. */
+/* The same for b [..., n, k] and the lower or the upper triangle of a. The other is not read. */
 TG_API tg_tensor *tg_triangular_solve(tg_tensor *a, tg_tensor *b, bool lower);
 
 TG_API tg_tensor *tg_inverse(tg_tensor *a);
 
 /* The determinant, and ln |det a|, which does not overflow. A singular matrix gives 0 and -inf. There the first
- * has a gradient but no second one, and the other has none. */
+ * has gradients of every order, and the other has none. Past the third order, each multiplies the cost by n. */
 TG_API tg_tensor *tg_det(tg_tensor *a);
 TG_API tg_tensor *tg_log_abs_det(tg_tensor *a);
 
 /* ---- Decompositions, of a [..., m, n] with k = min(m, n) ----
  *
- * A matrix with a NaN or an infinity gives NaN throughout. Past 8 rows or columns they load OpenBLAS, and fail
- * with TG_ERROR_FILE if it is missing. On failure every result is NULL. */
+ * A matrix with a NaN or an infinity gives NaN throughout. Large ones are faster where OpenBLAS is
+ * installed. On failure every result is NULL. */
 
 /* a = q r, where q [..., m, k] has orthonormal columns and r [..., k, n] is upper triangular. The gradient
  * needs the first k columns of a to be independent. */
 TG_API tg_status tg_qr(tg_tensor *a, tg_tensor **q, tg_tensor **r);
 
-/* The eigenvalues [..., n] of (a + a^T) / 2, ascending, and its orthonormal eigenvectors as columns, each with
+/* The eigenvalues [..., n] of a symmetric a, ascending, and its orthonormal eigenvectors as columns, each with
  * its largest element positive. The vectors of equal eigenvalues have no finite gradient. */
 TG_API tg_status tg_eigh(tg_tensor *a, tg_tensor **values, tg_tensor **vectors);
 TG_API tg_tensor *tg_eigenvalues(tg_tensor *a);

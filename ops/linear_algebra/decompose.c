@@ -1,13 +1,15 @@
-/* What the small and the large way share: the batch, matrices that are not finite, and the vectors' signs. */
+/* What our own way and LAPACK's share: the batch, matrices that are not finite, and the vectors' signs. */
 #include "ops/linear_algebra/decompose.h"
 
 #include <math.h>
 
 #include "ops/elements/convert.h"
+#include "ops/linear_algebra/triangles.h"
 
 struct batch {
     struct decomposition first;
-    const struct workspace *space; /* NULL for small matrices */
+    struct workspace space;
+    int64_t own_space; /* in doubles. It starts the scratch, and the symmetric matrix follows */
 };
 
 static int64_t size_in(const struct decomposition *d, enum part part)
@@ -43,7 +45,7 @@ static void make_largest_elements_positive(const struct decomposition *d)
     }
 }
 
-static bool decompose_one(UNUSED struct worker *worker, int64_t index, const void *context)
+static enum problem decompose_one(struct worker *worker, int64_t index, const void *context)
 {
     const struct batch *batch = context;
     struct decomposition d = batch->first;
@@ -55,14 +57,18 @@ static bool decompose_one(UNUSED struct worker *worker, int64_t index, const voi
     if (!is_finite(&d)) {
         for (enum part part = VALUES; part < PARTS; part++)
             if (d.parts[part]) tgi_fill(d.parts[part], d.dtype, size_in(&d, part), (double)NAN);
-        return true;
+        return NO_PROBLEM;
     }
-    if (!batch->space)
-        tgi_decompose_small(&d);
-    else if (!tgi_decompose_large(&d, batch->space))
-        return false;
+    if (d.method == EIGH) {
+        void *symmetric = (double *)worker->scratch + batch->own_space;
+        if (!triangles_loops(d.dtype)->symmetrize(symmetric, d.a, d.n, 0.5)) return NOT_SYMMETRIC;
+        d.a = symmetric;
+    }
+    if (!(batch->space.lapack ? tgi_decompose_by_lapack(&d, &batch->space)
+                              : tgi_decompose_by_reflections(&d, worker->scratch)))
+        return NOT_CONVERGED;
     if (d.method != QR && d.parts[LEFT]) make_largest_elements_positive(&d);
-    return true;
+    return NO_PROBLEM;
 }
 
 tg_status tgi_decompose(const struct call *call, enum method method, bool has_vectors, void *packed)
@@ -73,17 +79,15 @@ tg_status tgi_decompose(const struct call *call, enum method method, bool has_ve
     for (enum part part = VALUES; part < (has_vectors ? PARTS : LEFT); part++)
         if (has_part(method, part))
             batch.first.parts[part] = element_at(packed, part_start(method, part, &a->shape), a->dtype);
-    struct matrix_job job = {decompose_one, &batch, matrices_in(&a->shape), .problem = "did not converge"};
+    if (tgi_new_workspace(&batch.space, &batch.first, call->who)) return tg_error();
 
-    /* Large matrices claim no work, which keeps them on this thread: LAPACK takes one at a time. */
-    struct workspace space = {0};
-    if (max64(m, n) <= SMALL_SIDE)
-        job.work = 15 * (double)(m * n * batch.first.k);
-    else if (tgi_new_workspace(&space, &batch.first, call->who))
-        return tg_error();
-    else
-        batch.space = &space;
-    tg_status status = tgi_for_each_matrix(call, &job);
-    tgi_free(space.copy);
+    /* For LAPACK they claim no work, which keeps them on this thread: it takes one at a time. */
+    batch.own_space = batch.space.lapack ? 0 : tgi_reflection_space(&batch.first);
+    double work = batch.space.lapack ? 0 : (double)(m * n) * (60 + 2 * (double)batch.first.k);
+    int64_t scratch_size = room_of_doubles(batch.own_space, a->dtype) + (method == EIGH ? n * n : 0);
+    tg_status status =
+        tgi_for_each_matrix(call, &(struct matrix_job){decompose_one, &batch, matrices_in(&a->shape), work,
+                                                       .scratch_size = scratch_size});
+    tgi_free(batch.space.copy);
     return status;
 }

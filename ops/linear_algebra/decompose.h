@@ -31,7 +31,7 @@ static inline int64_t part_start(enum method method, enum part part, const tg_di
 /* Fills the packed result for the call's input, or only its values. */
 tg_status tgi_decompose(const struct call *call, enum method method, bool has_vectors, void *packed);
 
-/* ---- For one finite matrix ---- */
+/* ---- For one finite matrix, which for EIGH is exactly symmetric ---- */
 
 struct decomposition {
     enum method method;
@@ -41,13 +41,9 @@ struct decomposition {
     void *parts[PARTS]; /* NULL if not wanted */
 };
 
-/* Up to this many rows and columns, plain loops beat the calls that LAPACK makes. */
-enum { SMALL_SIDE = 8 };
-
-void tgi_decompose_small(const struct decomposition *d);
-
-/* Whether every size that LAPACK works out for such a matrix fits its int. */
-bool tgi_fits_lapack(int64_t m, int64_t n);
+/* Both ways return false if they did not converge. Ours needs so many doubles of space. */
+int64_t tgi_reflection_space(const struct decomposition *d);
+bool tgi_decompose_by_reflections(const struct decomposition *d, double *space);
 
 struct workspace {
     const struct lapack *lapack;
@@ -55,10 +51,9 @@ struct workspace {
     int *integers, real_count, integer_count;
 };
 
-/* For any matrix that is like this one. Free it by its copy. */
+/* For any matrix that is like this one. It stays empty unless LAPACK can take them, and is the faster way. Free
+ * it by its copy. */
 tg_status tgi_new_workspace(struct workspace *space, const struct decomposition *d, const char *who);
-
-/* False if LAPACK did not converge. */
-bool tgi_decompose_large(const struct decomposition *d, const struct workspace *space);
+bool tgi_decompose_by_lapack(const struct decomposition *d, const struct workspace *space);
 
 #endif

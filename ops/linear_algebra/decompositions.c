@@ -40,10 +40,7 @@ static tg_status check_matrices(struct call *call)
 {
     const tg_dims *shape = &call->in[0]->shape;
     if (method_of(call->op) == EIGH && tgi_square_shape(call)) return tg_error();
-    if (shape->count < 2) return tgi_fail_shape(call, "the shape must be [..., m, n]", 0);
-    return tgi_fits_lapack(rows_of(shape), last_length(shape))
-               ? TG_OK
-               : tgi_fail_shape(call, "a matrix and its workspace must fit LAPACK's 32-bit sizes", 0);
+    return shape->count < 2 ? tgi_fail_shape(call, "the shape must be [..., m, n]", 0) : TG_OK;
 }
 
 static tg_dims packed_shape(const struct call *call)
@@ -197,7 +194,8 @@ static void values_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
         which                                                                                  \
     }
 
-static const struct op eigenvalues_op = {"eigenvalues", "those of (a + a^T) / 2, ascending", VALUES_OF(EIGH)};
+static const struct op eigenvalues_op = {"eigenvalues", "those of each symmetric matrix, ascending",
+                                         VALUES_OF(EIGH)};
 static const struct op singular_values_op = {"singular_values", "those of each matrix, descending",
                                              VALUES_OF(SVD)};
 

@@ -1,32 +1,27 @@
-/* Linked in the usual way, OpenBLAS starts threads that take signals, hang in fork and ignore the caller's
- * floating-point mode; it takes its settings from the environment, and shares them with the host.
- *
- * So it is loaded into a namespace of its own, with its own copy of the C library. That copy is given an
- * environment which asks for no threads and names the CPU, and the host's environment and OpenBLAS are left
- * alone. */
+/* OpenBLAS's threads take signals, hang in fork and ignore the caller's floating-point mode, and its settings
+ * belong to the whole process. So it is loaded in a way that starts none, it is used only while it is set to
+ * one, and no setting is ever changed. */
 #include "ops/linear_algebra/lapack.h"
 
 #include <dlfcn.h>
-#include <gnu/lib-names.h>
-#include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "runtime/platform/base.h"
 
 enum {
-    LIBRARY_BYTES = 64 << 20, /* with the Fortran and C libraries */
+    LIBRARY_BYTES = 64 << 20, /* with Fortran's */
     BUFFER_BYTES = 129 << 20, /* OpenBLAS's working buffer, which it retries for ever to get */
-    HEAP_BYTES = 4 << 20,     /* for its small products, which call malloc and check nothing */
+    USES_OPENMP = 2,          /* such a build asks OpenMP for the number of threads at each call */
 };
 
 const char *tgi_openblas_file = "libopenblas.so.0";
-void *tgi_openblas;
 
 static struct lapack routines[2];
-static _Atomic bool is_ready;
+static int (*count_threads)(void);
+static bool is_ready;
 
 /* Whoever waits holds the turnstile, so a thread that calls again and again cannot keep it waiting. */
 static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER, inside = PTHREAD_MUTEX_INITIALIZER;
@@ -42,8 +37,6 @@ static void after_fork(void)
     pthread_mutex_unlock(&inside);
     pthread_mutex_unlock(&turnstile);
 }
-
-static void handle_forks(void) { pthread_atfork(before_fork, after_fork, after_fork); }
 
 void tgi_enter_lapack(void)
 {
@@ -61,46 +54,6 @@ static bool find(void *library, const char *name, void *pointer)
     return symbol != NULL;
 }
 
-static bool has_address_space(size_t bytes)
-{
-    void *space = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return space != MAP_FAILED && munmap(space, bytes) == 0;
-}
-
-/* OpenBLAS goes by the CPU's model number, and takes any that is newer than itself for a Prescott. */
-static const char *core_setting(void)
-{
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq"))
-        return "OPENBLAS_CORETYPE=SkylakeX";
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "OPENBLAS_CORETYPE=Haswell";
-#endif
-    return NULL;
-}
-
-/* Made once, since a process has few namespaces. Its heap is one arena that grows at once, and never shrinks.
- */
-static bool find_namespace(Lmid_t *namespace)
-{
-    static const char *settings[] = {"OPENBLAS_NUM_THREADS=1", "OMP_NUM_THREADS=1", NULL, NULL};
-    static void *libc;
-    const char ***environment = NULL;
-    int (*tune_heap)(int option, int value) = NULL;
-    void *(*allocate)(size_t bytes) = NULL;
-    void (*release)(void *block) = NULL;
-    if (!libc) libc = dlmopen(LM_ID_NEWLM, LIBC_SO, RTLD_NOW);
-    if (!libc || !find(libc, "environ", &environment) || !find(libc, "mallopt", &tune_heap) ||
-        !find(libc, "malloc", &allocate) || !find(libc, "free", &release))
-        return false;
-    settings[2] = core_setting();
-    *environment = settings;
-    tune_heap(M_ARENA_MAX, 1);
-    tune_heap(M_TOP_PAD, HEAP_BYTES);
-    release(allocate(1));
-    return dlinfo(libc, RTLD_DI_LMID, namespace) == 0;
-}
-
 static bool find_routines(void *library)
 {
     return find(library, "sgeqrf_", &routines[0].geqrf) && find(library, "dgeqrf_", &routines[1].geqrf) &&
@@ -109,48 +62,57 @@ static bool find_routines(void *library)
            find(library, "sgesdd_", &routines[0].gesdd) && find(library, "dgesdd_", &routines[1].gesdd);
 }
 
-/* OpenBLAS keeps a buffer that it has once had, and calls that take turns need only the one. */
-static tg_status load(void)
+static bool has_address_space(size_t bytes)
 {
-    Lmid_t namespace = 0;
-    void *(*take_buffer)(int position) = NULL;
-    void (*return_buffer)(void *buffer) = NULL;
-    if (!tgi_openblas && !has_address_space(LIBRARY_BYTES + BUFFER_BYTES)) return TG_ERROR_MEMORY;
-    if (!tgi_openblas && find_namespace(&namespace))
-        tgi_openblas = dlmopen(namespace, tgi_openblas_file, RTLD_NOW);
-    if (!tgi_openblas || !find_routines(tgi_openblas) ||
-        !find(tgi_openblas, "blas_memory_alloc", &take_buffer) ||
-        !find(tgi_openblas, "blas_memory_free", &return_buffer))
-        return TG_ERROR_FILE;
-    if (!has_address_space(BUFFER_BYTES)) return TG_ERROR_MEMORY;
-    return_buffer(take_buffer(0));
-    is_ready = true;
-    return TG_OK;
+    void *space = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return space != MAP_FAILED && munmap(space, bytes) == 0;
 }
 
-/* Should some build of OpenBLAS start threads after all, they inherit a mask that blocks every signal. */
-COLD static tg_status load_once(const char *who)
+/* OpenBLAS starts a thread for each further core that the thread which loads it may use. Should some build
+ * start one regardless, that inherits a mask which blocks every signal. */
+static void *open_on_one_core(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    cpu_set_t cores, one;
     sigset_t all, hosts;
-    pthread_once(&once, handle_forks);
-    tgi_enter_lapack();
+    int core = sched_getcpu();
+    if (core < 0 || sched_getaffinity(0, sizeof cores, &cores) != 0) return NULL;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)core, &one);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &hosts);
-    tg_status status = is_ready ? TG_OK : load();
+    void *library = sched_setaffinity(0, sizeof one, &one) == 0 ? dlopen(tgi_openblas_file, RTLD_NOW) : NULL;
+    sched_setaffinity(0, sizeof cores, &cores);
     pthread_sigmask(SIG_SETMASK, &hosts, NULL);
-    tgi_leave_lapack();
-
-    if (status == TG_ERROR_MEMORY)
-        return tg_fail(status, "%s: out of memory for OpenBLAS, which takes %d MiB of address space", who,
-                       (LIBRARY_BYTES + BUFFER_BYTES) >> 20);
-    const char *cause = status ? dlerror() : NULL;
-    return status ? tg_fail(status, "%s: a matrix this large needs OpenBLAS, which cannot be loaded: %s", who,
-                            cause ? cause : "no reason is given")
-                  : TG_OK;
+    return library;
 }
 
-const struct lapack *tgi_lapack(tg_dtype dtype, const char *who)
+/* No lock that fork waits for is held here, since OpenBLAS registers a handler, which may wait for a fork. */
+COLD static void load(void)
 {
-    return is_ready || load_once(who) == TG_OK ? &routines[dtype == TG_FLOAT64] : NULL;
+    static bool has_begun; /* the child of a fork that cut the load short comes here again */
+    if (has_begun) return;
+    has_begun = true;
+
+    /* LAPACK's products would go to a BLAS that the host links, whatever threads and integers that has. */
+    if (dlsym(RTLD_DEFAULT, "dgemm_") || !has_address_space(LIBRARY_BYTES + BUFFER_BYTES)) return;
+    int (*threading)(void) = NULL;
+    void *(*take_buffer)(int position) = NULL;
+    void (*return_buffer)(void *buffer) = NULL;
+    void *library = open_on_one_core();
+    if (!library || !find_routines(library) || !find(library, "openblas_get_num_threads", &count_threads) ||
+        !find(library, "openblas_get_parallel", &threading) ||
+        !find(library, "blas_memory_alloc", &take_buffer) ||
+        !find(library, "blas_memory_free", &return_buffer) || threading() == USES_OPENMP ||
+        !has_address_space(BUFFER_BYTES))
+        return;
+    /* OpenBLAS keeps a buffer that it has once had, and calls that take turns need only the one. */
+    return_buffer(take_buffer(0));
+    is_ready = pthread_atfork(before_fork, after_fork, after_fork) == 0;
+}
+
+const struct lapack *tgi_lapack(tg_dtype dtype)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return is_ready && count_threads() == 1 ? &routines[dtype == TG_FLOAT64] : NULL;
 }

@@ -18,16 +18,15 @@ struct lapack {
                   int *info, size_t jobz_length);
 };
 
-/* The routines for float32 or float64; NULL on failure. */
-const struct lapack *tgi_lapack(tg_dtype dtype, const char *who);
+/* The routines for float32 or float64. NULL if there is no OpenBLAS, or none that is safe to use now. */
+const struct lapack *tgi_lapack(tg_dtype dtype);
 
 /* Every call of a routine goes between these, and nothing that allocates or fails does. One thread is inside at
  * a time, and fork waits for it. */
 void tgi_enter_lapack(void);
 void tgi_leave_lapack(void);
 
-/* For tests: the file that is loaded, and its handle once it is. */
+/* Tests change it before the first need. */
 extern const char *tgi_openblas_file;
-extern void *tgi_openblas;
 
 #endif

@@ -38,13 +38,18 @@ tg_status tgi_system_shape(struct call *call)
     return TG_OK;
 }
 
-tg_status tgi_fail_matrix(const struct call *call, int64_t index, const char *problem)
+tg_status tgi_fail_matrix(const struct call *call, int64_t index, enum problem problem)
 {
+    static const char *const texts[PROBLEMS] = {[SINGULAR] = "is singular",
+                                                [NOT_SYMMETRIC] = "is not symmetric",
+                                                [NOT_DEFINITE] = "is not positive definite",
+                                                [NOT_CONVERGED] = "did not converge"};
     tg_dims batch = batch_of(&call->in[0]->shape), place = batch;
-    if (batch.count == 0) return tg_fail(TG_ERROR_NUMERIC, "%s: the matrix 'a' %s", call->who, problem);
+    if (batch.count == 0) return tg_fail(TG_ERROR_NUMERIC, "%s: the matrix 'a' %s", call->who, texts[problem]);
     for (int axis = batch.count - 1; axis >= 0; index /= batch.at[axis--])
         place.at[axis] = index % batch.at[axis];
-    return tg_fail(TG_ERROR_NUMERIC, "%s: the matrix at %s of 'a' %s", call->who, DIMS_TEXT(&place), problem);
+    return tg_fail(TG_ERROR_NUMERIC, "%s: the matrix at %s of 'a' %s", call->who, DIMS_TEXT(&place),
+                   texts[problem]);
 }
 
 void tgi_add_product(struct worker *worker, struct product product)
@@ -62,7 +67,7 @@ struct shared_job {
     const struct matrix_job *job;
     char *scratch;
     size_t own_bytes, product_bytes; /* for each worker */
-    _Atomic int64_t first_failure;
+    _Atomic int64_t first_failure;   /* its index times PROBLEMS, plus its problem */
     bool lacks_memory;
 };
 
@@ -72,11 +77,14 @@ static void do_range(void *context, int64_t begin, int64_t end, int number)
     char *scratch = shared->scratch + (size_t)number * (shared->own_bytes + shared->product_bytes);
     struct worker worker = {shared->call, shared->call->in[0]->dtype, scratch,
                             shared->product_bytes ? scratch + shared->own_bytes : NULL};
-    int64_t index = begin;
-    while (index < end && shared->job->task(&worker, index, shared->job->context)) index++;
+    int64_t failure = INT64_MAX;
+    for (int64_t index = begin; index < end && failure == INT64_MAX; index++) {
+        enum problem problem = shared->job->task(&worker, index, shared->job->context);
+        if (problem) failure = index * PROBLEMS + problem;
+    }
     if (worker.lacks_memory) shared->lacks_memory = true;
-    for (int64_t known = shared->first_failure; index < min64(end, known);)
-        if (atomic_compare_exchange_weak(&shared->first_failure, &known, index)) break;
+    for (int64_t known = shared->first_failure; failure < known;)
+        if (atomic_compare_exchange_weak(&shared->first_failure, &known, failure)) break;
 }
 
 static size_t whole_blocks(size_t bytes) { return (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT); }
@@ -89,7 +97,7 @@ tg_status tgi_for_each_matrix(const struct call *call, const struct matrix_job *
     bool shares_products = side > 0 && job->count < tg_threads() && job->work > SHARED_PRODUCT_WORK;
     struct shared_job shared = {call, job,
                                 .own_bytes = whole_blocks((size_t)job->scratch_size * dtype_size(dtype)),
-                                .first_failure = job->count};
+                                .first_failure = INT64_MAX};
     if (side > 0 && !shares_products)
         shared.product_bytes =
             whole_blocks(gemm_loops(dtype)->scratch_bytes(&(struct product){dtype, side, side, side}));
@@ -100,6 +108,7 @@ tg_status tgi_for_each_matrix(const struct call *call, const struct matrix_job *
     tgi_run_on_workers(do_range, &shared, job->count, 1, workers);
     tgi_free(shared.scratch);
     if (shared.lacks_memory) return TG_ERROR_MEMORY;
-    return shared.first_failure < job->count ? tgi_fail_matrix(call, shared.first_failure, job->problem)
-                                             : TG_OK;
+    int64_t failure = shared.first_failure;
+    return failure == INT64_MAX ? TG_OK
+                                : tgi_fail_matrix(call, failure / PROBLEMS, (enum problem)(failure % PROBLEMS));
 }

@@ -33,6 +33,12 @@ static inline void set_real(void *data, int64_t index, tg_dtype dtype, double x)
         ((float *)data)[index] = (float)x;
 }
 
+/* How many elements of the dtype take the room of so many doubles. */
+static inline int64_t room_of_doubles(int64_t count, tg_dtype dtype)
+{
+    return dtype == TG_FLOAT64 ? count : 2 * count;
+}
+
 static inline tg_tensor *transposed(tg_tensor *x) { return tg_swap_axes(x, -2, -1); }
 
 /* Which of the matrices of a shape meets that one of a result whose batch it broadcasts to. */
@@ -42,8 +48,10 @@ int64_t tgi_broadcast_matrix(const tg_dims *shape, const tg_dims *result, int64_
 tg_status tgi_square_shape(struct call *call);
 tg_status tgi_system_shape(struct call *call);
 
-/* Fails with TG_ERROR_NUMERIC: "<op>: the matrix at [1, 2] of 'a' <problem>". */
-COLD tg_status tgi_fail_matrix(const struct call *call, int64_t index, const char *problem);
+enum problem { NO_PROBLEM, SINGULAR, NOT_SYMMETRIC, NOT_DEFINITE, NOT_CONVERGED, PROBLEMS };
+
+/* Fails with TG_ERROR_NUMERIC: "<op>: the matrix at [1, 2] of 'a' is singular". */
+COLD tg_status tgi_fail_matrix(const struct call *call, int64_t index, enum problem problem);
 
 /* One thread's means to work on one matrix. */
 struct worker {
@@ -57,7 +65,7 @@ struct worker {
 /* Adds a b to c. */
 void tgi_add_product(struct worker *worker, struct product product);
 
-typedef bool matrix_task(struct worker *worker, int64_t index, const void *context);
+typedef enum problem matrix_task(struct worker *worker, int64_t index, const void *context);
 
 struct matrix_job {
     matrix_task *task;
@@ -65,11 +73,10 @@ struct matrix_job {
     int64_t count;
     double work;          /* for one matrix */
     int64_t longest_side; /* of any product that it adds */
-    int64_t scratch_size; /* in elements */
-    const char *problem;  /* of a matrix whose task gives false */
+    int64_t scratch_size; /* in elements of the first input's dtype */
 };
 
-/* Runs the task for each matrix, and reports the first that has the problem. */
+/* Runs the task for each matrix, and reports the first that has a problem. */
 tg_status tgi_for_each_matrix(const struct call *call, const struct matrix_job *job);
 
 #endif

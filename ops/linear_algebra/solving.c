@@ -1,9 +1,6 @@
-/* solve, inverse, det and log_abs_det. Each factors a once, and its gradients of every order use those factors
- * again. The internal ops take a beside its factors, and send their whole gradient to a. */
-#include <float.h>
-#include <math.h>
+/* The LU factors, solve and inverse. */
+#include "ops/linear_algebra/solving.h"
 
-#include "ops/linear_algebra/lanes.h"
 #include "ops/linear_algebra/triangles.h"
 #include "ops/linear_algebra/triangular.h"
 #include "ops/promote.h"
@@ -40,16 +37,6 @@ NEVER_INLINE static tg_status run_in_lanes(const struct call *call, matrix_task 
 
 /* ---- The factors ---- */
 
-struct factors {
-    void *lu, *order, *facts;
-};
-
-static struct factors factors_at(const struct value *value, int64_t n, int64_t index)
-{
-    void *lu = matrix_at(value, index);
-    return (struct factors){lu, element_at(lu, n * n, value->dtype), element_at(lu, n * n + n, value->dtype)};
-}
-
 static tg_status lu_shape(struct call *call)
 {
     if (tgi_square_shape(call)) return tg_error();
@@ -60,26 +47,19 @@ static tg_status lu_shape(struct call *call)
     return TG_OK;
 }
 
-/* Puts a rounding error in place of each zero pivot, so that the determinant times the inverse is still the
- * adjugate. Returns whether there was one. */
+/* Returns whether there was one. */
 NEVER_INLINE static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype)
 {
-    int64_t i = 0;
-    while (i < n && real_at(lu, i * n + i, dtype) != 0) i++;
-    if (i == n) return false;
-    double epsilon = dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON, largest = 0;
-    for (int64_t row = 0; row < n; row++)
-        for (int64_t j = row; j < n; j++) {
-            double size = fabs(real_at(lu, row * n + j, dtype));
-            if (size > largest) largest = size; /* fmax here crashes GCC 12 on AArch64 */
-        }
-    for (; i < n; i++)
-        if (real_at(lu, i * n + i, dtype) == 0)
-            set_real(lu, i * n + i, dtype, epsilon * (largest > 0 ? largest : epsilon));
-    return true;
+    bool is_singular = false;
+    for (int64_t i = 0; i < n; i++) {
+        if (real_at(lu, i * n + i, dtype) != 0) continue;
+        set_real(lu, i * n + i, dtype, 1);
+        is_singular = true;
+    }
+    return is_singular;
 }
 
-static bool factor_one(struct worker *worker, int64_t index, UNUSED const void *context)
+static enum problem factor_one(struct worker *worker, int64_t index, UNUSED const void *context)
 {
     const struct value *a = worker->call->in[0];
     int64_t n = last_length(&a->shape);
@@ -87,10 +67,10 @@ static bool factor_one(struct worker *worker, int64_t index, UNUSED const void *
     triangles_loops(a->dtype)->negate(factors.lu, matrix_at(a, index), n * n);
     set_real(factors.facts, SIGN, a->dtype, tgi_factor_lu(worker, factors.lu, n, factors.order));
     set_real(factors.facts, IS_SINGULAR, a->dtype, replace_zero_pivots(factors.lu, n, a->dtype));
-    return true;
+    return NO_PROBLEM;
 }
 
-static bool factor_lanes(struct worker *worker, int64_t index, UNUSED const void *context)
+static enum problem factor_lanes(struct worker *worker, int64_t index, UNUSED const void *context)
 {
     const struct value *a = worker->call->in[0], *out = worker->call->out;
     int64_t n = last_length(&a->shape);
@@ -101,7 +81,7 @@ static bool factor_lanes(struct worker *worker, int64_t index, UNUSED const void
         struct factors factors = factors_at(out, n, i);
         if (real_at(factors.facts, IS_SINGULAR, a->dtype) != 0) replace_zero_pivots(factors.lu, n, a->dtype);
     }
-    return true;
+    return NO_PROBLEM;
 }
 
 static tg_status lu_kernel(const struct call *call)
@@ -120,7 +100,7 @@ static const struct op lu_op = {"lu",
                                 .kernel = lu_kernel,
                                 .gradient = tgi_zero_gradient};
 
-static tg_tensor *factors_of(tg_tensor *a) { return tgi_run(&lu_op, &a, 1, NULL); }
+tg_tensor *tgi_lu_factors(tg_tensor *a) { return tgi_run(&lu_op, &a, 1, NULL); }
 
 /* ---- Solving ---- */
 
@@ -134,12 +114,12 @@ static tg_status check_regular(const struct call *call)
     const struct value *a = call->in[0];
     for (int64_t i = 0, count = matrices_in(&a->shape); i < count && !attrs->allows_singular; i++)
         if (real_at(factors_at(call->in[2], last_length(&a->shape), i).facts, IS_SINGULAR, a->dtype) != 0)
-            return tgi_fail_matrix(call, i, "is singular");
+            return tgi_fail_matrix(call, i, SINGULAR);
     return TG_OK;
 }
 
 /* Each substitution negates, so the two together need no negated b. */
-static bool solve_one(struct worker *worker, int64_t index, const void *context)
+static enum problem solve_one(struct worker *worker, int64_t index, const void *context)
 {
     const struct lu_solve *attrs = context;
     const struct value *const *in = worker->call->in, *out = worker->call->out;
@@ -159,10 +139,10 @@ static bool solve_one(struct worker *worker, int64_t index, const void *context)
     for (int64_t i = 0; i < n && attrs->is_transposed; i++)
         memcpy(result + (size_t)real_at(factors.order, i, out->dtype) * row_bytes, x + (size_t)i * row_bytes,
                row_bytes);
-    return true;
+    return NO_PROBLEM;
 }
 
-static bool solve_lanes(struct worker *worker, int64_t index, const void *context)
+static enum problem solve_lanes(struct worker *worker, int64_t index, const void *context)
 {
     const struct lane_systems *systems = context;
     const struct value *const *in = worker->call->in;
@@ -172,7 +152,7 @@ static bool solve_lanes(struct worker *worker, int64_t index, const void *contex
                 element_at(in[2]->data, lanes.first * systems->factors_stride, worker->dtype),
                 element_at(in[1]->data, lanes.first * systems->b_stride, worker->dtype), systems, lanes.count,
                 worker->scratch);
-    return true;
+    return NO_PROBLEM;
 }
 
 /* From the matrix that meets one of the result's to that for the next; -1 if that varies. */
@@ -201,7 +181,7 @@ static void lu_solve_gradient(const struct node *node, tg_tensor *dy, tg_tensor 
 {
     const struct lu_solve *attrs = node->attrs;
     tg_tensor *db = tgi_run(node->op, (tg_tensor *[]){node->inputs[0], dy, node->inputs[2]}, 3,
-                            &(struct lu_solve){!attrs->is_transposed});
+                            &(struct lu_solve){!attrs->is_transposed, attrs->allows_singular});
     if (node->wanted[0]) dx[0] = tgi_system_gradient(node, db, attrs->is_transposed);
     if (node->wanted[1]) dx[1] = sum_to_input(node, 1, db);
 }
@@ -227,108 +207,51 @@ static tg_tensor *identity_for(const struct value *a)
     return tg_eye(a->dtype, last_length(&a->shape), last_length(&a->shape));
 }
 
+tg_tensor *tgi_transposed_inverse(const struct node *node, bool allows_singular)
+{
+    return solve_with(node->inputs[0], identity_for(&node->in[0]), node->inputs[1],
+                      (struct lu_solve){true, allows_singular});
+}
+
+static tg_status solve_shape(struct call *call)
+{
+    const tg_dims *a = &call->in[0]->shape, *b = &call->in[1]->shape;
+    if (b->count != 1) return tgi_system_shape(call);
+    if (tgi_square_shape(call)) return tg_error();
+    call->out->shape.count--;
+    return last_length(b) == last_length(a)
+               ? TG_OK
+               : tgi_fail_shapes(call, "the shapes must be [..., n, n] and [n]", 0, 1);
+}
+
 static tg_tensor *solve_compose(const struct call *call)
 {
-    return solve_with(call->inputs[0], call->inputs[1], factors_of(call->inputs[0]), (struct lu_solve){0});
+    bool is_vector = call->in[1]->shape.count == 1;
+    tg_tensor *a = call->inputs[0], *b = is_vector ? tg_expand_dims(call->inputs[1], -1) : call->inputs[1];
+    tg_tensor *x = solve_with(a, b, tgi_lu_factors(a), (struct lu_solve){0});
+    return is_vector ? tg_squeeze(x, TG_DIMS(-1)) : x;
 }
 
 static tg_tensor *inverse_compose(const struct call *call)
 {
     tg_tensor *identity = identity_for(call->in[0]);
-    return solve_with(call->inputs[0], identity, factors_of(call->inputs[0]), (struct lu_solve){0});
+    return solve_with(call->inputs[0], identity, tgi_lu_factors(call->inputs[0]), (struct lu_solve){0});
 }
-
-/* ---- Determinants ---- */
-
-enum determinant { DETERMINANT, LOG_ABS_DETERMINANT, NONZERO_DETERMINANT /* with the replaced pivots */ };
-
-static tg_status lu_det_shape(struct call *call)
-{
-    call->out->shape.count -= 2;
-    return TG_OK;
-}
-
-/* The product keeps its exponent apart once that is far from 0, so nothing overflows on the way. */
-static double determinant_of(struct factors factors, int64_t n, tg_dtype dtype, enum determinant kind)
-{
-    bool is_zero = kind != NONZERO_DETERMINANT && real_at(factors.facts, IS_SINGULAR, dtype) != 0;
-    double product = is_zero ? 0 : real_at(factors.facts, SIGN, dtype);
-    int exponent = 0, own = 0, pivots = 0;
-    for (int64_t i = 0; i < n; i++) {
-        double pivot = real_at(factors.lu, i * n + i, dtype);
-        if (isnormal(product * pivot) || !isfinite(product) || !isfinite(pivot)) {
-            product *= pivot;
-        } else {
-            product = frexp(product, &own) * frexp(pivot, &pivots);
-            exponent += own + pivots;
-        }
-    }
-    return kind == LOG_ABS_DETERMINANT ? log(fabs(product)) + exponent * M_LN2
-           : exponent                  ? ldexp(product, exponent)
-                                       : product;
-}
-
-static tg_status lu_det_kernel(const struct call *call)
-{
-    const struct value *out = call->out;
-    int64_t n = last_length(&call->in[0]->shape);
-    for (int64_t i = 0; i < out->size; i++)
-        set_real(
-            out->data, i, out->dtype,
-            determinant_of(factors_at(call->in[1], n, i), n, out->dtype, *(enum determinant *)call->attrs));
-    return TG_OK;
-}
-
-/* da = dy a^-T, times the determinant unless this is its logarithm. */
-static void lu_det_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
-{
-    if (!node->wanted[0]) return;
-    bool is_plain = *(const enum determinant *)node->attrs != LOG_ABS_DETERMINANT;
-    if (is_plain) dy = tg_mul(dy, tgi_run(node->op, node->inputs, 2, &(enum determinant){NONZERO_DETERMINANT}));
-    tg_tensor *inverse = solve_with(node->inputs[0], identity_for(&node->in[0]), node->inputs[1],
-                                    (struct lu_solve){true, is_plain});
-    dx[0] = tg_mul(tg_expand_dims(tg_expand_dims(dy, -1), -1), inverse);
-}
-
-static const struct op lu_det_op = {
-    "lu_det",
-    INPUTS({"a", REAL_DTYPES, INPUT_SAVED}, {"factors", REAL_DTYPES, INPUT_SAVED}),
-    .attrs_size = sizeof(enum determinant),
-    .traits = WORKS_ALONG_AXES,
-    .shape = lu_det_shape,
-    .kernel = lu_det_kernel,
-    .gradient = lu_det_gradient};
-
-static tg_tensor *determinant(tg_tensor *a, enum determinant kind)
-{
-    return tgi_run(&lu_det_op, (tg_tensor *[]){a, factors_of(a)}, 2, &kind);
-}
-
-static tg_tensor *det_compose(const struct call *call) { return determinant(call->inputs[0], DETERMINANT); }
-
-static tg_tensor *log_abs_det_compose(const struct call *call)
-{
-    return determinant(call->inputs[0], LOG_ABS_DETERMINANT);
-}
-
-#define OF_SQUARES INPUTS({"a", FLOAT_DTYPES, 0}), COMPUTES_IN(REAL_DTYPES), .shape = tgi_square_shape
 
 static const struct op solve_op = {"solve",
                                    "the x with a x = b",
                                    INPUTS({"a", FLOAT_DTYPES, 0}, {"b", FLOAT_DTYPES, 0}),
                                    COMPUTES_IN(REAL_DTYPES),
-                                   .shape = tgi_system_shape,
+                                   .shape = solve_shape,
                                    .compose = solve_compose};
-static const struct op inverse_op = {"inverse", "the inverse of each matrix", OF_SQUARES,
+static const struct op inverse_op = {"inverse",
+                                     "the inverse of each matrix",
+                                     INPUTS({"a", FLOAT_DTYPES, 0}),
+                                     COMPUTES_IN(REAL_DTYPES),
+                                     .shape = tgi_square_shape,
                                      .compose = inverse_compose};
-static const struct op det_op = {"det", "the determinant", OF_SQUARES, .compose = det_compose};
-static const struct op log_abs_det_op = {"log_abs_det", "ln |det a|, without overflow", OF_SQUARES,
-                                         .compose = log_abs_det_compose};
 
-const struct op *const tgi_solving_ops[] = {&solve_op, &inverse_op,  &det_op,    &log_abs_det_op,
-                                            &lu_op,    &lu_solve_op, &lu_det_op, NULL};
+const struct op *const tgi_solving_ops[] = {&solve_op, &inverse_op, &lu_op, &lu_solve_op, NULL};
 
 tg_tensor *tg_solve(tg_tensor *a, tg_tensor *b) { return tgi_run(&solve_op, (tg_tensor *[]){a, b}, 2, NULL); }
 tg_tensor *tg_inverse(tg_tensor *a) { return tgi_run(&inverse_op, &a, 1, NULL); }
-tg_tensor *tg_det(tg_tensor *a) { return tgi_run(&det_op, &a, 1, NULL); }
-tg_tensor *tg_log_abs_det(tg_tensor *a) { return tgi_run(&log_abs_det_op, &a, 1, NULL); }

@@ -46,8 +46,8 @@ static inline int64_t longest_product_side(int64_t n, int64_t columns)
 
 struct triangles_loops {
     void (*negate)(void *to, const void *from, int64_t count);
-    /* to = factor (from + from^T) */
-    void (*symmetrize)(void *to, const void *from, int64_t n, double factor);
+    /* to = factor (from + from^T). False if the two differ by more than 1e-3 of their largest element. */
+    bool (*symmetrize)(void *to, const void *from, int64_t n, double factor);
 
     void (*substitute)(const struct triangle *triangle, void *x, int64_t stride, int64_t columns);
     /* These rows of l^T, and columns of l, once the earlier ones have been added in. */

@@ -73,15 +73,20 @@ static void negate(void *to, const void *from, int64_t count)
             v_store_up_to((real *)to + i, -v_load_up_to((const real *)from + i, count - i), count - i);
 }
 
-static void symmetrize(void *result, const void *source, int64_t n, double factor)
+static bool symmetrize(void *result, const void *source, int64_t n, double factor)
 {
     real *to = result, weight = (real)factor;
     const real *from = source;
+    vreal sizes = v_splat(0), differences = sizes;
     SIBLING_LOOPS(transpose)->copy(to, n, from, n, n, n);
-    int64_t i = 0;
-    for (; i + LANES <= n * n; i += LANES) v_store(to + i, v_load(to + i) * weight + v_load(from + i) * weight);
-#pragma GCC unroll 1
-    for (; i < n * n; i++) to[i] = to[i] * weight + from[i] * weight;
+    for (int64_t i = 0; i < n * n; i += LANES) {
+        vreal x = v_load_up_to(from + i, n * n - i), mirrored = v_load_up_to(to + i, n * n - i);
+        sizes = v_max(sizes, v_abs(x));
+        differences = v_maximum(differences, v_abs(x - mirrored));
+        v_store_up_to(to + i, x * weight + mirrored * weight, n * n - i);
+    }
+    /* A NaN or an infinity is another problem. */
+    return !(v_across(v_maximum, differences)[0] > (real)1e-3 * v_across(v_max, sizes)[0]);
 }
 
 static void substitute(const struct triangle *triangle, void *solution, int64_t stride, int64_t columns)

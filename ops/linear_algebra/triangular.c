@@ -32,11 +32,11 @@ static tg_status check_diagonals(const struct call *call)
     for (int64_t index = 0; index < count; index++)
         for (int64_t i = 0; i < n; i++)
             if (real_at(a->data, (index * n + i) * n + i, a->dtype) == 0)
-                return tgi_fail_matrix(call, index, "is singular");
+                return tgi_fail_matrix(call, index, SINGULAR);
     return TG_OK;
 }
 
-static bool substitute_one(struct worker *worker, int64_t index, const void *context)
+static enum problem substitute_one(struct worker *worker, int64_t index, const void *context)
 {
     const struct triangular *attrs = context;
     const struct value *a = worker->call->in[0], *b = worker->call->in[1], *out = worker->call->out;
@@ -48,7 +48,7 @@ static bool substitute_one(struct worker *worker, int64_t index, const void *con
         row_major(matrix_at(a, tgi_broadcast_matrix(&a->shape, &out->shape, index)), n, attrs->is_transposed);
     tgi_substitute(worker, &(struct triangle){matrix, n, attrs->lower != attrs->is_transposed}, x, columns,
                    columns);
-    return true;
+    return NO_PROBLEM;
 }
 
 static tg_status triangular_solve_kernel(const struct call *call)
@@ -85,13 +85,14 @@ static const struct op triangular_solve_op = {"triangular_solve",
 
 /* ---- cholesky ---- */
 
-static bool factor_one(struct worker *worker, int64_t index, UNUSED const void *context)
+static enum problem factor_one(struct worker *worker, int64_t index, UNUSED const void *context)
 {
     const struct value *out = worker->call->out;
     int64_t n = last_length(&out->shape);
-    triangles_loops(worker->dtype)
-        ->symmetrize(matrix_at(out, index), matrix_at(worker->call->in[0], index), n, -0.5);
-    return tgi_factor_cholesky(worker, matrix_at(out, index), n);
+    void *l = matrix_at(out, index);
+    if (!triangles_loops(worker->dtype)->symmetrize(l, matrix_at(worker->call->in[0], index), n, -0.5))
+        return NOT_SYMMETRIC;
+    return tgi_factor_cholesky(worker, l, n) ? NO_PROBLEM : NOT_DEFINITE;
 }
 
 static tg_status cholesky_kernel(const struct call *call)
@@ -99,8 +100,7 @@ static tg_status cholesky_kernel(const struct call *call)
     int64_t n = last_length(&call->out->shape);
     return tgi_for_each_matrix(call, &(struct matrix_job){factor_one, NULL, matrices_in(&call->out->shape),
                                                           triangle_work(n, n / 4, call->out->dtype),
-                                                          longest_product_side(n, n),
-                                                          .problem = "is not positive definite"});
+                                                          longest_product_side(n, n)});
 }
 
 static tg_tensor *divide_by_transpose(tg_tensor *l, tg_tensor *x)
@@ -116,7 +116,7 @@ static void cholesky_gradient(const struct node *node, tg_tensor *dy, tg_tensor 
 }
 
 static const struct op cholesky_op = {"cholesky",
-                                      "the lower triangular l with l l^T = (a + a^T) / 2",
+                                      "the lower triangular l with l l^T = a, for a symmetric a",
                                       INPUTS({"a", FLOAT_DTYPES, 0}),
                                       .flags = OP_SAVES_OUTPUT,
                                       COMPUTES_IN(REAL_DTYPES),

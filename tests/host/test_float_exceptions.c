@@ -44,6 +44,7 @@ END_TEST
 START_TEST(large_decompositions)
 {
     tg_tensor *a = drawn_tensor(_i ? TG_FLOAT64 : TG_FLOAT32, TG_DIMS(40, 40), -1, 1), *parts[3];
+    a = tg_add(a, tg_swap_axes(a, 0, 1));
     begin_trapping();
     ck_assert(tg_singular_values(a) && tg_eigenvalues(a) && tg_qr(a, parts, parts + 1) == TG_OK);
     ck_assert(tg_eigh(a, parts, parts + 1) == TG_OK && tg_svd(a, parts, parts + 1, parts + 2) == TG_OK);

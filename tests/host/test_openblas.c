@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <float.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -19,6 +20,8 @@ enum { SIDE = 200 /* for which OpenBLAS would use its threads */ };
 
 #define FUNCTION_IN(library, type, name) (*(__typeof__(type) **)&(void *){dlsym(library, name)})
 
+static void *loaded_openblas(void) { return dlopen(tgi_openblas_file, RTLD_NOW | RTLD_NOLOAD); }
+
 static int threads_of(void *openblas) { return FUNCTION_IN(openblas, int(void), "openblas_get_num_threads")(); }
 
 static tg_tensor *some_matrix(int64_t rows, int64_t columns)
@@ -32,7 +35,9 @@ static uint64_t hash_of_work(void)
 {
     tg_scope_begin();
     tg_tensor *a = some_matrix(SIDE, SIDE), *z = tg_complex(a, a), *values = NULL, *vectors = NULL;
-    uint64_t hash = tg_eigh(a, &values, &vectors) ? 0 : hash_of(tg_add(tg_matmul(z, z), vectors));
+    uint64_t hash = tg_eigh(tg_add(a, tg_swap_axes(a, 0, 1)), &values, &vectors)
+                        ? 0
+                        : hash_of(tg_add(tg_matmul(z, z), vectors));
     tg_scope_end();
     return hash;
 }
@@ -57,23 +62,27 @@ START_TEST(it_is_not_loaded_before_a_large_decomposition)
 {
     ck_assert_ptr_nonnull(dlopen(SHARED_LIBRARY, RTLD_NOW));
     tg_tensor *a = some_matrix(SIDE, SIDE), *z = tg_complex(a, a);
-    ck_assert(tg_matmul(z, z) && tg_inverse(a) && tg_singular_values(some_matrix(8, 8)));
-    ck_assert(!tgi_openblas && !dlopen(tgi_openblas_file, RTLD_NOW | RTLD_NOLOAD));
-    ck_assert(tg_singular_values(some_matrix(9, 8)) && tgi_openblas);
+    ck_assert(tg_matmul(z, z) && tg_inverse(a) && tg_singular_values(some_matrix(SIDE, 32)));
+    ck_assert_ptr_null(loaded_openblas());
+    ck_assert(tg_singular_values(some_matrix(33, 33)) && loaded_openblas() && tgi_lapack(TG_FLOAT32));
 }
 END_TEST
 
-START_TEST(a_missing_openblas_is_an_error_that_says_so)
+/* The squares of the singular values add up to those of the elements. */
+static void expect_work_without_lapack(void)
 {
-    const char *file = tgi_openblas_file;
-    tgi_openblas_file = "libabsent.so";
-    /* More often than a process has namespaces. */
-    for (int i = 0; i < 20; i++)
-        ASSERT_NULL_WITH(
-            tg_eigenvalues(some_matrix(9, 9)), TG_ERROR_FILE,
-            "eigenvalues: a matrix this large needs OpenBLAS, which cannot be loaded: libabsent.so");
-    tgi_openblas_file = file;
-    ck_assert_uint_ne(hash_of_work(), 0);
+    tg_tensor *a = some_matrix(SIDE, SIDE);
+    ASSERT_CLOSE(tg_sum(tg_square(tg_singular_values(a)), TG_ALL_AXES), 1e-5, 0,
+                 tg_item(tg_sum(tg_square(a), TG_ALL_AXES)));
+    ck_assert_ptr_null(tgi_lapack(TG_FLOAT32));
+}
+
+static const char *const other_files[] = {"libabsent.so", "libm.so.6"};
+
+START_TEST(a_missing_openblas_is_no_obstacle)
+{
+    tgi_openblas_file = other_files[_i];
+    expect_work_without_lapack();
 }
 END_TEST
 
@@ -130,17 +139,22 @@ static bool can_limit_address_space(void)
 }
 
 /* Each limit has room for the library, but not for one more of its buffers. */
-START_TEST(scarce_address_space_is_an_error_and_no_obstacle_once_it_is_loaded)
+START_TEST(scarce_address_space_keeps_it_from_loading)
+{
+    ASSERT_OK(tg_set_threads(1));
+    ck_assert_ptr_nonnull(some_matrix(SIDE, SIDE));
+    leave_address_space(64 << 20);
+    expect_work_without_lapack();
+    leave_address_space(0);
+    ck_assert_ptr_null(loaded_openblas());
+}
+END_TEST
+
+START_TEST(scarce_address_space_is_no_obstacle_once_it_is_loaded)
 {
     pthread_t busy;
     ASSERT_OK(tg_set_threads(1));
-    tg_tensor *a = some_matrix(SIDE, SIDE), *z = tg_complex(a, a);
-    leave_address_space(64 << 20);
-    ck_assert_ptr_nonnull(tg_matmul(z, z));
-    ASSERT_NULL_WITH(tg_eigenvalues(a), TG_ERROR_MEMORY, "eigenvalues: out of memory for OpenBLAS");
-
-    leave_address_space(0);
-    ck_assert_ptr_nonnull(tg_eigenvalues(tg_eye(TG_FLOAT32, 9, 9)));
+    ck_assert(some_matrix(SIDE, SIDE) && tgi_lapack(TG_FLOAT32));
     leave_address_space(100 << 20);
     uint64_t expected = hash_of_work();
     ck_assert(expected != 0 && pthread_create(&busy, NULL, work_until_stopped, &expected) == 0);
@@ -156,7 +170,7 @@ START_TEST(no_thread_is_started_that_could_take_a_signal_which_the_host_awaits)
     int threads = threads_in_process(), number = 0;
     ASSERT_OK(tg_set_threads(1));
     ck_assert_uint_ne(hash_of_work(), 0);
-    ck_assert_int_eq(threads_in_process(), threads);
+    ck_assert(tgi_lapack(TG_FLOAT32) && threads_in_process() == threads);
     ck_assert(pthread_sigmask(SIG_BLOCK, NULL, &awaited) == 0 && !sigismember(&awaited, SIGTERM));
     ck_assert(sigaddset(&awaited, SIGTERM) == 0 && pthread_sigmask(SIG_BLOCK, &awaited, NULL) == 0);
     ck_assert(kill(getpid(), SIGTERM) == 0 && hash_of_work() != 0 && sigwait(&awaited, &number) == 0);
@@ -164,10 +178,16 @@ START_TEST(no_thread_is_started_that_could_take_a_signal_which_the_host_awaits)
 }
 END_TEST
 
-static const char *const settings[][2] = {{"OPENBLAS_NUM_THREADS", "1"},
-                                          {"OMP_NUM_THREADS", "1"},
-                                          {"OPENBLAS_NUM_THREADS", "2"},
-                                          {"OPENBLAS_CORETYPE", "Prescott"}};
+START_TEST(the_calling_thread_keeps_its_cores)
+{
+    cpu_set_t before, after;
+    ck_assert(sched_getaffinity(0, sizeof before, &before) == 0 && tgi_lapack(TG_FLOAT32));
+    ck_assert(sched_getaffinity(0, sizeof after, &after) == 0 && CPU_EQUAL(&before, &after));
+}
+END_TEST
+
+static const char *const settings[][2] = {
+    {"OPENBLAS_NUM_THREADS", "1"}, {"OMP_NUM_THREADS", "2"}, {"OPENBLAS_NUM_THREADS", "2"}};
 
 START_TEST(the_environment_changes_no_bit)
 {
@@ -178,19 +198,6 @@ START_TEST(the_environment_changes_no_bit)
     ck_assert_uint_eq(hash_of_work(), *other);
 }
 END_TEST
-
-#ifdef __x86_64__
-/* The variable stands in for a model number that OpenBLAS does not know. */
-START_TEST(the_kernels_follow_the_cpus_features)
-{
-    ck_assert(setenv("OPENBLAS_CORETYPE", "Prescott", 1) == 0 && hash_of_work() != 0);
-    const char *core = FUNCTION_IN(tgi_openblas, const char *(void), "openblas_get_corename")();
-    if (__builtin_cpu_supports("avx2"))
-        ck_assert_str_eq(core, __builtin_cpu_supports("avx512vl") ? "SkylakeX" : "Haswell");
-    ck_assert_str_eq(getenv("OPENBLAS_CORETYPE"), "Prescott");
-}
-END_TEST
-#endif
 
 /* Turning columns of the smallest normal numbers gives many that are smaller. */
 START_TEST(the_callers_flush_to_zero_is_followed)
@@ -217,24 +224,33 @@ START_TEST(a_hosts_own_openblas_keeps_its_settings)
     ck_assert_msg(hosts, "%s", dlerror());
     FUNCTION_IN(hosts, void(int), "openblas_set_num_threads")(2);
     ASSERT_OK(tg_set_threads(3));
-    ck_assert_uint_ne(hash_of_work(), 0);
+    expect_work_without_lapack();
     ck_assert_int_eq(threads_of(hosts), 2);
-    ck_assert_int_eq(threads_of(tgi_openblas), 1);
+    FUNCTION_IN(hosts, void(int), "openblas_set_num_threads")(1);
+    ck_assert(hash_of_work() != 0 && tgi_lapack(TG_FLOAT32) && threads_of(hosts) == 1);
+}
+END_TEST
+
+START_TEST(a_blas_that_the_host_links_is_left_alone)
+{
+    ck_assert(setenv("OPENBLAS_NUM_THREADS", "1", 1) == 0 && dlopen(tgi_openblas_file, RTLD_NOW | RTLD_GLOBAL));
+    expect_work_without_lapack();
 }
 END_TEST
 
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, it_is_not_loaded_before_a_large_decomposition);
-    tcase_add_test(cases, a_missing_openblas_is_an_error_that_says_so);
+    ADD_FOR_ROWS(a_missing_openblas_is_no_obstacle, other_files);
     if (CAN_FORK_AMONG_THREADS) tcase_add_test(cases, a_fork_during_products_and_decompositions_hangs_nobody);
-    if (can_limit_address_space())
-        tcase_add_test(cases, scarce_address_space_is_an_error_and_no_obstacle_once_it_is_loaded);
+    if (can_limit_address_space()) {
+        tcase_add_test(cases, scarce_address_space_keeps_it_from_loading);
+        tcase_add_test(cases, scarce_address_space_is_no_obstacle_once_it_is_loaded);
+    }
+    tcase_add_test(cases, the_calling_thread_keeps_its_cores);
     tcase_add_test(cases, no_thread_is_started_that_could_take_a_signal_which_the_host_awaits);
     ADD_FOR_ROWS(the_environment_changes_no_bit, settings);
-#ifdef __x86_64__
-    tcase_add_test(cases, the_kernels_follow_the_cpus_features);
-#endif
     tcase_add_test(cases, the_callers_flush_to_zero_is_followed);
     tcase_add_loop_test(cases, a_hosts_own_openblas_keeps_its_settings, 0, 2);
+    tcase_add_test(cases, a_blas_that_the_host_links_is_left_alone);
 }

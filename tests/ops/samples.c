@@ -59,6 +59,7 @@ tg_tensor *draw_operand(struct operand operand, tg_dtype dtype, int64_t n)
     if (dtype == TG_BOOL) return tg_cast(drawn_tensor(TG_INT32, shape, 0, 2), dtype);
     if (operand.diagonal != 0 && is_among(dtype, FLOATS)) {
         tg_tensor *x = drawn_tensor(dtype, shape, operand.low, operand.high);
+        if (operand.is_symmetric) x = tg_maximum(x, tg_swap_axes(x, -1, -2));
         tg_tensor *steps = tg_scale(tg_range(dtype, 1, (double)tg_dim(x, -1) + 1, 1), operand.diagonal);
         return tg_add(x, tg_mul(tg_eye(dtype, tg_dim(x, -2), tg_dim(x, -1)), steps));
     }

@@ -31,6 +31,7 @@ struct operand {
     tg_dtype dtype;
     tg_dims shape;
     double diagonal; /* 1, 2, 3... times this are added along each matrix's diagonal */
+    bool is_symmetric;
 };
 
 tg_tensor *draw_operand(struct operand operand, tg_dtype dtype, int64_t n);

@@ -15,9 +15,9 @@ void call_linear_algebra(void)
     CALL(tg_det, matrix());
     CALL(tg_log_abs_det, identity());
     CALL(tg_qr, matrix(), RESULTS, RESULTS);
-    CALL(tg_eigh, matrix(), RESULTS, RESULTS);
-    CALL(tg_eigenvalues, matrix());
+    CALL(tg_eigh, identity(), RESULTS, RESULTS);
+    CALL(tg_eigenvalues, identity());
     CALL(tg_svd, matrix(), RESULTS, RESULTS, RESULTS);
-    CALL(tg_svd, large_identity(9), RESULTS, RESULTS, RESULTS);
+    CALL(tg_svd, large_identity(40), RESULTS, RESULTS, RESULTS);
     CALL(tg_singular_values, matrix());
 }

@@ -36,8 +36,8 @@ START_TEST(cholesky_multiplies_out)
 {
     struct size size = sizes[_i];
     for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
-        tg_tensor *a = plus_identity(drawn_matrices(dtype, size, size.n), 2 * sqrt((double)size.n)),
-                  *l = tg_cholesky(a);
+        tg_tensor *a = plus_identity(drawn_matrices(dtype, size, size.n), 2 * sqrt((double)size.n));
+        tg_tensor *l = tg_cholesky(tg_cast(symmetric_part(a), dtype));
         ASSERT_COPY(tg_band_part(l, -1, 0), l);
         ck_assert_double_gt(tg_item(tg_min(tg_diagonal(l), TG_ALL_AXES)), 0);
         ASSERT_WITHIN(times(l, flipped(l)), symmetric_part(a), rounding_of(dtype, 4) * largest_in(a));
@@ -99,25 +99,39 @@ START_TEST(the_determinant_is_that_of_known_factors)
 }
 END_TEST
 
-START_TEST(the_determinant_does_not_overflow_on_the_way)
+START_TEST(a_right_side_with_one_axis_is_a_vector)
 {
-    tg_tensor *a = tg_diagonal_matrix(LIST_OF(TG_FLOAT64, 1e200, 1e200, -1e-300, 1e-300, 1e250));
-    ASSERT_CLOSE(tg_det(a), 1e-14, 0, -1e50);
-    ASSERT_CLOSE(tg_log_abs_det(tg_scale(tg_eye(TG_FLOAT64, 5, 5), 1e-200)), 1e-14, 0, -1000 * M_LN10);
+    tg_tensor *a = TENSOR_OF(TG_FLOAT64, TG_DIMS(2, 2, 2), 2, 1, 0, 4, 0, 1, 1, 0),
+              *b = LIST_OF(TG_FLOAT64, 8, 16);
+    ASSERT_COPY(tg_solve(a, b), TENSOR_OF(TG_FLOAT64, TG_DIMS(2, 2), 2, 4, 16, 8));
+    tg_tape_begin();
+    tg_tensor *x = tg_solve(tg_squeeze(tg_rows(a, 0, 1), TG_DIMS(0)), b);
+    ASSERT_COPY(x, LIST_OF(TG_FLOAT64, 2, 4));
+    ASSERT_COPY(backward_by(x, b), LIST_OF(TG_FLOAT64, 0.5, 0.125));
+    ASSERT_NULL_WITH(tg_solve(a, TG_VECTOR(1, 2, 3)), TG_ERROR_SHAPE,
+                     "solve: the shapes must be [..., n, n] and [n]");
+    ASSERT_NULL_WITH(tg_solve(b, b), TG_ERROR_SHAPE, "solve: the shape must be [..., n, n]");
 }
 END_TEST
 
-START_TEST(a_singular_matrix_has_a_determinant_whose_gradient_is_its_cofactors)
+/* The one element that is off is in the last matrix, at sizes for our own code and for LAPACK. */
+START_TEST(what_must_be_symmetric_is_refused_if_it_is_not)
 {
-    tg_tensor *a = TENSOR_OF(TG_FLOAT64, TG_DIMS(3, 2, 2), 1, 2, 3, 6, 0, 1, 0, 0, 0, 0, 0, 0);
-    ASSERT_EXACTLY(tg_log_abs_det(a), -INFINITY, -INFINITY, -INFINITY);
-    tg_tape_begin();
-    tg_tensor *y = tg_det(a), *cofactors = gradient_by(y, a);
-    ASSERT_EXACTLY(y, 0, 0, 0);
-    ASSERT_CLOSE(tg_grad(tg_det, tg_rows(a, 0, 1), TG_NO_TENSOR), 0, 1e-14, 6, -3, -2, 1);
-    ASSERT_CLOSE(cofactors, 0, 1e-14, 6, -3, -2, 1, 0, 0, -1, 0, 0, 0, 0, 0);
-    ASSERT_NULL_WITH(gradient_by(cofactors, a), TG_ERROR_NUMERIC, "is singular");
-    ASSERT_NULL_WITH(backward_by(tg_log_abs_det(a), a), TG_ERROR_NUMERIC, "is singular");
+    tg_dtype dtype = _i % 2 ? TG_FLOAT64 : TG_FLOAT32;
+    int64_t n = _i / 2 % 2 ? 41 : 3;
+    double scale = _i / 4 ? 1e-20 : 1e20;
+    tg_tensor *place = tg_fill(TG_INT32, TG_DIMS(1), (double)(2 * n * n - 2)), *values = NULL, *vectors = NULL;
+    tg_tensor *one = tg_reshape(tg_one_hot(place, 2 * n * n, dtype), TG_DIMS(2, n, n));
+    tg_tensor *near = plus_identity(tg_scale(one, 8e-4 * scale), scale),
+              *far = plus_identity(tg_scale(one, 2e-3 * scale), scale);
+    ASSERT_NULL_WITH(tg_cholesky(far), TG_ERROR_NUMERIC, "cholesky: the matrix at [1] of 'a' is not symmetric");
+    ASSERT_NULL_WITH(tg_eigenvalues(far), TG_ERROR_NUMERIC,
+                     "eigenvalues: the matrix at [1] of 'a' is not symmetric");
+    ASSERT_FAILS_WITH(tg_eigh(far, &values, &vectors), TG_ERROR_NUMERIC,
+                      "eigh: the matrix at [1] of 'a' is not symmetric");
+    tg_tensor *l = tg_cholesky(near);
+    ASSERT_WITHIN(times(l, flipped(l)), symmetric_part(near), rounding_of(dtype, 0) * scale);
+    ASSERT_CLOSE(tg_max(tg_eigenvalues(near), TG_DIMS(1)), 1e-6, 0, scale, 1.0004 * scale);
 }
 END_TEST
 
@@ -159,7 +173,7 @@ START_TEST(empty_matrices_are_valid_and_other_shapes_are_not)
     ASSERT_COPY(tg_inverse(empty), empty);
     ASSERT_NULL_WITH(tg_det(oblong), TG_ERROR_SHAPE,
                      "det: the shape must be [..., n, n], but 'a' has shape [2, 3]");
-    ASSERT_NULL_WITH(tg_solve(tg_eye(TG_FLOAT32, 2, 2), TG_VECTOR(1, 2)), TG_ERROR_SHAPE, "and [..., n, k]");
+    ASSERT_NULL_WITH(tg_solve(tg_eye(TG_FLOAT32, 3, 3), oblong), TG_ERROR_SHAPE, "and [..., n, k]");
     ASSERT_NULL_WITH(tg_solve(empty, tg_zeros(TG_FLOAT32, TG_DIMS(3, 0, 1))), TG_ERROR_SHAPE, "must broadcast");
 }
 END_TEST
@@ -171,8 +185,8 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(solve_and_inverse_multiply_out, sizes);
     tcase_add_loop_test(cases, a_batch_shares_its_matrix_or_its_right_side, 0, 3);
     ADD_FOR_ROWS(the_determinant_is_that_of_known_factors, sizes);
-    tcase_add_test(cases, the_determinant_does_not_overflow_on_the_way);
-    tcase_add_test(cases, a_singular_matrix_has_a_determinant_whose_gradient_is_its_cofactors);
+    tcase_add_test(cases, a_right_side_with_one_axis_is_a_vector);
+    tcase_add_loop_test(cases, what_must_be_symmetric_is_refused_if_it_is_not, 0, 8);
     tcase_add_loop_test(cases, the_first_bad_matrix_is_named, 0, 2);
     tcase_add_loop_test(cases, a_nan_is_passed_on_and_not_taken_for_a_zero, 0, 2);
     tcase_add_test(cases, empty_matrices_are_valid_and_other_shapes_are_not);

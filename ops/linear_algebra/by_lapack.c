@@ -5,16 +5,18 @@
 #include "ops/elements/transpose.h"
 #include "ops/linear_algebra/decompose.h"
 #include "ops/linear_algebra/lapack.h"
-#include "ops/linear_algebra/triangles.h"
 
-enum { ASKS_FOR_SIZE = -1 }; /* as a workspace's count */
+enum {
+    LONGEST_OWN_SIDE = 32, /* up to this many rows or columns, our own code is as fast */
+    ASKS_FOR_SIZE = -1,    /* as a workspace's count */
+};
 
 /* gesdd wants the most: 4 k^2 + 7 k, or m n beside that, and a block of at most 64 for each column of a side.
  */
-bool tgi_fits_lapack(int64_t m, int64_t n)
+static bool fits_int(int64_t m, int64_t n)
 {
     double k = (double)min64(m, n);
-    return m == 0 || n == 0 || (double)m * (double)n + 4 * k * k + 256 * k + 64 * (double)n < 0.99 * INT_MAX;
+    return (double)m * (double)n + 4 * k * k + 256 * k + 64 * (double)n < 0.99 * INT_MAX;
 }
 
 /* Returns LAPACK's info. */
@@ -47,8 +49,8 @@ static int form_q(const struct decomposition *d, const struct workspace *w)
 
 tg_status tgi_new_workspace(struct workspace *space, const struct decomposition *d, const char *who)
 {
-    const struct lapack *lapack = tgi_lapack(d->dtype, who);
-    if (!lapack) return tg_error();
+    const struct lapack *lapack = d->k > LONGEST_OWN_SIDE && fits_int(d->m, d->n) ? tgi_lapack(d->dtype) : NULL;
+    if (!lapack) return TG_OK;
     union {
         float narrow;
         double wide;
@@ -86,7 +88,7 @@ static bool qr(const struct decomposition *d, const struct workspace *w)
 
 static bool eigh(const struct decomposition *d, const struct workspace *w)
 {
-    triangles_loops(d->dtype)->symmetrize(w->copy, d->a, d->n, 0.5);
+    memcpy(w->copy, d->a, (size_t)(d->n * d->n) * dtype_size(d->dtype));
     if (call_routine(d, w) != 0) return false;
     if (d->parts[LEFT]) transpose_loops(d->dtype)->copy(d->parts[LEFT], d->n, w->copy, d->n, d->n, d->n);
     return true;
@@ -99,7 +101,7 @@ static bool svd(const struct decomposition *d, const struct workspace *w)
     return call_routine(d, w) == 0;
 }
 
-bool tgi_decompose_large(const struct decomposition *d, const struct workspace *space)
+bool tgi_decompose_by_lapack(const struct decomposition *d, const struct workspace *space)
 {
     return (d->method == QR ? qr : d->method == EIGH ? eigh : svd)(d, space);
 }

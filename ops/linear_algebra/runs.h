@@ -1,0 +1,86 @@
+/* Runs of float64 elements, on which the decompositions and the cofactors spend their time. */
+#ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_RUNS_H
+#define TAPEGRAD_OPS_LINEAR_ALGEBRA_RUNS_H
+
+#include <math.h>
+
+#include "ops/simd/dispatch.h"
+
+struct runs_loops {
+    double (*dot)(const void *x, const void *y, int64_t length);
+    void (*add_multiple)(void *x, double factor, const void *y, int64_t length);
+    void (*rotate)(void *x, void *y, double cosine, double sine, int64_t length);
+};
+DECLARE_LOOPS(runs)
+
+/* Unlike fmax and fmin, one instruction. They give a if b is NaN. */
+static inline double larger(double a, double b) { return b > a ? b : a; }
+static inline double smaller(double a, double b) { return b < a ? b : a; }
+
+static inline double times_power(double x, int exponent) { return exponent ? ldexp(x, exponent) : x; }
+
+/* Up to this length, a plain loop is over before a call and its vectors have begun. */
+enum { SHORT_RUN = 8 };
+
+ALWAYS_INLINE double dot(const double *x, const double *y, int64_t length)
+{
+    if (length > SHORT_RUN) return runs_loops(TG_FLOAT64)->dot(x, y, length);
+    double sum = 0;
+    for (int64_t i = 0; i < length; i++) sum += x[i] * y[i];
+    return sum;
+}
+
+/* x += factor y */
+ALWAYS_INLINE void add_multiple(double *x, double factor, const double *y, int64_t length)
+{
+    if (length > SHORT_RUN)
+        runs_loops(TG_FLOAT64)->add_multiple(x, factor, y, length);
+    else
+        for (int64_t i = 0; i < length; i++) x[i] += factor * y[i];
+}
+
+/* x, y = cosine x + sine y, cosine y - sine x */
+ALWAYS_INLINE void rotate(double *x, double *y, double cosine, double sine, int64_t length)
+{
+    if (length > SHORT_RUN) {
+        runs_loops(TG_FLOAT64)->rotate(x, y, cosine, sine, length);
+        return;
+    }
+    for (int64_t i = 0; i < length; i++) {
+        double old = x[i];
+        x[i] = cosine * old + sine * y[i];
+        y[i] = cosine * y[i] - sine * old;
+    }
+}
+
+static inline void swap_runs(double *x, double *y, int64_t length)
+{
+    for (int64_t i = 0; i < length; i++) {
+        double kept = x[i];
+        x[i] = y[i];
+        y[i] = kept;
+    }
+}
+
+/* Runs of one length that follow each other: the rows of a matrix, or its columns. */
+struct runs {
+    double *at;
+    int64_t count, length;
+};
+
+static inline double *run_at(struct runs runs, int64_t index) { return runs.at + index * runs.length; }
+
+static inline void set_identity(struct runs runs)
+{
+    memset(runs.at, 0, (size_t)(runs.count * runs.length) * sizeof *runs.at);
+    for (int64_t i = 0; i < runs.count; i++) run_at(runs, i)[i] = 1;
+}
+
+/* Takes them from the start of some scratch space. */
+static inline struct runs take_runs(double **space, int64_t count, int64_t length)
+{
+    *space += count * length;
+    return (struct runs){*space - count * length, count, length};
+}
+
+#endif

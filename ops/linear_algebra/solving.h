@@ -1,0 +1,25 @@
+/* The LU factors, which solves and determinants share. An internal op that takes a beside its factors sends its
+ * whole gradient to a, so that every order uses the same factors. */
+#ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_SOLVING_H
+#define TAPEGRAD_OPS_LINEAR_ALGEBRA_SOLVING_H
+
+#include "ops/linear_algebra/lanes.h"
+#include "ops/linear_algebra/matrices.h"
+
+/* Of one matrix. A pivot that was zero has been replaced by 1. */
+struct factors {
+    void *lu, *order, *facts;
+};
+
+static inline struct factors factors_at(const struct value *value, int64_t n, int64_t index)
+{
+    void *lu = matrix_at(value, index);
+    return (struct factors){lu, element_at(lu, n * n, value->dtype), element_at(lu, n * n + n, value->dtype)};
+}
+
+tg_tensor *tgi_lu_factors(tg_tensor *a);
+
+/* a^-T, for a node whose inputs are a and its factors. If it is allowed, a singular a gives other numbers. */
+tg_tensor *tgi_transposed_inverse(const struct node *node, bool allows_singular);
+
+#endif
