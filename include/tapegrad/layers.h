@@ -53,9 +53,9 @@ typedef struct tg_attention_options {
 } tg_attention_options;
 
 /* The mask is TG_NO_TENSOR, or broadcasts to the scores [..., queries, keys]. A bool one is true where a query
- * may look; a float one is added, and has a gradient. A query that sees nothing gives zeros. Keys that
- * causality hides from all queries may hold anything, and so may padding at either end under a mask of shape
- * [..., 1, keys]. Memory is linear in the steps, except in a backward pass that is itself recorded. */
+ * may look; a float one is added, and has a gradient. A query that sees nothing gives zeros, and a key that no
+ * query sees may hold anything. Memory is linear in the steps, except in a backward pass that is itself
+ * recorded. */
 TG_API tg_tensor *tg_attention_with(tg_tensor *q, tg_tensor *k, tg_tensor *v, tg_tensor *mask,
                                     const tg_attention_options *options);
 

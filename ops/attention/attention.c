@@ -72,15 +72,19 @@ static tg_tensor *visibility(const struct call *call)
 static tg_tensor *attention_formula(const struct call *call)
 {
     const struct attention *attrs = call->attrs;
-    tg_tensor *k = call->inputs[KEYS], *v = call->inputs[VALUES], *is_seen = visibility(call);
+    tg_tensor *q = call->inputs[QUERIES], *k = call->inputs[KEYS], *v = call->inputs[VALUES];
+    tg_tensor *is_seen = visibility(call), *sees = TG_NO_TENSOR;
     if (is_seen != TG_NO_TENSOR) {
         /* A key that no query sees may hold anything. */
         tg_tensor *is_used = tg_expand_dims(tg_any(is_seen, TG_DIMS(-2)), -1);
         k = only_where(is_used, k);
         v = only_where(is_used, v);
     }
+    /* So may a query that sees no key, and nothing that others see reaches it. */
+    if (call->in[MASK] || (attrs->causal && attrs->offset < 0))
+        q = only_where(sees = tg_any_with(is_seen, TG_DIMS(-1), true), q);
     /* Scaling q first keeps the products from overflowing early. */
-    tg_tensor *scores = tg_matmul_with(tg_scale(call->inputs[QUERIES], attrs->scale), k, false, true);
+    tg_tensor *scores = tg_matmul_with(tg_scale(q, attrs->scale), k, false, true);
     if (call->in[MASK] && call->in[MASK]->dtype != TG_BOOL) scores = tg_add(scores, call->inputs[MASK]);
     if (is_seen != TG_NO_TENSOR) scores = tg_where(is_seen, scores, tg_scalar(-HUGE_VAL));
     tg_tensor *weights = tg_softmax_in_place(scores, -1, 1);
@@ -91,7 +95,8 @@ static tg_tensor *attention_formula(const struct call *call)
         weights = tgi_run(dropout, (tg_tensor *[]){tg_broadcast_to(weights, shape), call->inputs[STREAM]}, 2,
                           &(double){attrs->dropout});
     }
-    return tg_matmul(weights, v);
+    tg_tensor *y = tg_matmul(weights, v);
+    return sees == TG_NO_TENSOR ? y : only_where(sees, y);
 }
 
 #define ATTENDS(...)                                                                                        \

@@ -192,6 +192,37 @@ static void draw_kept(const struct tile *t)
     }
 }
 
+static bool is_row_finite(const struct tile *t, int operand, int64_t key, int64_t depth)
+{
+    const real *row = (const real *)t->head->in[operand] + (t->first_key + key) * depth;
+    vreal zeros = v_splat(0);
+    for (int64_t i = 0; i < depth; i += LANES) zeros += 0 * v_load_up_to(row + i, depth - i);
+    return !v_any(zeros != 0);
+}
+
+/* Whether no query sees a key, and yet its weights of 0 would not keep it out of the products. */
+static bool would_leak(const struct tile *t, int64_t key)
+{
+    const struct attention_plan *plan = t->plan;
+    int64_t first = plan->attrs.causal ? t->first_key + key - plan->attrs.offset - t->first_query : 0;
+    for (int64_t i = t->queries - 1; i >= max64(first, 0); i--)
+        if (t->slopes[key * t->width + i] != HIDDEN) return false;
+    return !is_row_finite(t, KEYS, key, plan->depth) || !is_row_finite(t, VALUES, key, plan->value_depth);
+}
+
+/* Finds the biases, after cutting the keys at hand to a run that would all leak, or of which none would.
+ * Returns whether they are to be used. */
+static bool choose_keys(struct tile *t)
+{
+    if (!find_biases(t)) return false;
+    bool leaks = would_leak(t, 0);
+    int64_t run = 1;
+    while (run < t->keys && would_leak(t, run) == leaks) run++;
+    if (run == t->keys) return !leaks;
+    t->keys = run;
+    return !leaks && find_biases(t);
+}
+
 /* Moves on to the next keys that the mask does not wholly hide, if there are any, and finds their scores. */
 static bool next_scores(struct tile *t)
 {
@@ -200,7 +231,7 @@ static bool next_scores(struct tile *t)
         t->first_key += t->keys;
         t->keys = min64(t->end - t->first_key, t->width == 1 ? TILE_SCORES : TILE_SCORES / TILE_QUERIES);
         if (t->keys <= 0) return false;
-    } while (mask && !find_biases(t));
+    } while (mask && !choose_keys(t));
 
     real *scores = t->scores;
     int64_t span = span_of(t, t->keys);

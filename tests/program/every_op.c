@@ -101,6 +101,8 @@ static tg_status audit(struct watcher *watcher, const struct event *event)
     const struct call *call = event->call;
     if (call->op->formula) audit_formula(auditor, call);
     if (auditor->feed != PLAIN_FEED) return TG_OK;
+    if (call->op->kernel && tgi_builtin_op(call->op->name) != call->op)
+        ck_abort_msg("no family lists %s", call->op->name);
     note_run(call->op->name);
     if (call->op->shape && call->count <= MOST_INPUTS) audit_shape_rule(call);
     return TG_OK;

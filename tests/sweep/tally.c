@@ -58,7 +58,6 @@ static const struct latitude {
     enum rigour rigour;
 } latitudes[] = {
     /* A weight of 0 times a NaN may be left out or computed. */
-    {"attention", ON(LAST_NAN) | ON(MINUS_INFINITY), 0, SAME_WHERE_FINITE},
     {"attention attention_with lstm gru", NOT_FINITE, 1, SAME_WHERE_FINITE},
     /* There is no derivative at these. */
     {"pow", ON(NEGATIVE) | ON(ZERO), 2, SAME_WHERE_FINITE},

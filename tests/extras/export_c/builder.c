@@ -59,6 +59,13 @@ const char *exported_text(const char *file)
     return text;
 }
 
+const char *refusal_to_compile(const char *file, const char *flags)
+{
+    run_command("cd '%s' && if " COMPILER " %s -fsyntax-only %s 2>errors; then : >errors; fi", self.folder,
+                flags, file);
+    return exported_text("errors");
+}
+
 const char *begin_exports(const char *name)
 {
     memset(&self, 0, sizeof self);

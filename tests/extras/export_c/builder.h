@@ -31,6 +31,9 @@ void add_run(tg_tensor *const *inputs);
 void build_and_check(void (*check)(void));
 int read_run(tg_tensor *const *like, int count, tg_tensor **outputs);
 
+/* What the compiler says when it refuses a file of the folder, in the current scope; "" if it takes it. */
+const char *refusal_to_compile(const char *file, const char *flags);
+
 /* A file of the folder, in the current scope. */
 const char *exported_text(const char *file);
 

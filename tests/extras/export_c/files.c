@@ -155,6 +155,48 @@ START_TEST(a_failure_leaves_the_earlier_files)
 }
 END_TEST
 
+/* As a process leaves them that is killed between the two. Only a weight tells these exports apart. */
+START_TEST(files_of_two_exports_do_not_compile)
+{
+    const char *folder = begin_exports("pairs");
+    tg_program *program = run_once(&trains, set_up());
+    ASSERT_OK(tg_export_c(program, folder, "net"));
+    ck_assert(chdir(folder) == 0 && rename("net.c", "old.c") == 0);
+    ck_assert_str_eq(refusal_to_compile("old.c", ""), "");
+    ASSERT_OK(tg_assign(weights, tg_neg(weights)));
+    ASSERT_OK(tg_export_c(program, folder, "net"));
+    ck_assert_str_eq(refusal_to_compile("net.c", ""), "");
+    ck_assert(strstr(refusal_to_compile("old.c", ""), "net.h and net.c are from different exports"));
+    tear_down(program);
+}
+END_TEST
+
+static const struct {
+    const char *flags, *complaint;
+} builds[] = {
+    {"-Ofast", "without -ffast-math"},
+    {"-ffinite-math-only", "without -ffast-math"},
+#ifndef __clang__
+    {"-funsafe-math-optimizations", "without -ffast-math"},
+    {"-fsingle-precision-constant", "needs_64_bit_constants"},
+#ifdef __x86_64__
+    {"-O2 -mfpmath=387", "without excess precision"},
+#endif
+#endif
+};
+
+START_TEST(builds_that_change_the_arithmetic_do_not_compile)
+{
+    tg_program *program = run_once(&(function *){tg_sigmoid}, set_up());
+    ASSERT_OK(tg_export_c(program, begin_exports("builds"), "net"));
+    ck_assert_str_eq(refusal_to_compile("net.c", "-O3 -ffast-math -fno-fast-math"), "");
+    for (int i = 0; i < COUNT(builds); i++)
+        ck_assert_msg(strstr(refusal_to_compile("net.c", builds[i].flags), builds[i].complaint), "%s",
+                      builds[i].flags);
+    tear_down(program);
+}
+END_TEST
+
 static const char *initial_state(void)
 {
     char *start = strstr(exported_text("net.c"), "void net_init");
@@ -215,6 +257,8 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(refusals_come_before_any_file, refusals);
     tcase_add_test(cases, only_identifiers_are_names);
     tcase_add_test(cases, a_failure_leaves_the_earlier_files);
+    tcase_add_test(cases, files_of_two_exports_do_not_compile);
+    tcase_add_test(cases, builds_that_change_the_arithmetic_do_not_compile);
     tcase_add_test(cases, an_export_changes_nothing_and_minds_no_mode);
     tcase_add_test(cases, what_has_ended_is_an_error);
     tcase_add_test(cases, one_tensor_as_two_inputs_is_refused);

@@ -5,6 +5,7 @@ builder = declare_dependency(
 test_programs += [
   {'name': 'export_sweep', 'sources': files('sweep.c'), 'dependencies': [builder, sweep]},
   {'name': 'export_ops', 'sources': files('ops.c'), 'dependencies': [builder, samples]},
+  {'name': 'export_values', 'sources': files('values.c'), 'dependencies': builder},
   {'name': 'export_steps', 'sources': files('steps.c'), 'dependencies': builder},
   {'name': 'export_files', 'sources': files('files.c'), 'dependencies': builder},
 ]

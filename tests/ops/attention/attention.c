@@ -153,6 +153,27 @@ START_TEST(padding_may_hold_anything)
 }
 END_TEST
 
+/* Every score is 0, so each query gets the mean of what it sees. One query and many take different paths. */
+START_TEST(holes_may_hold_anything)
+{
+    enum { KEY_COUNT = 150 };
+    tg_tensor *places = column(tg_range(TG_FLOAT32, 0, KEY_COUNT, 1)), *nan = tg_scalar(NAN);
+    tg_tensor *is_kept = tg_equal(tg_mod(places, tg_scalar(3)), tg_scalar(1)); /* 1, 4, ..., 148 */
+    tg_tensor *k = tg_where(is_kept, tg_scalar(1), tg_scalar(HUGE_VAL)), *v = tg_where(is_kept, places, nan);
+    for (int64_t queries = 1; queries < 100; queries += 69) {
+        struct shape row = {0};
+        tg_tensor *q = tg_zeros(TG_FLOAT32, TG_DIMS(queries, 1));
+        tg_tensor *mask = tg_broadcast_to(tg_reshape(is_kept, TG_DIMS(-1)), TG_DIMS(queries, KEY_COUNT));
+        struct layer layer = {attend, NULL, &row, OPERAND_COUNT, {q, k, v, mask}};
+        struct pass pass = pass_through(layer, tg_ones_like(q), false);
+        ASSERT_NOTHING_WRONG(wrong_tensor(pass.y, tg_shift(q, 74.5), 1e-6, 0));
+        ASSERT_NOTHING_WRONG(wrong_tensor(pass.dx[QUERIES], q, 0, 1e-4));
+        ASSERT_NOTHING_WRONG(wrong_tensor(
+            pass.dx[VALUES], tg_scale(tg_cast(is_kept, TG_FLOAT32), (double)queries / 50), 1e-5, 0));
+    }
+}
+END_TEST
+
 START_TEST(scores_keep_their_range)
 {
     tg_tensor *q = column(TG_VECTOR(1, -1, 0)), *k = column(tg_range(TG_FLOAT32, 0, 200000, 1000));
@@ -192,6 +213,7 @@ void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(attention_matches_naive_loops, shapes);
     tcase_add_test(cases, padding_may_hold_anything);
+    tcase_add_test(cases, holes_may_hold_anything);
     tcase_add_test(cases, scores_keep_their_range);
     tcase_add_test(cases, dropout_moves_the_generator_as_it_would_for_the_weights);
     tcase_add_test(cases, shapes_that_do_not_fit_are_refused);
