@@ -159,13 +159,15 @@ static void write_errors(FILE *page, const char *name)
 static void write_activations(void)
 {
     FILE *page = open_page("", "activations", ".md", "w");
-    fputs("# Activations\n\n<!-- Written by ./dev docs from the registry. -->\n\n"
-          "s is the sigmoid. Each plot has the value in solid blue and the slope in dashed orange, on a grid "
-          "of 1.\n"
-          "NaN gives NaN, and an infinity gives the limit. [Extending](extending.md) shows how to add one.\n\n"
-          "| Name | Formula | Parameters | Slope at kinks | Worst ULP: value, slope | Plot | Elsewhere |\n"
-          "|---|---|---|---|---|---|---|\n",
-          page);
+    fputs(
+        "# Activations\n\n<!-- Written by ./dev docs from the registry. -->\n\n"
+        "s is the sigmoid. Each plot has the value in solid blue and the slope in dashed orange, on a grid "
+        "of 1.\n"
+        "NaN gives NaN, and an infinity gives the limit. [Extending](extending.md) shows how to add one, and\n"
+        "[Translation](translation.md#activations) where other libraries choose differently.\n\n"
+        "| Name | Formula | Parameters | Slope at kinks | Worst ULP: value, slope | Plot |\n"
+        "|---|---|---|---|---|---|\n",
+        page);
     for (const struct op *const *op = tgi_activation_ops; *op; op++) {
         const struct activation *activation = activation_of(*op);
         fprintf(page, "| `%s` | ", (*op)->name);
@@ -173,9 +175,7 @@ static void write_activations(void)
         write_attrs(page, *op);
         write_cell(page, activation->kinks);
         write_errors(page, (*op)->name);
-        fprintf(page, "![%s](plots/%s.svg) | ", (*op)->name, (*op)->name);
-        write_cell(page, activation->note);
-        fputs("\n", page);
+        fprintf(page, "![%s](plots/%s.svg) |\n", (*op)->name, (*op)->name);
         write_plot(activation);
     }
     fputs("\n## Accuracy\n\n"

@@ -21,7 +21,7 @@ TG_ACTIVATION tg_sqrt(tg_tensor *x);                                    /* the s
 TG_ACTIVATION tg_relu(tg_tensor *x);                                    /* max(x, 0) (i) */
 TG_ACTIVATION tg_relu6(tg_tensor *x);                                   /* x limited to [0, 6] (i) */
 TG_ACTIVATION tg_bounded_relu(tg_tensor *x, double alpha);              /* x limited to [0, alpha] */
-TG_ACTIVATION tg_clip(tg_tensor *x, double min, double max);            /* x limited to [min, max] (i) */
+TG_ACTIVATION tg_clip(tg_tensor *x, double min, double max);            /* min(max(x, min), max) (i) */
 TG_ACTIVATION tg_leaky_relu(tg_tensor *x, double alpha);                /* x above 0, else alpha x */
 TG_ACTIVATION tg_thresholded_relu(tg_tensor *x, double alpha);          /* x above alpha, else 0 */
 TG_ACTIVATION tg_step(tg_tensor *x, double alpha);                      /* 1 above 0, else alpha */

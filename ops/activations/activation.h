@@ -52,7 +52,7 @@ struct activation {
     int64_t (*of_integer)(int64_t x, const double *parameters);
     tg_tensor *(*of_complex)(tg_tensor *x);
 
-    const char *kinks, *note; /* for the reference */
+    const char *kinks; /* for the reference */
 };
 
 tg_status tgi_activation_shape(struct call *call);

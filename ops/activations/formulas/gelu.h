@@ -23,5 +23,4 @@ CURVATURE(gelu)
 }
 
 ACTIVATION(gelu, 0, "x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2", EXPONENTIAL,
-           .curvature = gelu_curvature,
-           .note = "PyTorch's gelu is gelu_erf, unless it is given approximate='tanh'.")
+           .curvature = gelu_curvature)

@@ -17,5 +17,4 @@ CURVATURE(gelu_erf)
     return tgi_chain_mul(tg_exp(tg_scale(square, -0.5)), tg_linear(square, -NORMAL_PEAK, 2 * NORMAL_PEAK));
 }
 
-ACTIVATION(gelu_erf, 0, "x (1 + erf(x / sqrt(2))) / 2", EXPONENTIAL, .curvature = gelu_erf_curvature,
-           .note = "This is PyTorch's default gelu.")
+ACTIVATION(gelu_erf, 0, "x (1 + erf(x / sqrt(2))) / 2", EXPONENTIAL, .curvature = gelu_erf_curvature)

@@ -11,4 +11,4 @@ AT(hard_sigmoid)
 }
 
 ACTIVATION(hard_sigmoid, 2, "alpha x + beta, limited to [0, 1]", ALGEBRAIC, ALPHA(0.2), BETA(0.5),
-           .curvature = flat, .kinks = "alpha at both", .note = "PyTorch's hardsigmoid has alpha = 1/6.")
+           .curvature = flat, .kinks = "alpha at both")

@@ -9,5 +9,4 @@ AT(leaky_relu)
 SLOPE_FROM_OUTPUT(leaky_relu) { return parameters[0] < 0 ? TG_NO_TENSOR : tg_step(y, parameters[0]); }
 
 ACTIVATION(leaky_relu, 1, "x if x > 0, else alpha x", ALGEBRAIC, ALPHA(0.2), .curvature = flat,
-           .slope_from_output = leaky_relu_slope_from_output, .kinks = "alpha at 0",
-           .note = "PyTorch's default alpha is 0.01.")
+           .slope_from_output = leaky_relu_slope_from_output, .kinks = "alpha at 0")

@@ -5,4 +5,4 @@ AT(relu6) { return bounded_relu_point(x, 6); }
 OF_INTEGER(relu6) { return min64(max64(x, 0), 6); }
 
 ACTIVATION(relu6, 0, "min(max(x, 0), 6)", TAKES_INTEGERS, .curvature = flat, .of_integer = relu6_of_integer,
-           .kinks = "0 at 0, 1 at 6", .note = "PyTorch has slope 0 at 6.")
+           .kinks = "0 at 0, 1 at 6")
