@@ -140,11 +140,12 @@ START_TEST(the_sweep_runs_every_op_and_each_formula_is_its_kernel)
     for (int i = 0; i < case_count(); i++) {
         tg_scope_begin();
         auditor.c = case_at(i);
-        for (auditor.feed = 0; auditor.feed < FEED_COUNT; auditor.feed++, auditor.tally.runs++) {
+        for (auditor.feed = 0; auditor.feed < FEED_COUNT; auditor.feed++) {
             struct run run = eager_run(&auditor.c, auditor.feed);
             begin_watching(tgi_thread(), &auditor.watcher);
             run_case(run.inputs, run.outputs, &auditor.c);
             end_watching(tgi_thread());
+            tally_feed(&auditor.tally, &auditor.c, auditor.feed);
             tg_error_clear();
         }
         note_plan(&auditor.c);

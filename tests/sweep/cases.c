@@ -1,7 +1,7 @@
 /* Each sample in each setting that it can take. */
 #include "tests/sweep/sweep.h"
 
-enum { SIDE = 3, MOST_CASES = 8192 };
+enum { SIDE = 3 };
 
 enum layout {
     AS_SAMPLED,
@@ -153,7 +153,10 @@ struct sweep_case case_at(int index)
     case_count();
     struct setting setting = settings[list[index].setting];
     struct sweep_case c = case_in(any_sample(list[index].sample), &setting);
-    if (!c.result || (c.moving_count > 0 && is_smooth(c.result))) return c;
-    setting.order = 0;
-    return case_in(c.sample, &setting);
+    if (c.result && (c.moving_count == 0 || !is_smooth(c.result))) {
+        setting.order = 0;
+        c = case_in(c.sample, &setting);
+    }
+    c.index = index;
+    return c;
 }

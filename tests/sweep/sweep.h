@@ -20,7 +20,7 @@
 
 /* ---- Cases ---- */
 
-enum { MOST_CASE_INPUTS = MOST_SAMPLE_INPUTS + 1, MOST_CASE_OUTPUTS = 2 * MOST_CASE_INPUTS };
+enum { MOST_CASES = 4096, MOST_CASE_INPUTS = MOST_SAMPLE_INPUTS + 1, MOST_CASE_OUTPUTS = 2 * MOST_CASE_INPUTS };
 
 /* A sample in one dtype and shape, as a step. Its inputs are the sample's and then, from order 1 on, dy. Its
  * outputs are the result; from order 1 on the gradient of each input that moves; and at order 2 the gradients
@@ -36,6 +36,7 @@ struct sweep_case {
     tg_tensor *result; /* on the plain feed, for its dtype and shape */
     int moving[MOST_SAMPLE_INPUTS], moving_count;
     int input_count, output_count;
+    int index;
 };
 
 /* The first call makes the list and a generator, which stay. A test calls it from add_tests. */
@@ -113,8 +114,9 @@ struct tally {
     const char *form;
     const struct refusal *refusals; /* may be NULL; at most 64 */
     int from_order;                 /* cases of lower orders do not concern the form */
-    int runs, wrong;
-    uint64_t needed, known; /* the rows of refusals and of known faults that have been met */
+    int wrong;
+    uint32_t feeds_run[MOST_CASES]; /* a bit for each */
+    uint64_t needed, known;         /* the rows of refusals and of known faults that have been met */
 };
 
 bool may_refuse(const struct tally *tally, const struct sweep_case *c);
@@ -124,6 +126,12 @@ bool may_refuse(const struct tally *tally, const struct sweep_case *c);
 void tally_run(struct tally *tally, const struct sweep_case *c, const struct run *eager, tg_status status,
                tg_tensor *const *outputs);
 void tally_refusal(struct tally *tally, const struct sweep_case *c);
+
+/* Counts a run that the form compares for itself. */
+static inline void tally_feed(struct tally *tally, const struct sweep_case *c, int feed)
+{
+    tally->feeds_run[c->index] |= 1U << feed;
+}
 
 /* Counts a fault that the form has found for itself, unless `wrong` is NULL. */
 void tally_fault(struct tally *tally, const struct sweep_case *c, int feed, const char *what,

@@ -6,7 +6,7 @@
 #include "tests/sweep/sweep.h"
 
 /* There are more. Fewer means that samples have gone missing. */
-enum { FEWEST_CASES = 2000 };
+enum { FEWEST_CASES = 2350 };
 
 static char complaint[512];
 
@@ -141,7 +141,7 @@ void tally_run(struct tally *tally, const struct sweep_case *c, const struct run
                tg_tensor *const *outputs)
 {
     static const char *const kinds[] = {"the result", "a gradient", "a second derivative"};
-    tally->runs++;
+    tally_feed(tally, c, eager->feed);
     if (eager->status && (!status || eager->feed == PLAIN_FEED))
         tally_fault(tally, c, eager->feed, "the status", "the eager call fails");
     if (status && !eager->status) tally_fault(tally, c, eager->feed, "it fails", tg_error_message());
@@ -182,22 +182,23 @@ void tally_refusal(struct tally *tally, const struct sweep_case *c)
     else if (!strstr(message, c->sample.op) && !(tally->refusals[row].dtypes && names_dtype))
         tally_fault(tally, c, PLAIN_FEED, "a refusal that does not name the op", message);
     if (row >= 0) tally->needed |= UINT64_C(1) << row;
-    tally->runs += FEED_COUNT;
+    for (int feed = 0; feed < FEED_COUNT; feed++) tally_feed(tally, c, feed);
     tg_error_clear();
 }
 
 const char *wrong_tally(const struct tally *tally)
 {
-    int cases = 0;
-    for (int i = 0; i < case_count(); i++) {
-        tg_scope_begin();
-        cases += tally->from_order == 0 || case_at(i).order >= tally->from_order;
-        tg_scope_end();
-    }
     if (tally->wrong) return COMPLAIN("%s: %d faults, which stderr lists", tally->form, tally->wrong);
-    if (case_count() < FEWEST_CASES) return COMPLAIN("there are only %d cases", case_count());
-    if (tally->runs < cases * FEED_COUNT)
-        return COMPLAIN("%s: %d runs, not %d", tally->form, tally->runs, cases * FEED_COUNT);
+    if (case_count() < FEWEST_CASES || case_count() == MOST_CASES)
+        return COMPLAIN("there are %d cases, which are too few or too many to list", case_count());
+    for (int i = 0; i < case_count(); i++) {
+        if (tally->feeds_run[i] == (1 << FEED_COUNT) - 1) continue;
+        tg_scope_begin();
+        struct sweep_case c = case_at(i);
+        tg_scope_end();
+        if (c.order >= tally->from_order)
+            return COMPLAIN("%s: %s (%s) has not run on every feed", tally->form, c.sample.op, c.setting);
+    }
     for (int row = 0; tally->refusals && !is_last(&tally->refusals[row]); row++)
         if (!(tally->needed >> row & 1)) return COMPLAIN("%s: refusal %d is never made", tally->form, row);
     for (int row = 0; known_faults[row].form; row++)

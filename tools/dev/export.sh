@@ -7,8 +7,9 @@ DEVICE_SOURCES=(-Ibuild/examples examples/device.c build/examples/learner.c)
 dev_export() {
     local checked="clang -fsanitize=address,undefined -fno-sanitize-recover=all" status=0
     need clang libclang-rt-dev g++
-    build release tests/test_export_ops tests/test_export_values tests/test_export_steps examples/learner.c
-    TAPEGRAD_TEST_COMPILERS="gcc -O1;$checked" build/tests/test_export_ops &
+    build release tests/test_export_{sweep,ops,values,steps} examples/learner.c
+    TAPEGRAD_TEST_COMPILERS=$checked build/tests/test_export_sweep &
+    TAPEGRAD_TEST_COMPILERS="gcc -O1;$checked" build/tests/test_export_ops || status=1
     TAPEGRAD_TEST_COMPILERS="gcc -O3 -march=native;$checked" build/tests/test_export_steps || status=1
     TAPEGRAD_TEST_COMPILERS="gcc -O3 -march=native;clang -O2 -funsafe-math-optimizations;$checked" \
         build/tests/test_export_values || status=1
