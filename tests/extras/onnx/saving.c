@@ -225,6 +225,7 @@ static struct {
     tg_tensor *weights, *bias;
     tg_conv_options options;
     bool transposes[2];
+    tg_dims links;
 } drawn;
 
 FUNCTION(drawn_convolution)
@@ -287,6 +288,68 @@ START_TEST(drawn_products_come_back)
             count++;
         }
         tg_error_clear();
+    }
+}
+END_TEST
+
+/* ONNX Runtime's optimizer rewrites neighbouring nodes. Each link keeps the shape [2, 4, 4, 8]. */
+enum { LINK_COUNT = 22, LINKS_IN_FLOAT64 = 18 };
+
+static tg_tensor *linked(tg_tensor *x, int64_t link)
+{
+    tg_tensor *matrix = drawn.weights, *filter = tg_reshape(matrix, TG_DIMS(1, 1, 8, 8));
+    tg_dims before = TG_DIMS(0, 1, 1, 0), after = TG_DIMS(0, 0, 0, 0), window = TG_DIMS(2, 2),
+            by_one = TG_DIMS(1, 1);
+    switch (link) {
+    case 0: return tg_relu(x);
+    case 1: return tg_clip(x, -0.7, 0.3);
+    case 2: return tg_leaky_relu(x, 0.3);
+    case 3: return tg_scale(x, -0.3);
+    case 4: return tg_add(x, drawn.bias);
+    case 5: return tg_mul(x, drawn.bias);
+    case 6: return tg_div(x, tg_scalar(0.7));
+    case 7: return tg_swap_axes(x, 1, 2);
+    case 8: return tg_reshape(tg_swap_axes(x, 2, 3), tg_shape(x));
+    case 9: return tg_matmul(x, matrix);
+    case 10:
+        return tg_reshape(tg_dense(tg_reshape(x, TG_DIMS(-1, 8)), matrix, drawn.bias, "relu"), tg_shape(x));
+    case 11: return tg_softmax(x, 1);
+    case 12: return tg_layer_norm(x, drawn.bias, TG_NO_TENSOR, 0.1);
+    case 13: return tg_rms_norm(x, drawn.bias, 0.1);
+    case 14: return tg_sub(x, tg_mean_with(x, TG_DIMS(1, 2), true));
+    case 15: return tg_mul(tg_reciprocal(tg_shift(tg_square(x), 1)), tg_gelu(x));
+    case 16: return tg_add(tg_swish(x), tg_max_with(x, TG_DIMS(3), true));
+    case 17: return tg_max_pool_with(tg_pad(x, before, after, 0), window, by_one, TG_PADDING_VALID);
+    case 18: return tg_avg_pool_with(tg_pad(x, before, after, 0), window, by_one, TG_PADDING_VALID);
+    case 19: return tg_max_pool_with(x, window, by_one, TG_PADDING_SAME);
+    case 20: return tg_gelu_erf(x);
+    default: return tg_conv(x, filter, drawn.bias, NULL);
+    }
+}
+
+FUNCTION(drawn_chain)
+{
+    for (int i = 0; i < drawn.links.count; i++) x = linked(x, drawn.links.at[i]);
+    return x;
+}
+
+START_TEST(drawn_chains_come_back)
+{
+    for (int count = 0; count < 200; count++) {
+        tg_scope_begin();
+        tg_dtype dtype = count % 3 ? TG_FLOAT32 : TG_FLOAT64;
+        tg_dims *links = &drawn.links;
+        for (links->count = 0; links->count < 4; links->count++)
+            links->at[links->count] = draw_below(dtype == TG_FLOAT64 ? LINKS_IN_FLOAT64 : LINK_COUNT);
+        drawn.weights = drawn_tensor(dtype, TG_DIMS(8, 8), -0.5, 0.5);
+        drawn.bias = drawn_tensor(dtype, TG_DIMS(8), -1, 1);
+        tg_tensor *x = drawn_tensor(dtype, TG_DIMS(2, 4, 4, 8), -2, 2);
+        if (count % 2) x = tg_slice_update(x, tg_fill(dtype, TG_DIMS(1, 1, 1, 1), NO_NUMBER), TG_DIMS(1, 2));
+        char name[64];
+        snprintf(name, sizeof name, "links %d %d %d %d in %s", (int)links->at[0], (int)links->at[1],
+                 (int)links->at[2], (int)links->at[3], tg_dtype_name(dtype));
+        assert_saved_rightly(&(struct step){name, drawn_chain}, x);
+        tg_scope_end();
     }
 }
 END_TEST
@@ -401,6 +464,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(each_edge_holds, edges);
     tcase_add_test(cases, drawn_convolutions_come_back);
     tcase_add_test(cases, drawn_products_come_back);
+    tcase_add_test(cases, drawn_chains_come_back);
     tcase_add_test(cases, images_are_transposed_only_at_the_ends);
     tcase_add_test(cases, any_allocation_of_a_tensor_may_fail);
     tcase_add_test(cases, what_cannot_be_saved_is_named_and_leaves_no_file);
