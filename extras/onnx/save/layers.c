@@ -12,7 +12,7 @@ static int factor(struct writer *writer, int index, const char *flag, int rank)
     if (mark_of(writer, x.id).may_be_scaled) x.id = EMIT(writer, "Sum", {x.id});
     if (shape.count == 1) {
         x = tgi_onnx_reshaped(writer, x, index == 0 ? TG_DIMS(1, shape.at[0]) : TG_DIMS(shape.at[0], 1));
-    } else if (number_of(writer, flag) != 0) {
+    } else if (shape.count > 1 && number_of(writer, flag) != 0) {
         perm.at[perm.count - 2]++, perm.at[perm.count - 1]--;
         x = tgi_onnx_permuted(writer, x, perm);
     }

@@ -1,7 +1,7 @@
 /* LSTM and GRU, as ONNX's own. Those have the steps first. */
 #include "extras/onnx/save/writer.h"
 
-enum { X, W, R, BIAS, LENGTHS = 6 };
+enum { X, W, R, BIAS, LENGTHS = 6, THEIR_LENGTHS = 4, THEIR_STATES };
 
 /* From [rows..., gates units] to [1, gates units, rows...], with the gates in ONNX's order. */
 static int in_their_order(struct writer *writer, struct symbol x, bool is_lstm)
@@ -31,9 +31,9 @@ static int spoilage(struct writer *writer, const struct new_node *node, tg_dtype
         writer, "Where(Greater(ReduceSum(Add(flag(IsNaN(a)), flag(Not(is_finite(a)))), b), 1), nan, 0)", dtype,
         {node->in[0], last_axis});
     for (int i = W; i < COUNT(node->in); i++)
-        if (node->in[i] && i != 4) /* the lengths */
+        if (node->in[i] && i != THEIR_LENGTHS)
             spoiled = EVALUATE(writer, "Add(a, ReduceSum(Sub(b, b), c))", dtype,
-                               {spoiled, node->in[i], i > BIAS ? last_axis : 0});
+                               {spoiled, node->in[i], i >= THEIR_STATES ? last_axis : 0});
     return spoiled;
 }
 
@@ -58,7 +58,7 @@ static struct symbol recurrent(struct writer *writer, const char *op)
                              text_setting("direction", is_reverse ? "reverse" : "forward"),
                              int_setting(is_lstm ? NULL : "linear_before_reset", 1)},
                             states};
-    int *first = &node.in[5];
+    int *first = &node.in[THEIR_STATES];
     for (int i = 0; i < states; i++)
         first[i] = plain_id(
             writer, tgi_onnx_reshaped(writer, numbers_of(writer, first_state + i), TG_DIMS(1, batch, units)));

@@ -51,7 +51,7 @@ static struct symbol whole_extreme(struct writer *writer, const char *op)
 static struct symbol find_extreme(struct writer *writer, const char *formula)
 {
     struct symbol x = numbers_of(writer, 0);
-    int axis = axis_of(writer, x.shape.count);
+    int axis = axis_of(writer, input_of(writer, 0).shape.count);
     int id = EVALUATE(writer, formula, x.dtype, {plain_id(writer, x), dims_id(writer, TG_DIMS(axis))},
                       {int_setting("axis", axis)});
     x.shape.at[axis] = 1;
@@ -68,7 +68,7 @@ static int order_of(struct writer *writer, int keys, int axis)
 static struct symbol argsort(struct writer *writer, UNUSED const char *text)
 {
     struct symbol x = numbers_of(writer, 0);
-    int axis = axis_of(writer, x.shape.count), id = plain_id(writer, x);
+    int axis = axis_of(writer, input_of(writer, 0).shape.count), id = plain_id(writer, x);
     if (!is_float(x.dtype)) return result(writer, order_of(writer, id, axis), TG_INT64, false);
     int order = order_of(writer, EVALUATE(writer, "Where(IsNaN(a), inf, a)", x.dtype, {id}), axis);
     int nans = EVALUATE(writer, "GatherElements*(flag(IsNaN(a)), b)", x.dtype, {id, order},
@@ -93,7 +93,8 @@ static struct symbol cumsum(struct writer *writer, const char *op)
 static struct symbol softmax(struct writer *writer, const char *formula)
 {
     struct symbol x = numbers_of(writer, 0);
-    int axis = axis_of(writer, x.shape.count), id = plain_id(writer, x), axes = dims_id(writer, TG_DIMS(axis));
+    int axis = axis_of(writer, input_of(writer, 0).shape.count), id = plain_id(writer, x),
+        axes = dims_id(writer, TG_DIMS(axis));
     int largest = EMIT(writer, "ReduceMax", {id, axes});
     id = EVALUATE(writer, "Where(Equal(a, b), 0, Sub(a, b))", x.dtype, {id, largest});
     return result(writer, EVALUATE(writer, formula, x.dtype, {id, largest, axes}, {int_setting("axis", axis)}),
