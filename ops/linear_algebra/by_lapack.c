@@ -7,7 +7,7 @@
 #include "ops/linear_algebra/lapack.h"
 
 enum {
-    LONGEST_OWN_SIDE = 32, /* up to this many rows or columns, our own code is as fast */
+    LONGEST_OWN_SIDE = 32, /* up to this many rows and columns, our own code is as fast */
     ASKS_FOR_SIZE = -1,    /* as a workspace's count */
 };
 
@@ -49,7 +49,8 @@ static int form_q(const struct decomposition *d, const struct workspace *w)
 
 tg_status tgi_new_workspace(struct workspace *space, const struct decomposition *d, const char *who)
 {
-    const struct lapack *lapack = d->k > LONGEST_OWN_SIDE && fits_int(d->m, d->n) ? tgi_lapack(d->dtype) : NULL;
+    const struct lapack *lapack =
+        max64(d->m, d->n) > LONGEST_OWN_SIDE && fits_int(d->m, d->n) ? tgi_lapack(d->dtype) : NULL;
     if (!lapack) return TG_OK;
     union {
         float narrow;

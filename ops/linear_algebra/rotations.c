@@ -123,13 +123,14 @@ static bool is_negligible(const struct band *band, int64_t i, double tolerance, 
 bool tgi_diagonalize(const struct band *band, double tolerance)
 {
     /* In sweeps since a value was found. Up to PATIENCE, a block's small values are sought to their own
-     * precision, and after that to the precision of its largest. */
+     * precision, and after that to a few roundings of its largest: between values that close, a sweep can
+     * change nothing. */
     enum { UNSHIFTED = 4, PATIENCE = 30 };
     const double *d = band->diagonal, *e = band->above;
     double largest = 0;
     bool is_reversed = false;
     for (int64_t last = band->side - 1, old_first = band->side, old_last = 0, sweeps = 0; last > 0;) {
-        double floor = sweeps < PATIENCE ? DBL_MIN / DBL_EPSILON : DBL_EPSILON * largest;
+        double floor = sweeps < PATIENCE ? DBL_MIN / DBL_EPSILON : DBL_EPSILON * largest * (double)sweeps / 10;
         double least = largest = fabs(d[last]);
         int64_t first = last;
         for (; first > 0 && !is_negligible(band, first - 1, tolerance, floor); first--) {

@@ -62,9 +62,9 @@ START_TEST(it_is_not_loaded_before_a_large_decomposition)
 {
     ck_assert_ptr_nonnull(dlopen(SHARED_LIBRARY, RTLD_NOW));
     tg_tensor *a = some_matrix(SIDE, SIDE), *z = tg_complex(a, a);
-    ck_assert(tg_matmul(z, z) && tg_inverse(a) && tg_singular_values(some_matrix(SIDE, 32)));
+    ck_assert(tg_matmul(z, z) && tg_inverse(a) && tg_singular_values(some_matrix(32, 32)));
     ck_assert_ptr_null(loaded_openblas());
-    ck_assert(tg_singular_values(some_matrix(33, 33)) && loaded_openblas() && tgi_lapack(TG_FLOAT32));
+    ck_assert(tg_singular_values(some_matrix(33, 32)) && loaded_openblas() && tgi_lapack(TG_FLOAT32));
 }
 END_TEST
 

@@ -91,6 +91,14 @@ START_TEST(the_parts_multiply_out)
 }
 END_TEST
 
+START_TEST(values_that_differ_only_by_rounding_converge)
+{
+    tg_tensor *noise = drawn_tensor(TG_FLOAT64, TG_DIMS(200, 18, 14), -1e-15, 1e-15);
+    check_svd(tg_add(tg_eye(TG_FLOAT64, 18, 14), noise));
+    check_eigh(tg_add(tg_eye(TG_FLOAT64, 14, 14), tg_slice(noise, TG_DIMS(0, 0, 0), TG_DIMS(-1, 14, -1))));
+}
+END_TEST
+
 /* The matrix of second differences has the eigenvalues 2 - 2 cos(j pi / (n + 1)). A reflection keeps them,
  * and fills it. */
 START_TEST(our_own_code_finds_known_values)
@@ -217,6 +225,7 @@ void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, the_parts_multiply_out, 0, 2 * COUNT(sizes));
     tcase_add_loop_test(cases, our_own_code_finds_known_values, 0, 2);
+    tcase_add_test(cases, values_that_differ_only_by_rounding_converge);
     tcase_add_test(cases, small_singular_values_keep_their_digits);
     ADD_FOR_ROWS(gradients_match_differences_to_third_order, uses);
     ADD_FOR_ROWS(halves_are_computed_in_float32, uses);
