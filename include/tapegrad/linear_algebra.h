@@ -1,8 +1,8 @@
 /* Linear algebra on float tensors, whose last two axes are matrices and whose others are a batch. 16-bit floats
  * are computed in float32. A matrix that must be regular, symmetric or positive definite, and is not, is
- * TG_ERROR_NUMERIC, with its place in the batch. Only an exact zero as a pivot counts as singular. A matrix
- * counts as symmetric if it differs from its transpose by at most 1e-3 of its largest element, and the mean of
- * the two is what is used. */
+ * TG_ERROR_NUMERIC, with its place in the batch. A matrix counts as singular if a pivot is lost in rounding
+ * errors. It counts as symmetric if it differs from its transpose by at most 1e-3 of its largest element, and
+ * the mean of the two is what is used. */
 #ifndef TAPEGRAD_LINEAR_ALGEBRA_H
 #define TAPEGRAD_LINEAR_ALGEBRA_H
 

@@ -1,7 +1,5 @@
 /* det and log_abs_det. The LU factors serve a matrix whose pivots are alike in size, and cofactors.c the rest.
  */
-#include <float.h>
-
 #include "ops/elementwise/arithmetic.h"
 #include "ops/linear_algebra/cofactors.h"
 #include "ops/linear_algebra/runs.h"
@@ -20,7 +18,7 @@ static tg_status for_each_square(const struct call *call, matrix_task *task, dou
 /* Whether adding the two would cost the smaller one half of its digits. */
 static bool are_far_apart(double least, double largest, tg_dtype dtype)
 {
-    return least < largest * sqrt(dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON);
+    return least < largest * sqrt(epsilon_of(dtype));
 }
 
 struct pivots {
@@ -33,8 +31,8 @@ ALWAYS_INLINE struct pivots pivots_of(const struct call *call, int64_t index)
     tg_dtype dtype = call->out->dtype;
     int64_t n = last_length(&call->in[0]->shape);
     struct factors factors = factors_at(call->in[1], n, index);
-    bool is_singular = real_at(factors.facts, IS_SINGULAR, dtype) != 0;
-    struct scaled product = {is_singular ? 0 : real_at(factors.facts, SIGN, dtype)};
+    double sign = real_at(factors.sign, 0, dtype);
+    struct scaled product = {sign};
     double least = (double)INFINITY, largest = 0;
     for (int64_t i = 0; i < n; i++) {
         double pivot = real_at(factors.lu, i * n + i, dtype);
@@ -42,7 +40,7 @@ ALWAYS_INLINE struct pivots pivots_of(const struct call *call, int64_t index)
         least = smaller(least, fabs(pivot));
         largest = larger(largest, fabs(pivot));
     }
-    return (struct pivots){product, is_singular || are_far_apart(least, largest, dtype)};
+    return (struct pivots){product, sign == 0 || are_far_apart(least, largest, dtype)};
 }
 
 /* ---- The cofactors, which are det's gradient, and their derivatives along any number of directions ---- */

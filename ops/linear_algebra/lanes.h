@@ -2,14 +2,17 @@
 #ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_LANES_H
 #define TAPEGRAD_OPS_LINEAR_ALGEBRA_LANES_H
 
+#include "ops/linear_algebra/matrices.h"
 #include "ops/simd/dispatch.h"
 
 enum { LONGEST_LANE_SIDE = 8 };
 
-/* A matrix's factors are one row: l and u [n, n], the order of the rows [n], and then these. */
-enum { SIGN, IS_SINGULAR, FACTS };
+/* A matrix's factors are one row: l and u [n, n], the order of the rows [n], and that order's sign. */
+static inline int64_t factors_size(int64_t n) { return n * n + n + 1; }
 
-static inline int64_t factors_size(int64_t n) { return n * n + n + FACTS; }
+/* A pivot counts as zero if it is less than this much of the products that were subtracted to make it, and so
+ * has no right digit. It is then replaced by 1, and the sign by 0. */
+static inline double least_pivot_share(tg_dtype dtype) { return 4 * epsilon_of(dtype); }
 
 /* In vectors. */
 static inline int64_t lane_scratch_size(int64_t n, int64_t columns)

@@ -23,21 +23,24 @@ ALWAYS_INLINE void swap_where(vmask mask, vreal *a, vreal *b)
 
 static void factor(void *factors, const void *matrices, int64_t n, int64_t count, void *scratch)
 {
-    vreal *a = scratch, *order = a + n * n, *facts = order + n;
+    vreal *a = scratch, *order = a + n * n, *sign = order + n;
+    real share = (real)least_pivot_share(PRECISION == 64 ? TG_FLOAT64 : TG_FLOAT32);
     load(a, n * n, matrices, n * n, count);
     for (int64_t i = 0; i < n; i++) order[i] = v_splat((double)i);
-    facts[SIGN] = v_splat(1);
-    facts[IS_SINGULAR] = v_splat(0);
+    *sign = v_splat(1);
     for (int64_t j = 0; j < n; j++) {
         vreal *pivot_row = a + j * n;
         for (int64_t i = j + 1; i < n; i++) {
             vmask is_better = (v_abs(a[i * n + j]) > v_abs(pivot_row[j])) | v_is_nan(a[i * n + j]);
             for (int64_t k = 0; k < n; k++) swap_where(is_better, pivot_row + k, a + i * n + k);
             swap_where(is_better, order + j, order + i);
-            facts[SIGN] = v_select(is_better, -facts[SIGN], facts[SIGN]);
+            *sign = v_select(is_better, -*sign, *sign);
         }
-        vmask is_zero = pivot_row[j] == 0;
-        facts[IS_SINGULAR] = v_select(is_zero, v_splat(1), facts[IS_SINGULAR]);
+        vreal noise = v_splat(0);
+        for (int64_t k = 0; k < j; k++) noise += v_abs(pivot_row[k] * a[k * n + j]) * share;
+        vmask is_zero = (pivot_row[j] == 0) | (v_abs(pivot_row[j]) < noise);
+        *sign = v_unless(is_zero, *sign);
+        pivot_row[j] = v_select(is_zero, v_splat(1), pivot_row[j]);
         for (vreal *row = pivot_row + n; row < order; row += n) {
             row[j] = v_unless(is_zero, row[j] / pivot_row[j]);
             for (int64_t k = j + 1; k < n; k++) row[k] -= row[j] * pivot_row[k];

@@ -2,6 +2,8 @@
 #ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_MATRICES_H
 #define TAPEGRAD_OPS_LINEAR_ALGEBRA_MATRICES_H
 
+#include <float.h>
+
 #include "ops/matmul/gemm.h"
 
 static inline int64_t rows_of(const tg_dims *shape) { return shape->at[shape->count - 2]; }
@@ -31,6 +33,11 @@ static inline void set_real(void *data, int64_t index, tg_dtype dtype, double x)
         ((double *)data)[index] = x;
     else
         ((float *)data)[index] = (float)x;
+}
+
+static inline double epsilon_of(tg_dtype dtype)
+{
+    return dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON;
 }
 
 /* How many elements of the dtype take the room of so many doubles. */

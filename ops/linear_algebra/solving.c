@@ -1,6 +1,8 @@
 /* The LU factors, solve and inverse. */
 #include "ops/linear_algebra/solving.h"
 
+#include <math.h>
+
 #include "ops/linear_algebra/triangles.h"
 #include "ops/linear_algebra/triangular.h"
 #include "ops/promote.h"
@@ -48,12 +50,16 @@ static tg_status lu_shape(struct call *call)
 }
 
 /* Returns whether there was one. */
-NEVER_INLINE static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype)
+static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype)
 {
     bool is_singular = false;
-    for (int64_t i = 0; i < n; i++) {
-        if (real_at(lu, i * n + i, dtype) != 0) continue;
-        set_real(lu, i * n + i, dtype, 1);
+    for (int64_t j = 0; j < n; j++) {
+        double pivot = real_at(lu, j * n + j, dtype), noise = 0;
+        for (int64_t k = 0; k < j; k++)
+            noise +=
+                fabs(real_at(lu, j * n + k, dtype) * real_at(lu, k * n + j, dtype)) * least_pivot_share(dtype);
+        if (pivot != 0 && !(fabs(pivot) < noise)) continue;
+        set_real(lu, j * n + j, dtype, 1);
         is_singular = true;
     }
     return is_singular;
@@ -65,8 +71,8 @@ static enum problem factor_one(struct worker *worker, int64_t index, UNUSED cons
     int64_t n = last_length(&a->shape);
     struct factors factors = factors_at(worker->call->out, n, index);
     triangles_loops(a->dtype)->negate(factors.lu, matrix_at(a, index), n * n);
-    set_real(factors.facts, SIGN, a->dtype, tgi_factor_lu(worker, factors.lu, n, factors.order));
-    set_real(factors.facts, IS_SINGULAR, a->dtype, replace_zero_pivots(factors.lu, n, a->dtype));
+    int sign = tgi_factor_lu(worker, factors.lu, n, factors.order);
+    set_real(factors.sign, 0, a->dtype, replace_zero_pivots(factors.lu, n, a->dtype) ? 0 : sign);
     return NO_PROBLEM;
 }
 
@@ -77,10 +83,6 @@ static enum problem factor_lanes(struct worker *worker, int64_t index, UNUSED co
     struct lanes lanes = lanes_at(worker, index);
     lanes_loops(a->dtype)->factor(matrix_at(out, lanes.first), matrix_at(a, lanes.first), n, lanes.count,
                                   worker->scratch);
-    for (int64_t i = lanes.first; i < lanes.first + lanes.count; i++) {
-        struct factors factors = factors_at(out, n, i);
-        if (real_at(factors.facts, IS_SINGULAR, a->dtype) != 0) replace_zero_pivots(factors.lu, n, a->dtype);
-    }
     return NO_PROBLEM;
 }
 
@@ -113,7 +115,7 @@ static tg_status check_regular(const struct call *call)
     const struct lu_solve *attrs = call->attrs;
     const struct value *a = call->in[0];
     for (int64_t i = 0, count = matrices_in(&a->shape); i < count && !attrs->allows_singular; i++)
-        if (real_at(factors_at(call->in[2], last_length(&a->shape), i).facts, IS_SINGULAR, a->dtype) != 0)
+        if (real_at(factors_at(call->in[2], last_length(&a->shape), i).sign, 0, a->dtype) == 0)
             return tgi_fail_matrix(call, i, SINGULAR);
     return TG_OK;
 }

@@ -6,9 +6,9 @@
 #include "ops/linear_algebra/lanes.h"
 #include "ops/linear_algebra/matrices.h"
 
-/* Of one matrix. A pivot that was zero has been replaced by 1. */
+/* Of one matrix. */
 struct factors {
-    void *lu, *order, *facts;
+    void *lu, *order, *sign;
 };
 
 static inline struct factors factors_at(const struct value *value, int64_t n, int64_t index)

@@ -135,6 +135,24 @@ START_TEST(what_must_be_symmetric_is_refused_if_it_is_not)
 }
 END_TEST
 
+/* Counting gives rank 2, and tenths leave no pivot exactly zero. A batch of 4 has a lane for each matrix. */
+START_TEST(a_pivot_that_is_a_rounding_error_is_singular)
+{
+    tg_dtype dtype = _i % 2 ? TG_FLOAT64 : TG_FLOAT32;
+    int64_t n = _i / 2 % 2 ? 20 : 3, batch = _i / 4 ? 4 : 1;
+    tg_tensor *a = tg_reshape(tg_scale(tg_range(dtype, 1, (double)(n * n + 1), 1), 0.1), TG_DIMS(n, n));
+    a = tg_broadcast_to(a, TG_DIMS(batch, n, n));
+    ASSERT_NULL_WITH(tg_inverse(a), TG_ERROR_NUMERIC, "inverse: the matrix at [0] of 'a' is singular");
+    ASSERT_EXACTLY(tg_max(tg_log_abs_det(a), TG_ALL_AXES), -INFINITY);
+
+    /* Neither a small pivot with a few right digits is one, nor a matter of scale. */
+    double small = 64 * (_i % 2 ? DBL_EPSILON : FLT_EPSILON);
+    a = tg_broadcast_to(TENSOR_OF(dtype, TG_DIMS(2, 2), 1, 0x1p-80, 1, 0x1p-80 * (1 + small)),
+                        TG_DIMS(batch, 2, 2));
+    ASSERT_EXACTLY(tg_rows(tg_solve(a, LIST_OF(dtype, 0, small)), 0, 1), -1, 0x1p80);
+}
+END_TEST
+
 START_TEST(the_first_bad_matrix_is_named)
 {
     int64_t n = _i ? 40 : 2;
@@ -187,6 +205,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(the_determinant_is_that_of_known_factors, sizes);
     tcase_add_test(cases, a_right_side_with_one_axis_is_a_vector);
     tcase_add_loop_test(cases, what_must_be_symmetric_is_refused_if_it_is_not, 0, 8);
+    tcase_add_loop_test(cases, a_pivot_that_is_a_rounding_error_is_singular, 0, 8);
     tcase_add_loop_test(cases, the_first_bad_matrix_is_named, 0, 2);
     tcase_add_loop_test(cases, a_nan_is_passed_on_and_not_taken_for_a_zero, 0, 2);
     tcase_add_test(cases, empty_matrices_are_valid_and_other_shapes_are_not);
