@@ -30,20 +30,23 @@ TG_API tg_tensor *tg_log_abs_det(tg_tensor *a);
 /* ---- Decompositions, of a [..., m, n] with k = min(m, n) ----
  *
  * A matrix with a NaN or an infinity gives NaN throughout. Large ones are faster where OpenBLAS is
- * installed. On failure every result is NULL. */
+ * installed. On failure every result is NULL.
+ *
+ * Vectors are a free choice where values are equal or singular values are zero, up to rounding, and in q from a
+ * column of a that depends on those before it. A loss that follows that choice has NaN for a gradient. So has
+ * one in which values and vectors make up for each other there, as in v sqrt(values) v^T. A loss of only the
+ * other vectors keeps its gradient, as do tg_eigenvalues and tg_singular_values. */
 
-/* a = q r, where q [..., m, k] has orthonormal columns and r [..., k, n] is upper triangular. The gradient
- * needs the first k columns of a to be independent. */
+/* a = q r, where q [..., m, k] has orthonormal columns and r [..., k, n] is upper triangular. */
 TG_API tg_status tg_qr(tg_tensor *a, tg_tensor **q, tg_tensor **r);
 
 /* The eigenvalues [..., n] of a symmetric a, ascending, and its orthonormal eigenvectors as columns, each with
- * its largest element positive. The vectors of equal eigenvalues have no finite gradient. */
+ * its largest element positive. */
 TG_API tg_status tg_eigh(tg_tensor *a, tg_tensor **values, tg_tensor **vectors);
 TG_API tg_tensor *tg_eigenvalues(tg_tensor *a);
 
 /* a = u diag(s) vt, with the singular values s [..., k] descending. The columns of u [..., m, k], each with its
- * largest element positive, and the rows of vt [..., k, n] are orthonormal. Those of equal singular values have
- * no finite gradient. */
+ * largest element positive, and the rows of vt [..., k, n] are orthonormal. */
 TG_API tg_status tg_svd(tg_tensor *a, tg_tensor **u, tg_tensor **s, tg_tensor **vt);
 TG_API tg_tensor *tg_singular_values(tg_tensor *a);
 

@@ -1,7 +1,5 @@
 /* eigenvalues and singular_values, and tg_qr, tg_eigh and tg_svd, whose results are views of one packed one. */
-#include "ops/elementwise/arithmetic.h"
-#include "ops/linear_algebra/decompose.h"
-#include "ops/linear_algebra/triangular.h"
+#include "ops/linear_algebra/decomposition_gradients.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 
@@ -16,10 +14,6 @@ static tg_dims part_shape(enum part part, tg_dims shape)
     shape.count -= part == VALUES;
     return shape;
 }
-
-struct parts {
-    tg_tensor *values, *left, *right;
-};
 
 NEVER_INLINE static tg_tensor *view_of(tg_tensor *packed, enum method method, enum part part,
                                        const tg_dims *shape)
@@ -60,87 +54,11 @@ static tg_status decomposition_kernel(const struct call *call)
     return tgi_decompose(call, method_of(call->op), true, call->out->data);
 }
 
-/* ---- Gradients ---- */
-
-static tg_tensor *as_row(tg_tensor *x) { return tg_expand_dims(x, -2); }
-static tg_tensor *as_column(tg_tensor *x) { return tg_expand_dims(x, -1); }
-
-/* (x - x^T) / 2 over values[j] + sign values[i]. Its diagonal is 0, and the ones keep that from being 0 / 0. */
-static tg_tensor *skew_over(tg_tensor *x, tg_tensor *values, double sign, const struct value *a)
-{
-    int64_t k = min64(rows_of(&a->shape), last_length(&a->shape));
-    tg_tensor *divisors = tg_add(as_row(values), as_column(tg_scale(values, sign)));
-    divisors = tg_add(tg_scale(divisors, 2), tg_eye(a->dtype, k, k));
-    return tgi_chain_div(tg_sub(x, transposed(x)), divisors);
-}
-
-NEVER_INLINE static tg_tensor *columns_of(tg_tensor *x, int64_t first, int64_t count, int rank)
-{
-    tg_dims begin = TG_DIMS_COUNTING(rank), size = begin;
-    for (int axis = 0; axis < rank; axis++) size.at[axis] = -1;
-    begin.at[rank - 1] = first;
-    size.at[rank - 1] = count;
-    return tg_slice(x, begin, size);
-}
-
-/* For a square r: da = (dq + q s) r^-T, where s is symmetric and has the lower triangle of r dr^T - dq^T q. */
-static tg_tensor *tall_qr_gradient(tg_tensor *q, tg_tensor *r, tg_tensor *dq, tg_tensor *dr)
-{
-    tg_tensor *s = tg_matmul_with(r, dr, false, true);
-    s = tgi_mirror_lower(tg_sub(s, tg_matmul_with(dq, q, true, false)));
-    return transposed(tg_triangular_solve(r, transposed(tg_add(dq, tg_matmul(q, s))), false));
-}
-
-/* The further columns of a wide a are q times those of r. */
-static tg_tensor *qr_gradient(struct parts y, struct parts dy, const struct value *a)
-{
-    int64_t m = rows_of(&a->shape);
-    int rank = a->shape.count;
-    if (m >= last_length(&a->shape)) return tall_qr_gradient(y.left, y.right, dy.left, dy.right);
-    tg_tensor *further = tg_matmul(y.left, columns_of(y.right, m, -1, rank));
-    tg_tensor *d_further = columns_of(dy.right, m, -1, rank);
-    tg_tensor *dq = tg_add(dy.left, tg_matmul_with(further, d_further, false, true));
-    tg_tensor *square = columns_of(y.right, 0, m, rank);
-    square = tall_qr_gradient(y.left, square, dq, columns_of(dy.right, 0, m, rank));
-    return tg_concat((tg_tensor *[]){square, tg_matmul(y.left, d_further)}, 2, -1);
-}
-
-static tg_tensor *eigh_gradient(struct parts y, struct parts dy, const struct value *a)
-{
-    tg_tensor *inner = skew_over(tg_matmul_with(y.left, dy.left, true, false), y.values, -1, a);
-    inner = tg_add(inner, tg_diagonal_matrix(dy.values));
-    return tg_matmul_with(tg_matmul(y.left, inner), y.left, false, true);
-}
-
-/* Turning u and v together moves a by the values' differences, and turning them apart by their sums. The longer
- * side's vectors can also leave their span. */
-static tg_tensor *svd_gradient(struct parts y, struct parts dy, const struct value *a)
-{
-    int64_t m = rows_of(&a->shape), n = last_length(&a->shape);
-    tg_tensor *u = y.left, *s = y.values, *vt = y.right;
-    tg_tensor *of_u = tg_matmul_with(u, dy.left, true, false),
-              *of_v = tg_matmul_with(vt, dy.right, false, true);
-    tg_tensor *inner = skew_over(tg_add(of_u, of_v), s, -1, a);
-    inner = tg_add(inner, skew_over(tg_sub(of_u, of_v), s, 1, a));
-    inner = tg_add(inner, tg_diagonal_matrix(dy.values));
-    if (m > n) {
-        tg_tensor *outside = tg_sub(dy.left, tg_matmul(u, of_u));
-        outside = tgi_chain_div(outside, as_row(s));
-        return tg_matmul(tg_add(tg_matmul(u, inner), outside), vt);
-    }
-    inner = tg_matmul(inner, vt);
-    if (m == n) return tg_matmul(u, inner);
-    tg_tensor *outside = tg_sub(dy.right, tg_matmul_with(of_v, vt, true, false));
-    return tg_matmul(u, tg_add(inner, tgi_chain_div(outside, as_column(s))));
-}
-
 static void decomposition_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     enum method method = method_of(node->op);
     struct parts y = unpack(node->output, method, &node->in[0].shape);
-    *dx = (method == QR     ? qr_gradient
-           : method == EIGH ? eigh_gradient
-                            : svd_gradient)(y, unpack(dy, method, &node->in[0].shape), &node->in[0]);
+    *dx = tgi_decomposition_gradient(method, y, unpack(dy, method, &node->in[0].shape), &node->in[0]);
 }
 
 #define DECOMPOSITION(which)                                                                                \
@@ -181,9 +99,9 @@ static tg_tensor *decompose_input(const struct node *node)
 
 static void values_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    bool is_symmetric = method_of(node->op) == EIGH;
     struct parts y = unpack(tgi_memoized(node, decompose_input), method_of(node->op), &node->in[0].shape);
-    *dx = tg_matmul_with(tg_mul(y.left, as_row(dy)), is_symmetric ? y.left : y.right, false, is_symmetric);
+    *dx = tgi_decomposition_gradient(method_of(node->op), y, (struct parts){dy, TG_NO_TENSOR, TG_NO_TENSOR},
+                                     &node->in[0]);
 }
 
 #define VALUES_OF(which)                                                                       \

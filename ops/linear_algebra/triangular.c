@@ -7,7 +7,8 @@
 #include "ops/registry.h"
 #include "ops/unbroadcast.h"
 
-tg_tensor *tgi_mirror_lower(tg_tensor *x)
+/* The lower triangle, with its mirror image in place of the upper one. */
+static tg_tensor *mirror_lower(tg_tensor *x)
 {
     if (!x) return NULL;
     int64_t n = last_length(&value_at(x)->shape);
@@ -111,7 +112,7 @@ static tg_tensor *divide_by_transpose(tg_tensor *l, tg_tensor *x)
 /* da = l^-T s l^-1 / 2, where s is symmetric and has the lower triangle of l^T dl. */
 static void cholesky_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    tg_tensor *l = node->output, *s = tgi_mirror_lower(tg_matmul_with(l, tg_scale(dy, 0.5), true, false));
+    tg_tensor *l = node->output, *s = mirror_lower(tg_matmul_with(l, tg_scale(dy, 0.5), true, false));
     *dx = divide_by_transpose(l, transposed(divide_by_transpose(l, s)));
 }
 

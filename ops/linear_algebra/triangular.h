@@ -4,9 +4,6 @@
 
 #include "runtime/op/op.h"
 
-/* The lower triangle, with its mirror image in place of the upper one. */
-tg_tensor *tgi_mirror_lower(tg_tensor *x);
-
 /* For the x with a x = b, or with a^T x = b: the gradient of a, from that of b. */
 tg_tensor *tgi_system_gradient(const struct node *node, tg_tensor *db, bool is_transposed);
 

@@ -116,7 +116,6 @@ static const struct known_fault {
     {"mapped", "top_k", ""},
     {"forward", NULL, "no op leads from an x with a tangent"},
     {"forward", "qr", "gradient function not found for 'quantize'"},
-    {"forward", "qr", "is singular"},
     {NULL},
 };
 

@@ -1,3 +1,3 @@
-foreach name : ['systems', 'determinants', 'decompositions']
+foreach name : ['systems', 'determinants', 'decompositions', 'ties']
   test_programs += {'name': 'ops_' + name, 'sources': files(name + '.c')}
 endforeach
