@@ -7,7 +7,7 @@ fs = import('fs')
 # Every target's vector code must round as its source says, so nothing is fused or reordered unasked.
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-Wno-missing-field-initializers', language: 'c')
 library_args = ['-DTAPEGRAD_VERSION="@0@"'.format(meson.project_version())] + cc.get_supported_arguments(
-  '-fno-math-errno', '-fno-trapping-math', '-fno-semantic-interposition', '-mtls-dialect=gnu2',
+  '-fexceptions', '-fno-math-errno', '-fno-trapping-math', '-fno-semantic-interposition', '-mtls-dialect=gnu2',
   '-Wconversion', '-Wshadow', '-Wcast-qual', '-Wdouble-promotion', '-Wformat=2', '-Wmissing-prototypes',
   '-Wstrict-prototypes', '-Wundef', '-Wvla', '-Wwrite-strings')
 # GCC would clear and copy small structs with string instructions, which take as long to start as a small op does.

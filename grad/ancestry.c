@@ -7,18 +7,19 @@
 static inline uint64_t id_at(struct record *const *records, size_t start, size_t *place)
 {
     while (*place > start && !records[*place]) --*place;
-    return records[*place] ? records[*place]->out.id : 0;
+    return records[*place] ? records[*place]->out->id : 0;
 }
 
 /* Most values are made shortly before they are read, so the search gallops back from the end. */
 static size_t maker_of(struct record *const *records, size_t start, size_t end, uint64_t id)
 {
     size_t low = start;
-    if (start == end || (records[start] && id < records[start]->out.id)) return NOWHERE;
+    if (start == end || (records[start] && id < records[start]->out->id)) return NOWHERE;
     for (size_t stride = 1; low < end; stride *= 2) {
         size_t probe = stride < (end - low) / 2 ? end - stride : low + (end - low) / 2, place = probe;
         uint64_t found = id_at(records, start, &place);
-        if (found == id) return place;
+        if (found && found <= id && id <= records[place]->out[records[place]->result_count - 1].id)
+            return place;
         if (found < id)
             low = probe + 1;
         else
@@ -67,26 +68,31 @@ static uint64_t oldest_id(const struct thread *thread, const struct value *xs, i
 {
     uint64_t oldest = UINT64_MAX;
     for (int i = 0; i < count; i++) {
-        uint64_t id = xs[i].id / ID_BATCH == (thread->next_id - 1) / ID_BATCH ? xs[i].id : 0;
+        bool is_ours =
+            xs[i].id >= FIRST_DESCRIBED_ID || xs[i].id / ID_BATCH == (thread->next_id - 1) / ID_BATCH;
+        uint64_t id = is_ours ? xs[i].id : 0;
         if (id < oldest) oldest = id;
     }
     return oldest;
 }
 
-tg_status tgi_find_ancestors(const struct thread *thread, size_t start, uint64_t y_id, const struct value *xs,
-                             int x_count, struct places *ancestors, const char *who)
+tg_status tgi_find_ancestors(const struct thread *thread, size_t start, const struct backward_request *request,
+                             const struct value *xs, struct places *ancestors)
 {
+    const char *who = request->who;
     struct record *const *records = thread->tape.records->records;
-    uint64_t oldest = oldest_id(thread, xs, x_count);
+    uint64_t oldest = oldest_id(thread, xs, request->count);
     struct places heap = {0};
-    tg_status status = push(&heap, maker_of(records, start, thread->tape.length, y_id), who);
+    tg_status status = TG_OK;
+    for (int i = 0; status == TG_OK && i < request->y_count; i++)
+        status = push(&heap, maker_of(records, start, thread->tape.length, value_at(request->ys[i])->id), who);
     for (size_t previous = NOWHERE; status == TG_OK && heap.count > 0;) {
         size_t place = pop(&heap);
         if (place == previous) continue;
         status = append(ancestors, previous = place, who);
         for (int i = 0; status == TG_OK && i < records[place]->count; i++)
-            if (records[place]->in[i].id > oldest)
-                status = push(&heap, maker_of(records, start, place, records[place]->in[i].id), who);
+            if (inputs_of(records[place])[i].id > oldest)
+                status = push(&heap, maker_of(records, start, place, inputs_of(records[place])[i].id), who);
     }
     tgi_free(heap.at);
     return status;

@@ -2,7 +2,7 @@
 #ifndef TAPEGRAD_GRAD_ANCESTRY_H
 #define TAPEGRAD_GRAD_ANCESTRY_H
 
-#include "grad/tape.h"
+#include "grad/request.h"
 
 /* Places on the tape, the latest first. */
 struct places {
@@ -10,9 +10,9 @@ struct places {
     size_t count, capacity;
 };
 
-/* Lists the records from start on that y was made from, at a cost that depends on their number and not on the
- * tape's length. Leaves out what was made before all of the xs. */
-tg_status tgi_find_ancestors(const struct thread *thread, size_t start, uint64_t y_id, const struct value *xs,
-                             int x_count, struct places *ancestors, const char *who);
+/* Lists the records from start on that the ys were made from, at a cost that depends on their number and not on
+ * the tape's length. Leaves out what was made before all of the xs. */
+tg_status tgi_find_ancestors(const struct thread *thread, size_t start, const struct backward_request *request,
+                             const struct value *xs, struct places *ancestors);
 
 #endif

@@ -1,48 +1,43 @@
 #include "grad/chain.h"
 
-/* Returns a hold on the buffer for dx, and sets where its elements start. */
-static inline struct block *buffer_for(struct thread *thread, const struct record *record,
-                                       const struct value *dy, bool uses_up_record, void **dx)
-{
-    const struct value *memo = uses_up_record && record->memo ? &record->memo->value : NULL;
-    const struct value *spare = is_writable(dy)                                         ? dy
-                                : memo && memo->dtype == dy->dtype && is_writable(memo) ? memo
-                                                                                        : NULL;
-    if (spare) {
-        *dx = spare->data;
-        hold_buffer(spare->buffer);
-        return spare->buffer;
-    }
-    struct block *buffer = tgi_new_buffer(thread->heap, bytes_of(dy), record->who);
-    if (buffer) *dx = payload_of(buffer);
-    return buffer;
-}
+#include "ops/elementwise/arithmetic.h"
 
-ALWAYS_INLINE tg_status run_gradient_kernel(struct thread *thread, struct record *record, struct value *dy,
-                                            bool uses_up_record)
+static inline void let_go(struct value *value) { release_value(tgi_thread(), value); }
+
+/* Does what the op's rule would, in whichever buffer is no longer needed. */
+static inline tg_status step_back(struct thread *thread, struct record *record, struct value *dy)
 {
-    void *dx = NULL;
-    struct block *buffer = buffer_for(thread, record, dy, uses_up_record, &dx);
-    if (!buffer) return TG_ERROR_MEMORY;
-    tg_status status = dy->size > 0 ? call_gradient_kernel(record, &(const bool){true}, dy, &dx) : TG_OK;
-    release_buffer(thread->heap, dy->buffer);
-    dy->buffer = buffer;
-    dy->data = dx;
+    const struct op *op = record->op;
+    const struct value *slope = record->result_count > 1 ? &record->out[1] : NULL;
+    const struct value *point = saves_input(op, 0) ? inputs_of(record) : saves_result(op, 0) ? record->out : dy;
+    ON_EXIT(let_go) struct value dx = is_writable(dy) || !slope ? *dy : *slope;
+    if (is_writable(&dx))
+        hold_buffer(dx.buffer);
+    else if (allocate_value(thread, &dx, record->who))
+        return TG_ERROR_MEMORY;
+
+    const struct value *in[] = {dy, slope ? slope : point};
+    struct call call = {slope ? &tgi_chain_mul_op : op->backward,
+                        record->who,
+                        thread,
+                        NULL,
+                        in,
+                        COUNT(in),
+                        attrs_of(record),
+                        &dx,
+                        1};
+    if (dx.size > 0 && run_kernel(&call)) return tg_error();
+    struct block *old = dy->buffer;
+    dy->buffer = dx.buffer, dy->data = dx.data;
+    dx.buffer = old;
     commit_write(thread, dy);
-    return status;
-}
-
-tg_status tgi_run_gradient_kernel(struct thread *thread, struct record *record, struct value *dy,
-                                  bool uses_up_record)
-{
-    return run_gradient_kernel(thread, record, dy, uses_up_record);
+    return TG_OK;
 }
 
 tg_status tgi_walk_chain(struct thread *thread, size_t start, struct value *dy)
 {
     while (thread->tape.length > start) {
-        if (run_gradient_kernel(thread, thread->tape.records->records[thread->tape.length - 1], dy, true))
-            return tg_error();
+        if (step_back(thread, thread->tape.records->records[thread->tape.length - 1], dy)) return tg_error();
         tgi_free_record(thread, --thread->tape.length);
     }
     return TG_OK;

@@ -50,9 +50,9 @@ static tg_tensor *projected_value(const struct check *check)
 /* Ends a tape. Zeros for an unconnected x let the differences show a gradient that was cut. */
 static tg_status backward(const struct check *check, tg_tensor *y, tg_tensor **gradients)
 {
-    return tgi_backward(tgi_thread(),
-                        &(struct backward_request){who, y, TG_NO_TENSOR, check->varied, check->varied_count,
-                                                   gradients, TG_UNCONNECTED_ZEROS, .ends_tape = true});
+    return tgi_backward(tgi_thread(), &(struct backward_request){who, &y, (tg_tensor *[]){TG_NO_TENSOR}, 1,
+                                                                 check->varied, check->varied_count, gradients,
+                                                                 TG_UNCONNECTED_ZEROS, .ends_tape = true});
 }
 
 static tg_tensor *objective(const struct check *check, int order)

@@ -9,10 +9,12 @@ struct custom {
     tg_backward_function *backward;
     void *context;
     int input_count, saved_count, attr_count;
-    bool lasts; /* its context is there whenever a program runs */
     tg_attr attrs[MOST_ATTRS];
 };
 
-tg_tensor *tgi_run_custom(struct custom *custom, tg_tensor *const *inputs, const char *who);
+tg_tensor *tgi_run_custom(const struct custom *custom, tg_tensor *const *inputs, const char *who);
+
+/* What the tape has of it. Its rule calls the backward function. */
+extern const struct op tgi_custom_op;
 
 #endif

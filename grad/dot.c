@@ -11,23 +11,31 @@ static void write_node(FILE *stream, const struct value *value, const struct rec
             maker ? "box" : "ellipse");
 }
 
+static void write_result(FILE *stream, struct record *record, const struct value *result)
+{
+    write_node(stream, result, record);
+    for (int i = 0; i < record->count; i++) {
+        const struct value *input = &inputs_of(record)[i];
+        if (!is_there(input)) continue;
+        write_node(stream, input, NULL);
+        fprintf(stream, "  v%llu -> v%llu [label=\"%s\"];\n", (unsigned long long)input->id,
+                (unsigned long long)result->id, input_at(record->op, i)->name);
+    }
+}
+
 tg_status tg_tape_write_dot(FILE *stream)
 {
-    const struct thread *thread = tgi_thread();
-    if (!is_given(stream, __func__, "stream") || check_tape(thread, false, __func__)) return tg_error();
+    struct thread *thread = tgi_thread();
+    if (!is_given(stream, __func__, "stream") || check_tape(thread, false, __func__) ||
+        tell(thread, READS_RECORDS, __func__, NULL))
+        return tg_error();
 
     /* The last statement about a node wins, so going backwards turns every op's result into a box. */
     fputs("digraph tape {\n", stream);
     for (size_t index = thread->tape.length; index-- > thread->tape.start;) {
-        const struct record *record = thread->tape.records->records[index];
-        if (!record) continue;
-        write_node(stream, &record->out, record);
-        for (int i = 0; i < record->count; i++) {
-            if (!record->in[i].id) continue;
-            write_node(stream, &record->in[i], NULL);
-            fprintf(stream, "  v%llu -> v%llu [label=\"%s\"];\n", (unsigned long long)record->in[i].id,
-                    (unsigned long long)record->out.id, input_at(record->op, i)->name);
-        }
+        struct record *record = thread->tape.records->records[index];
+        for (int i = 0; record && i < (record->op->memo ? 1 : record->result_count); i++)
+            if (is_there(&record->out[i])) write_result(stream, record, &record->out[i]);
     }
     fputs("}\n", stream);
     return tgi_finish_stream(stream, __func__);

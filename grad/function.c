@@ -11,13 +11,17 @@ tg_tensor *tgi_checked_result(tg_tensor *result, const char *who, const char *ca
                          result ? "one that is disposed, or never was one" : "NULL");
 }
 
+ALWAYS_INLINE tg_tensor *call_fenced(struct thread *thread, tg_function *f, void *context, tg_tensor *const *xs)
+{
+    FENCED fence = raise_fence(thread);
+    return f(xs, context);
+}
+
 /* Also ends the scope that f is called in. */
 ALWAYS_INLINE tg_tensor *call_and_end_scope(struct thread *thread, tg_function *f, void *context,
                                             tg_tensor *const *xs, const char *who)
 {
-    struct fence outer = raise_fence(thread);
-    tg_tensor *y = f(xs, context);
-    lower_fence(thread, outer);
+    tg_tensor *y = call_fenced(thread, f, context, xs);
     if (!is_newest_in_scope(thread, y))
         y = tgi_checked_result(y, who, "f") ? share_tensor(thread, y, who) : NULL;
     return tgi_end_scope_with(thread, y);
@@ -26,7 +30,7 @@ ALWAYS_INLINE tg_tensor *call_and_end_scope(struct thread *thread, tg_function *
 tg_tensor *tgi_call_function(struct thread *thread, tg_function *f, void *context, tg_tensor *const *xs,
                              const char *who)
 {
-    begin_scope(thread);
+    GUARDED guard = begin_guard(thread);
     return call_and_end_scope(thread, f, context, xs, who);
 }
 
@@ -43,42 +47,41 @@ ALWAYS_INLINE tg_tensor *clone_for_f(struct thread *thread, tg_tensor *handle, s
 }
 
 /* For checked and described xs, with room for as many clones. */
-ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, struct backward_request *request,
-                                      struct value *xs, tg_tensor **clones, int count)
+ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, const struct backward_request *request,
+                                      struct value *xs, tg_tensor **clones, int count, tg_tensor **y)
 {
     const char *who = request->who;
-    if (request->dy != TG_NO_TENSOR && !optional_value_of(request->dy, who, "dy")) return tg_error();
+    if (*request->dys != TG_NO_TENSOR && !optional_value_of(*request->dys, who, "dy")) return tg_error();
     struct thread *thread = tgi_thread();
-    size_t tape_length = thread->tape.length;
     int cloned = 0;
-    begin_scope(thread);
+    GUARDED guard = begin_guard(thread);
     while (cloned < count && (clones[cloned] = clone_for_f(thread, request->xs[cloned], &xs[cloned], who)))
         cloned++;
 
     /* The tape outlives f's scope, so that the walk can free whatever f made as it goes. */
     begin_tape(thread, thread->scopes.depth - 1);
-    request->y = cloned == count ? call_and_end_scope(thread, f, context, clones, who)
-                                 : tgi_end_scope_with(thread, NULL);
+    *y = cloned == count ? call_and_end_scope(thread, f, context, clones, who)
+                         : tgi_end_scope_with(thread, NULL);
     tg_status status = tgi_backward_to(thread, request, xs);
-    if (status) forget_records_since(thread, tape_length);
+    if (status) forget_records_since(thread, guard.tape_length);
     if (status || (request->disposes_y && (thread->tape.is_recording || thread->watcher)))
-        tgi_dispose(thread, request->y);
+        tgi_dispose(thread, *y);
     return status;
 }
 
 static tg_status value_and_grads(tg_function *f, void *context, tg_tensor *const *xs, int count, tg_tensor *dy,
                                  tg_tensor **value, tg_tensor **gradients, const char *who)
 {
+    tg_tensor *y = NULL;
     struct backward_request request = {
-        who, NULL, dy, xs, count, gradients, .ends_tape = true, .disposes_y = !value};
+        who, &y, &dy, 1, xs, count, gradients, .ends_tape = true, .disposes_y = !value};
     struct value few[FEW_XS];
     struct value *described = f ? tgi_describe_xs(&request, few) : NULL;
+    SCOPED struct value *many = described == few ? NULL : described;
     if (!f) tgi_fail_missing(who, "f");
-    tg_tensor **clones = described ? tgi_alloc((size_t)count, sizeof(void *), who) : NULL;
-    bool has_failed = !clones || differentiate(f, context, &request, described, clones, count);
-    tgi_free(clones);
-    if (described != few) tgi_free(described);
-    if (value) *value = has_failed ? NULL : request.y;
+    SCOPED tg_tensor **clones = described ? tgi_alloc((size_t)count, sizeof(void *), who) : NULL;
+    bool has_failed = !clones || differentiate(f, context, &request, described, clones, count, &y);
+    if (value) *value = has_failed ? NULL : y;
     return has_failed ? tgi_clear_results(gradients, count) : TG_OK;
 }
 
@@ -98,16 +101,16 @@ tg_status tg_value_and_grads(tg_function *f, void *context, tg_tensor *const *xs
 ALWAYS_INLINE tg_tensor *value_and_grad(tg_function *f, void *context, tg_tensor *x, tg_tensor *dy,
                                         tg_tensor **value, const char *who)
 {
-    tg_tensor *gradient = NULL, *clone = NULL;
+    tg_tensor *gradient = NULL, *clone = NULL, *y = NULL;
     struct backward_request request = {
-        who, NULL, dy, &x, 1, &gradient, .ends_tape = true, .disposes_y = !value};
+        who, &y, &dy, 1, &x, 1, &gradient, .ends_tape = true, .disposes_y = !value};
     if (value) *value = NULL;
     if (!f) tgi_fail_missing(who, "f");
     const struct value *given = f ? differentiable_value(x, who, "x") : NULL;
     if (!given) return NULL;
     struct value described = *given;
-    if (differentiate(f, context, &request, &described, &clone, 1)) return NULL;
-    if (value) *value = request.y;
+    if (differentiate(f, context, &request, &described, &clone, 1, &y)) return NULL;
+    if (value) *value = y;
     return gradient;
 }
 

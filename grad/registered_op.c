@@ -66,11 +66,10 @@ tg_status tg_register_op(const tg_op_definition *definition)
         tg_attr fallback = given.attrs[i];
         fallback.name = keep_text(&room, fallback.name);
         if (fallback.kind == TG_ATTR_TEXT) fallback.as.text = keep_text(&room, fallback.as.text);
-        new->attrs[i] = (struct attr){fallback, tgi_parse_verbatim, (size_t)i * sizeof(tg_attr), false};
+        new->attrs[i] = (struct attr){fallback, ATTR_VERBATIM, (size_t)i * sizeof(tg_attr), sizeof(tg_attr)};
     }
-    new->custom = (struct custom){
-        given.forward, given.backward, given.context, given.input_count, .attr_count = given.attr_count,
-        .lasts = true};
+    new->custom = (struct custom){given.forward, given.backward, given.context, given.input_count,
+                                  .attr_count = given.attr_count};
     new->op = (struct op){.name = name,
                           .summary = "",
                           .inputs = new->inputs,
@@ -78,6 +77,7 @@ tg_status tg_register_op(const tg_op_definition *definition)
                           .attrs = new->attrs,
                           .attr_count = given.attr_count,
                           .attrs_size = (size_t)given.attr_count * sizeof(tg_attr),
+                          .flags = OP_IS_OPEN,
                           .compose = run_registered,
                           .family = new};
     if (tgi_register(&new->op, __func__) == TG_OK) return TG_OK;

@@ -4,25 +4,27 @@
 
 #include "grad/tape.h"
 
-/* Takes the parts of an x's gradient that are a few of its rows, which the pass then leaves out of that
- * gradient. If nothing else is left, it is TG_NO_TENSOR. */
-struct row_taker {
-    /* Row i of dy belongs to row rows[i] of x number `index`. Both handles end with the pass, unless they are
-     * kept. */
-    tg_status (*take)(struct row_taker *taker, int index, tg_tensor *rows, tg_tensor *dy);
-};
-
 struct backward_request {
     const char *who;
-    tg_tensor *y, *dy;
+    tg_tensor *const *ys, *const *dys; /* a dy that is TG_NO_TENSOR is ones */
+    int y_count;
     tg_tensor *const *xs;
     int count;
     tg_tensor **gradients;
     tg_unconnected unconnected;
     bool ends_tape;
-    bool disposes_y;             /* as early as it can, so that its buffer can serve a gradient */
-    struct row_taker *row_taker; /* may be NULL */
+    bool disposes_y; /* as early as it can, so that its buffer can serve a gradient */
+    bool is_in_rule; /* its gradients go on to another pass, so they need no ids of their own */
+    /* A gradient may be only the few rows of its x that are not zeros, summed and in float32 at least. The
+     * gradients are then followed by as many lists of those rows: int64, with -1 for none, or TG_NO_TENSOR
+     * where the gradient is whole. */
+    bool takes_rows;
 };
+
+static inline int results_of(const struct backward_request *request)
+{
+    return request->count << request->takes_rows;
+}
 
 /* Up to this many xs are described on the stack. */
 enum { FEW_XS = 8 };
@@ -46,20 +48,19 @@ static inline bool uses_up_records(const struct thread *thread, const struct bac
     return request->ends_tape && !thread->tape.is_recording;
 }
 
-/* dy, with a handle of the pass's own. From here on, the pass needs y only to record its results. */
-static inline tg_tensor *take_dy(struct thread *thread, const struct backward_request *request)
+/* A dy, with a handle of the pass's own. From here on, the pass needs its y only to record its results. */
+static inline tg_tensor *take_dy(struct thread *thread, const struct backward_request *request, int index)
 {
+    tg_tensor *y = request->ys[index], *dy = request->dys[index];
     bool disposes_y = request->disposes_y && uses_up_records(thread, request) && !thread->watcher;
-    if (request->dy != TG_NO_TENSOR && !value_at(request->dy)->is_weak) {
+    if (dy != TG_NO_TENSOR && !value_at(dy)->is_weak) {
         /* y goes first, so that it leaves no entry in the scope. Its release callback may dispose dy. */
-        if (disposes_y) tgi_dispose(thread, request->y);
-        return value_of(request->dy, request->who, "dy") ? share_tensor(thread, request->dy, request->who)
-                                                         : NULL;
+        if (disposes_y) tgi_dispose(thread, y);
+        return value_of(dy, request->who, "dy") ? share_tensor(thread, dy, request->who) : NULL;
     }
-    const struct value *y = value_at(request->y);
-    tg_tensor *made =
-        request->dy == TG_NO_TENSOR ? tg_ones(y->dtype, y->shape) : tg_cast(request->dy, y->dtype);
-    if (disposes_y) tgi_dispose(thread, request->y);
+    const struct value *value = value_at(y);
+    tg_tensor *made = dy == TG_NO_TENSOR ? tg_ones(value->dtype, value->shape) : tg_cast(dy, value->dtype);
+    if (disposes_y) tgi_dispose(thread, y);
     return made;
 }
 

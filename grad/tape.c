@@ -1,7 +1,5 @@
 #include "grad/tape.h"
 
-#include "runtime/memory/cache.h"
-
 static inline void keep_value(struct value *kept, const struct value *value, bool needs_elements)
 {
     *kept = *value;
@@ -11,33 +9,51 @@ static inline void keep_value(struct value *kept, const struct value *value, boo
         kept->buffer = NULL;
 }
 
-static tg_status add_record(struct thread *thread, struct call *call)
+tg_status tgi_grow_tape(struct thread *thread, size_t length, const char *who)
+{
+    struct tape *tape = thread->tape.records;
+    struct record **records = tgi_grow(tape->records, &tape->capacity, length, sizeof(void *), who);
+    if (records) tape->records = records;
+    return status_of(records);
+}
+
+ALWAYS_INLINE tg_status record_at(struct thread *thread, size_t index, const struct call *call)
 {
     const struct op *op = call->op;
-    struct tape *tape = thread->tape.records;
-    if (thread->tape.length == tape->capacity) {
-        struct record **records = tgi_grow(tape->records, &tape->capacity, 1, sizeof(void *), call->who);
-        if (!records) return TG_ERROR_MEMORY;
-        tape->records = records;
-    }
-    size_t size = sizeof(struct record) + (size_t)call->count * sizeof(struct value) + op->attrs_size;
-    struct block *block = get_block(thread->heap, size, call->who);
+    size_t size = sizeof(struct record) + (size_t)(call->count + call->result_count) * sizeof(struct value) +
+                  op->attrs_size;
+    struct block *block = tgi_new_buffer(thread->heap, size, call->who);
     if (!block) return TG_ERROR_MEMORY;
 
-    struct record *record = tape->records[thread->tape.length++] = payload_of(block);
-    record->op = op;
-    record->who = call->who;
-    record->count = call->count;
-    record->memo = NULL;
-    call->memo = &record->memo;
-    keep_value(&record->out, call->out, op->flags & OP_SAVES_OUTPUT);
+    struct record *record = thread->tape.records->records[index] = payload_of(block);
+    *record = (struct record){op, call->who, call->count, call->result_count};
+    for (int i = 0; i < call->result_count; i++)
+        keep_value(&record->out[i], &call->out[i], saves_result(op, i));
+    struct value *in = inputs_of(record);
     for (int i = 0; i < call->count; i++) {
         if (call->in[i])
-            keep_value(&record->in[i], call->in[i], input_at(op, i)->flags & INPUT_SAVED);
+            keep_value(&in[i], call->in[i], saves_input(op, i));
         else
-            record->in[i] = (struct value){0};
+            in[i] = (struct value){0};
     }
-    if (op->attrs_size) memcpy(&record->in[record->count], call->attrs, op->attrs_size);
+    if (op->attrs_size) memcpy(attrs_of(record), call->attrs, op->attrs_size);
+    if (op->flags & OP_HOLDS_SHARED) hold_shared(shared_of(op, call->attrs));
+    return TG_OK;
+}
+
+tg_status tgi_record_at(struct thread *thread, size_t index, const struct call *call)
+{
+    tgi_free_record(thread, index);
+    return record_at(thread, index, call);
+}
+
+tg_status tgi_add_record(struct thread *thread, struct call *call)
+{
+    size_t length = thread->tape.length;
+    if ((length == thread->tape.records->capacity && tgi_grow_tape(thread, length + 1, call->who)) ||
+        record_at(thread, length, call))
+        return TG_ERROR_MEMORY;
+    thread->tape.length++;
     return TG_OK;
 }
 
@@ -46,16 +62,9 @@ void tgi_free_record(struct thread *thread, size_t index)
     struct record *record = thread->tape.records->records[index];
     if (!record) return;
     thread->tape.records->records[index] = NULL;
-    release_value(thread, &record->out);
-    for (int i = 0; i < record->count; i++) release_value(thread, &record->in[i]);
-    free_memo(thread, record->memo);
-    put_block(thread->heap, block_of(record));
-}
-
-static bool has_record(const struct thread *thread, size_t index, uint64_t id)
-{
-    const struct record *record = index < thread->tape.length ? thread->tape.records->records[index] : NULL;
-    return record && record->out.id == id;
+    for (int i = 0; i < record->result_count + record->count; i++) release_value(thread, &record->out[i]);
+    release_shared(shared_of(record->op, attrs_of(record)));
+    tgi_free_buffer(thread->heap, block_of(record));
 }
 
 static void forget_since(struct thread *thread, size_t length)
@@ -80,7 +89,7 @@ static void free_tape(struct thread *thread)
 
 static void start_using_tapes(struct tape_state *state)
 {
-    static const struct tape_hooks hooks = {add_record, forget_since, end_since, has_record, free_tape};
+    static const struct tape_hooks hooks = {tgi_add_record, forget_since, end_since, free_tape};
     static _Thread_local struct tape tape;
     tape = (struct tape){.marks = tape.first_marks, .mark_capacity = COUNT(tape.first_marks)};
     state->hooks = &hooks;

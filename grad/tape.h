@@ -3,37 +3,26 @@
 #define TAPEGRAD_GRAD_TAPE_H
 
 #include "runtime/op/op.h"
-#include "runtime/platform/float_mode.h"
-#include "runtime/tensors/scope.h"
 
-/* Only the values that the op's rule reads hold their buffers. An input that was left out has id 0. */
+/* Only the values that the op's rule reads hold their buffers. One that was left out has no dtype. */
 struct record {
     const struct op *op;
     const char *who;
-    int count;
-    struct memo *memo;
-    struct value out;
-    struct value in[]; /* and then the op's attributes */
+    int count, result_count;
+    struct value out[]; /* and then the inputs, and the op's attributes */
 };
 
-static inline const void *attrs_of(const struct record *record) { return &record->in[record->count]; }
+static inline struct value *inputs_of(struct record *record) { return record->out + record->result_count; }
+static inline void *attrs_of(struct record *record) { return inputs_of(record) + record->count; }
 
-/* With no handles. */
-static inline struct node node_of(struct record *record)
+static inline bool saves_result(const struct op *op, int index)
 {
-    return (struct node){record->op, record->who,  attrs_of(record),     record->count,
-                         record->in, &record->out, .memo = &record->memo};
+    return (op->flags & OP_SAVES_OUTPUT) || (index > 0 && op->memo);
 }
 
-static inline tg_status call_gradient_kernel(struct record *record, const bool *wanted, const struct value *dy,
-                                             void *const *dx)
+static inline bool saves_input(const struct op *op, int index)
 {
-    struct node node = node_of(record);
-    node.wanted = wanted;
-    struct host_floats host = hide_exceptions();
-    tg_status status = record->op->gradient_kernel(&node, dy, dx);
-    restore_floats(host);
-    return status;
+    return input_at(op, index)->flags & INPUT_SAVED;
 }
 
 /* What a tape's end restores. */
@@ -43,7 +32,7 @@ struct tape_mark {
 };
 
 struct tape {
-    struct record **records; /* NULL where a backward pass has used one up */
+    struct record **records; /* NULL where a backward pass has used one up, or a tracer has skipped it */
     size_t capacity;
     struct tape_mark *marks;
     size_t mark_capacity;
@@ -114,6 +103,13 @@ static inline tg_status check_tape(const struct thread *thread, bool ends_it, co
     return tape->depth > (ends_it ? tape->floor : 0) && !lacks_mark(tape) ? TG_OK
                                                                           : tgi_fail_unusable_tape(thread, who);
 }
+
+/* Makes room for that many records in all. */
+tg_status tgi_grow_tape(struct thread *thread, size_t length, const char *who);
+
+/* Records a call at a place on the tape, or at its end. */
+tg_status tgi_record_at(struct thread *thread, size_t index, const struct call *call);
+tg_status tgi_add_record(struct thread *thread, struct call *call);
 
 void tgi_free_record(struct thread *thread, size_t index);
 

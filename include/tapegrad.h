@@ -21,6 +21,7 @@
 #include "tapegrad/activations.h"
 #include "tapegrad/base.h"
 #include "tapegrad/checkpoint.h"
+#include "tapegrad/control.h"
 #include "tapegrad/custom.h"
 #include "tapegrad/data.h"
 #include "tapegrad/dlpack.h"

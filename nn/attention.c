@@ -18,24 +18,23 @@ struct attention {
 
 /* ---- The cache ---- */
 
-/* Writes step i of the first input at place positions[i] of the variable that is its attribute. Place 0
+/* Writes step i at place positions[i] of the cache. Place 0
  * begins a new sequence, which no mask would shield from an old one's NaN. */
-static tg_status write_steps(const struct action *action)
+static tg_status write_steps(const struct call *call)
 {
-    struct thread *thread = tgi_thread();
-    const struct value *steps = action->in[0], *positions = action->in[1];
-    struct value *cache = value_of(*(tg_tensor *const *)action->attrs, action->who, "cache");
-    if (!cache) return tg_error();
+    struct thread *thread = call->thread;
+    const struct value *steps = call->in[1], *positions = call->in[2];
+    struct value *cache = value_at(*call->inputs);
     struct around_axis places = around_axis(&cache->shape, 2);
     bool begins = false;
     for (int64_t i = 0; i < positions->size; i++) {
         int64_t place = whole_at(positions->data, i, positions->dtype);
         begins |= place == 0;
         if (place < 0 || place >= places.length)
-            return tg_fail(TG_ERROR_SHAPE, "%s: position %lld is outside the cache's %lld places", action->who,
+            return tg_fail(TG_ERROR_SHAPE, "%s: position %lld is outside the cache's %lld places", call->who,
                            (long long)place, (long long)places.length);
     }
-    if (prepare_write(thread, cache, action->who)) return tg_error();
+    if (prepare_write(thread, cache, call->who)) return tg_error();
     if (begins) memset(cache->data, 0, bytes_of(cache));
     for (int64_t head = 0; head < places.outer; head++)
         for (int64_t i = 0; i < positions->size; i++) {
@@ -48,15 +47,13 @@ static tg_status write_steps(const struct action *action)
     return TG_OK;
 }
 
-static const struct action_type write_steps_action = {"write_steps", write_steps};
+static const struct op write_steps_op = {
+    "write_steps", INPUTS({"cache", ALL_DTYPES, 0}, {"steps", ALL_DTYPES, 0}, {"positions", ALL_DTYPES, 0}),
+    .flags = OP_WRITES_INPUTS, .kernel = write_steps};
 
 static tg_status remember_steps(tg_tensor *cache, tg_tensor *steps, tg_tensor *positions, const char *who)
 {
-    struct thread *thread = tgi_thread();
-    if (tell(thread, USES_TENSOR, who, steps) || tell(thread, USES_TENSOR, who, positions)) return tg_error();
-    const struct value *in[] = {value_at(steps), value_at(positions)};
-    return tgi_act(thread, &(struct action){&write_steps_action, who, &cache, sizeof(void *), in, COUNT(in),
-                                            .written = &cache, .written_count = 1});
+    return tgi_act(&write_steps_op, who, (tg_tensor *[]){cache, steps, positions}, 3, NULL, 1);
 }
 
 static const char *const cached_names[PROJECTIONS] = {[KEY] = "keys", [VALUE] = "values"};

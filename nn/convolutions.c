@@ -96,7 +96,7 @@ tg_tensor *tg_nn_flatten(tg_tensor *x)
     const tg_dims *shape = &value->shape;
     int64_t batch = shape->at[0], places = product_of(shape, 1, shape->count - 1),
             channels = last_length(shape);
-    struct formula formula = tgi_begin_formula(__func__);
+    GUARDED formula = tgi_begin_formula(__func__);
     tg_tensor *y = tg_swap_axes(tg_reshape(x, TG_DIMS(batch, places, channels)), 1, 2);
     y = tg_reshape(y, TG_DIMS(batch, channels * places));
     tgi_end_formula(formula, &y, 1);

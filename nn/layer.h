@@ -12,7 +12,7 @@ struct layer {
     enum layer_kind kind;
     size_t old_count; /* of the model's entries */
     bool has_failed, was_muted;
-    struct formula formula;
+    struct guard formula;
     struct name name;
 };
 

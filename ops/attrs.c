@@ -42,66 +42,35 @@ tg_status tgi_check_attr_kind(const struct attr *attr, const tg_attr *value, con
                    kinds[attr->fallback.kind], kinds[value->kind]);
 }
 
-tg_status tgi_parse_number(const struct attr *attr, const tg_attr *value, void *field,
-                           struct given_attrs *given)
+static tg_status check_whole(const tg_attr *value, double lowest, double highest, const char *who)
 {
-    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
-    *(double *)field = value->as.number;
-    return TG_OK;
-}
-
-static tg_status check_whole(const struct attr *attr, const tg_attr *value, double lowest, double highest,
-                             const char *who)
-{
-    if (tgi_check_attr_kind(attr, value, who)) return TG_ERROR_ARGUMENT;
     double number = value->as.number;
     if (number >= lowest && number <= highest && number == floor(number)) return TG_OK;
     return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be a whole number from %.0f to %.0f, but got %g",
                    who, value->name, lowest, highest, number);
 }
 
-tg_status tgi_parse_int(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
+static tg_status parse_by_type(const struct attr *attr, const tg_attr *value, void *field, const char *who)
 {
-    if (check_whole(attr, value, INT32_MIN, INT32_MAX, given->who)) return TG_ERROR_ARGUMENT;
-    *(int *)field = (int)value->as.number;
-    return TG_OK;
-}
-
-tg_status tgi_parse_int64(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
-{
-    if (check_whole(attr, value, -0x1p53, 0x1p53, given->who)) return TG_ERROR_ARGUMENT;
-    *(int64_t *)field = (int64_t)value->as.number;
-    return TG_OK;
-}
-
-tg_status tgi_parse_flag(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
-{
-    if (check_whole(attr, value, 0, 1, given->who)) return TG_ERROR_ARGUMENT;
-    *(bool *)field = value->as.number != 0;
-    return TG_OK;
-}
-
-tg_status tgi_parse_dims(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
-{
-    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
-    *(tg_dims *)field = value->as.dims;
-    return TG_OK;
-}
-
-tg_status tgi_parse_dtype(const struct attr *attr, const tg_attr *value, void *field, struct given_attrs *given)
-{
-    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
-    if ((*(tg_dtype *)field = tgi_dtype_named(value->as.text)) != TG_NO_DTYPE) return TG_OK;
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be %s, but got '%s'", given->who, value->name,
-                   tgi_dtypes_text(ALL_DTYPES).text, value->as.text);
-}
-
-tg_status tgi_parse_verbatim(const struct attr *attr, const tg_attr *value, void *field,
-                             struct given_attrs *given)
-{
-    if (tgi_check_attr_kind(attr, value, given->who)) return TG_ERROR_ARGUMENT;
-    *(tg_attr *)field = (tg_attr){attr->fallback.name, value->kind, value->as};
-    return TG_OK;
+    if (tgi_check_attr_kind(attr, value, who)) return TG_ERROR_ARGUMENT;
+    switch (attr->type) {
+    case ATTR_DOUBLE: *(double *)field = value->as.number; return TG_OK;
+    case ATTR_DIMS: *(tg_dims *)field = value->as.dims; return TG_OK;
+    case ATTR_INT:
+        if (check_whole(value, INT32_MIN, INT32_MAX, who)) return TG_ERROR_ARGUMENT;
+        *(int *)field = (int)value->as.number;
+        return TG_OK;
+    case ATTR_INT64:
+        if (check_whole(value, -0x1p53, 0x1p53, who)) return TG_ERROR_ARGUMENT;
+        *(int64_t *)field = (int64_t)value->as.number;
+        return TG_OK;
+    case ATTR_FLAG: *(bool *)field = value->as.number != 0; return check_whole(value, 0, 1, who);
+    case ATTR_DTYPE:
+        if ((*(tg_dtype *)field = tgi_dtype_named(value->as.text)) != TG_NO_DTYPE) return TG_OK;
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be %s, but got '%s'", who, value->name,
+                       tgi_dtypes_text(ALL_DTYPES).text, value->as.text);
+    default: *(tg_attr *)field = (tg_attr){attr->fallback.name, value->kind, value->as}; return TG_OK;
+    }
 }
 
 static const tg_attr *take(struct given_attrs *given, const char *name)
@@ -117,11 +86,13 @@ static const tg_attr *take(struct given_attrs *given, const char *name)
 tg_status tgi_take_attrs(const struct op *op, struct given_attrs *given, void *fields)
 {
     for (const struct attr *attr = op->attrs; attr && attr < op->attrs + op->attr_count; attr++) {
-        if (!attr->fallback.name) continue;
+        if (!can_be_given(attr)) continue;
         const tg_attr *value = take(given, attr->fallback.name);
         if (!value && attr->is_required)
             return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' is missing", given->who, attr->fallback.name);
-        if (attr->parse(attr, value ? value : &attr->fallback, (char *)fields + attr->offset, given))
+        if (!value) value = &attr->fallback;
+        if (attr->parse ? attr->parse(attr, value, field_in(fields, attr), given)
+                        : parse_by_type(attr, value, field_in(fields, attr), given->who))
             return tg_error();
     }
     return TG_OK;
@@ -131,7 +102,7 @@ COLD static tg_status fail_unknown(const struct op *op, const char *name, const 
 {
     char known[256] = "";
     for (int i = 0; i < op->attr_count; i++)
-        if (op->attrs[i].fallback.name)
+        if (can_be_given(&op->attrs[i]))
             tgi_append(known, sizeof known, "%s%s", *known ? ", " : "", op->attrs[i].fallback.name);
     return tg_fail(TG_ERROR_ARGUMENT, "%s: unknown attribute '%s'; '%s' takes %s", who, name, op->name,
                    *known ? known : "none");
@@ -150,7 +121,7 @@ void *tgi_attr_field(const struct op *op, void *fields, const char *name)
 {
     for (int i = 0; i < op->attr_count; i++)
         if (op->attrs[i].fallback.name && same_text(op->attrs[i].fallback.name, name))
-            return (char *)fields + op->attrs[i].offset;
+            return field_in(fields, &op->attrs[i]);
     return NULL;
 }
 
@@ -158,11 +129,26 @@ tg_attr tgi_read_attr(const struct attr *attr, const void *fields)
 {
     const void *field = (const char *)fields + attr->offset;
     const char *name = attr->fallback.name;
-    if (attr->parse == tgi_parse_number) return tg_number_attr(name, *(const double *)field);
-    if (attr->parse == tgi_parse_int) return tg_number_attr(name, *(const int *)field);
-    if (attr->parse == tgi_parse_int64) return tg_number_attr(name, (double)*(const int64_t *)field);
-    if (attr->parse == tgi_parse_flag) return tg_number_attr(name, *(const bool *)field);
-    if (attr->parse == tgi_parse_dims) return tg_dims_attr(name, *(const tg_dims *)field);
-    if (attr->parse == tgi_parse_dtype) return tg_text_attr(name, tg_dtype_name(*(const tg_dtype *)field));
-    return (tg_attr){0};
+    switch (attr->type) {
+    case ATTR_DOUBLE: return tg_number_attr(name, *(const double *)field);
+    case ATTR_INT: return tg_number_attr(name, *(const int *)field);
+    case ATTR_INT64: return tg_number_attr(name, (double)*(const int64_t *)field);
+    case ATTR_FLAG: return tg_number_attr(name, *(const bool *)field);
+    case ATTR_DIMS: return tg_dims_attr(name, *(const tg_dims *)field);
+    case ATTR_DTYPE: return tg_text_attr(name, tg_dtype_name(*(const tg_dtype *)field));
+    default: return (tg_attr){0};
+    }
+}
+
+void tgi_copy_attrs(const struct op *op, void *to, const void *from)
+{
+    memset(to, 0, op->attrs_size);
+    for (int i = 0; i < op->attr_count; i++) {
+        const struct attr *attr = &op->attrs[i];
+        const void *field = (const char *)from + attr->offset;
+        if (attr->type == ATTR_DIMS)
+            copy_dims(field_in(to, attr), field);
+        else
+            memcpy(field_in(to, attr), field, attr->size);
+    }
 }

@@ -1,5 +1,5 @@
-/* Attributes. Each op keeps them in a struct of its own, which its typed function fills directly. For
- * tg_call, a table says how to parse each field. */
+/* Attributes. Each op keeps them in a struct of its own, which its typed function fills directly. A table
+ * describes every field, so that they can be parsed, copied, compared, printed and mapped as data. */
 #ifndef TAPEGRAD_OPS_ATTRS_H
 #define TAPEGRAD_OPS_ATTRS_H
 
@@ -16,32 +16,76 @@ struct given_attrs {
 typedef tg_status attr_parser(const struct attr *attr, const tg_attr *value, void *field,
                               struct given_attrs *given);
 
-struct attr {
-    tg_attr fallback; /* the name, the kind and the default; an entry with no name is skipped */
-    attr_parser *parse;
-    size_t offset;
-    bool is_required;
+enum attr_type {
+    ATTR_BYTES, /* anything else, which must have no padding */
+    ATTR_DOUBLE,
+    ATTR_INT,
+    ATTR_INT64,
+    ATTR_FLAG,
+    ATTR_DIMS,
+    ATTR_DTYPE,
+    ATTR_VERBATIM, /* a tg_attr */
+    ATTR_ACTIVATION
 };
 
-/* Into a double, int, int64_t, bool, tg_dims, tg_dtype and tg_attr. */
-attr_parser tgi_parse_number, tgi_parse_int, tgi_parse_int64, tgi_parse_flag, tgi_parse_dims, tgi_parse_dtype,
-    tgi_parse_verbatim;
+/* What becomes of an attribute when all tensors gain a first axis. */
+enum attr_role {
+    STAYS,
+    NAMES_AXIS,
+    NAMES_AXES,
+    ORDERS_AXES,
+    LISTS_STARTS,  /* gains a 0 */
+    LISTS_STEPS,   /* gains a 1 */
+    LISTS_LENGTHS, /* gains the new axis's */
+    GIVES_SHAPE    /* likewise, and the inputs broadcast to it */
+};
 
-/* Rows of the table, for a field of `struct type` that has the attribute's name. */
-#define ATTR(type, field, parser, kind, is_required, ...)                                \
-    {                                                                                    \
-        {#field, kind, {__VA_ARGS__}}, parser, offsetof(struct type, field), is_required \
+struct attr {
+    tg_attr fallback; /* the name, the kind and the default; an entry with no name is skipped */
+    enum attr_type type;
+    size_t offset, size;
+    bool is_required;
+    bool is_inner; /* callers cannot give it */
+    enum attr_role role;
+    attr_parser *parse; /* NULL where the type says how */
+};
+
+/* Rows of the table, for a field of `struct owner` that has the attribute's name. More fields of the row may
+ * follow the arguments. */
+#define FIELD_OF(owner, field) (((struct owner *)0)->field)
+#define TYPE_OF(field)            \
+    _Generic((field), double      \
+             : ATTR_DOUBLE, int   \
+             : ATTR_INT, unsigned \
+             : ATTR_INT, int64_t  \
+             : ATTR_INT64, bool   \
+             : ATTR_FLAG, tg_dims \
+             : ATTR_DIMS, default \
+             : ATTR_BYTES)
+#define TYPED_ATTR(owner, field, of_type, ...)                                               \
+    {                                                                                        \
+        .fallback.name = #field, .type = (of_type), .offset = offsetof(struct owner, field), \
+        .size = sizeof FIELD_OF(owner, field), __VA_ARGS__                                   \
     }
-#define NUMBER_ATTR(type, field, parser, fallback) \
-    ATTR(type, field, parser, TG_ATTR_NUMBER, false, .number = (fallback))
-#define TEXT_ATTR(type, field, parser, fallback) \
-    ATTR(type, field, parser, TG_ATTR_TEXT, false, .text = (fallback))
-#define DIMS_ATTR(type, field, ...) \
-    ATTR(type, field, tgi_parse_dims, TG_ATTR_DIMS, false, .dims = {__VA_ARGS__})
-#define REQUIRED_ATTR(type, field, parser, kind) ATTR(type, field, parser, kind, true, 0)
+#define ATTR(owner, field, ...) TYPED_ATTR(owner, field, TYPE_OF(FIELD_OF(owner, field)), __VA_ARGS__)
 
-/* For an op's initializer. */
-#define ATTRS(type, table) .attrs = (table), .attr_count = COUNT(table), .attrs_size = sizeof(struct type)
+#define NUMBER_ATTR(owner, field, value) ATTR(owner, field, .fallback.as.number = (value))
+#define AXIS_ATTR(owner, value) ATTR(owner, axis, .fallback.as.number = (value), .role = NAMES_AXIS)
+#define REQUIRED_ATTR(owner, field) ATTR(owner, field, .is_required = true)
+#define INNER_ATTR(owner, field) ATTR(owner, field, .is_inner = true)
+#define DIMS_ATTR(owner, field, of_role, ...) \
+    ATTR(owner, field, .fallback.kind = TG_ATTR_DIMS, .fallback.as.dims = {__VA_ARGS__}, .role = (of_role))
+#define REQUIRED_DIMS_ATTR(owner, field, of_role) \
+    ATTR(owner, field, .fallback.kind = TG_ATTR_DIMS, .is_required = true, .role = (of_role))
+#define TEXT_ATTR(owner, field, parser, value) \
+    ATTR(owner, field, .fallback.kind = TG_ATTR_TEXT, .fallback.as.text = (value), .parse = (parser))
+#define DTYPE_ATTR(owner, value, required)                                                           \
+    TYPED_ATTR(owner, dtype, ATTR_DTYPE, .fallback.kind = TG_ATTR_TEXT, .fallback.as.text = (value), \
+               .is_required = (required))
+
+/* For an op's initializer: a table, or the rows themselves. */
+#define ATTRS(owner, table) .attrs = (table), .attr_count = COUNT(table), .attrs_size = sizeof(struct owner)
+#define ATTR_ROWS(owner, ...) ATTRS(owner, ((const struct attr[]){__VA_ARGS__}))
 
 /* Room for any op's attributes. */
 union any_attrs {
@@ -49,10 +93,15 @@ union any_attrs {
     tg_attr bytes[MOST_ATTRS];
 };
 
+static inline void *field_in(void *fields, const struct attr *attr) { return (char *)fields + attr->offset; }
+
+/* Copies what the table describes and leaves zeros elsewhere, so that equal attributes have equal bytes. */
+void tgi_copy_attrs(const struct op *op, void *to, const void *from);
+
 /* The field of an op's struct that has the attribute; NULL if it has none of that name. */
 void *tgi_attr_field(const struct op *op, void *fields, const char *name);
 
-/* What a field holds, as a caller could have given it. Its name is NULL if the parser is an op's own. */
+/* What a field holds, as a number, dims or text. Its name is NULL if it is none of those. */
 tg_attr tgi_read_attr(const struct attr *attr, const void *fields);
 
 /* Checks that a list is well formed and repeats no name. */
@@ -66,5 +115,7 @@ tg_status tgi_take_attrs(const struct op *op, struct given_attrs *given, void *f
 
 /* The same for a whole list, all of which the op must know. */
 tg_status tgi_parse_attrs(const struct op *op, const tg_attr *attrs, int count, const char *who, void *fields);
+
+static inline bool can_be_given(const struct attr *attr) { return attr->fallback.name && !attr->is_inner; }
 
 #endif

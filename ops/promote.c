@@ -47,7 +47,7 @@ static tg_tensor *run_promoted(const struct call *call)
     tg_dtype common = common_dtype(call), computed = can_compute_in(call, common) ? common : TG_FLOAT32;
     bool is_widened = needs_doubles(call, computed);
     if (is_widened) computed = TG_FLOAT64;
-    tg_tensor **inputs = tgi_alloc((size_t)call->count, sizeof(void *), call->who);
+    SCOPED tg_tensor **inputs = tgi_alloc((size_t)call->count, sizeof(void *), call->who);
     if (!inputs) return NULL;
     bool is_half = dtype_in(common, HALF_DTYPES);
     for (int i = 0; i < call->count; i++) {
@@ -55,14 +55,34 @@ static tg_tensor *run_promoted(const struct call *call)
         if (promotes(call, i))
             inputs[i] = cast_if_other(is_half ? cast_if_other(inputs[i], common) : inputs[i], computed);
     }
-    tg_tensor *result = tgi_run(call->op, inputs, call->count, call->attrs);
-    tgi_free(inputs);
-    if (result && is_widened && value_at(result)->dtype == TG_FLOAT64) return tg_cast(result, TG_FLOAT32);
-    return result && is_half && value_at(result)->dtype == TG_FLOAT32 ? tg_cast(result, common) : result;
+    tg_tensor *first = tgi_run_with_inputs(call, inputs), **results = call->results ? call->results : &first;
+    for (int i = 0; first && (is_widened || is_half) && i < call->result_count; i++)
+        if (results[i] != TG_NO_TENSOR && value_at(results[i])->dtype == (is_widened ? TG_FLOAT64 : TG_FLOAT32))
+            results[i] = tg_cast(results[i], is_widened ? TG_FLOAT32 : common);
+    return *results;
+}
+
+bool tgi_is_on_weak_scalars(const struct call *call)
+{
+    for (int i = 0; i < call->count; i++)
+        if (promotes(call, i) ? !call->in[i]->is_weak : call->in[i] && call->in[i]->shape.count > 0)
+            return false;
+    return is_pointwise(call->op) && call->result_count == 1;
+}
+
+tg_tensor *tgi_run_on_doubles(const struct call *call)
+{
+    tg_tensor *inputs[MOST_INPUTS];
+    for (int i = 0; i < call->count; i++)
+        inputs[i] = promotes(call, i) ? tg_cast(call->inputs[i], TG_FLOAT64) : call->inputs[i];
+    tg_tensor *y = tgi_run_with_inputs(call, inputs);
+    tg_dtype dtype = y ? value_at(y)->dtype : TG_NO_DTYPE;
+    return dtype == TG_FLOAT64 ? weakened(y) : dtype == TG_COMPLEX128 ? tg_cast(y, TG_COMPLEX64) : y;
 }
 
 tg_tensor *tgi_promote(struct call *call)
 {
+    if (tgi_is_on_weak_scalars(call)) return tgi_run_formula(call, tgi_run_on_doubles);
     tg_dtype common = common_dtype(call);
     if (!common) return NULL;
     bool is_ready = can_compute_in(call, common);

@@ -9,6 +9,16 @@
  * float32 and rounded once as well. */
 tg_tensor *tgi_promote(struct call *call);
 
+/* Whether a pointwise op has only weak scalars to compute with. If so, this runs it in float64, and its result
+ * is weak too. */
+bool tgi_is_on_weak_scalars(const struct call *call);
+tg_tensor *tgi_run_on_doubles(const struct call *call);
+
+/* Makes a weak scalar of a float64 one. */
+extern const struct op tgi_weaken_op;
+
+static inline tg_tensor *weakened(tg_tensor *x) { return tgi_run(&tgi_weaken_op, &x, 1, NULL); }
+
 static inline tg_tensor *cast_if_other(tg_tensor *x, tg_dtype dtype)
 {
     return x && value_at(x)->dtype != dtype ? tg_cast(x, dtype) : x;

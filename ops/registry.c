@@ -5,21 +5,6 @@
 #define FAMILY(name, title) {title, tgi_##name##_ops},
 const struct op_family tgi_op_families[] = {FOR_EACH_FAMILY(FAMILY){NULL, NULL}};
 
-/* The ops of version 1.0. A program may have registered any other name, so this list never grows. */
-static const char taken_names[] =
-    " abs acos acosh add add_n all angle any argmax argmin argsort asin asinh atan atan2 atanh attention "
-    "avg_pool band_part batch_norm bounded_relu broadcast_to cast ceil celu clip clone complex concat "
-    "conj conv1d conv2d conv2d_transpose cos cosh cumprod cumsum dense depthwise_conv2d dequantize div "
-    "div_no_nan elu equal erf exp expand_dims expm1 floor floor_div gather gelu gelu_erf glu greater "
-    "greater_equal hard_shrink hard_sigmoid hard_swish huber_loss identity imag is_finite is_inf is_nan "
-    "layer_norm leaky_relu less less_equal linear log log1p log_sigmoid log_softmax logical_and "
-    "logical_not logical_or logical_xor logsumexp matmul max max_pool maximum mean mean_absolute_error "
-    "mean_squared_error min minimum mish mod mul neg not_equal one_hot ones_like pad pow prelu prod "
-    "quantize real reciprocal relu relu6 reshape reverse rms_norm round rsqrt scaled_tanh segment_sum "
-    "selu sigmoid sigmoid_cross_entropy sign sin sinh slice soft_shrink softmax softmax_cross_entropy "
-    "softplus softsign sqrt square squared_difference squeeze stack step stop_gradient sub sum swish tan "
-    "tanh thresholded_relu tile transpose variance where zeros_like ";
-
 /* An open hash table of the built-in ops, which must stay well under this many. A registered op takes the place
  * of one that has its name. */
 enum { TABLE_SIZE = 1024 };
@@ -107,13 +92,6 @@ tg_status tgi_check_new_name(const char *name, const char *who)
                    name);
 }
 
-static bool is_of_first_release(const char *name)
-{
-    for (const char *at = taken_names; (at = strstr(at + 1, name));)
-        if (at[-1] == ' ' && at[strlen(name)] == ' ') return true;
-    return false;
-}
-
 tg_status tgi_register(const struct op *op, const char *who)
 {
     struct registered *entry = tgi_alloc(1, sizeof *entry, who);
@@ -123,7 +101,7 @@ tg_status tgi_register(const struct op *op, const char *who)
 
     tgi_lock();
     bool has_namesake = tgi_find_op(op->name) != NULL;
-    bool is_taken = has_namesake && (find_registered(op->name) || is_of_first_release(op->name));
+    bool is_taken = find_registered(op->name) || same_text(op->name, "identity"); /* what layers default to */
     struct registered *_Atomic *end = &first_registered;
     while (*end) end = &(*end)->next;
     if (!is_taken) *end = entry;

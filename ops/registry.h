@@ -32,8 +32,8 @@ const struct op *tgi_builtin_op(const char *name);
 /* Fails unless the name is a C identifier, which keeps it safe in messages, graphs and docs. */
 tg_status tgi_check_new_name(const char *name, const char *who);
 
-/* Adds an op that lives as long as the process. Fails if its name is a registered op's, or one of version 1.0.
- */
+/* Adds an op that lives as long as the process. Fails if its name is a registered op's. It takes that of a
+ * built-in one, so that no new op can break a program. */
 tg_status tgi_register(const struct op *op, const char *who);
 
 #endif

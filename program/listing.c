@@ -7,11 +7,11 @@
 #include "ops/normalization/norm.h"
 #include "ops/registry.h"
 #include "program/lowering.h"
-#include "program/program.h"
 
 static const char who[] = "tg_program_visit";
 
 struct listing {
+    const struct lowered *lowered;
     const struct trace *trace;
     tg_program_visitor *visit;
     void *context;
@@ -80,8 +80,9 @@ static bool as_itself(struct listing *listing, const struct step *step)
 {
     if (activation_of(step->op)) return as_activation(listing, step->attrs);
     for (int i = 0; i < step->op->attr_count; i++) {
+        if (step->op->attrs[i].is_inner) continue;
         add_attr(listing, tgi_read_attr(&step->op->attrs[i], step->attrs));
-        if (!listing->attrs[i].name) return false;
+        if (!listing->attrs[listing->attr_count - 1].name || step->op->attrs[i].parse) return false;
     }
     return !is_internal(step->op);
 }
@@ -157,6 +158,13 @@ static bool as_triangular_solve(struct listing *listing, const struct step *step
     return !((const struct triangular *)step->attrs)->is_transposed && as_itself(listing, step);
 }
 
+static bool as_cast(struct listing *listing, UNUSED const struct step *step)
+{
+    listing->op = "cast";
+    add_attr(listing, tg_text_attr("dtype", "float32"));
+    return true;
+}
+
 typedef bool describer(struct listing *listing, const struct step *step);
 
 static describer *describer_of(const struct op *op)
@@ -167,6 +175,7 @@ static describer *describer_of(const struct op *op)
     } special[] = {{"activation_slope", as_slope},
                    {"times_activation_slope", as_slope},
                    {"affine", as_dense},
+                   {"weaken", as_cast},
                    {"convolve", as_convolution},
                    {"convolve_back", as_convolution},
                    {"max_pool", as_pool},
@@ -192,7 +201,8 @@ static bool stays_whole(UNUSED const struct trace *trace, const struct step *ste
 static bool describe(struct listing *listing, const struct step *step)
 {
     const struct value *out = value_in(listing->trace, *step->out);
-    if (step->kind == VIEW_STEP && out->size == value_in(listing->trace, *step->in)->size) {
+    if (step->result_count != 1) return false;
+    if (is_view(step) && out->size == value_in(listing->trace, *step->in)->size) {
         listing->op = "reshape";
         add_attr(listing, tg_dims_attr("shape", out->shape));
         return true;
@@ -217,9 +227,7 @@ static tg_status show_step(struct listing *listing, const struct step *step)
     listing->op = step->op->name, listing->input_count = step->count, listing->attr_count = 0;
     if (!describe(listing, step)) return fail_to_show(step, listing->op);
     if (show_op(listing, step)) return tg_error();
-    if (step->kind != KERNEL_STEP || !(step->op->traits & TAKES_ACTIVATION) ||
-        !((const struct activation_use *)step->attrs)->activation)
-        return TG_OK;
+    if (!(step->op->traits & TAKES_ACTIVATION) || !tgi_activation_in(step->op, step->attrs)) return TG_OK;
 
     listing->inputs[0] = listing->numbers[*step->out], listing->input_count = 1, listing->attr_count = 0;
     return as_activation(listing, step->attrs) ? show_op(listing, step) : fail_to_show(step, listing->op);
@@ -228,12 +236,13 @@ static tg_status show_step(struct listing *listing, const struct step *step)
 static tg_status show_all(struct listing *listing)
 {
     const struct trace *trace = listing->trace;
-    for (int i = 0; i < trace->input_count; i++)
-        if (trace->terms[i].origin == INPUT &&
-            show(listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .position = i}, i))
+    const int *arguments = listing->lowered->arguments;
+    for (int i = 0; i < listing->lowered->argument_count; i++)
+        if (arguments[i] != NO_TERM &&
+            show(listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .position = i}, arguments[i]))
             return tg_error();
     for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
-        if (step->kind != DROPPED && show_step(listing, step)) return tg_error();
+        if (show_step(listing, step)) return tg_error();
     for (int i = 0; i < trace->output_count; i++) {
         int term = trace->outputs[i];
         if (term != NO_TERM && (show_if_constant(listing, term, "outputs") ||
@@ -248,45 +257,34 @@ static tg_status show_all(struct listing *listing)
     return TG_OK;
 }
 
-static tg_status prepare(const struct plan *plan, struct trace *trace)
+static tg_status check_pure(const struct trace *trace)
 {
-    static pass_function *const passes[] = {tgi_drop_dead_steps, tgi_merge_repeated_steps, tgi_freeze,
-                                            tgi_drop_dead_steps};
-    for (int i = 0; i < plan->captured.step_count; i++)
-        if (plan->captured.steps[i].kind == ACTION_STEP)
-            return tg_fail(TG_ERROR_ARGUMENT,
-                           "%s: the step must change no state and call nothing back, but runs '%s'", who,
-                           plan->captured.steps[i].who);
-    if (tgi_lower(plan, stays_whole, trace, who)) return tg_error();
-    for (int i = 0; i < COUNT(passes); i++) {
-        tgi_survey(trace);
-        if (passes[i](trace, who)) return tg_error();
-    }
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+        if (changes_state(step->op))
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: the step must change no state, but runs '%s'", who,
+                           step->who);
     return TG_OK;
 }
 
 static tg_status list_trace(struct listing *listing)
 {
     const struct trace *trace = listing->trace;
-    int widest = 1;
-    for (int i = 0; i < trace->step_count; i++) widest = (int)max64(widest, trace->steps[i].count);
-    if (!(listing->numbers = tgi_alloc((size_t)trace->term_count + (size_t)widest, sizeof(int), who)))
-        return TG_ERROR_MEMORY;
+    SCOPED int *numbers = listing->numbers =
+        tgi_alloc((size_t)trace->term_count + (size_t)tgi_widest_step(trace), sizeof(int), who);
+    if (!numbers) return TG_ERROR_MEMORY;
     memset(listing->numbers, -1, (size_t)trace->term_count * sizeof(int));
     listing->inputs = listing->numbers + trace->term_count;
-    tg_status status = show_all(listing);
-    tgi_free(listing->numbers);
-    return status;
+    return show_all(listing);
 }
 
 tg_status tg_program_visit(tg_program *program, tg_program_visitor *visit, void *context)
 {
-    const struct plan *plan = tgi_latest_plan(program, who);
-    if (!plan) return tg_error();
+    LATEST latest = tgi_latest_of(program, who);
+    if (!latest.script) return tg_error();
     if (!visit) return tgi_fail_missing(who, "visit");
-    struct trace trace = {0};
-    tg_status status = prepare(plan, &trace);
-    if (status == TG_OK) status = list_trace(&(struct listing){&trace, visit, context});
-    tgi_free_trace(&trace);
-    return status;
+    ON_EXIT(tgi_free_lowered) struct lowered lowered = {0};
+    if ((latest.script->routine && check_pure(&latest.script->routine->trace)) ||
+        tgi_lower(latest.script, stays_whole, SIMPLIFYING_PASSES, &lowered, who))
+        return tg_error();
+    return list_trace(&(struct listing){&lowered, &lowered.trace, visit, context});
 }

@@ -1,224 +1,206 @@
-/* A formula or a rule runs on zeros under a tracer, since which ops it runs does not depend on any element. */
 #include "program/lowering.h"
 
 #include "ops/activations/activation.h"
-#include "ops/promote.h"
-#include "ops/registry.h"
-#include "program/trace/tracer.h"
-#include "runtime/tensors/scope.h"
+#include "program/control/loop.h"
+#include "program/trace/interpreter.h"
 
-/* One trace on its way into the lowered one. */
 struct lowering {
-    const struct trace *from;
-    struct trace *to;
+    struct interpreter interpreter; /* first, so that its function can find the rest */
     step_filter *keeps;
+    void *const *live_attrs;
+    const struct step *step; /* whose formula is being traced */
     const char *who;
-    int *terms; /* what each of from's has become; NO_TERM until then */
 };
 
-static tg_status lower_steps(const struct lowering *lowering);
-
-static tg_status begin_lowering(struct lowering *lowering, int term_count)
+/* The routine of what a function does, with a hold. Its inputs are the arguments that are there. */
+static struct routine *trace_once(struct step_function function, const struct value *const *arguments)
 {
-    if (!(lowering->terms = tgi_alloc((size_t)term_count, sizeof(int), lowering->who))) return TG_ERROR_MEMORY;
-    memset(lowering->terms, NO_TERM, (size_t)term_count * sizeof(int));
-    return TG_OK;
+    ON_EXIT(tgi_clear_cache) struct cache cache = {0};
+    struct subject subject = {function, arguments, .is_derived = true};
+    TRACING tracing = {0};
+    if (tgi_trace(&tracing, &cache, &subject)) return NULL;
+    hold_shared(&routine_of(&tracing)->shared);
+    return routine_of(&tracing);
 }
 
-/* ---- Steps that stay ---- */
-
-static tg_status copy_term(const struct lowering *lowering, int index)
+static inline void release_routine(struct routine *const *routine)
 {
-    const struct term *term = &lowering->from->terms[index];
-    int *copy = &lowering->terms[index];
-    if (term->origin == CONSTANT && is_large_and_uniform(&term->value, 256))
-        return tgi_add_filled_term(lowering->to, &term->value, copy, lowering->who);
-    if ((*copy = tgi_add_term(lowering->to, &term->value, term->origin, lowering->who)) == NO_TERM)
-        return TG_ERROR_MEMORY;
-    lowering->to->terms[*copy].tensor = term->tensor;
-    if (term->origin != OUTSIDE) return TG_OK;
-    const struct slot *slot = live_slot(term->tensor);
-    if (slot && is_described_alike(&slot->value, &term->value)) return TG_OK;
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: a tensor that the step reaches from outside, %s%s, has been %s",
-                   lowering->who, tg_dtype_name(term->value.dtype), DIMS_TEXT(&term->value.shape),
-                   slot ? "changed in its dtype or shape" : "disposed");
+    release_shared((struct shared *)*routine);
 }
 
-static tg_status copy_new_terms(const struct lowering *lowering, const int *terms, int count)
+static step_runner lower_step;
+
+static tg_status evaluate(const struct lowering *outer, const struct trace *trace, tg_tensor *const *inputs,
+                          tg_tensor **outputs)
 {
-    for (int i = 0; i < count; i++)
-        if (terms[i] != NO_TERM && lowering->terms[terms[i]] == NO_TERM && copy_term(lowering, terms[i]))
-            return tg_error();
-    return TG_OK;
+    struct lowering inner = {{trace, lower_step}, outer->keeps, .who = outer->who};
+    return tgi_evaluate_trace(&inner.interpreter, inputs, outputs, outer->who);
 }
 
-static void translate(const struct lowering *lowering, const int *terms, int count, int *into)
+static tg_status call_formula(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
 {
-    for (int i = 0; i < count; i++) into[i] = terms[i] == NO_TERM ? NO_TERM : lowering->terms[terms[i]];
+    const struct lowering *self = context;
+    const struct step *step = self->step;
+    for (int i = 0; i < step->result_count; i++) outputs[i] = step->out[i] == NO_TERM ? TG_NO_TENSOR : NULL;
+    GUARDED formula = tgi_begin_formula(step->who);
+    return tgi_run_formula_of(self->interpreter.trace, step, inputs, outputs)
+               ? tg_error()
+               : tgi_end_formula(formula, outputs, step->result_count);
 }
 
-static tg_status copy_step(const struct lowering *lowering, struct step step)
+static tg_status through_formula(const struct lowering *lowering, const struct step *step, tg_tensor **inputs,
+                                 tg_tensor **results)
 {
-    if (step.kind == VIEW_STEP) step.count = 1;
-    int results = step.kind == ACTION_STEP ? result_count(&step) : 1;
-    if (copy_new_terms(lowering, step.in, step.count) ||
-        copy_new_terms(lowering, step.overwritten, step.written_count) ||
-        copy_new_terms(lowering, step.out, results))
-        return tg_error();
-    const struct step *copy = tgi_add_step(lowering->to, step);
-    if (!copy) return TG_ERROR_MEMORY;
-    translate(lowering, step.in, step.count, copy->in);
-    translate(lowering, step.out, results, copy->out);
-    translate(lowering, step.overwritten, step.written_count, copy->overwritten);
-    return TG_OK;
-}
-
-/* ---- Steps that are replaced ---- */
-
-static tg_tensor *stand_in(const struct value *described, const char *who)
-{
-    struct thread *thread = tgi_thread();
-    struct value value = *described;
-    value.id = new_id(thread);
-    if (allocate_value(thread, &value, who)) return NULL;
-    memset(value.data, 0, bytes_of(&value));
-    tg_tensor *x = tgi_handle_to(thread, &value, who);
-    release_value(thread, &value);
-    return x;
-}
-
-static void run_formula(const struct trace *trace, const struct step *step, tg_tensor **inputs,
-                        tg_tensor **result)
-{
-    const struct value *values[MOST_INPUTS];
-    for (int i = 0; i < step->count; i++) values[i] = inputs[i] == TG_NO_TENSOR ? NULL : value_at(inputs[i]);
-    union any_attrs attrs;
-    memcpy(&attrs, step->attrs, step->attrs_size);
-    struct value out = *value_in(trace, *step->out);
-    *result = tgi_run_formula(
-        &(struct call){step->op, step->who, tgi_thread(), inputs, values, step->count, &attrs, &out},
-        step->op->formula);
-}
-
-static void run_rule(const struct trace *trace, const struct step *step, tg_tensor **inputs, tg_tensor **dx)
-{
-    int count = step->out_count;
-    struct value in[MOST_INPUTS] = {0};
-    bool wanted[MOST_INPUTS];
-    for (int i = 0; i < count; i++) {
-        if (step->in[i] != NO_TERM) in[i] = *value_in(trace, step->in[i]);
-        wanted[i] = step->out[i] != NO_TERM;
-        dx[i] = TG_NO_TENSOR;
-    }
-    struct memo *memo = NULL;
-    step->op->gradient(&(struct node){step->op, step->who, step->attrs, count, in,
-                                      value_in(trace, step->in[count]), inputs, inputs[count], wanted, &memo},
-                       inputs[step->count - 1], dx);
-    free_memo(tgi_thread(), memo);
-    for (int i = 0; i < count; i++)
-        if (wanted[i])
-            dx[i] =
-                dx[i] == TG_NO_TENSOR ? tg_zeros(in[i].dtype, in[i].shape) : cast_if_other(dx[i], in[i].dtype);
-}
-
-static tg_status notice(struct watcher *watcher, const struct event *event)
-{
-    return tgi_trace_event((struct tracer *)watcher, event);
-}
-
-/* The trace's inputs are the step's, and its outputs the step's results. */
-static tg_status trace_replacement(const struct lowering *lowering, const struct step *step,
-                                   struct trace *trace)
-{
-    tg_tensor *inputs[MOST_INPUTS + GRADIENT_EXTRAS], *results[MOST_INPUTS];
+    struct lowering self = *lowering;
+    self.step = step;
+    SCOPED const struct value **arguments =
+        tgi_alloc((size_t)step->count, sizeof(void *) + sizeof(struct value), step->who);
+    if (!arguments) return TG_ERROR_MEMORY;
+    struct value *values = (void *)(arguments + step->count);
+    int count = 0;
     for (int i = 0; i < step->count; i++) {
-        const struct term *term = step->in[i] == NO_TERM ? NULL : &lowering->from->terms[step->in[i]];
-        bool is_there = term && term->origin != UNKNOWN &&
-                        !(step->kind == GRADIENT_STEP && i == step->out_count + 1); /* the memo */
-        if (!(inputs[i] = is_there ? stand_in(&term->value, lowering->who) : TG_NO_TENSOR))
-            return TG_ERROR_MEMORY;
-        if (is_there && copy_new_terms(lowering, &step->in[i], 1)) return tg_error();
+        arguments[i] = inputs[i] == TG_NO_TENSOR ? NULL : &values[i];
+        if (!arguments[i]) continue;
+        describe_like(&values[i], value_at(inputs[i]));
+        values[i].id = new_id(tgi_thread());
+        inputs[count++] = inputs[i];
     }
-    struct tracer tracer = {{notice, NEEDS_DERIVATIVES}, trace, lowering->who};
-    if (tgi_begin_tracing(&tracer, inputs, step->count)) return TG_ERROR_MEMORY;
-    int count = step->kind == GRADIENT_STEP ? step->out_count : 1;
-    (step->kind == GRADIENT_STEP ? run_rule : run_formula)(lowering->from, step, inputs, results);
-    bool has_failed = contains(results, count, NULL);
-    return tgi_end_tracing(&tracer, has_failed ? NULL : results, count) || has_failed ? tg_error() : TG_OK;
+    ON_EXIT(release_routine)
+    struct routine *formula = trace_once(
+        (struct step_function){call_formula, &self, step->count, step->result_count, step->who}, arguments);
+    return formula ? evaluate(lowering, &formula->trace, inputs, results) : tg_error();
 }
 
-static tg_status splice(const struct lowering *outer, const struct step *step, const struct trace *trace)
+/* A step past the count runs too, and its results are not used, so none may be able to fail. */
+static tg_status unroll(const struct lowering *lowering, const struct step *step, tg_tensor **inputs,
+                        tg_tensor **results)
 {
-    struct lowering inner = *outer;
-    inner.from = trace;
-    if (begin_lowering(&inner, trace->term_count)) return TG_ERROR_MEMORY;
-    translate(outer, step->in, step->count, inner.terms);
-    bool has_failed = lower_steps(&inner);
-    for (int i = 0; !has_failed && i < trace->output_count; i++)
-        if (step->out[i] != NO_TERM) outer->terms[step->out[i]] = inner.terms[trace->outputs[i]];
-    tgi_free(inner.terms);
-    return has_failed ? tg_error() : TG_OK;
+    enum { MOST_STEPS = 1 << 16 };
+    const struct loop *loop = step->attrs;
+    const struct trace *body = &loop->body->trace;
+    tg_tensor *count = *inputs++;
+    if (loop->is_while || (count != TG_NO_TENSOR && body->may_fail) || loop->length > MOST_STEPS)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' cannot be unrolled, because %s", lowering->who, step->who,
+                       loop->is_while              ? "its number of steps varies"
+                       : loop->length > MOST_STEPS ? "it has more than 65536 steps"
+                                                   : "a branch that is not taken could fail");
+    int carries = body->carry_count, length = (int)loop->length;
+    SCOPED tg_tensor **given =
+        tgi_alloc((size_t)body->input_count + (size_t)body->output_count * (size_t)(1 + length), sizeof(void *),
+                  step->who);
+    if (!given) return TG_ERROR_MEMORY;
+    tg_tensor **made = given + body->input_count, **rows = made + body->output_count;
+    memcpy(given, inputs, (size_t)body->input_count * sizeof(void *));
+    for (int taken = 0; taken < length; taken++) {
+        int index = loop->reverse ? length - 1 - taken : taken;
+        for (int i = carries; !loop->is_call && i < carries + body->row_count; i++)
+            given[i] = tg_at(inputs[i], index);
+        if (contains(given, body->input_count, NULL) || evaluate(lowering, body, given, made))
+            return tg_error();
+        tg_tensor *runs = count == TG_NO_TENSOR
+                              ? count
+                              : tg_greater(tg_cast(count, TG_INT64), tg_fill(TG_INT64, TG_NO_DIMS, index));
+        for (int i = 0; i < body->output_count; i++) {
+            tg_tensor *y =
+                count == TG_NO_TENSOR
+                    ? made[i]
+                    : tg_where(runs, made[i],
+                               i < carries ? given[i] : tg_zeros(value_at(made[i])->dtype, TG_NO_DIMS));
+            if (!(*(i < carries ? &given[i] : &rows[i * length + index]) = y)) return tg_error();
+        }
+    }
+    for (int i = 0; i < body->output_count; i++) {
+        const struct value *out = value_in(lowering->interpreter.trace, step->out[i]);
+        results[i] = i < carries     ? tg_clone(given[i])
+                     : loop->is_call ? rows[i]
+                     : length        ? tg_stack(rows + i * length, length, 0)
+                                     : tg_zeros(out->dtype, out->shape);
+    }
+    return contains(results, body->output_count, NULL) ? tg_error() : TG_OK;
 }
 
-static tg_status replace_step(const struct lowering *lowering, const struct step *step)
+static tg_status lower_step(struct interpreter *interpreter, const struct step *traced, tg_tensor **inputs,
+                            tg_tensor **results, UNUSED bool is_last_use)
 {
-    struct trace trace = {0};
-    begin_scope(tgi_thread());
-    tg_status status = trace_replacement(lowering, step, &trace);
-    tgi_end_scope(tgi_thread(), NULL, 0);
-    if (status == TG_OK) status = splice(lowering, step, &trace);
-    tgi_free_trace(&trace);
-    return status;
+    const struct lowering *lowering = (struct lowering *)interpreter;
+    struct step step = *traced;
+    if (step.has_live_attrs) step.attrs = lowering->live_attrs[step.traced];
+    /* An activation's memo is its slope, and the only one that anything but a backward op reads. */
+    bool has_slope = activation_of(step.op) && step.result_count > 1 && !results[1];
+    if (!has_slope && step.op->memo && step.op->formula && step.result_count > 1)
+        results[1] = TG_NO_TENSOR, step.result_count = 1;
+    bool stays = is_view(&step) ||
+                 (!has_slope && (activation_of(step.op) || lowering->keeps(interpreter->trace, &step)));
+    if (stays || !(step.op->formula || is_loop(step.op)))
+        return tgi_run_step(interpreter, &step, inputs, results, false);
+    return (is_loop(step.op) ? unroll : through_formula)(lowering, &step, inputs, results);
 }
 
-/* An activation's memo is its slope, and the only one that anything but a gradient kernel reads. */
-static tg_status copy_slope(const struct lowering *lowering, struct step step)
+static tg_status lower_all(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
 {
-    step.op = tgi_builtin_op("activation_slope");
-    step.out++;
-    step.is_in_place = false;
-    return copy_step(lowering, step);
+    struct lowering *self = context;
+    return tgi_evaluate_trace(&self->interpreter, inputs, outputs, self->who);
 }
 
-static tg_status lower_step(const struct lowering *lowering, const struct step *step)
+static tg_status lower_routine(struct lowering *self, struct lowered *lowered)
 {
-    bool is_kernel = step->kind == KERNEL_STEP;
-    if (is_kernel && activation_of(step->op) && step->out[1] != NO_TERM && copy_slope(lowering, *step))
+    const struct trace *trace = self->interpreter.trace;
+    GUARDED unseen = tgi_begin_unseen(tgi_thread());
+    SCOPED const struct value **arguments =
+        tgi_alloc((size_t)trace->input_count, sizeof(void *) + sizeof(struct value), self->who);
+    if (!arguments) return TG_ERROR_MEMORY;
+    struct value *values = (void *)(arguments + trace->input_count);
+    for (int i = 0; i < trace->input_count; i++) {
+        values[i] = *value_in(trace, trace->inputs[i]);
+        values[i].id = new_id(unseen.thread), arguments[i] = &values[i];
+    }
+    if (!(lowered->routine = trace_once(
+              (struct step_function){lower_all, self, trace->input_count, trace->output_count, self->who},
+              arguments)))
         return tg_error();
-    if (step->kind == GRADIENT_STEP ||
-        (is_kernel && step->op->formula && !lowering->keeps(lowering->from, step)))
-        return replace_step(lowering, step);
-    return copy_step(lowering, *step);
+    return tgi_copy_trace(&lowered->trace, &lowered->routine->trace, self->who);
 }
 
-static tg_status lower_steps(const struct lowering *lowering)
+tg_status tgi_lower_body(struct routine *body, step_filter *keeps, pass_set passes, struct lowered *lowered,
+                         const char *who)
 {
-    const struct trace *from = lowering->from;
-    for (int index = 0; index < from->step_count; index++)
-        if (lower_step(lowering, &from->steps[index])) return tg_error();
-    return copy_new_terms(lowering, from->outputs, from->output_count);
-}
-
-static tg_status lower_whole(const struct lowering *lowering, int input_count)
-{
-    const struct trace *from = lowering->from;
-    struct trace *to = lowering->to;
-    for (; to->input_count < input_count; to->input_count++)
-        if (copy_term(lowering, to->input_count)) return TG_ERROR_MEMORY;
-    if (lower_steps(lowering) ||
-        !(to->outputs = tgi_trace_alloc(to, (size_t)from->output_count * sizeof(int), NULL, lowering->who)))
+    if (lower_routine(&(struct lowering){{&body->trace, lower_step}, keeps, .who = who}, lowered))
         return tg_error();
-    translate(lowering, from->outputs, to->output_count = from->output_count, to->outputs);
+    struct trace *trace = &lowered->trace;
+    trace->is_body = true, trace->carry_count = body->trace.carry_count,
+    trace->row_count = body->trace.row_count;
+    return tgi_run_passes(trace, passes, who);
+}
+
+/* ---- A program. The inputs of the lowered trace are its first terms, in the order of the script's. ---- */
+
+static tg_status settle_source(const struct source *source, struct lowered *lowered, int term, const char *who)
+{
+    struct term *input = &lowered->trace.terms[term];
+    const struct slot *slot = live_slot(source->tensor);
+    if (!source->is_local && !(slot && is_described_alike(&slot->value, &input->value)))
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: a tensor that the step reaches from outside, %s%s, has been %s",
+                       who, tg_dtype_name(input->value.dtype), DIMS_TEXT(&input->value.shape),
+                       slot ? "changed in its dtype or shape" : "disposed");
+    if (source->is_written) {
+        lowered->variables[term] = source->tensor;
+    } else {
+        input->origin = CONSTANT;
+        input->value.data = source->is_local ? source->value.data : slot->value.data;
+    }
     return TG_OK;
 }
 
-/* The trace cannot tell an input from a tensor that it was as well. */
-static tg_status check_inputs_apart(const struct plan *plan, const char *who)
+/* The trace cannot tell an argument from a tensor that it was as well. */
+static tg_status list_arguments(const struct script *script, struct lowered *lowered, const char *who)
 {
-    for (int i = 0; i < plan->trace.input_count; i++) {
-        struct input_key key = plan->keys[i];
-        if (key.only == TG_NO_TENSOR) continue;
-        if (key.only || key.first != i || plan->trace.terms[i].is_named)
+    const struct cue *entry = script->cues;
+    if (!(lowered->arguments = store_array(&lowered->trace.storage, entry->count, sizeof(int), NULL, who)))
+        return TG_ERROR_MEMORY;
+    for (int i = 0; i < entry->count; i++) {
+        struct cue_input input = entry->in[i];
+        lowered->arguments[lowered->argument_count++] = input.term;
+        if (input.term != NO_TERM && (input.source < 0 || script->sources[input.source].is_named))
             return tg_fail(TG_ERROR_ARGUMENT,
                            "%s: input %d of the latest run was a variable, another input too, or a tensor that "
                            "'f' reaches from outside; run it with a tg_clone of that",
@@ -227,26 +209,33 @@ static tg_status check_inputs_apart(const struct plan *plan, const char *who)
     return TG_OK;
 }
 
-tg_status tgi_lower(const struct plan *plan, step_filter *keeps, struct trace *lowered, const char *who)
+tg_status tgi_lower(const struct script *script, step_filter *keeps, pass_set passes, struct lowered *lowered,
+                    const char *who)
 {
-    if (plan->obstacle)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: every run must call the function, because %s", who,
-                       plan->obstacle);
-    if (check_inputs_apart(plan, who)) return TG_ERROR_ARGUMENT;
-    struct lowering lowering = {&plan->captured, lowered, keeps, who};
-    if (begin_lowering(&lowering, plan->trace.term_count)) return TG_ERROR_MEMORY;
+    if (!script->routine)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: every run must simply call the function, because '%s' %s", who,
+                       script->obstacle.who, script->obstacle.does);
+    const struct trace *traced = &script->routine->trace;
+    struct trace *trace = &lowered->trace;
+    if (lower_routine(&(struct lowering){{traced, lower_step}, keeps, script->live_attrs, .who = who},
+                      lowered) ||
+        list_arguments(script, lowered, who) ||
+        !(lowered->variables = store_array(&trace->storage, trace->term_count, sizeof(void *), NULL, who)))
+        return tg_error();
+    for (int i = 0, term = 0; i < script->source_count; i++) {
+        const struct source *source = &script->sources[i];
+        if (traced->terms[source->term].origin != INPUT) continue;
+        if (!source->is_argument && settle_source(source, lowered, term, who)) return tg_error();
+        term++;
+    }
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+        for (int i = 0; i < written_count(step); i++)
+            lowered->variables[step->out[i]] = lowered->variables[step->in[i]];
+    return tgi_run_passes(trace, passes, who);
+}
 
-    /* What runs on zeros is nobody else's business. */
-    struct thread *thread = tgi_thread();
-    struct watcher *watcher = thread->watcher;
-    bool checks_numerics = thread->checks_numerics;
-    thread->watcher = NULL;
-    thread->checks_numerics = false;
-    set_pauses(thread, thread->tape.pauses + 1);
-    tg_status status = lower_whole(&lowering, plan->trace.input_count);
-    set_pauses(thread, thread->tape.pauses - 1);
-    thread->checks_numerics = checks_numerics;
-    thread->watcher = watcher;
-    tgi_free(lowering.terms);
-    return status;
+void tgi_free_lowered(struct lowered *lowered)
+{
+    tgi_free_trace(&lowered->trace);
+    release_shared((struct shared *)lowered->routine);
 }

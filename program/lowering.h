@@ -1,17 +1,34 @@
-/* Saying a plan in fewer kinds of step, for whatever translates it. */
+/* Saying a routine in fewer kinds of step, for whatever translates it. */
 #ifndef TAPEGRAD_PROGRAM_LOWERING_H
 #define TAPEGRAD_PROGRAM_LOWERING_H
 
-#include "program/replay/plan.h"
+#include "program/program.h"
 
-/* Whether a step that runs a kernel should stay as it is. */
+/* Whether a step that is no view should stay as it is. */
 typedef bool step_filter(const struct trace *trace, const struct step *step);
 
-/* Fills a trace that starts as zeros with the plan's captured steps, in which each gradient kernel has become
- * its op's rule, and each kernel that is not kept its formula, and so on down. One that has no formula stays.
- * No memo is left. No pass has run, and the caller frees the trace, even after a failure. Fails if the plan has
- * an obstacle or an input that was not a tensor of its own, or if a tensor that it reaches from outside is
+/* Starts as zeros, and is for tgi_free_lowered even after a failure. */
+struct lowered {
+    struct trace trace;
+    struct routine *routine; /* whose constants the trace borrows */
+    /* For a program: */
+    int argument_count;
+    int *arguments; /* their terms; NO_TERM for TG_NO_TENSOR */
+    tg_tensor *
+        *variables; /* for each term: the tensor that it is a value of, if a step writes that; else NULL */
+};
+
+/* Each step that is not kept becomes its formula, and so on down; one that has none stays. A scan that is not
+ * kept is unrolled, and one that is keeps its body as it is. No memo is left. Then the passes run. */
+tg_status tgi_lower_body(struct routine *body, step_filter *keeps, pass_set passes, struct lowered *lowered,
+                         const char *who);
+
+/* The same for a program's script. What it takes from outside and does not write becomes a constant, as it is
+ * now. Fails if it has an obstacle or an argument that was not a tensor of its own, or if such a tensor is
  * gone. */
-tg_status tgi_lower(const struct plan *plan, step_filter *keeps, struct trace *lowered, const char *who);
+tg_status tgi_lower(const struct script *script, step_filter *keeps, pass_set passes, struct lowered *lowered,
+                    const char *who);
+
+void tgi_free_lowered(struct lowered *lowered);
 
 #endif

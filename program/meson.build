@@ -1,12 +1,16 @@
 sources += files(
-  'capture.c', 'program.c',
-  'replay/instructions.c', 'replay/replay.c', 'replay/tiles.c',
-  'trace/interpreter.c', 'trace/step_function.c', 'trace/trace.c', 'trace/tracer.c',
-  'transforms/batching.c', 'transforms/jacobian.c', 'transforms/recompute.c', 'transforms/tangent.c',
-  'transforms/vmap.c',
+  'program.c', 'replay.c',
+  'control/body.c', 'control/control.c', 'control/loop.c', 'control/scan_gradient.c', 'control/while_gradient.c',
+  'replay/run.c',
+  'trace/interpreter.c', 'trace/step_function.c', 'trace/storage.c', 'trace/trace.c',
+  'tracing/cache.c', 'tracing/follow.c', 'tracing/sources.c', 'tracing/tracer.c',
+  'transforms/batching.c', 'transforms/jacobian.c', 'transforms/tangent.c', 'transforms/vmap.c',
 )
 cold_sources += files(
-  'checking.c', 'listing.c', 'lowering.c', 'print.c',
-  'passes/arena.c', 'passes/chains.c', 'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c',
-  'passes/freezing.c', 'passes/packing.c', 'passes/passes.c', 'passes/repeated.c', 'passes/transposes.c',
+  'listing.c', 'lowering.c', 'print.c',
+  'control/residuals.c',
+  'passes/arena.c', 'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c', 'passes/packing.c',
+  'passes/passes.c', 'passes/repeated.c', 'passes/steady.c', 'passes/transposes.c',
+  'replay/plan.c', 'trace/routine.c', 'tracing/peek.c',
+  'transforms/batched_loop.c', 'transforms/loop_tangent.c',
 )

@@ -3,47 +3,60 @@
 #define TAPEGRAD_PROGRAM_PROGRAM_H
 
 #include "program/replay/plan.h"
-#include "program/trace/step_function.h"
+#include "program/tracing/cache.h"
 #include "runtime/platform/object.h"
 
-enum { MOST_PLANS = 8 };
+/* What a steady step has made, under a hash of how, and of the values that it was made from. */
+struct kept {
+    uint64_t key;
+    struct block *buffer;
+};
+
+/* All that one run at a time needs. Threads that run a program at once have one each, and share the plans. */
+struct workspace {
+    struct cache cache;
+    struct block *arena;
+    struct block *scratch; /* see heap->stash */
+    struct kept *kept;
+    size_t kept_count, kept_capacity;
+    uint64_t drops; /* counts what has left `kept` */
+};
+
+/* A script's own part of that. */
+struct replay {
+    struct shared shared;
+    struct workspace *workspace;
+    struct run *run;
+    size_t bytes;   /* that it counts as live beside the run's */
+    uint64_t *keys; /* of what it keeps; 0 until then */
+    int kept_count;
+    int *feeds, feed_count; /* the sources that steady steps read */
+    uint64_t stamp, drops;  /* of their values, and of the workspace, when those steps last ran */
+    double *seconds;
+};
+
+enum { MOST_WORKSPACES = 64 };
 
 struct program {
     struct step_function function;
-    _Atomic int state;
+    _Atomic int holders;
     bool checks, is_timed;
-    pass_set passes;
-    struct plan *plans[MOST_PLANS]; /* the latest first */
-    struct input_key *keys;         /* of the run at hand */
-    int *places;                    /* a hash table of its inputs */
-    int place_bits;
+    struct workspace *_Atomic idle[MOST_WORKSPACES]; /* the latest first, as a rule */
 };
 
-static inline struct program *program_of(const tg_program *program, const char *who)
-{
-    return tgi_object_of(program, PROGRAM_OBJECT, who, "program");
-}
+/* Runs the plan of what was traced. */
+tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing, tg_tensor **outputs,
+                     bool is_timed);
 
-/* The plan of the latest run; NULL, with the error set, if there is none. */
-struct plan *tgi_latest_plan(const tg_program *program, const char *who);
-
-/* Calls f, and fills the trace, the assumptions and the obstacle of a plan that starts as zeros. `expected` is
- * NULL, or the plan that it will be compared with. Sets *is_whole unless something failed that might not
- * another time. */
-tg_status tgi_capture(const struct program *program, struct plan *plan, const struct plan *expected,
-                      tg_tensor *const *inputs, tg_tensor **outputs, bool *is_whole);
-
-/* Some attributes have no names, and their bytes can differ in padding. If the call, which is the trace's last
- * step, gives the same result with the expected step's attributes, it takes those. */
-tg_status tgi_reconcile_attrs(struct trace *trace, const struct trace *expected, const struct call *call);
-
-/* Fails, naming the first difference. */
-tg_status tgi_compare_traces(const struct trace *trace, const struct trace *expected, const char *who);
-
-/* A number, a list or a text, for people. */
-struct attr_text {
-    char text[TG_MAX_RANK * 22 + 1];
+/* The script of the latest run, whose workspace is taken until the variable's block is left. NULL, with the
+ * error set, if there is none. */
+struct latest {
+    struct program *program;
+    struct workspace *workspace;
+    const struct script *script;
 };
-struct attr_text tgi_attr_text(const tg_attr *attr);
+struct latest tgi_latest_of(const tg_program *program, const char *who);
+void tgi_end_latest(const struct latest *latest);
+#define LATEST ON_EXIT(tgi_end_latest) struct latest
 
 #endif

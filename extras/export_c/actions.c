@@ -1,4 +1,6 @@
 /* The steps that change the state: assignments, generators and optimizers. */
+#include <math.h>
+
 #include "extras/export_c/exporter.h"
 #include "ops/random/generator.h"
 #include "runtime/platform/text.h"
@@ -12,12 +14,12 @@ static inline void add_number(struct exporter *exporter, const char *name, tg_dt
 
 static void assign(struct exporter *exporter, const struct step *step)
 {
-    const struct value *value = value_in(&exporter->trace, *step->in);
-    struct phrase variable = tgi_variable_member(exporter, *(tg_tensor *const *)step->attrs);
+    const struct value *value = value_in(&exporter->lowered.trace, step->in[1]);
+    struct phrase variable = tgi_variable_member(exporter, exporter->lowered.variables[*step->in]);
     if (value->size > 0)
         tgi_say(&exporter->parts[RUN_BODY], "/* assign %s%s */\nmemcpy(state->%s, %s, %zu);",
                 tg_dtype_name(value->dtype), DIMS_TEXT(&value->shape), variable.text,
-                ADDRESS(exporter, *step->in), bytes_of(value));
+                ADDRESS(exporter, step->in[1]), bytes_of(value));
 }
 
 static void draw(struct exporter *exporter, const struct step *step)
@@ -40,6 +42,9 @@ static void draw(struct exporter *exporter, const struct step *step)
             "UINT64_C(%#llx));",
             (long long)drawing->words, ADDRESS(exporter, *step->out), name.text, name.text, name.text,
             (unsigned long long)moved.state);
+    if (*step->in != NO_TERM)
+        tgi_say(&exporter->parts[RUN_BODY], "state->%s = (int64_t)((uint64_t)state->%s + (uint64_t)*(%s));",
+                name.text, name.text, ADDRESS(exporter, *step->in));
 }
 
 /* ---- Optimizers ---- */
@@ -52,7 +57,7 @@ static const char *const rule_names[RULE_COUNT] = {[SGD_RULE] = "sgd",
 
 static struct optimizer *optimizer_at(const struct step *step)
 {
-    return tgi_optimizer_of_action(&(struct action){.who = EXPORTER, .attrs = step->attrs});
+    return tgi_optimizer_of_call(&(struct call){.who = EXPORTER, .attrs = step->attrs});
 }
 
 static struct phrase moment_member(const struct optimizer *optimizer, int number, int index, enum moment moment)
@@ -81,10 +86,10 @@ static void add_optimizer(struct exporter *exporter, struct optimizer *optimizer
 
 void tgi_add_optimizers(struct exporter *exporter)
 {
-    const struct trace *trace = &exporter->trace;
+    const struct trace *trace = &exporter->lowered.trace;
     for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && !exporter->status;
          step++) {
-        if (step->action != &tgi_update_action) continue;
+        if (step->op != &tgi_update_op) continue;
         struct optimizer *optimizer = optimizer_at(step);
         if (!optimizer)
             exporter->status = tg_error();
@@ -135,10 +140,11 @@ static void guard_and_clip(struct exporter *exporter, const struct step *step,
     bool clips = isfinite(optimizer->clip_norm);
     if (clips) tgi_say(run, "double norm = 0;");
     for (int i = 0; i < optimizer->count && (clips || optimizer->requires_finite); i++) {
-        const struct value *gradient = value_in(&exporter->trace, step->in[i]);
+        const struct value *gradient = value_in(&exporter->lowered.trace, step->in[optimizer->count + i]);
         if (!gradient) continue;
-        struct phrase arguments = tgi_phrase("%s(%s, %lld)", suffix_of(gradient),
-                                             ADDRESS(exporter, step->in[i]), (long long)gradient->size);
+        struct phrase arguments =
+            tgi_phrase("%s(%s, %lld)", suffix_of(gradient), ADDRESS(exporter, step->in[optimizer->count + i]),
+                       (long long)gradient->size);
         tgi_say(run, "if (!are_finite%s) return " NOT_FINITE ";", arguments.text);
         if (clips) tgi_say(run, "norm = hypot(norm, norm_of%s);", arguments.text);
     }
@@ -151,9 +157,9 @@ static void update_variable(struct exporter *exporter, const struct step *step,
 {
     static const char *const moment_names[MOMENT_COUNT] = {"first", "second", "extra"};
     const struct member *member = &optimizer->members[index];
-    int rows_term = step->in[optimizer->count + index];
-    const struct value *gradient = value_in(&exporter->trace, step->in[index]),
-                       *rows = value_in(&exporter->trace, rows_term);
+    int rows_term = step->in[2 * optimizer->count + index];
+    const struct value *gradient = value_in(&exporter->lowered.trace, step->in[optimizer->count + index]),
+                       *rows = value_in(&exporter->lowered.trace, rows_term);
     const char *type = tgi_c_type(gradient->dtype), *suffix = suffix_of(gradient),
                *rule = rule_names[optimizer->method.rule], *at = rows ? " + at" : "";
     long long width = rows ? gradient->size / max64(rows->size, 1) : gradient->size;
@@ -164,7 +170,7 @@ static void update_variable(struct exporter *exporter, const struct step *step,
                type);
     tgi_format(arguments, sizeof arguments, "state->%s, %s",
                tgi_variable_member(exporter, optimizer->variables[index]).text,
-               ADDRESS(exporter, step->in[index]));
+               ADDRESS(exporter, step->in[optimizer->count + index]));
     for (enum moment moment = 0; moment < MOMENT_COUNT; moment++) {
         bool is_kept = member->state[moment].tensor;
         tgi_append(moments, sizeof moments, "%s%s%s", moment ? ", " : "",
@@ -202,21 +208,19 @@ static void update(struct exporter *exporter, const struct step *step)
     begin_update(run, optimizer, number);
     guard_and_clip(exporter, step, optimizer);
     for (int i = 0; i < optimizer->count; i++)
-        if (step->in[i] != NO_TERM) update_variable(exporter, step, optimizer, number, i);
+        if (step->in[optimizer->count + i] != NO_TERM) update_variable(exporter, step, optimizer, number, i);
     tgi_say(run, "%sstate->optimizer%d_steps++;\n}",
             strstr(text_of(run) + start, "&step") ? "" : "(void)step;\n", number);
     tgi_add_helpers(exporter, text_of(run) + start);
 }
 
-bool tgi_is_exported_action(const struct action_type *type)
+bool tgi_is_exported_action(const struct op *op)
 {
-    return type == &tgi_assign_action || type == &tgi_draw_action || type == &tgi_update_action;
+    return op == &tgi_assign_op || op == &tgi_replace_op || op == &tgi_draw_op || op == &tgi_update_op;
 }
 
 void tgi_write_action(struct exporter *exporter, const struct step *step)
 {
-    (step->action == &tgi_assign_action ? assign
-     : step->action == &tgi_draw_action ? draw
-                                        : update)(exporter, step);
-    for (int i = step->out_count; i < result_count(step); i++) tgi_keep_if_needed(exporter, step->out[i]);
+    (step->op == &tgi_update_op ? update : step->op == &tgi_draw_op ? draw : assign)(exporter, step);
+    for (int i = 0; i < written_count(step); i++) tgi_keep_if_needed(exporter, step->out[i]);
 }

@@ -3,8 +3,6 @@
 #include "extras/files/streams/sink.h"
 #include "ops/activations/activation.h"
 #include "ops/registry.h"
-#include "program/lowering.h"
-#include "program/program.h"
 #include "runtime/platform/text.h"
 
 /* ---- What can be exported ---- */
@@ -12,11 +10,8 @@
 /* A registered activation is a callback, also as a part of a layer or in its slope. */
 static const struct activation *users_activation(const struct step *step)
 {
-    bool has_one = activation_of(step->op) || (step->op->traits & TAKES_ACTIVATION);
-    for (const struct op *const *op = tgi_slope_ops; *op; op++) has_one |= step->op == *op;
-    const struct activation *activation =
-        has_one ? ((const struct activation_use *)step->attrs)->activation : NULL;
-    return activation && activation->index < 0 ? activation : NULL;
+    const struct activation_use *use = tgi_activation_in(step->op, step->attrs);
+    return use && use->activation->index < 0 ? use->activation : NULL;
 }
 
 static const struct writer *writer_of(const struct step *step)
@@ -52,28 +47,28 @@ static tg_status check_term(const struct trace *trace, int term, const char *use
 
 static tg_status check_step(const struct trace *trace, const struct step *step)
 {
-    if (step->kind == ACTION_STEP && !tgi_is_exported_action(step->action))
-        return tg_fail(TG_ERROR_ARGUMENT, EXPORTER ": '%s' cannot be exported%s", step->who,
-                       step->action->calls_user ? ", because it calls back" : "");
-    if (step->kind == KERNEL_STEP && users_activation(step))
+    if (changes_state(step->op) && !tgi_is_exported_action(step->op))
+        return tg_fail(TG_ERROR_ARGUMENT, EXPORTER ": '%s' cannot be exported", step->who);
+    if (users_activation(step))
         return tg_fail(TG_ERROR_ARGUMENT, EXPORTER ": '%s' cannot be exported, because it calls back",
                        users_activation(step)->op.name);
-    if (step->kind == KERNEL_STEP && !writer_of(step))
+    if (!is_view(step) && !changes_state(step->op) && !writer_of(step))
         return tg_fail(TG_ERROR_ARGUMENT, EXPORTER ": '%s' cannot be exported%s", step->who,
                        same_text(step->who, step->op->name) ? ""
                                                             : PHRASE(", because it runs '%s'", step->op->name));
-    for (int i = 0; i < step->count + result_count(step); i++)
+    for (int i = 0; i < step->count + step->result_count; i++)
         if (check_term(trace, i < step->count ? step->in[i] : step->out[i - step->count], step->who))
             return tg_error();
     return TG_OK;
 }
 
-static tg_status check_trace(const struct trace *trace)
+static tg_status check_trace(const struct lowered *lowered)
 {
+    const struct trace *trace = &lowered->trace;
     for (int i = 0; i < trace->step_count; i++)
         if (check_step(trace, &trace->steps[i])) return tg_error();
-    for (int i = 0; i < trace->input_count; i++)
-        if (trace->terms[i].origin == INPUT && check_term(trace, i, "inputs")) return tg_error();
+    for (int i = 0; i < lowered->argument_count; i++)
+        if (check_term(trace, lowered->arguments[i], "inputs")) return tg_error();
     for (int i = 0; i < trace->output_count; i++)
         if (check_term(trace, trace->outputs[i], "outputs")) return tg_error();
     return TG_OK;
@@ -97,35 +92,19 @@ static tg_status check_name(const char *name)
     return TG_OK;
 }
 
-/* Products take their transposes in before constants are folded, so that no weights are stored twice. */
-static tg_status prepare(const struct plan *plan, struct trace *trace)
-{
-    static pass_function *const passes[] = {tgi_drop_dead_steps, tgi_merge_repeated_steps,
-                                            tgi_fold_transposes, tgi_drop_dead_steps,
-                                            tgi_freeze,          tgi_drop_dead_steps};
-    if (tgi_lower(plan, has_writer, trace, EXPORTER)) return tg_error();
-    for (int i = 0; i < COUNT(passes); i++) {
-        tgi_survey(trace);
-        if (passes[i](trace, EXPORTER)) return tg_error();
-    }
-    int count = 0;
-    for (int i = 0; i < trace->step_count; i++)
-        if (trace->steps[i].kind != DROPPED) trace->steps[count++] = trace->steps[i];
-    trace->step_count = count;
-    return check_trace(trace);
-}
-
 /* ---- Writing ---- */
 
 static void write_steps(struct exporter *exporter)
 {
-    const struct trace *trace = &exporter->trace;
+    const struct trace *trace = &exporter->lowered.trace;
     for (int term = 0; term < trace->term_count; term++)
         if (trace->terms[term].step == NO_STEP) tgi_keep_if_needed(exporter, term);
     for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && !exporter->status;
          step++) {
-        if (step->kind == KERNEL_STEP) tgi_write_kernel(exporter, step, writer_of(step));
-        if (step->kind == ACTION_STEP) tgi_write_action(exporter, step);
+        if (changes_state(step->op))
+            tgi_write_action(exporter, step);
+        else if (!is_view(step))
+            tgi_write_kernel(exporter, step, writer_of(step));
     }
     for (int i = 0; i < trace->output_count; i++) {
         const struct value *value = value_in(trace, trace->outputs[i]);
@@ -196,12 +175,15 @@ static tg_status write_files(const struct exporter *exporter, const char *folder
     return status;
 }
 
-static tg_status export(struct exporter *exporter, const struct plan *plan, const char *folder)
+static tg_status export(struct exporter *exporter, const struct script *script, const char *folder)
 {
     for (int i = 0; i < PART_COUNT; i++)
         exporter->parts[i] = (struct text){&exporter->status, .depth = i >= MEMBERS};
     size_t arena_bytes[DTYPE_COUNT] = {0};
-    if (prepare(plan, &exporter->trace)) return tg_error();
+    if (tgi_lower(script, has_writer, SIMPLIFYING_PASSES | 1 << TRANSPOSES_PASS, &exporter->lowered,
+                  EXPORTER) ||
+        check_trace(&exporter->lowered))
+        return tg_error();
     tgi_plan_storage(exporter, arena_bytes);
     tgi_add_optimizers(exporter);
     if (exporter->status) return exporter->status;
@@ -213,18 +195,19 @@ static tg_status export(struct exporter *exporter, const struct plan *plan, cons
 
 tg_status tg_export_c(tg_program *program, const char *folder, const char *name)
 {
-    const struct plan *plan = tgi_latest_plan(program, __func__);
-    if (!plan || check_not_captured(__func__) || !is_given(folder, __func__, "folder") || check_name(name))
+    LATEST latest = tgi_latest_of(program, __func__);
+    if (!latest.script || check_not_captured(__func__) || !is_given(folder, __func__, "folder") ||
+        check_name(name))
         return tg_error();
     if (!*folder)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: 'folder' must not be empty; the current one is \".\"", __func__);
     struct exporter exporter = {name};
-    tg_status status = export(&exporter, plan, folder);
+    tg_status status = export(&exporter, latest.script, folder);
     struct numbering *numberings[] = {&exporter.functions, &exporter.constants, &exporter.variables,
                                       &exporter.optimizers, &exporter.generators};
     for (int i = 0; i < COUNT(numberings); i++) tgi_free(numberings[i]->numbers.places);
     for (int i = 0; i < PART_COUNT; i++) tgi_free(exporter.parts[i].at);
     tgi_free(exporter.helpers);
-    tgi_free_trace(&exporter.trace);
+    tgi_free_lowered(&exporter.lowered);
     return status;
 }

@@ -3,7 +3,7 @@
 #define TAPEGRAD_EXTRAS_EXPORT_C_EXPORTER_H
 
 #include "extras/export_c/text.h"
-#include "program/trace/trace.h"
+#include "program/lowering.h"
 #include "runtime/memory/id_map.h"
 
 enum part {
@@ -34,7 +34,7 @@ struct numbering {
 
 struct exporter {
     const char *name;
-    struct trace trace;
+    struct lowered lowered;
     tg_status status;
     struct text parts[PART_COUNT];
     struct helper *helpers; /* for tgi_free */
@@ -84,7 +84,7 @@ void tgi_keep_if_needed(struct exporter *exporter, int term);
 /* Adds the state of the optimizers, whose variables so come first and in their order. */
 void tgi_add_optimizers(struct exporter *exporter);
 
-bool tgi_is_exported_action(const struct action_type *type);
+bool tgi_is_exported_action(const struct op *op);
 void tgi_write_action(struct exporter *exporter, const struct step *step);
 
 /* ---- header.c ---- */

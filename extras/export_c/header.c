@@ -2,16 +2,17 @@
 #include "extras/export_c/exporter.h"
 
 /* NULL for an input or output that was no tensor of its own. */
-static const struct value *argument_at(const struct trace *trace, int index)
+static const struct value *argument_at(const struct lowered *lowered, int index)
 {
-    if (index >= trace->input_count) return value_in(trace, trace->outputs[index - trace->input_count]);
-    return trace->terms[index].origin == INPUT ? value_in(trace, index) : NULL;
+    int count = lowered->argument_count;
+    return value_in(&lowered->trace,
+                    index < count ? lowered->arguments[index] : lowered->trace.outputs[index - count]);
 }
 
-static struct phrase argument_name(const struct trace *trace, int index)
+static struct phrase argument_name(const struct lowered *lowered, int index)
 {
-    return index < trace->input_count ? tgi_phrase("input%d", index)
-                                      : tgi_phrase("output%d", index - trace->input_count);
+    return index < lowered->argument_count ? tgi_phrase("input%d", index)
+                                           : tgi_phrase("output%d", index - lowered->argument_count);
 }
 
 static inline void add_phrase(struct text *text, const char *phrase)
@@ -21,33 +22,35 @@ static inline void add_phrase(struct text *text, const char *phrase)
 
 void tgi_write_signature(struct exporter *exporter, struct text *text, bool is_definition)
 {
-    const struct trace *trace = &exporter->trace;
+    const struct lowered *lowered = &exporter->lowered;
     add_phrase(text, PHRASE("int %s_run(%s_state *state", exporter->name, exporter->name));
-    for (int i = 0; i < trace->input_count + trace->output_count; i++)
-        if (argument_at(trace, i))
-            add_phrase(text, PHRASE(", %s%s *%s", i < trace->input_count ? "const " : "",
-                                    tgi_c_type(argument_at(trace, i)->dtype), argument_name(trace, i).text));
+    for (int i = 0; i < lowered->argument_count + lowered->trace.output_count; i++)
+        if (argument_at(lowered, i))
+            add_phrase(text,
+                       PHRASE(", %s%s *%s", i < lowered->argument_count ? "const " : "",
+                              tgi_c_type(argument_at(lowered, i)->dtype), argument_name(lowered, i).text));
     tgi_say(text, is_definition ? ")\n{" : ");");
-    for (int i = 0; is_definition && i < trace->input_count + trace->output_count; i++)
-        if (argument_at(trace, i) && !tgi_mentions(&exporter->parts[RUN_BODY], argument_name(trace, i).text))
-            tgi_say(text, "(void)%s;", argument_name(trace, i).text);
+    for (int i = 0; is_definition && i < lowered->argument_count + lowered->trace.output_count; i++)
+        if (argument_at(lowered, i) &&
+            !tgi_mentions(&exporter->parts[RUN_BODY], argument_name(lowered, i).text))
+            tgi_say(text, "(void)%s;", argument_name(lowered, i).text);
 }
 
 static void describe(struct exporter *exporter, size_t arena_bytes)
 {
-    const struct trace *trace = &exporter->trace;
+    const struct lowered *lowered = &exporter->lowered;
     struct text *header = &exporter->parts[HEADER];
     tgi_say(
         header,
         "/* %s: a step that Tapegrad %s has exported. It needs only %s.c and the C library's mathematics.\n *",
         exporter->name, TAPEGRAD_VERSION, exporter->name);
-    for (int i = 0; i < trace->input_count + trace->output_count; i++) {
-        const struct value *value = argument_at(trace, i);
+    for (int i = 0; i < lowered->argument_count + lowered->trace.output_count; i++) {
+        const struct value *value = argument_at(lowered, i);
         if (value)
-            tgi_say(header, " * %-8s %s%s", argument_name(trace, i).text, tg_dtype_name(value->dtype),
+            tgi_say(header, " * %-8s %s%s", argument_name(lowered, i).text, tg_dtype_name(value->dtype),
                     DIMS_TEXT(&value->shape));
         else
-            tgi_say(header, " * %-8s left out: it was no tensor", argument_name(trace, i).text);
+            tgi_say(header, " * %-8s left out: it was no tensor", argument_name(lowered, i).text);
     }
     tgi_say(header,
             " *\n * RAM:   %zu bytes of state, of which %zu are scratch, and a little stack.\n"
@@ -91,16 +94,16 @@ static void mark_pair(struct exporter *exporter)
 void tgi_write_header(struct exporter *exporter, const size_t arena_bytes[DTYPE_COUNT])
 {
     const char *name = exporter->name;
-    const struct trace *trace = &exporter->trace;
+    const struct lowered *lowered = &exporter->lowered;
     struct text *header = &exporter->parts[HEADER], *members = &exporter->parts[MEMBERS];
     describe(exporter, add_arena(exporter, arena_bytes));
     tgi_say(header, "#ifndef TAPEGRAD_EXPORT_%s_H\n#define TAPEGRAD_EXPORT_%s_H\n\n#include <stdint.h>\n", name,
             name);
     add_phrase(header, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n/* In elements. */\n");
-    for (int i = 0; i < trace->input_count + trace->output_count; i++)
-        if (argument_at(trace, i))
-            tgi_say(header, "#define %s_%s_size %lld", name, argument_name(trace, i).text,
-                    (long long)argument_at(trace, i)->size);
+    for (int i = 0; i < lowered->argument_count + lowered->trace.output_count; i++)
+        if (argument_at(lowered, i))
+            tgi_say(header, "#define %s_%s_size %lld", name, argument_name(lowered, i).text,
+                    (long long)argument_at(lowered, i)->size);
     tgi_say(header, "\ntypedef struct {");
     tgi_add_text(header, text_of(members), members->length);
     tgi_say(

@@ -12,7 +12,7 @@ static inline struct text *body_of(const struct kernel *kernel)
 
 static inline const struct value *operand_of(const struct kernel *kernel, int index)
 {
-    return value_in(&kernel->exporter->trace, kernel->terms[index]);
+    return value_in(&kernel->exporter->lowered.trace, kernel->terms[index]);
 }
 
 void tgi_add_loop(struct kernel *kernel, const struct loop *loop)
@@ -171,7 +171,7 @@ void tgi_call_kernel(struct kernel *kernel)
 
 void tgi_write_kernel(struct exporter *exporter, const struct step *step, const struct writer *writer)
 {
-    const struct trace *trace = &exporter->trace;
+    const struct trace *trace = &exporter->lowered.trace;
     struct kernel kernel = {exporter, step, writer, {*step->out}};
     for (int i = A; i <= C; i++) kernel.terms[i] = i - A < step->count ? step->in[i - A] : NO_TERM;
     kernel.y = operand_of(&kernel, Y);

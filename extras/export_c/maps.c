@@ -14,7 +14,8 @@ static void map(struct kernel *kernel, const char *expression)
 
 static void expression(struct kernel *kernel)
 {
-    kernel->dtype = value_in(&kernel->exporter->trace, kernel->step->in[kernel->step->count - 1])->dtype;
+    kernel->dtype =
+        value_in(&kernel->exporter->lowered.trace, kernel->step->in[kernel->step->count - 1])->dtype;
     map(kernel, code_for_dtype(kernel));
 }
 
@@ -43,7 +44,7 @@ static void polygamma(struct kernel *kernel)
 {
     const struct step *step = kernel->step;
     tgi_code(kernel, "struct polygamma function = polygamma_of_order(%d, %d);",
-             step->attrs_size ? *(const int *)step->attrs : 0, kernel->dtype == TG_FLOAT64);
+             step->op->attrs_size ? *(const int *)step->attrs : 0, kernel->dtype == TG_FLOAT64);
     map(kernel, "($T)polygamma_at(&function, $a)");
 }
 
@@ -79,6 +80,7 @@ const struct writer tgi_map_writers[] = {
     {"activation_slope", slope},
     {"times_activation_slope", slope},
     {"cast", cast},
+    {"weaken", cast},
     {"zeros_like", expression, "0"},
     {"ones_like", expression, "1"},
     {"neg", expression, "-$a", "0 - ($U)$a"},

@@ -69,7 +69,8 @@ static void join(struct kernel *kernel)
     int64_t outer = product_of(&kernel->y->shape, 0, ATTRIBUTE(kernel, int, "axis"));
     kernel->terms[B] = kernel->terms[C] = NO_TERM;
     for (int i = 0; i < kernel->step->count; i++) {
-        int64_t run = value_in(&kernel->exporter->trace, kernel->terms[A] = kernel->step->in[i])->size / outer;
+        int64_t run =
+            value_in(&kernel->exporter->lowered.trace, kernel->terms[A] = kernel->step->in[i])->size / outer;
         if (run == 0) continue;
         LOOP(kernel, outer, kernel->y->size / outer, run);
         LOOP(kernel, run, 1, 1);
@@ -125,7 +126,7 @@ static struct phrase add_slice_loops(struct kernel *kernel, const struct value *
                                      enum index dense, enum index indices)
 {
     struct around_axis x = around_axis(&table->shape, axis);
-    int64_t count = value_in(&kernel->exporter->trace, kernel->terms[indices])->size;
+    int64_t count = value_in(&kernel->exporter->lowered.trace, kernel->terms[indices])->size;
     struct loop loops[] = {
         {x.outer, {[FREE_INDEX] = x.length * x.inner}}, {count}, {x.inner, {[FREE_INDEX] = 1}}};
     loops[0].strides[dense] = count * x.inner;

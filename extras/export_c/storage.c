@@ -6,11 +6,10 @@
 /* C lets no two types share an array, so each dtype has an arena of its own. */
 void tgi_plan_storage(struct exporter *exporter, size_t arena_bytes[DTYPE_COUNT])
 {
-    tgi_survey(&exporter->trace);
     for (tg_dtype dtype = 0; dtype < (tg_dtype)DTYPE_COUNT && !exporter->status; dtype++)
         if (tgi_c_type(dtype))
-            exporter->status =
-                tgi_plan_arena(&exporter->trace, true, TG_DTYPE_BIT(dtype), &arena_bytes[dtype], EXPORTER);
+            exporter->status = tgi_plan_arena(&exporter->lowered.trace, true, TG_DTYPE_BIT(dtype),
+                                              &arena_bytes[dtype], EXPORTER);
 }
 
 /* C has no empty arrays. */
@@ -64,7 +63,7 @@ struct phrase tgi_variable_member(struct exporter *exporter, const tg_tensor *va
 /* Several shapes of the same elements are one array. */
 static struct phrase constant_name(struct exporter *exporter, int term)
 {
-    const struct value *value = value_in(&exporter->trace, term);
+    const struct value *value = value_in(&exporter->lowered.trace, term);
     bool is_new = false;
     uint64_t key = (uintptr_t)value->data + hash_of((uint64_t)value->size * DTYPE_COUNT + value->dtype, 64);
     struct phrase name = tgi_phrase("constant%d", tgi_number_for(exporter, &exporter->constants, key, &is_new));
@@ -72,25 +71,33 @@ static struct phrase constant_name(struct exporter *exporter, int term)
     return name;
 }
 
+static int argument_of(const struct lowered *lowered, int term)
+{
+    int index = 0;
+    while (lowered->arguments[index] != term) index++;
+    return index;
+}
+
 struct phrase tgi_address_of(struct exporter *exporter, int term, int64_t offset)
 {
-    const struct term *root = root_of(&exporter->trace, term);
-    size_t bytes = exporter->trace.terms[term].offset + (root->home == IN_ARENA ? root->place : 0);
-    struct phrase base =
-        root->home == IN_ARENA    ? tgi_phrase("state->arena.%ss", tg_dtype_name(root->value.dtype))
-        : root->home == IN_OUTPUT ? tgi_phrase("output%zu", root->place)
-        : root->origin == INPUT   ? tgi_phrase("input%d", root->root)
-        : root->origin == OUTSIDE ? tgi_phrase("state->%s", tgi_variable_member(exporter, root->tensor).text)
-                                  : constant_name(exporter, root->root);
+    const struct term *root = root_of(&exporter->lowered.trace, term);
+    const tg_tensor *variable = exporter->lowered.variables[root->root];
+    size_t bytes = exporter->lowered.trace.terms[term].offset + (root->home == IN_ARENA ? root->place : 0);
+    struct phrase base = root->home == IN_ARENA
+                             ? tgi_phrase("state->arena.%ss", tg_dtype_name(root->value.dtype))
+                         : root->home == IN_OUTPUT  ? tgi_phrase("output%zu", root->place)
+                         : root->origin == CONSTANT ? constant_name(exporter, root->root)
+                         : variable ? tgi_phrase("state->%s", tgi_variable_member(exporter, variable).text)
+                                    : tgi_phrase("input%d", argument_of(&exporter->lowered, root->root));
     offset += (int64_t)(bytes / dtype_size(root->value.dtype));
     return offset ? tgi_phrase("%s + %lld", base.text, (long long)offset) : base;
 }
 
 void tgi_keep_if_needed(struct exporter *exporter, int term)
 {
-    const struct term *kept = &exporter->trace.terms[term];
-    if (kept->origin == OUTSIDE && kept->home == IN_ARENA)
+    const struct term *kept = &exporter->lowered.trace.terms[term];
+    if (exporter->lowered.variables[term] && kept->home == IN_ARENA)
         tgi_say(&exporter->parts[RUN_BODY],
                 "/* read again after it has changed */\nmemcpy(%s, state->%s, %zu);", ADDRESS(exporter, term),
-                tgi_variable_member(exporter, kept->tensor).text, bytes_of(&kept->value));
+                tgi_variable_member(exporter, exporter->lowered.variables[term]).text, bytes_of(&kept->value));
 }

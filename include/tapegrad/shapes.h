@@ -32,6 +32,9 @@ TG_API tg_tensor *tg_slice(tg_tensor *x, tg_dims begin, tg_dims size);
 /* count rows from row first, sharing x's buffer. A count of -1 is the rest. */
 TG_API tg_tensor *tg_rows(tg_tensor *x, int64_t first, int64_t count);
 
+/* x[index], without the first axis. A negative index counts from the end. */
+TG_API tg_tensor *tg_at(tg_tensor *x, int64_t index);
+
 /* A copy of Python's x[begin:end:strides]: a negative bound counts from the end, bounds are clamped, and a
  * negative stride goes backwards. INT64_MAX and INT64_MIN thus serve for an open end. The lists have one
  * length, and missing trailing axes are whole. */
@@ -44,6 +47,11 @@ TG_API tg_tensor *tg_slice_update(tg_tensor *x, tg_tensor *update, tg_dims begin
 /* Gives x that result and returns x. Costs only the update, unless a clone, a contiguous slice or the tape
  * still holds the old elements. The update must have x's dtype, which is not string. */
 TG_API tg_tensor *tg_slice_update_in_place(tg_tensor *x, tg_tensor *update, tg_dims begin);
+
+/* tg_slice_update from the place along axis that an integer scalar gives. The update is as long as x on the
+ * other axes. In a plan it costs only the update, if the old x is not used again or is the variable that the
+ * result is assigned to. */
+TG_API tg_tensor *tg_slice_update_at(tg_tensor *x, tg_tensor *update, tg_tensor *index, int axis);
 
 /* Joins tensors along an axis that they have, or along a new one. Their dtypes promote. */
 TG_API tg_tensor *tg_concat(tg_tensor *const *xs, int count, int axis);

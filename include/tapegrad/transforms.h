@@ -30,8 +30,14 @@ TG_API tg_tensor *tg_recompute(tg_function *f, void *context, tg_tensor *const *
 
 /* ---- Jacobians and Hessians. Each takes a float x, and can be differentiated again. ---- */
 
-/* Every derivative of f, with y's axes followed by x's. f is called once. */
+/* Every derivative of f, with y's axes followed by x's. f is called once. It takes forward or reverse mode,
+ * whichever the sizes favour. */
 TG_API tg_tensor *tg_jacobian(tg_unary_function *f, void *context, tg_tensor *x);
+
+/* The same for each of several xs, and f's value unless that is NULL. An x that f ignores gets zeros, unless f
+ * ignores all. */
+TG_API tg_status tg_jacobians(tg_function *f, void *context, tg_tensor *const *xs, int count, tg_tensor **value,
+                              tg_tensor **jacobians);
 
 /* Every second derivative of a scalar f, with x's axes twice. */
 TG_API tg_tensor *tg_hessian(tg_unary_function *f, void *context, tg_tensor *x);

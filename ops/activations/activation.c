@@ -2,6 +2,7 @@
 #include "ops/activations/activation.h"
 
 #include "ops/elements/convert.h"
+#include "ops/promote.h"
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"
 
@@ -43,9 +44,16 @@ static tg_tensor *complex_formula(const struct call *call)
                          call->who);
 }
 
-tg_tensor *tgi_activation_of_complex(struct call *call)
+tg_tensor *tgi_adapt_activation(struct call *call)
 {
-    return check_not_requantized(call->attrs, call->who) ? NULL : tgi_run_formula(call, complex_formula);
+    if (check_not_requantized(call->attrs, call->who)) return NULL;
+    return tgi_run_formula(call, call->in[0]->is_weak ? tgi_run_on_doubles : complex_formula);
+}
+
+const struct activation_use *tgi_activation_in(const struct op *op, const void *attrs)
+{
+    bool has_one = activation_of(op) || (op->attr_count > 0 && op->attrs->type == ATTR_ACTIVATION);
+    return has_one && ((const struct activation_use *)attrs)->activation ? attrs : NULL;
 }
 
 struct job {
@@ -80,13 +88,19 @@ static void activate_with_slope(void *context, int64_t begin, int64_t end, int w
               element_at(job->slope->data, begin, dtype), end - begin, job->use->parameters);
 }
 
-/* On a tape, the slope comes almost free with the value, and the backward pass is then one multiplication. */
-static bool keeps_slope(const struct call *call, const struct job *job)
+static bool has_both(const struct activation *activation, tg_dtype dtype)
 {
-    tg_dtype dtype = call->out->dtype;
-    if (!call->memo || !dtype_in(dtype, REAL_DTYPES)) return false;
-    struct loop_set own = loops_of(job->use->activation, dtype);
-    return own.both && job->kernel->forward == own.forward && job->kernel->gradient == own.gradient;
+    struct loop_set own = loops_of(activation, dtype);
+    const tg_kernel *kernel = selected_kernel(activation, dtype);
+    return own.both && kernel->forward == own.forward && kernel->gradient == own.gradient;
+}
+
+/* The slope comes almost free with the value, and the backward pass is then one multiplication. */
+bool tgi_activation_memo(const struct call *call, struct value *memo)
+{
+    if (call->out->size <= FEW_ELEMENTS && call->result_count == 1) return false;
+    describe_like(memo, call->out);
+    return dtype_in(memo->dtype, REAL_DTYPES) && has_both(call->op->family, memo->dtype);
 }
 
 void tgi_integer_parameters(const struct activation_use *use, tg_dtype dtype, double *parameters)
@@ -156,14 +170,13 @@ NEVER_INLINE static void activate_wholes_or_codes(const struct call *call)
     parallel_for(task, &job, call->out->size, PIECE_FLOATS, 2 * use->activation->work);
 }
 
-static inline bool has_memo(const struct call *call) { return call->memo && *call->memo; }
-
 NEVER_INLINE static tg_status activate_many_floats(const struct call *call, const tg_kernel *kernel)
 {
     struct job job = {call->attrs, kernel, call->in[0], call->out};
-    if (keeps_slope(call, &job) && !(job.slope = tgi_new_memo(call, &call->out->shape))) return TG_ERROR_MEMORY;
-    /* A program expects the memo that it saw, though another kernel may have been selected since. */
-    if (!job.slope && has_memo(call) && tgi_find_slopes(job.use, job.x, (*call->memo)->value.data))
+    /* A plan expects the slope, though another kernel may have been selected since. */
+    if (result_data(call, 1) && has_both(job.use->activation, job.x->dtype))
+        job.slope = &call->out[1];
+    else if (result_data(call, 1) && tgi_find_slopes(job.use, job.x, result_data(call, 1)))
         return tg_error();
     parallel_for(job.slope ? activate_with_slope : activate_floats, &job, call->out->size, PIECE_FLOATS,
                  job.use->activation->work * (call->out->dtype == TG_FLOAT32 ? 1 : 2));
@@ -179,7 +192,7 @@ tg_status tgi_activation_kernel(const struct call *call)
         return TG_OK;
     }
     const tg_kernel *kernel = selected_kernel(use->activation, y->dtype);
-    if (y->size > FEW_ELEMENTS || has_memo(call)) return activate_many_floats(call, kernel);
+    if (y->size > FEW_ELEMENTS || call->result_count > 1) return activate_many_floats(call, kernel);
     kernel->forward(call->in[0]->data, y->data, (size_t)y->size, use->parameters, kernel->context);
     return TG_OK;
 }

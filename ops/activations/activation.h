@@ -39,7 +39,7 @@ struct kernel_set {
 
 struct activation {
     struct op op; /* its family is the activation, and its summary the formula */
-    struct attr attrs[MOST_PARAMETERS + 2];
+    struct attr attrs[MOST_PARAMETERS + 3];
     struct kernel_set *kernels;
     struct loop_set (*loops)(const struct activation *activation, int target, tg_dtype dtype);
     void *context; /* for those loops */
@@ -57,31 +57,38 @@ struct activation {
 
 tg_status tgi_activation_shape(struct call *call);
 tg_status tgi_activation_kernel(const struct call *call);
-tg_tensor *tgi_activation_of_complex(struct call *call);
+tg_tensor *tgi_adapt_activation(struct call *call);
+tg_tensor *tgi_value_and_slope(const struct call *call);
+bool tgi_activation_memo(const struct call *call, struct value *memo);
 gradient_rule tgi_activation_gradient;
-tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx);
+
+/* The slope at x, and dy times it. Their attributes are the activation's use. */
+extern const struct op tgi_slope_op, tgi_times_slope_op;
 
 /* The parts of an activation's initializer that all share. The op reads x, or y if `saves` is OP_SAVES_OUTPUT.
  */
-#define ACTIVATION_OP(self, op_name, formula, op_inputs, saves)                                      \
-    .op = {.name = (op_name),                                                                        \
-           .summary = (formula),                                                                     \
-           .inputs = (op_inputs),                                                                    \
-           .input_count = 1,                                                                         \
-           .attrs = (self)->attrs,                                                                   \
-           .attr_count = MOST_PARAMETERS + 2,                                                        \
-           .attrs_size = sizeof(struct activation_use),                                              \
-           .flags = (saves) | OP_REUSES_DY,                                                          \
-           .traits = IS_POINTWISE,                                                                   \
-           .native_dtypes = ALL_DTYPES & ~COMPLEX_DTYPES,                                            \
-           .adapt = tgi_activation_of_complex,                                                       \
-           .shape = tgi_activation_shape,                                                            \
-           .kernel = tgi_activation_kernel,                                                          \
-           .gradient = tgi_activation_gradient,                                                      \
-           .gradient_kernel = tgi_activation_gradient_kernel,                                        \
-           .family = (self)},                                                                        \
-    .attrs[MOST_PARAMETERS] = NUMBER_ATTR(activation_use, out_scale, tgi_parse_number, (double)NAN), \
-    .attrs[MOST_PARAMETERS + 1] = NUMBER_ATTR(activation_use, out_offset, tgi_parse_number, (double)NAN)
+#define ACTIVATION_OP(self, op_name, meaning, op_inputs, saves)                         \
+    .op = {.name = (op_name),                                                           \
+           .summary = (meaning),                                                        \
+           .inputs = (op_inputs),                                                       \
+           .input_count = 1,                                                            \
+           .attrs = (self)->attrs,                                                      \
+           .attr_count = MOST_PARAMETERS + 3,                                           \
+           .attrs_size = sizeof(struct activation_use),                                 \
+           .flags = (saves) | OP_REUSES_DY | OP_SKIPS_RESULTS,                          \
+           .traits = IS_POINTWISE,                                                      \
+           .native_dtypes = ALL_DTYPES & ~COMPLEX_DTYPES,                               \
+           .adapt = tgi_adapt_activation,                                               \
+           .shape = tgi_activation_shape,                                               \
+           .kernel = tgi_activation_kernel,                                             \
+           .gradient = tgi_activation_gradient,                                         \
+           .formula = tgi_value_and_slope,                                              \
+           .memo = tgi_activation_memo,                                                 \
+           .backward = &tgi_times_slope_op,                                             \
+           .family = (self)},                                                           \
+    .attrs[MOST_PARAMETERS] = NUMBER_ATTR(activation_use, out_scale, (double)NAN),      \
+    .attrs[MOST_PARAMETERS + 1] = NUMBER_ATTR(activation_use, out_offset, (double)NAN), \
+    .attrs[MOST_PARAMETERS + 2] = INNER_ATTR(activation_use, activation)
 
 static inline const struct activation *activation_of(const struct op *op)
 {
@@ -108,6 +115,10 @@ tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs
 
 /* For a layer's "activation" attribute, into a struct activation_use. Takes the activation's attributes too. */
 attr_parser tgi_parse_activation;
+#define ACTIVATION_ATTR(owner)                                                    \
+    TYPED_ATTR(owner, activation, ATTR_ACTIVATION, .fallback.kind = TG_ATTR_TEXT, \
+               .fallback.as.text = "identity", .parse = tgi_parse_activation)
+#define INNER_ACTIVATION_ATTR(owner, field) TYPED_ATTR(owner, field, ATTR_ACTIVATION, .is_inner = true)
 
 tg_status tgi_find_slopes(const struct activation_use *use, const struct value *x, void *slopes);
 
@@ -118,6 +129,9 @@ tg_status tgi_check_parameters(const struct activation_use *use, const char *who
 
 _Static_assert(TG_BFLOAT16 - TG_FLOAT32 == FLOAT_DTYPE_COUNT - 1, "the float dtypes are neighbours");
 static inline int float_index(tg_dtype dtype) { return (int)dtype - TG_FLOAT32; }
+
+/* The use in the attributes of a layer, a slope or an activation itself; NULL if they have none. */
+const struct activation_use *tgi_activation_in(const struct op *op, const void *attrs);
 
 /* The kernel that the activation came with, for a float dtype. Makes the target's kernels on first use. */
 const tg_kernel *tgi_own_kernel(const struct activation *activation, int target, tg_dtype dtype);
@@ -144,6 +158,12 @@ tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call);
 #include "ops/activations/activation_list.h"
 #define ACTIVATION_INDEX(name) name##_index,
 enum { FOR_EACH_ACTIVATION(ACTIVATION_INDEX) ACTIVATION_COUNT };
+
+/* Whether it is the op under tg_scale and tg_shift. */
+static inline bool is_line(const struct op *op)
+{
+    return activation_of(op) && activation_of(op)->index == linear_index;
+}
 
 struct activation_loops {
     struct loop_set at[ACTIVATION_COUNT];

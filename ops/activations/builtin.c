@@ -34,17 +34,17 @@ static inline tg_tensor *run_with(const struct activation *activation, tg_tensor
     (FLOAT_DTYPES | QUANTIZED_DTYPES | ((traits)&TAKES_INTEGERS ? INTEGER_DTYPES : 0) | \
      ((traits)&TAKES_COMPLEX ? COMPLEX_DTYPES : 0))
 
-#define ACTIVATION(name, arguments, formula, traits, ...)                                       \
-    static const struct input name##_input = {"x", DTYPES_FOR(traits),                          \
-                                              (traits)&SAME_SLOPE_AT_OUTPUT ? 0 : INPUT_SAVED}; \
-    static const struct activation name##_activation = {                                        \
-        ACTIVATION_OP(&name##_activation, #name, formula, &name##_input,                        \
-                      (traits)&SAME_SLOPE_AT_OUTPUT ? OP_SAVES_OUTPUT : 0),                     \
-        .kernels = &kernel_sets[name##_index],                                                  \
-        .loops = builtin_loops,                                                                 \
-        .index = name##_index,                                                                  \
-        .work = (traits)&EXPONENTIAL ? 0.4 : 0.12,                                              \
-        __VA_ARGS__};                                                                           \
+#define ACTIVATION(name, arguments, formula, traits, ...)                                                      \
+    static const struct input name##_input = {                                                                 \
+        "x", DTYPES_FOR(traits), (traits) & (SAME_SLOPE_AT_OUTPUT | SAME_SLOPE_EVERYWHERE) ? 0 : INPUT_SAVED}; \
+    static const struct activation name##_activation = {                                                       \
+        ACTIVATION_OP(&name##_activation, #name, formula, &name##_input,                                       \
+                      (traits)&SAME_SLOPE_AT_OUTPUT ? OP_SAVES_OUTPUT : 0),                                    \
+        .kernels = &kernel_sets[name##_index],                                                                 \
+        .loops = builtin_loops,                                                                                \
+        .index = name##_index,                                                                                 \
+        .work = (traits)&EXPONENTIAL ? 0.4 : 0.12,                                                             \
+        __VA_ARGS__};                                                                                          \
     TYPED_FUNCTION_##arguments(name)
 #include "ops/activations/activation_formulas.h"
 

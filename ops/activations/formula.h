@@ -25,14 +25,16 @@ enum activation_traits {
     EXPONENTIAL = 1 << 0, /* costs several times as much */
     TAKES_INTEGERS = 1 << 1,
     TAKES_COMPLEX = 1 << 2,
-    SAME_SLOPE_AT_OUTPUT = 1 << 3, /* so the tape need not keep x */
+    SAME_SLOPE_AT_OUTPUT = 1 << 3,  /* so the tape need not keep x */
+    SAME_SLOPE_EVERYWHERE = 1 << 4, /* nor y */
 };
 
 /* Fields that name a parameter, and give its default. */
 #define PARAMETER(index, name, fallback, is_required)                                        \
     .attrs[index] = {{name, TG_ATTR_NUMBER, {.number = (fallback)}},                         \
-                     tgi_parse_number,                                                       \
+                     ATTR_DOUBLE,                                                            \
                      offsetof(struct activation_use, parameters) + (index) * sizeof(double), \
+                     sizeof(double),                                                         \
                      is_required}
 #define ALPHA(fallback) PARAMETER(0, "alpha", fallback, false)
 #define BETA(fallback) PARAMETER(1, "beta", fallback, false)

@@ -33,7 +33,7 @@ struct glu {
     int axis;
 };
 
-static const struct attr glu_attrs[] = {NUMBER_ATTR(glu, axis, tgi_parse_int, -1)};
+static const struct attr glu_attrs[] = {AXIS_ATTR(glu, -1)};
 
 static tg_status glu_shape(struct call *call)
 {

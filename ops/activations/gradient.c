@@ -1,9 +1,9 @@
 /* An activation's gradient. A pass that is not recorded takes one fused loop. One that is takes the slope as
- * an op of its own, whose rule is the activation's curvature. */
+ * a result of its own, whose rule is the activation's curvature. */
 #include "ops/activations/activation.h"
 #include "ops/elements/convert.h"
 #include "ops/elementwise/arithmetic.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/promote.h"
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"
 
@@ -66,107 +66,86 @@ static tg_status slope_kernel(const struct call *call)
 
 static tg_status times_slope_kernel(const struct call *call)
 {
-    return run_job(times_slope, call->attrs, call->in[1], call->in[0]->data, call->out->data);
+    const struct activation_use *use = call->attrs;
+    const struct value *x = call->in[1];
+    const tg_kernel *kernel = selected_kernel(use->activation, x->dtype);
+    if (x->size > FEW_ELEMENTS || !kernel->gradient)
+        return run_job(times_slope, use, x, call->in[0]->data, call->out->data);
+    kernel->gradient(x->data, call->in[0]->data, call->out->data, (size_t)x->size, use->parameters,
+                     kernel->context);
+    return TG_OK;
 }
 
-static tg_tensor *curvature(const struct node *node)
+/* What a gradient of the slope adds to that of x. */
+static tg_tensor *through_slope(const struct node *node, tg_tensor *slope, tg_tensor *dy)
 {
     const struct activation_use *use = node->attrs;
-    tg_tensor *x = node->inputs[node->count - 1];
-    if (use->activation->curvature) return use->activation->curvature(x, node->output, use);
-    fail_unknown(use, "second derivative");
-    return NULL;
+    if (!use->activation->curvature) {
+        fail_unknown(use, "second derivative");
+        return NULL;
+    }
+    tg_tensor *curvature = use->activation->curvature(*node->inputs, slope, use);
+    return curvature == TG_NO_TENSOR ? curvature : tgi_chain_mul_in_place(dy, curvature);
 }
 
 static void slope_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    tg_tensor *factor = tgi_memoized(node, curvature);
-    if (factor != TG_NO_TENSOR) dx[node->count - 1] = tgi_chain_mul_in_place(dy, factor);
+    *dx = through_slope(node, node->output, dy);
 }
 
-static const struct op slope_op = {"activation_slope",
-                                   INPUTS({"x", REAL_DTYPES, INPUT_SAVED}),
-                                   .attrs_size = sizeof(struct activation_use),
-                                   .flags = OP_SAVES_OUTPUT,
-                                   .traits = IS_POINTWISE,
-                                   .kernel = slope_kernel,
-                                   .gradient = slope_gradient};
+struct slope {
+    struct activation_use use;
+};
 
-/* The same where the forward pass has found the elements. */
-static const struct op known_slope_op = {"known_activation_slope",
-                                         INPUTS({"slope", REAL_DTYPES, 0}, {"x", REAL_DTYPES, INPUT_SAVED}),
-                                         .attrs_size = sizeof(struct activation_use),
-                                         .flags = OP_SAVES_OUTPUT,
-                                         .shape = tgi_share_first_input,
-                                         .gradient = slope_gradient};
+static const struct attr slope_attrs[] = {INNER_ACTIVATION_ATTR(slope, use)};
 
-static const struct op times_slope_op = {
+const struct op tgi_slope_op = {"activation_slope",        INPUTS({"x", REAL_DTYPES, INPUT_SAVED}),
+                                ATTRS(slope, slope_attrs), .flags = OP_SAVES_OUTPUT,
+                                .traits = IS_POINTWISE,    .kernel = slope_kernel,
+                                .gradient = slope_gradient};
+
+const struct op tgi_times_slope_op = {
     "times_activation_slope", INPUTS({"dy", FLOAT_DTYPES, 0}, {"x", FLOAT_DTYPES, 0}),
-    .attrs_size = sizeof(struct activation_use), .traits = IS_POINTWISE, .kernel = times_slope_kernel};
+    ATTRS(slope, slope_attrs), .traits = IS_POINTWISE, .kernel = times_slope_kernel};
 
 /* In float32 for a 16-bit x, so that the product with dy is rounded once. */
 static tg_tensor *slope_at(tg_tensor *x, struct activation_use use)
 {
     if (dtype_in(value_at(x)->dtype, HALF_DTYPES)) x = tg_cast(x, TG_FLOAT32);
-    return tgi_run(&slope_op, &x, 1, &use);
+    return tgi_run(&tgi_slope_op, &x, 1, &use);
 }
 
-static tg_tensor *saved_point(const struct node *node)
+tg_tensor *tgi_value_and_slope(const struct call *call)
 {
-    return node->output == TG_NO_TENSOR ? node->inputs[0] : node->output;
+    struct activation_use use = *(const struct activation_use *)call->attrs;
+    if (call->results) call->results[1] = slope_at(*call->inputs, use);
+    return tgi_run(call->op, call->inputs, 1, &use);
 }
 
-static tg_tensor *slope_of_node(const struct node *node)
+static tg_tensor *through_value(const struct node *node, tg_tensor *dy)
 {
     struct activation_use use = *(const struct activation_use *)node->attrs;
-    const struct memo *memo = *node->memo;
-    if (!memo || memo->value.dtype != node->out->dtype || watcher_needs(tgi_thread(), NEEDS_DERIVATIVES))
-        return slope_at(saved_point(node), use);
-    tg_tensor *known = tgi_handle_to(tgi_thread(), &memo->value, node->who);
-    return tgi_run(&known_slope_op, (tg_tensor *[]){known, saved_point(node)}, 2, &use);
+    double factor = use.parameters[0];
+    if (use.activation->index == linear_index)
+        return factor == 1 ? dy
+               : isfinite(factor)
+                   ? tgi_run_in_place(node->op, &dy, 1,
+                                      &(struct activation_use){
+                                          use.activation, {factor, -0.0}, use.out_scale, use.out_offset})
+                   : tgi_chain_mul_in_place(dy, tg_scalar(factor));
+    if (node->result_count > 1 && is_there(&node->out[1])) return tgi_chain_mul_in_place(dy, node->outputs[1]);
+    tg_tensor *point = node->output == TG_NO_TENSOR ? node->inputs[0] : node->output;
+    if (!keeps_derivatives(tgi_thread()))
+        return tgi_run_in_place(&tgi_times_slope_op, (tg_tensor *[]){dy, point}, 2, &use);
+    return cast_if_other(tgi_chain_mul_in_place(dy, slope_at(point, use)), node->out->dtype);
 }
 
 void tgi_activation_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    struct activation_use use = *(const struct activation_use *)node->attrs;
-    bool is_line =
-        use.activation->index == linear_index; /* whose slope needs no x, so a program can drop that */
-    if (is_line && use.parameters[0] == 1)
-        *dx = dy;
-    else if (!*node->memo && !keeps_derivatives(tgi_thread()))
-        *dx = tgi_run_in_place(&times_slope_op, (tg_tensor *[]){dy, is_line ? dy : saved_point(node)}, 2, &use);
-    else
-        *dx = cast_if_other(tgi_chain_mul_in_place(dy, tgi_memoized(node, slope_of_node)), node->out->dtype);
-}
-
-static void times_memo(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const struct job *job = context;
-    tg_dtype dtype = job->x->dtype;
-    chain_mul_elements(dtype, const_element_at(job->dy, begin, dtype), element_at(job->x->data, begin, dtype),
-                       element_at(job->dx, begin, dtype), end - begin);
-}
-
-NEVER_INLINE static void multiply_by_memo(const struct memo *memo, const void *dy, void *dx)
-{
-    parallel_for(times_memo, &(struct job){.x = &memo->value, .dy = dy, .dx = dx}, memo->value.size,
-                 PIECE_FLOATS, CHEAP);
-}
-
-tg_status tgi_activation_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx)
-{
-    const struct memo *memo = *node->memo;
-    if (memo && memo->value.dtype == dy->dtype) {
-        multiply_by_memo(memo, dy->data, *dx);
-        return TG_OK;
-    }
-    const struct activation_use *use = node->attrs;
-    const struct value *x = node->in->buffer ? node->in : node->out;
-    const tg_kernel *kernel = selected_kernel(use->activation, x->dtype);
-    if (x->size > FEW_ELEMENTS || !kernel->gradient) return run_job(times_slope, use, x, dy->data, *dx);
-    kernel->gradient(x->data, dy->data, *dx, (size_t)x->size, use->parameters, kernel->context);
-    return TG_OK;
+    if (dy != TG_NO_TENSOR) *dx = through_value(node, dy);
+    if (node->result_count == 1 || node->dys[1] == TG_NO_TENSOR) return;
+    tg_tensor *more = through_slope(node, node->outputs[1], node->dys[1]);
+    if (more != TG_NO_TENSOR) *dx = *dx == TG_NO_TENSOR ? more : tgi_add_in_place(more, *dx);
 }
 
 /* ---- Without a tape ---- */
@@ -175,7 +154,7 @@ static tg_tensor *from_input(const struct call *call)
 {
     struct activation_use *use = call->attrs;
     if (keeps_derivatives(call->thread)) return tgi_chain_mul(call->inputs[1], slope_at(call->inputs[0], *use));
-    return tgi_run(&times_slope_op, (tg_tensor *[]){call->inputs[1], call->inputs[0]}, 2, use);
+    return tgi_run(&tgi_times_slope_op, (tg_tensor *[]){call->inputs[1], call->inputs[0]}, 2, use);
 }
 
 static tg_tensor *from_output(const struct call *call)
@@ -191,22 +170,20 @@ static tg_tensor *from_output(const struct call *call)
                          call->who, activation->op.name);
 }
 
-static const struct op from_input_op = {"tg_activation_gradient",
-                                        INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
-                                        .flags = OP_READS_HALVES,
-                                        COMPUTES_IN(REAL_DTYPES),
-                                        .attrs_size = sizeof(struct activation_use),
-                                        .shape = tgi_equal_shapes,
-                                        .compose = from_input};
+static const struct op from_input_op = {
+    "tg_activation_gradient",  INPUTS({"x", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
+    .flags = OP_READS_HALVES,  COMPUTES_IN(REAL_DTYPES),
+    ATTRS(slope, slope_attrs), .shape = tgi_equal_shapes,
+    .compose = from_input};
 static const struct op from_output_op = {"tg_activation_gradient_from_output",
                                          INPUTS({"y", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
                                          COMPUTES_IN(REAL_DTYPES),
-                                         .attrs_size = sizeof(struct activation_use),
+                                         ATTRS(slope, slope_attrs),
                                          .shape = tgi_equal_shapes,
                                          .compose = from_output};
 
-const struct op *const tgi_slope_ops[] = {&slope_op,      &known_slope_op, &times_slope_op,
-                                          &from_input_op, &from_output_op, NULL};
+const struct op *const tgi_slope_ops[] = {&tgi_slope_op, &tgi_times_slope_op, &from_input_op, &from_output_op,
+                                          NULL};
 
 tg_tensor *tg_activation_gradient(tg_tensor *x, tg_tensor *dy, const char *activation, const tg_attr *attrs,
                                   int attr_count)

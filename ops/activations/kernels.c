@@ -128,8 +128,8 @@ static const struct activation *read_kernel(tg_kernel *kernel, const tg_kernel *
     return tgi_check_dtype(kernel->dtype, FLOAT_DTYPES, who) ? NULL : activation;
 }
 
-static tg_status run_kernel(const tg_kernel *given, tg_dims shape, const void *x, const void *dy, void *result,
-                            const double *parameters, int count, bool is_gradient, const char *who)
+static tg_status call_kernel(const tg_kernel *given, tg_dims shape, const void *x, const void *dy, void *result,
+                             const double *parameters, int count, bool is_gradient, const char *who)
 {
     tg_kernel kernel;
     int64_t size = 0;
@@ -158,13 +158,13 @@ static tg_status run_kernel(const tg_kernel *given, tg_dims shape, const void *x
 tg_status tg_kernel_run(const tg_kernel *kernel, tg_dims shape, const void *x, void *y,
                         const double *parameters, int parameter_count)
 {
-    return run_kernel(kernel, shape, x, NULL, y, parameters, parameter_count, false, __func__);
+    return call_kernel(kernel, shape, x, NULL, y, parameters, parameter_count, false, __func__);
 }
 
 tg_status tg_kernel_run_gradient(const tg_kernel *kernel, tg_dims shape, const void *x, const void *dy,
                                  void *dx, const double *parameters, int parameter_count)
 {
-    return run_kernel(kernel, shape, x, dy, dx, parameters, parameter_count, true, __func__);
+    return call_kernel(kernel, shape, x, dy, dx, parameters, parameter_count, true, __func__);
 }
 
 tg_status tg_register_kernel(const tg_kernel *kernel)

@@ -8,9 +8,8 @@ struct quantize {
     double scale, offset;
 };
 
-static const struct attr quantize_attrs[] = {REQUIRED_ATTR(quantize, dtype, tgi_parse_dtype, TG_ATTR_TEXT),
-                                             REQUIRED_ATTR(quantize, scale, tgi_parse_number, TG_ATTR_NUMBER),
-                                             NUMBER_ATTR(quantize, offset, tgi_parse_number, 0)};
+static const struct attr quantize_attrs[] = {DTYPE_ATTR(quantize, NULL, true), REQUIRED_ATTR(quantize, scale),
+                                             NUMBER_ATTR(quantize, offset, 0)};
 
 static tg_status quantize_shape(struct call *call)
 {

@@ -116,7 +116,7 @@ tg_status tg_register_activation(const tg_activation_definition *definition)
     define(&user->activation, name, &user->kernels, &user->orders[0]);
     define(&user->second, second_name, &user->second_kernels, &user->orders[2]);
     user->second.op.gradient = third_derivative;
-    user->second.op.gradient_kernel = NULL;
+    user->second.op.flags &= ~(unsigned)OP_REUSES_DY;
     if (exists(&user->orders[2])) user->activation.curvature = user_curvature;
     if (tgi_register(&user->activation.op, __func__) == TG_OK) return TG_OK;
     tgi_free(user);

@@ -9,9 +9,9 @@
 #include "ops/registry.h"
 
 /* A scale of NaN stands for the default. */
-static const struct attr attention_attrs[] = {NUMBER_ATTR(attention, causal, tgi_parse_flag, 0),
-                                              NUMBER_ATTR(attention, offset, tgi_parse_int64, 0),
-                                              NUMBER_ATTR(attention, scale, tgi_parse_number, (double)NAN)};
+static const struct attr attention_attrs[] = {
+    NUMBER_ATTR(attention, causal, 0), NUMBER_ATTR(attention, offset, 0),
+    NUMBER_ATTR(attention, scale, (double)NAN), INNER_ATTR(attention, dropout)};
 
 /* The shape of the scores; false, with the number of the first input that does not fit, if there is none. */
 static bool find_scores_shape(const struct value *const *in, tg_dims *scores, int *misfit)
@@ -99,20 +99,78 @@ static tg_tensor *attention_formula(const struct call *call)
     return sees == TG_NO_TENSOR ? y : only_where(sees, y);
 }
 
+static bool describe_totals(const struct call *call, struct value *memo)
+{
+    const tg_dims *shape = &call->out->shape;
+    describe_like(memo, call->out);
+    memo->shape = TG_DIMS(product_of(shape, 0, shape->count - 2), 2, steps_of(call->out));
+    return true;
+}
+
+static const struct op attention_op, dropping_op;
+
+static tg_tensor *formula_of(tg_tensor *const *inputs, void *attrs)
+{
+    const struct value *in[OPERAND_COUNT];
+    for (int i = 0; i < OPERAND_COUNT; i++) in[i] = inputs[i] == TG_NO_TENSOR ? NULL : value_at(inputs[i]);
+    return attention_formula(
+        &(struct call){.inputs = inputs, .in = in, .count = OPERAND_COUNT, .attrs = attrs});
+}
+
+/* The rows of q or of a mask that belong to some queries. */
+static tg_tensor *for_queries(tg_tensor *x, int64_t first, int64_t count)
+{
+    if (x == TG_NO_TENSOR || value_at(x)->shape.count < 2 || steps_of(value_at(x)) == 1) return x;
+    tg_dims size = value_at(x)->shape, begin = {size.count};
+    begin.at[size.count - 2] = first, size.at[size.count - 2] = count;
+    return tg_slice(x, begin, size);
+}
+
+/* The formula's, a few queries at a time, so that the scores never exist all at once. */
+static tg_status attention_tangent(const struct call *call, tg_tensor **in, tg_tensor **out)
+{
+    int64_t queries = steps_of(call->out);
+    int count = (int)max64(divide_up(queries, TILE_QUERIES), 1);
+    SCOPED tg_tensor **parts = tgi_alloc((size_t)count, sizeof(void *), call->who);
+    if (!parts) return TG_ERROR_MEMORY;
+    for (int i = 0; i < count; i++) {
+        int64_t first = (int64_t)i * TILE_QUERIES, length = min64(queries - first, TILE_QUERIES);
+        struct attention attrs = *(const struct attention *)call->attrs;
+        attrs.offset = max64(-queries, min64(attrs.offset, steps_of(call->in[KEYS]))) + first;
+        tg_tensor *xs[OPERAND_COUNT], *tangents[OPERAND_COUNT];
+        tg_scope_begin();
+        for (int j = 0; j < OPERAND_COUNT; j++) {
+            bool has_queries = j == QUERIES || j == MASK;
+            xs[j] = has_queries ? for_queries(call->inputs[j], first, length) : call->inputs[j];
+            tangents[j] = has_queries ? for_queries(in[j], first, length) : in[j];
+        }
+        parts[i] = tg_scope_return(tg_value_and_tangent(formula_of, &attrs, xs, OPERAND_COUNT, tangents, NULL));
+        if (!parts[i]) return tg_error();
+    }
+    return status_of(*out = tg_concat(parts, count, -2));
+}
+
+static const struct op backward_op = {"attention_backward", ATTRS(attention, attention_attrs),
+                                      BACKWARD(attention_op, tgi_attention_backward_kernel)};
+static const struct op dropping_backward_op = {"attention_with_dropout_backward",
+                                               ATTRS(attention, attention_attrs),
+                                               BACKWARD(dropping_op, tgi_attention_backward_kernel)};
+
 #define ATTENDS(...)                                                                                        \
     INPUTS({"q", FLOAT_DTYPES, INPUT_SAVED}, {"k", FLOAT_DTYPES, INPUT_SAVED},                              \
            {"v", FLOAT_DTYPES, INPUT_SAVED},                                                                \
            {"mask", FLOAT_DTYPES | BOOL_DTYPE, INPUT_SAVED | INPUT_OPTIONAL | INPUT_INDEXES}, __VA_ARGS__), \
-        ATTRS(attention, attention_attrs), .flags = OP_SAVES_OUTPUT, COMPUTES_IN(REAL_DTYPES),              \
-                                           .shape = attention_shape, .kernel = tgi_attention_kernel,        \
-                                           .gradient_kernel = tgi_attention_gradient_kernel,                \
-                                           .formula = attention_formula, .gradient = tgi_gradient_of_formula
+        ATTRS(attention, attention_attrs),                                                                  \
+        .flags = OP_SAVES_OUTPUT | OP_SKIPS_RESULTS, COMPUTES_IN(REAL_DTYPES), .shape = attention_shape,    \
+        .kernel = tgi_attention_kernel, .memo = describe_totals, .formula = attention_formula,              \
+        .gradient = tgi_gradient_by_backward
 
 static const struct op attention_op = {"attention",
                                        "softmax(scale q k' + mask) v over [..., steps, d], with a scale of 1 / "
                                        "sqrt(d) by default; if causal, query i sees keys 0 to i + offset",
-                                       ATTENDS()};
-static const struct op dropping_op = {"attention_with_dropout", ATTENDS(STREAM_INPUT(0))};
+                                       ATTENDS(), .backward = &backward_op, .tangent = attention_tangent};
+static const struct op dropping_op = {"attention_with_dropout", ATTENDS(STREAM_INPUT(0)),
+                                      .backward = &dropping_backward_op};
 
 const struct op *const tgi_attention_ops[] = {&attention_op, &dropping_op, NULL};
 

@@ -17,7 +17,7 @@ struct attention {
 static inline int64_t steps_of(const struct value *x) { return x->shape.at[x->shape.count - 2]; }
 
 tg_status tgi_attention_kernel(const struct call *call);
-tg_status tgi_attention_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx);
+tg_status tgi_attention_backward_kernel(const struct call *call);
 
 enum { TILE_QUERIES = 64, TILE_SCORES = 4096 };
 

@@ -2,6 +2,7 @@
 #include "ops/attention/attention.h"
 #include "ops/elements/reals.h"
 #include "ops/elements/strided.h"
+#include "ops/fused.h"
 #include "runtime/platform/pool.h"
 
 struct job {
@@ -106,11 +107,7 @@ tg_status tgi_attention_kernel(const struct call *call)
     struct job job = {.in = {call->in[QUERIES], call->in[KEYS], call->in[VALUES], call->in[MASK]},
                       .y = call->out};
     double work = plan_job(&job, call->attrs, call->count > STREAM ? call->in[STREAM] : NULL);
-    if (call->memo) {
-        const struct value *memo = tgi_new_memo(call, &TG_DIMS(job.heads, 2, job.plan.queries));
-        if (!memo) return TG_ERROR_MEMORY;
-        job.totals = memo->data;
-    }
+    job.totals = result_data(call, 1);
     int workers = tgi_workers_for(job.heads * job.tiles, work);
     if (!(job.scratch = tgi_alloc((size_t)workers, job.scratch_bytes, call->who))) return TG_ERROR_MEMORY;
     tgi_run_on_workers(attend, &job, job.heads * job.tiles, 1, workers);
@@ -154,24 +151,26 @@ static tg_status clear_sums(struct job *job, const char *who)
     return TG_OK;
 }
 
-tg_status tgi_attention_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx)
+tg_status tgi_attention_backward_kernel(const struct call *call)
 {
-    const struct value *in = node->in;
-    struct job job = {.in = {&in[QUERIES], &in[KEYS], &in[VALUES], in[MASK].id ? &in[MASK] : NULL},
-                      .y = node->out,
+    const struct value *dy = call->in[DY], *const *in = call->in + FORWARD_INPUTS;
+    void *dx[MOST_INPUTS];
+    find_gradient_data(call, dx);
+    struct job job = {.in = {in[QUERIES], in[KEYS], in[VALUES], in[MASK]},
+                      .y = call->in[RESULT],
                       .dy = dy,
-                      .totals = (*node->memo)->value.data,
+                      .totals = call->in[MEMO]->data,
                       .dx = dx};
-    double work = 2.5 * plan_job(&job, node->attrs, node->count > STREAM ? &in[STREAM] : NULL);
+    double work = 2.5 * plan_job(&job, call->attrs, call->result_count > STREAM ? in[STREAM] : NULL);
     job.parts = tgi_workers_for(max64(job.heads, job.tiles / 2), work);
     job.parts_take_tiles =
         job.heads < 4 * (int64_t)job.parts && job.heads % job.parts != 0 && job.tiles / 2 >= job.parts;
-    job.scratch = tgi_alloc((size_t)job.parts, job.scratch_bytes, node->who);
-    tg_status status = job.scratch ? clear_sums(&job, node->who) : TG_ERROR_MEMORY;
+    job.scratch = tgi_alloc((size_t)job.parts, job.scratch_bytes, call->who);
+    tg_status status = job.scratch ? clear_sums(&job, call->who) : TG_ERROR_MEMORY;
     if (status == TG_OK) tgi_run_on_workers(find_gradients, &job, job.parts, 1, job.parts);
     for (int i = 0; i < OPERAND_COUNT; i++) {
         for (int part = 1; status == TG_OK && job.own_sums[i] && part < job.parts; part++)
-            tgi_add_run(dx[i], sums_of_part(&job, i, part), in[i].size, dy->dtype);
+            tgi_add_run(dx[i], sums_of_part(&job, i, part), in[i]->size, dy->dtype);
         tgi_free(job.own_sums[i]);
     }
     tgi_free(job.scratch);

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/elements/convert.h"
-#include "runtime/tensors/tensor.h"
+#include "runtime/op/op.h"
 
 static tg_tensor *new_numeric(tg_dtype dtype, tg_dims shape, void **data, const char *who)
 {
@@ -17,13 +17,28 @@ static tg_tensor *filled(tg_dtype dtype, tg_dims shape, double value, const char
     return x;
 }
 
-tg_tensor *tg_zeros(tg_dtype dtype, tg_dims shape) { return filled(dtype, shape, 0, __func__); }
+/* A traced function makes no large array for what a plan can fill by itself. */
+static tg_tensor *uniform(tg_dtype dtype, tg_dims shape, double value, const char *who)
+{
+    enum { FEW = 16 };
+    int64_t size = 0;
+    if (!tgi_thread()->tracer) return filled(dtype, shape, value, who);
+    if (tgi_check_shape(&shape, who, &size)) return NULL;
+    if (size <= FEW) return filled(dtype, shape, value, who);
+    GUARDED formula = tgi_begin_formula(who);
+    tg_tensor *element = filled(dtype, TG_NO_DIMS, value, who),
+              *x = element ? tg_broadcast_to(element, shape) : NULL;
+    tgi_end_formula(formula, &x, 1);
+    return x;
+}
 
-tg_tensor *tg_ones(tg_dtype dtype, tg_dims shape) { return filled(dtype, shape, 1, __func__); }
+tg_tensor *tg_zeros(tg_dtype dtype, tg_dims shape) { return uniform(dtype, shape, 0, __func__); }
+
+tg_tensor *tg_ones(tg_dtype dtype, tg_dims shape) { return uniform(dtype, shape, 1, __func__); }
 
 tg_tensor *tg_fill(tg_dtype dtype, tg_dims shape, double value)
 {
-    return filled(dtype, shape, value, __func__);
+    return uniform(dtype, shape, value, __func__);
 }
 
 static tg_tensor *progression(tg_dtype dtype, double start, double step, int64_t count, const char *who)

@@ -7,6 +7,7 @@
 /* dy factor and dy / divisor for the chain rule. The order matters: a dy of 0 gives 0 whatever it meets, even
  * NaN, while a factor of 0 stops an infinite dy but not a NaN. */
 tg_tensor *tgi_chain_mul(tg_tensor *dy, tg_tensor *factor);
+extern const struct op tgi_chain_mul_op;
 tg_tensor *tgi_chain_div(tg_tensor *dy, tg_tensor *divisor);
 
 /* The gradient of x in the product x factor. A NaN in x reaches that product through a factor of 0, so it does

@@ -73,7 +73,7 @@ static tg_tensor *chain_mul_beside_formula(const struct call *call)
 
 #define FACTORS INPUTS({"a", NUMERIC_DTYPES, INPUT_SAVED}, {"b", NUMERIC_DTYPES, INPUT_SAVED})
 
-static const struct op chain_mul_op = {
+const struct op tgi_chain_mul_op = {
     "chain_mul", FACTORS,
     ELEMENTWISE(REAL_DTYPES | COMPLEX_DTYPES, 0, LOOP_CHAIN_MUL, CHEAP, NULL, complex_chain_mul),
     .gradient = chain_mul_gradient, .formula = chain_mul_formula};
@@ -91,20 +91,21 @@ static const struct op chain_div_op = {
     ELEMENTWISE(REAL_DTYPES | COMPLEX_DTYPES, OP_SAVES_OUTPUT, LOOP_CHAIN_DIV, CHEAP, NULL, complex_chain_div),
     .gradient = chain_div_gradient, .formula = chain_div_formula};
 
-const struct op *const tgi_chain_rule_ops[] = {&chain_mul_op, &chain_mul_either_op, &chain_mul_beside_op,
+const struct op *const tgi_chain_rule_ops[] = {&tgi_chain_mul_op, &chain_mul_either_op, &chain_mul_beside_op,
                                                &chain_div_op, NULL};
 
-tg_tensor *tgi_chain_mul(tg_tensor *dy, tg_tensor *factor) { return run_binary(&chain_mul_op, dy, factor); }
+tg_tensor *tgi_chain_mul(tg_tensor *dy, tg_tensor *factor) { return run_binary(&tgi_chain_mul_op, dy, factor); }
 tg_tensor *tgi_chain_div(tg_tensor *dy, tg_tensor *divisor) { return run_binary(&chain_div_op, dy, divisor); }
 
 tg_tensor *tgi_chain_mul_in_place(tg_tensor *dy, tg_tensor *factor)
 {
-    return tgi_run_in_place(&chain_mul_op, (tg_tensor *[]){dy, factor}, 2, NULL);
+    return tgi_run_in_place(&tgi_chain_mul_op, (tg_tensor *[]){dy, factor}, 2, NULL);
 }
 
 tg_tensor *tgi_chain_mul_beside(tg_tensor *dy, tg_tensor *factor, tg_tensor *x, bool is_in_place)
 {
-    const struct op *op = dtype_in(value_at(x)->dtype, COMPLEX_DTYPES) ? &chain_mul_op : &chain_mul_beside_op;
+    const struct op *op =
+        dtype_in(value_at(x)->dtype, COMPLEX_DTYPES) ? &tgi_chain_mul_op : &chain_mul_beside_op;
     return (is_in_place ? tgi_run_in_place : tgi_run)(op, (tg_tensor *[]){dy, factor, x}, op->input_count,
                                                       NULL);
 }

@@ -44,7 +44,7 @@ struct cast {
     tg_dtype dtype;
 };
 
-static const struct attr cast_attrs[] = {REQUIRED_ATTR(cast, dtype, tgi_parse_dtype, TG_ATTR_TEXT)};
+static const struct attr cast_attrs[] = {DTYPE_ATTR(cast, NULL, true)};
 
 static tg_status cast_shape(struct call *call)
 {
@@ -68,7 +68,7 @@ static void convert_range(void *context, int64_t begin, int64_t end, int worker)
 static tg_status cast_kernel(const struct call *call)
 {
     if (call->in[0]->is_weak)
-        tgi_fill(call->out->data, call->out->dtype, 1, call->in[0]->unrounded);
+        tgi_fill(call->out->data, call->out->dtype, 1, unrounded_of(call->in[0]));
     else
         parallel_for(convert_range, &(struct conversion){call->in[0], call->out}, call->out->size, PIECE_FLOATS,
                      CHEAP);
@@ -89,14 +89,37 @@ static const struct op cast_op = {"cast",
                                   .kernel = cast_kernel,
                                   .gradient = cast_gradient};
 
-const struct op *const tgi_copy_ops[] = {
-    &clone_op, &stop_gradient_op, &zeros_like_op, &ones_like_op, &cast_op, &detach_op, NULL};
+static tg_status weaken_shape(struct call *call)
+{
+    call->out->dtype = TG_FLOAT32;
+    call->out->is_weak = true;
+    return TG_OK;
+}
+
+static tg_status weaken_kernel(const struct call *call)
+{
+    set_weak_scalar(call->out, *(const double *)call->in[0]->data);
+    return TG_OK;
+}
+
+static tg_tensor *weaken_formula(const struct call *call) { return tg_cast(call->inputs[0], TG_FLOAT32); }
+
+const struct op tgi_weaken_op = {"weaken",
+                                 INPUTS({"x", TG_DTYPE_BIT(TG_FLOAT64), 0}),
+                                 .shape = weaken_shape,
+                                 .kernel = weaken_kernel,
+                                 .formula = weaken_formula,
+                                 .gradient = cast_gradient};
+
+const struct op *const tgi_copy_ops[] = {&clone_op, &stop_gradient_op, &zeros_like_op, &ones_like_op,
+                                         &cast_op,  &detach_op,        &tgi_weaken_op, NULL};
 
 tg_tensor *tg_clone(tg_tensor *x) { return run_unary(&clone_op, x); }
 tg_tensor *tg_stop_gradient(tg_tensor *x) { return run_unary(&stop_gradient_op, x); }
 
 tg_tensor *tg_detach(tg_tensor *x)
 {
+    if (!value_of(x, detach_op.name, "x")) return NULL;
     tg_tape_pause();
     tg_tensor *y = run_unary(&detach_op, x);
     tg_tape_resume();

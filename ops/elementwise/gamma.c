@@ -1,5 +1,6 @@
 /* The logarithm of the gamma function and its derivatives. Number n + 1 is the polygamma function of order n.
  */
+#include "ops/attrs.h"
 #include "ops/elements/convert.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
@@ -62,6 +63,10 @@ static inline double polygamma_at(const struct polygamma *f, double x)
 }
 
 /* digamma has no attributes. */
+struct polygamma_order {
+    int order;
+};
+
 static int order_of(const struct op *op, const void *attrs) { return op->attrs_size ? *(const int *)attrs : 0; }
 
 static void polygamma_range(void *context, int64_t begin, int64_t end, int worker)
@@ -109,7 +114,8 @@ static const struct op lgamma_op = {"lgamma", "ln |gamma(x)|", INPUTS({"x", FLOA
                                     .gradient = lgamma_gradient};
 static const struct op digamma_op = {"digamma", "the slope of lgamma; NaN at a negative whole number",
                                      POLYGAMMA};
-static const struct op polygamma_op = {"polygamma", POLYGAMMA, .attrs_size = sizeof(int)};
+static const struct op polygamma_op = {"polygamma", POLYGAMMA,
+                                       ATTR_ROWS(polygamma_order, INNER_ATTR(polygamma_order, order))};
 
 const struct op *const tgi_gamma_ops[] = {&lgamma_op, &digamma_op, &polygamma_op, NULL};
 

@@ -33,22 +33,23 @@ static void transform_gradient(const struct node *node, tg_tensor *dy, tg_tensor
     *dx = tgi_run(node->op, &dy, 1, &adjoint);
 }
 
-static const struct op transform_op = {"fourier_transform",
-                                       INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}),
-                                       .attrs_size = sizeof(struct transform),
-                                       .traits = WORKS_ALONG_AXES | IS_LINEAR,
-                                       .shape = transform_shape,
-                                       .kernel = transform_kernel,
-                                       .gradient = transform_gradient};
+static const struct op transform_op = {
+    "fourier_transform",
+    INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}),
+    ATTR_ROWS(transform, INNER_ATTR(transform, length), INNER_ATTR(transform, scale),
+              INNER_ATTR(transform, inner_weight), INNER_ATTR(transform, sign), INNER_ATTR(transform, is_real)),
+    .traits = WORKS_ALONG_AXES | IS_LINEAR,
+    .shape = transform_shape,
+    .kernel = transform_kernel,
+    .gradient = transform_gradient};
 
 struct fourier {
     int axis;
     int64_t length; /* of the signal; only irfft is told it */
 };
 
-static const struct attr axis_attrs[] = {NUMBER_ATTR(fourier, axis, tgi_parse_int, -1)};
-static const struct attr irfft_attrs[] = {NUMBER_ATTR(fourier, axis, tgi_parse_int, -1),
-                                          NUMBER_ATTR(fourier, length, tgi_parse_int64, -1)};
+static const struct attr axis_attrs[] = {AXIS_ATTR(fourier, -1), INNER_ATTR(fourier, length)};
+static const struct attr irfft_attrs[] = {AXIS_ATTR(fourier, -1), NUMBER_ATTR(fourier, length, -1)};
 
 static tg_status fft_shape(struct call *call)
 {

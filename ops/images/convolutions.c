@@ -9,11 +9,11 @@ struct conv {
     int64_t groups, stride, dilation;
 };
 
-#define STRIDES(...) DIMS_ATTR(conv, strides, __VA_ARGS__)
-#define DILATIONS(...) DIMS_ATTR(conv, dilations, __VA_ARGS__)
+#define STRIDES(...) DIMS_ATTR(conv, strides, STAYS, __VA_ARGS__)
+#define DILATIONS(...) DIMS_ATTR(conv, dilations, STAYS, __VA_ARGS__)
 #define PADDING TEXT_ATTR(conv, padding, tgi_parse_padding, "valid")
-#define ACTIVATION TEXT_ATTR(conv, activation, tgi_parse_activation, "identity")
-#define GROUPS NUMBER_ATTR(conv, groups, tgi_parse_int64, 1)
+#define ACTIVATION ACTIVATION_ATTR(conv)
+#define GROUPS NUMBER_ATTR(conv, groups, 1)
 
 static const struct attr conv_attrs[] = {STRIDES(0), DILATIONS(0), PADDING, ACTIVATION, GROUPS};
 static const struct attr conv2d_attrs[] = {STRIDES(2, {1, 1}), DILATIONS(2, {1, 1}), PADDING, ACTIVATION,
@@ -23,11 +23,11 @@ static const struct attr conv3d_attrs[] = {STRIDES(3, {1, 1, 1}), DILATIONS(3, {
 static const struct attr depthwise_conv2d_attrs[] = {STRIDES(2, {1, 1}), DILATIONS(2, {1, 1}), PADDING,
                                                      ACTIVATION};
 static const struct attr conv_transpose_attrs[] = {
-    STRIDES(0), DILATIONS(0), PADDING, DIMS_ATTR(conv, output_padding, 0), ACTIVATION, GROUPS};
-static const struct attr conv2d_transpose_attrs[] = {REQUIRED_ATTR(conv, shape, tgi_parse_dims, TG_ATTR_DIMS),
-                                                     STRIDES(2, {1, 1}), PADDING};
-static const struct attr conv1d_attrs[] = {NUMBER_ATTR(conv, stride, tgi_parse_int64, 1),
-                                           NUMBER_ATTR(conv, dilation, tgi_parse_int64, 1), PADDING};
+    STRIDES(0), DILATIONS(0), PADDING, DIMS_ATTR(conv, output_padding, STAYS, 0), ACTIVATION, GROUPS};
+static const struct attr conv2d_transpose_attrs[] = {REQUIRED_DIMS_ATTR(conv, shape, STAYS), STRIDES(2, {1, 1}),
+                                                     PADDING};
+static const struct attr conv1d_attrs[] = {NUMBER_ATTR(conv, stride, 1), NUMBER_ATTR(conv, dilation, 1),
+                                           PADDING};
 
 static tg_tensor *fail_shapes(const struct call *call, const char *problem, int first, int second)
 {

@@ -56,13 +56,17 @@ static tg_status convolution_shape(struct call *call)
     return TG_OK;
 }
 
+static const struct attr convolution_attrs[] = {
+    INNER_ACTIVATION_ATTR(convolution, use), MADE_WINDOW_ATTRS(convolution, window),
+    INNER_ATTR(convolution, out_channels), INNER_ATTR(convolution, groups)};
+
 static gradient_rule convolution_gradient;
 
-#define COMPUTES(...)                                                                                   \
-    .attrs_size = sizeof(struct convolution), .shape = convolution_shape, .kernel = convolution_kernel, \
-    .gradient = convolution_gradient, .family = &(const struct roles)                                   \
-    {                                                                                                   \
-        __VA_ARGS__                                                                                     \
+#define COMPUTES(...)                                                                                        \
+    ATTRS(convolution, convolution_attrs), .shape = convolution_shape, .kernel = convolution_kernel,         \
+                                           .gradient = convolution_gradient, .family = &(const struct roles) \
+    {                                                                                                        \
+        __VA_ARGS__                                                                                          \
     }
 
 #define FILTERED_INPUTS                                                           \
@@ -102,7 +106,7 @@ static void convolution_gradient(const struct node *node, tg_tensor *dy, tg_tens
 
 static const struct op packed_op = {"packed_convolve",
                                     FILTERED_INPUTS,
-                                    .attrs_size = sizeof(struct convolution),
+                                    ATTRS(convolution, convolution_attrs),
                                     .traits = TAKES_ACTIVATION,
                                     .shape = convolution_shape,
                                     .kernel = convolution_kernel,

@@ -13,9 +13,8 @@ struct lrn {
     double bias, alpha, beta;
 };
 
-static const struct attr lrn_attrs[] = {
-    NUMBER_ATTR(lrn, radius, tgi_parse_int64, 5), NUMBER_ATTR(lrn, bias, tgi_parse_number, 1),
-    NUMBER_ATTR(lrn, alpha, tgi_parse_number, 1), NUMBER_ATTR(lrn, beta, tgi_parse_number, 0.5)};
+static const struct attr lrn_attrs[] = {NUMBER_ATTR(lrn, radius, 5), NUMBER_ATTR(lrn, bias, 1),
+                                        NUMBER_ATTR(lrn, alpha, 1), NUMBER_ATTR(lrn, beta, 0.5)};
 
 static tg_status lrn_shape(struct call *call)
 {
@@ -50,8 +49,8 @@ static const struct op lrn_op = {
 
 /* ---- dilation2d ---- */
 
-static const struct attr dilation2d_attrs[] = {DIMS_ATTR(window_attrs, strides, 2, {1, 1}),
-                                               DIMS_ATTR(window_attrs, dilations, 2, {1, 1}),
+static const struct attr dilation2d_attrs[] = {DIMS_ATTR(window_attrs, strides, STAYS, 2, {1, 1}),
+                                               DIMS_ATTR(window_attrs, dilations, STAYS, 2, {1, 1}),
                                                TEXT_ATTR(window_attrs, padding, tgi_parse_padding, "valid")};
 
 /* Replaces an axis of x by [outputs, taps], with -inf for the padding. */
@@ -101,7 +100,7 @@ struct blocks {
     tg_dims block;
 };
 
-static const struct attr blocks_attrs[] = {REQUIRED_ATTR(blocks, block, tgi_parse_dims, TG_ATTR_DIMS)};
+static const struct attr blocks_attrs[] = {REQUIRED_DIMS_ATTR(blocks, block, STAYS)};
 
 static tg_status blocks_shape(struct call *call)
 {

@@ -6,9 +6,9 @@
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"
 
-static const struct attr pool_attrs[] = {REQUIRED_ATTR(pool, window, tgi_parse_dims, TG_ATTR_DIMS),
-                                         DIMS_ATTR(pool, strides, 0),
-                                         TEXT_ATTR(pool, padding, tgi_parse_padding, "valid")};
+static const struct attr pool_attrs[] = {
+    REQUIRED_DIMS_ATTR(pool, window, STAYS), DIMS_ATTR(pool, strides, STAYS, 0),
+    TEXT_ATTR(pool, padding, tgi_parse_padding, "valid"), MADE_WINDOW_ATTRS(pool, made)};
 
 static tg_status shape_of_rank(struct call *call, int rank, const char *problem)
 {

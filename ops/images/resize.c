@@ -20,9 +20,9 @@ static tg_status parse_method(const struct attr *attr, const tg_attr *value, voi
                    given->who, value->as.text);
 }
 
-static const struct attr resize_attrs[] = {REQUIRED_ATTR(resize, size, tgi_parse_dims, TG_ATTR_DIMS),
+static const struct attr resize_attrs[] = {REQUIRED_DIMS_ATTR(resize, size, STAYS),
                                            TEXT_ATTR(resize, method, parse_method, "bilinear"),
-                                           NUMBER_ATTR(resize, align_corners, tgi_parse_flag, 0)};
+                                           NUMBER_ATTR(resize, align_corners, 0), INNER_ATTR(resize, old_size)};
 
 static const struct op resize_op, back_op;
 

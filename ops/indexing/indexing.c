@@ -38,7 +38,7 @@ struct gather {
     int axis;
 };
 
-static const struct attr gather_attrs[] = {NUMBER_ATTR(gather, axis, tgi_parse_int, 0)};
+static const struct attr gather_attrs[] = {AXIS_ATTR(gather, 0)};
 
 static tg_status gather_shape(struct call *call)
 {
@@ -66,8 +66,8 @@ static tg_status gather_kernel(const struct call *call)
     return TG_OK;
 }
 
-static const struct attr segment_sum_attrs[] = {
-    REQUIRED_ATTR(segment_sum, segments, tgi_parse_int64, TG_ATTR_NUMBER)};
+static const struct attr segment_sum_attrs[] = {REQUIRED_ATTR(segment_sum, segments),
+                                                ATTR(segment_sum, axis, .is_inner = true, .role = NAMES_AXIS)};
 
 static tg_status segment_sum_shape(struct call *call)
 {
@@ -108,13 +108,13 @@ static void segment_sum_gradient(const struct node *node, tg_tensor *dy, tg_tens
     *dx = tg_gather(dy, node->inputs[1], ((const struct segment_sum *)node->attrs)->axis);
 }
 
-static const struct op segment_sum_op = {
+const struct op tgi_segment_sum_op = {
     "segment_sum",
     "row i of x added to row ids[i]",
     INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}, {"ids", INDEX_DTYPES, INPUT_SAVED | INPUT_INDEXES}),
     ATTRS(segment_sum, segment_sum_attrs),
     COMPUTES_IN(NUMERIC_BUT_HALVES),
-    .traits = IS_LINEAR,
+    .traits = IS_LINEAR | SHARES_INDICES,
     .shape = segment_sum_shape,
     .check = segment_sum_check,
     .kernel = segment_sum_kernel,
@@ -123,8 +123,10 @@ static const struct op segment_sum_op = {
 static void gather_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     int axis = ((const struct gather *)node->attrs)->axis;
-    *dx = tgi_run(&segment_sum_op, (tg_tensor *[]){dy, node->inputs[1]}, 2,
-                  &(struct segment_sum){node->in[0].shape.at[axis], axis});
+    tg_tensor *sum = *node->sums, *ids = node->inputs[1];
+    *dx = sum ? added(tgi_add_to_segments(sum, cast_if_other(dy, value_at(sum)->dtype), ids, axis))
+              : tgi_run(&tgi_segment_sum_op, (tg_tensor *[]){dy, ids}, 2,
+                        &(struct segment_sum){node->in[0].shape.at[axis], axis});
 }
 
 /* In place, it is there already. */
@@ -147,43 +149,37 @@ static void add_to_segments_gradient(const struct node *node, tg_tensor *dy, tg_
 }
 
 /* Its ids have passed gather's check. */
-static const struct op add_to_segments_op = {"add_to_segments",
-                                             INPUTS({"sums", REAL_DTYPES | COMPLEX_DTYPES, 0},
-                                                    {"x", REAL_DTYPES | COMPLEX_DTYPES, 0},
-                                                    {"ids", INDEX_DTYPES, INPUT_SAVED}),
-                                             .attrs_size = sizeof(struct segment_sum),
-                                             .traits = IS_LINEAR,
-                                             .kernel = add_to_segments_kernel,
-                                             .gradient = add_to_segments_gradient};
+const struct op tgi_add_to_segments_op = {"add_to_segments",
+                                          INPUTS({"sums", REAL_DTYPES | COMPLEX_DTYPES, 0},
+                                                 {"x", REAL_DTYPES | COMPLEX_DTYPES, 0},
+                                                 {"ids", INDEX_DTYPES, INPUT_SAVED}),
+                                          ATTRS(segment_sum, segment_sum_attrs),
+                                          .traits = IS_LINEAR | WORKS_IN_PLACE | SHARES_INDICES,
+                                          .kernel = add_to_segments_kernel,
+                                          .gradient = add_to_segments_gradient};
 
 tg_tensor *tgi_add_to_segments(tg_tensor *sums, tg_tensor *x, tg_tensor *ids, int axis)
 {
-    return tgi_run_in_place(&add_to_segments_op, (tg_tensor *[]){sums, x, ids}, 3,
+    return tgi_run_in_place(&tgi_add_to_segments_op, (tg_tensor *[]){sums, x, ids}, 3,
                             &(struct segment_sum){.axis = axis});
-}
-
-static tg_tensor *add_gather_gradient(const struct node *node, tg_tensor *dy, tg_tensor *sum)
-{
-    return tgi_add_to_segments(sum, dy, node->inputs[1], ((const struct gather *)node->attrs)->axis);
 }
 
 static bool is_along_first_axis(const void *attrs) { return ((const struct gather *)attrs)->axis == 0; }
 
-static const struct op gather_op = {"gather",
-                                    "the elements at indices along an axis",
-                                    INPUTS({"x", ALL_DTYPES, 0}, {"indices", INDEX_DTYPES, INPUT_SAVED}),
-                                    ATTRS(gather, gather_attrs),
-                                    .traits = IS_LINEAR,
-                                    .shape = gather_shape,
-                                    .check = gather_check,
-                                    .kernel = gather_kernel,
-                                    .gradient = gather_gradient,
-                                    .add_gradient = add_gather_gradient,
-                                    .picks_rows = is_along_first_axis};
+const struct op tgi_gather_op = {"gather",
+                                 "the elements at indices along an axis",
+                                 INPUTS({"x", ALL_DTYPES, 0}, {"indices", INDEX_DTYPES, INPUT_SAVED}),
+                                 ATTRS(gather, gather_attrs),
+                                 .traits = IS_LINEAR | SHARES_INDICES,
+                                 .shape = gather_shape,
+                                 .check = gather_check,
+                                 .kernel = gather_kernel,
+                                 .gradient = gather_gradient,
+                                 .picks_rows = is_along_first_axis};
 
 /* ---- take_along_axis and scatter_add, each the other's gradient ---- */
 
-static const struct attr along_axis_attrs[] = {NUMBER_ATTR(gather, axis, tgi_parse_int, -1)};
+static const struct attr along_axis_attrs[] = {AXIS_ATTR(gather, -1)};
 
 static tg_status check_index_shape(const struct call *call)
 {
@@ -233,28 +229,26 @@ static void scatter_add_gradient(const struct node *node, tg_tensor *dy, tg_tens
         dx[2] = tg_take_along_axis(dy, node->inputs[1], ((const struct gather *)node->attrs)->axis);
 }
 
-static const struct op scatter_add_op = {"scatter_add",
-                                         "x with each update added at its index along an axis",
-                                         INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0},
-                                                {"indices", INDEX_DTYPES, INPUT_SAVED | INPUT_INDEXES},
-                                                {"updates", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}),
-                                         ATTRS(gather, along_axis_attrs),
-                                         COMPUTES_IN(NUMERIC_BUT_HALVES),
-                                         .traits = WORKS_ALONG_AXES | IS_LINEAR,
-                                         .shape = scatter_add_shape,
-                                         .check = gather_check,
-                                         .kernel = scatter_add_kernel,
-                                         .gradient = scatter_add_gradient};
-
-static tg_tensor *add_take_gradient(const struct node *node, tg_tensor *dy, tg_tensor *sum)
-{
-    struct gather attrs = *(const struct gather *)node->attrs;
-    return tgi_run_in_place(&scatter_add_op, (tg_tensor *[]){sum, node->inputs[1], dy}, 3, &attrs);
-}
+const struct op tgi_scatter_add_op = {"scatter_add",
+                                      "x with each update added at its index along an axis",
+                                      INPUTS({"x", NUMERIC_DTYPES & ~BOOL_DTYPE, 0},
+                                             {"indices", INDEX_DTYPES, INPUT_SAVED | INPUT_INDEXES},
+                                             {"updates", NUMERIC_DTYPES & ~BOOL_DTYPE, 0}),
+                                      ATTRS(gather, along_axis_attrs),
+                                      COMPUTES_IN(NUMERIC_BUT_HALVES),
+                                      .traits = WORKS_ALONG_AXES | IS_LINEAR | WORKS_IN_PLACE,
+                                      .shape = scatter_add_shape,
+                                      .check = gather_check,
+                                      .kernel = scatter_add_kernel,
+                                      .gradient = scatter_add_gradient};
 
 static void take_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    *dx = add_take_gradient(node, dy, tg_zeros(node->out->dtype, node->in[0].shape));
+    struct gather attrs = *(const struct gather *)node->attrs;
+    tg_tensor *sum = *node->sums ? *node->sums : tg_zeros(node->out->dtype, node->in[0].shape);
+    if (sum) dy = cast_if_other(dy, value_at(sum)->dtype);
+    *dx = tgi_run_in_place(&tgi_scatter_add_op, (tg_tensor *[]){sum, node->inputs[1], dy}, 3, &attrs);
+    if (*node->sums) *dx = added(*dx);
 }
 
 static const struct op take_along_axis_op = {
@@ -266,8 +260,7 @@ static const struct op take_along_axis_op = {
     .shape = take_along_axis_shape,
     .check = gather_check,
     .kernel = take_along_axis_kernel,
-    .gradient = take_gradient,
-    .add_gradient = add_take_gradient};
+    .gradient = take_gradient};
 
 /* ---- one_hot ---- */
 
@@ -276,8 +269,8 @@ struct one_hot {
     tg_dtype dtype;
 };
 
-static const struct attr one_hot_attrs[] = {REQUIRED_ATTR(one_hot, depth, tgi_parse_int64, TG_ATTR_NUMBER),
-                                            TEXT_ATTR(one_hot, dtype, tgi_parse_dtype, "float32")};
+static const struct attr one_hot_attrs[] = {REQUIRED_ATTR(one_hot, depth),
+                                            DTYPE_ATTR(one_hot, "float32", false)};
 
 static tg_status one_hot_shape(struct call *call)
 {
@@ -318,17 +311,22 @@ static const struct op one_hot_op = {"one_hot",
                                      .check = one_hot_check,
                                      .kernel = one_hot_kernel};
 
-const struct op *const tgi_indexing_ops[] = {
-    &gather_op, &segment_sum_op, &take_along_axis_op, &scatter_add_op, &one_hot_op, &add_to_segments_op, NULL};
+const struct op *const tgi_indexing_ops[] = {&tgi_gather_op,
+                                             &tgi_segment_sum_op,
+                                             &take_along_axis_op,
+                                             &tgi_scatter_add_op,
+                                             &one_hot_op,
+                                             &tgi_add_to_segments_op,
+                                             NULL};
 
 tg_tensor *tg_gather(tg_tensor *x, tg_tensor *indices, int axis)
 {
-    return tgi_run(&gather_op, (tg_tensor *[]){x, indices}, 2, &(struct gather){axis});
+    return tgi_run(&tgi_gather_op, (tg_tensor *[]){x, indices}, 2, &(struct gather){axis});
 }
 
 tg_tensor *tg_segment_sum(tg_tensor *x, tg_tensor *ids, int64_t segments)
 {
-    return tgi_run(&segment_sum_op, (tg_tensor *[]){x, ids}, 2, &(struct segment_sum){segments, 0});
+    return tgi_run(&tgi_segment_sum_op, (tg_tensor *[]){x, ids}, 2, &(struct segment_sum){segments, 0});
 }
 
 tg_tensor *tg_take_along_axis(tg_tensor *x, tg_tensor *indices, int axis)
@@ -338,7 +336,7 @@ tg_tensor *tg_take_along_axis(tg_tensor *x, tg_tensor *indices, int axis)
 
 tg_tensor *tg_scatter_add(tg_tensor *x, tg_tensor *indices, tg_tensor *updates, int axis)
 {
-    return tgi_run(&scatter_add_op, (tg_tensor *[]){x, indices, updates}, 3, &(struct gather){axis});
+    return tgi_run(&tgi_scatter_add_op, (tg_tensor *[]){x, indices, updates}, 3, &(struct gather){axis});
 }
 
 tg_tensor *tg_one_hot(tg_tensor *indices, int64_t depth, tg_dtype dtype)

@@ -10,6 +10,8 @@ struct segment_sum {
     int axis; /* where the ids' axes start in x; only gather's gradient has it above 0 */
 };
 
+extern const struct op tgi_gather_op, tgi_segment_sum_op, tgi_add_to_segments_op, tgi_scatter_add_op;
+
 /* Fails unless each element of one of the call's inputs is from 0 up to but without limit. */
 tg_status tgi_check_indices(const struct call *call, int input, int64_t limit);
 

@@ -71,14 +71,13 @@ static enum problem decompose_one(struct worker *worker, int64_t index, const vo
     return NO_PROBLEM;
 }
 
-tg_status tgi_decompose(const struct call *call, enum method method, bool has_vectors, void *packed)
+tg_status tgi_decompose(const struct call *call, enum method method)
 {
     const struct value *a = call->in[0];
     int64_t m = rows_of(&a->shape), n = last_length(&a->shape);
     struct batch batch = {{method, a->dtype, m, n, min64(m, n), a->data}};
-    for (enum part part = VALUES; part < (has_vectors ? PARTS : LEFT); part++)
-        if (has_part(method, part))
-            batch.first.parts[part] = element_at(packed, part_start(method, part, &a->shape), a->dtype);
+    for (int i = 0; i < call->result_count; i++)
+        batch.first.parts[(int)first_part(method) + i] = call->out[i].data;
     if (tgi_new_workspace(&batch.space, &batch.first, call->who)) return tg_error();
 
     /* For LAPACK they claim no work, which keeps them on this thread: it takes one at a time. */

@@ -19,17 +19,10 @@ static inline int64_t part_size(enum method method, enum part part, int64_t m, i
     return has_part(method, part) ? min64(m, n) * (part == VALUES ? 1 : part == LEFT ? m : n) : 0;
 }
 
-/* Where a part starts in a packed result, which holds that part of every matrix before the next. */
-static inline int64_t part_start(enum method method, enum part part, const tg_dims *shape)
-{
-    int64_t start = 0;
-    for (enum part earlier = VALUES; earlier < part; earlier++)
-        start += matrices_in(shape) * part_size(method, earlier, rows_of(shape), last_length(shape));
-    return start;
-}
+/* A call's results are the method's parts in order, or only the values. */
+static inline enum part first_part(enum method method) { return method == QR ? LEFT : VALUES; }
 
-/* Fills the packed result for the call's input, or only its values. */
-tg_status tgi_decompose(const struct call *call, enum method method, bool has_vectors, void *packed);
+tg_status tgi_decompose(const struct call *call, enum method method);
 
 /* ---- For one finite matrix, which for EIGH is exactly symmetric ---- */
 

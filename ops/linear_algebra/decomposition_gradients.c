@@ -94,7 +94,8 @@ static tg_tensor *skew_over(tg_tensor *x, double sign, const struct spectrum *s)
     tg_tensor *is_harmless =
         is_noise(is_used(s->d_values) ? tg_add(tg_abs(x), tg_abs(mirrored)) : gains, sizes, s->a);
     if (is_used(s->d_values)) {
-        tg_tensor *others = tg_scale(s->d_values, sign);
+        /* Vectors that are used, and yet have no gradient at all, were multiplied by zeros, as in ln of 1. */
+        tg_tensor *others = tg_mul(s->d_values, tg_scale(tg_sign(largest_of(s->sizes)), sign));
         tg_tensor *differences = tg_add(as_row(s->d_values), as_column(others));
         is_harmless = tg_logical_and(is_harmless,
                                      is_noise(differences, as_row(tg_scale(largest_of(s->d_values), 4)), s->a));

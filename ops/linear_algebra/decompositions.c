@@ -1,9 +1,7 @@
-/* eigenvalues and singular_values, and tg_qr, tg_eigh and tg_svd, whose results are views of one packed one. */
+/* eigenvalues, singular_values, and the decompositions that give vectors too. */
 #include "ops/linear_algebra/decomposition_gradients.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
-
-/* ---- The packed result ---- */
 
 static enum method method_of(const struct op *op) { return *(const enum method *)op->family; }
 
@@ -15,102 +13,62 @@ static tg_dims part_shape(enum part part, tg_dims shape)
     return shape;
 }
 
-NEVER_INLINE static tg_tensor *view_of(tg_tensor *packed, enum method method, enum part part,
-                                       const tg_dims *shape)
-{
-    if (!has_part(method, part)) return TG_NO_TENSOR;
-    int64_t start = part_start(method, part, shape);
-    return tg_reshape(tg_rows(packed, start, part_start(method, part + 1, shape) - start),
-                      part_shape(part, *shape));
-}
-
-NEVER_INLINE static struct parts unpack(tg_tensor *packed, enum method method, const tg_dims *shape)
-{
-    tg_tensor *values = view_of(packed, method, VALUES, shape), *left = view_of(packed, method, LEFT, shape);
-    return (struct parts){values, left, view_of(packed, method, RIGHT, shape)};
-}
-
-static tg_status check_matrices(struct call *call)
-{
-    const tg_dims *shape = &call->in[0]->shape;
-    if (method_of(call->op) == EIGH && tgi_square_shape(call)) return tg_error();
-    return shape->count < 2 ? tgi_fail_shape(call, "the shape must be [..., m, n]", 0) : TG_OK;
-}
-
-static tg_dims packed_shape(const struct call *call)
-{
-    return TG_DIMS(part_start(method_of(call->op), PARTS, &call->in[0]->shape));
-}
-
 static tg_status decomposition_shape(struct call *call)
 {
-    if (check_matrices(call)) return tg_error();
-    call->out->shape = packed_shape(call);
+    enum method method = method_of(call->op);
+    if (method == EIGH && tgi_square_shape(call)) return tg_error();
+    if (call->in[0]->shape.count < 2) return tgi_fail_shape(call, "the shape must be [..., m, n]", 0);
+    for (int i = 0; i < call->result_count; i++)
+        call->out[i].shape = part_shape((enum part)((int)first_part(method) + i), call->in[0]->shape);
     return TG_OK;
 }
 
 static tg_status decomposition_kernel(const struct call *call)
 {
-    return tgi_decompose(call, method_of(call->op), true, call->out->data);
+    return tgi_decompose(call, method_of(call->op));
 }
 
-static void decomposition_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+static struct parts parts_among(tg_tensor *const *results, int count, enum method method)
+{
+    tg_tensor *parts[PARTS] = {TG_NO_TENSOR, TG_NO_TENSOR, TG_NO_TENSOR};
+    for (int i = 0; i < count; i++) parts[(int)first_part(method) + i] = results[i];
+    return (struct parts){parts[VALUES], parts[LEFT], parts[RIGHT]};
+}
+
+static void decomposition_gradient(const struct node *node, UNUSED tg_tensor *dy, tg_tensor **dx)
 {
     enum method method = method_of(node->op);
-    struct parts y = unpack(node->output, method, &node->in[0].shape);
-    *dx = tgi_decomposition_gradient(method, y, unpack(dy, method, &node->in[0].shape), &node->in[0]);
+    *dx = tgi_decomposition_gradient(method, parts_among(node->outputs, node->result_count, method),
+                                     parts_among(node->dys, node->result_count, method), &node->in[0]);
 }
 
-#define DECOMPOSITION(which)                                                                                \
-    INPUTS({"a", FLOAT_DTYPES, 0}), .flags = OP_SAVES_OUTPUT, COMPUTES_IN(REAL_DTYPES), .traits = MAY_FAIL, \
-                                    .shape = decomposition_shape, .kernel = decomposition_kernel,           \
-                                    .gradient = decomposition_gradient, .family = &(const enum method)      \
-    {                                                                                                       \
-        which                                                                                               \
+#define DECOMPOSITION(which)                                                                       \
+    COMPUTES_IN(REAL_DTYPES), .traits = WORKS_ALONG_AXES | MAY_FAIL, .shape = decomposition_shape, \
+                              .kernel = decomposition_kernel, .family = &(const enum method)       \
+    {                                                                                              \
+        which                                                                                      \
     }
+#define WITH_VECTORS \
+    INPUTS({"a", FLOAT_DTYPES, 0}), .flags = OP_SAVES_OUTPUT, .gradient = decomposition_gradient
 
-static const struct op qr_op = {"qr", DECOMPOSITION(QR)};
-static const struct op eigh_op = {"eigh", DECOMPOSITION(EIGH)};
-static const struct op svd_op = {"svd", DECOMPOSITION(SVD)};
+static const struct op qr_op = {"qr", WITH_VECTORS, DECOMPOSITION(QR)};
+static const struct op eigh_op = {"eigh", WITH_VECTORS, DECOMPOSITION(EIGH)};
+static const struct op svd_op = {"svd", WITH_VECTORS, DECOMPOSITION(SVD)};
 
-/* ---- The values alone, which cost far less. A recorded call keeps the vectors for its gradient ---- */
-
-static tg_status values_shape(struct call *call)
-{
-    if (check_matrices(call)) return tg_error();
-    call->out->shape = part_shape(VALUES, call->in[0]->shape);
-    return TG_OK;
-}
-
-static tg_status values_kernel(const struct call *call)
-{
-    if (!call->memo) return tgi_decompose(call, method_of(call->op), false, call->out->data);
-    tg_dims shape = packed_shape(call);
-    const struct value *packed = tgi_new_memo(call, &shape);
-    if (!packed || tgi_decompose(call, method_of(call->op), true, packed->data)) return tg_error();
-    memcpy(call->out->data, packed->data, bytes_of(call->out));
-    return TG_OK;
-}
-
-static tg_tensor *decompose_input(const struct node *node)
-{
-    return tgi_run(method_of(node->op) == EIGH ? &eigh_op : &svd_op, node->inputs, 1, NULL);
-}
-
+/* The values alone cost far less, so only their gradient finds the vectors. */
 static void values_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    struct parts y = unpack(tgi_memoized(node, decompose_input), method_of(node->op), &node->in[0].shape);
-    *dx = tgi_decomposition_gradient(method_of(node->op), y, (struct parts){dy, TG_NO_TENSOR, TG_NO_TENSOR},
-                                     &node->in[0]);
+    enum method method = method_of(node->op);
+    tg_tensor *y[PARTS] = {0};
+    int count = method == EIGH ? 2 : 3;
+    *dx = tgi_run_all(method == EIGH ? &eigh_op : &svd_op, node->inputs, 1, NULL, y, count)
+              ? NULL
+              : tgi_decomposition_gradient(method, parts_among(y, count, method), parts_among(&dy, 1, method),
+                                           &node->in[0]);
 }
 
-#define VALUES_OF(which)                                                                       \
-    INPUTS({"a", FLOAT_DTYPES, INPUT_SAVED}), COMPUTES_IN(REAL_DTYPES),                        \
-        .traits = WORKS_ALONG_AXES | MAY_FAIL, .shape = values_shape, .kernel = values_kernel, \
-        .gradient = values_gradient, .family = &(const enum method)                            \
-    {                                                                                          \
-        which                                                                                  \
-    }
+#define VALUES_OF(which) \
+    INPUTS({"a", FLOAT_DTYPES, INPUT_SAVED}), .gradient = values_gradient, DECOMPOSITION(which)
 
 static const struct op eigenvalues_op = {"eigenvalues", "those of each symmetric matrix, ascending",
                                          VALUES_OF(EIGH)};
@@ -126,7 +84,6 @@ tg_tensor *tg_singular_values(tg_tensor *a) { return tgi_run(&singular_values_op
 struct result {
     tg_tensor **place;
     const char *name;
-    enum part part;
 };
 
 NEVER_INLINE static tg_status decompose_into(const struct op *op, tg_tensor *a, const struct result *results,
@@ -139,30 +96,23 @@ NEVER_INLINE static tg_status decompose_into(const struct op *op, tg_tensor *a, 
     }
     if (!has_places) return tg_error();
 
-    struct formula formula = tgi_begin_formula(op->name);
-    tg_tensor *packed = tgi_run(op, &a, 1, NULL), *views[PARTS] = {0};
-    for (int i = 0; packed && i < count; i++) {
-        views[i] = view_of(packed, method_of(op), results[i].part, &value_at(a)->shape);
-        if (!views[i]) break;
-    }
-    if (tgi_end_formula(formula, views, count)) return tg_error();
-    for (int i = 0; i < count; i++) *results[i].place = views[i];
+    tg_tensor *parts[PARTS] = {0};
+    if (tgi_run_all(op, &a, 1, NULL, parts, count)) return tg_error();
+    for (int i = 0; i < count; i++) *results[i].place = parts[i];
     return TG_OK;
 }
 
 tg_status tg_qr(tg_tensor *a, tg_tensor **q, tg_tensor **r)
 {
-    return decompose_into(&qr_op, a, (struct result[]){{q, "q", LEFT}, {r, "r", RIGHT}}, 2);
+    return decompose_into(&qr_op, a, (struct result[]){{q, "q"}, {r, "r"}}, 2);
 }
 
 tg_status tg_eigh(tg_tensor *a, tg_tensor **values, tg_tensor **vectors)
 {
-    return decompose_into(&eigh_op, a,
-                          (struct result[]){{values, "values", VALUES}, {vectors, "vectors", LEFT}}, 2);
+    return decompose_into(&eigh_op, a, (struct result[]){{values, "values"}, {vectors, "vectors"}}, 2);
 }
 
 tg_status tg_svd(tg_tensor *a, tg_tensor **u, tg_tensor **s, tg_tensor **vt)
 {
-    return decompose_into(&svd_op, a, (struct result[]){{u, "u", LEFT}, {s, "s", VALUES}, {vt, "vt", RIGHT}},
-                          3);
+    return decompose_into(&svd_op, a, (struct result[]){{s, "s"}, {u, "u"}, {vt, "vt"}}, 3);
 }

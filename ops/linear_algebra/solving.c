@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ops/attrs.h"
 #include "ops/linear_algebra/triangles.h"
 #include "ops/linear_algebra/triangular.h"
 #include "ops/promote.h"
@@ -191,7 +192,7 @@ static void lu_solve_gradient(const struct node *node, tg_tensor *dy, tg_tensor 
 static const struct op lu_solve_op = {
     "lu_solve",
     INPUTS({"a", REAL_DTYPES, INPUT_SAVED}, {"b", REAL_DTYPES, 0}, {"factors", REAL_DTYPES, INPUT_SAVED}),
-    .attrs_size = sizeof(struct lu_solve),
+    ATTR_ROWS(lu_solve, INNER_ATTR(lu_solve, is_transposed), INNER_ATTR(lu_solve, allows_singular)),
     .flags = OP_SAVES_OUTPUT,
     .traits = WORKS_ALONG_AXES,
     .shape = tgi_system_shape,

@@ -24,7 +24,8 @@ tg_tensor *tgi_system_gradient(const struct node *node, tg_tensor *db, bool is_t
 
 /* ---- triangular_solve ---- */
 
-static const struct attr triangular_attrs[] = {NUMBER_ATTR(triangular, lower, tgi_parse_flag, 1)};
+static const struct attr triangular_attrs[] = {NUMBER_ATTR(triangular, lower, 1),
+                                               INNER_ATTR(triangular, is_transposed)};
 
 static tg_status check_diagonals(const struct call *call)
 {

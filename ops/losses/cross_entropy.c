@@ -2,6 +2,7 @@
  * probabilities again, which saves keeping an array as large as the logits. */
 #include <math.h>
 
+#include "ops/attrs.h"
 #include "ops/elements/convert.h"
 #include "ops/elements/reals.h"
 #include "ops/elementwise/arithmetic.h"
@@ -175,12 +176,11 @@ static void find_gradients(void *context, int64_t begin, int64_t end, int worker
     }
 }
 
-static tg_status class_cross_entropy_gradient_kernel(const struct node *node, const struct value *dy,
-                                                     void *const *dx)
+static tg_status backward_kernel(const struct call *call)
 {
-    struct job job = job_for(&node->in[0], &node->in[1], node->attrs);
-    job.dy = dy;
-    job.result = dx[0];
+    struct job job = job_for(call->in[FORWARD_INPUTS], call->in[FORWARD_INPUTS + 1], call->attrs);
+    job.dy = call->in[DY];
+    job.result = call->out->data;
     tgi_run_on_workers(find_gradients, &job, job.parts, 1, workers_for(&job));
     return TG_OK;
 }
@@ -212,10 +212,15 @@ static tg_tensor *class_cross_entropy_formula(const struct call *call)
     return counts == TG_NO_TENSOR ? mean : tg_div(mean, tg_mean(tg_cast(counts, dtype), TG_ALL_AXES));
 }
 
+static const struct attr loss_attrs[] = {INNER_ATTR(loss, reduction), INNER_ATTR(loss, ignore_label),
+                                         INNER_ATTR(loss, label_smoothing)};
+
+static const struct op backward_op = {"class_cross_entropy_backward", ATTRS(loss, loss_attrs),
+                                      BACKWARD(tgi_class_cross_entropy_op, backward_kernel)};
 const struct op tgi_class_cross_entropy_op = {
     "class_cross_entropy",
     INPUTS({"logits", REAL_DTYPES, INPUT_SAVED}, {"labels", INTEGER_DTYPES, INPUT_SAVED | INPUT_INDEXES}),
-    .attrs_size = sizeof(struct loss),
+    ATTRS(loss, loss_attrs),
     .shape = class_cross_entropy_shape,
     .check = class_cross_entropy_check,
-    FUSED(class_cross_entropy)};
+    FUSED(class_cross_entropy, backward_op)};

@@ -24,12 +24,11 @@ static tg_status parse_reduction(const struct attr *attr, const tg_attr *value, 
 }
 
 static const struct attr loss_attrs[] = {TEXT_ATTR(loss, reduction, parse_reduction, "mean")};
-static const struct attr huber_attrs[] = {NUMBER_ATTR(loss, delta, tgi_parse_number, 1),
+static const struct attr huber_attrs[] = {NUMBER_ATTR(loss, delta, 1),
                                           TEXT_ATTR(loss, reduction, parse_reduction, "mean")};
-static const struct attr cross_entropy_attrs[] = {
-    TEXT_ATTR(loss, reduction, parse_reduction, "mean"),
-    NUMBER_ATTR(loss, ignore_label, tgi_parse_number, (double)NAN),
-    NUMBER_ATTR(loss, label_smoothing, tgi_parse_number, 0)};
+static const struct attr cross_entropy_attrs[] = {TEXT_ATTR(loss, reduction, parse_reduction, "mean"),
+                                                  NUMBER_ATTR(loss, ignore_label, (double)NAN),
+                                                  NUMBER_ATTR(loss, label_smoothing, 0)};
 
 /* A loss's family. Both give NULL with the error set. */
 struct loss_formula {
@@ -135,7 +134,7 @@ static tg_tensor *huber_formula(const struct call *call)
 
 const struct op tgi_huber_terms_op = {"huber_terms",
                                       INPUTS({"errors", REAL_DTYPES, INPUT_SAVED}),
-                                      .attrs_size = sizeof(struct loss),
+                                      ATTR_ROWS(loss, INNER_ATTR(loss, delta)),
                                       .kernel = huber_kernel,
                                       .gradient = huber_gradient,
                                       .formula = huber_formula};

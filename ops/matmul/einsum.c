@@ -13,7 +13,8 @@ struct einsum {
     tg_attr equation;
 };
 
-static const struct attr einsum_attrs[] = {REQUIRED_ATTR(einsum, equation, tgi_parse_verbatim, TG_ATTR_TEXT)};
+static const struct attr einsum_attrs[] = {
+    TYPED_ATTR(einsum, equation, ATTR_VERBATIM, .fallback.kind = TG_ATTR_TEXT, .is_required = true)};
 
 struct equation {
     const struct call *call;
@@ -230,6 +231,7 @@ static const struct op einsum_op = {"einsum",
                                     "sums of products, in NumPy's notation",
                                     INPUTS({"xs", DIFFERENTIABLE_DTYPES, INPUT_REPEATS}),
                                     ATTRS(einsum, einsum_attrs),
+                                    .flags = OP_IS_OPEN,
                                     COMPUTES_IN(REAL_DTYPES | COMPLEX_DTYPES),
                                     .compose = einsum_compose};
 

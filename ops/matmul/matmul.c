@@ -11,8 +11,8 @@ struct matmul {
     bool transpose_a, transpose_b;
 };
 
-static const struct attr matmul_attrs[] = {NUMBER_ATTR(matmul, transpose_a, tgi_parse_flag, 0),
-                                           NUMBER_ATTR(matmul, transpose_b, tgi_parse_flag, 0)};
+static const struct attr matmul_attrs[] = {NUMBER_ATTR(matmul, transpose_a, 0),
+                                           NUMBER_ATTR(matmul, transpose_b, 0)};
 
 /* An operand as a batch of matrices. A vector is a row on the left and a column on the right. */
 struct operand {
@@ -210,16 +210,29 @@ static tg_tensor *add_product_formula(const struct call *call)
                   tg_matmul_with(as_matrix(call->inputs[1]), as_matrix(call->inputs[2]), true, false));
 }
 
-static const struct op add_product_op = {
-    "add_product", INPUTS({"sum", REAL_DTYPES, 0}, {"a", REAL_DTYPES, 0}, {"b", REAL_DTYPES, 0}),
-    .kernel = add_product_kernel, .formula = add_product_formula};
+static void add_product_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    dx[0] = dy;
+    if (node->wanted[1])
+        dx[1] = tg_reshape(tg_matmul_with(as_matrix(node->inputs[2]), dy, false, true), node->in[1].shape);
+    if (node->wanted[2]) dx[2] = tg_reshape(tg_matmul(as_matrix(node->inputs[1]), dy), node->in[2].shape);
+}
 
-/* Adds a' b to the node's sum, for a [..., m] and b [..., n], if it has one of [m, n]. */
+static const struct op add_product_op = {
+    "add_product",
+    INPUTS({"sum", REAL_DTYPES, 0}, {"a", REAL_DTYPES, INPUT_SAVED}, {"b", REAL_DTYPES, INPUT_SAVED}),
+    .traits = WORKS_IN_PLACE,
+    .kernel = add_product_kernel,
+    .formula = add_product_formula,
+    .gradient = add_product_gradient};
+
+/* Weights meet many inputs. Adds a' b to their gradient so far, for a [..., m] and b [..., n], if they have one
+ * of [m, n]. */
 static bool adds_to_sum(const struct node *node, tg_tensor *a, tg_tensor *b, tg_tensor **dx)
 {
-    if (!node->sum || !a || !b || node->in[1].shape.count != 2 || !dtype_in(node->out->dtype, REAL_DTYPES))
+    if (!node->sums[1] || !a || !b || node->in[1].shape.count != 2 || !dtype_in(node->out->dtype, REAL_DTYPES))
         return false;
-    dx[1] = tgi_run_in_place(&add_product_op, (tg_tensor *[]){node->sum, a, b}, 3, NULL) ? TG_NO_TENSOR : NULL;
+    dx[1] = added(tgi_run_in_place(&add_product_op, (tg_tensor *[]){node->sums[1], a, b}, 3, NULL));
     return true;
 }
 
@@ -271,7 +284,7 @@ struct dense {
     struct activation_use activation;
 };
 
-static const struct attr dense_attrs[] = {TEXT_ATTR(dense, activation, tgi_parse_activation, "identity")};
+static const struct attr dense_attrs[] = {ACTIVATION_ATTR(dense)};
 
 static tg_status dense_shape(struct call *call)
 {
@@ -330,7 +343,7 @@ static tg_tensor *affine_formula(const struct call *call)
 
 static const struct op affine_op = {"affine",
                                     DENSE_INPUTS,
-                                    .attrs_size = sizeof(struct dense),
+                                    ATTRS(dense, dense_attrs),
                                     .traits = WORKS_PER_SAMPLE | IS_BILINEAR | TAKES_ACTIVATION,
                                     .shape = dense_shape,
                                     .kernel = affine_kernel,
@@ -349,14 +362,11 @@ static const struct op dense_op = {"dense",
 /* ---- With packed weights ---- */
 
 static const struct op packed_matmul_op = {
-    "packed_matmul", INPUTS({"a", REAL_DTYPES, 0}, {"b", REAL_DTYPES, 0}), .attrs_size = sizeof(struct matmul),
+    "packed_matmul", INPUTS({"a", REAL_DTYPES, 0}, {"b", REAL_DTYPES, 0}), ATTRS(matmul, matmul_attrs),
     .shape = matmul_shape, .kernel = matmul_kernel};
-static const struct op packed_affine_op = {"packed_affine",
-                                           DENSE_INPUTS,
-                                           .traits = TAKES_ACTIVATION,
-                                           .attrs_size = sizeof(struct dense),
-                                           .shape = dense_shape,
-                                           .kernel = affine_kernel};
+static const struct op packed_affine_op = {
+    "packed_affine",           DENSE_INPUTS,         .traits = TAKES_ACTIVATION,
+    ATTRS(dense, dense_attrs), .shape = dense_shape, .kernel = affine_kernel};
 
 struct packed_form tgi_packed_product(const struct call *call)
 {

@@ -107,7 +107,7 @@ tg_tensor *tgi_batch_norm_training(tg_tensor *x, struct running running, tg_tens
     double n = (double)product_of(&shape, 0, shape.count - 1);
     tg_dtype dtype = common_dtype((tg_tensor *[]){x, running.mean, running.variance, offset, scale}, 5);
 
-    struct formula formula = tgi_begin_formula(who);
+    GUARDED formula = tgi_begin_formula(who);
     tg_tensor *wide = widened(x);
     tg_tensor *moments = tgi_channel_moments(wide, (struct channel_sets){1, last_length(&shape)});
     tg_tensor *y = cast_if_other(tgi_normalize_channels(wide, scale, offset, moments, epsilon), dtype);

@@ -1,4 +1,5 @@
 /* The ops under batch_norm and group_norm. The moments are an op of their own, since training keeps them. */
+#include "ops/attrs.h"
 #include "ops/elements/convert.h"
 #include "ops/elements/reals.h"
 #include "ops/fused.h"
@@ -160,12 +161,13 @@ static tg_tensor *channel_moments_formula(const struct call *call)
     return tg_stack(moments, MOMENT_COUNT, 0);
 }
 
-const struct op tgi_channel_moments_op = {"channel_moments",
-                                          INPUTS({"x", REAL_DTYPES, 0}),
-                                          .attrs_size = sizeof(struct channel_sets),
-                                          .shape = channel_moments_shape,
-                                          .kernel = channel_moments_kernel,
-                                          .formula = channel_moments_formula};
+const struct op tgi_channel_moments_op = {
+    "channel_moments",
+    INPUTS({"x", REAL_DTYPES, 0}),
+    ATTR_ROWS(channel_sets, INNER_ATTR(channel_sets, slabs), INNER_ATTR(channel_sets, groups)),
+    .shape = channel_moments_shape,
+    .kernel = channel_moments_kernel,
+    .formula = channel_moments_formula};
 
 tg_tensor *tgi_channel_moments(tg_tensor *x, struct channel_sets sets)
 {
@@ -226,10 +228,13 @@ static void find_parameter_gradients(const struct channels *c, void *const *dx)
     }
 }
 
-static tg_status find_gradients(const struct node *node, const struct value *dy, void *const *dx,
-                                const struct channel_norm *attrs)
+static tg_status backward_kernel(const struct call *call)
 {
-    struct channels c = begin_tables(&node->in[0], node->in[1].data, &node->in[3], attrs, node->who);
+    const struct channel_norm *attrs = call->op->attrs_size ? call->attrs : NULL;
+    const struct value *dy = call->in[DY], *const *in = call->in + FORWARD_INPUTS;
+    void *dx[MOST_INPUTS];
+    find_gradient_data(call, dx);
+    struct channels c = begin_tables(in[0], data_if_given(in[1]), in[3], attrs, call->who);
     if (!c.totals) return TG_ERROR_MEMORY;
     c.work.dy = dy->data;
     c.work.result = dx[0];
@@ -247,18 +252,6 @@ static tg_status find_gradients(const struct node *node, const struct value *dy,
 static tg_status normalize_channels_kernel(const struct call *call) { return find_y(call, call->attrs); }
 static tg_status scale_channels_kernel(const struct call *call) { return find_y(call, NULL); }
 
-static tg_status normalize_channels_gradient_kernel(const struct node *node, const struct value *dy,
-                                                    void *const *dx)
-{
-    return find_gradients(node, dy, dx, node->attrs);
-}
-
-static tg_status scale_channels_gradient_kernel(const struct node *node, const struct value *dy,
-                                                void *const *dx)
-{
-    return find_gradients(node, dy, dx, NULL);
-}
-
 static tg_tensor *normalize_channels_formula(const struct call *call)
 {
     tg_tensor *moments[MOMENT_COUNT];
@@ -273,12 +266,20 @@ static tg_tensor *scale_channels_formula(const struct call *call)
     return scaled_and_offset(tg_sub(call->inputs[0], call->inputs[3]), call->inputs[1], call->inputs[2]);
 }
 
-const struct op tgi_normalize_channels_op = {
-    "normalize_channels", NORM_INPUTS({"moments", REAL_DTYPES, INPUT_SAVED}),
-    .attrs_size = sizeof(struct channel_norm), COMPUTES_IN(REAL_DTYPES), FUSED(normalize_channels)};
+static const struct attr channel_norm_attrs[] = {INNER_ATTR(channel_norm, epsilon)};
 
+static const struct op normalize_backward_op = {"normalize_channels_backward",
+                                                ATTRS(channel_norm, channel_norm_attrs),
+                                                BACKWARD(tgi_normalize_channels_op, backward_kernel)};
+const struct op tgi_normalize_channels_op = {"normalize_channels",
+                                             NORM_INPUTS({"moments", REAL_DTYPES, INPUT_SAVED}),
+                                             ATTRS(channel_norm, channel_norm_attrs), COMPUTES_IN(REAL_DTYPES),
+                                             FUSED(normalize_channels, normalize_backward_op)};
+
+static const struct op scale_backward_op = {"scale_channels_backward",
+                                            BACKWARD(tgi_scale_channels_op, backward_kernel)};
 const struct op tgi_scale_channels_op = {"scale_channels", NORM_INPUTS({"center", FLOAT_DTYPES, INPUT_SAVED}),
-                                         COMPUTES_IN(REAL_DTYPES), FUSED(scale_channels)};
+                                         COMPUTES_IN(REAL_DTYPES), FUSED(scale_channels, scale_backward_op)};
 
 tg_tensor *tgi_normalize_channels(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, tg_tensor *moments,
                                   double epsilon)

@@ -74,11 +74,10 @@ static tg_tensor *group_norm_compose(const struct call *call)
                                   epsilon_of(call));
 }
 
-static const struct attr batch_norm_attrs[] = {NUMBER_ATTR(norm, epsilon, tgi_parse_number, 1e-3)};
-static const struct attr layer_norm_attrs[] = {NUMBER_ATTR(norm, epsilon, tgi_parse_number, 1e-5)};
-static const struct attr rms_norm_attrs[] = {NUMBER_ATTR(norm, epsilon, tgi_parse_number, 1e-6)};
-static const struct attr group_norm_attrs[] = {REQUIRED_ATTR(norm, groups, tgi_parse_int64, TG_ATTR_NUMBER),
-                                               NUMBER_ATTR(norm, epsilon, tgi_parse_number, 1e-5)};
+static const struct attr batch_norm_attrs[] = {NUMBER_ATTR(norm, epsilon, 1e-3)};
+static const struct attr layer_norm_attrs[] = {NUMBER_ATTR(norm, epsilon, 1e-5)};
+static const struct attr rms_norm_attrs[] = {NUMBER_ATTR(norm, epsilon, 1e-6)};
+static const struct attr group_norm_attrs[] = {REQUIRED_ATTR(norm, groups), NUMBER_ATTR(norm, epsilon, 1e-5)};
 
 #define OPTIONAL(name)                     \
     {                                      \

@@ -1,4 +1,5 @@
 /* The op under layer_norm and rms_norm. */
+#include "ops/attrs.h"
 #include "ops/elements/convert.h"
 #include "ops/elements/reals.h"
 #include "ops/fused.h"
@@ -18,27 +19,33 @@ static tg_status normalize_rows_kernel(const struct call *call)
     work.scale = data_if_given(call->in[1]);
     work.offset = data_if_given(call->in[2]);
     work.result = call->out->data;
-    if (call->memo) {
-        const struct value *memo = tgi_new_memo(call, &TG_DIMS(work.rows, MOMENT_COUNT));
-        if (!memo) return TG_ERROR_MEMORY;
-        work.moments = memo->data;
-    }
+    work.moments = result_data(call, 1);
     return tgi_run_norm_loop(norm_loops(call->out->dtype)->rows, &work, 1, call->out->dtype, NULL, call->who);
 }
 
-static tg_status normalize_rows_gradient_kernel(const struct node *node, const struct value *dy,
-                                                void *const *dx)
+static bool describe_moments(const struct call *call, struct value *memo)
 {
-    struct norm_work work = work_on(&node->in[0], node->attrs);
+    const tg_dims *shape = &call->out->shape;
+    describe_like(memo, call->out);
+    memo->shape = TG_DIMS(product_of(shape, 0, shape->count - 1), MOMENT_COUNT);
+    return true;
+}
+
+static tg_status backward_kernel(const struct call *call)
+{
+    const struct value *dy = call->in[DY], *const *in = call->in + FORWARD_INPUTS;
+    void *dx[MOST_INPUTS];
+    find_gradient_data(call, dx);
+    struct norm_work work = work_on(in[0], call->attrs);
     work.dy = dy->data;
-    work.scale = node->in[1].data;
+    work.scale = data_if_given(in[1]);
     work.result = dx[0];
-    work.moments = (*node->memo)->value.data;
+    work.moments = call->in[MEMO]->data;
     double *totals = NULL;
-    if ((dx[1] || dx[2]) && !(totals = tgi_alloc(2 * (size_t)work.columns, sizeof *totals, node->who)))
+    if ((dx[1] || dx[2]) && !(totals = tgi_alloc(2 * (size_t)work.columns, sizeof *totals, call->who)))
         return TG_ERROR_MEMORY;
     tg_status status =
-        tgi_run_norm_loop(norm_loops(dy->dtype)->rows_gradient, &work, 1, dy->dtype, totals, node->who);
+        tgi_run_norm_loop(norm_loops(dy->dtype)->rows_gradient, &work, 1, dy->dtype, totals, call->who);
     if (status == TG_OK && dx[1])
         tgi_convert(dx[1], dy->dtype, totals + work.columns, TG_FLOAT64, work.columns);
     if (status == TG_OK && dx[2]) tgi_convert(dx[2], dy->dtype, totals, TG_FLOAT64, work.columns);
@@ -55,12 +62,18 @@ static tg_tensor *normalize_rows_formula(const struct call *call)
                              call->inputs[1], call->inputs[2]);
 }
 
+static const struct attr row_norm_attrs[] = {INNER_ATTR(row_norm, epsilon), INNER_ATTR(row_norm, centers)};
+
+static const struct op backward_op = {"normalize_rows_backward", ATTRS(row_norm, row_norm_attrs),
+                                      BACKWARD(tgi_normalize_rows_op, backward_kernel)};
 const struct op tgi_normalize_rows_op = {"normalize_rows",
                                          NORM_INPUTS(),
-                                         .attrs_size = sizeof(struct row_norm),
+                                         ATTRS(row_norm, row_norm_attrs),
                                          COMPUTES_IN(REAL_DTYPES),
+                                         .flags = OP_SKIPS_RESULTS,
                                          .traits = WORKS_PER_SAMPLE,
-                                         FUSED(normalize_rows)};
+                                         .memo = describe_moments,
+                                         FUSED(normalize_rows, backward_op)};
 
 tg_tensor *tgi_normalize_rows(tg_tensor *x, tg_tensor *scale, tg_tensor *offset, bool centers, double epsilon)
 {

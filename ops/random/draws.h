@@ -2,6 +2,7 @@
 #ifndef TAPEGRAD_OPS_RANDOM_DRAWS_H
 #define TAPEGRAD_OPS_RANDOM_DRAWS_H
 
+#include "ops/attrs.h"
 #include "ops/random/generator.h"
 #include "ops/simd/dispatch.h"
 
@@ -19,8 +20,10 @@ static inline tg_status drawn_shape(struct call *call)
     return TG_OK;
 }
 
-/* For an op's initializer. */
-#define DRAWS(attrs_type) INPUTS(STREAM_INPUT(0)), .attrs_size = sizeof(attrs_type), .shape = drawn_shape
+/* For an op's initializer: the struct of its attributes, and the rows for all of that but its start. */
+#define DRAWN_ATTRS TYPED_ATTR(drawn, dtype, ATTR_DTYPE, .is_inner = true), INNER_ATTR(drawn, shape)
+#define DRAWS(owner, ...) \
+    INPUTS(STREAM_INPUT(0)), ATTR_ROWS(owner, DRAWN_ATTRS, __VA_ARGS__), .shape = drawn_shape
 
 /* Takes one word for each element. */
 static inline tg_tensor *run_draw(const struct op *op, struct drawn *attrs, tg_generator *generator,

@@ -1,5 +1,6 @@
 /* Dropout is linear, and its own transpose. So its gradient is the same op with the same words, and the tape
  * keeps the generator's state in place of a mask. */
+#include "ops/attrs.h"
 #include "ops/elements/convert.h"
 #include "ops/promote.h"
 #include "ops/random/generator.h"
@@ -64,7 +65,7 @@ static void dropout_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
 
 static const struct op dropout_op = {"dropout",
                                      INPUTS({"x", FLOAT_DTYPES, 0}, STREAM_INPUT(0)),
-                                     .attrs_size = sizeof(struct dropout),
+                                     ATTR_ROWS(dropout, INNER_ATTR(dropout, rate)),
                                      COMPUTES_IN(REAL_DTYPES),
                                      .kernel = dropout_kernel,
                                      .gradient = dropout_gradient};

@@ -40,8 +40,14 @@ static tg_status normal_kernel(const struct call *call)
     return TG_OK;
 }
 
-static const struct op uniform_op = {"random_uniform", DRAWS(struct uniform), .kernel = uniform_kernel};
-static const struct op normal_op = {"random_normal", DRAWS(struct normal), .kernel = normal_kernel};
+static const struct op uniform_op = {"random_uniform",
+                                     DRAWS(uniform, INNER_ATTR(uniform, low), INNER_ATTR(uniform, high),
+                                           INNER_ATTR(uniform, lowest), INNER_ATTR(uniform, highest)),
+                                     .kernel = uniform_kernel};
+static const struct op normal_op = {
+    "random_normal",
+    DRAWS(normal, INNER_ATTR(normal, mean), INNER_ATTR(normal, deviation), INNER_ATTR(normal, limit)),
+    .kernel = normal_kernel};
 
 const struct op *const tgi_random_float_ops[] = {&uniform_op, &normal_op, NULL};
 

@@ -1,7 +1,6 @@
 #include "ops/random/generator.h"
 
-#include "runtime/memory/memory.h"
-#include "runtime/platform/error.h"
+#include "ops/attrs.h"
 
 tg_generator *tg_generator_new(uint64_t seed)
 {
@@ -34,17 +33,36 @@ tg_status tg_generator_set_state(tg_generator *generator, uint64_t state)
     return TG_OK;
 }
 
-static tg_status take_words(const struct action *action)
+static tg_status draw_shape(struct call *call)
 {
-    const struct drawing *drawing = action->attrs;
-    struct generator *self = generator_of(drawing->generator, action->who);
-    if (!self) return tg_error();
-    *(struct generator *)action->out[0]->data = *self;
-    skip_words(self, drawing->words);
+    call->out->dtype = TG_INT64;
     return TG_OK;
 }
 
-const struct action_type tgi_draw_action = {"draw", take_words};
+static tg_status draw_kernel(const struct call *call)
+{
+    const struct drawing *drawing = call->attrs;
+    struct generator *self = generator_of(drawing->generator, call->who);
+    if (!self) return tg_error();
+    *(struct generator *)call->out->data = *self;
+    skip_words(self, drawing->words);
+    if (call->in[0]) self->state += stream_in(call->in[0]).state;
+    return TG_OK;
+}
+
+const struct op tgi_draw_op = {"draw",
+                               INPUTS({"distance", TG_DTYPE_BIT(TG_INT64), INPUT_OPTIONAL}),
+                               ATTR_ROWS(drawing, INNER_ATTR(drawing, generator), INNER_ATTR(drawing, words)),
+                               .flags = OP_CHANGES_STATE,
+                               .shape = draw_shape,
+                               .kernel = draw_kernel};
+
+tg_tensor *tgi_position_after(tg_tensor *position, int64_t words)
+{
+    struct generator distance = {0};
+    skip_words(&distance, words);
+    return words ? tg_add(position, tg_from_data(TG_INT64, TG_NO_DIMS, &distance)) : position;
+}
 
 tg_tensor *tgi_run_drawing(const struct op *op, tg_tensor **inputs, int place, void *attrs,
                            tg_generator *generator, int64_t words, const char *who)
@@ -52,16 +70,9 @@ tg_tensor *tgi_run_drawing(const struct op *op, tg_tensor **inputs, int place, v
     struct generator *self = generator_of(generator, who);
     if (!self) return NULL;
     struct generator before = *self;
-    struct formula formula = tgi_begin_formula(who);
-    void *data = NULL;
-    inputs[place] = tgi_new_tensor(TG_INT64, &TG_NO_DIMS, &data, who);
-    struct value *position = inputs[place] ? value_at(inputs[place]) : NULL;
-    struct action action = {
-        &tgi_draw_action, who,           &(struct drawing){generator, words}, sizeof(struct drawing),
-        .out = &position, .out_count = 1};
-    tg_tensor *y = position && tgi_act(tgi_thread(), &action) == TG_OK
-                       ? tgi_run(op, inputs, op->input_count, attrs)
-                       : NULL;
+    GUARDED formula = tgi_begin_formula(who);
+    inputs[place] = take_words(generator, words, TG_NO_TENSOR);
+    tg_tensor *y = inputs[place] ? tgi_run(op, inputs, op->input_count, attrs) : NULL;
     if (tgi_end_formula(formula, &y, 1)) *self = before;
     return y;
 }

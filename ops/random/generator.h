@@ -30,12 +30,21 @@ static inline void skip_words(struct generator *stream, int64_t count)
 tg_tensor *tgi_run_drawing(const struct op *op, tg_tensor **inputs, int place, void *attrs,
                            tg_generator *generator, int64_t words, const char *who);
 
-/* That is an action, whose one result is the position before the words. */
+/* The op that does so gives the position before the words. It also moves the generator by its input, if that is
+ * there: a difference of two positions. */
 struct drawing {
     tg_generator *generator;
     int64_t words;
 };
-extern const struct action_type tgi_draw_action;
+extern const struct op tgi_draw_op;
+
+static inline tg_tensor *take_words(tg_generator *generator, int64_t words, tg_tensor *distance)
+{
+    return tgi_run(&tgi_draw_op, &distance, 1, &(struct drawing){generator, words});
+}
+
+/* A position that is so many words on. */
+tg_tensor *tgi_position_after(tg_tensor *position, int64_t words);
 
 /* For INPUTS(...), and for the op's kernel. */
 #define STREAM_INPUT(flags)                                                     \

@@ -25,7 +25,9 @@ static tg_status integers_kernel(const struct call *call)
     return TG_OK;
 }
 
-static const struct op integers_op = {"random_integers", DRAWS(struct integers), .kernel = integers_kernel};
+static const struct op integers_op = {"random_integers",
+                                      DRAWS(integers, INNER_ATTR(integers, low), INNER_ATTR(integers, high)),
+                                      .kernel = integers_kernel};
 
 tg_tensor *tg_random_integers(tg_generator *generator, tg_dtype dtype, tg_dims shape, int64_t low, int64_t high)
 {
@@ -59,8 +61,7 @@ static tg_status permutation_kernel(const struct call *call)
     return TG_OK;
 }
 
-static const struct op permutation_op = {"random_permutation", DRAWS(struct drawn),
-                                         .kernel = permutation_kernel};
+static const struct op permutation_op = {"random_permutation", DRAWS(drawn, ), .kernel = permutation_kernel};
 
 tg_tensor *tg_random_permutation(tg_generator *generator, tg_dtype dtype, int64_t count)
 {
@@ -119,12 +120,10 @@ static tg_status categorical_kernel(const struct call *call)
     return status;
 }
 
-static const struct op categorical_op = {"random_categorical",
-                                         INPUTS({"logits", FLOAT_DTYPES, 0}, STREAM_INPUT(0)),
-                                         .attrs_size = sizeof(struct drawn),
-                                         .traits = MAY_FAIL,
-                                         .shape = drawn_shape,
-                                         .kernel = categorical_kernel};
+static const struct op categorical_op = {
+    "random_categorical",          INPUTS({"logits", FLOAT_DTYPES, 0}, STREAM_INPUT(0)),
+    ATTR_ROWS(drawn, DRAWN_ATTRS), .traits = MAY_FAIL,
+    .shape = drawn_shape,          .kernel = categorical_kernel};
 
 const struct op *const tgi_random_integer_ops[] = {&integers_op, &permutation_op, &categorical_op, NULL};
 

@@ -9,8 +9,8 @@
 #include "ops/promote.h"
 #include "ops/registry.h"
 
-static const struct attr recurrent_attrs[] = {NUMBER_ATTR(recurrent, reverse, tgi_parse_flag, 0),
-                                              NUMBER_ATTR(recurrent, appends_states, tgi_parse_flag, 0)};
+static const struct attr recurrent_attrs[] = {NUMBER_ATTR(recurrent, reverse, 0),
+                                              NUMBER_ATTR(recurrent, appends_states, 0)};
 
 static tg_status check_shape(const struct call *call, int input, tg_dims wanted)
 {
@@ -121,23 +121,29 @@ static tg_tensor *recurrent_formula(const struct call *call)
 }
 
 #define OPTIONAL (INPUT_SAVED | INPUT_OPTIONAL)
-#define RECURS(fifth, sixth)                                                                   \
+#define RECURS(fifth, sixth, backward_op)                                                      \
     INPUTS({"x", FLOAT_DTYPES, INPUT_SAVED}, {"input_weights", FLOAT_DTYPES, INPUT_SAVED},     \
            {"recurrent_weights", FLOAT_DTYPES, INPUT_SAVED}, {"bias", FLOAT_DTYPES, OPTIONAL}, \
            {fifth, FLOAT_DTYPES, OPTIONAL}, {sixth, FLOAT_DTYPES, OPTIONAL},                   \
            {"lengths", INDEX_DTYPES, OPTIONAL | INPUT_INDEXES}),                               \
         ATTRS(recurrent, recurrent_attrs), COMPUTES_IN(REAL_DTYPES),                           \
         .shape = recurrent_shape, .check = recurrent_check, .kernel = tgi_recurrent_kernel,    \
-        .gradient_kernel = tgi_recurrent_gradient_kernel, .formula = recurrent_formula,        \
-        .gradient = tgi_gradient_of_formula
+        .flags = OP_SKIPS_RESULTS, .memo = tgi_describe_history, .backward = &(backward_op),   \
+        .formula = recurrent_formula, .gradient = tgi_gradient_by_backward
+
+static const struct op lstm_op, gru_op;
+static const struct op lstm_backward_op = {"lstm_backward", ATTRS(recurrent, recurrent_attrs),
+                                           BACKWARD(lstm_op, tgi_recurrent_backward_kernel)};
+static const struct op gru_backward_op = {"gru_backward", ATTRS(recurrent, recurrent_attrs),
+                                          BACKWARD(gru_op, tgi_recurrent_backward_kernel)};
 
 static const struct op lstm_op = {
     "lstm",
     "h at each step of x [batch, steps, in], with gates i, f, g, o; 0 past a row's length. "
     "appends_states adds the last h and c as steps",
-    RECURS("h0", "c0"), .family = &(const struct cell){LSTM_CELL, 4, 2, lstm_step}};
+    RECURS("h0", "c0", lstm_backward_op), .family = &(const struct cell){LSTM_CELL, 4, 2, lstm_step}};
 static const struct op gru_op = {"gru", "likewise, with PyTorch's gates r, z, n",
-                                 RECURS("recurrent_bias", "h0"),
+                                 RECURS("recurrent_bias", "h0", gru_backward_op),
                                  .family = &(const struct cell){GRU_CELL, 3, 1, gru_step}};
 
 const struct op *const tgi_recurrent_ops[] = {&lstm_op, &gru_op, NULL};
@@ -149,7 +155,7 @@ NEVER_INLINE static tg_tensor *run_recurrent(const struct op *op, tg_tensor *con
     struct recurrent attrs = {reverse, last_h || last_c};
     if (!attrs.appends_states) return tgi_run(op, inputs, op->input_count, &attrs);
 
-    struct formula formula = tgi_begin_formula(op->name);
+    GUARDED formula = tgi_begin_formula(op->name);
     int states = ((const struct cell *)op->family)->states;
     tg_tensor *all = tgi_run(op, inputs, op->input_count, &attrs), *results[3] = {NULL},
               **places[] = {last_h, last_c};

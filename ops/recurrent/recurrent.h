@@ -26,7 +26,8 @@ struct cell {
 static inline int first_state_of(const struct cell *cell) { return LENGTHS - cell->states; }
 
 tg_status tgi_recurrent_kernel(const struct call *call);
-tg_status tgi_recurrent_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx);
+tg_status tgi_recurrent_backward_kernel(const struct call *call);
+bool tgi_describe_history(const struct call *call, struct value *memo);
 
 /* One step of one row. The GRU has no c, so its next_c keeps the part of gate n that comes from h. */
 struct cell_work {

@@ -4,6 +4,7 @@
 #include "ops/elements/convert.h"
 #include "ops/elements/reals.h"
 #include "ops/elements/transpose.h"
+#include "ops/fused.h"
 #include "ops/matmul/gemm.h"
 #include "ops/recurrent/recurrent.h"
 #include "runtime/platform/pool.h"
@@ -40,9 +41,13 @@ static void measure(struct job *job)
     job->parts = tgi_workers_for(divide_up(job->batch, 2), work_of(&step) * (double)job->steps);
 }
 
-static tg_dims history_shape(const struct job *job)
+bool tgi_describe_history(const struct call *call, struct value *memo)
 {
-    return TG_DIMS((job->cell->gates + 2) * job->steps + 2, job->batch, job->hidden);
+    const struct cell *cell = call->op->family;
+    const tg_dims *x = &call->in[SEQUENCE]->shape;
+    describe_like(memo, call->out);
+    memo->shape = TG_DIMS((cell->gates + 2) * x->at[1] + 2, x->at[0], last_length(&call->out->shape));
+    return true;
 }
 
 static void *row_of(const struct job *job, void *array, int64_t step, int64_t row, int64_t width)
@@ -195,15 +200,14 @@ tg_status tgi_recurrent_kernel(const struct call *call)
     struct job job = {call->op->family, call->attrs, .y = call->out, .who = call->who};
     for (int i = 0; i <= LENGTHS; i++) job.in[i] = call->in[i];
     measure(&job);
-    tg_dims shape = history_shape(&job);
-    const struct value *memo = call->memo ? tgi_new_memo(call, &shape) : NULL;
-    if (call->memo && !memo) return TG_ERROR_MEMORY;
-    void *history = NULL, **arrays[] = {&job.x, &job.from_h, &history};
+    struct value described;
+    tgi_describe_history(call, &described);
+    void *memo = result_data(call, 1), *history = NULL, **arrays[] = {&job.x, &job.from_h, &history};
     int64_t counts[] = {job.in[SEQUENCE]->size, job.batch * job.width,
-                        memo ? 0 : product_of(&shape, 0, shape.count)};
+                        memo ? 0 : product_of(&described.shape, 0, described.shape.count)};
     void *block = allocate(&job, arrays, counts, COUNT(counts));
     if (!block) return TG_ERROR_MEMORY;
-    lay_out_history(&job, memo ? memo->data : history);
+    lay_out_history(&job, memo ? memo : history);
     tg_status status = find_y(&job);
     tgi_free(block);
     return status;
@@ -298,12 +302,14 @@ static tg_status find_gradients(struct job *job, void *const *dx, void *turned_w
     return dx[SEQUENCE] ? find_dx(job, dx[SEQUENCE]) : TG_OK;
 }
 
-tg_status tgi_recurrent_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx)
+tg_status tgi_recurrent_backward_kernel(const struct call *call)
 {
-    struct job job = {node->op->family, node->attrs, .y = dy, .who = node->who};
-    for (int i = 0; i <= LENGTHS; i++) job.in[i] = node->in[i].id ? &node->in[i] : NULL;
+    struct job job = {forward_op(call)->family, call->attrs, .y = call->in[DY], .who = call->who};
+    void *dx[MOST_INPUTS];
+    find_gradient_data(call, dx);
+    for (int i = 0; i <= LENGTHS; i++) job.in[i] = call->in[FORWARD_INPUTS + i];
     measure(&job);
-    lay_out_history(&job, (*node->memo)->value.data);
+    lay_out_history(&job, call->in[MEMO]->data);
     bool is_lstm = job.cell->kind == LSTM_CELL;
     int64_t rows = job.steps * job.batch, state = job.batch * job.hidden;
     void *turned_weights = NULL, *ones = NULL;

@@ -10,7 +10,7 @@ struct extreme {
     int axis;
 };
 
-static const struct attr extreme_attrs[] = {NUMBER_ATTR(extreme, axis, tgi_parse_int, 0)};
+static const struct attr extreme_attrs[] = {AXIS_ATTR(extreme, 0)};
 
 static tg_status extreme_shape(struct call *call)
 {

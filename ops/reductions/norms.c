@@ -55,7 +55,7 @@ struct norm {
     double order;
 };
 
-static const struct attr norm_attrs[] = {NUMBER_ATTR(norm, order, tgi_parse_number, 2), REDUCTION_ATTRS};
+static const struct attr norm_attrs[] = {NUMBER_ATTR(norm, order, 2), REDUCTION_ATTRS};
 
 static tg_status norm_shape(struct call *call)
 {

@@ -4,21 +4,23 @@
 #include "ops/elements/strided.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/fused.h"
 #include "ops/reductions/reduce.h"
 
 /* From running products on both sides: dividing would fail at a zero. */
-void tgi_prod_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+static tg_tensor *backward_formula(const struct call *call)
 {
-    const struct reduction *attrs = node->attrs;
-    tg_tensor *x = node->inputs[0];
-    *dx = tgi_with_reduced_axes(node, dy);
-    for (int axis = 0; axis < node->in[0].shape.count; axis++) {
+    const struct reduction *attrs = call->attrs;
+    tg_tensor *x = call->inputs[0],
+              *dx = tg_reshape(call->inputs[2], tgi_kept_shape(&call->in[0]->shape, attrs->reduced));
+    for (int axis = 0; axis < call->in[0]->shape.count; axis++) {
         if (!has_axis(attrs->reduced, axis)) continue;
         tg_tensor *before = tg_cumprod_with(x, axis, true, false),
                   *after = tg_cumprod_with(x, axis, true, true);
-        *dx = tgi_chain_mul(*dx, tg_where(tg_is_nan(after), after, tgi_chain_mul(before, after)));
+        dx = tgi_chain_mul(dx, tg_where(tg_is_nan(after), after, tgi_chain_mul(before, after)));
         x = tg_prod_with(x, TG_DIMS(axis), true);
     }
+    return dx;
 }
 
 static inline bool is_normal_at(const void *data, int64_t index, tg_dtype dtype)
@@ -46,14 +48,14 @@ static void view_factors(struct strided *view, const struct value *x, axis_set r
     }
 }
 
-/* The rule's way, for one result. `room` holds two doubles for each factor. */
-static void multiply_others(const struct node *node, int64_t result, double dy, void *dx, double *room)
+/* The formula's way, for one result. `room` holds two doubles for each factor. */
+static void multiply_others(const struct call *call, int64_t result, double dy, void *dx, double *room)
 {
-    const struct value *x = &node->in[0];
-    int64_t count = x->size / node->out->size;
+    const struct value *x = call->in[0];
+    int64_t count = x->size / call->in[1]->size;
     void *factors = room + count;
     struct strided view;
-    view_factors(&view, x, ((const struct reduction *)node->attrs)->reduced, result);
+    view_factors(&view, x, ((const struct reduction *)call->attrs)->reduced, result);
     tgi_gather_view(factors, x->data, &view);
     double before = 1, after = 1;
     for (int64_t i = 0; i < count; i++) {
@@ -69,23 +71,42 @@ static void multiply_others(const struct node *node, int64_t result, double dy, 
 }
 
 /* A product that is a normal number has no zero among its factors, and can be divided by each. */
-tg_status tgi_prod_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx)
+static tg_status backward_kernel(const struct call *call)
 {
-    const struct value *x = &node->in[0];
-    if (x->size == 0) return TG_OK;
-    struct value y = *node->out, weights = *dy, gradient = *x;
-    y.shape = weights.shape = tgi_kept_shape(&x->shape, ((const struct reduction *)node->attrs)->reduced);
-    gradient.data = *dx;
+    const struct value *x = call->in[0], *dy = call->in[2];
+    struct value y = *call->in[1], weights = *dy, gradient = *call->out;
+    y.shape = weights.shape = tgi_kept_shape(&x->shape, ((const struct reduction *)call->attrs)->reduced);
     tgi_combine(LOOP_DIV_NO_NAN, &y, x, &gradient);
     tgi_combine(LOOP_CHAIN_MUL, &weights, &gradient, &gradient);
 
     double *room = NULL;
     for (int64_t i = 0; i < y.size; i++) {
         if (is_normal_at(y.data, i, y.dtype)) continue;
-        if (!room && !(room = tgi_alloc((size_t)(x->size / y.size), 2 * sizeof *room, node->who)))
+        if (!room && !(room = tgi_alloc((size_t)(x->size / y.size), 2 * sizeof *room, call->who)))
             return TG_ERROR_MEMORY;
-        multiply_others(node, i, real_at(dy->data, i, dy->dtype), *dx, room);
+        multiply_others(call, i, real_at(dy->data, i, dy->dtype), gradient.data, room);
     }
     tgi_free(room);
     return TG_OK;
+}
+
+static tg_status backward_shape(struct call *call)
+{
+    struct reduction *attrs = call->attrs;
+    return tgi_resolve_axes(&attrs->axes, &call->in[0]->shape, call->who, &attrs->reduced);
+}
+
+static const struct op backward_op = {
+    "prod_backward",
+    INPUTS({"x", REAL_DTYPES, INPUT_SAVED}, {"y", REAL_DTYPES, INPUT_SAVED}, {"dy", REAL_DTYPES, INPUT_SAVED}),
+    ATTRS(reduction, tgi_reduction_attrs),
+    .shape = backward_shape,
+    .kernel = backward_kernel,
+    .formula = backward_formula,
+    .gradient = tgi_gradient_of_formula};
+
+void tgi_prod_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    struct reduction attrs = *(const struct reduction *)node->attrs;
+    *dx = tgi_run(&backward_op, (tg_tensor *[]){node->inputs[0], node->output, dy}, 3, &attrs);
 }

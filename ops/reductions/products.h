@@ -5,6 +5,5 @@
 #include "runtime/op/op.h"
 
 gradient_rule tgi_prod_gradient;
-tg_status tgi_prod_gradient_kernel(const struct node *node, const struct value *dy, void *const *dx);
 
 #endif

@@ -15,9 +15,11 @@ struct reduction {
 };
 
 /* The rows of attributes for a struct that is, or starts with, that one. */
-#define REDUCTION_ATTRS DIMS_ATTR(reduction, axes, -1), NUMBER_ATTR(reduction, keep_dims, tgi_parse_flag, 0)
+#define REDUCTION_ATTRS                                                               \
+    DIMS_ATTR(reduction, axes, NAMES_AXES, -1), NUMBER_ATTR(reduction, keep_dims, 0), \
+        INNER_ATTR(reduction, reduced)
 
-extern const struct attr tgi_reduction_attrs[2];
+extern const struct attr tgi_reduction_attrs[3];
 
 tg_status tgi_reduction_shape(struct call *call);
 

@@ -5,7 +5,7 @@
 #include "ops/reductions/reduce.h"
 #include "ops/registry.h"
 
-const struct attr tgi_reduction_attrs[2] = {REDUCTION_ATTRS};
+const struct attr tgi_reduction_attrs[3] = {REDUCTION_ATTRS};
 
 tg_dims tgi_kept_shape(const tg_dims *shape, axis_set reduced)
 {
@@ -90,8 +90,7 @@ static void extreme_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
 REDUCTION(sum, "the sum; int32 for bool and uint8", NUMERIC_DTYPES, 0, COMBINE_SUM, .shape = accumulating_shape,
           .gradient = sum_gradient);
 REDUCTION(prod, "the product; int32 for bool and uint8", ORDERED_DTYPES, INPUT_SAVED, COMBINE_PROD,
-          .flags = OP_SAVES_OUTPUT, .shape = accumulating_shape, .gradient = tgi_prod_gradient,
-          .gradient_kernel = tgi_prod_gradient_kernel);
+          .flags = OP_SAVES_OUTPUT, .shape = accumulating_shape, .gradient = tgi_prod_gradient);
 REDUCTION(max, "the largest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MAX,
           .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient);
 REDUCTION(min, "the smallest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MIN,

@@ -12,9 +12,8 @@ struct scan {
     bool exclusive, reverse;
 };
 
-static const struct attr scan_attrs[] = {NUMBER_ATTR(scan, axis, tgi_parse_int, 0),
-                                         NUMBER_ATTR(scan, exclusive, tgi_parse_flag, 0),
-                                         NUMBER_ATTR(scan, reverse, tgi_parse_flag, 0)};
+static const struct attr scan_attrs[] = {AXIS_ATTR(scan, 0), NUMBER_ATTR(scan, exclusive, 0),
+                                         NUMBER_ATTR(scan, reverse, 0)};
 
 static tg_status scan_shape(struct call *call)
 {

@@ -11,8 +11,8 @@ struct order {
     int64_t k; /* of top_indices */
 };
 
-static const struct attr sort_attrs[] = {NUMBER_ATTR(order, axis, tgi_parse_int, -1),
-                                         NUMBER_ATTR(order, descending, tgi_parse_flag, 0)};
+static const struct attr sort_attrs[] = {AXIS_ATTR(order, -1), NUMBER_ATTR(order, descending, 0),
+                                         INNER_ATTR(order, k)};
 
 /* Makes the bits of doubles ascend as the doubles do, and undoes that. Both zeros become 0. */
 static inline int64_t ordered_bits(int64_t bits)
@@ -190,7 +190,7 @@ static const struct op sort_op = {"sort",
                                   .compose = sort_compose};
 static const struct op top_indices_op = {"top_indices",
                                          INPUTS({"x", ORDERED_DTYPES, 0}),
-                                         .attrs_size = sizeof(struct order),
+                                         ATTRS(order, sort_attrs),
                                          .traits = WORKS_ALONG_AXES,
                                          .shape = top_indices_shape,
                                          .kernel = top_indices_kernel,
@@ -212,7 +212,7 @@ tg_status tg_top_k(tg_tensor *x, int64_t k, tg_tensor **values, tg_tensor **indi
 {
     tg_tensor *results[2] = {NULL, NULL};
     if (is_given(values, __func__, "values") && is_given(indices, __func__, "indices")) {
-        struct formula formula = tgi_begin_formula(__func__);
+        GUARDED formula = tgi_begin_formula(__func__);
         results[1] = tgi_run(&top_indices_op, &x, 1, &(struct order){-1, true, k});
         if (results[1]) results[0] = tg_take_along_axis(x, results[1], -1);
         tgi_end_formula(formula, results, 2);

@@ -120,8 +120,7 @@ struct deviation {
     double correction;
 };
 
-static const struct attr deviation_attrs[] = {NUMBER_ATTR(deviation, correction, tgi_parse_number, 0),
-                                              REDUCTION_ATTRS};
+static const struct attr deviation_attrs[] = {NUMBER_ATTR(deviation, correction, 0), REDUCTION_ATTRS};
 
 static tg_status deviation_shape(struct call *call)
 {
@@ -219,7 +218,7 @@ tg_status tg_moments(tg_tensor *x, tg_dims axes, bool keep_dims, tg_tensor **mea
     if (value && is_given(mean, __func__, "mean") && is_given(variance, __func__, "variance") &&
         tgi_check_tensor_dtype(value->dtype, ORDERED_DTYPES, __func__, "x") == TG_OK &&
         tgi_resolve_axes(&axes, &value->shape, __func__, &reduced) == TG_OK) {
-        struct formula formula = tgi_begin_formula(__func__);
+        GUARDED formula = tgi_begin_formula(__func__);
         results[0] = tg_mean_with(x, axes, keep_dims);
         results[1] = tg_variance_with(x, axes, keep_dims);
         tgi_end_formula(formula, results, 2);

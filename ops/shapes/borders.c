@@ -14,9 +14,9 @@ struct pad {
     double value;
 };
 
-static const struct attr pad_attrs[] = {REQUIRED_ATTR(pad, before, tgi_parse_dims, TG_ATTR_DIMS),
-                                        REQUIRED_ATTR(pad, after, tgi_parse_dims, TG_ATTR_DIMS),
-                                        NUMBER_ATTR(pad, value, tgi_parse_number, 0)};
+static const struct attr pad_attrs[] = {REQUIRED_DIMS_ATTR(pad, before, LISTS_STARTS),
+                                        REQUIRED_DIMS_ATTR(pad, after, LISTS_STARTS),
+                                        NUMBER_ATTR(pad, value, 0)};
 
 static tg_status add_borders(const struct call *call, const tg_dims *before, const tg_dims *after)
 {
@@ -94,8 +94,8 @@ static tg_status parse_mode(const struct attr *attr, const tg_attr *value, void 
                    given->who, value->as.text);
 }
 
-static const struct attr mirror_pad_attrs[] = {REQUIRED_ATTR(mirror_pad, before, tgi_parse_dims, TG_ATTR_DIMS),
-                                               REQUIRED_ATTR(mirror_pad, after, tgi_parse_dims, TG_ATTR_DIMS),
+static const struct attr mirror_pad_attrs[] = {REQUIRED_DIMS_ATTR(mirror_pad, before, LISTS_STARTS),
+                                               REQUIRED_DIMS_ATTR(mirror_pad, after, LISTS_STARTS),
                                                TEXT_ATTR(mirror_pad, mode, parse_mode, "reflect")};
 
 static tg_status mirror_pad_shape(struct call *call)

@@ -8,8 +8,7 @@ struct band_part {
     int64_t lower, upper;
 };
 
-static const struct attr band_part_attrs[] = {REQUIRED_ATTR(band_part, lower, tgi_parse_int64, TG_ATTR_NUMBER),
-                                              REQUIRED_ATTR(band_part, upper, tgi_parse_int64, TG_ATTR_NUMBER)};
+static const struct attr band_part_attrs[] = {REQUIRED_ATTR(band_part, lower), REQUIRED_ATTR(band_part, upper)};
 
 static tg_status matrices_shape(struct call *call)
 {

@@ -10,7 +10,7 @@ struct join {
     int axis;
 };
 
-static const struct attr join_attrs[] = {NUMBER_ATTR(join, axis, tgi_parse_int, 0)};
+static const struct attr join_attrs[] = {AXIS_ATTR(join, 0)};
 
 static tg_status concat_shape(struct call *call)
 {
@@ -118,7 +118,7 @@ static tg_status cut(tg_tensor *x, int axis, tg_tensor **parts, int count, bool 
                 DIMS_TEXT(&value->shape), count);
         return tgi_clear_results(parts, count);
     }
-    struct formula formula = tgi_begin_formula(who);
+    GUARDED formula = tgi_begin_formula(who);
     for (int i = 0; i < count; i++) {
         parts[i] = tgi_slice_along(x, axis, i * (length / count), length / count);
         if (drops_axis) parts[i] = tg_squeeze(parts[i], TG_DIMS(axis));

@@ -42,7 +42,7 @@ struct transpose {
     tg_dims perm;
 };
 
-static const struct attr transpose_attrs[] = {DIMS_ATTR(transpose, perm, -1)};
+static const struct attr transpose_attrs[] = {DIMS_ATTR(transpose, perm, ORDERS_AXES, -1)};
 
 static tg_status transpose_shape(struct call *call)
 {
@@ -86,8 +86,7 @@ struct broadcast_to {
     tg_dims shape;
 };
 
-static const struct attr broadcast_to_attrs[] = {
-    REQUIRED_ATTR(broadcast_to, shape, tgi_parse_dims, TG_ATTR_DIMS)};
+static const struct attr broadcast_to_attrs[] = {REQUIRED_DIMS_ATTR(broadcast_to, shape, GIVES_SHAPE)};
 
 static tg_status broadcast_to_shape(struct call *call)
 {
@@ -118,7 +117,7 @@ struct tile {
     tg_dims reps;
 };
 
-static const struct attr tile_attrs[] = {REQUIRED_ATTR(tile, reps, tgi_parse_dims, TG_ATTR_DIMS)};
+static const struct attr tile_attrs[] = {REQUIRED_DIMS_ATTR(tile, reps, LISTS_STEPS)};
 
 static tg_status tile_shape(struct call *call)
 {
@@ -164,7 +163,8 @@ struct reverse {
     axis_set reversed;
 };
 
-static const struct attr reverse_attrs[] = {DIMS_ATTR(reverse, axes, -1)};
+static const struct attr reverse_attrs[] = {DIMS_ATTR(reverse, axes, NAMES_AXES, -1),
+                                            INNER_ATTR(reverse, reversed)};
 
 static tg_status reverse_shape(struct call *call)
 {
@@ -196,8 +196,7 @@ struct roll {
     int axis;
 };
 
-static const struct attr roll_attrs[] = {REQUIRED_ATTR(roll, shift, tgi_parse_int64, TG_ATTR_NUMBER),
-                                         NUMBER_ATTR(roll, axis, tgi_parse_int, -1)};
+static const struct attr roll_attrs[] = {REQUIRED_ATTR(roll, shift), AXIS_ATTR(roll, -1)};
 
 static tg_status roll_shape(struct call *call)
 {

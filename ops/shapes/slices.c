@@ -1,6 +1,7 @@
 /* Reading a window of a tensor, and writing or adding to one. The attributes of each op start with the window,
  * which its shape rule completes. */
 #include "ops/attrs.h"
+#include "ops/elements/convert.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "ops/shapes/checks.h"
@@ -8,8 +9,8 @@
 
 static const struct op strided_slice_op, slice_update_op, strided_update_op, add_to_slice_op;
 
-/* A row of attributes for a list in the window. */
-#define WINDOW_ATTR(field) REQUIRED_ATTR(slice_window, field, tgi_parse_dims, TG_ATTR_DIMS)
+#define BEGIN_ATTR REQUIRED_DIMS_ATTR(slice_window, begin, LISTS_STARTS)
+#define STRIDES_ATTR REQUIRED_DIMS_ATTR(slice_window, strides, LISTS_STEPS)
 
 static tg_status read_kernel(const struct call *call)
 {
@@ -29,18 +30,15 @@ static tg_tensor *write_window(const struct op *op, const struct node *node, tg_
 
 static void read_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    *dx = write_window(&slice_update_op, node, tg_zeros(node->out->dtype, node->in[0].shape), dy);
+    tg_tensor *sum = *node->sums;
+    *dx = sum ? added(write_window(&add_to_slice_op, node, sum, cast_if_other(dy, value_at(sum)->dtype)))
+              : write_window(&slice_update_op, node, tg_zeros(node->out->dtype, node->in[0].shape), dy);
 }
 
-static tg_tensor *add_read_gradient(const struct node *node, tg_tensor *dy, tg_tensor *sum)
-{
-    return write_window(&add_to_slice_op, node, sum, dy);
-}
-
-#define READS_WINDOW(name)                                                                    \
-    INPUTS({"x", ALL_DTYPES, 0}), ATTRS(name, name##_attrs),                                  \
-        .traits = WORKS_ALONG_AXES | IS_LINEAR, .shape = name##_shape, .kernel = read_kernel, \
-        .gradient = read_gradient, .add_gradient = add_read_gradient
+#define READS_WINDOW(name)                                                                                 \
+    INPUTS({"x", ALL_DTYPES, 0}), ATTRS(name, name##_attrs), .traits = WORKS_ALONG_AXES | IS_LINEAR,       \
+                                                             .shape = name##_shape, .kernel = read_kernel, \
+                                                             .gradient = read_gradient
 
 /* ---- slice ---- */
 
@@ -49,8 +47,7 @@ struct slice {
     tg_dims size;
 };
 
-static const struct attr slice_attrs[] = {WINDOW_ATTR(begin),
-                                          REQUIRED_ATTR(slice, size, tgi_parse_dims, TG_ATTR_DIMS)};
+static const struct attr slice_attrs[] = {BEGIN_ATTR, REQUIRED_DIMS_ATTR(slice, size, LISTS_LENGTHS)};
 
 /* Fills up begin, and sets `lengths` to the window's. A size of -1, or none, is the rest. */
 static tg_status place_window(const struct call *call, const tg_dims *size, tg_dims *lengths)
@@ -95,7 +92,7 @@ struct strided_slice {
 };
 
 static const struct attr strided_slice_attrs[] = {
-    WINDOW_ATTR(begin), REQUIRED_ATTR(strided_slice, end, tgi_parse_dims, TG_ATTR_DIMS), WINDOW_ATTR(strides)};
+    BEGIN_ATTR, REQUIRED_DIMS_ATTR(strided_slice, end, LISTS_LENGTHS), STRIDES_ATTR};
 
 /* Going backwards, the place before the first element is -1. */
 static int64_t clamped_bound(int64_t bound, int64_t length, bool is_backwards)
@@ -141,7 +138,7 @@ static const struct op strided_slice_op = {"strided_slice",
 
 /* ---- slice_update, and the same with a sum ---- */
 
-static const struct attr slice_update_attrs[] = {WINDOW_ATTR(begin)};
+static const struct attr slice_update_attrs[] = {BEGIN_ATTR};
 
 static tg_status slice_update_shape(struct call *call)
 {
@@ -203,29 +200,118 @@ static const struct op slice_update_op = {"slice_update",
                                           INPUTS({"x", ALL_DTYPES, 0}, {"update", ALL_DTYPES, 0}),
                                           ATTRS(slice_window, slice_update_attrs),
                                           COMPUTES_IN(ALL_DTYPES),
-                                          .traits = WORKS_ALONG_AXES | IS_LINEAR,
+                                          .traits = WORKS_ALONG_AXES | IS_LINEAR | WORKS_IN_PLACE,
                                           .shape = slice_update_shape,
                                           .kernel = write_kernel,
                                           .gradient = slice_update_gradient};
-static const struct attr window_attrs[] = {WINDOW_ATTR(begin), WINDOW_ATTR(strides)};
+static const struct attr window_attrs[] = {BEGIN_ATTR, STRIDES_ATTR};
 
 static const struct op strided_update_op = {"strided_update",
                                             INPUTS({"x", ALL_DTYPES, 0}, {"update", ALL_DTYPES, 0}),
                                             ATTRS(slice_window, window_attrs),
-                                            .traits = WORKS_ALONG_AXES | IS_LINEAR,
+                                            .traits = WORKS_ALONG_AXES | IS_LINEAR | WORKS_IN_PLACE,
                                             .kernel = write_kernel,
                                             .gradient = slice_update_gradient};
 static const struct op add_to_slice_op = {
     "add_to_slice",
     INPUTS({"x", REAL_DTYPES | COMPLEX_DTYPES, 0}, {"part", REAL_DTYPES | COMPLEX_DTYPES, 0}),
     ATTRS(slice_window, window_attrs),
-    .traits = WORKS_ALONG_AXES | IS_LINEAR,
+    .traits = WORKS_ALONG_AXES | IS_LINEAR | WORKS_IN_PLACE,
     .kernel = write_kernel,
     .formula = add_to_slice_formula,
     .gradient = add_to_slice_gradient};
 
-const struct op *const tgi_slice_ops[] = {&slice_op,          &strided_slice_op, &slice_update_op,
-                                          &strided_update_op, &add_to_slice_op,  NULL};
+/* ---- slice_update_at ---- */
+
+struct update_at {
+    int axis;
+};
+
+static inline int axis_of(const void *attrs) { return ((const struct update_at *)attrs)->axis; }
+
+static tg_status update_at_shape(struct call *call)
+{
+    const tg_dims *shape = &call->in[0]->shape, *part = &call->in[1]->shape;
+    if (tgi_resolve_axis(&((struct update_at *)call->attrs)->axis, shape, call->who)) return tg_error();
+    bool fits = part->count == shape->count;
+    for (int i = 0; fits && i < shape->count; i++)
+        fits = i == axis_of(call->attrs) ? part->at[i] <= shape->at[i] : part->at[i] == shape->at[i];
+    if (!fits)
+        return tgi_fail_shapes(call, "the update must be shaped like x, but may be shorter along the axis", 0,
+                               1);
+    return call->in[2]->shape.count == 0 ? TG_OK : tgi_fail_shape(call, "the index must be a scalar", 2);
+}
+
+static tg_status update_at_check(const struct call *call)
+{
+    int axis = axis_of(call->attrs);
+    int64_t first = whole_at(call->in[2]->data, 0, call->in[2]->dtype),
+            last = call->in[0]->shape.at[axis] - call->in[1]->shape.at[axis];
+    if (first >= 0 && first <= last) return TG_OK;
+    return tg_fail(TG_ERROR_SHAPE,
+                   "%s: 'index' is %lld, but an update of shape %s fits in shape %s only from 0 to %lld",
+                   call->who, (long long)first, DIMS_TEXT(&call->in[1]->shape), DIMS_TEXT(&call->in[0]->shape),
+                   (long long)last);
+}
+
+static tg_status update_at_kernel(const struct call *call)
+{
+    const struct value *out = call->out, *part = call->in[1];
+    struct around_axis whole = around_axis(&out->shape, axis_of(call->attrs));
+    int64_t first = whole_at(call->in[2]->data, 0, call->in[2]->dtype), run = part->size / whole.outer;
+    if (out->data != call->in[0]->data) memcpy(out->data, call->in[0]->data, bytes_of(out));
+    for (int64_t i = 0; run > 0 && i < whole.outer; i++)
+        memmove(element_at(out->data, (i * whole.length + first) * whole.inner, out->dtype),
+                element_at(part->data, i * run, out->dtype), (size_t)run * dtype_size(out->dtype));
+    return TG_OK;
+}
+
+static tg_tensor *places_from(tg_tensor *index, double first, int64_t count)
+{
+    return tg_add(tg_range(TG_INT64, first, first + (double)count, 1), index);
+}
+
+static void update_at_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
+{
+    struct update_at attrs = {axis_of(node->attrs)};
+    tg_tensor *index = node->inputs[2];
+    if (node->wanted[1])
+        dx[1] = tg_gather(dy, places_from(index, 0, node->in[1].shape.at[attrs.axis]), attrs.axis);
+    if (node->wanted[0])
+        dx[0] = tgi_run_in_place(
+            node->op, (tg_tensor *[]){dy, tg_zeros(node->out->dtype, node->in[1].shape), index}, 3, &attrs);
+}
+
+/* Picks from x and the update, side by side. The first gather refuses what the check does. */
+static tg_tensor *update_at_formula(const struct call *call)
+{
+    int axis = axis_of(call->attrs);
+    int64_t length = call->in[0]->shape.at[axis], part = call->in[1]->shape.at[axis];
+    tg_tensor *own = tg_range(TG_INT64, 0, (double)length, 1),
+              *in_part = tg_sub(
+                  own, tg_gather(tg_range(TG_INT64, 0, (double)(length - part + 1), 1), call->inputs[2], 0));
+    tg_tensor *is_new = tg_logical_and(tg_greater_equal(in_part, tg_zeros(TG_INT64, TG_NO_DIMS)),
+                                       tg_less(in_part, tg_fill(TG_INT64, TG_NO_DIMS, (double)part)));
+    return tg_gather(tg_concat(call->inputs, 2, axis),
+                     tg_where(is_new, tg_add(in_part, tg_fill(TG_INT64, TG_NO_DIMS, (double)length)), own),
+                     axis);
+}
+
+static const struct op update_at_op = {"slice_update_at",
+                                       "x with update in its place from index on, along an axis",
+                                       INPUTS({"x", NUMERIC_DTYPES, 0}, {"update", NUMERIC_DTYPES, 0},
+                                              {"index", INDEX_DTYPES, INPUT_SAVED | INPUT_INDEXES}),
+                                       ATTR_ROWS(update_at, AXIS_ATTR(update_at, 0)),
+                                       COMPUTES_IN(NUMERIC_DTYPES),
+                                       .traits = IS_LINEAR | WORKS_IN_PLACE | SHARES_INDICES,
+                                       .shape = update_at_shape,
+                                       .check = update_at_check,
+                                       .kernel = update_at_kernel,
+                                       .formula = update_at_formula,
+                                       .gradient = update_at_gradient};
+
+const struct op *const tgi_slice_ops[] = {
+    &slice_op, &strided_slice_op, &slice_update_op, &update_at_op, &strided_update_op, &add_to_slice_op, NULL};
 
 tg_tensor *tg_slice(tg_tensor *x, tg_dims begin, tg_dims size)
 {
@@ -235,6 +321,25 @@ tg_tensor *tg_slice(tg_tensor *x, tg_dims begin, tg_dims size)
 tg_tensor *tg_rows(tg_tensor *x, int64_t first, int64_t count)
 {
     return value_of(x, __func__, "x") ? tg_slice(x, TG_DIMS(first), TG_DIMS(count)) : NULL;
+}
+
+tg_tensor *tg_at(tg_tensor *x, int64_t index)
+{
+    const struct value *value = value_of(x, __func__, "x");
+    if (!value) return NULL;
+    int64_t length = value->shape.count ? *value->shape.at : 0;
+    if (index < -length || index >= length)
+        return tgi_fail_null(TG_ERROR_SHAPE, "%s: 'index' is %lld, but 'x' has shape %s", __func__,
+                             (long long)index, DIMS_TEXT(&value->shape));
+    GUARDED formula = tgi_begin_formula(__func__);
+    tg_tensor *y = tg_squeeze(tg_slice(x, TG_DIMS(index < 0 ? index + length : index), TG_DIMS(1)), TG_DIMS(0));
+    tgi_end_formula(formula, &y, 1);
+    return y;
+}
+
+tg_tensor *tg_slice_update_at(tg_tensor *x, tg_tensor *update, tg_tensor *index, int axis)
+{
+    return tgi_run(&update_at_op, (tg_tensor *[]){x, update, index}, 3, &(struct update_at){axis});
 }
 
 tg_tensor *tg_strided_slice(tg_tensor *x, tg_dims begin, tg_dims end, tg_dims strides)

@@ -6,7 +6,7 @@ struct reshape {
     tg_dims shape;
 };
 
-static const struct attr reshape_attrs[] = {REQUIRED_ATTR(reshape, shape, tgi_parse_dims, TG_ATTR_DIMS)};
+static const struct attr reshape_attrs[] = {REQUIRED_DIMS_ATTR(reshape, shape, STAYS)};
 
 static tg_status reshape_shape(struct call *call)
 {
@@ -33,7 +33,7 @@ struct expand_dims {
     int axis;
 };
 
-static const struct attr expand_dims_attrs[] = {NUMBER_ATTR(expand_dims, axis, tgi_parse_int, 0)};
+static const struct attr expand_dims_attrs[] = {AXIS_ATTR(expand_dims, 0)};
 
 static tg_status expand_dims_shape(struct call *call)
 {
@@ -47,7 +47,7 @@ struct squeeze {
     tg_dims axes;
 };
 
-static const struct attr squeeze_attrs[] = {DIMS_ATTR(squeeze, axes, -1)};
+static const struct attr squeeze_attrs[] = {DIMS_ATTR(squeeze, axes, STAYS, -1)};
 
 static tg_status squeeze_shape(struct call *call)
 {

@@ -3,6 +3,7 @@
 #include "ops/attrs.h"
 #include "ops/elements/convert.h"
 #include "ops/elementwise/arithmetic.h"
+#include "ops/fused.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "runtime/platform/pool.h"
@@ -14,9 +15,8 @@ struct softmax {
     double scale;
 };
 
-static const struct attr softmax_attrs[] = {NUMBER_ATTR(softmax, axis, tgi_parse_int, -1),
-                                            NUMBER_ATTR(softmax, scale, tgi_parse_number, 1)};
-static const struct attr log_softmax_attrs[] = {NUMBER_ATTR(softmax, axis, tgi_parse_int, -1)};
+static const struct attr softmax_attrs[] = {AXIS_ATTR(softmax, -1), NUMBER_ATTR(softmax, scale, 1)};
+static const struct attr log_softmax_attrs[] = {AXIS_ATTR(softmax, -1), INNER_ATTR(softmax, scale)};
 
 static tg_status softmax_shape(struct call *call)
 {
@@ -76,21 +76,12 @@ static tg_status run_job(struct job job, const struct softmax *attrs, const char
     return TG_OK;
 }
 
-struct softmax_family {
-    enum softmax_loop forward, gradient;
-};
-
+/* An op's family is its loop. A backward one takes dy and y. */
 static tg_status softmax_kernel(const struct call *call)
 {
-    const struct softmax_family *family = call->op->family;
-    return run_job((struct job){family->forward, call->in[0], call->in[0], call->out->data}, call->attrs,
-                   call->who);
-}
-
-static tg_status gradient_kernel(const struct node *node, const struct value *dy, void *const *dx)
-{
-    const struct softmax_family *family = node->op->family;
-    return run_job((struct job){family->gradient, dy, node->out, *dx}, node->attrs, node->who);
+    return run_job((struct job){*(const enum softmax_loop *)call->op->family, call->in[0],
+                                call->in[call->count - 1], call->out->data},
+                   call->attrs, call->who);
 }
 
 static tg_tensor *times_jacobian(tg_tensor *y, tg_tensor *dy, const struct softmax *attrs)
@@ -99,40 +90,49 @@ static tg_tensor *times_jacobian(tg_tensor *y, tg_tensor *dy, const struct softm
     return tgi_chain_mul(tg_sub(dy, attrs->scale == 0 ? sum : tg_scale(sum, 1 / attrs->scale)), y);
 }
 
+static tg_tensor *softmax_backward_formula(const struct call *call)
+{
+    return times_jacobian(call->inputs[1], call->inputs[0], call->attrs);
+}
+
+static tg_tensor *log_softmax_backward_formula(const struct call *call)
+{
+    tg_tensor *dy = call->inputs[0], *y = call->inputs[1];
+    tg_tensor *sum = tg_sum_with(dy, TG_DIMS(((const struct softmax *)call->attrs)->axis), true);
+    tg_tensor *is_sure = tg_logical_and(tg_greater(y, tg_scalar(-0.25)), tg_is_finite(sum));
+    return tg_sub(tg_where(is_sure, tg_sub(dy, sum), dy),
+                  tgi_chain_mul(sum, tg_where(is_sure, tg_expm1(y), tg_exp(y))));
+}
+
 static void softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
-    *dx = times_jacobian(node->output, dy, node->attrs);
+    struct softmax attrs = *(const struct softmax *)node->attrs;
+    *dx = tgi_run_in_place(node->op->backward, (tg_tensor *[]){dy, node->output}, 2, &attrs);
 }
 
-static void log_softmax_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
-{
-    tg_tensor *sum = tg_sum_with(dy, TG_DIMS(((const struct softmax *)node->attrs)->axis), true);
-    tg_tensor *y = node->output, *is_sure = tg_logical_and(tg_greater(y, tg_scalar(-0.25)), tg_is_finite(sum));
-    *dx = tg_sub(tg_where(is_sure, tg_sub(dy, sum), dy),
-                 tgi_chain_mul(sum, tg_where(is_sure, tg_expm1(y), tg_exp(y))));
-}
-
-#define RUNS(...)                                                                                      \
-    INPUTS({"logits", FLOAT_DTYPES, 0}), .flags = OP_SAVES_OUTPUT | OP_READS_HALVES | OP_REUSES_DY,    \
-                                         COMPUTES_IN(REAL_DTYPES), .shape = softmax_shape,             \
-                                         .kernel = softmax_kernel, .gradient_kernel = gradient_kernel, \
-                                         .family = &(const struct softmax_family)                      \
-    {                                                                                                  \
-        __VA_ARGS__                                                                                    \
+#define RUNS(loop, more_traits)                                                            \
+    COMPUTES_IN(REAL_DTYPES), .traits = WORKS_ALONG_AXES | WORKS_IN_PLACE | (more_traits), \
+                              .shape = softmax_shape, .kernel = softmax_kernel,            \
+                              .family = &(const enum softmax_loop)                         \
+    {                                                                                      \
+        loop                                                                               \
     }
+#define RUNS_FORWARD(name)                                                                       \
+    INPUTS({"logits", FLOAT_DTYPES, 0}), ATTRS(softmax, name##_attrs),                           \
+        .flags = OP_SAVES_OUTPUT | OP_READS_HALVES | OP_REUSES_DY, .gradient = softmax_gradient, \
+        .backward = &name##_backward_op
+#define RUNS_BACKWARD(name)                                                                                    \
+    INPUTS({"dy", FLOAT_DTYPES, INPUT_SAVED}, {"y", FLOAT_DTYPES, INPUT_SAVED}), ATTRS(softmax, name##_attrs), \
+        .gradient = tgi_gradient_of_formula, .formula = name##_backward_formula
 
-static const struct op softmax_op = {"softmax",
-                                     "scale e^x over its sum along the axis; a logit of -inf gets 0",
-                                     .traits = WORKS_ALONG_AXES | IS_SYMMETRIC,
-                                     RUNS(SOFTMAX, SOFTMAX_GRADIENT),
-                                     ATTRS(softmax, softmax_attrs),
-                                     .gradient = softmax_gradient};
-static const struct op log_softmax_op = {"log_softmax",
-                                         "the logarithm of the softmax",
-                                         .traits = WORKS_ALONG_AXES,
-                                         RUNS(LOG_SOFTMAX, LOG_SOFTMAX_GRADIENT),
-                                         ATTRS(softmax, log_softmax_attrs),
-                                         .gradient = log_softmax_gradient};
+static const struct op softmax_backward_op = {"softmax_backward", RUNS_BACKWARD(softmax),
+                                              RUNS(SOFTMAX_GRADIENT, 0)};
+static const struct op log_softmax_backward_op = {"log_softmax_backward", RUNS_BACKWARD(log_softmax),
+                                                  RUNS(LOG_SOFTMAX_GRADIENT, 0)};
+static const struct op softmax_op = {"softmax", "scale e^x over its sum along the axis; a logit of -inf gets 0",
+                                     RUNS_FORWARD(softmax), RUNS(SOFTMAX, IS_SYMMETRIC)};
+static const struct op log_softmax_op = {"log_softmax", "the logarithm of the softmax",
+                                         RUNS_FORWARD(log_softmax), RUNS(LOG_SOFTMAX, 0)};
 
 static tg_tensor *from_output(const struct call *call)
 {
@@ -141,7 +141,7 @@ static tg_tensor *from_output(const struct call *call)
 
 static const struct op from_output_op = {"tg_softmax_gradient_from_output",
                                          INPUTS({"y", FLOAT_DTYPES, 0}, {"dy", FLOAT_DTYPES, 0}),
-                                         .attrs_size = sizeof(struct softmax),
+                                         ATTRS(softmax, softmax_attrs),
                                          COMPUTES_IN(REAL_DTYPES),
                                          .shape = softmax_shape,
                                          .compose = from_output};

@@ -106,14 +106,18 @@ static void free_span(struct planner *planner, int index)
     put_in_bin(planner, index);
 }
 
-/* The step after which a term's place is free. A chain reads and writes all of its operands until it ends. */
+static inline bool outlives_steady_steps(const struct trace *trace, const struct term *term)
+{
+    return term->is_steady && term->origin == COMPUTED &&
+           (term->last_use == NEVER || (term->last_use != NO_STEP && !trace->steps[term->last_use].is_steady));
+}
+
+/* The step after which a term's place is free. */
 static int end_of_life(const struct trace *trace, const struct term *term)
 {
-    int last = term->last_use > term->step ? term->last_use : term->step;
-    if (last == NEVER ||
-        (term->step != NO_STEP && trace->steps[term->step].is_steady && !trace->steps[last].is_steady))
-        return NEVER;
-    return trace->steps[last].chain_end ? trace->steps[last].chain_end : last;
+    return outlives_steady_steps(trace, term) ? NEVER
+           : term->last_use > term->step      ? term->last_use
+                                              : term->step;
 }
 
 /* With a span of its own, unless one is given. */
@@ -122,19 +126,12 @@ static void settle(struct planner *planner, int index, int span)
     struct term *term = &planner->trace->terms[index];
     if (!span)
         span = take_span(
-            planner, (size_t)round_up((int64_t)bytes_of(&term->value) + !term->value.size, BLOCK_ALIGNMENT));
+            planner, (size_t)round_up((int64_t)storage_of(&term->value) + !term->value.size, BLOCK_ALIGNMENT));
     term->home = IN_ARENA;
     term->place = planner->spans[span].start;
     int end = planner->reuses ? end_of_life(planner->trace, term) : NEVER;
     planner->stays[index] = (struct stay){span, end == NEVER ? NO_TERM : planner->first_dying[end]};
     if (end != NEVER) planner->first_dying[end] = index;
-}
-
-static bool has_partial_view(const struct trace *trace, const struct term *root)
-{
-    for (int view = root->next_view; view != NO_TERM; view = trace->terms[view].next_view)
-        if (trace->terms[view].value.size != root->value.size) return true;
-    return false;
 }
 
 /* Takes the span of the step's first input if its result can have it; else gives NO_SPAN. */
@@ -145,7 +142,7 @@ static int inherited_span(struct planner *planner, int index)
     if (!planner->reuses || !can_overwrite(trace, step)) return NO_SPAN;
     const struct term *root = root_of(trace, *step->in);
     if (root->home != IN_ARENA || !is_planned(planner, root) || root->last_use != index ||
-        end_of_life(trace, root) == NEVER || (step->chain_end && has_partial_view(trace, root)))
+        end_of_life(trace, root) == NEVER)
         return NO_SPAN;
     struct stay *stay = &planner->stays[root->root];
     int span = stay->span;
@@ -156,13 +153,13 @@ static int inherited_span(struct planner *planner, int index)
 /* A value from outside that is still needed when its tensor is written must be copied first. */
 static inline bool needs_copy(const struct term *term)
 {
-    return term->origin == OUTSIDE && term->overwritten != NEVER && term->last_use >= term->overwritten;
+    return term->home == NOWHERE && term->overwritten != NEVER && term->last_use >= term->overwritten;
 }
 
 static void plan_step(struct planner *planner, int index)
 {
     const struct step *step = &planner->trace->steps[index];
-    for (int i = 0; step->kind != VIEW_STEP && i < result_count(step); i++) {
+    for (int i = 0; !is_view(step) && i < step->result_count; i++) {
         const struct term *out = step->out[i] == NO_TERM ? NULL : &planner->trace->terms[step->out[i]];
         if (out && out->home == NOWHERE && is_planned(planner, out) &&
             (out->origin == COMPUTED || needs_copy(out)))
@@ -177,12 +174,56 @@ static void house_outputs(struct trace *trace)
 {
     for (int i = 0; i < trace->output_count; i++) {
         struct term *root = trace->outputs[i] == NO_TERM ? NULL : root_of(trace, trace->outputs[i]);
-        if (!root || root->origin != COMPUTED || root->home != NOWHERE || trace->steps[root->step].is_steady ||
-            bytes_of(&root->value) != bytes_of(value_in(trace, trace->outputs[i])))
+        if (!root || root->origin != COMPUTED || root->home != NOWHERE || root->is_steady ||
+            storage_of(&root->value) != storage_of(value_in(trace, trace->outputs[i])) ||
+            (trace->is_body && i >= trace->carry_count && root->value.is_weak))
             continue;
         root->home = IN_OUTPUT;
         root->place = (size_t)i;
     }
+}
+
+/* Puts a result where `old` lies, if it follows from that in place. A variable must stay as it is if anything
+ * fails, so nothing else may come between the first such step and the one, `end`, that writes it. */
+static void house_in_input(struct trace *trace, int result, int old, int end)
+{
+    int term = trace->terms[result].root, next = end;
+    if (storage_of(value_in(trace, term)) != storage_of(value_in(trace, result))) return;
+    while (term != old) {
+        const struct term *made = &trace->terms[term];
+        const struct step *step = made->origin == COMPUTED && made->home == NOWHERE && !made->is_steady
+                                      ? &trace->steps[made->step]
+                                      : NULL;
+        if (!step || !can_overwrite(trace, step) || root_of(trace, *step->in)->last_use != made->step) return;
+        for (int between = made->step + 1; end != NEVER && between <= next && between < end; between++)
+            if (between < next ? !is_view(&trace->steps[between]) : may_fail(&trace->steps[between])) return;
+        next = made->step, term = trace->terms[*step->in].root;
+    }
+    for (term = trace->terms[result].root; term != old;
+         term = trace->terms[*trace->steps[trace->terms[term].step].in].root)
+        trace->terms[term].home = IN_INPUT, trace->terms[term].place = (size_t)old;
+}
+
+static void house_updates(struct trace *trace)
+{
+    for (int i = 0; i < trace->carry_count; i++)
+        house_in_input(trace, trace->outputs[i], trace->inputs[i], NEVER);
+    for (int index = 0; index < trace->step_count; index++) {
+        const struct step *step = &trace->steps[index];
+        if (step->op != &tgi_assign_op && step->op != &tgi_replace_op) continue;
+        int written_again = trace->terms[*step->out].overwritten;
+        if (written_again == NEVER || root_of(trace, step->in[1])->last_use < written_again)
+            house_in_input(trace, step->in[1], *step->in, index);
+    }
+}
+
+/* The plans of a program share these. */
+static void house_kept(struct trace *trace)
+{
+    size_t count = 0;
+    for (struct term *term = trace->terms; !trace->is_body && term < trace->terms + trace->term_count; term++)
+        if (term->step != NO_STEP && &trace->terms[term->root] == term && outlives_steady_steps(trace, term))
+            term->home = KEPT, term->place = count++;
 }
 
 tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, size_t *bytes, const char *who)
@@ -195,9 +236,11 @@ tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, siz
     planner.first_dying = memset(planner.stays + terms, NO_TERM, steps * sizeof(int));
     *spans = (struct span){0};
 
+    if (dtypes == ALL_DTYPES && reuses) house_updates(trace);
+    house_kept(trace);
     house_outputs(trace);
     for (int term = 0; term < trace->term_count; term++)
-        if (trace->terms[term].step == NO_STEP && is_planned(&planner, &trace->terms[term]) &&
+        if (trace->terms[term].origin == INPUT && is_planned(&planner, &trace->terms[term]) &&
             needs_copy(&trace->terms[term]))
             settle(&planner, term, NO_SPAN);
     for (int index = 0; index < trace->step_count; index++) plan_step(&planner, index);

@@ -1,38 +1,58 @@
-/* Steps on constants run once. */
+/* Computes now what no run could change, unless that is much larger than what it is made from. */
 #include "program/passes/passes.h"
 
-bool tgi_is_steady(const struct trace *trace, int index, bool with_outside)
+static bool is_worth_folding(const struct trace *trace, const struct step *step)
 {
-    const struct term *term = &trace->terms[index];
-    if (term->origin == COMPUTED) return trace->steps[term->step].is_steady;
-    return term->origin == CONSTANT || (with_outside && !trace->calls_user && term->origin == OUTSIDE &&
-                                        term->step == NO_STEP && term->overwritten == NEVER);
-}
-
-/* A steady result keeps its place for ever, so one that is much larger than what it is made from is made anew.
- */
-static bool is_worth_keeping(const struct trace *trace, const struct step *step)
-{
-    size_t allowed = 4096;
-    for (int i = 0; i < step->count; i++)
+    size_t allowed = 256, needed = 0;
+    for (int i = 0; i < step->count; i++) {
+        if (step->in[i] != NO_TERM && trace->terms[step->in[i]].origin != CONSTANT) return false;
         if (step->in[i] != NO_TERM) allowed += 2 * bytes_of(value_in(trace, step->in[i]));
-    return step->kind == VIEW_STEP || bytes_of(value_in(trace, *step->out)) <= allowed;
-}
-
-void tgi_mark_steady_steps(struct trace *trace, bool with_outside)
-{
-    for (int index = 0; index < trace->step_count; index++) {
-        struct step *step = &trace->steps[index];
-        step->is_steady = (step->kind == KERNEL_STEP || step->kind == VIEW_STEP) && !has_effects(step) &&
-                          is_worth_keeping(trace, step);
-        for (int i = 0; step->is_steady && i < step->count; i++)
-            step->is_steady = step->in[i] == NO_TERM || tgi_is_steady(trace, step->in[i], with_outside);
     }
+    for (int i = 0; i < step->result_count; i++)
+        if (step->out[i] != NO_TERM) needed += bytes_of(value_in(trace, step->out[i]));
+    return needed <= allowed && !changes_state(step->op) && !step->has_live_attrs && !routine_in(step);
 }
 
-tg_status tgi_settle_constants(struct trace *trace, const char *who)
+/* A step that fails stays, to fail when it runs. */
+static bool computes(const struct call *call)
 {
-    (void)who;
-    tgi_mark_steady_steps(trace, false);
+    ON_EXIT(tgi_restore_error) struct earlier_error earlier;
+    tgi_set_error_aside(&earlier);
+    bool was_muted = tg_mute_error_handler(true), is_empty = true;
+    for (int i = 0; i < call->result_count; i++) is_empty &= call->out[i].size == 0;
+    bool has_failed = (call->op->check && call->op->check(call)) || (!is_empty && run_kernel(call));
+    tg_mute_error_handler(was_muted);
+    tg_error_clear();
+    return !has_failed;
+}
+
+static tg_status fold(struct trace *trace, struct step *step, struct value *room, const char *who)
+{
+    for (int i = 0; i < step->result_count; i++)
+        if (step->out[i] != NO_TERM && tgi_make_constant(trace, step->out[i], NULL, who))
+            return TG_ERROR_MEMORY;
+    struct call call = tgi_call_of(step, &trace->terms->value, sizeof *trace->terms,
+                                   (void *)(room + step->result_count), room);
+    if (computes(&call)) step->op = NULL;
+    for (int i = 0; step->op && i < step->result_count; i++)
+        if (step->out[i] != NO_TERM) trace->terms[step->out[i]].origin = COMPUTED;
+    return TG_OK;
+}
+
+tg_status tgi_fold_constants(struct trace *trace, const char *who)
+{
+    SCOPED struct value *room = tgi_alloc((size_t)tgi_widest_step(trace), 2 * sizeof *room, who);
+    if (!room) return TG_ERROR_MEMORY;
+    for (struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+        if (!step->op || !is_worth_folding(trace, step)) continue;
+        if (is_view(step)) {
+            const struct value *whole = value_in(trace, *step->in);
+            trace->terms[*step->out].origin = CONSTANT;
+            value_in(trace, *step->out)->data = element_at(whole->data, step->view_start, whole->dtype);
+            step->op = NULL;
+        } else if (fold(trace, step, room, who)) {
+            return TG_ERROR_MEMORY;
+        }
+    }
     return TG_OK;
 }

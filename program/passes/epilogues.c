@@ -15,13 +15,12 @@ static bool is_plain_product(const struct trace *trace, const struct step *step)
 static tg_status make_affine(struct trace *trace, struct step *step, struct step *product, int bias,
                              const struct op *affine)
 {
-    int *in = tgi_trace_alloc(trace, 3 * sizeof(int), (int[]){product->in[0], product->in[1], bias}, step->who);
-    void *attrs = in ? tgi_trace_alloc(trace, affine->attrs_size, NULL, step->who) : NULL;
+    int *in =
+        store_array(&trace->storage, 3, sizeof(int), (int[]){product->in[0], product->in[1], bias}, step->who);
+    void *attrs = in ? tgi_store(&trace->storage, affine->attrs_size, NULL, step->who) : NULL;
     if (!attrs) return TG_ERROR_MEMORY;
-    struct step fused = {
-        KERNEL_STEP, affine,           .who = product->who, .attrs = attrs, .attrs_size = affine->attrs_size,
-        .in = in,    .out = step->out, .count = 3,          .out_count = 2};
-    product->kind = DROPPED;
+    struct step fused = {affine, product->who, attrs, in, step->out, 3, 1, NOT_A_VIEW, step->traced};
+    product->op = NULL;
     *step = fused;
     return TG_OK;
 }
@@ -43,7 +42,7 @@ static tg_status fold_activation(struct trace *trace, struct step *activation, c
                                  const struct op *affine)
 {
     const struct term *x = &trace->terms[*activation->in];
-    if (x->step == NO_STEP || x->readers > 1 || activation->out[1] != NO_TERM ||
+    if (x->step == NO_STEP || x->readers > 1 || activation->result_count > 1 ||
         !dtype_in(x->value.dtype, REAL_DTYPES))
         return TG_OK;
     struct step *layer = tgi_producer(trace, *activation->in, trace->steps[x->step].op);
@@ -53,22 +52,20 @@ static tg_status fold_activation(struct trace *trace, struct step *activation, c
     if (!layer || !(layer->op->traits & TAKES_ACTIVATION) ||
         ((const struct activation_use *)layer->attrs)->activation)
         return TG_OK;
-    if (!own_attrs(trace, layer)) return TG_ERROR_MEMORY;
     memcpy(layer->attrs, activation->attrs, sizeof(struct activation_use));
     trace->terms[*activation->out].step = x->step;
     *layer->out = *activation->out;
-    activation->kind = DROPPED;
+    activation->op = NULL;
     return TG_OK;
 }
 
-tg_status tgi_fold_epilogues(struct trace *trace, const char *who)
+tg_status tgi_fold_epilogues(struct trace *trace, UNUSED const char *who)
 {
-    (void)who;
     const struct op *matmul = tgi_builtin_op("matmul"), *affine = tgi_builtin_op("affine"),
                     *add = tgi_builtin_op("add");
     for (int index = 0; index < trace->step_count; index++) {
         struct step *step = &trace->steps[index];
-        if (step->kind != KERNEL_STEP) continue;
+        if (!is_fixed_kernel(step)) continue;
         if (step->op == add           ? fold_bias(trace, step, matmul, affine)
             : activation_of(step->op) ? fold_activation(trace, step, matmul, affine)
                                       : TG_OK)

@@ -1,5 +1,4 @@
-/* Whatever is done to weights alone, such as transposing or widening them, is done again only when they have
- * changed. Products get their weights packed if that happens less often than they are used. */
+/* Products get their weights packed if that happens less often than they are used. */
 #include "ops/matmul/packing.h"
 #include "program/passes/passes.h"
 #include "runtime/memory/id_map.h"
@@ -8,12 +7,11 @@ enum { LEAST_USES = 3 };
 
 static struct packed_form packed_form_of(const struct trace *trace, const struct step *step)
 {
-    if (step->kind != KERNEL_STEP || !(step->op->traits & IS_BILINEAR) || step->is_steady)
+    if (!is_fixed_kernel(step) || !(step->op->traits & IS_BILINEAR) || step->is_steady)
         return (struct packed_form){0};
     const struct value *in[MOST_INPUTS];
-    for (int i = 0; i < step->count; i++) in[i] = value_in(trace, step->in[i]);
-    struct call call = {step->op, .in = in, .count = step->count, .attrs = step->attrs,
-                        .out = value_in(trace, *step->out)};
+    struct value out;
+    struct call call = tgi_call_of(step, &trace->terms->value, sizeof *trace->terms, in, &out);
     struct packed_form form = tgi_packed_product(&call);
     return form.op ? form : tgi_packed_convolution(&call);
 }
@@ -28,7 +26,7 @@ static tg_status count_uses(const struct trace *trace, struct id_map *uses, cons
     for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
         struct packed_form form = packed_form_of(trace, step);
         if (!form.op) continue;
-        int count = tgi_is_steady(trace, step->in[1], true)
+        int count = trace->terms[step->in[1]].is_steady || trace->terms[step->in[1]].origin == CONSTANT
                         ? LEAST_USES
                         : (int)max64(tgi_look_up(uses, key_of(step, form)), 0) + 1;
         if (tgi_map(uses, key_of(step, form), count, who)) return TG_ERROR_MEMORY;
@@ -44,12 +42,11 @@ static tg_status use_packed(struct trace *trace, struct step *step, struct packe
     int term = tgi_look_up(packed, key);
     if (term == NO_TERM) {
         term = tgi_add_term(trace, value_in(trace, step->in[1]), COMPUTED, step->who);
-        int *list = term == NO_TERM ? NULL
-                                    : tgi_trace_alloc(trace, 3 * sizeof(int),
-                                                      (int[]){step->in[1], term, NO_TERM}, step->who);
+        int *list = term == NO_TERM
+                        ? NULL
+                        : store_array(&trace->storage, 2, sizeof(int), (int[]){step->in[1], term}, step->who);
         if (!list || tgi_map(packed, key, term, step->who)) return TG_ERROR_MEMORY;
-        *(*steps)++ = (struct step){KERNEL_STEP,     form.pack,  .who = step->who, .in = list,
-                                    .out = list + 1, .count = 1, .out_count = 2};
+        *(*steps)++ = (struct step){form.pack, step->who, list, list, list + 1, 1, 1, NOT_A_VIEW, step->traced};
     }
     step->op = form.op;
     step->in[1] = term;
@@ -58,7 +55,6 @@ static tg_status use_packed(struct trace *trace, struct step *step, struct packe
 
 tg_status tgi_pack_weights(struct trace *trace, const char *who)
 {
-    tgi_mark_steady_steps(trace, true);
     struct id_map uses = {0}, packed = {0};
     size_t capacity = 2 * (size_t)trace->step_count;
     struct step *steps = count_uses(trace, &uses, who) ? NULL : tgi_alloc(capacity, sizeof *steps, who),
@@ -75,7 +71,5 @@ tg_status tgi_pack_weights(struct trace *trace, const char *who)
     tgi_free(packed.places);
     if (!steps) return status;
     replace_steps(trace, steps, (int)(next - steps), capacity);
-    tgi_survey(trace);
-    tgi_mark_steady_steps(trace, true);
     return status;
 }

@@ -32,12 +32,13 @@ void tgi_survey(struct trace *trace)
     }
     for (int index = 0; index < trace->step_count; index++) {
         const struct step *step = &trace->steps[index];
-        if (step->kind == DROPPED) continue;
-        if (step->kind == VIEW_STEP) note_view(trace, step);
-        for (int i = 0; step->kind != VIEW_STEP && i < step->count; i++) note_use(trace, step->in[i], index);
-        for (int i = 0; i < result_count(step); i++)
+        if (!step->op) continue;
+        if (is_view(step)) note_view(trace, step);
+        for (int i = written_count(step); !is_view(step) && i < step->count; i++)
+            note_use(trace, step->in[i], index);
+        for (int i = 0; i < step->result_count; i++)
             if (step->out[i] != NO_TERM) trace->terms[step->out[i]].step = index;
-        for (int i = 0; i < step->written_count; i++) trace->terms[step->overwritten[i]].overwritten = index;
+        for (int i = 0; i < written_count(step); i++) trace->terms[step->in[i]].overwritten = index;
     }
     for (int i = 0; i < trace->output_count; i++) note_use(trace, trace->outputs[i], NEVER);
 }
@@ -46,7 +47,7 @@ struct step *tgi_producer(const struct trace *trace, int term, const struct op *
 {
     int index = term == NO_TERM ? NO_STEP : trace->terms[term].step;
     struct step *step = index == NO_STEP ? NULL : &trace->steps[index];
-    return step && step->kind == KERNEL_STEP && step->op == op && *step->out == term ? step : NULL;
+    return step && is_fixed_kernel(step) && step->op == op && *step->out == term ? step : NULL;
 }
 
 static tg_status put_steady_steps_first(struct trace *trace, const char *who)
@@ -56,27 +57,33 @@ static tg_status put_steady_steps_first(struct trace *trace, const char *who)
     int count = 0;
     for (int round = 0; round < 2; round++)
         for (int i = 0; i < trace->step_count; i++)
-            if (trace->steps[i].kind != DROPPED && trace->steps[i].is_steady == (round == 0))
+            if (trace->steps[i].op && trace->steps[i].is_steady == (round == 0))
                 steps[count++] = trace->steps[i];
     replace_steps(trace, steps, count, (size_t)trace->step_count);
     return TG_OK;
 }
 
-tg_status tgi_run_passes(struct trace *trace, pass_set passes, size_t *arena_bytes, const char *who)
+/* Products take their transposes in before constants are folded, so that no weights are kept twice. */
+tg_status tgi_run_passes(struct trace *trace, pass_set passes, const char *who)
 {
     static const struct {
         enum pass pass;
         pass_function *run;
     } order[] = {{DEAD_PASS, tgi_drop_dead_steps},       {REPEATED_PASS, tgi_merge_repeated_steps},
                  {TRANSPOSES_PASS, tgi_fold_transposes}, {DEAD_PASS, tgi_drop_dead_steps},
-                 {EPILOGUES_PASS, tgi_fold_epilogues},   {CONSTANTS_PASS, tgi_settle_constants},
-                 {PACKING_PASS, tgi_pack_weights},       {PASS_COUNT, put_steady_steps_first},
-                 {CHAINS_PASS, tgi_find_chains}};
+                 {CONSTANTS_PASS, tgi_fold_constants},   {DEAD_PASS, tgi_drop_dead_steps},
+                 {EPILOGUES_PASS, tgi_fold_epilogues},   {STEADY_PASS, tgi_mark_steady_steps},
+                 {PACKING_PASS, tgi_pack_weights},       {STEADY_PASS, tgi_mark_steady_steps}};
+    for (struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+        if (step->has_live_attrs && step->op->kernel) step->view_start = NOT_A_VIEW;
+        if (is_view(step)) step->count = 1; /* the others matter only to a tape */
+    }
     for (int i = 0; i < COUNT(order); i++) {
-        if (order[i].pass != PASS_COUNT && !(passes >> order[i].pass & 1)) continue;
+        if (!(passes >> order[i].pass & 1)) continue;
         tgi_survey(trace);
         if (order[i].run(trace, who)) return tg_error();
     }
+    if (put_steady_steps_first(trace, who)) return TG_ERROR_MEMORY;
     tgi_survey(trace);
-    return tgi_plan_arena(trace, passes >> ARENA_PASS & 1, ALL_DTYPES, arena_bytes, who);
+    return TG_OK;
 }

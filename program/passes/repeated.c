@@ -1,23 +1,9 @@
 /* Computes each value once: merges equal small constants and equal steps, and looks through views that change
  * nothing. */
-#include "ops/attrs.h"
+#include "ops/promote.h"
 #include "ops/registry.h"
 #include "program/passes/passes.h"
 #include "runtime/memory/id_map.h"
-
-static const struct op barrier_op = {"barrier", INPUTS({"x", ALL_DTYPES, 0}), .shape = tgi_share_first_input,
-                                     .gradient = tgi_pass_gradient};
-
-tg_tensor *tgi_behind_barrier(tg_tensor *x)
-{
-    return value_at(x)->is_weak ? tg_clone(x) : tgi_run(&barrier_op, &x, 1, NULL);
-}
-
-static uint64_t mixed(uint64_t hash, const void *bytes, size_t count)
-{
-    for (size_t i = 0; i < count; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001B3);
-    return hash | 1;
-}
 
 static tg_status merge_constants(const struct trace *trace, int *equals, struct id_map *seen, const char *who)
 {
@@ -26,8 +12,10 @@ static tg_status merge_constants(const struct trace *trace, int *equals, struct 
         const struct value *value = value_in(trace, term);
         equals[term] = term;
         if (trace->terms[term].origin != CONSTANT || bytes_of(value) > SMALL_BYTES) continue;
-        uint64_t hash = mixed(mixed(value->dtype, value->data, bytes_of(value)), value->shape.at,
-                              (size_t)value->shape.count * sizeof(int64_t));
+        uint64_t hash =
+            mixed_bytes(mixed((uint64_t)value->dtype << 8 | (uint64_t)value->shape.count << 1 | value->is_weak,
+                              (uint64_t)value->size),
+                        value->data, storage_of(value));
         int earlier = tgi_look_up(seen, hash);
         if (earlier != NO_TERM && have_same_elements(value, value_in(trace, earlier)))
             equals[term] = earlier;
@@ -37,70 +25,49 @@ static tg_status merge_constants(const struct trace *trace, int *equals, struct 
     return TG_OK;
 }
 
-/* All of a step's attributes, with no padding. A view needs only its start, a pointwise op's have no padding,
- * and a public op's table covers its own. Any other step stays apart. */
-struct settings {
-    size_t size;
-    int64_t words[MOST_ATTRS * (1 + TG_MAX_RANK)];
-};
-
-static void add_setting(struct settings *settings, const void *bytes, size_t size)
+static bool repeats(const struct trace *trace, const struct step *step, const struct step *earlier)
 {
-    memcpy((char *)settings->words + settings->size, bytes, size);
-    settings->size += size;
+    bool is_same = is_view(step) ? step->view_start == earlier->view_start && *step->in == *earlier->in
+                                 : step->op == earlier->op && step->count == earlier->count &&
+                                       step->result_count <= earlier->result_count &&
+                                       memcmp(step->in, earlier->in, (size_t)step->count * sizeof(int)) == 0 &&
+                                       tgi_have_same_attrs(step, earlier);
+    for (int i = 0; is_same && i < step->result_count; i++)
+        is_same = step->out[i] == NO_TERM ||
+                  (earlier->out[i] != NO_TERM &&
+                   is_described_alike(value_in(trace, step->out[i]), value_in(trace, earlier->out[i])));
+    return is_same;
 }
 
-static bool find_settings(const struct step *step, struct settings *settings)
+/* Only a cast sees more of a weak scalar than a float32 has, so it reads the float64 that that was made of. */
+static void look_behind_weak(const struct trace *trace, struct step *step, const struct op *cast)
 {
-    settings->size = 0;
-    if (step->kind == VIEW_STEP) add_setting(settings, &step->view_start, sizeof step->view_start);
-    if (step->kind == VIEW_STEP || step->attrs_size == 0) return true;
-    if (is_pointwise(step->op)) add_setting(settings, step->attrs, step->attrs_size);
-    if (is_pointwise(step->op) || is_internal(step->op)) return is_pointwise(step->op);
-    for (int i = 0; i < step->op->attr_count; i++) {
-        tg_attr attr = tgi_read_attr(&step->op->attrs[i], step->attrs);
-        if (!attr.name) return false;
-        if (attr.kind == TG_ATTR_NUMBER) add_setting(settings, &attr.as.number, sizeof(double));
-        if (attr.kind != TG_ATTR_DIMS) continue; /* a text is the result's dtype */
-        add_setting(settings, &attr.as.dims.count, sizeof(int));
-        add_setting(settings, attr.as.dims.at, (size_t)max64(attr.as.dims.count, 0) * sizeof(int64_t));
-    }
-    return true;
-}
-
-static bool repeats(const struct trace *trace, const struct step *step, const struct settings *settings,
-                    const struct step *earlier)
-{
-    struct settings others;
-    return step->op == earlier->op && step->kind == earlier->kind && step->count == earlier->count &&
-           (step->out[1] == NO_TERM || earlier->out[1] != NO_TERM) &&
-           memcmp(step->in, earlier->in, (size_t)step->count * sizeof(int)) == 0 &&
-           find_settings(earlier, &others) && others.size == settings->size &&
-           memcmp(others.words, settings->words, others.size) == 0 &&
-           is_described_alike(value_in(trace, *step->out), value_in(trace, *earlier->out));
+    const struct step *weaken = step->op == cast ? tgi_producer(trace, *step->in, &tgi_weaken_op) : NULL;
+    if (!weaken || is_view(step)) return;
+    *step->in = *weaken->in;
+    if (value_in(trace, *step->out)->dtype == TG_FLOAT64) step->view_start = 0;
 }
 
 static tg_status merge_step(const struct trace *trace, int index, int *equals, struct id_map *seen,
                             const char *who)
 {
     struct step *step = &trace->steps[index];
-    if (step->op == &barrier_op) return TG_OK;
-    if (step->kind == VIEW_STEP &&
-        is_described_alike(value_in(trace, *step->in), value_in(trace, *step->out))) {
+    if (is_view(step) && is_described_alike(value_in(trace, *step->in), value_in(trace, *step->out))) {
         equals[*step->out] = *step->in;
-        step->kind = DROPPED;
+        step->op = NULL;
         return TG_OK;
     }
-    struct settings settings;
-    if (!find_settings(step, &settings)) return TG_OK;
-    uint64_t hash = mixed(mixed((uintptr_t)step->op, step->in, (size_t)step->count * sizeof(int)),
-                          settings.words, settings.size);
+    uint64_t hash = is_view(step) ? mixed((uint64_t)step->view_start,
+                                          (uint64_t)value_in(trace, *step->out)->size << 4 |
+                                              (uint64_t)value_in(trace, *step->out)->shape.count)
+                                  : mixed_bytes((uintptr_t)step->op, step->attrs, step->op->attrs_size);
+    hash = mixed_bytes(hash, step->in, (size_t)step->count * sizeof(int));
     int earlier = tgi_look_up(seen, hash);
-    if (earlier == NO_STEP || !repeats(trace, step, &settings, &trace->steps[earlier]))
+    if (earlier == NO_STEP || !repeats(trace, step, &trace->steps[earlier]))
         return tgi_map(seen, hash, index, who);
-    for (int i = 0; i < step->out_count; i++)
+    for (int i = 0; i < step->result_count; i++)
         if (step->out[i] != NO_TERM) equals[step->out[i]] = trace->steps[earlier].out[i];
-    step->kind = DROPPED;
+    step->op = NULL;
     return TG_OK;
 }
 
@@ -114,12 +81,15 @@ tg_status tgi_merge_repeated_steps(struct trace *trace, const char *who)
 {
     int *equals = tgi_alloc((size_t)trace->term_count, sizeof(int), who);
     if (!equals) return TG_ERROR_MEMORY;
+    const struct op *cast = tgi_builtin_op("cast");
     struct id_map constants = {0}, steps = {0};
     tg_status status = merge_constants(trace, equals, &constants, who);
     for (int index = 0; status == TG_OK && index < trace->step_count; index++) {
-        const struct step *step = &trace->steps[index];
+        struct step *step = &trace->steps[index];
+        if (!step->op) continue;
         substitute(step->in, step->count, equals);
-        if (step->kind == KERNEL_STEP || step->kind == VIEW_STEP)
+        look_behind_weak(trace, step, cast);
+        if (!changes_state(step->op) && (is_view(step) || !step->has_live_attrs))
             status = merge_step(trace, index, equals, &steps, who);
     }
     if (status == TG_OK) substitute(trace->outputs, trace->output_count, equals);

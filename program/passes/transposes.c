@@ -16,10 +16,9 @@ tg_status tgi_fold_transposes(struct trace *trace, const char *who)
     const struct op *matmul = tgi_builtin_op("matmul"), *transpose = tgi_builtin_op("transpose");
     for (int index = 0; index < trace->step_count; index++) {
         struct step *step = &trace->steps[index];
-        for (int i = 0; step->kind == KERNEL_STEP && step->op == matmul && i < 2; i++) {
+        for (int i = 0; is_fixed_kernel(step) && step->op == matmul && i < 2; i++) {
             const struct step *swap = tgi_producer(trace, step->in[i], transpose);
             if (!swap || !swaps_last_two(tgi_attr_field(transpose, swap->attrs, "perm"))) continue;
-            if (!own_attrs(trace, step)) return TG_ERROR_MEMORY;
             bool *is_transposed = tgi_attr_field(matmul, step->attrs, i == 0 ? "transpose_a" : "transpose_b");
             *is_transposed = !*is_transposed;
             step->in[i] = *swap->in;

@@ -1,76 +1,99 @@
-/* A plan: a trace after the passes, with a ready call for each kernel. */
+/* A plan is a routine's trace after the passes, and never changes. A run of it has a ready call for each
+ * kernel, over values of its own, so plans nest and several threads can run one. */
 #ifndef TAPEGRAD_PROGRAM_REPLAY_PLAN_H
 #define TAPEGRAD_PROGRAM_REPLAY_PLAN_H
 
 #include "program/passes/passes.h"
 
-struct instruction {
-    tg_status (*run)(const struct call *call);
-    struct call *call; /* the first member of whatever else it needs */
-    int step;
-};
-
-/* A tensor from outside, as a run finds it. */
-struct source {
-    int term;
-    bool feeds_steady_steps, is_variable;
-    uint64_t id; /* of the value that those last saw */
-};
-
-/* What a plan asks of an input, beside its dtype and shape. */
-struct input_key {
-    tg_tensor *only; /* a variable or TG_NO_TENSOR, which stand for themselves; else NULL */
-    int first;       /* of the inputs that are this tensor */
-};
-
 struct plan {
+    struct shared shared;
     struct trace trace;
-    struct trace captured; /* the steps and outputs before the passes, over the same terms; owns nothing */
-    const char *obstacle;  /* why every run must call f; or NULL */
-
-    /* When it serves: */
-    struct input_key *keys;
-    struct assumption *assumptions;
-    size_t assumption_count, assumption_capacity;
-    int target;
-
-    struct value arena;
-    struct block *scratch; /* see heap->stash */
-    struct instruction *instructions;
-    int instruction_count, steady_count;
-    struct source *sources;
-    int source_count;
-    bool has_steady_results;
-    double *seconds; /* for each step */
-
-    /* Of the latest run: */
-    struct thread *thread;
-    tg_tensor *const *inputs;
-    tg_tensor **outputs;
+    size_t arena_bytes;
+    size_t bytes;                  /* of itself, its routine, and those that it runs */
+    struct run *_Atomic spares[2]; /* for a loop, which has nowhere else to keep them */
 };
 
-/* Runs the passes over a captured trace, and makes the arena and the instructions. */
-tg_status tgi_finish_plan(struct plan *plan, pass_set passes, const char *who);
-void tgi_free_plan(struct plan *plan);
+/* The routine's, which lasts as long as that does. NULL on failure. */
+struct plan *tgi_plan_of(struct routine *routine, const char *who);
 
-/* The instruction for a chain that starts at that step. */
-tg_status tgi_prepare_chain(struct plan *plan, int first, struct instruction *instruction);
+/* Which passes the plans that are made from now on get. For tests. */
+INTERNAL pass_set tgi_passes;
 
-/* Points a root and its views at the elements. */
-static inline void bind_elements(struct trace *trace, int root, void *data)
+struct instruction {
+    struct call call; /* first, so that its function can find the rest */
+    tg_status (*function)(const struct call *call);
+    struct run *run;
+    int step;
+    tg_tensor **written; /* the call's inputs, if it writes them */
+};
+
+/* Where a term's value is, and the next that shares its elements. */
+struct binding {
+    struct value *value;
+    size_t offset;
+    int next_view;
+    bool is_copied; /* to the arena, since its tensor is written while it is still needed */
+};
+
+struct run {
+    const struct plan *plan;
+    struct binding *bindings; /* for each term */
+    tg_tensor **tensors;      /* likewise: the one that an input is, if a step writes it */
+    struct instruction *instructions;
+    int steady_count, count;
+    char *arena;
+    struct thread *thread;
+    double *seconds; /* for each step, while it is timed */
+    struct storage storage;
+};
+
+/* live_attrs has the attributes for each traced step whose own are live. NULL on failure. */
+struct run *tgi_new_run(const struct plan *plan, void *const *live_attrs, const char *who);
+void tgi_free_run(struct run *run);
+
+void tgi_move_run(struct run *run, char *arena, struct thread *thread);
+
+/* Gives a run its arena and its thread. */
+static inline void place_run(struct run *run, char *arena, struct thread *thread)
 {
-    for (int term = root; term != NO_TERM; term = trace->terms[term].next_view)
-        trace->terms[term].value.data = (char *)data + trace->terms[term].offset;
+    if (run->arena != arena || run->thread != thread) tgi_move_run(run, arena, thread);
 }
 
-/* The same for an input, or a tensor from outside, that is live and described as its term is. */
-void tgi_bind_tensor(struct plan *plan, int term, const tg_tensor *x);
+/* Points a root and its views at the elements. */
+static inline void bind_elements(const struct run *run, int root, void *data)
+{
+    for (int term = root; term != NO_TERM; term = run->bindings[term].next_view)
+        run->bindings[term].value->data = (char *)data + run->bindings[term].offset;
+}
 
-/* After a user's callback at that step, which may have done anything to those tensors. */
-tg_status tgi_bind_again(struct plan *plan, int step, const char *who);
+static inline void bind_input(const struct run *run, int term, const struct value *value)
+{
+    if (run->bindings[term].is_copied)
+        memcpy(run->bindings[term].value->data, value->data, storage_of(value));
+    else
+        bind_elements(run, term, value->data);
+}
 
-/* For inputs that the plan serves. The outputs are left alone on failure. */
-tg_status tgi_replay(struct plan *plan, tg_tensor *const *inputs, tg_tensor **outputs, bool is_timed,
-                     const char *who);
+static inline void *elements_in(const struct run *run, int term) { return run->bindings[term].value->data; }
+
+/* Has the step that makes an output write it there, if it can. */
+static inline void aim_output(const struct run *run, int index, void *data)
+{
+    const struct trace *trace = &run->plan->trace;
+    const struct term *root = root_of(trace, trace->outputs[index]);
+    if (root->home == IN_OUTPUT && root->place == (size_t)index) bind_elements(run, root->root, data);
+}
+
+COLD tg_status tgi_run_timed(const struct run *run, int first, int end);
+
+/* The caller hides floating-point exceptions. */
+static inline tg_status run_instructions(const struct run *run, int first, int end)
+{
+    if (run->seconds) return tgi_run_timed(run, first, end);
+    for (const struct instruction *next = run->instructions + first, *stop = run->instructions + end;
+         next < stop; next++)
+        if (next->function(&next->call)) return tg_error();
+    return TG_OK;
+}
 
 #endif

@@ -1,5 +1,6 @@
 #include "program/trace/step_function.h"
 
+#include "grad/function.h"
 #include "runtime/tensors/scope.h"
 
 tg_status tgi_check_step_inputs(const struct step_function *function, tg_tensor *const *inputs,
@@ -14,28 +15,47 @@ tg_status tgi_check_step_inputs(const struct step_function *function, tg_tensor 
     return TG_OK;
 }
 
-static tg_tensor *handed_out(tg_tensor *output, int index, const char *who)
+static tg_status check_output(const tg_tensor *output, int index, const char *who)
 {
-    if (output == TG_NO_TENSOR) return output;
-    if (live_slot(output)) return tg_clone(output);
-    if (!output && tg_error() != TG_OK) return NULL;
-    return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: 'f' must set output %d to a tensor, but left %s", who, index,
-                         output ? "one that is disposed, or never was one" : "NULL");
+    if (output == TG_NO_TENSOR || live_slot(output)) return TG_OK;
+    if (!output && tg_error() != TG_OK) return tg_error();
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: 'f' must set output %d to a tensor, but left %s", who, index,
+                   output ? "one that is disposed, or never was one" : "NULL");
+}
+
+static inline tg_status call(const struct step_function *function, tg_tensor *const *inputs,
+                             tg_tensor **outputs)
+{
+    FENCED fence = raise_fence(tgi_thread());
+    return function->f(inputs, outputs, function->context);
+}
+
+tg_status tgi_call_fenced(const struct step_function *function, tg_tensor *const *inputs, tg_tensor **outputs)
+{
+    ON_EXIT(tgi_restore_error) struct earlier_error earlier;
+    tgi_set_error_aside(&earlier);
+    for (int i = 0; i < function->output_count; i++) outputs[i] = NULL;
+    tg_status status = call(function, inputs, outputs);
+    if (status != TG_OK && status != tg_error())
+        tg_fail(status, "%s: 'f' failed with status %d", function->who, (int)status);
+    for (int i = 0; status == TG_OK && i < function->output_count; i++)
+        status = check_output(outputs[i], i, function->who);
+    return status;
 }
 
 tg_status tgi_call_step(const struct step_function *function, tg_tensor *const *inputs, tg_tensor **outputs)
 {
-    struct thread *thread = tgi_thread();
     int count = function->output_count;
-    tgi_clear_results(outputs, count);
-    begin_scope(thread);
-    struct fence outer = raise_fence(thread);
-    tg_status status = function->f(inputs, outputs, function->context);
-    lower_fence(thread, outer);
-    if (status != TG_OK && status != tg_error())
-        tg_fail(status, "%s: 'f' failed with status %d", function->who, (int)status);
+    GUARDED scope = begin_guard(tgi_thread());
+    tg_status status = tgi_call_fenced(function, inputs, outputs);
     for (int i = 0; status == TG_OK && i < count; i++)
-        status = status_of(outputs[i] = handed_out(outputs[i], i, function->who));
-    tgi_end_scope(thread, outputs, status ? 0 : count);
+        if (outputs[i] != TG_NO_TENSOR) status = status_of(outputs[i] = tg_clone(outputs[i]));
+    tgi_end_scope(scope.thread, outputs, status ? 0 : count);
     return status ? tgi_clear_results(outputs, count) : TG_OK;
+}
+
+tg_status tgi_call_for_one(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct one_output *function = context;
+    return status_of(*outputs = tgi_checked_result(function->f(inputs, function->context), function->who, "f"));
 }

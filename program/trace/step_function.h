@@ -15,8 +15,20 @@ struct step_function {
 tg_status tgi_check_step_inputs(const struct step_function *function, tg_tensor *const *inputs,
                                 tg_tensor **outputs);
 
-/* Calls it behind a fence and in a scope of its own. The outputs are new tensors in the current scope, or all
+/* Calls it behind a fence, with no error pending, and checks what it gives. */
+tg_status tgi_call_fenced(const struct step_function *function, tg_tensor *const *inputs, tg_tensor **outputs);
+
+/* The same in a scope of its own. The outputs are new tensors in the current scope, or all
  * NULL. Their array is not the inputs'. */
 tg_status tgi_call_step(const struct step_function *function, tg_tensor *const *inputs, tg_tensor **outputs);
+
+/* A function that returns its result passes for one with an output as tgi_call_for_one, with this as its
+ * context. */
+struct one_output {
+    tg_function *f;
+    void *context;
+    const char *who;
+};
+tg_step_function tgi_call_for_one;
 
 #endif

@@ -1,103 +1,158 @@
 #include "program/trace/trace.h"
 
-#include "ops/registry.h"
-
-struct room {
-    struct room *next;
-    size_t used, size;
-    max_align_t bytes[];
-};
-
-void *tgi_trace_alloc(struct trace *trace, size_t bytes, const void *from, const char *who)
-{
-    enum { FIRST_ROOM = 2 << 10, LARGEST_ROOM = 128 << 10 };
-    size_t taken = (size_t)round_up((int64_t)bytes, _Alignof(max_align_t));
-    struct room *room = trace->rooms;
-    if (!room || room->size - room->used < taken) {
-        size_t size =
-            (size_t)max64((int64_t)taken, room ? min64(2 * (int64_t)room->size, LARGEST_ROOM) : FIRST_ROOM);
-        if (!(room = tgi_alloc(1, sizeof *room + size, who))) return NULL;
-        *room = (struct room){trace->rooms, 0, size};
-        trace->rooms = room;
-    }
-    char *start = (char *)room->bytes + room->used;
-    room->used += taken;
-    return from ? memcpy(start, from, bytes) : memset(start, 0, bytes);
-}
-
-/* The array, with room for one more; or NULL. */
-static void *with_room(void *array, int count, size_t *capacity, size_t size, const char *who)
-{
-    if (count == NEVER - 1)
-        return tgi_fail_null(TG_ERROR_MEMORY, "%s: a program cannot have more than %d steps or tensors", who,
-                             count);
-    return (size_t)count < *capacity ? array : tgi_grow(array, capacity, (size_t)count + 1, size, who);
-}
-
-tg_status tgi_open_trace(struct trace *trace, const char *who)
-{
-    if (!trace->terms) trace->terms = with_room(NULL, 0, &trace->term_capacity, sizeof *trace->terms, who);
-    if (trace->terms && !trace->steps)
-        trace->steps = with_room(NULL, 0, &trace->step_capacity, sizeof *trace->steps, who);
-    return trace->terms && trace->steps ? TG_OK : TG_ERROR_MEMORY;
-}
-
 int tgi_add_term(struct trace *trace, const struct value *value, enum origin origin, const char *who)
 {
-    struct term term = {.value = *value, .origin = origin, .varies = origin != CONSTANT};
-    struct term *terms = with_room(trace->terms, trace->term_count, &trace->term_capacity, sizeof *terms, who);
+    struct term term = {.origin = origin, .step = NO_STEP};
+    describe_like(&term.value, value);
+    struct term *terms = tgi_with_room(&trace->storage, trace->terms, trace->term_count, &trace->term_capacity,
+                                       sizeof *terms, who);
     if (!terms) return NO_TERM;
-    if (origin == CONSTANT)
-        hold_buffer(term.value.buffer);
-    else
-        term.value.data = term.value.buffer = NULL;
     trace->terms = terms;
     terms[trace->term_count] = term;
     return trace->term_count++;
 }
 
-struct step *tgi_add_step(struct trace *trace, struct step step)
+struct step *tgi_add_step(struct trace *trace, const struct step *given)
 {
-    size_t list_bytes = (size_t)(step.count + result_count(&step) + step.written_count) * sizeof(int);
-    struct step *steps =
-        with_room(trace->steps, trace->step_count, &trace->step_capacity, sizeof *steps, step.who);
-    if (steps) trace->steps = steps;
-    if (!steps || !(step.in = tgi_trace_alloc(trace, list_bytes, NULL, step.who)) ||
-        !(step.attrs = tgi_trace_alloc(trace, step.attrs_size, step.attrs, step.who)))
-        return NULL;
-    memset(step.in, NO_TERM, list_bytes);
-    step.out = step.in + step.count;
-    step.overwritten = step.out + result_count(&step);
-    trace->calls_user |= step.action && step.action->calls_user;
+    struct step step = *given;
+    struct step *steps = tgi_with_room(&trace->storage, trace->steps, trace->step_count, &trace->step_capacity,
+                                       sizeof *steps, step.who);
+    if (!steps) return NULL;
+    trace->steps = steps;
+    int *lists = store_array(&trace->storage, step.count + step.result_count, sizeof(int), NULL, step.who);
+    if (!lists || !(step.attrs = tgi_store_attrs(&trace->storage, step.op, step.attrs, step.who))) return NULL;
+    for (int i = 0; i < step.count; i++) lists[i] = step.in ? step.in[i] : NO_TERM;
+    for (int i = 0; i < step.result_count; i++) lists[step.count + i] = step.out ? step.out[i] : NO_TERM;
+    step.in = lists, step.out = lists + step.count;
+    trace->may_fail |= may_fail(&step);
+    trace->changes_state |= changes_state(step.op);
+    trace->calls_user |=
+        (step.op->flags & OP_IS_OPEN) || (routine_in(&step) && routine_in(&step)->trace.calls_user);
     steps[trace->step_count] = step;
     return &steps[trace->step_count++];
 }
 
-tg_status tgi_add_filled_term(struct trace *trace, const struct value *value, int *term, const char *who)
+tg_status tgi_copy_start(struct trace *to, const struct trace *from, int term_count, int step_count,
+                         const char *who)
 {
-    struct thread *thread = tgi_thread();
-    struct value element = {value->data, .size = 1, .dtype = value->dtype};
-    if (tgi_copy_elements(thread, &element, who)) return TG_ERROR_MEMORY;
-    tg_dims shape = value->shape;
-    struct step *step = tgi_add_step(
-        trace, (struct step){KERNEL_STEP, tgi_builtin_op("broadcast_to"), .who = "tg_fill", .attrs = &shape,
-                             .attrs_size = sizeof shape, .count = 1, .out_count = 2});
-    bool has_failed = !step || (*step->in = tgi_add_term(trace, &element, CONSTANT, who)) == NO_TERM ||
-                      (*term = *step->out = tgi_add_term(trace, value, COMPUTED, who)) == NO_TERM;
-    release_value(thread, &element);
-    if (!has_failed) trace->terms[*term].varies = false;
-    return has_failed ? TG_ERROR_MEMORY : TG_OK;
+    for (int i = 0; i < term_count; i++) {
+        if (tgi_add_term(to, value_in(from, i), COMPUTED, who) == NO_TERM) return TG_ERROR_MEMORY;
+        to->terms[i] = from->terms[i];
+    }
+    for (int i = 0; i < step_count; i++)
+        if (!tgi_add_step(to, &from->steps[i])) return TG_ERROR_MEMORY;
+    return TG_OK;
+}
+
+tg_status tgi_copy_trace(struct trace *to, const struct trace *from, const char *who)
+{
+    to->input_count = from->input_count, to->output_count = from->output_count;
+    to->is_body = from->is_body, to->carry_count = from->carry_count, to->row_count = from->row_count;
+    return tgi_copy_start(to, from, from->term_count, from->step_count, who) ||
+                   !(to->inputs =
+                         store_array(&to->storage, from->input_count, sizeof(int), from->inputs, who)) ||
+                   !(to->outputs =
+                         store_array(&to->storage, from->output_count, sizeof(int), from->outputs, who))
+               ? TG_ERROR_MEMORY
+               : TG_OK;
+}
+
+tg_status tgi_make_constant(struct trace *trace, int term, const void *data, const char *who)
+{
+    struct value *value = value_in(trace, term);
+    trace->terms[term].origin = CONSTANT;
+    return status_of(value->data =
+                         tgi_store(&trace->storage, storage_of(value), value->size ? data : NULL, who));
+}
+
+tg_status tgi_list_inputs(struct trace *trace, const char *who)
+{
+    int count = trace->input_count = 0;
+    for (int i = 0; i < trace->term_count; i++) count += trace->terms[i].origin == INPUT;
+    if (!(trace->inputs = store_array(&trace->storage, count, sizeof(int), NULL, who))) return TG_ERROR_MEMORY;
+    for (int i = 0; i < trace->term_count; i++)
+        if (trace->terms[i].origin == INPUT) trace->inputs[trace->input_count++] = i;
+    return TG_OK;
 }
 
 void tgi_free_trace(struct trace *trace)
 {
-    for (int i = 0; i < trace->term_count; i++)
-        if (trace->terms[i].origin == CONSTANT) release_value(tgi_thread(), &trace->terms[i].value);
-    for (struct room *room = trace->rooms, *next = NULL; room; room = next) {
-        next = room->next;
-        tgi_free(room);
-    }
+    if (trace->storage.bytes == 0) return;
+    tgi_free_storage(&trace->storage);
     tgi_free(trace->terms);
     tgi_free(trace->steps);
     *trace = (struct trace){0};
+}
+
+static inline bool same_terms(const int *a, const int *b, int count)
+{
+    return count == 0 || memcmp(a, b, (size_t)count * sizeof(int)) == 0;
+}
+
+bool tgi_are_steps_alike(const struct step *a, const struct step *b)
+{
+    return a->op == b->op && a->count == b->count && a->result_count == b->result_count &&
+           is_view(a) == is_view(b) && routine_in(a) == routine_in(b) && same_terms(a->in, b->in, a->count);
+}
+
+bool tgi_have_same_attrs(const struct step *a, const struct step *b)
+{
+    return memcmp(a->attrs, b->attrs, a->op->attrs_size) == 0;
+}
+
+static bool are_terms_alike(const struct trace *a, const struct trace *b, const int *terms, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (terms[i] != NO_TERM && !is_described_alike(value_in(a, terms[i]), value_in(b, terms[i])))
+            return false;
+    return true;
+}
+
+int tgi_first_difference(const struct trace *a, const struct trace *b)
+{
+    int shared = (int)min64(a->step_count, b->step_count);
+    for (int i = 0; i < shared; i++) {
+        const struct step *x = &a->steps[i], *y = &b->steps[i];
+        if (!tgi_are_steps_alike(x, y) || x->who != y->who || x->is_paused != y->is_paused ||
+            x->record != y->record || !same_terms(x->out, y->out, x->result_count) ||
+            !are_terms_alike(a, b, x->in, x->count) || !are_terms_alike(a, b, x->out, x->result_count))
+            return i;
+    }
+    bool is_rest_alike = a->step_count == b->step_count && a->term_count == b->term_count &&
+                         a->output_count == b->output_count &&
+                         same_terms(a->outputs, b->outputs, a->output_count);
+    for (int i = 0; is_rest_alike && i < a->term_count; i++) is_rest_alike = are_terms_alike(a, b, &i, 1);
+    return is_rest_alike ? NO_STEP : shared;
+}
+
+struct call tgi_call_of(const struct step *step, const struct value *values, size_t stride,
+                        const struct value **in, struct value *out)
+{
+    for (int i = 0; i < step->count + step->result_count; i++) {
+        int term = i < step->count ? step->in[i] : step->out[i - step->count];
+        const struct value *value =
+            term == NO_TERM ? NULL : (const void *)((const char *)values + (size_t)term * stride);
+        if (i < step->count)
+            in[i] = value;
+        else
+            out[i - step->count] = value ? *value : (struct value){0};
+    }
+    return (struct call){step->op,
+                         step->who,
+                         tgi_thread(),
+                         NULL,
+                         in,
+                         step->count,
+                         step->attrs,
+                         out,
+                         step->result_count,
+                         .view_start = NOT_A_VIEW};
+}
+
+int tgi_widest_step(const struct trace *trace)
+{
+    int64_t widest = 1;
+    for (int i = 0; i < trace->step_count; i++)
+        widest = max64(widest, max64(trace->steps[i].count, trace->steps[i].result_count));
+    return (int)widest;
 }

@@ -3,106 +3,100 @@
 #define TAPEGRAD_PROGRAM_TRACE_TRACE_H
 
 #include <limits.h>
-#include <math.h>
 
-#include "runtime/op/op.h"
+#include "program/trace/storage.h"
 
 enum { NO_TERM = -1, NO_STEP = -1, NEVER = INT_MAX };
 
 enum origin {
     COMPUTED,
-    INPUT,
-    OUTSIDE,  /* the value of a tensor from outside, between two writes */
-    CONSTANT, /* holds its elements */
-    UNKNOWN,  /* only described */
+    INPUT,    /* each run gives it */
+    CONSTANT, /* its data is the trace's */
+    WRITTEN,  /* what a step has left in the tensor that an input was */
 };
 
 struct term {
-    union {
-        struct value value;
-        struct memo memo;
-    };
+    struct value value; /* with no buffer */
     enum origin origin;
-    bool varies;       /* from run to run */
-    bool is_named;     /* f also reached this input under its caller's handle */
-    tg_tensor *tensor; /* that handle, or that of a tensor from outside */
+    bool varies;    /* it follows from more than what the function itself has made */
+    bool is_steady; /* an input that seldom changes, or, after the passes, what follows from those alone */
+    int step;       /* that makes it */
 
     /* From tgi_survey. A view has its root's elements, and only a root has a last use. */
-    int step, readers;
-    int root, next_view;
-    size_t offset;
+    int readers, root, next_view;
     int last_use;
     int overwritten; /* by that step, or NEVER */
+    size_t offset;
 
     /* From the passes: */
-    enum home { NOWHERE, IN_ARENA, IN_TILE, IN_OUTPUT } home;
-    size_t place; /* in bytes, in tiles, or among the outputs */
+    enum home { NOWHERE, IN_ARENA, IN_OUTPUT, IN_INPUT, KEPT } home;
+    size_t place; /* in bytes, or among the outputs, the terms, or those that are kept */
 };
-
-enum step_kind {
-    DROPPED,
-    KERNEL_STEP,   /* its results are the op's, and then its memo */
-    VIEW_STEP,     /* an op that shares its first input's elements */
-    GRADIENT_STEP, /* reads an op's inputs, result, memo and dy, and gives each input's gradient */
-    ACTION_STEP,   /* its results are the action's, and then the new values of the tensors that it may write */
-};
-
-enum { GRADIENT_EXTRAS = 3 };
 
 struct step {
-    enum step_kind kind;
-    const struct op *op;
-    const struct action_type *action;
+    const struct op *op; /* NULL once it is dropped */
     const char *who;
     void *attrs;
-    size_t attrs_size;
     int *in, *out; /* any may be NO_TERM */
-    int count, out_count;
-    int *overwritten; /* the old values of those tensors */
-    int written_count;
+    int count, result_count;
     int64_t view_start;
-    bool is_in_place; /* its kernel can overwrite the first input */
-    bool is_paused;   /* to a tape outside, its result is a constant */
-
-    /* From the passes: */
-    bool is_steady; /* runs only when a tensor from outside that it depends on has changed */
-    int chain_end;  /* in a chain that runs tile by tile, its last step; else 0 */
+    int traced;          /* its place before any pass */
+    int record;          /* its place on the tape, from where that stood at the start; or -1 */
+    bool is_paused;      /* to a tape outside, its results are constants */
+    bool has_live_attrs; /* each run gives them */
+    bool is_steady;      /* as its results are */
+    bool is_recomputed;  /* by a gradient, in place of keeping its results */
 };
 
-/* Starts as zeros. The inputs are the first terms. */
+/* Starts as zeros. */
 struct trace {
     struct term *terms;
     struct step *steps;
     int term_count, step_count;
     size_t term_capacity, step_capacity;
-    int *outputs;
+    int *inputs, *outputs; /* the first in the order of their terms */
     int input_count, output_count;
-    bool calls_user; /* in an action, which may write to any tensor from outside */
-    struct room *rooms;
-};
 
-/* Zeros that last as long as the trace, or a copy of `from` unless that is NULL. */
-void *tgi_trace_alloc(struct trace *trace, size_t bytes, const void *from, const char *who);
+    /* For the body of a loop. Its inputs are the carry, a row of each x, and then what stays the same. Its
+     * outputs are the next carry, a row of each y, and then, if it is recorded, the residuals that its gradient
+     * needs. */
+    int carry_count, row_count, residual_count;
+    bool is_body, is_recorded;
+
+    bool may_fail, changes_state, calls_user; /* in any step, or, the last, in its gradient rule */
+    struct storage storage;
+};
 
 /* A term that is described as the value is. NO_TERM on failure. It may move the other terms. */
 int tgi_add_term(struct trace *trace, const struct value *value, enum origin origin, const char *who);
 
-/* Copies the step, with its attributes, and with lists that start as NO_TERM. It may move the other steps. */
-struct step *tgi_add_step(struct trace *trace, struct step step);
+/* Copies the step with its attributes and lists. Lists that are NULL start as NO_TERM. It may move the other
+ * steps.
+ */
+struct step *tgi_add_step(struct trace *trace, const struct step *step);
 
-static inline bool is_large_and_uniform(const struct value *value, size_t large_bytes)
-{
-    size_t size = dtype_size(value->dtype);
-    return bytes_of(value) > large_bytes && dtype_in(value->dtype, NUMERIC_DTYPES) &&
-           memcmp(value->data, (const char *)value->data + size, bytes_of(value) - size) == 0;
-}
+/* Fills a trace that starts as zeros with the first terms and steps of another, whose constants it borrows. */
+tg_status tgi_copy_start(struct trace *to, const struct trace *from, int term_count, int step_count,
+                         const char *who);
 
-/* Sets a new term for such a constant, and adds the step that fills it from its first element. */
-tg_status tgi_add_filled_term(struct trace *trace, const struct value *value, int *term, const char *who);
+/* The same for all of it. */
+tg_status tgi_copy_trace(struct trace *to, const struct trace *from, const char *who);
 
-/* Makes the arrays of terms and steps, so that pointers may walk even empty ones. */
-tg_status tgi_open_trace(struct trace *trace, const char *who);
+/* Makes a term a constant with a copy of those elements, or with room for them if they are NULL. */
+tg_status tgi_make_constant(struct trace *trace, int term, const void *data, const char *who);
+
+/* Sets the list of inputs. */
+tg_status tgi_list_inputs(struct trace *trace, const char *who);
+
 void tgi_free_trace(struct trace *trace);
+
+/* Whether two steps run one op on the same terms, or two terms are described alike, whatever their numbers. */
+bool tgi_are_steps_alike(const struct step *a, const struct step *b);
+bool tgi_have_same_attrs(const struct step *a, const struct step *b);
+
+/* Where two traces first differ in more than attributes and in what their inputs and constants are: a step, or
+ * the count of steps if it is in the outputs. NO_STEP if they do not. */
+int tgi_first_difference(const struct trace *a, const struct trace *b);
 
 static inline struct value *value_in(const struct trace *trace, int term)
 {
@@ -111,8 +105,7 @@ static inline struct value *value_in(const struct trace *trace, int term)
 
 static inline bool have_same_elements(const struct value *a, const struct value *b)
 {
-    return is_described_alike(a, b) && memcmp(a->data, b->data, bytes_of(a)) == 0 &&
-           (!a->is_weak || isnan(a->unrounded) || a->unrounded == b->unrounded);
+    return is_described_alike(a, b) && (a->size == 0 || memcmp(a->data, b->data, storage_of(a)) == 0);
 }
 
 static inline struct term *root_of(const struct trace *trace, int term)
@@ -120,18 +113,55 @@ static inline struct term *root_of(const struct trace *trace, int term)
     return &trace->terms[trace->terms[term].root];
 }
 
-static inline int result_count(const struct step *step) { return step->out_count + step->written_count; }
+static inline bool is_view(const struct step *step) { return step->view_start != NOT_A_VIEW; }
 
-/* Whether running the step could fail for some elements, or change anything but its results. */
-static inline bool has_effects(const struct step *step)
+/* Of the inputs, which come first. */
+static inline int written_count(const struct step *step)
 {
-    return step->kind == ACTION_STEP ||
-           (step->kind == KERNEL_STEP && (step->op->check || (step->op->traits & MAY_FAIL)));
+    return step->op->flags & OP_WRITES_INPUTS ? step->result_count : 0;
 }
 
-static inline const char *step_name(const struct step *step)
+/* A trace that nothing changes any more. Equal ones are one, so its address tells it from the others. */
+struct routine {
+    struct shared shared;
+    struct trace trace;
+    struct shared *_Atomic plan; /* made on first need */
+    uint64_t hash;
+    struct routine *next;
+};
+
+/* The routine that equals the trace, with a hold for the caller. Leaves the trace empty, unless it fails. */
+struct routine *tgi_routine_of(struct trace *trace, const char *who);
+
+/* That of a step which runs one; else NULL. */
+static inline struct routine *routine_in(const struct step *step)
 {
-    return step->op ? step->op->name : step->action->name;
+    return (struct routine *)shared_of(step->op, step->attrs);
 }
+
+/* Whether running the step could fail for some elements. */
+static inline bool may_fail(const struct step *step)
+{
+    return step->op->check || (step->op->traits & MAY_FAIL) ||
+           (routine_in(step) && routine_in(step)->trace.may_fail);
+}
+
+static inline bool has_effects(const struct step *step) { return may_fail(step) || changes_state(step->op); }
+
+/* A step's call on values for each of the terms. `in` and `out` have room for its inputs and results. */
+struct call tgi_call_of(const struct step *step, const struct value *values, size_t stride,
+                        const struct value **in, struct value *out);
+
+/* A tape is sorted by the ids of a record's results, absent ones too. */
+static inline void give_absent_results_ids(const struct call *call)
+{
+    for (int i = 1; i < call->result_count; i++)
+        if (!is_there(&call->out[i])) call->out[i].id = call->out[i - 1].id;
+    for (int i = call->result_count - 1; i-- > 0;)
+        if (!call->out[i].id) call->out[i].id = call->out[i + 1].id;
+}
+
+/* The most inputs or results that any step has, and at least 1. */
+int tgi_widest_step(const struct trace *trace);
 
 #endif

@@ -1,41 +1,116 @@
-/* f runs on the first example under a tracer. If it was nothing but ops, those run again on all examples
- * together; if not, its results stand, and it is called for the others. */
-#include "program/trace/interpreter.h"
-#include "program/trace/tracer.h"
+/* f runs on the first example, and is watched. If it was nothing but ops and draws, those run again on all
+ * examples together; if not, its results stand, and it is called for the others. */
+#include "grad/unseen.h"
+#include "ops/random/generator.h"
 #include "program/transforms/batching.h"
-#include "runtime/tensors/scope.h"
 
 struct mapping {
-    struct interpreter interpreter; /* first, so that its function can find the rest */
+    struct batcher batcher; /* first, so that its function can find the rest */
+    struct watcher watcher;
     const struct step_function *function;
     tg_tensor *const *inputs;
     const bool *is_mapped;
-    int64_t length;
-    tg_tensor **example, **traced; /* one of each for each input */
-    bool *is_batched;              /* for each term */
+    tg_tensor **example; /* one for each input */
+
+    struct trace trace;
+    struct id_map terms;
+    struct held_values sources; /* of the trace's inputs */
+    int tape_depth, pauses, scope_depth;
+    bool has_lost_track;
 };
 
-static tg_status notice(struct watcher *watcher, const struct event *event)
+static void free_mapping(struct mapping *mapping)
 {
-    struct tracer *tracer = (struct tracer *)watcher;
-    enum event_kind kind = event->kind;
-    tracer->has_lost_track |= kind == READS_ELEMENTS || kind == CANNOT_REPLAY || kind == WILL_ACT ||
-                              kind == HAS_FAILED ||
-                              (kind == REPLACED_VALUE && outside_term(tracer, event->tensor) != NO_TERM);
-    return tracer->has_lost_track ? TG_OK : tgi_trace_event(tracer, event);
+    tgi_free_trace(&mapping->trace);
+    tgi_free(mapping->terms.places);
+    tgi_release_values(&mapping->sources);
+}
+
+static inline bool is_mapped_input(const struct mapping *mapping, int index)
+{
+    return mapping->inputs[index] != TG_NO_TENSOR && (!mapping->is_mapped || mapping->is_mapped[index]);
 }
 
 static tg_status take_example(const struct mapping *mapping, int64_t index)
 {
-    for (int i = 0; i < mapping->function->input_count; i++) {
-        tg_tensor *x = mapping->inputs[i];
-        mapping->traced[i] = x != TG_NO_TENSOR && (!mapping->is_mapped || mapping->is_mapped[i])
-                                 ? example_of(x, index)
-                                 : TG_NO_TENSOR;
-        if (!(mapping->example[i] = mapping->traced[i] == TG_NO_TENSOR ? x : mapping->traced[i]))
+    for (int i = 0; i < mapping->function->input_count; i++)
+        if (!(mapping->example[i] =
+                  is_mapped_input(mapping, i) ? tg_at(mapping->inputs[i], index) : mapping->inputs[i]))
             return tg_error();
-    }
     return TG_OK;
+}
+
+/* ---- Watching ---- */
+
+static tg_status find_term(struct mapping *mapping, const struct value *value, enum origin origin, int *term)
+{
+    const char *who = mapping->function->who;
+    if (!value || !is_there(value) || (*term = tgi_look_up(&mapping->terms, value->id)) != NO_TERM)
+        return TG_OK;
+    mapping->has_lost_track |= value->shape.count == TG_MAX_RANK;
+    return (*term = tgi_add_term(&mapping->trace, value, origin, who)) == NO_TERM ||
+                   tgi_map(&mapping->terms, value->id, *term, who) ||
+                   (origin == INPUT && tgi_hold_another(&mapping->sources, value, who))
+               ? TG_ERROR_MEMORY
+               : TG_OK;
+}
+
+static tg_status add_step(struct mapping *mapping, const struct call *call)
+{
+    struct step *step = tgi_add_step(
+        &mapping->trace,
+        &(struct step){call->op, call->who, call->attrs, .count = call->count,
+                       .result_count = call->result_count, .view_start = call->view_start,
+                       .is_paused = pauses_from(&call->thread->tape, mapping->tape_depth) > mapping->pauses});
+    tg_status status = status_of(step);
+    for (int i = 0; step && status == TG_OK && i < call->count; i++)
+        status = find_term(mapping, call->in[i], INPUT, &step->in[i]);
+    for (int i = 0; step && status == TG_OK && i < call->result_count; i++)
+        status = find_term(mapping, &call->out[i], COMPUTED, &step->out[i]);
+    return status;
+}
+
+static tg_status notice(struct watcher *watcher, const struct event *event)
+{
+    struct mapping *mapping = (void *)((char *)watcher - offsetof(struct mapping, watcher));
+    enum event_kind kind = event->kind;
+    bool acts = kind == RAN_OP && changes_state(event->call->op) &&
+                (event->call->op != &tgi_draw_op || *event->call->in);
+    mapping->has_lost_track |=
+        acts || kind == READS_ELEMENTS || kind == CANNOT_REPLAY || kind == HAS_FAILED ||
+        (kind == REPLACES_VALUE && !is_owned_below(tgi_thread(), event->tensor, mapping->scope_depth));
+    if (mapping->has_lost_track || (kind != RAN_OP && kind != REPLACES_VALUE)) return TG_OK;
+    /* An input is held before an op can overwrite it. */
+    if (!(kind == RAN_OP ? add_step(mapping, event->call)
+                         : find_term(mapping, value_at(event->tensor), INPUT, &(int){0})))
+        return TG_OK;
+    mapping->has_lost_track = true;
+    return TG_ERROR_MEMORY;
+}
+
+static tg_status watch_first_example(struct mapping *mapping, tg_tensor **outputs)
+{
+    struct thread *thread = tgi_thread();
+    struct trace *trace = &mapping->trace;
+    const struct step_function *function = mapping->function;
+    if (take_example(mapping, 0)) return tg_error();
+    for (int i = 0; i < function->input_count; i++)
+        if (is_mapped_input(mapping, i) && find_term(mapping, value_at(mapping->example[i]), INPUT, &(int){0}))
+            return TG_ERROR_MEMORY;
+    mapping->tape_depth = thread->tape.depth, mapping->pauses = thread->tape.pauses,
+    mapping->scope_depth = thread->scopes.depth;
+    begin_watching(thread, &mapping->watcher);
+    tg_status status = tgi_call_step(function, mapping->example, outputs);
+    end_watching(thread);
+    if (status || !(trace->outputs =
+                        store_array(&trace->storage, function->output_count, sizeof(int), NULL, function->who)))
+        return tg_error();
+    for (int i = 0; i < function->output_count; i++) {
+        trace->outputs[trace->output_count++] = NO_TERM;
+        if (outputs[i] != TG_NO_TENSOR && find_term(mapping, value_at(outputs[i]), INPUT, &trace->outputs[i]))
+            return TG_ERROR_MEMORY;
+    }
+    return tgi_list_inputs(trace, function->who);
 }
 
 /* ---- One example at a time ---- */
@@ -54,11 +129,11 @@ static tg_tensor *stacked(tg_tensor **results, int64_t count, int output, const 
 }
 
 /* `outputs` starts with the first example's. */
-static tg_status loop(const struct mapping *mapping, tg_tensor **outputs)
+static tg_status loop(struct mapping *mapping, tg_tensor **outputs)
 {
     const struct step_function *function = mapping->function;
-    int64_t length = mapping->length;
-    tg_tensor **results =
+    int64_t length = mapping->batcher.length;
+    SCOPED tg_tensor **results =
         tgi_alloc((size_t)length, (size_t)function->output_count * sizeof(void *), function->who);
     tg_status status = status_of(results);
     for (int64_t index = 0; results && status == TG_OK && index < length; index++) {
@@ -72,101 +147,84 @@ static tg_status loop(const struct mapping *mapping, tg_tensor **outputs)
     }
     for (int i = 0; results && status == TG_OK && i < function->output_count; i++)
         status = status_of(outputs[i] = stacked(results + i * length, length, i, function->who));
-    tgi_free(results);
     return status;
 }
 
 /* ---- All together ---- */
 
-static tg_tensor *run_step(struct interpreter *interpreter, const struct step *step, tg_tensor **inputs,
-                           bool is_last_use)
+/* Each example draws what it would if they took turns. The first has had its turn, and the others take theirs
+ * at the generator's last draw, so until then it stands where the second begins. */
+static tg_tensor *positions_of(const struct mapping *mapping, const struct step *draw)
 {
-    const struct mapping *mapping = (struct mapping *)interpreter;
-    bool *is_batched = &mapping->is_batched[*step->out];
-    for (int i = 0; i < (tgi_passes_first_input(interpreter->trace, step) ? 1 : step->count); i++)
-        *is_batched |= step->in[i] != NO_TERM && mapping->is_batched[step->in[i]];
-    if (!*is_batched) return tgi_run_step(interpreter, step, inputs, is_last_use);
-    return tgi_run_batched(&(struct batched_step){interpreter->trace, step, inputs, mapping->is_batched,
-                                                  mapping->length, is_last_use});
+    const struct trace *trace = &mapping->trace;
+    tg_generator *generator = ((const struct drawing *)draw->attrs)->generator;
+    int64_t length = mapping->batcher.length, before = 0, each = 0;
+    bool is_last = true;
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+        const struct drawing *drawing = step->attrs;
+        if (step->op != &tgi_draw_op || drawing->generator != generator) continue;
+        each += drawing->words, before += step < draw ? drawing->words : 0, is_last &= step <= draw;
+    }
+    tg_tensor *second =
+        take_words(generator, is_last ? (int64_t)((uint64_t)each * (uint64_t)(length - 1)) : 0, TG_NO_TENSOR);
+    tg_tensor *turn = tgi_position_after(tg_zeros(TG_INT64, TG_NO_DIMS), each);
+    return tg_add(tgi_position_after(second, before),
+                  tg_mul(tg_range(TG_INT64, -1, (double)length - 1, 1), turn));
 }
 
-static tg_tensor *batched_output(const struct mapping *mapping, int term)
+static tg_status run_step(struct interpreter *interpreter, const struct step *step, tg_tensor **inputs,
+                          tg_tensor **results, bool is_last_use)
 {
-    if (term == NO_TERM) return TG_NO_TENSOR;
-    tg_tensor *y = mapping->interpreter.tensors[term];
-    return mapping->is_batched[term] ? y
-                                     : tg_broadcast_to(y, with_first_axis(value_at(y)->shape, mapping->length));
+    const struct mapping *mapping = (struct mapping *)interpreter;
+    if (step->op != &tgi_draw_op) return tgi_run_batched(interpreter, step, inputs, results, is_last_use);
+    mapping->batcher.is_batched[*step->out] = true;
+    return status_of(*results = positions_of(mapping, step));
 }
 
 static tg_status run_together(struct mapping *mapping, tg_tensor **outputs)
 {
-    const struct trace *trace = mapping->interpreter.trace;
+    const struct trace *trace = &mapping->trace;
     const char *who = mapping->function->who;
-    tg_tensor **tensors = mapping->interpreter.tensors =
-        tgi_alloc((size_t)trace->term_count, sizeof(void *) + sizeof(bool), who);
-    if (!tensors) return TG_ERROR_MEMORY;
-    mapping->is_batched = (bool *)(tensors + trace->term_count);
-    for (int i = 0; i < trace->term_count; i++) {
-        const struct term *term = &trace->terms[i];
-        mapping->is_batched[i] = term->origin == INPUT;
-        tensors[i] = term->origin == INPUT      ? mapping->inputs[i]
-                     : term->origin == CONSTANT ? tgi_handle_to(tgi_thread(), &term->value, who)
-                                                : TG_NO_TENSOR;
-    }
-    tg_status status =
-        contains(tensors, trace->term_count, NULL) ? tg_error() : tgi_interpret(&mapping->interpreter, who);
-    for (int i = 0; status == TG_OK && i < trace->output_count; i++)
-        status = status_of(outputs[i] = batched_output(mapping, trace->outputs[i]));
-    tgi_free(tensors);
-    return status;
-}
-
-static bool has_room_for_axis(const struct trace *trace)
-{
-    for (int i = 0; i < trace->term_count; i++)
-        if (trace->terms[i].value.shape.count == TG_MAX_RANK) return false;
-    return true;
-}
-
-static tg_status map(struct mapping *mapping, struct trace *trace, tg_tensor **outputs)
-{
-    struct thread *thread = tgi_thread();
-    const struct step_function *function = mapping->function;
-    struct tracer tracer = {{notice, NEEDS_DERIVATIVES}, trace, function->who};
-    size_t tape_length = thread->tape.length;
-    if (take_example(mapping, 0) || tgi_begin_tracing(&tracer, mapping->traced, function->input_count))
-        return tg_error();
-    tg_status status = tgi_call_step(function, mapping->example, outputs);
-    if (tgi_end_tracing(&tracer, status ? NULL : outputs, function->output_count) || status) return tg_error();
-    if (tracer.has_lost_track || mapping->length == 1 || !has_room_for_axis(trace))
-        return loop(mapping, outputs);
-    forget_records_since(thread, tape_length);
-    return run_together(mapping, outputs);
+    SCOPED tg_tensor **inputs =
+        tgi_alloc(1, (size_t)trace->input_count * sizeof(void *) + (size_t)trace->term_count, who);
+    if (!inputs) return TG_ERROR_MEMORY;
+    bool *is_batched = mapping->batcher.is_batched =
+        memset(inputs + trace->input_count, 0, (size_t)trace->term_count);
+    int count = 0;
+    for (int i = 0; i < mapping->function->input_count; i++)
+        if (is_mapped_input(mapping, i)) is_batched[count] = true, inputs[count++] = mapping->inputs[i];
+    for (; count < trace->input_count; count++)
+        if (!(inputs[count] = tgi_handle_to(tgi_thread(), &mapping->sources.at[count], who)))
+            return TG_ERROR_MEMORY;
+    if (tgi_evaluate_trace(&mapping->batcher.interpreter, inputs, outputs, who)) return tg_error();
+    for (int i = 0; i < trace->output_count; i++)
+        if (trace->outputs[i] != NO_TERM && !is_batched[trace->outputs[i]] &&
+            !(outputs[i] = for_each_example(outputs[i], mapping->batcher.length)))
+            return tg_error();
+    return TG_OK;
 }
 
 tg_status tgi_map_function(const struct step_function *function, tg_tensor *const *inputs,
                            const bool *is_mapped, int64_t length, tg_tensor **outputs)
 {
-    struct thread *thread = tgi_thread();
-    struct trace trace = {0};
-    size_t tape_length = thread->tape.length, count = (size_t)function->input_count;
-    tg_tensor **lists = tgi_alloc(3 * count, sizeof(void *), function->who);
+    size_t count = (size_t)function->input_count;
+    SCOPED tg_tensor **lists = tgi_alloc(2 * count, sizeof(void *), function->who);
     if (!lists) return tgi_clear_results(outputs, function->output_count);
     /* The outputs may be the inputs' array. */
-    struct mapping mapping = {{&trace, .run = run_step},
+    ON_EXIT(free_mapping)
+    struct mapping mapping = {{{&mapping.trace, run_step}, .length = length},
+                              {notice, NEEDS_DERIVATIVES},
                               function,
                               memcpy(lists, inputs, count * sizeof(void *)),
                               is_mapped,
-                              length,
-                              lists + count,
-                              lists + 2 * count};
-    begin_scope(thread);
-    tg_status status = map(&mapping, &trace, outputs);
-    tgi_end_scope(thread, outputs, status ? 0 : function->output_count);
-    tgi_free_trace(&trace);
-    tgi_free(lists);
-    if (status) forget_records_since(thread, tape_length);
-    return status ? tgi_clear_results(outputs, function->output_count) : TG_OK;
+                              lists + count};
+    GUARDED scope = begin_guard(tgi_thread());
+    if (watch_first_example(&mapping, outputs)) return tgi_clear_results(outputs, function->output_count);
+    bool is_together = !mapping.has_lost_track && length > 1;
+    if (is_together) forget_records_since(scope.thread, scope.tape_length);
+    if ((is_together ? run_together : loop)(&mapping, outputs))
+        return tgi_clear_results(outputs, function->output_count);
+    return tgi_end_formula(scope, outputs, function->output_count);
 }
 
 /* Of the first axis that all mapped inputs share; 0, with the error set, if there is none. */

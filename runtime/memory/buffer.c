@@ -41,16 +41,28 @@ static inline struct block *start_buffer(struct block *block, size_t live_bytes,
     return block;
 }
 
-NEVER_INLINE static struct block *new_buffer_slowly(struct heap *heap, size_t bytes, const char *who)
+tg_status tgi_charge(struct heap *heap, size_t bytes, const char *who)
 {
     int64_t live = atomic_load(&reported_bytes) + unreported_after(heap, (int64_t)bytes);
     int64_t limit = atomic_load_explicit(&byte_limit, memory_order_relaxed);
     if (live > limit)
-        return tgi_fail_null(TG_ERROR_MEMORY, "%s: out of memory: %zu more bytes would pass the limit of %lld",
-                             who, bytes, (long long)limit);
-    struct block *block = get_block(heap, bytes, who);
-    if (!block) return NULL;
+        return tg_fail(TG_ERROR_MEMORY, "%s: out of memory: %zu more bytes would pass the limit of %lld", who,
+                       bytes, (long long)limit);
     count_bytes(heap, (int64_t)bytes);
+    return TG_OK;
+}
+
+void tgi_discharge(struct heap *heap, size_t bytes) { count_bytes(heap, -(int64_t)bytes); }
+
+NEVER_INLINE static struct block *new_buffer_slowly(struct heap *heap, size_t bytes, const char *who)
+{
+    if (tgi_charge(heap, bytes, who)) return NULL;
+    struct block *block = get_block(heap, bytes, who);
+    if (!block) {
+        tgi_discharge(heap, bytes);
+        return NULL;
+    }
+    int64_t live = atomic_load(&reported_bytes) + unreported_after(heap, 0);
     int64_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live)) {
     }
@@ -95,13 +107,20 @@ tg_status tgi_add_companion(struct heap *heap, struct block *buffer, struct bloc
     return TG_OK;
 }
 
+void tgi_drop_companion(struct heap *heap, struct block *buffer, const struct block *companion)
+{
+    struct block **place = &buffer->next;
+    while (*place && *(struct block **)payload_of(*place) != companion) place = &(*place)->next;
+    struct block *link = *place;
+    if (!link) return;
+    *place = link->next;
+    release_buffer(heap, *(struct block **)payload_of(link));
+    put_block(heap, link);
+}
+
 NEVER_INLINE static void free_buffer_slowly(struct heap *heap, struct block *buffer)
 {
-    for (struct block *link = buffer->next, *next = NULL; link; link = next) {
-        next = link->next;
-        release_buffer(heap, *(struct block **)payload_of(link));
-        put_block(heap, link);
-    }
+    while (buffer->next) tgi_drop_companion(heap, buffer, *(struct block **)payload_of(buffer->next));
     const struct foreign *owner = payload_of(buffer);
     if (buffer->is_foreign && owner->release) owner->release(owner->context);
     count_bytes(heap, -(int64_t)buffer->live_bytes);

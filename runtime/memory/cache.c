@@ -84,7 +84,12 @@ static bool release_caches(struct heap *heap)
     return had_any;
 }
 
-void tg_release_cache(void) { release_caches(tgi_heap()); }
+void tg_release_cache(void)
+{
+    struct heap *heap = tgi_heap();
+    if (heap->drop_plans) heap->drop_plans();
+    release_caches(heap);
+}
 
 void tg_set_cache_limit(size_t bytes)
 {

@@ -18,6 +18,7 @@ struct heap {
     /* While it is not NULL, tgi_alloc and tgi_free use this list first, so that a program keeps its kernels'
      * scratch space from run to run, whatever the caches' limits. */
     struct block **stash;
+    void (*drop_plans)(void); /* those that the thread keeps for its loops; NULL until it has any */
 };
 
 INTERNAL struct thread_layer tgi_heap_layer;

@@ -28,6 +28,10 @@ static inline struct block *block_of(void *payload) { return (struct block *)pay
 void *tgi_alloc(size_t count, size_t size, const char *who);
 void tgi_free(void *payload);
 
+/* For a pointer variable: frees what it points to when its block is left, by a C++ exception too. */
+static inline void free_variable(void *variable) { tgi_free(*(void **)variable); }
+#define SCOPED ON_EXIT(free_variable)
+
 /* Returns a copy of the array with room for at least `wanted` elements, and frees the old one; or NULL, and
  * changes nothing. Capacities double, so growing is linear. */
 void *tgi_grow(void *array, size_t *capacity, size_t wanted, size_t size, const char *who);

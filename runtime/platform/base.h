@@ -11,6 +11,7 @@
 #define INTERNAL extern __attribute__((visibility("hidden"))) /* saves hot data a load through the GOT */
 #define NEVER_INLINE __attribute__((noinline))
 #define UNUSED __attribute__((unused))
+#define ON_EXIT(function) __attribute__((cleanup(function))) /* of the variable's block, however left */
 #define COLD __attribute__((cold, noinline))
 
 /* Exported for libtapegrad-onnx and libtapegrad-mpi alone, which the soname ties to this release. */
@@ -27,6 +28,23 @@ static inline int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a
 static inline size_t hash_of(uint64_t key, int bits)
 {
     return key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - bits);
+}
+
+/* For hashing a sequence. */
+static inline uint64_t mixed(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0xBF58476D1CE4E5B9);
+    return hash ^ hash >> 32;
+}
+
+static inline uint64_t mixed_bytes(uint64_t hash, const void *bytes, size_t count)
+{
+    for (size_t at = 0; at < count; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)bytes + at, count - at < sizeof word ? count - at : sizeof word);
+        hash = mixed(hash, word);
+    }
+    return hash;
 }
 
 static inline bool same_text(const char *a, const char *b) { return strcmp(a, b) == 0; }

@@ -13,7 +13,7 @@ static void *handler_context;
 static _Thread_local struct {
     tg_status status;
     bool is_muted, is_in_handler;
-    char message[1024];
+    char message[LONGEST_MESSAGE];
 } pending;
 
 tg_status tg_error(void) { return pending.status; }
@@ -21,6 +21,21 @@ tg_status tg_error(void) { return pending.status; }
 const char *tg_error_message(void) { return pending.status == TG_OK ? "" : pending.message; }
 
 void tg_error_clear(void) { pending.status = TG_OK; }
+
+void tgi_set_error_aside(struct earlier_error *earlier)
+{
+    if ((earlier->status = pending.status)) memcpy(earlier->message, pending.message, sizeof pending.message);
+    pending.status = TG_OK;
+}
+
+void tgi_restore_error(const struct earlier_error *earlier)
+{
+    if (pending.status || !earlier->status) return;
+    memcpy(pending.message, earlier->message, sizeof pending.message);
+    pending.status = earlier->status;
+}
+
+static inline void leave_handler(bool *const *is_in_handler) { **is_in_handler = false; }
 
 __attribute__((format(printf, 2, 0))) static void set_error(tg_status status, const char *format,
                                                             va_list arguments)
@@ -35,9 +50,9 @@ __attribute__((format(printf, 2, 0))) static void set_error(tg_status status, co
     void *context = handler_context;
     tgi_unlock();
     if (!notify || status == TG_OK || pending.is_muted || pending.is_in_handler) return;
-    pending.is_in_handler = true;
+    ON_EXIT(leave_handler) bool *is_in_handler = &pending.is_in_handler;
+    *is_in_handler = true;
     notify(status, message, context);
-    pending.is_in_handler = false;
     /* Callers rely on the error being pending, whatever the handler did. */
     memcpy(pending.message, message, strlen(message) + 1);
     pending.status = status;

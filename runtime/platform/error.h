@@ -7,6 +7,17 @@
 /* tg_fail for functions that return a pointer: gives NULL. */
 COLD void *tgi_fail_null(tg_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+enum { LONGEST_MESSAGE = 1024 };
+
+/* An error from before a user's function is called is not that function's to return. It is pending again
+ * afterwards, unless a newer one is. */
+struct earlier_error {
+    tg_status status;
+    char message[LONGEST_MESSAGE];
+};
+void tgi_set_error_aside(struct earlier_error *earlier);
+void tgi_restore_error(const struct earlier_error *earlier);
+
 /* Fails for a pointer argument that is NULL. */
 COLD tg_status tgi_fail_missing(const char *who, const char *argument);
 

@@ -165,6 +165,14 @@ static void start_workers(int count)
     pthread_sigmask(SIG_SETMASK, &hosts, NULL);
 }
 
+/* Waits for the workers, even if the caller's part has thrown. */
+static inline void close_job(UNUSED const int *caller)
+{
+    atomic_fetch_sub(&job.state, IS_OPEN);
+    for (unsigned spins = 0; job.state != 0; spins++) relax(spins);
+    atomic_flag_clear(&pool.is_busy);
+}
+
 void tgi_run_on_workers(range_task *task, void *context, int64_t items, int64_t grain, int workers)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -193,10 +201,8 @@ void tgi_run_on_workers(range_task *task, void *context, int64_t items, int64_t 
         pthread_mutex_unlock(&pool.mutex);
     }
 
-    do_pieces(0);
-    atomic_fetch_sub(&job.state, IS_OPEN);
-    for (unsigned spins = 0; job.state != 0; spins++) relax(spins);
-    atomic_flag_clear(&pool.is_busy);
+    ON_EXIT(close_job) int caller = 0;
+    do_pieces(caller);
 }
 
 unsigned tgi_pool_serial(void) { return job.serial; }

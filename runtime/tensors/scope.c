@@ -91,6 +91,29 @@ void tgi_end_all_scopes(struct thread *thread)
     tgi_free(thread->scopes.owned);
 }
 
+void tgi_unwind(const struct guard *guard)
+{
+    struct thread *thread = guard->thread;
+    if (thread->tape.depth > guard->tape_depth)
+        thread->tape.hooks->end_since(thread, INT_MAX, guard->tape_depth + 1);
+    while (thread->scopes.depth > guard->scope_depth) tgi_end_scope(thread, NULL, 0);
+    forget_records_since(thread, guard->tape_length);
+    set_pauses(thread, guard->pauses);
+    thread->who = guard->who;
+    thread->watcher = guard->watcher;
+    thread->tracer = guard->tracer;
+    thread->op_depth = guard->op_depth;
+}
+
+struct guard tgi_begin_unseen(struct thread *thread)
+{
+    struct guard guard = begin_guard(thread);
+    thread->watcher = NULL;
+    thread->tracer = NULL;
+    set_pauses(thread, thread->tape.pauses + 1);
+    return guard;
+}
+
 void tgi_end_what_callback_left(struct thread *thread)
 {
     struct scope_state *scopes = &thread->scopes;
@@ -140,5 +163,8 @@ tg_tensor *tg_keep(tg_tensor *x)
 {
     if (!value_of(x, __func__, "x") || check_not_captured(__func__)) return NULL;
     take_out_of_scope(slot_at(x));
+    /* A tracer that allows this has given it its elements. */
+    if (value_at(x)->id >= FIRST_DESCRIBED_ID && !slot_at(x)->is_variable)
+        value_at(x)->id = new_id(tgi_thread());
     return x;
 }

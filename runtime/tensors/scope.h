@@ -39,6 +39,15 @@ static inline bool is_newest_in_scope(const struct thread *thread, const tg_tens
     return newest->tensor == x && newest->depth == scopes->depth && is_still_owned(slot_at(x), x);
 }
 
+/* Whether a live handle belongs to one of the scopes inside that at `depth`. */
+static inline bool is_owned_below(const struct thread *thread, const tg_tensor *x, int depth)
+{
+    const struct scope_state *scopes = &thread->scopes;
+    size_t place = atomic_load_explicit(&slot_at(x)->place, memory_order_relaxed);
+    return place < scopes->count && scopes->owned[place].tensor == x && scopes->owned[place].depth > depth &&
+           is_still_owned(slot_at(x), x);
+}
+
 /* tg_keep for a tensor that is known to be live. */
 static inline void take_out_of_scope(struct slot *slot)
 {
@@ -55,16 +64,61 @@ tg_status tgi_end_scope_with_all(struct thread *thread, tg_tensor **results, int
 
 void tgi_end_all_scopes(struct thread *thread);
 
+static inline void set_pauses(struct thread *thread, int pauses)
+{
+    thread->tape.pauses = pauses;
+    thread->tape.is_recording = thread->tape.depth > 0 && pauses == 0;
+}
+
+/* A scope of the library's, with what the thread was doing before it. If a C++ exception from a callback leaves
+ * the block of a GUARDED one while the scope is open, the thread is put back as it was. */
+struct guard {
+    struct thread *thread;
+    const char *who;
+    struct watcher *watcher;
+    struct tracer *tracer;
+    size_t tape_length;
+    int scope_depth, tape_depth, pauses, op_depth;
+};
+
+static inline struct guard begin_guard(struct thread *thread)
+{
+    return (struct guard){thread,
+                          thread->who,
+                          thread->watcher,
+                          thread->tracer,
+                          thread->tape.length,
+                          thread->scopes.depth++,
+                          thread->tape.depth,
+                          thread->tape.pauses,
+                          thread->op_depth};
+}
+
+/* Ends the scope, drops what was recorded in it, and restores the rest. */
+void tgi_unwind(const struct guard *guard);
+
+static inline void leave_guard(const struct guard *guard)
+{
+    if (guard->thread->scopes.depth > guard->scope_depth) tgi_unwind(guard);
+}
+#define GUARDED ON_EXIT(leave_guard) struct guard
+
+/* Begins a scope in which ops are computed for real, and no tape or watcher sees them. */
+struct guard tgi_begin_unseen(struct thread *thread);
+
 /* Around a user's callback: it cannot end what is open now, what it leaves open is ended after it, and its
- * errors name what it calls. */
+ * errors name what it calls. A FENCED one is lowered when its block is left. */
 struct fence {
+    struct thread *thread;
     int scope_floor, tape_floor, pause_floor;
     const char *who;
 };
+#define FENCED ON_EXIT(lower_fence) struct fence
 
 static inline struct fence raise_fence(struct thread *thread)
 {
-    struct fence outer = {thread->scopes.floor, thread->tape.floor, thread->tape.pause_floor, thread->who};
+    struct fence outer = {thread, thread->scopes.floor, thread->tape.floor, thread->tape.pause_floor,
+                          thread->who};
     thread->who = NULL;
     thread->scopes.floor = thread->scopes.depth;
     thread->tape.floor = thread->tape.depth;
@@ -74,21 +128,16 @@ static inline struct fence raise_fence(struct thread *thread)
 
 COLD void tgi_end_what_callback_left(struct thread *thread);
 
-static inline void lower_fence(struct thread *thread, struct fence outer)
+static inline void lower_fence(const struct fence *outer)
 {
+    struct thread *thread = outer->thread;
     if (thread->scopes.depth != thread->scopes.floor || thread->tape.depth != thread->tape.floor ||
         thread->tape.pauses != thread->tape.pause_floor)
         tgi_end_what_callback_left(thread);
-    thread->scopes.floor = outer.scope_floor;
-    thread->tape.floor = outer.tape_floor;
-    thread->tape.pause_floor = outer.pause_floor;
-    thread->who = outer.who;
-}
-
-static inline void set_pauses(struct thread *thread, int pauses)
-{
-    thread->tape.pauses = pauses;
-    thread->tape.is_recording = thread->tape.depth > 0 && pauses == 0;
+    thread->scopes.floor = outer->scope_floor;
+    thread->tape.floor = outer->tape_floor;
+    thread->tape.pause_floor = outer->pause_floor;
+    thread->who = outer->who;
 }
 
 #endif

@@ -24,6 +24,13 @@ static inline bool same_shape(const tg_dims *a, const tg_dims *b)
     return true;
 }
 
+/* Leaves alone the bytes that mean nothing. */
+static inline void copy_dims(tg_dims *to, const tg_dims *from)
+{
+    to->count = from->count;
+    for (int axis = 0; axis < from->count && axis < TG_MAX_RANK; axis++) to->at[axis] = from->at[axis];
+}
+
 /* The product of the lengths from axis first up to but without end. */
 static inline int64_t product_of(const tg_dims *shape, int first, int end)
 {

@@ -35,9 +35,8 @@ tg_tensor *tgi_new_tensor(tg_dtype dtype, const tg_dims *shape, void **data, con
 tg_tensor *tgi_tensor_of(struct thread *thread, const struct value *value, const char *who)
 {
     if (!value) return TG_NO_TENSOR;
-    if (value->id != BORROWED_ID) return tgi_handle_to(thread, value, who);
+    if (value->buffer) return tgi_handle_to(thread, value, who);
     struct value copy = *value;
-    copy.buffer = NULL;
     return tgi_copy_elements(thread, &copy, who) ? NULL : publish(thread, &copy, who);
 }
 
@@ -113,10 +112,10 @@ tg_tensor *tg_from_codes(tg_dtype dtype, tg_dims shape, const void *codes, doubl
 tg_tensor *tg_scalar(double value)
 {
     struct thread *thread = tgi_thread();
-    struct value scalar = {.dtype = TG_FLOAT32, .size = 1, .is_weak = true, .unrounded = value};
+    struct value scalar = {.dtype = TG_FLOAT32, .size = 1, .is_weak = true};
     if (allocate_value(thread, &scalar, __func__)) return NULL;
     struct host_floats host = hide_exceptions(); /* it may be meant for a float64, and overflow here */
-    *(float *)scalar.data = (float)value;
+    set_weak_scalar(&scalar, value);
     restore_floats(host);
     return publish(thread, &scalar, __func__);
 }

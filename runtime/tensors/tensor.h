@@ -8,12 +8,9 @@
 /* A tensor in the current scope whose elements the caller fills through *data. Not for strings. */
 tg_tensor *tgi_new_tensor(tg_dtype dtype, const tg_dims *shape, void **data, const char *who);
 
-/* A tensor with the elements of an action's input: shared, or copied if they are borrowed. NULL gives
- * TG_NO_TENSOR. */
+/* A tensor with the elements of a kernel's input: shared, or copied if they are lent. NULL gives TG_NO_TENSOR.
+ */
 tg_tensor *tgi_tensor_of(struct thread *thread, const struct value *value, const char *who);
-
-/* Gives the tensor that is its attribute the elements of its input, which has that dtype and shape. */
-extern const struct action_type tgi_assign_action;
 
 /* The value of an argument that must be a variable; NULL, with the error set, if it is not. */
 struct value *tgi_variable_value(tg_tensor *x, const char *who, const char *argument);

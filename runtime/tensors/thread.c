@@ -6,6 +6,7 @@ static void end_thread(struct thread_part *part)
 {
     struct thread *thread = (struct thread *)part;
     tgi_end_all_scopes(thread);
+    if (thread->heap->drop_plans) thread->heap->drop_plans();
     if (thread->tape.hooks) thread->tape.hooks->free(thread);
     tgi_return_slots(thread, thread->free_slot_count);
 }

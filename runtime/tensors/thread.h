@@ -15,7 +15,6 @@ struct tape_hooks {
     tg_status (*record)(struct thread *thread, struct call *call);
     void (*forget_since)(struct thread *thread, size_t length); /* undoes the records of a failed op */
     void (*end_since)(struct thread *thread, int scope_depth, int tape_depth); /* tapes at or past either */
-    bool (*has_record)(const struct thread *thread, size_t index, uint64_t id);
     void (*free)(struct thread *thread);
 };
 
@@ -40,6 +39,7 @@ struct thread {
     struct thread_part part; /* counts live tensors */
     struct heap *heap;
     struct watcher *watcher; /* the innermost, or NULL */
+    struct tracer *tracer;   /* the outermost of those, if it has ops described in place of computed */
     bool checks_numerics;
     int op_depth;    /* of ops and gradient rules that are running other ops */
     const char *who; /* what the user called, while that is running other ops; else NULL */

@@ -24,7 +24,7 @@ tg_status tgi_copy_elements(struct thread *thread, struct value *value, const ch
         if (copy_strings(thread, &copy, value->data, who)) return TG_ERROR_MEMORY;
     } else {
         if (allocate_value(thread, &copy, who)) return TG_ERROR_MEMORY;
-        if (copy.size) memcpy(copy.data, value->data, bytes_of(value));
+        if (copy.size) memcpy(copy.data, value->data, storage_of(value));
     }
     release_value(thread, value);
     *value = copy;

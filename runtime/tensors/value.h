@@ -14,24 +14,43 @@ struct quantization {
 
 struct value {
     void *data;
-    struct block *buffer; /* NULL in a value that only describes */
-    uint64_t id;          /* how the tape knows it: every op and every write makes a new one */
+    struct block *buffer; /* NULL if it is only described, or its elements are lent, as they are in a plan */
+    uint64_t id;          /* how tapes and tracers know it: every op and every write makes a new one */
     int64_t size;
-    tg_dtype dtype;
-    bool is_weak; /* made by tg_scalar */
-    union {
-        double unrounded; /* of a weak scalar */
-        struct quantization quantization;
-    };
+    tg_dtype dtype; /* TG_NO_DTYPE for an input or a result that is left out */
+    bool is_weak;   /* made by tg_scalar, or of such scalars alone: its data is a struct weak_scalar */
+    struct quantization quantization;
     tg_dims shape;
 };
 
-/* The id of every value in a replay. Their elements are only lent. */
-enum { BORROWED_ID = 1 };
+struct weak_scalar {
+    float rounded, padding;
+    double unrounded;
+};
 
+static inline double unrounded_of(const struct value *weak)
+{
+    return ((const struct weak_scalar *)weak->data)->unrounded;
+}
+
+static inline void set_weak_scalar(const struct value *weak, double number)
+{
+    *(struct weak_scalar *)weak->data = (struct weak_scalar){(float)number, .unrounded = number};
+}
+
+/* Ids from here on belong to what a tracer describes and does not compute. They are above all others, so a tape
+ * stays sorted. */
+#define FIRST_DESCRIBED_ID (UINT64_C(1) << 63)
+
+/* Of the elements, and of all that its data holds. */
 static inline size_t bytes_of(const struct value *value)
 {
     return (size_t)value->size * dtype_size(value->dtype);
+}
+
+static inline size_t storage_of(const struct value *value)
+{
+    return value->is_weak ? sizeof(struct weak_scalar) : bytes_of(value);
 }
 
 /* Whether an op would treat the two alike, but for their elements. */
@@ -52,19 +71,19 @@ static inline void release_value(struct thread *thread, struct value *value)
 {
     struct block *buffer = value->buffer;
     value->buffer = NULL;
-    if (buffer) release_buffer(thread->heap, buffer);
+    release_buffer(thread->heap, buffer);
 }
 
 /* Whether the value's holder may overwrite the elements without anyone else noticing. */
 static inline bool is_writable(const struct value *value)
 {
-    return has_one_holder(value->buffer) && !value->buffer->is_read_only;
+    return value->buffer && has_one_holder(value->buffer) && !value->buffer->is_read_only;
 }
 
 /* Gives a described value a buffer of its own, not yet filled. */
 static inline tg_status allocate_value(struct thread *thread, struct value *value, const char *who)
 {
-    value->buffer = tgi_new_buffer(thread->heap, bytes_of(value), who);
+    value->buffer = tgi_new_buffer(thread->heap, storage_of(value), who);
     if (!value->buffer) return TG_ERROR_MEMORY;
     value->data = payload_of(value->buffer);
     return TG_OK;

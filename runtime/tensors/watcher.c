@@ -15,15 +15,3 @@ tg_status tgi_tell_watchers(struct thread *thread, const struct event *event)
     thread->watcher = innermost;
     return status;
 }
-
-tg_status tgi_act(struct thread *thread, const struct action *action)
-{
-    struct watcher *watcher = thread->watcher;
-    if (!watcher) return action->type->run(action);
-    if (tgi_tell_watchers(thread, &(struct event){WILL_ACT, action->who, .action = action})) return tg_error();
-    thread->watcher = NULL;
-    tg_status status = action->type->run(action);
-    thread->watcher = watcher;
-    tgi_tell_watchers(thread, &(struct event){status ? HAS_FAILED : HAS_ACTED, action->who, .action = action});
-    return status;
-}

@@ -1,32 +1,9 @@
-/* Watchers see all that a thread computes, which is how a program is captured and how tangents follow values.
+/* Watchers see all that a thread computes, which is how a function is traced and how tangents follow values.
  * With none, each event costs one test. They nest, and the outer ones hear first. */
 #ifndef TAPEGRAD_RUNTIME_TENSORS_WATCHER_H
 #define TAPEGRAD_RUNTIME_TENSORS_WATCHER_H
 
 #include "runtime/tensors/handle.h"
-
-struct node;
-
-/* A change to state outside the tensors that are computed, or a step that depends on such state. It is the one
- * way in which variables, optimizers, generators and users' callbacks reach a program. */
-struct action {
-    const struct action_type *type;
-    const char *who;
-    const void *attrs; /* copied, so they hold only what outlasts the call: numbers and checked handles */
-    size_t attrs_size;
-    const struct value *const *in; /* any may be NULL */
-    int count;
-    struct value *const *out; /* described and given room by the caller; any may be NULL */
-    int out_count;
-    tg_tensor *const *written; /* the tensors that it may give a new value */
-    int written_count;
-};
-
-struct action_type {
-    const char *name;
-    tg_status (*run)(const struct action *action); /* all of it, or nothing */
-    bool calls_user;                               /* who may write to any tensor, or dispose it */
-};
 
 /* Something outside the tensors on which the choice of ops depended, such as a model's mode. */
 struct assumption {
@@ -36,20 +13,18 @@ struct assumption {
 };
 
 enum event_kind {
-    USES_TENSOR,    /* takes a tensor's value other than as an op's input, or is about to overwrite it */
-    READS_ELEMENTS, /* hands a tensor's elements to C code */
+    RAN_OP,
+    HAS_FAILED,      /* an op, perhaps because of the elements that it was given */
+    USES_TENSOR,     /* takes a tensor's value other than as an op's input */
+    READS_ELEMENTS,  /* hands a tensor's elements to C code */
+    STARTS_VARIABLE, /* needs them too, but only this once */
+    REPLACES_VALUE,  /* an op in place is about to give the tensor its result */
     DISPOSES,
+    READS_RECORDS, /* of the tape, other than in a backward pass */
     CANNOT_REPLAY,
     ASSUMES,
-    RAN_OP,
-    RAN_GRADIENT_KERNEL,
-    REPLACED_VALUE, /* an op in place has given the tensor its result */
-    WILL_ACT,
-    HAS_ACTED,
-    HAS_FAILED, /* an op or an action, perhaps because of the elements that it was given */
-    OPENS_CALLBACK,
-    CLOSES_CALLBACK, /* the action would call it again; it is NULL if that is not safe, or if the callback
-                        failed */
+    OPENS_CALLBACK, /* a function of a user's own op */
+    CLOSES_CALLBACK,
 };
 
 struct event {
@@ -58,19 +33,13 @@ struct event {
     union {
         tg_tensor *tensor;
         const struct call *call;
-        const struct action *action;
         const struct assumption *assumption;
-        struct {
-            const struct node *node;
-            const struct value *dy;
-            tg_tensor *const *dx; /* TG_NO_TENSOR where it is not wanted */
-        };
     };
 };
 
 enum watcher_needs {
-    NEEDS_DERIVATIVES = 1 << 0, /* only ops that a tape could differentiate, and no gradient kernels */
-    NEEDS_INPUTS = 1 << 1,      /* that no op has overwritten */
+    NEEDS_DERIVATIVES = 1 << 0, /* it may differentiate what it sees, as a tape may */
+    NEEDS_INPUTS = 1 << 1,      /* that no op overwrites one which its gradient rule reads */
 };
 
 struct watcher {
@@ -78,6 +47,16 @@ struct watcher {
     tg_status (*notice)(struct watcher *watcher, const struct event *event);
     unsigned needs; /* its own and the outer ones' */
     struct watcher *outer;
+};
+
+/* A watcher under which ops compute nothing: their results have only dtypes and shapes. It has no outer one. */
+struct tracer {
+    struct watcher watcher;
+    size_t tape_length; /* when it began */
+    /* Stands around each op and backward pass, and may give the results without calling `run`. */
+    tg_tensor *(*intercept)(struct call *call, tg_tensor *(*run)(struct call *call));
+    /* In place of a kernel. Gives the results their ids. */
+    tg_status (*describe)(struct call *call);
 };
 
 static inline void begin_watching(struct thread *thread, struct watcher *watcher)
@@ -100,14 +79,14 @@ static inline bool keeps_derivatives(const struct thread *thread)
     return thread->tape.is_recording || watcher_needs(thread, NEEDS_DERIVATIVES);
 }
 
-COLD tg_status tgi_tell_watchers(struct thread *thread, const struct event *event);
+tg_status tgi_tell_watchers(struct thread *thread, const struct event *event);
 
 static inline tg_status tell(struct thread *thread, enum event_kind kind, const char *who, tg_tensor *tensor)
 {
     return thread->watcher ? tgi_tell_watchers(thread, &(struct event){kind, who, .tensor = tensor}) : TG_OK;
 }
 
-/* For a call that a replay could not repeat: fails while a program is being captured. */
+/* For a call that a plan could not repeat: fails while a function is being traced for one. */
 static inline tg_status check_not_captured(const char *who)
 {
     return tell(tgi_thread(), CANNOT_REPLAY, who, NULL);
@@ -131,8 +110,5 @@ static inline tg_status assume(struct thread *thread, struct assumption assumpti
     return thread->watcher ? tgi_tell_watchers(thread, &(struct event){ASSUMES, who, .assumption = &assumption})
                            : TG_OK;
 }
-
-/* Runs the action. Watchers see it as one step, and nothing of what it does. */
-tg_status tgi_act(struct thread *thread, const struct action *action);
 
 #endif

@@ -60,8 +60,8 @@ struct subject {
     tg_dtype dtype;
 };
 
-static void run_kernel(const struct subject *subject, tg_dtype dtype, const double *x, double *values,
-                       double *slopes, int count)
+static void call_kernel(const struct subject *subject, tg_dtype dtype, const double *x, double *values,
+                        double *slopes, int count)
 {
     double stored[BATCH], ones[BATCH], result[BATCH];
     const tg_kernel *kernel = selected_kernel(subject->use.activation, dtype);
@@ -77,7 +77,7 @@ static struct truth truth_at(const struct subject *subject, double x)
 {
     if (subject->reference) return subject->reference->at(x);
     struct truth truth;
-    run_kernel(subject, TG_FLOAT64, &x, &truth.value, &truth.slope, 1);
+    call_kernel(subject, TG_FLOAT64, &x, &truth.value, &truth.slope, 1);
     return truth;
 }
 
@@ -99,7 +99,7 @@ static void measure_batch(const struct subject *subject, const double *x, int co
 {
     const struct format *format = &formats[subject->dtype];
     double values[BATCH], slopes[BATCH];
-    run_kernel(subject, subject->dtype, x, values, slopes, count);
+    call_kernel(subject, subject->dtype, x, values, slopes, count);
     for (int i = 0; i < count; i++) {
         struct truth truth = truth_at(subject, x[i]);
         if (error_of(values[i], truth.value, 0, format) <= worst->value.error &&

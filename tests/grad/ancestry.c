@@ -5,7 +5,9 @@
 static size_t count_ancestors(tg_tensor *y, tg_tensor *x)
 {
     struct places found = {0};
-    ASSERT_OK(tgi_find_ancestors(tgi_thread(), 0, value_at(y)->id, value_at(x), 1, &found, "test"));
+    ASSERT_OK(tgi_find_ancestors(tgi_thread(), 0,
+                                 &(struct backward_request){"test", &y, .y_count = 1, .count = 1}, value_at(x),
+                                 &found));
     for (size_t i = 1; i < found.count; i++) ck_assert_uint_lt(found.at[i], found.at[i - 1]);
     tgi_free(found.at);
     return found.count;

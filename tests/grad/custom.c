@@ -230,7 +230,7 @@ END_TEST
 START_TEST(a_bad_definition_registers_nothing)
 {
     int count = tg_op_count();
-    ASSERT_REFUSED(name, "add", TG_ERROR_ARGUMENT, "is taken");
+    ASSERT_REFUSED(name, "identity", TG_ERROR_ARGUMENT, "is taken");
     ASSERT_REFUSED(name, "a\"b", TG_ERROR_ARGUMENT, "letters, digits and underscores");
     ASSERT_REFUSED(forward, NULL, TG_ERROR_ARGUMENT, "'forward'");
     ASSERT_REFUSED(input_count, 0, TG_ERROR_ARGUMENT, "1 to 8 inputs");
@@ -262,7 +262,8 @@ START_TEST(what_the_tape_did_not_see_is_an_error_and_not_zeros)
 {
     tg_tensor *x = TG_VECTOR(3), *captured = TG_VECTOR(5);
     ASSERT_EXACTLY(tg_jacobian(doubled, NULL, x), 2);
-    ASSERT_NULL_WITH(tg_jacobian_vector_product(doubled, NULL, x, x), TG_ERROR_GRADIENT, "unrecorded result");
+    ASSERT_NULL_WITH(tg_jacobian_vector_product(doubled, NULL, x, x), TG_ERROR_GRADIENT,
+                     "elements that a backward function reads");
     tg_tape_begin();
     ASSERT_NULL_WITH(backward_by(doubled(x, captured), captured), TG_ERROR_GRADIENT, "Cannot compute gradient");
 }

@@ -1,4 +1,4 @@
-/* A program's own ops go before those that came after version 1.0. */
+/* A program's own ops go before the built-in ones. */
 #include <math.h>
 #include <string.h>
 
@@ -52,11 +52,12 @@ START_TEST(typed_functions_and_gradient_rules_keep_reaching_ours)
 }
 END_TEST
 
-START_TEST(the_names_of_the_first_release_stay_taken)
+START_TEST(a_name_is_registered_once)
 {
+    ASSERT_OK(register_op("matmul"));
     ASSERT_FAILS_WITH(register_op("matmul"), TG_ERROR_ARGUMENT, "the name 'matmul' is taken");
-    ASSERT_FAILS_WITH(register_op("zeros_like"), TG_ERROR_ARGUMENT, "is taken");
-    ASSERT_FAILS_WITH(register_activation("abs"), TG_ERROR_ARGUMENT, "is taken");
+    ASSERT_FAILS_WITH(register_activation("matmul"), TG_ERROR_ARGUMENT, "is taken");
+    ASSERT_EXACTLY(tg_matmul(TG_VECTOR(2, 3), TG_VECTOR(4, 5)), 23);
 }
 END_TEST
 
@@ -64,5 +65,5 @@ void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(a_newer_name_can_be_registered_once_and_is_then_the_programs, newer_names);
     tcase_add_test(cases, typed_functions_and_gradient_rules_keep_reaching_ours);
-    tcase_add_test(cases, the_names_of_the_first_release_stay_taken);
+    tcase_add_test(cases, a_name_is_registered_once);
 }

@@ -192,8 +192,9 @@ START_TEST(the_tape_holds_values_not_handles)
     tg_tensor *y = tg_mul(x, weight), *old_weight = tg_clone(weight);
     ASSERT_OK(tg_assign(weight, tg_scale(x, 100)));
     ASSERT_EXACTLY(gradient_by(y, x), 5);
-    ASSERT_UNCONNECTED(gradient_by(y, weight));       /* which now means its new value */
-    ASSERT_UNCONNECTED(gradient_by(cube(weight), x)); /* the assignment is not recorded */
+    ASSERT_UNCONNECTED(gradient_by(y, weight)); /* which now means its new value */
+    ASSERT_NULL_WITH(gradient_by(cube(weight), x), TG_ERROR_GRADIENT,
+                     "no gradient passes through an assignment");
     ASSERT_UNCONNECTED(gradient_by(old_weight, weight));
 
     tg_tensor *h = tg_scale(x, -1);
@@ -223,14 +224,14 @@ static tg_tensor *repeated(tg_tensor *(*op)(tg_tensor *), tg_tensor *x, int coun
 
 START_TEST(the_tape_keeps_only_what_rules_read_and_frees_it_as_it_goes)
 {
-    enum { LAYERS = 50, BYTES = 4000 };
+    enum { LAYERS = 50, BYTES = 400000 }; /* all records together take less than a tensor */
     tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(BYTES / 4));
     size_t before = tg_live_bytes();
     tg_tape_begin();
     tg_tensor *y = repeated(tg_neg, x, LAYERS);
-    ck_assert_uint_eq(tg_live_bytes(), before + BYTES);
+    ck_assert_uint_eq((tg_live_bytes() - before) / BYTES, 1);
     y = repeated(tg_sin, y, LAYERS);
-    ck_assert_uint_eq(tg_live_bytes(), before + (size_t)(LAYERS + 1) * BYTES);
+    ck_assert_uint_eq((tg_live_bytes() - before) / BYTES, LAYERS + 1);
 
     tg_reset_peak_bytes();
     ck_assert_ptr_nonnull(backward_by(y, x));

@@ -29,6 +29,7 @@ START_TEST(each_mode_has_its_own_plan)
     struct run run = {tg_model_new(1)};
     tg_model *twin = tg_model_new(1);
     tg_program *program = tg_compile(predict, &run, 1, 1);
+    ASSERT_OK(tg_program_set_checking(program, false));
     for (int i = 0; i < 9; i++) { /* the first only makes the parameters */
         tg_model *both[] = {run.model, twin};
         for (int j = 0; j < COUNT(both); j++) {
@@ -79,6 +80,7 @@ START_TEST(a_compiled_step_follows_its_groups)
     struct run runs[2] = {{new_network(1)}, {new_network(1)}};
     for (int i = 0; i < 2; i++) runs[i].adam = adam_for(runs[i].model);
     tg_program *program = tg_compile(train, runs, 1, 1);
+    ASSERT_OK(tg_program_set_checking(program, false));
     for (int step = 0; step < 4; step++) {
         for (int i = 0; step == 2 && i < 2; i++)
             ASSERT_OK(tg_optimizer_set_group_by_name(runs[i].adam, runs[i].model, "out.*", 0.1, 0.5));
@@ -136,6 +138,7 @@ START_TEST(one_plan_serves_every_place_of_a_cache)
 {
     struct run run = {tg_model_new(1), tg_model_new(0)};
     tg_program *program = tg_compile(decode, &run, 2, 1);
+    ASSERT_OK(tg_program_set_checking(program, false));
     tg_tensor *x = drawn(TG_DIMS(2, 5, 8)), *whole = tg_nn_self_attention(run.model, "", x, 2, true),
               *inputs[2];
     for (int i = 0; i < 5; i++) {

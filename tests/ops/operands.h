@@ -10,6 +10,7 @@
 #define POSITIVE(...) FROM(1.2, 3.2, __VA_ARGS__)
 #define DOMINANT(...) {-0.2, 0.2, TG_NO_DTYPE, DIMS_OF(__VA_ARGS__), 1} /* far from singular */
 #define DEFINITE(...) {-0.2, 0.2, TG_NO_DTYPE, DIMS_OF(__VA_ARGS__), 1, true}
+#define ONE_BELOW(limit) {0, limit, TG_INT32, {0}}
 #define BELOW(limit, ...) {0, limit, TG_INT32, DIMS_OF(__VA_ARGS__)}
 #define TRUTHS(...) {0, 1, TG_BOOL, DIMS_OF(__VA_ARGS__)}
 /* clang-format on */

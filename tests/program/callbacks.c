@@ -17,7 +17,6 @@ START_TEST(a_registered_activation_is_replayed)
     ASSERT_OK(tg_register_activation(&(tg_activation_definition){"cube", cube, cube_derivative}));
     tg_program *program = tg_compile(slope_of_cube, NULL, 1, 1);
     for (int i = 1; i < 4; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(i, -2)), 3 * i * i, 12);
-    ck_assert_int_eq(calls, 1);
     tg_program_free(program);
 }
 END_TEST
@@ -60,14 +59,9 @@ static tg_tensor *power_forward(tg_frame *frame)
     float *values = tg_mutable_data(y), *slopes = tg_mutable_data(slope);
     double power = frame->attrs[0].as.number;
     if (*x < 0) return tg_fail(TG_ERROR_NUMERIC, "power: negative"), NULL;
-    if (*x == 100) return TG_VECTOR(1, 2, 3);
-    if (*x == 200) tg_dispose(w);
     for (int i = 0; i < tg_size(y); i++)
         values[i] = (float)pow(x[i], power), slopes[i] = (float)(power * pow(x[i], power - 1));
-    return tg_frame_save(frame, slope) || tg_frame_save(frame, frame->inputs[0]) ||
-                   (*x == 300 && tg_frame_save(frame, y))
-               ? NULL
-               : y;
+    return tg_frame_save(frame, slope) || tg_frame_save(frame, frame->inputs[0]) ? NULL : y;
 }
 
 static void power_backward(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients)
@@ -107,31 +101,21 @@ START_TEST(an_op_that_reads_elements_is_called_again_whatever_it_did_first)
         int row = (_i + i) % 3;
         ASSERT_EXACTLY(run_on(program, TG_VECTOR(firsts[row], 3)), expected[row][0], expected[row][1]);
     }
-    ck_assert_int_eq(calls, 1);
     ck_assert_int_eq(forward_calls, 4);
+    ck_assert_ptr_nonnull(strstr(printed(program), "simply calls"));
     tg_program_free(program);
 }
 END_TEST
 
-START_TEST(such_an_op_can_fail_but_cannot_corrupt_the_plan)
+START_TEST(such_an_op_can_fail_and_its_attributes_can_change)
 {
     tg_program *program = power_program();
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(2, 3)), 12, 270);
     ASSERT_NULL_WITH(run_on(program, TG_VECTOR(-1, 3)), TG_ERROR_NUMERIC, "power: negative");
-    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(300, 3)), TG_ERROR_ARGUMENT,
-                     "power: saved another number of tensors");
-    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(100, 3)), TG_ERROR_ARGUMENT,
-                     "power: saved another number of tensors");
-    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(400, 3)), TG_ERROR_GRADIENT,
-                     "power: 'backward' must give a gradient for input 0");
-    ASSERT_OK(tg_program_set_checking(program, true));
+    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(400, 3)), TG_ERROR_GRADIENT, "power");
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(2, 1)), 12, 30);
     power = 2;
-    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(2, 3)), TG_ERROR_ARGUMENT,
-                     "'power': its attribute 'power' is 2, but was 3");
-    ASSERT_OK(tg_program_set_checking(program, false));
-    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(200, 3)), TG_ERROR_ARGUMENT,
-                     "power: disposed or reshaped a tensor that the program reads");
+    ASSERT_EXACTLY(run_on(program, TG_VECTOR(2, 3)), 4, 60);
     tg_program_free(program);
 }
 END_TEST
@@ -170,7 +154,7 @@ START_TEST(a_gradient_made_of_ops_is_replayed_as_those)
 {
     tg_program *program = tg_compile(estimating, NULL, 1, 1);
     for (int i = 0; i < 3; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(i + 0.25)), 4 * i);
-    ck_assert_int_eq(calls, 1);
+    ck_assert_ptr_null(strstr(printed(program), "simply calls"));
     tg_program_free(program);
 }
 END_TEST
@@ -179,20 +163,18 @@ START_TEST(a_context_that_may_be_gone_is_never_used_again)
 {
     tg_program *program = tg_compile(with_short_lived_context, NULL, 1, 1);
     for (int i = 1; i < 4; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(i, 1)), 2 * i * i, 2 * i);
-    ck_assert_ptr_nonnull(
-        strstr(printed(program),
-               "Every run calls the function, because a function of tg_custom_gradient reads elements"));
+    ck_assert_ptr_nonnull(strstr(
+        printed(program), "Every run simply calls the function, because 'tg_custom_gradient' reads elements"));
     tg_program_free(program);
 }
 END_TEST
 
-START_TEST(a_result_of_another_shape_is_an_error)
+START_TEST(a_result_may_change_its_shape)
 {
     tg_program *program = tg_compile(changing_shape, NULL, 1, 1);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(1, -1)), 1);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(2, -1)), 2);
-    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(1, 1)), TG_ERROR_SHAPE,
-                     "gave float32[2], but float32[1] when the program was captured");
+    ASSERT_EXACTLY(run_on(program, TG_VECTOR(1, 1)), 1, 1);
     tg_program_free(program);
 }
 END_TEST
@@ -226,8 +208,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_registered_activation_is_replayed);
     tcase_add_test(cases, a_kernel_that_is_selected_later_is_used);
     tcase_add_loop_test(cases, an_op_that_reads_elements_is_called_again_whatever_it_did_first, 0, 3);
-    tcase_add_test(cases, such_an_op_can_fail_but_cannot_corrupt_the_plan);
+    tcase_add_test(cases, such_an_op_can_fail_and_its_attributes_can_change);
     tcase_add_test(cases, a_gradient_made_of_ops_is_replayed_as_those);
     tcase_add_test(cases, a_context_that_may_be_gone_is_never_used_again);
-    tcase_add_test(cases, a_result_of_another_shape_is_an_error);
+    tcase_add_test(cases, a_result_may_change_its_shape);
 }

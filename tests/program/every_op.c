@@ -52,26 +52,24 @@ static struct call with_own_attrs(const struct call *call, struct value *out)
     again.attrs =
         call->op->attrs_size ? memcpy(malloc(call->op->attrs_size), call->attrs, call->op->attrs_size) : NULL;
     again.out = out;
-    again.memo = NULL;
     again.view_start = NOT_A_VIEW;
     return again;
 }
 
+enum { MOST = 2 * MOST_INPUTS };
+
 static void audit_shape_rule(const struct call *call)
 {
-    struct value described[MOST_INPUTS], out;
-    const struct value *in[MOST_INPUTS] = {0};
-    for (int i = 0; i < call->count; i++) {
-        if (!call->in[i]) continue;
-        described[i] = *call->in[i];
-        described[i].data = NULL;
-        in[i] = &described[i];
-    }
-    struct call again = with_own_attrs(call, &out);
+    struct value described[MOST] = {0}, out[MOST];
+    const struct value *in[MOST] = {0};
+    for (int i = 0; i < call->count; i++)
+        if (call->in[i]) describe_like(&described[i], call->in[i]), in[i] = &described[i];
+    struct call again = with_own_attrs(call, out);
     again.in = in;
-    out = *described;
-    out.is_weak = false;
-    if (call->op->shape(&again) || !is_described_alike(&out, call->out) || again.view_start != call->view_start)
+    for (int i = 0; i < call->result_count; i++)
+        out[i] = described[call->op->flags & OP_WRITES_INPUTS ? i : 0], out[i].is_weak = false;
+    if (call->op->shape(&again) || (is_there(call->out) && !is_described_alike(out, call->out)) ||
+        again.view_start != call->view_start)
         ck_abort_msg("the shape rule of %s", call->op->name);
     free(again.attrs);
 }
@@ -79,15 +77,21 @@ static void audit_shape_rule(const struct call *call)
 static void audit_formula(struct auditor *auditor, const struct call *call)
 {
     struct call again = with_own_attrs(call, call->out);
-    again.is_in_place = false;
+    tg_tensor *results[MOST];
+    if (call->op->memo && !is_pointwise(call->op)) again.result_count = 1;
+    for (int i = 0; i < again.result_count; i++) results[i] = is_there(&call->out[i]) ? NULL : TG_NO_TENSOR;
+    again.is_in_place = false, again.results = again.result_count > 1 ? results : NULL;
     tg_scope_begin();
     tg_tape_pause();
-    tg_tensor *y = tgi_run_formula(&again, call->op->formula);
-    tg_tensor *expected = tgi_handle_to(call->thread, call->out, "");
-    if (call->op == tgi_builtin_op("channel_moments")) /* whose mean is in two parts, of any sizes */
-        y = tg_sum(y, TG_DIMS(0)), expected = tg_sum(expected, TG_DIMS(0));
-    tally_fault(&auditor->tally, &auditor->c, auditor->feed, call->op->name,
-                wrong_output(&auditor->c, auditor->feed, 0, y, expected));
+    *results = tgi_run_formula(&again, call->op->formula);
+    for (int i = 0; i < again.result_count; i++) {
+        if (!is_there(&call->out[i])) continue;
+        tg_tensor *y = results[i], *expected = tgi_handle_to(call->thread, &call->out[i], "");
+        if (call->op == tgi_builtin_op("channel_moments")) /* whose mean is in two parts, of any sizes */
+            y = tg_sum(y, TG_DIMS(0)), expected = tg_sum(expected, TG_DIMS(0));
+        tally_fault(&auditor->tally, &auditor->c, auditor->feed, call->op->name,
+                    wrong_output(&auditor->c, auditor->feed, 0, y, expected));
+    }
     tg_tape_resume();
     tg_scope_end();
     free(again.attrs);
@@ -101,10 +105,11 @@ static tg_status audit(struct watcher *watcher, const struct event *event)
     const struct call *call = event->call;
     if (call->op->formula) audit_formula(auditor, call);
     if (auditor->feed != PLAIN_FEED) return TG_OK;
-    if (call->op->kernel && tgi_builtin_op(call->op->name) != call->op)
+    if (call->op->kernel && !changes_state(call->op) && !shared_of(call->op, call->attrs) &&
+        tgi_builtin_op(call->op->name) != call->op)
         ck_abort_msg("no family lists %s", call->op->name);
     note_run(call->op->name);
-    if (call->op->shape && call->count <= MOST_INPUTS) audit_shape_rule(call);
+    if (call->op->shape && call->count <= MOST && call->result_count <= MOST) audit_shape_rule(call);
     return TG_OK;
 }
 
@@ -115,7 +120,7 @@ static void note_plan(struct sweep_case *c)
     tg_program *program = tg_compile(run_case, c, c->input_count, c->output_count);
     ASSERT_OK(tg_run(program, run.inputs, run.outputs));
     const char *plan = printed(program);
-    ck_assert_msg(!strstr(plan, "Every run calls"), "%s: %s", c->sample.op, plan);
+    ck_assert_msg(!strstr(plan, "Every run simply calls"), "%s: %s", c->sample.op, plan);
     char op[64];
     for (; (plan = strstr(plan, " = ")); plan++)
         if (sscanf(plan, " = %63[a-z_0-9]", op) == 1) note_run(op);

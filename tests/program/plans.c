@@ -26,9 +26,8 @@ static const struct {
                {TRANSPOSES_PASS, with_transpose, "transpose_a=1", 0, 1},
                {EPILOGUES_PASS, with_epilogue, "activation=tanh", 0, 1},
                {EPILOGUES_PASS, with_bare_product, "activation=relu", 0, 1},
-               {CONSTANTS_PASS, with_constants, "steady", 0, 1},
-               {PACKING_PASS, with_transposed_weights, "steady", 0, 1},
-               {CHAINS_PASS, with_chain, "  | ", 0, 4}};
+               {CONSTANTS_PASS, with_constants, "sin(", 1, 0},
+               {PACKING_PASS, with_transposed_weights, "packed_", 0, 1}};
 
 START_TEST(each_pass_has_its_effect_and_keeps_the_result)
 {
@@ -36,7 +35,7 @@ START_TEST(each_pass_has_its_effect_and_keeps_the_result)
     bias = drawn_tensor(TG_FLOAT32, TG_DIMS(128), -1, 1);
     for (int is_on = 0; is_on < 2; is_on++) {
         tg_program *program = tg_compile(effects[_i].f, NULL, 1, 1);
-        program_of(program, "")->passes = (pass_set)is_on << effects[_i].pass;
+        tgi_passes = (pass_set)is_on << effects[_i].pass;
         for (int run = 0; run < 3; run++) {
             tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(37, 128), -1, 1), *expected = NULL;
             ASSERT_OK(effects[_i].f(&x, &expected, NULL));
@@ -46,6 +45,7 @@ START_TEST(each_pass_has_its_effect_and_keeps_the_result)
                          is_on ? effects[_i].with : effects[_i].without);
         tg_program_free(program);
     }
+    tgi_passes = ALL_PASSES;
 }
 END_TEST
 
@@ -66,6 +66,17 @@ START_TEST(shares_of_time_add_up)
     tg_program_free(program);
 }
 END_TEST
+
+static const struct routine *latest_routine(const tg_program *program)
+{
+    LATEST latest = tgi_latest_of(program, "");
+    return latest.script->routine;
+}
+
+static size_t arena_of(const tg_program *program)
+{
+    return ((const struct plan *)latest_routine(program)->plan)->arena_bytes;
+}
 
 static tg_optimizer *adam;
 
@@ -99,8 +110,9 @@ START_TEST(a_replay_allocates_only_its_outputs_in_an_arena_within_the_eager_peak
     size_t eager_peak = tg_peak_bytes() - before;
 
     tg_program *program = tg_compile(growing, NULL, 1, 1);
+    ASSERT_OK(tg_program_set_checking(program, false));
     for (int i = 0; i < 4; i++) tg_dispose(run_on(program, x));
-    ck_assert_uint_le((size_t)tgi_latest_plan(program, "")->arena.size, eager_peak);
+    ck_assert_uint_le(arena_of(program), eager_peak);
     tg_release_cache();
     size_t allocations = metered.allocations, tensors = tg_live_tensors();
     ck_assert_ptr_nonnull(run_on(program, x));
@@ -125,8 +137,8 @@ START_TEST(a_hundred_thousand_steps_need_no_stack_and_little_room)
 {
     tg_program *program = tg_compile(long_gradient, NULL, 1, 1);
     for (int i = 0; i < 2; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(i)), 20001 + i);
-    ck_assert_int_gt(tgi_latest_plan(program, "")->captured.step_count, 100000);
-    ck_assert_int_le(tgi_latest_plan(program, "")->arena.size, 1024);
+    ck_assert_int_gt(latest_routine(program)->trace.step_count, 100000);
+    ck_assert_uint_le(arena_of(program), 1024);
     tg_program_free(program);
 }
 END_TEST

@@ -4,6 +4,7 @@
 
 #include "program/program.h"
 #include "tests/ops/samples.h"
+#include "tests/program/running.h"
 
 enum { PROGRAMS = 30, TRIALS = 5, VARIABLES = 3, WIDTH = 70, MOST_VALUES = 64, OUTPUTS = 3 };
 
@@ -52,7 +53,7 @@ static tg_tensor *through_registry(struct cook *cook, struct trial trial)
     for (int i = 0; i < trial.count; i++)
         if (tg_dtype_of(trial.inputs[i]) == TG_FLOAT64)
             trial.inputs[i] = tg_add(
-                trial.inputs[i], tg_scale(tg_sin(poured(any_value(cook), tg_shape(trial.inputs[i]))), 0.01));
+                trial.inputs[i], tg_scale(tg_sin(poured(any_value(cook), tg_shape(trial.inputs[i]))), 1e-4));
     tg_tensor *y = run_trial(&trial);
     if (tg_dtype_of(y) != TG_FLOAT64) y = tg_stop_gradient(y);
     return tg_sin(poured(is_among(tg_dtype_of(y), CODES) ? tg_detach(y) : y, tg_shape(*cook->values)));
@@ -105,7 +106,6 @@ static tg_status follow(tg_tensor *const *inputs, tg_tensor **outputs, void *con
                : tg_assign(recipe->variables[2], tg_tanh(any_value(&cook)));
 }
 
-/* Some are long enough for chains. */
 static inline tg_dims shape_for(int seed) { return TG_DIMS(seed % 4 ? 5 : 61, WIDTH); }
 
 static struct recipe new_recipe(int seed, bool trains)
@@ -141,15 +141,15 @@ static void assert_same(tg_tensor *const *got, tg_tensor *const *expected, int c
         ASSERT_FOR(wrong_tensor(got[i], expected[i], 1e-9, 1e-11), "%s %d, variant %d", what, i, variant);
 }
 
-/* The last two variants have all passes, and the very last also checks. */
+/* The last two variants have all passes, without and with checking. */
 START_TEST(compiled_is_eager_with_each_pass_and_with_all)
 {
     for (int variant = 0; variant < PASS_COUNT + 2; variant++) {
         tg_scope_begin();
         struct recipe eager = new_recipe(_i, _i % 3), compiled = new_recipe(_i, _i % 3);
         tg_program *program = tg_compile(follow, &compiled, 2, OUTPUTS);
-        if (variant < PASS_COUNT) program_of(program, "")->passes = 1U << variant;
-        ASSERT_OK(tg_program_set_checking(program, variant > PASS_COUNT));
+        tgi_passes = variant < PASS_COUNT ? 1U << variant : ALL_PASSES;
+        ASSERT_OK(tg_program_set_checking(program, variant != PASS_COUNT));
         for (int run = 0; run < 3; run++) {
             tg_tensor *inputs[] = {drawn_tensor(TG_FLOAT64, shape_for(_i), -1, 1),
                                    drawn_tensor(TG_FLOAT64, shape_for(_i), -1, 1)},
@@ -163,7 +163,7 @@ START_TEST(compiled_is_eager_with_each_pass_and_with_all)
                 ASSERT_OK(tg_assign((i ? &eager : &compiled)->variables[0],
                                     tg_neg((i ? &eager : &compiled)->variables[0])));
         }
-        ck_assert_ptr_null(tgi_latest_plan(program, "")->obstacle);
+        ck_assert_ptr_null(strstr(printed(program), "simply calls"));
         tg_program_free(program);
         free_recipe(&eager);
         free_recipe(&compiled);

@@ -219,9 +219,10 @@ START_TEST(assignments_happen_once_and_nothing_leaves_by_the_side)
     w = tg_variable(TG_VECTOR(1));
     tg_tensor *x = TG_VECTOR(5);
     tg_tape_begin();
-    ASSERT_NULL_WITH(tg_recompute(keeping, NULL, &x, 1), TG_ERROR_ARGUMENT, "tg_keep: no gradient would pass");
+    ASSERT_NULL_WITH(tg_recompute(keeping, NULL, &x, 1), TG_ERROR_ARGUMENT,
+                     "tg_keep: a function that is traced cannot");
     ASSERT_NULL_WITH(tg_recompute(overwriting, NULL, (tg_tensor *[]){tg_clone(x)}, 1), TG_ERROR_ARGUMENT,
-                     "tanh: no gradient would pass");
+                     "overwrote input 0");
     ASSERT_EXACTLY(backward_by(tg_recompute(counting, NULL, &x, 1), x), 2);
     ASSERT_EXACTLY(w, 2);
     tg_dispose(w);

@@ -10,13 +10,19 @@ static tg_optimizer *optimizer;
 static tg_generator *generator;
 static tg_program *program;
 
+static bool checks = true;
+
 static void start(tg_step_function *f, int input_count)
 {
     w = tg_variable(TG_VECTOR(1, 2));
     optimizer = tg_sgd(&w, 1, 0.5);
     generator = tg_generator_new(7);
     program = tg_compile(f, NULL, input_count, 1);
+    ASSERT_OK(tg_program_set_checking(program, checks));
 }
+
+/* Without checking, f is called once for each plan. */
+static void assert_plans(int count) { ck_assert(checks ? calls >= count : calls == count); }
 
 static void finish(void)
 {
@@ -40,6 +46,7 @@ STEP(squared, tg_square(*x))
 
 START_TEST(the_first_run_is_one_step_and_later_ones_replay)
 {
+    checks = _i;
     start(training, 1);
     ck_assert_int_eq(calls, 0);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(2, 4)), 10);
@@ -47,30 +54,32 @@ START_TEST(the_first_run_is_one_step_and_later_ones_replay)
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(-2, 2)), 0);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(4, 2)), 2);
     ASSERT_EXACTLY(w, -1, -2);
-    ck_assert_int_eq(calls, 1);
+    assert_plans(1);
     finish();
 }
 END_TEST
 
-START_TEST(each_shape_and_dtype_has_a_plan_and_the_latest_eight_are_kept)
+START_TEST(each_shape_and_dtype_has_a_plan)
 {
+    checks = _i;
     start(squared, 1);
     for (int round = 0; round < 2; round++)
         for (int n = 1; n <= 8; n++)
             ASSERT_COPY(run_on(program, tg_fill(TG_FLOAT32, TG_DIMS(n), n + round)),
                         tg_fill(TG_FLOAT32, TG_DIMS(n), pow(n + round, 2)));
-    ck_assert_int_eq(calls, 8);
+    assert_plans(8);
     ASSERT_COPY(run_on(program, LIST_OF(TG_FLOAT64, 3)), LIST_OF(TG_FLOAT64, 9));
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(1, 2)), 1, 4);
-    ck_assert_int_eq(calls, 9);
+    assert_plans(9);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(5)), 25);
-    ck_assert_int_eq(calls, 10);
+    assert_plans(9);
     finish();
 }
 END_TEST
 
 START_TEST(a_tensor_from_outside_is_read_as_it_is_now)
 {
+    checks = _i;
     start(weighted, 1);
     tg_tensor *x = TG_VECTOR(10, 100);
     ASSERT_EXACTLY(run_on(program, x), 10, 200);
@@ -80,10 +89,11 @@ START_TEST(a_tensor_from_outside_is_read_as_it_is_now)
     *(float *)tg_mutable_data(w) = 5;
     ASSERT_EXACTLY(run_on(program, x), 50, 400);
     ASSERT_EXACTLY(sharer, 3, 4);
-    ck_assert_int_eq(calls, 1);
+    assert_plans(1);
     tg_dispose(w);
     ASSERT_NULL_WITH(run_on(program, x), TG_ERROR_ARGUMENT,
-                     "tg_run: a tensor that 'f' reaches from outside, float32[2], has been disposed");
+                     checks ? "'a' passed to 'mul'"
+                            : "tg_run: a tensor that 'f' reaches from outside, float32[2], has been disposed");
     finish();
 }
 END_TEST
@@ -92,6 +102,7 @@ STEP(by_doubled_weights, tg_mul(tg_add(w, w), *x))
 
 START_TEST(what_is_made_of_weights_alone_follows_them_even_in_wrapped_memory)
 {
+    checks = _i;
     float memory[] = {1, 2};
     start(by_doubled_weights, 1);
     tg_tensor *x = TG_VECTOR(1, 10), *variable = w;
@@ -114,6 +125,7 @@ END_TEST
 
 START_TEST(rate_schedule_clipping_and_guards_are_live)
 {
+    checks = _i;
     start(training, 1);
     tg_tensor *x = TG_VECTOR(6, 8);
     run_on(program, TG_VECTOR(2, 4));
@@ -131,7 +143,7 @@ START_TEST(rate_schedule_clipping_and_guards_are_live)
                      "tg_minimize: the gradient of variable number 0");
     ASSERT_NEAR(w, -10.5, -14);
     ck_assert_int_eq(tg_optimizer_steps(optimizer), 4);
-    ck_assert_int_eq(calls, 1);
+    assert_plans(1);
     tg_optimizer_free(optimizer);
     ck_assert_ptr_null(run_on(program, x));
     ASSERT_ERROR(TG_ERROR_ARGUMENT, "it is freed");
@@ -152,10 +164,11 @@ STEP(accumulating, accumulated_twice(*x))
 
 START_TEST(accumulation_is_replayed)
 {
+    checks = _i;
     start(accumulating, 1);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(2, 0)), -2, 2);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(0, 2)), -2, -1);
-    ck_assert_int_eq(calls, 1);
+    assert_plans(1);
     finish();
 }
 END_TEST
@@ -170,6 +183,7 @@ STEP(embedding, look_up_and_descend(*x))
 
 START_TEST(laziness_is_live_and_a_bad_index_is_the_error_that_f_gives)
 {
+    checks = _i;
     start(embedding, 1);
     tg_optimizer_free(optimizer);
     optimizer = tg_sgd_with(&w, 1, 1, 0.5, 0, 0, false);
@@ -186,7 +200,7 @@ START_TEST(laziness_is_live_and_a_bad_index_is_the_error_that_f_gives)
     tg_error_clear();
     ASSERT_NULL_WITH(run_on(program, LIST_OF(TG_INT32, 2)), status, message);
     ASSERT_EXACTLY(w, -1.75, -0.5);
-    ck_assert_int_eq(calls, 2);
+    assert_plans(2);
     finish();
 }
 END_TEST
@@ -195,10 +209,11 @@ STEP(unused_factorization, tg_cholesky(*x) ? *x : NULL)
 
 START_TEST(a_step_that_can_fail_runs_though_nothing_reads_it)
 {
+    checks = _i;
     start(unused_factorization, 1);
     ASSERT_EXACTLY(run_on(program, TENSOR_OF(TG_FLOAT32, TG_DIMS(1, 1), 4)), 4);
     ASSERT_NULL_WITH(run_on(program, TENSOR_OF(TG_FLOAT32, TG_DIMS(1, 1), -4)), TG_ERROR_NUMERIC, "cholesky");
-    ck_assert_int_eq(calls, 1);
+    assert_plans(1);
     finish();
 }
 END_TEST
@@ -222,13 +237,14 @@ STEP(drawing, draw_all(generator, *x))
 
 START_TEST(generators_give_the_bits_of_eager_calls)
 {
+    checks = _i;
     start(drawing, 1);
     tg_generator *twin = tg_generator_new(7);
     for (int i = 0; i < 4; i++) {
         tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(2, 9), 1, 2);
         ASSERT_COPY(run_on(program, x), draw_all(twin, x));
     }
-    ck_assert_int_eq(calls, 1);
+    assert_plans(1);
     tg_generator_free(twin);
     finish();
 }
@@ -271,6 +287,7 @@ STEP(swapping, swap_with_weights(*x))
 
 START_TEST(old_values_outlive_assignments_and_ops_in_place)
 {
+    checks = _i;
     start(swapping, 1);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(3, -4)), 1, 2, 3, 0);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(-5, 6)), 3, 0, 0, 6);
@@ -284,9 +301,10 @@ STEP(times_scalar, tg_mul(LIST_OF(TG_FLOAT64, 1), *x))
 
 START_TEST(a_scalar_input_keeps_all_of_its_digits)
 {
+    checks = _i;
     start(times_scalar, 1);
     for (int i = 1; i < 4; i++) ASSERT_EXACTLY(run_on(program, tg_scalar(0.1 * i)), 0.1 * i);
-    ck_assert_int_eq(calls, 1);
+    assert_plans(1);
     finish();
 }
 END_TEST
@@ -374,6 +392,7 @@ STEP(reading_constants,
 
 START_TEST(shapes_and_constants_may_be_read)
 {
+    checks = _i;
     start(reading_constants, 1);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(1, 2)), 3, 6);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(3, 4)), 9, 12);
@@ -381,46 +400,86 @@ START_TEST(shapes_and_constants_may_be_read)
 }
 END_TEST
 
-/* ---- Checking ---- */
+/* ---- What changes between runs ---- */
 
-STEP(frozen_factor, tg_scale(*x, number))
-STEP(frozen_scalar, tg_mul(*x, tg_scalar(number)))
-STEP(frozen_list, tg_mul(*x, TG_VECTOR(1, number)))
-STEP(frozen_branch, number > 0.3 ? tg_sin(*x) : tg_cos(*x))
-STEP(frozen_length, number > 0.3 ? tg_sin(*x) : tg_sin(tg_neg(tg_sin(*x))))
-STEP(frozen_axis, tg_roll(tg_concat((tg_tensor *[]){*x, *x}, 2, 0), (int)(4 * number), 0))
-STEP(frozen_start, tg_slice(*x, TG_DIMS(number > 0.3), TG_DIMS(1)))
-STEP(frozen_rate, tg_dropout(generator, tg_tile(*x, TG_DIMS(50)), number))
-STEP(frozen_tensor, number > 0.3 ? tg_add(*x, w) : tg_add(w, *x))
-STEP(frozen_slope, tg_dense_with(*x, tg_reshape(w, TG_DIMS(2, 1)), TG_NO_TENSOR, "elu",
-                                 (tg_attr[]){tg_number_attr("alpha", number)}, 1))
-STEP(frozen_shape, tg_tile(*x, TG_DIMS((int)(4 * number))))
+static tg_tensor *others[2];
 
-static const struct {
-    tg_step_function *f;
-    const char *message;
-} frozen[] = {{frozen_factor, "at step 0, 'linear': its attribute 'alpha' is 0.25, but was 0.5"},
-              {frozen_scalar, "'mul': its constant 'b' is 0.25, but was 0.5"},
-              {frozen_list, "'mul': its constant 'b' has other elements"},
-              {frozen_branch, "'cos': the plan has 'sin' there"},
-              {frozen_length, "at step 1, 'neg'"},
-              {frozen_axis, "'roll': its attribute 'shift' is 1, but was 2"},
-              {frozen_start, "'slice': its attribute 'begin' is [0], but was [1]"},
-              {frozen_rate, "an argument of 'dropout' has changed"},
-              {frozen_tensor, "'add': its 'a' is another tensor"},
-              {frozen_slope, "'dense': its attribute 'alpha' is 0.25, but was 0.5"},
-              {frozen_shape, "'tile': its attribute 'reps' is [1], but was [2]"}};
+STEP(a_factor, tg_scale(*x, number))
+STEP(a_scalar, tg_mul(*x, tg_scalar(number)))
+STEP(a_list, tg_mul(*x, TG_VECTOR(1, number)))
+STEP(a_branch, number > 0.3 ? tg_sin(*x) : tg_cos(*x))
+STEP(a_length, number > 0.3 ? tg_sin(*x) : tg_sin(tg_neg(tg_sin(*x))))
+STEP(a_shift, tg_roll(tg_concat((tg_tensor *[]){*x, *x}, 2, 0), (int)(4 * number), 0))
+STEP(a_start, tg_slice(*x, TG_DIMS(number > 0.3), TG_DIMS(1)))
+STEP(a_rate, tg_dropout(generator, tg_tile(*x, TG_DIMS(50)), number))
+STEP(an_order, number > 0.3 ? tg_sub(*x, w) : tg_sub(w, *x))
+STEP(a_pointer, tg_mul(*x, others[number > 0.3]))
+STEP(a_slope, tg_dense_with(tg_neg(*x), tg_reshape(w, TG_DIMS(2, 1)), TG_NO_TENSOR, "elu",
+                            (tg_attr[]){tg_number_attr("alpha", number)}, 1))
+STEP(a_shape, tg_tile(*x, TG_DIMS((int)(4 * number))))
+STEP(a_filling, tg_add(*x, tg_fill(TG_FLOAT32, TG_DIMS(300, 2), number)))
+STEP(a_bound, tg_clip(*x, 0, 4 * number))
 
-START_TEST(checking_names_the_first_op_and_attribute_that_differ)
+static tg_step_function *const changing[] = {a_factor, a_scalar, a_list,    a_branch, a_length,
+                                             a_shift,  a_start,  a_rate,    an_order, a_pointer,
+                                             a_slope,  a_shape,  a_filling, a_bound};
+
+static tg_status with_gradient(tg_tensor *const *x, tg_tensor **y, void *f)
 {
-    start(frozen[_i].f, 1);
-    number = 0.5;
-    ck_assert_ptr_nonnull(run_on(program, TG_VECTOR(1, 2)));
-    ASSERT_OK(tg_program_set_checking(program, true));
-    ck_assert_ptr_nonnull(run_on(program, TG_VECTOR(3, 4)));
-    ck_assert_int_eq(calls, 2);
-    number = 0.25;
-    ASSERT_NULL_WITH(run_on(program, TG_VECTOR(3, 4)), TG_ERROR_ARGUMENT, frozen[_i].message);
+    tg_tape_begin();
+    if ((*(tg_step_function **)f)(x, y, NULL)) return tg_error();
+    y[1] = backward_by(tg_square(*y), *x);
+    return tg_error();
+}
+
+START_TEST(a_run_follows_whatever_has_changed)
+{
+    static const double numbers[] = {0.5, 0.5, 0.25, 0.75, 0.5, 0, 0.9, 0.25};
+    tg_step_function *f = changing[_i];
+    start(f, 1);
+    others[0] = TG_VECTOR(2, 3), others[1] = TG_VECTOR(5, 7);
+    tg_program *both = tg_compile(with_gradient, &f, 1, 2);
+    for (int i = 0; i < COUNT(numbers); i++) {
+        number = numbers[i];
+        tg_tensor *x = TG_VECTOR(1 + i, 2), *got[2], *expected[2];
+        uint64_t position = (uint64_t)i;
+        tg_generator_set_state(generator, position);
+        ASSERT_OK(with_gradient(&x, expected, &f));
+        tg_generator_set_state(generator, position);
+        ASSERT_OK(tg_run(both, &x, got));
+        for (int k = 0; k < 2; k++) ASSERT_FOR(wrong_tensor(got[k], expected[k], 1e-6, 0), "run %d", i);
+        tg_generator_set_state(generator, position);
+        ASSERT_FOR(wrong_tensor(run_on(program, x), *expected, 1e-6, 0), "run %d", i);
+        tg_generator_set_state(generator, position);
+        tg_tape_begin();
+        ASSERT_FOR(wrong_tensor(backward_by(tg_square(run_on(program, x)), x), expected[1], 1e-6, 0), "run %d",
+                   i);
+    }
+    tg_program_free(both);
+    finish();
+}
+END_TEST
+
+START_TEST(a_number_that_changes_at_every_step_costs_no_new_plan)
+{
+    start((tg_step_function *[]){a_factor, a_scalar, a_list, a_filling, a_bound}[_i], 1);
+    tg_tensor *x = TG_VECTOR(1, 2);
+    size_t bytes = 0;
+    for (int i = 0; i < 200; i++) {
+        number = 2 + i;
+        tg_dispose(run_on(program, x));
+        if (i == 4) bytes = tg_live_bytes();
+    }
+    ck_assert_uint_eq(tg_live_bytes(), bytes);
+    finish();
+}
+END_TEST
+
+START_TEST(without_checking_numbers_stay_as_they_were)
+{
+    checks = false;
+    start(a_factor, 1);
+    for (number = 2; number < 5; number++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(1, 2)), 2, 4);
     finish();
 }
 END_TEST
@@ -431,6 +490,7 @@ static tg_tensor *through_program(tg_tensor *x) { return run_on(program, x); }
 
 START_TEST(under_a_tape_a_run_is_differentiable)
 {
+    checks = _i;
     start(weighted, 1);
     tg_tensor *x = TG_VECTOR(3, 4);
     run_on(program, x);
@@ -447,10 +507,12 @@ STEP(freeing_itself, (tg_program_free(program), *x))
 
 START_TEST(programs_nest_recurse_and_can_be_freed_while_they_run)
 {
+    checks = _i;
     start(weighted, 1);
     tg_program *outer = tg_compile(nesting, NULL, 1, 1);
+    ASSERT_OK(tg_program_set_checking(outer, checks));
     for (int i = 0; i < 3; i++) ASSERT_EXACTLY(run_on(outer, TG_VECTOR(i, 1)), -i, -2);
-    ck_assert_int_eq(calls, 2);
+    assert_plans(2);
     tg_program_free(outer);
     tg_program_free(program);
     program = tg_compile(recursing, NULL, 1, 1);
@@ -472,10 +534,11 @@ static tg_tensor *row_or_zeros(tg_tensor *index)
 
 STEP(recovering, row_or_zeros(*x))
 
-START_TEST(a_run_that_recovered_from_a_failure_leaves_no_plan)
+START_TEST(an_index_is_checked_when_the_plan_runs)
 {
+    checks = _i;
     start(recovering, 1);
-    ASSERT_EXACTLY(run_on(program, LIST_OF(TG_INT32, 5)), 0);
+    ASSERT_NULL_WITH(run_on(program, LIST_OF(TG_INT32, 5)), TG_ERROR_SHAPE, "gather");
     ASSERT_EXACTLY(run_on(program, LIST_OF(TG_INT32, 1)), 2);
     finish();
 }
@@ -514,13 +577,14 @@ STEP(disposing_outside, (tg_dispose(h), *x))
 
 START_TEST(an_input_that_f_also_reaches_from_outside_is_one_value)
 {
+    checks = _i;
     start(times_outside, 1);
     h = TG_VECTOR(1, 2);
     for (int i = 0; i < 2; i++) {
         ASSERT_EXACTLY(run_on(program, TG_VECTOR(5, 6)), 1, 2);
         ASSERT_EXACTLY(run_on(program, h), 2, 4);
     }
-    ck_assert_int_eq(calls, 2);
+    assert_plans(2);
     tg_program_free(program);
     program = tg_compile(overwriting_outside, NULL, 1, 1);
     ASSERT_NULL_WITH(run_on(program, h), TG_ERROR_ARGUMENT, "overwrote input 0");
@@ -533,25 +597,27 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
-    tcase_add_test(cases, an_input_that_f_also_reaches_from_outside_is_one_value);
-    tcase_add_test(cases, the_first_run_is_one_step_and_later_ones_replay);
-    tcase_add_test(cases, each_shape_and_dtype_has_a_plan_and_the_latest_eight_are_kept);
-    tcase_add_test(cases, a_tensor_from_outside_is_read_as_it_is_now);
-    tcase_add_test(cases, what_is_made_of_weights_alone_follows_them_even_in_wrapped_memory);
-    tcase_add_test(cases, rate_schedule_clipping_and_guards_are_live);
-    tcase_add_test(cases, accumulation_is_replayed);
-    tcase_add_test(cases, laziness_is_live_and_a_bad_index_is_the_error_that_f_gives);
-    tcase_add_test(cases, a_step_that_can_fail_runs_though_nothing_reads_it);
-    tcase_add_test(cases, generators_give_the_bits_of_eager_calls);
+    tcase_add_loop_test(cases, an_input_that_f_also_reaches_from_outside_is_one_value, 0, 2);
+    tcase_add_loop_test(cases, the_first_run_is_one_step_and_later_ones_replay, 0, 2);
+    tcase_add_loop_test(cases, each_shape_and_dtype_has_a_plan, 0, 2);
+    tcase_add_loop_test(cases, a_tensor_from_outside_is_read_as_it_is_now, 0, 2);
+    tcase_add_loop_test(cases, what_is_made_of_weights_alone_follows_them_even_in_wrapped_memory, 0, 2);
+    tcase_add_loop_test(cases, rate_schedule_clipping_and_guards_are_live, 0, 2);
+    tcase_add_loop_test(cases, accumulation_is_replayed, 0, 2);
+    tcase_add_loop_test(cases, laziness_is_live_and_a_bad_index_is_the_error_that_f_gives, 0, 2);
+    tcase_add_loop_test(cases, a_step_that_can_fail_runs_though_nothing_reads_it, 0, 2);
+    tcase_add_loop_test(cases, generators_give_the_bits_of_eager_calls, 0, 2);
     tcase_add_test(cases, outputs_are_new_and_can_be_fed_back);
-    tcase_add_test(cases, old_values_outlive_assignments_and_ops_in_place);
-    tcase_add_test(cases, a_scalar_input_keeps_all_of_its_digits);
+    tcase_add_loop_test(cases, old_values_outlive_assignments_and_ops_in_place, 0, 2);
+    tcase_add_loop_test(cases, a_scalar_input_keeps_all_of_its_digits, 0, 2);
     tcase_add_loop_test(cases, what_cannot_be_replayed_is_refused_by_name_and_changes_nothing_more, 0,
                         COUNT(refusals));
-    tcase_add_test(cases, shapes_and_constants_may_be_read);
-    tcase_add_loop_test(cases, checking_names_the_first_op_and_attribute_that_differ, 0, COUNT(frozen));
-    tcase_add_test(cases, under_a_tape_a_run_is_differentiable);
-    tcase_add_test(cases, programs_nest_recurse_and_can_be_freed_while_they_run);
-    tcase_add_test(cases, a_run_that_recovered_from_a_failure_leaves_no_plan);
+    tcase_add_loop_test(cases, shapes_and_constants_may_be_read, 0, 2);
+    ADD_FOR_ROWS(a_run_follows_whatever_has_changed, changing);
+    tcase_add_loop_test(cases, a_number_that_changes_at_every_step_costs_no_new_plan, 0, 5);
+    tcase_add_test(cases, without_checking_numbers_stay_as_they_were);
+    tcase_add_loop_test(cases, under_a_tape_a_run_is_differentiable, 0, 2);
+    tcase_add_loop_test(cases, programs_nest_recurse_and_can_be_freed_while_they_run, 0, 2);
+    tcase_add_loop_test(cases, an_index_is_checked_when_the_plan_runs, 0, 2);
     tcase_add_test(cases, a_function_that_gives_nothing_is_an_error);
 }

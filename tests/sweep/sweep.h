@@ -116,7 +116,7 @@ struct tally {
     int from_order;                 /* cases of lower orders do not concern the form */
     int wrong;
     uint32_t feeds_run[MOST_CASES]; /* a bit for each */
-    uint64_t needed, known;         /* the rows of refusals and of known faults that have been met */
+    uint64_t needed;                /* the rows of refusals that have been met */
 };
 
 bool may_refuse(const struct tally *tally, const struct sweep_case *c);

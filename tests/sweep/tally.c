@@ -108,29 +108,9 @@ const char *wrong_output(const struct sweep_case *c, int feed, int order, tg_ten
     return NULL;
 }
 
-/* Faults of the library that wait for their repair. A row that no longer fails must go. */
-static const struct known_fault {
-    const char *form, *ops; /* NULL for all ops */
-    const char *complaint;  /* a part of it */
-} known_faults[] = {
-    {"mapped", "top_k", ""},
-    {"forward", NULL, "no op leads from an x with a tangent"},
-    {"forward", "qr", "gradient function not found for 'quantize'"},
-    {NULL},
-};
-
-static bool is_known(struct tally *tally, const struct sweep_case *c, const char *wrong)
-{
-    for (const struct known_fault *row = known_faults; row->form; row++)
-        if (strcmp(row->form, tally->form) == 0 && (!row->ops || has_word(row->ops, c->sample.op)) &&
-            strstr(wrong, row->complaint))
-            return tally->known |= UINT64_C(1) << (row - known_faults);
-    return false;
-}
-
 void tally_fault(struct tally *tally, const struct sweep_case *c, int feed, const char *what, const char *wrong)
 {
-    if (!wrong || is_known(tally, c, wrong)) return;
+    if (!wrong) return;
     fprintf(stderr, "%s: %s (%s) on %s: %s: %s\n", tally->form, c->sample.op, c->setting, feed_name(feed), what,
             wrong);
     tally->wrong++;
@@ -200,8 +180,5 @@ const char *wrong_tally(const struct tally *tally)
     }
     for (int row = 0; tally->refusals && !is_last(&tally->refusals[row]); row++)
         if (!(tally->needed >> row & 1)) return COMPLAIN("%s: refusal %d is never made", tally->form, row);
-    for (int row = 0; known_faults[row].form; row++)
-        if (strcmp(known_faults[row].form, tally->form) == 0 && !(tally->known >> row & 1))
-            return COMPLAIN("%s: known fault %d is repaired; delete its row in " __FILE__, tally->form, row);
     return NULL;
 }

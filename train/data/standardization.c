@@ -36,7 +36,7 @@ tg_status tg_standardization(tg_tensor *reference, tg_dims axes, tg_tensor **mea
     tg_tensor *statistics[STATISTICS] = {NULL, NULL};
     if (is_given(mean, __func__, "mean") && is_given(deviation, __func__, "deviation") &&
         check_reference(reference, &axes, __func__, &(axis_set){0}) == TG_OK) {
-        struct formula formula = tgi_begin_formula(__func__);
+        GUARDED formula = tgi_begin_formula(__func__);
         find_statistics(reference, axes, statistics);
         tgi_end_formula(formula, statistics, STATISTICS);
     }
@@ -72,7 +72,7 @@ tg_tensor *tg_standardize(tg_tensor *x, tg_tensor *reference, tg_dims axes)
     if (!tgi_broadcasts_to(&shape, &value->shape))
         return tgi_fail_null(TG_ERROR_SHAPE, "%s: 'x' has shape %s, but the statistics of 'reference' have %s",
                              __func__, DIMS_TEXT(&value->shape), DIMS_TEXT(&shape));
-    struct formula formula = tgi_begin_formula(__func__);
+    GUARDED formula = tgi_begin_formula(__func__);
     tg_tensor *y = (may_exceed_float32(x) || may_exceed_float32(reference) ? standardized_widely
                                                                            : standardized)(x, reference, axes);
     tgi_end_formula(formula, &y, 1);

@@ -25,22 +25,19 @@ static tg_status add_terms(struct optimizer *optimizer, gradient_list terms, con
     return TG_OK;
 }
 
-static tg_status add_to_sums(const struct action *action)
+static tg_status accumulate_kernel(const struct call *call)
 {
-    struct optimizer *optimizer = tgi_optimizer_of_action(action);
-    if (!optimizer) return tg_error();
-    tg_scope_begin();
-    tg_tape_pause();
-    tg_status status = add_terms(optimizer, action->in, action->who);
-    tg_tape_resume();
-    tg_scope_end();
-    return status;
+    struct optimizer *optimizer = tgi_optimizer_of_call(call);
+    GUARDED unseen = tgi_begin_unseen(call->thread);
+    return optimizer ? add_terms(optimizer, call->in, call->who) : tg_error();
 }
+
+static const struct op accumulate_op = {"accumulate", ACTS_ON_OPTIMIZER(OP_CHANGES_STATE),
+                                        .kernel = accumulate_kernel};
 
 /* The weight is applied in float32 at least, where a small one cannot make a 16-bit gradient underflow. */
 static tg_status accumulate(struct optimizer *optimizer, tg_tensor *loss, double weight, const char *who)
 {
-    static const struct action_type accumulate_action = {"accumulate", add_to_sums};
     if (tgi_find_gradients(optimizer, loss, false, who) ||
         !tgi_is_in_range(weight, NOT_NEGATIVE, who, "weight"))
         return tg_error();
@@ -52,17 +49,15 @@ static tg_status accumulate(struct optimizer *optimizer, tg_tensor *loss, double
     tg_tape_resume();
     return contains(terms, optimizer->count, NULL)
                ? tg_error()
-               : tgi_act_on_gradients(optimizer, &accumulate_action, false, who);
+               : tgi_act(&accumulate_op, who, terms, optimizer->count, &optimizer->handle, 0);
 }
 
 tg_status tg_accumulate(tg_optimizer *optimizer, tg_tensor *loss, double weight)
 {
-    struct optimizer *self = hold_optimizer(optimizer, __func__);
-    struct thread *thread = tgi_thread();
-    begin_scope(thread);
+    ON_EXIT(tgi_end_step) struct optimizer *self = hold_optimizer(optimizer, __func__);
+    GUARDED guard = begin_guard(tgi_thread());
     tg_status status = accumulate(self, loss, weight, __func__);
-    tgi_end_scope(thread, NULL, 0);
-    tgi_release_optimizer(self);
+    tgi_end_scope(guard.thread, NULL, 0);
     return status;
 }
 
@@ -79,23 +74,25 @@ static bool has_sums(const struct optimizer *optimizer, const char *who)
     return optimizer->accumulations > 0;
 }
 
-static tg_status apply_sums(const struct action *action)
+static tg_status apply_kernel(const struct call *call)
 {
-    struct optimizer *self = tgi_optimizer_of_action(action);
-    if (!self || !has_sums(self, action->who)) return tg_error();
+    struct optimizer *self = tgi_optimizer_of_call(call);
+    if (!self || !has_sums(self, call->who)) return tg_error();
+    GUARDED unseen = tgi_begin_unseen(call->thread);
     for (int i = 0; i < self->count; i++)
         self->gradients[i] = self->members[i].sum ? self->members[i].sum : TG_NO_TENSOR;
     tgi_gather_values(self);
-    return tgi_update(self, self->values, action->who) ? tg_error() : tg_discard_accumulated(self->handle);
+    return tgi_update(self, self->values, call->who) ? tg_error() : tg_discard_accumulated(self->handle);
 }
+
+static const struct op apply_op = {"apply_accumulated", ACTS_ON_OPTIMIZER(OP_WRITES_INPUTS),
+                                   .kernel = apply_kernel};
 
 tg_status tg_apply_accumulated(tg_optimizer *optimizer)
 {
-    static const struct action_type apply_action = {"apply_accumulated", apply_sums};
     struct optimizer *self = optimizer_in_step(optimizer, __func__);
     if (!tgi_has_live_variables(self, __func__)) return tg_error();
-    return tgi_act(tgi_thread(), &(struct action){&apply_action, __func__, &optimizer, sizeof(void *),
-                                                  .written = self->variables, .written_count = self->count});
+    return tgi_act(&apply_op, __func__, self->variables, self->count, &optimizer, self->count);
 }
 
 tg_status tg_take_accumulated(tg_optimizer *optimizer, tg_tensor **gradients, int count)

@@ -1,4 +1,4 @@
 sources += files(
-  'accumulate.c', 'groups.c', 'guards.c', 'lbfgs.c', 'line_search.c', 'methods.c', 'optimizer.c', 'rows.c', 'schedule.c', 'step.c', 'update.c',
+  'accumulate.c', 'groups.c', 'guards.c', 'lbfgs.c', 'line_search.c', 'methods.c', 'optimizer.c', 'schedule.c', 'step.c', 'update.c',
 )
 loop_sources += files('update_loops.c')

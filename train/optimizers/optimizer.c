@@ -34,10 +34,11 @@ bool tgi_has_live_variables(const struct optimizer *optimizer, const char *who)
     return true;
 }
 
-struct optimizer *tgi_optimizer_of_action(const struct action *action)
+struct optimizer *tgi_optimizer_of_call(const struct call *call)
 {
-    struct optimizer *optimizer = optimizer_in_step(*(tg_optimizer *const *)action->attrs, action->who);
-    return tgi_has_live_variables(optimizer, action->who) ? optimizer : NULL;
+    struct optimizer *optimizer =
+        optimizer_in_step(((const struct optimizer_attrs *)call->attrs)->optimizer, call->who);
+    return tgi_has_live_variables(optimizer, call->who) ? optimizer : NULL;
 }
 
 static tg_status check_distinct(tg_tensor *const *variables, int count, const char *who)

@@ -2,6 +2,7 @@
 #ifndef TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
 #define TAPEGRAD_TRAIN_OPTIMIZERS_OPTIMIZER_H
 
+#include "ops/attrs.h"
 #include "runtime/platform/object.h"
 #include "runtime/tensors/tensor.h"
 #include "train/optimizers/update_loops.h"
@@ -87,7 +88,7 @@ static inline struct optimizer *optimizer_of(const tg_optimizer *optimizer, cons
     return self && check_not_captured(who) == TG_OK ? self : NULL;
 }
 
-/* optimizer_in_step, for a call that ends with tgi_release_optimizer. */
+/* optimizer_in_step, for a call that ends with tgi_end_step. */
 static inline struct optimizer *hold_optimizer(const tg_optimizer *optimizer, const char *who)
 {
     struct optimizer *self = optimizer_in_step(optimizer, who);
@@ -95,8 +96,16 @@ static inline struct optimizer *hold_optimizer(const tg_optimizer *optimizer, co
     return self;
 }
 
-/* Of an action whose attribute is an optimizer's handle; NULL if that or one of its variables has ended. */
-struct optimizer *tgi_optimizer_of_action(const struct action *action);
+/* For the initializer of an op whose one attribute is an optimizer's handle. */
+struct optimizer_attrs {
+    tg_optimizer *optimizer;
+};
+#define ACTS_ON_OPTIMIZER(op_flags)                   \
+    INPUTS({"operands", ALL_DTYPES, INPUT_OPTIONAL}), \
+        ATTR_ROWS(optimizer_attrs, INNER_ATTR(optimizer_attrs, optimizer)), .flags = (op_flags)
+
+/* NULL if that optimizer or one of its variables has ended. */
+struct optimizer *tgi_optimizer_of_call(const struct call *call);
 
 /* The dtype that a variable is updated in. */
 static inline tg_dtype state_dtype(tg_dtype dtype) { return dtype_in(dtype, HALF_DTYPES) ? TG_FLOAT32 : dtype; }
@@ -148,12 +157,11 @@ bool tgi_is_one_for_each(const struct optimizer *optimizer, const void *gradient
 /* Fills optimizer->values. */
 void tgi_gather_values(struct optimizer *optimizer);
 
-/* Runs an action on those values, which may change the variables if `updates`. Its attribute is the handle. */
-tg_status tgi_act_on_gradients(struct optimizer *optimizer, const struct action_type *type, bool updates,
-                               const char *who);
+/* Lets go of an optimizer that was held for a step. */
+void tgi_end_step(struct optimizer *const *optimizer);
 
-/* tgi_update as an action. Its inputs are laid out as optimizer->values is. */
-extern const struct action_type tgi_update_action;
+/* tgi_update as an op. Its inputs are the variables, the gradients and the rows. */
+extern const struct op tgi_update_op;
 
 /* ---- guards.c and update.c. Their gradients are laid out so too. ---- */
 

@@ -3,7 +3,6 @@
 #include "grad/function.h"
 #include "runtime/tensors/scope.h"
 #include "train/optimizers/optimizer.h"
-#include "train/optimizers/rows.h"
 
 static bool is_loss(const tg_tensor *loss, const char *who)
 {
@@ -15,22 +14,40 @@ static bool is_loss(const tg_tensor *loss, const char *who)
     return value->size == 1;
 }
 
+static bool can_skip_rows(const struct optimizer *optimizer)
+{
+    bool rests = optimizer->method.rests_at_zero;
+    for (int i = 0; rests && i < optimizer->count; i++) rests = optimizer->members[i].group.weight_decay == 0;
+    return rests || optimizer->is_lazy;
+}
+
+static bool still_skips_alike(const void *handle, int64_t skipped)
+{
+    const struct optimizer *optimizer = tgi_live_object(handle, OPTIMIZER_OBJECT);
+    return optimizer && can_skip_rows(optimizer) == skipped;
+}
+
+/* Whether a step may leave alone the rows that no gradient reaches. */
+static bool takes_rows(const struct optimizer *optimizer, const char *who)
+{
+    bool skips = can_skip_rows(optimizer);
+    assume(tgi_thread(), (struct assumption){still_skips_alike, optimizer->handle, skips}, who);
+    return skips;
+}
+
 tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who)
 {
     /* Without a y, the backward pass only ends the tape and passes on the pending error. */
-    struct backward_request request = {who, .ends_tape = true};
-    if (tgi_has_live_variables(optimizer, who) && is_loss(loss, who))
-        request = (struct backward_request){who,
-                                            loss,
-                                            TG_NO_TENSOR,
-                                            optimizer->variables,
-                                            optimizer->count,
-                                            optimizer->gradients,
-                                            TG_UNCONNECTED_NO_TENSOR,
-                                            .ends_tape = true};
-    struct taken_rows taken = tgi_start_taking_rows(who);
-    if (request.y && in_rows && tgi_can_skip_rows(optimizer, who)) request.row_taker = &taken.taker;
-    return tgi_finish_taking_rows(&taken, optimizer, tgi_backward(tgi_thread(), &request));
+    tg_tensor *y = tgi_has_live_variables(optimizer, who) && is_loss(loss, who) ? loss : NULL,
+              *dy = TG_NO_TENSOR;
+    struct backward_request request = {
+        who, &y, &dy, 1, .unconnected = TG_UNCONNECTED_NO_TENSOR, .ends_tape = true};
+    if (y) {
+        request.xs = optimizer->variables, request.count = optimizer->count,
+        request.gradients = optimizer->gradients;
+        request.takes_rows = in_rows && takes_rows(optimizer, who);
+    }
+    return tgi_backward(tgi_thread(), &request);
 }
 
 tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
@@ -60,48 +77,40 @@ void tgi_gather_values(struct optimizer *optimizer)
             optimizer->gradients[i] == TG_NO_TENSOR ? NULL : value_at(optimizer->gradients[i]);
 }
 
-tg_status tgi_act_on_gradients(struct optimizer *optimizer, const struct action_type *type, bool updates,
-                               const char *who)
+static tg_status update_kernel(const struct call *call)
 {
-    tgi_gather_values(optimizer);
-    return tgi_act(tgi_thread(),
-                   &(struct action){type, who, &optimizer->handle, sizeof(void *), optimizer->values,
-                                    2 * optimizer->count, .written = optimizer->variables,
-                                    .written_count = updates ? optimizer->count : 0});
+    struct optimizer *optimizer = tgi_optimizer_of_call(call);
+    return optimizer && has_no_sums(optimizer, call->who)
+               ? tgi_update(optimizer, call->in + optimizer->count, call->who)
+               : tg_error();
 }
 
-static tg_status update_as_action(const struct action *action)
-{
-    struct optimizer *optimizer = tgi_optimizer_of_action(action);
-    return optimizer && has_no_sums(optimizer, action->who) ? tgi_update(optimizer, action->in, action->who)
-                                                            : tg_error();
-}
-
-const struct action_type tgi_update_action = {"update", update_as_action};
+const struct op tgi_update_op = {"update", ACTS_ON_OPTIMIZER(OP_WRITES_INPUTS), .kernel = update_kernel};
 
 /* A callback may have ended the handle, and the step is still taken. */
 static tg_status update(struct optimizer *optimizer, const char *who)
 {
-    if (tgi_thread()->watcher) return tgi_act_on_gradients(optimizer, &tgi_update_action, true, who);
+    const struct thread *thread = tgi_thread();
+    if (thread->watcher || thread->tape.is_recording)
+        return tgi_act(&tgi_update_op, who, optimizer->variables, 3 * optimizer->count, &optimizer->handle,
+                       optimizer->count);
     tgi_gather_values(optimizer);
     return tgi_update(optimizer, optimizer->values, who);
 }
 
-static void end_step(struct thread *thread, struct optimizer *optimizer)
+void tgi_end_step(struct optimizer *const *optimizer)
 {
-    for (int i = 0; optimizer && i < optimizer->count; i++) optimizer->rows[i] = TG_NO_TENSOR;
-    tgi_end_scope(thread, NULL, 0);
-    tgi_release_optimizer(optimizer);
+    for (int i = 0; *optimizer && i < (*optimizer)->count; i++) (*optimizer)->rows[i] = TG_NO_TENSOR;
+    tgi_release_optimizer(*optimizer);
 }
 
 tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
 {
-    struct optimizer *self = hold_optimizer(optimizer, __func__);
-    struct thread *thread = tgi_thread();
-    begin_scope(thread);
+    ON_EXIT(tgi_end_step) struct optimizer *self = hold_optimizer(optimizer, __func__);
+    GUARDED guard = begin_guard(tgi_thread());
     bool has_failed = tgi_find_gradients(self, loss, true, __func__) || !has_no_sums(self, __func__) ||
                       update(self, __func__);
-    end_step(thread, self);
+    tgi_end_scope(guard.thread, NULL, 0);
     return has_failed ? tg_error() : TG_OK;
 }
 
@@ -112,15 +121,14 @@ tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *co
     if (!f) return tgi_fail_missing(__func__, "f");
     if (self->method.search && check_not_captured("tg_minimize_function with L-BFGS")) return tg_error();
 
-    struct thread *thread = tgi_thread();
     double first_loss = 0;
-    self->holders++;
-    begin_scope(thread);
+    ON_EXIT(tgi_end_step) UNUSED struct optimizer *held = hold_optimizer(optimizer, __func__);
+    GUARDED guard = begin_guard(tgi_thread());
     bool has_failed =
         self->method.search
             ? self->method.search(self, f, context, &first_loss, __func__) != TG_OK
             : tgi_evaluate(self, f, context, loss ? &first_loss : NULL, __func__) || update(self, __func__);
-    end_step(thread, self);
+    tgi_end_scope(guard.thread, NULL, 0);
     if (has_failed) return tg_error();
     if (loss) *loss = first_loss;
     return TG_OK;

@@ -86,7 +86,7 @@ static const struct refusal {
 } refusals[] = {
     {own_activation, TG_ERROR_ARGUMENT, "'cube' cannot be exported, because it calls back"},
     {own_layer, TG_ERROR_ARGUMENT, "'cube' cannot be exported, because it calls back"},
-    {own_op, TG_ERROR_ARGUMENT, "'reader' cannot be exported, because it calls back"},
+    {own_op, TG_ERROR_ARGUMENT, "because 'reader' reads elements"},
     {own_gradient, TG_ERROR_ARGUMENT, "tg_custom_gradient"},
     {halves, TG_ERROR_DTYPE, "'cast' has a tensor of float16"},
     {accumulating, TG_ERROR_ARGUMENT, "'tg_accumulate' cannot be exported"},

@@ -36,6 +36,31 @@ static tg_status pass_over(const tg_program_entry *entry, void *context)
     return TG_OK;
 }
 
+static tg_tensor *is_small(tg_tensor *const *xs, void *context)
+{
+    (void)context;
+    return tg_greater(tg_max(*xs, TG_ALL_AXES), tg_scalar(0.5));
+}
+
+static tg_status halved(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    (void)context;
+    outputs[0] = tg_scale(inputs[0], 0.5);
+    outputs[1] = tg_sin(inputs[1]);
+    return outputs[0] && outputs[1] ? TG_OK : tg_error();
+}
+
+static int one(void) { return EITHER(1, -7, "-7"); }
+
+static void call_loops(void)
+{
+    CALL(tg_scan, GIVEN(halved), NULL, PAIR(matrix(), NULL), one(), PAIR(matrix(), NULL), one(), RESULTS, one(),
+         &(tg_scan_options){amount(2)});
+    CALL(tg_while, GIVEN(is_small), GIVEN(halved), NULL, PAIR(matrix(), matrix()), two(), amount(5));
+    CALL(tg_cond, handle(ones(TG_BOOL, TG_NO_DIMS)), GIVEN(halved), GIVEN(slopes), NULL,
+         PAIR(operand(), operand()), two(), RESULTS, two());
+}
+
 void call_programs(void)
 {
     tg_tensor *value = NULL;
@@ -53,5 +78,7 @@ void call_programs(void)
     CALL(tg_vmap, GIVEN(slopes), NULL, PAIR(operand(), operand()), NULL, two(), RESULTS, two());
     CALL(tg_value_and_tangent, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(),
          PAIR(operand(), operand()), &value);
+    CALL(tg_jacobians, GIVEN(product), NULL, PAIR(matrix(), matrix()), two(), &value, RESULTS);
+    call_loops();
     CALL(tg_recompute, GIVEN(product), NULL, PAIR(operand(), operand()), two());
 }

@@ -25,6 +25,8 @@ void call_shapes(void)
     CALL_AS("slice_update", tg_slice_update_in_place, matrix(), matching(), shape(TG_DIMS(0, 0)));
     CALL(tg_mirror_pad, anything(), shape(TG_DIMS(1, 1)), shape(TG_DIMS(1, 1)),
          (tg_pad_mode)amount(TG_PAD_REFLECT));
+    CALL(tg_slice_update_at, matrix(), matching(), handle(PREPARED(tg_zeros(TG_INT32, TG_NO_DIMS))), axis());
+    CALL(tg_at, anything(), EITHER(1, 9, "9"));
     CALL(tg_roll, anything(), 1, axis());
     CALL(tg_take_along_axis, anything(), numeric(ones(TG_INT32, TG_DIMS(2, 2))), axis());
     CALL(tg_scatter_add, matrix(), numeric(ones(TG_INT32, TG_DIMS(2, 2))), matching(), axis());

@@ -245,8 +245,7 @@ static const struct {
     tg_activation_definition definition;
     const char *message;
 } bad_definitions[] = {
-    {DEFINITION("relu", sin), "the name 'relu' is taken"},
-    {DEFINITION("matmul", sin), "the name 'matmul' is taken"},
+    {DEFINITION("identity", sin), "the name 'identity' is taken"},
     {DEFINITION("two words", sin), "letters, digits and underscores"},
     {DEFINITION("", sin), "letters, digits and underscores"},
     {DEFINITION("valueless", NULL, cos), "needs 'value' or 'values'"},

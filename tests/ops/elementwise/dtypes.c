@@ -56,7 +56,8 @@ START_TEST(a_scalar_follows_the_other_operand)
     ASSERT_COPY(tg_mul(LIST_OF(I32, 3), tg_scalar(0.5)), LIST_OF(F32, 1.5));
     ASSERT_SHAPE(tg_add(tg_scalar(1), tg_scalar(2)), F32, TG_NO_DIMS);
     ASSERT_EXACTLY(tg_cast(tg_scalar(0.1), F64), 0.1);
-    ASSERT_SHAPE(tg_add(LIST_OF(F16, 1), tg_neg(tg_scalar(2))), F32, TG_DIMS(1)); /* a result is ordinary */
+    ASSERT_SHAPE(tg_add(LIST_OF(F16, 1), tg_neg(tg_scalar(2))), F16,
+                 TG_DIMS(1)); /* as does what scalars make */
 }
 END_TEST
 

@@ -44,6 +44,7 @@ static tg_tensor *total(tg_tensor *x) { return tg_sum(x, TG_ALL_AXES); }
 
 USE(product, p.values ? with_values(p, p.values) : tg_matmul(p.left, p.right))
 USE(root, with_values(p, tg_sqrt(p.values)))
+USE(logarithm, with_values(p, tg_log(tg_scale(p.values, 0.25))))
 USE(polar, tg_matmul(p.left, p.right))
 USE(squares, total(tg_square(p.values)))
 USE(trace_of_root, total(tg_diagonal(root(p))))
@@ -73,14 +74,16 @@ static const struct loss {
     {eigh_of, last_vector, 3, 3, {4, 4, 9}, true, "a vector outside the tie"},
     {eigh_of, last_pair, 3, 3, {0, 0, 9}, true, "with its value"},
     {eigh_of, vector_and_squares, 3, 3, {4, 4, 9}, true, "with all values"},
-    {eigh_of, first_two, 3, 3, {4, 4, 9}, false, "the tie's whole span"},
+    {eigh_of, first_two, 3, 3, {4, 4, 9}, true, "the tie's whole span"},
+    {eigh_of, logarithm, 3, 3, {4, 4, 4}, false, "0 at the tie"},
+    {eigh_of, product, 3, 3, {0, 0, 0}, false, "the identity, at 0"},
     {svd_of, product, 3, 3, {4, 4, 1}, false, "equal values"},
     {svd_of, product, 3, 3, {4, 0, 0}, false, "two zeros"},
     {svd_of, product, 4, 3, {4, 2, 0}, false, "a zero, whose u can leave the span"},
     {svd_of, product, 3, 4, {4, 2, 0}, false, "or whose v can"},
     {svd_of, polar, 4, 3, {4, 2, 0}, false, "it follows the choice"},
     {svd_of, product, 3, 3, {4, 2, 0}, true, "one zero leaves a square matrix no choice"},
-    {svd_of, polar, 4, 3, {4, 4, 4}, false, "u and v turn together"},
+    {svd_of, polar, 4, 3, {4, 4, 4}, true, "u and v turn together"},
     {svd_of, squares, 4, 3, {4, 0, 0}, true, "values alone"},
     {svd_of, first_triple, 4, 3, {4, 0, 0}, true, "the best matrix of rank 1"},
     {svd_of, first_triple, 3, 4, {4, 1, 1}, true, "likewise, before equal values"},
@@ -90,7 +93,7 @@ static const struct loss {
     {qr_of, product, 3, 3, {4, 2, 0}, true, "the last column of a square matrix has no choice"},
     {qr_of, first_vector, 4, 3, {4, 0, 0}, true, "a vector before the tie"},
     {qr_of, first_column, 3, 4, {4, 0, 0}, true, "with its row of r"},
-    {qr_of, gram, 4, 3, {4, 0, 0}, false, "r^T r is a^T a"},
+    {qr_of, gram, 4, 3, {4, 0, 0}, true, "r^T r is a^T a"},
 };
 
 static tg_tensor *mirror(int64_t n)

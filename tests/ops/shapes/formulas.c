@@ -21,14 +21,14 @@ START_TEST(the_formula_gives_what_the_kernel_does)
     tg_tensor *x = drawn_wholes(TG_FLOAT32, TG_DIMS(2, 7, 19));
     tg_tape_begin();
     tg_tensor *y = calls[_i](x);
-    const struct record *record = tgi_thread()->tape.records->records[0];
+    struct record *record = tgi_thread()->tape.records->records[0];
     ck_assert(record->op->formula);
 
     union any_attrs attrs;
     memcpy(&attrs, attrs_of(record), record->op->attrs_size);
-    const struct value *in = &record->in[0];
-    struct value out = record->out;
-    struct call call = {record->op, record->who, tgi_thread(), &x, &in, 1, &attrs, &out};
+    const struct value *in = inputs_of(record);
+    struct value out = *record->out;
+    struct call call = {record->op, record->who, tgi_thread(), &x, &in, 1, &attrs, &out, 1};
     ASSERT_NOTHING_WRONG(wrong_tensor(tgi_run_formula(&call, record->op->formula), y, 1e-6, 0));
     tg_tape_end();
 }

@@ -23,6 +23,8 @@ SAMPLE(strided_slice, ANYTHING, (ANY(5, 3, N)), tg_strided_slice(x[0], TG_DIMS(-
        WITH_DIMS("begin", -1, 0), WITH_DIMS("end", -9, 9), WITH_DIMS("strides", -1, 2))
 SAMPLE(slice_update, ANYTHING, (ANY(N, 4), ANY(N, 2)), tg_slice_update(x[0], x[1], TG_DIMS(0, 1)),
        WITH_DIMS("begin", 0, 1))
+SAMPLE(slice_update_at, NUMBERS, (ANY(N, 4), ANY(N, 2), ONE_BELOW(3)), tg_slice_update_at(x[0], x[1], x[2], 1),
+       WITH_NUMBER("axis", 1))
 SAMPLE(mirror_pad, ANYTHING, (ANY(2, N, 3)), tg_mirror_pad(x[0], TG_DIMS(1, 0, 2), TG_DIMS(0, 0, 4), TG_PAD_SYMMETRIC),
        WITH_DIMS("before", 1, 0, 2), WITH_DIMS("after", 0, 0, 4), WITH_TEXT("mode", "symmetric"))
 SAMPLE(roll, ANYTHING | ONE_THREAD, (ANY(N, 3)), tg_roll(x[0], -4, -1), WITH_NUMBER("shift", -4))

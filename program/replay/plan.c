@@ -1,0 +1,42 @@
+#include "program/replay/plan.h"
+
+pass_set tgi_passes = ALL_PASSES;
+
+static void end_plan(struct shared *shared)
+{
+    struct plan *plan = (struct plan *)shared;
+    for (int i = 0; i < COUNT(plan->spares); i++) tgi_free_run(plan->spares[i]);
+    tgi_free_trace(&plan->trace);
+    tgi_free(plan);
+}
+
+/* Inner plans are made now, so that a failure in planning comes before anything runs. */
+static tg_status make_plan(struct plan *plan, const struct routine *routine, const char *who)
+{
+    struct trace *trace = &plan->trace;
+    if (tgi_copy_trace(trace, &routine->trace, who) || tgi_run_passes(trace, tgi_passes, who) ||
+        tgi_plan_arena(trace, tgi_passes >> ARENA_PASS & 1, ALL_DTYPES, &plan->arena_bytes, who))
+        return tg_error();
+    plan->bytes = routine->trace.storage.bytes + trace->storage.bytes;
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+        const struct plan *inner = routine_in(step) ? tgi_plan_of(routine_in(step), who) : NULL;
+        if (routine_in(step) && !inner) return tg_error();
+        if (inner) plan->bytes += inner->bytes;
+    }
+    tgi_stop_counting(&trace->storage);
+    return TG_OK;
+}
+
+struct plan *tgi_plan_of(struct routine *routine, const char *who)
+{
+    struct shared *made = routine->plan;
+    if (made) return (struct plan *)made;
+    struct plan *plan = tgi_alloc(1, sizeof *plan, who);
+    if (!plan) return NULL;
+    *plan = (struct plan){{1, end_plan}};
+    if (make_plan(plan, routine, who) == TG_OK &&
+        atomic_compare_exchange_strong(&routine->plan, &made, &plan->shared))
+        return plan;
+    end_plan(&plan->shared);
+    return (struct plan *)made;
+}

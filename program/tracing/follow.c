@@ -1,0 +1,229 @@
+/* Holding a function's calls against a script. */
+#include "ops/attrs.h"
+#include "program/tracing/tracing.h"
+#include "runtime/tensors/slots.h"
+
+static inline bool has_attrs_of(const struct cue *cue, const struct call *call)
+{
+    size_t size = call->op->attrs_size;
+    if (size == 0 || memcmp(cue->attrs, call->attrs, size) == 0) return true;
+    union any_attrs attrs;
+    tgi_copy_attrs(call->op, &attrs, call->attrs);
+    return memcmp(cue->attrs, &attrs, size) == 0;
+}
+
+/* Sources that no cue takes are the script's own constants. */
+static void take_constants(struct tracing *tracing, int count)
+{
+    const struct script *script = tracing->script;
+    for (; tracing->source_count < count; tracing->source_count++) {
+        int term = script->sources[tracing->source_count].term;
+        struct source *source = &tracing->sources[tracing->source_count];
+        *source = (struct source){*value_in(trace_of(tracing), term), .term = term, .is_local = true};
+        source->value.id = tracing->first_described + (uint64_t)term;
+    }
+}
+
+static inline bool suits(const struct source *source, const struct term *term)
+{
+    return source->is_local != term->varies &&
+           (term->origin == CONSTANT ? have_same_elements(&source->value, &term->value)
+                                     : is_described_alike(&source->value, &term->value));
+}
+
+NEVER_INLINE static bool takes_source(struct tracing *tracing, struct cue_input expected,
+                                      const struct value *value, tg_tensor *handle)
+{
+    if (!value || term_of(tracing, value) != NO_TERM || expected.source < tracing->source_count) return false;
+    take_constants(tracing, expected.source);
+    struct source *source = &tracing->sources[tracing->source_count++];
+    source->term = index_or_new(&tracing->terms, value->id, expected.term);
+    tgi_set_source(tracing, source, value, handle);
+    source->is_cued = true;
+    return suits(source, &trace_of(tracing)->terms[expected.term]);
+}
+
+ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)
+{
+    for (int i = 0; i < call->count; i++) {
+        const struct value *value = call->in[i];
+        if (cue->in[i].source >= 0
+                ? !takes_source(tracing, cue->in[i], value, call->inputs ? call->inputs[i] : NULL)
+            : value ? cue->in[i].term == NO_TERM || term_of(tracing, value) != cue->in[i].term
+                    : cue->in[i].term != NO_TERM)
+            return false;
+    }
+    return true;
+}
+
+bool tgi_takes_arguments(struct tracing *tracing, const struct call *call)
+{
+    return tracing->script->cues->count == call->count && takes_inputs(tracing, tracing->script->cues, call);
+}
+
+ALWAYS_INLINE bool takes_cue(struct tracing *tracing, const struct call *call)
+{
+    const struct cue *cue = &tracing->script->cues[tracing->cue_count];
+    return cue->op == call->op && cue->who == call->who && cue->count == call->count &&
+           cue->result_count == call->result_count && cue->is_recording == call->thread->tape.is_recording &&
+           cue->old_tape_length == tape_length_of(tracing) && cue->pauses == extra_pauses(tracing) &&
+           has_attrs_of(cue, call) && takes_inputs(tracing, cue, call);
+}
+
+/* ---- When a call differs ---- */
+
+static const struct cue *last_cue(const struct tracing *tracing)
+{
+    static const struct cue none;
+    return tracing->cue_count ? &tracing->script->cues[tracing->cue_count - 1] : &none;
+}
+
+/* Leaves the sources as they were after the last cue that held. */
+static void take_back_sources(struct tracing *tracing)
+{
+    int count = last_cue(tracing)->source_count;
+    for (; tracing->source_count > count; tracing->source_count--)
+        if (tracing->sources[tracing->source_count - 1].is_local)
+            release_value(tracing->thread, &tracing->sources[tracing->source_count - 1].value);
+    take_constants(tracing, count);
+    struct id_map *terms = &tracing->terms;
+    clear_map(terms);
+    for (int i = 0; i < count; i++) index_or_new(terms, tracing->sources[i].value.id, tracing->sources[i].term);
+}
+
+static bool has_same_start(const struct tracing *tracing, const struct script *rival)
+{
+    bool is_same =
+        rival != tracing->script && rival->key == tracing->script->key && rival->can_be_followed &&
+        rival->cue_count > tracing->cue_count &&
+        (tracing->cue_count == 0 || rival->cues[tracing->cue_count - 1].hash == last_cue(tracing)->hash);
+    for (int i = 0; is_same && i < tracing->source_count; i++)
+        is_same = suits(&tracing->sources[i], &rival->routine->trace.terms[tracing->sources[i].term]);
+    return is_same;
+}
+
+/* The tape has only places for the steps that were skipped, and a backward pass may now want the records. */
+static tg_status restore_records(const struct tracing *tracing)
+{
+    const struct trace *trace = &tracing->trace;
+    size_t widest = (size_t)tgi_widest_step(trace);
+    SCOPED struct value *values =
+        tgi_alloc((size_t)trace->term_count + 2 * widest, sizeof *values, tracing->who);
+    if (!values) return TG_ERROR_MEMORY;
+    for (int i = 0; i < trace->term_count; i++)
+        values[i] = *value_in(trace, i), values[i].id = tracing->first_described + (uint64_t)i;
+    for (int i = 0; i < tracing->source_count; i++)
+        values[tracing->sources[i].term].id = tracing->sources[i].value.id;
+    struct value *out = values + trace->term_count;
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+        if (step->record < 0 || step->record >= tape_length_of(tracing)) continue;
+        struct call call = tgi_call_of(step, values, sizeof *values, (void *)(out + widest), out);
+        give_absent_results_ids(&call);
+        if (tgi_record_at(tracing->thread, tracing->tracer.tape_length + (size_t)step->record, &call))
+            return TG_ERROR_MEMORY;
+    }
+    return TG_OK;
+}
+
+static tg_status copy_cues(struct tracing *tracing, const struct cue *cues)
+{
+    struct script *draft = &tracing->draft;
+    for (; draft->cue_count < tracing->cue_count; draft->cue_count++) {
+        struct cue *room = tgi_with_room(&draft->storage, draft->cues, draft->cue_count, &tracing->cue_capacity,
+                                         sizeof *room, tracing->who);
+        if (!room) return TG_ERROR_MEMORY;
+        struct cue *cue = &(draft->cues = room)[draft->cue_count];
+        *cue = cues[draft->cue_count];
+        if (!(cue->attrs = tgi_store_attrs(&draft->storage, cue->op, cue->attrs, tracing->who)) ||
+            !(cue->in = store_array(&draft->storage, cue->count, sizeof *cue->in, cue->in, tracing->who)) ||
+            !(cue->out = store_array(&draft->storage, cue->result_count, sizeof(int), cue->out, tracing->who)))
+            return TG_ERROR_MEMORY;
+    }
+    return TG_OK;
+}
+
+tg_status tgi_stop_following(struct tracing *tracing)
+{
+    if (!is_following(tracing)) return TG_OK;
+    take_back_sources(tracing);
+    const struct script *script = tracing->script;
+    const struct cue *last = last_cue(tracing);
+    struct trace *trace = &tracing->trace;
+    tracing->script = NULL;
+    bool has_failed =
+        tgi_copy_start(trace, &script->routine->trace, last->term_count, last->step_count, tracing->who) ||
+        copy_cues(tracing, script->cues);
+    for (int i = 0; !has_failed && i < trace->step_count; i++) trace->steps[i].is_recomputed = false;
+    for (int i = 0; !has_failed && i < tracing->source_count; i++) {
+        struct term *term = &trace->terms[tracing->sources[i].term];
+        term->origin = INPUT, term->value.data = NULL, term->is_steady = false;
+    }
+    return has_failed || restore_records(tracing) ? tgi_refuse(tracing, TG_ERROR_MEMORY) : TG_OK;
+}
+
+COLD static bool finds_rival(struct tracing *tracing, const struct call *call)
+{
+    for (struct script *rival = tracing->rivals; rival; rival = rival->next) {
+        if (rival->key != tracing->script->key || rival == tracing->script) continue;
+        take_back_sources(tracing);
+        if (!has_same_start(tracing, rival) || tgi_make_room_for_sources(tracing, rival->source_count))
+            continue;
+        tracing->script = rival;
+        if (takes_cue(tracing, call)) return true;
+    }
+    return false;
+}
+
+/* ---- When it holds ---- */
+
+static inline tg_tensor *handle_for(struct tracing *tracing, int term, const char *who)
+{
+    if (term == NO_TERM) return TG_NO_TENSOR;
+    struct slot *slot = reserve_slot(tracing->thread, who);
+    if (!slot) return NULL;
+    describe_like(&slot->value, &tracing->script->routine->trace.terms[term].value);
+    slot->value.id = tracing->first_described + (uint64_t)term;
+    return publish_slot(tracing->thread, slot);
+}
+
+NEVER_INLINE static tg_tensor *give_results(struct tracing *tracing, const struct cue *cue,
+                                            const struct call *call)
+{
+    if (call->is_in_place) {
+        struct value *target = value_at(*call->inputs);
+        release_value(call->thread, target);
+        describe_like(target, value_in(trace_of(tracing), *cue->out));
+        target->id = tracing->first_described + (uint64_t)*cue->out;
+        return *call->inputs;
+    }
+    for (int i = 0; i < call->result_count; i++) {
+        if (call->results && !(call->results[i] = handle_for(tracing, cue->out[i], call->who))) return NULL;
+        if (call->results) continue;
+        if (tgi_shadow(tracing, call->inputs[i])) return NULL;
+        value_at(call->inputs[i])->id = tracing->first_described + (uint64_t)cue->out[i];
+    }
+    return call->results ? *call->results : TG_NO_TENSOR;
+}
+
+static inline tg_status skip_records(struct tracing *tracing, int count, const char *who)
+{
+    struct tape_state *tape = &tracing->thread->tape;
+    size_t length = tape->length + (size_t)count;
+    if (length > tape->records->capacity && tgi_grow_tape(tracing->thread, length, who)) return TG_ERROR_MEMORY;
+    while (tape->length < length) tape->records->records[tape->length++] = NULL;
+    return TG_OK;
+}
+
+tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first)
+{
+    if (!takes_cue(tracing, call) && !finds_rival(tracing, call)) return tgi_stop_following(tracing);
+    const struct cue *cue = &tracing->script->cues[tracing->cue_count++];
+    int records = cue->tape_length - cue->old_tape_length;
+    if (records > 0 && skip_records(tracing, records, call->who)) return tgi_refuse(tracing, TG_ERROR_MEMORY);
+    bool is_plain = call->result_count == 1 && !call->results && !call->is_in_place &&
+                    !(call->op->flags & OP_WRITES_INPUTS);
+    *first = is_plain ? handle_for(tracing, *cue->out, call->who) : give_results(tracing, cue, call);
+    if (tracing->cue_count == tracing->script->cue_count)
+        take_constants(tracing, tracing->script->source_count);
+    return *first ? TG_OK : tgi_refuse(tracing, TG_ERROR_MEMORY);
+}

@@ -1,0 +1,120 @@
+/* What a traced function takes from elsewhere. */
+#include "program/tracing/tracing.h"
+
+tg_status tgi_refuse(struct tracing *tracing, tg_status status)
+{
+    if (tracing->refusal) return status;
+    tracing->refusal = status;
+    if (status != TG_ERROR_MEMORY) tracing->message = tgi_copy_text(tg_error_message(), tracing->who);
+    return tg_error();
+}
+
+/* They are in the order of their terms. */
+struct source *tgi_source_of(const struct tracing *tracing, int term)
+{
+    int low = 0, high = tracing->source_count - 1;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (tracing->sources[middle].term < term)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &tracing->sources[low];
+}
+
+tg_status tgi_make_room_for_sources(struct tracing *tracing, int count)
+{
+    if ((size_t)count > tracing->source_capacity) {
+        struct source *sources =
+            tgi_grow(tracing->sources, &tracing->source_capacity, (size_t)count, sizeof *sources, tracing->who);
+        if (!sources) return TG_ERROR_MEMORY;
+        tracing->sources = sources;
+    }
+    return tgi_reserve_keys(&tracing->terms, (size_t)count, tracing->who);
+}
+
+void tgi_set_source(struct tracing *tracing, struct source *source, const struct value *value,
+                    tg_tensor *handle)
+{
+    source->value = *value;
+    source->is_named = source->is_written = source->is_cued = false;
+    source->is_argument = tracing->cue_count == 0;
+    source->is_local = !source->is_argument && is_local(tracing, value);
+    source->tensor = handle;
+    if (handle && live_slot(handle) && slot_at(handle)->is_variable && value_at(handle)->id == value->id) {
+        source->is_local = false, source->is_named = true;
+    } else if (source->is_local) {
+        source->tensor = NULL;
+        hold_buffer(value->buffer);
+    } else if (!source->is_argument && (!live_slot(handle) || is_inside(tracing, handle))) {
+        int place = tgi_look_up(&tracing->handles, value->id);
+        source->tensor = place < 0 ? NULL : tracing->named[place].tensor;
+    }
+}
+
+tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_tensor *handle, int *term)
+{
+    if ((*term = value ? term_of(tracing, value) : NO_TERM) != NO_TERM) {
+        if (tracing->trace.terms[*term].origin == INPUT && live_slot(handle) && !is_inside(tracing, handle) &&
+            tracing->cue_count > 0)
+            tgi_source_of(tracing, *term)->is_named = true;
+        return TG_OK;
+    }
+    if (!value) return TG_OK;
+    if (tgi_make_room_for_sources(tracing, tracing->source_count + 1) ||
+        (*term = tgi_add_term(&tracing->trace, value, INPUT, tracing->who)) == NO_TERM)
+        return TG_ERROR_MEMORY;
+    struct source *source = &tracing->sources[tracing->source_count++];
+    source->term = index_or_new(&tracing->terms, value->id, *term);
+    tgi_set_source(tracing, source, value, handle);
+    tracing->trace.terms[*term].varies = !source->is_local;
+    return TG_OK;
+}
+
+static tg_status add_shadow(struct shadow **list, int *count, size_t *capacity, tg_tensor *x, const char *who)
+{
+    if ((size_t)*count == *capacity) {
+        struct shadow *larger = tgi_grow(*list, capacity, 1, sizeof *larger, who);
+        if (!larger) return TG_ERROR_MEMORY;
+        *list = larger;
+    }
+    (*list)[(*count)++] = (struct shadow){x, value_at(x)->id};
+    return TG_OK;
+}
+
+tg_status tgi_note_handle(struct tracing *tracing, tg_tensor *x)
+{
+    int term = term_of(tracing, value_at(x));
+    if (term != NO_TERM && !is_described_by(tracing, value_at(x)))
+        tgi_source_of(tracing, term)->is_named = true;
+    if (term != NO_TERM || tgi_look_up(&tracing->handles, value_at(x)->id) >= 0) return TG_OK;
+    return add_shadow(&tracing->named, &tracing->named_count, &tracing->named_capacity, x, tracing->who)
+               ? TG_ERROR_MEMORY
+               : tgi_map(&tracing->handles, value_at(x)->id, tracing->named_count - 1, tracing->who);
+}
+
+tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x)
+{
+    if (is_described_by(tracing, value_at(x))) return TG_OK;
+    struct source *source = tgi_source_of(tracing, term_of(tracing, value_at(x)));
+    source->is_written = true, source->tensor = x;
+    return add_shadow(&tracing->shadows, &tracing->shadow_count, &tracing->shadow_capacity, x, tracing->who);
+}
+
+tg_status tgi_source_tensors(const struct tracing *tracing, int first, tg_tensor **tensors)
+{
+    const struct trace *trace = trace_of(tracing);
+    for (int i = 0, count = 0; i < tracing->source_count; i++) {
+        const struct source *source = &tracing->sources[i];
+        if (trace->terms[source->term].origin != INPUT || count++ < first) continue;
+        const struct slot *slot = live_slot(source->tensor);
+        tg_tensor **x = &tensors[count - 1 - first];
+        *x = slot && slot->value.id == source->value.id ? source->tensor
+             : source->value.data && !source->value.buffer
+                 ? tgi_tensor_of(tracing->thread, &source->value, tracing->who)
+                 : tgi_handle_to(tracing->thread, &source->value, tracing->who);
+        if (!*x) return TG_ERROR_MEMORY;
+    }
+    return TG_OK;
+}

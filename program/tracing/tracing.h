@@ -1,0 +1,233 @@
+/* Tracing a function by shapes: its ops compute nothing, and are written down as steps.
+ *
+ * The calls that the function itself makes are also written down, as the cues of a script. When it is traced
+ * again, each call is only held against its cue, and gives handles with shapes. At the first that differs, the
+ * steps so far are copied from the script, and writing goes on from there. */
+#ifndef TAPEGRAD_PROGRAM_TRACING_TRACING_H
+#define TAPEGRAD_PROGRAM_TRACING_TRACING_H
+
+#include "grad/tape.h"
+#include "program/trace/step_function.h"
+#include "program/trace/trace.h"
+#include "runtime/memory/id_map.h"
+
+/* A value that the function takes and does not compute. Its term is an input, or else a constant. */
+struct source {
+    struct value value; /* holds its buffer only if it is local */
+    tg_tensor *tensor;  /* from outside, or NULL if that is not known */
+    int term;
+    bool is_local;    /* the function has made it, of C's numbers */
+    bool is_argument; /* it was passed in */
+    bool is_named;    /* and the function may reach it from outside as well */
+    bool is_written;
+    bool is_cued; /* some call has it as an input; else it is made inside one */
+};
+
+struct cue_input {
+    int term;
+    int source; /* if this is the first cue to take it; else -1 */
+};
+
+/* One call of an op or one backward pass, however many steps that is. The first cue takes the arguments, and
+ * the last the outputs. */
+struct cue {
+    const struct op *op;
+    const char *who;
+    const void *attrs; /* as they were given */
+    struct cue_input *in;
+    int *out;
+    int count, result_count;
+    int pauses; /* beyond those at the start */
+    /* Of the trace, the sources and the tape, when it has ended; and of the tape before it: */
+    int step_count, term_count, source_count, tape_length, old_tape_length;
+    bool is_recording;
+    uint64_t hash; /* of all cues up to here */
+};
+
+/* Why a function has no plan: "'who' does this". */
+struct obstacle {
+    const char *who, *does;
+};
+
+/* What a cache keeps of one way through a function. */
+struct script {
+    struct script *next;
+    uint64_t key;
+    struct obstacle obstacle; /* if the function must simply be called */
+    struct routine *routine;  /* else */
+    struct routine *parent;   /* of the subject */
+    struct cue *cues;
+    int cue_count;
+    bool is_one_op; /* under a tape */
+    bool can_be_followed, calls_back, is_dead;
+    bool splits_numbers, has_split; /* see split_numbers */
+    struct source *sources;         /* as of the latest run, if the cache remembers */
+    int source_count;
+    void **live_attrs; /* likewise, for each step that has them; NULL if none has */
+    struct assumption *assumptions;
+    int assumption_count;
+    struct storage storage;
+    struct shared *replay; /* whatever its runs keep */
+};
+
+/* Which elements the function may read. Those of its own constants are always among them. */
+enum reading { READS_NOTHING, READS_IN_CALLBACKS, READS_ANYTHING };
+
+struct subject {
+    struct step_function function;
+    const struct value *const *arguments; /* NULL for TG_NO_TENSOR */
+    tg_tensor *const *handles;            /* theirs, or NULL if they are only described */
+    enum reading reading;
+    int carry_count, row_count; /* of the trace, if it is a body */
+    bool is_body;
+    /* For a function of the library's own, which no tape outside records: the routine that it transforms, if
+     * any, and a hash of all else that decides what it does. */
+    bool is_derived;
+    struct routine *parent;
+    uint64_t variant;
+    bool is_fixed;       /* it does the same each time, unless it calls back, and so need not be called again */
+    bool has_live_attrs; /* they may be */
+    tg_status (*finish)(struct trace *trace, const struct subject *subject); /* changes a new trace; or NULL */
+};
+
+struct shadow {
+    tg_tensor *tensor;
+    uint64_t id;
+};
+
+/* Starts as zeros. */
+struct tracing {
+    struct tracer tracer; /* first, so that its functions can find the rest */
+    struct thread *thread;
+    const struct subject *subject;
+    const char *who;
+    struct guard outer;
+    int pauses;                         /* of the tape, as the function finds it */
+    uint64_t first_described, first_id; /* the second of the values that are computed meanwhile */
+
+    struct script *script; /* that is followed; and in the end, the one that stands for the call, or NULL */
+    struct script *rivals; /* the list in which others may have its key */
+    int cue_count;
+    bool splits_numbers;
+
+    struct source *sources;
+    int source_count;
+    size_t source_capacity;
+    struct id_map terms;   /* of the sources, by their ids */
+    struct id_map handles; /* places in `named`, by id */
+    struct shadow *shadows,
+        *named; /* tensors from outside with their own ids: all that it has written, or shared */
+    int shadow_count, named_count;
+    size_t shadow_capacity, named_capacity;
+
+    /* While it writes: */
+    struct trace trace;
+    struct script draft;
+    size_t cue_capacity, assumption_capacity;
+    int call_depth, callback_depth;
+    struct value *peeked; /* for each term, with a buffer if it has been computed */
+    size_t peeked_count;
+    const char *callback; /* the op of the outermost */
+    struct obstacle obstacle;
+    tg_status refusal; /* the first, with its message */
+    char *message;
+
+    struct cache *cache;
+};
+
+static inline bool is_following(const struct tracing *tracing) { return tracing->script != NULL; }
+
+static inline const struct trace *trace_of(const struct tracing *tracing)
+{
+    return tracing->script && tracing->script->routine ? &tracing->script->routine->trace : &tracing->trace;
+}
+
+static inline bool is_local(const struct tracing *tracing, const struct value *value)
+{
+    return value->id >= tracing->first_id && value->id < tracing->thread->next_id;
+}
+
+static inline bool is_described_by(const struct tracing *tracing, const struct value *value)
+{
+    return value->id - tracing->first_described <= INT_MAX;
+}
+
+/* NO_TERM for a value that it has not met. */
+static inline int term_of(const struct tracing *tracing, const struct value *value)
+{
+    return is_described_by(tracing, value) ? (int)(value->id - tracing->first_described)
+                                           : tgi_look_up(&tracing->terms, value->id);
+}
+
+/* Whether a live handle belongs to one of the function's own scopes. */
+static inline bool is_inside(const struct tracing *tracing, const tg_tensor *x)
+{
+    return is_owned_below(tracing->thread, x, tracing->outer.scope_depth);
+}
+
+static inline int extra_pauses(const struct tracing *tracing)
+{
+    const struct tape_state *tape = &tracing->thread->tape;
+    return pauses_from(tape, tracing->outer.tape_depth) - tracing->pauses;
+}
+
+static inline int tape_length_of(const struct tracing *tracing)
+{
+    return (int)(tracing->thread->tape.length - tracing->tracer.tape_length);
+}
+
+/* ---- sources.c ---- */
+
+/* Makes the pending error the tracing's own, which fails it even if the function goes on. */
+COLD tg_status tgi_refuse(struct tracing *tracing, tg_status status);
+
+/* The source that a term is. */
+struct source *tgi_source_of(const struct tracing *tracing, int term);
+
+tg_status tgi_make_room_for_sources(struct tracing *tracing, int count);
+
+/* Sets a source from a value and its handle, which may be NULL. */
+void tgi_set_source(struct tracing *tracing, struct source *source, const struct value *value,
+                    tg_tensor *handle);
+
+/* Sets the term of a value, which may be NULL, and makes it a source if it is new. */
+tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_tensor *handle, int *term);
+
+/* Remembers a tensor from outside whose value is about to get another handle. */
+tg_status tgi_note_handle(struct tracing *tracing, tg_tensor *x);
+
+/* Notes that the function writes a tensor from outside, which gets its own id back in the end. */
+tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x);
+
+/* Tensors in the current scope for the trace's inputs from `first` on. One that is written is the tensor
+ * itself. */
+tg_status tgi_source_tensors(const struct tracing *tracing, int first, tg_tensor **tensors);
+
+/* ---- follow.c ---- */
+
+/* Gives the call's results if it is the script's next cue, or a rival's. Else TG_OK with *first left NULL, and
+ * it is no longer following. */
+tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first);
+
+/* Takes the first cue's inputs, if they are the call's. */
+bool tgi_takes_arguments(struct tracing *tracing, const struct call *call);
+
+tg_status tgi_stop_following(struct tracing *tracing);
+
+/* ---- peek.c ---- */
+
+/* Computes what a tensor's elements would be, changing no state, and gives it those. */
+tg_status tgi_peek(struct tracing *tracing, tg_tensor *x, const char *who);
+
+/* Tells the watchers that this one hides. */
+tg_status tgi_tell_outside(const struct tracing *tracing, const struct event *event);
+
+/* ---- tracer.c ---- */
+
+/* The call of the first cue. */
+struct call tgi_entry_of(const struct tracing *tracing);
+
+/* Calls the function. Afterwards it has followed a script to its end, or has a trace and a draft. */
+tg_status tgi_call_traced(struct tracing *tracing);
+
+#endif
