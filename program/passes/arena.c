@@ -183,6 +183,11 @@ static void house_outputs(struct trace *trace)
     }
 }
 
+static inline bool assigns(const struct step *step)
+{
+    return step->op == &tgi_assign_op || step->op == &tgi_replace_op;
+}
+
 /* Puts a result where `old` lies, if it follows from that in place. A variable must stay as it is if anything
  * fails, so nothing else may come between the first such step and the one, `end`, that writes it. */
 static void house_in_input(struct trace *trace, int result, int old, int end)
@@ -194,11 +199,18 @@ static void house_in_input(struct trace *trace, int result, int old, int end)
         const struct step *step = made->origin == COMPUTED && made->home == NOWHERE && !made->is_steady
                                       ? &trace->steps[made->step]
                                       : NULL;
-        if (!step || !can_overwrite(trace, step) || root_of(trace, *step->in)->last_use != made->step) return;
+        if (!step || made->value.dtype != value_in(trace, old)->dtype || !can_overwrite(trace, step) ||
+            root_of(trace, *step->in)->last_use != made->step)
+            return;
         for (int between = made->step + 1; end != NEVER && between <= next && between < end; between++)
             if (between < next ? !is_view(&trace->steps[between]) : may_fail(&trace->steps[between])) return;
         next = made->step, term = trace->terms[*step->in].root;
     }
+    /* What was assigned before may lie there too. */
+    const struct step *writer =
+        trace->terms[old].origin == WRITTEN ? &trace->steps[trace->terms[old].step] : NULL;
+    const struct term *assigned = writer && assigns(writer) ? root_of(trace, writer->in[1]) : NULL;
+    if (assigned && assigned->home == IN_INPUT && assigned->last_use >= next) return;
     for (term = trace->terms[result].root; term != old;
          term = trace->terms[*trace->steps[trace->terms[term].step].in].root)
         trace->terms[term].home = IN_INPUT, trace->terms[term].place = (size_t)old;
@@ -210,7 +222,7 @@ static void house_updates(struct trace *trace)
         house_in_input(trace, trace->outputs[i], trace->inputs[i], NEVER);
     for (int index = 0; index < trace->step_count; index++) {
         const struct step *step = &trace->steps[index];
-        if (step->op != &tgi_assign_op && step->op != &tgi_replace_op) continue;
+        if (!assigns(step)) continue;
         int written_again = trace->terms[*step->out].overwritten;
         if (written_again == NEVER || root_of(trace, step->in[1])->last_use < written_again)
             house_in_input(trace, step->in[1], *step->in, index);
@@ -236,7 +248,7 @@ tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, siz
     planner.first_dying = memset(planner.stays + terms, NO_TERM, steps * sizeof(int));
     *spans = (struct span){0};
 
-    if (dtypes == ALL_DTYPES && reuses) house_updates(trace);
+    if (reuses) house_updates(trace);
     house_kept(trace);
     house_outputs(trace);
     for (int term = 0; term < trace->term_count; term++)
