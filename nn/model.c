@@ -33,6 +33,8 @@ static struct entry *add(struct model *model, const struct name *name, struct en
     find(model, name, entry.part != NULL, &number);
     entry.name =
         tgi_map(&model->places, number, (int)model->count, who) ? NULL : tgi_copy_text(name->text, who);
+    if (entry.name && entry.variable && entry.original == model->count)
+        slot_at(entry.variable)->name = entry.name;
     return entry.name ? memcpy(&model->entries[model->count++], &entry, sizeof entry) : NULL;
 }
 

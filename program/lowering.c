@@ -182,7 +182,8 @@ static tg_status settle_source(const struct source *source, struct lowered *lowe
         return tg_fail(TG_ERROR_ARGUMENT, "%s: a tensor that the step reaches from outside, %s%s, has been %s",
                        who, tg_dtype_name(input->value.dtype), DIMS_TEXT(&input->value.shape),
                        slot ? "changed in its dtype or shape" : "disposed");
-    if (source->is_written) {
+    if (source->is_written ||
+        (lowered->changing && tgi_look_up(lowered->changing, (uintptr_t)source->tensor) >= 0)) {
         lowered->variables[term] = source->tensor;
     } else {
         input->origin = CONSTANT;

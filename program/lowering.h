@@ -12,6 +12,8 @@ struct lowered {
     struct trace trace;
     struct routine *routine; /* whose constants the trace borrows */
     /* For a program: */
+    const struct id_map
+        *changing; /* may be set first: handles that count as written, since other programs do that */
     int argument_count;
     int *arguments; /* their terms; NO_TERM for TG_NO_TENSOR */
     tg_tensor *

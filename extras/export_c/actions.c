@@ -1,22 +1,25 @@
 /* The steps that change the state: assignments, generators and optimizers. */
 #include <math.h>
 
+#include <math.h>
+
 #include "extras/export_c/exporter.h"
 #include "ops/random/generator.h"
 #include "runtime/platform/text.h"
 #include "train/optimizers/optimizer.h"
 
+/* NULL stands for 0. */
 static inline void add_number(struct exporter *exporter, const char *name, tg_dtype dtype, void *number,
                               const char *note)
 {
-    tgi_add_member(exporter, name, &(struct value){number, .size = 1, .dtype = dtype}, false, note);
+    tgi_add_member(exporter, name, &(struct value){number, .size = 1, .dtype = dtype}, 0, false, note);
 }
 
 static void assign(struct exporter *exporter, const struct step *step)
 {
-    const struct value *value = value_in(&exporter->lowered.trace, step->in[1]);
-    struct phrase variable = tgi_variable_member(exporter, exporter->lowered.variables[*step->in]);
-    if (value->size > 0)
+    const struct value *value = value_for(exporter, step->in[1]);
+    struct phrase variable = tgi_variable_member(exporter, exporter->frame->lowered.variables[*step->in]);
+    if (value->size > 0 && !same_text(ADDRESS(exporter, step->in[1]), PHRASE("state->%s", variable.text)))
         tgi_say(&exporter->parts[RUN_BODY], "/* assign %s%s */\nmemcpy(state->%s, %s, %zu);",
                 tg_dtype_name(value->dtype), DIMS_TEXT(&value->shape), variable.text,
                 ADDRESS(exporter, step->in[1]), bytes_of(value));
@@ -60,33 +63,45 @@ static struct optimizer *optimizer_at(const struct step *step)
     return tgi_optimizer_of_call(&(struct call){.who = EXPORTER, .attrs = step->attrs});
 }
 
-static struct phrase moment_member(const struct optimizer *optimizer, int number, int index, enum moment moment)
+/* A variable that no model has named goes by its place in the optimizer. */
+static struct phrase member_for(struct exporter *exporter, const struct optimizer *optimizer, int index,
+                                const char *what)
 {
-    return tgi_phrase("optimizer%d_%s%d", number, optimizer->members[index].state[moment].name, index);
+    const tg_tensor *variable = optimizer->variables[index];
+    int number = tgi_look_up(&exporter->optimizers.numbers, (uintptr_t)optimizer);
+    return tgi_phrase("optimizer%d_%s%s", number, what,
+                      slot_at(variable)->name ? PHRASE("_of_%s", tgi_variable_member(exporter, variable).text)
+                                              : PHRASE("%d", index));
 }
 
 static void add_optimizer(struct exporter *exporter, struct optimizer *optimizer, int number)
 {
+    bool is_fresh = exporter->options.fresh_optimizers;
     for (int i = 0; i < optimizer->count; i++) tgi_variable_member(exporter, optimizer->variables[i]);
     add_number(
         exporter, PHRASE("optimizer%d_rate", number), TG_FLOAT64, &optimizer->schedule.base_rate,
         PHRASE("the learning rate of %s before its schedule; set it at any time", optimizer->method.name));
-    add_number(exporter, PHRASE("optimizer%d_steps", number), TG_INT64, &optimizer->steps,
+    add_number(exporter, PHRASE("optimizer%d_steps", number), TG_INT64, is_fresh ? NULL : &optimizer->steps,
                "where the schedule stands");
     for (int i = 0; i < optimizer->count; i++) {
         struct member *member = &optimizer->members[i];
         struct phrase note = tgi_phrase("of %s", tgi_variable_member(exporter, optimizer->variables[i]).text);
-        add_number(exporter, PHRASE("optimizer%d_steps%d", number, i), TG_INT64, &member->steps, note.text);
-        for (enum moment moment = 0; moment < MOMENT_COUNT; moment++)
-            if (member->state[moment].tensor)
-                tgi_add_member(exporter, moment_member(optimizer, number, i, moment).text,
-                               value_at(member->state[moment].tensor), true, note.text);
+        add_number(exporter, member_for(exporter, optimizer, i, "steps").text, TG_INT64,
+                   is_fresh ? NULL : &member->steps, note.text);
+        for (enum moment moment = 0; moment < MOMENT_COUNT; moment++) {
+            if (!member->state[moment].tensor) continue;
+            struct value initial = *value_at(member->state[moment].tensor);
+            if (is_fresh) initial.data = NULL;
+            tgi_add_member(exporter, member_for(exporter, optimizer, i, member->state[moment].name).text,
+                           &initial, moment == SECOND_MOMENT ? optimizer->method.initial_second_moment : 0,
+                           true, note.text);
+        }
     }
 }
 
 void tgi_add_optimizers(struct exporter *exporter)
 {
-    const struct trace *trace = &exporter->lowered.trace;
+    const struct trace *trace = current_trace(exporter);
     for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && !exporter->status;
          step++) {
         if (step->op != &tgi_update_op) continue;
@@ -140,12 +155,12 @@ static void guard_and_clip(struct exporter *exporter, const struct step *step,
     bool clips = isfinite(optimizer->clip_norm);
     if (clips) tgi_say(run, "double norm = 0;");
     for (int i = 0; i < optimizer->count && (clips || optimizer->requires_finite); i++) {
-        const struct value *gradient = value_in(&exporter->lowered.trace, step->in[optimizer->count + i]);
+        const struct value *gradient = value_for(exporter, step->in[optimizer->count + i]);
         if (!gradient) continue;
         struct phrase arguments =
             tgi_phrase("%s(%s, %lld)", suffix_of(gradient), ADDRESS(exporter, step->in[optimizer->count + i]),
                        (long long)gradient->size);
-        tgi_say(run, "if (!are_finite%s) return " NOT_FINITE ";", arguments.text);
+        tgi_say(run, "if (!are_finite%s) return " BAD_NUMBERS ";", arguments.text);
         if (clips) tgi_say(run, "norm = hypot(norm, norm_of%s);", arguments.text);
     }
     if (clips) tgi_say(run, "clip_norm(&step.common, norm, %s);", NUMBER(optimizer->clip_norm));
@@ -153,13 +168,13 @@ static void guard_and_clip(struct exporter *exporter, const struct step *step,
 
 /* Where there are rows, the gradient has only those. */
 static void update_variable(struct exporter *exporter, const struct step *step,
-                            const struct optimizer *optimizer, int number, int index)
+                            const struct optimizer *optimizer, int index)
 {
     static const char *const moment_names[MOMENT_COUNT] = {"first", "second", "extra"};
     const struct member *member = &optimizer->members[index];
     int rows_term = step->in[2 * optimizer->count + index];
-    const struct value *gradient = value_in(&exporter->lowered.trace, step->in[optimizer->count + index]),
-                       *rows = value_in(&exporter->lowered.trace, rows_term);
+    const struct value *gradient = value_for(exporter, step->in[optimizer->count + index]),
+                       *rows = value_for(exporter, rows_term);
     const char *type = tgi_c_type(gradient->dtype), *suffix = suffix_of(gradient),
                *rule = rule_names[optimizer->method.rule], *at = rows ? " + at" : "";
     long long width = rows ? gradient->size / max64(rows->size, 1) : gradient->size;
@@ -178,7 +193,7 @@ static void update_variable(struct exporter *exporter, const struct step *step,
         if (!is_kept) continue;
         tgi_append(parameters, sizeof parameters, ", %s *restrict %s", type, moment_names[moment]);
         tgi_append(arguments, sizeof arguments, ", state->%s",
-                   moment_member(optimizer, number, index, moment).text);
+                   member_for(exporter, optimizer, index, member->state[moment].name).text);
     }
     struct text *body = &exporter->parts[FUNCTION_BODY];
     tgi_say(body, "struct coefficients c = with_normal_epsilon%s(*given);", suffix);
@@ -193,9 +208,9 @@ static void update_variable(struct exporter *exporter, const struct step *step,
     tgi_say(body, "update%s(%s%s, &c, &(struct update_arrays){weights%s, gradient, {%s}}, %lld);%s", suffix,
             rule, suffix, at, moments, width, rows ? "\n}" : "");
     struct phrase name = tgi_add_function(exporter, "void", PHRASE("%s_update", rule), parameters);
-    tgi_say(&exporter->parts[RUN_BODY],
-            "%s(coefficients_for(&step, ++state->optimizer%d_steps%d, %s, %s),\n    %s);", name.text, number,
-            index, NUMBER(member->group.rate_factor), NUMBER(member->group.weight_decay), arguments);
+    tgi_say(&exporter->parts[RUN_BODY], "%s(coefficients_for(&step, ++state->%s, %s, %s),\n    %s);", name.text,
+            member_for(exporter, optimizer, index, "steps").text, NUMBER(member->group.rate_factor),
+            NUMBER(member->group.weight_decay), arguments);
 }
 
 static void update(struct exporter *exporter, const struct step *step)
@@ -208,7 +223,7 @@ static void update(struct exporter *exporter, const struct step *step)
     begin_update(run, optimizer, number);
     guard_and_clip(exporter, step, optimizer);
     for (int i = 0; i < optimizer->count; i++)
-        if (step->in[optimizer->count + i] != NO_TERM) update_variable(exporter, step, optimizer, number, i);
+        if (step->in[optimizer->count + i] != NO_TERM) update_variable(exporter, step, optimizer, i);
     tgi_say(run, "%sstate->optimizer%d_steps++;\n}",
             strstr(text_of(run) + start, "&step") ? "" : "(void)step;\n", number);
     tgi_add_helpers(exporter, text_of(run) + start);

@@ -49,7 +49,7 @@ static void categorical(struct kernel *kernel)
     int64_t classes = last_length(&kernel->a->shape), count = last_length(&kernel->y->shape);
     LOOP(kernel, kernel->y->size / count, count, classes);
     LOOP(kernel, count, 1);
-    tgi_code(kernel, "if (($y = class_from$_(drawn_word($b, @0), &$a, %d)) < 0) return " NOT_FINITE ";",
+    tgi_code(kernel, "if (($y = class_from$_(drawn_word($b, @0), &$a, %d)) < 0) return " BAD_NUMBERS ";",
              (int)classes);
 }
 

@@ -141,6 +141,202 @@ static inline int taps_inside(int first, int taps, int length)
     return (first + taps < length ? first + taps : length) - (first > 0 ? first : 0);
 }
 
+/* ---- Linear algebra. A matrix's factors are l and u [n, n], the order of the rows [n], and that order's sign. ---- */
+
+static void swap_reals(real *a, real *b, int count)
+{
+    for (int i = 0; i < count; i++) {
+        real kept = a[i];
+        a[i] = b[i];
+        b[i] = kept;
+    }
+}
+
+/* A pivot that is lost in rounding errors becomes 1, and the sign 0. */
+static void factor_lu(real *lu, const real *a, int n)
+{
+    real *order = lu + n * n, *sign = order + n;
+    for (int i = 0; i < n * n; i++) lu[i] = a[i];
+    for (int i = 0; i < n; i++) order[i] = (real)i;
+    *sign = 1;
+    for (int j = 0; j < n; j++) {
+        real *top = lu + j * n, noise = 0;
+        int best = j;
+        for (int i = j + 1; i < n; i++)
+            if (v_abs(lu[i * n + j]) > v_abs(lu[best * n + j]) || isnan(lu[i * n + j])) best = i;
+        swap_reals(top, lu + best * n, n);
+        swap_reals(order + j, order + best, 1);
+        if (best != j) *sign = -*sign;
+        for (int k = 0; k < j; k++) noise += v_abs(top[k] * lu[k * n + j]) * (4 * BY_PRECISION(FLT_EPSILON, DBL_EPSILON));
+        bool is_lost = top[j] == 0 || v_abs(top[j]) < noise;
+        if (is_lost) top[j] = 1, *sign = 0;
+        for (real *row = top + n; row < order; row += n) {
+            row[j] = is_lost ? 0 : row[j] / top[j];
+            for (int k = j + 1; k < n; k++) row[k] -= row[j] * top[k];
+        }
+    }
+}
+
+/* How a triangle lies in its matrix. */
+struct triangle {
+    int n;
+    bool is_transposed, is_lower, has_unit_diagonal;
+};
+
+/* From b [n, columns] to the solution, in place. Row i of both is at order[i], if there is an order. */
+ALWAYS_INLINE void substitute(real *x, int columns, const real *order, const real *a, struct triangle t)
+{
+    for (int done = 0; done < t.n; done++) {
+        int i = t.is_lower ? done : t.n - 1 - done;
+        real *row = x + columns * (order ? (int)order[i] : i);
+        for (int earlier = 0; earlier < done; earlier++) {
+            int k = t.is_lower ? earlier : t.n - 1 - earlier;
+            const real *known = x + columns * (order ? (int)order[k] : k);
+            real weight = a[t.is_transposed ? k * t.n + i : i * t.n + k];
+            for (int j = 0; j < columns; j++) row[j] -= weight * known[j];
+        }
+        for (int j = 0; j < columns && !t.has_unit_diagonal; j++) row[j] /= a[i * t.n + i];
+    }
+}
+
+ALWAYS_INLINE void solve_by_lu(real *x, const real *b, const real *lu, int n, int columns, bool is_transposed)
+{
+    const real *order = lu + n * n;
+    for (int i = 0; i < n; i++)
+        for (int j = 0, other = (int)order[i]; j < columns; j++)
+            x[(is_transposed ? other : i) * columns + j] = b[(is_transposed ? i : other) * columns + j];
+    substitute(x, columns, is_transposed ? order : NULL, lu, (struct triangle){n, is_transposed, true, !is_transposed});
+    substitute(x, columns, is_transposed ? order : NULL, lu, (struct triangle){n, is_transposed, false, is_transposed});
+}
+
+/* False unless a is symmetric, to 1e-3 of its largest element, and positive definite. */
+ALWAYS_INLINE bool factor_cholesky(real *l, const real *a, int n)
+{
+    real largest = 0, difference = 0;
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++) {
+            largest = v_max(v_abs(a[i * n + j]), largest);
+            difference = v_maximum(difference, v_abs(a[i * n + j] - a[j * n + i]));
+            real rest = a[i * n + j] / 2 + a[j * n + i] / 2;
+            for (int k = 0; k < j && j <= i; k++) rest -= l[i * n + k] * l[j * n + k];
+            if (j == i && !(rest > 0)) return false;
+            l[i * n + j] = j > i ? 0 : j == i ? v_sqrt(rest) : rest / l[j * n + j];
+        }
+    return !(difference > (real)1e-3 * largest);
+}
+
+/* number * 2^exponent, so that a product does not overflow on the way. */
+struct scaled {
+    double number;
+    int exponent;
+};
+
+static inline struct scaled scaled_by(struct scaled x, double factor)
+{
+    int exponent = 0;
+    x.number *= isfinite(factor) ? frexp(factor, &exponent) : factor;
+    x.exponent += exponent;
+    if (x.number != 0 && fabs(x.number) < 0x1p-500) x.number *= 0x1p500, x.exponent -= 500;
+    return x;
+}
+
+/* Overwrites m. A pivot is the largest against its own row, so that a large row does not swamp the others. */
+static struct scaled eliminate(double *m, int n)
+{
+    struct scaled product = {1, 0};
+    for (double *row = m; row < m + n * n; row += n) {
+        double largest = 0;
+        int exponent = 0;
+        for (int k = 0; k < n; k++) largest = fmax(largest, fabs(row[k]));
+        if (isfinite(largest)) frexp(largest, &exponent);
+        for (int k = 0; k < n; k++) row[k] = ldexp(row[k], -exponent);
+        product.exponent += exponent;
+    }
+    for (int j = 0; j < n; j++) {
+        double *top = m + j * n, *best = top;
+        for (double *row = top + n; row < m + n * n; row += n)
+            if (fabs(row[j]) > fabs(best[j]) || isnan(row[j])) best = row;
+        for (int k = j; k < n; k++) {
+            double kept = top[k];
+            top[k] = best[k];
+            best[k] = kept;
+        }
+        product = scaled_by(product, best == top ? top[j] : -top[j]);
+        for (double *row = top + n; row < m + n * n && top[j] != 0; row += n)
+            for (int k = j + 1; k < n; k++) row[k] -= row[j] / top[j] * top[k];
+    }
+    return product;
+}
+
+/* Whether adding the smallest of so many runs of elements to the largest would cost it half of its digits. */
+static bool are_uneven(const real *x, int count, int stride, int length)
+{
+    real least = INFINITY, largest = 0;
+    for (int i = 0; i < count; i++) {
+        real size = 0;
+        for (int j = 0; j < length; j++) size = v_max(v_abs(x[i * stride + j]), size);
+        least = v_min(size, least), largest = v_max(size, largest);
+    }
+    return least < largest * v_sqrt(BY_PRECISION(FLT_EPSILON, DBL_EPSILON));
+}
+
+/* `room` is [n, n]. */
+static struct scaled determinant(const real *a, const real *lu, int n, double *room)
+{
+    struct scaled product = {lu[n * n + n], 0};
+    if ((product.number == 0 || are_uneven(lu, n, n + 1, 1)) && are_uneven(a, n, n, n)) {
+        for (int i = 0; i < n * n; i++) room[i] = a[i];
+        return eliminate(room, n);
+    }
+    for (int i = 0; i < n; i++) product = scaled_by(product, lu[i * n + i]);
+    return product;
+}
+
+/* A determinant is linear in each row. So its derivative by one element, and along the directions u and v unless
+ * they are NULL, is a sum of determinants in which each of those has taken a row of its own. */
+static real cofactor(const real *a, const real *u, const real *v, int n, int place, double *room)
+{
+    double sum = 0;
+    int own = place / n;
+    if (n > 1 && !are_finite(a, n * n)) return NAN;
+    for (int of_u = u ? 0 : -1; of_u < (u ? n : 0); of_u++)
+        for (int of_v = v ? 0 : -1; of_v < (v ? n : 0); of_v++) {
+            if (of_u == own || of_v == own || (v && of_u == of_v)) continue;
+            for (int i = 0; i < n * n; i++) room[i] = i / n == own ? i == place : (i / n == of_u ? u : i / n == of_v ? v : a)[i];
+            struct scaled term = eliminate(room, n);
+            sum += ldexp(term.number, term.exponent);
+        }
+    return (real)sum;
+}
+
+/* From the transposed inverse, where that and the determinant are in range and accurate. */
+static void find_cofactors(real *y, const real *a, const real *lu, const real *inverse, int n, double *room)
+{
+    struct scaled scaled = determinant(a, lu, n, room);
+    double product = ldexp(scaled.number, scaled.exponent), largest = 0;
+    for (int i = 0; i < n * n; i++) largest = fmax(largest, fabs(inverse[i]));
+    bool is_plain = isnormal(product) && lu[n * n + n] != 0 && !are_uneven(lu, n, n + 1, 1) && largest > 1e-20 && are_finite(inverse, n * n);
+    for (int i = 0; i < n * n; i++) y[i] = is_plain ? (real)(product * inverse[i]) : cofactor(a, NULL, NULL, n, i, room);
+}
+
+/* ---- Loops, and weights from a file ---- */
+
+/* How many of its steps a loop takes. */
+static inline int64_t steps_within(int64_t count, int64_t length) { return count < 0 ? 0 : count < length ? count : length; }
+
+/* The words of the file's start are 8 letters, the fingerprint of its code, and a checksum of all after byte 64. */
+static bool are_own_weights(const void *weights, size_t size, size_t own_size, uint64_t fingerprint)
+{
+    uint64_t start[3], word, checksum = 0;
+    if (!weights || size != own_size || (uintptr_t)weights % 8 != 0) return false;
+    memcpy(start, weights, sizeof start);
+    for (size_t i = 64; i < size; i += 8) {
+        memcpy(&word, (const char *)weights + i, sizeof word);
+        checksum = (checksum ^ checksum >> 32 ^ word) * UINT64_C(0x9E3779B97F4A7C15);
+    }
+    return memcmp(start, "TGWEIGHT", 8) == 0 && start[1] == fingerprint && start[2] == checksum;
+}
+
 /* ---- Random draws ---- */
 
 /* Keeps a product from being fused with a sum, which would change the last bit of a draw. */

@@ -12,13 +12,14 @@ static inline struct text *body_of(const struct kernel *kernel)
 
 static inline const struct value *operand_of(const struct kernel *kernel, int index)
 {
-    return value_in(&kernel->exporter->lowered.trace, kernel->terms[index]);
+    return value_for(kernel->exporter, kernel->terms[index]);
 }
 
-void tgi_add_loop(struct kernel *kernel, const struct loop *loop)
+void tgi_add_loop(struct kernel *kernel, const struct kernel_loop *loop)
 {
     if (loop->length == 1) return;
-    struct loop *last = kernel->loop_count > kernel->open_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
+    struct kernel_loop *last =
+        kernel->loop_count > kernel->open_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
     for (int i = 0; last && i < INDEX_COUNT; i++)
         if (last->strides[i] != loop->length * loop->strides[i]) last = NULL;
     int64_t length = loop->length * (last ? last->length : 1);
@@ -33,17 +34,20 @@ int64_t tgi_broadcast_stride(const tg_dims *shape, int back)
     return axis < 0 || shape->at[axis] == 1 ? 0 : stride_of(shape, axis);
 }
 
-void tgi_add_broadcast_loops(struct kernel *kernel)
+static void add_loops_but_for(struct kernel *kernel, int last_axes)
 {
     const tg_dims *shape = &kernel->y->shape;
-    for (int axis = 0; axis < shape->count; axis++) {
-        struct loop loop = {shape->at[axis]};
+    for (int axis = 0; axis < shape->count - last_axes; axis++) {
+        struct kernel_loop loop = {shape->at[axis]};
         for (int i = Y; i <= C; i++)
             if (operand_of(kernel, i))
                 loop.strides[i] = tgi_broadcast_stride(&operand_of(kernel, i)->shape, shape->count - axis);
         tgi_add_loop(kernel, &loop);
     }
 }
+
+void tgi_add_broadcast_loops(struct kernel *kernel) { add_loops_but_for(kernel, 0); }
+void tgi_add_batch_loops(struct kernel *kernel) { add_loops_but_for(kernel, 2); }
 
 static inline char counter_of(int loop) { return "ijklmnpqrstuvwxzo"[loop]; }
 _Static_assert(MOST_LOOPS == 17, "each loop has a letter");
@@ -114,7 +118,7 @@ int tgi_code(struct kernel *kernel, const char *format, ...)
 void tgi_skip_if_outside(struct kernel *kernel, int index, int64_t length)
 {
     /* With no loop to go on with, one that turns once will do. */
-    if (kernel->loop_count == 0) kernel->loops[kernel->loop_count++] = (struct loop){1};
+    if (kernel->loop_count == 0) kernel->loops[kernel->loop_count++] = (struct kernel_loop){1};
     tgi_code(kernel, "if ((unsigned)(@%d) >= %lld) continue;", index, (long long)length);
 }
 
@@ -159,8 +163,9 @@ void tgi_call_kernel(struct kernel *kernel)
         if (!tgi_mentions(body, operand_names[i])) continue;
         tgi_append(parameters, sizeof parameters, "%s%s%s *restrict %s", *parameters ? ", " : "",
                    i == Y ? "" : "const ", tgi_c_type(value->dtype), operand_names[i]);
-        tgi_append(arguments, sizeof arguments, "%s%s", *arguments ? ", " : "",
-                   tgi_address_of(exporter, kernel->terms[i], i == Y ? kernel->y_offset : 0).text);
+        tgi_append(
+            arguments, sizeof arguments, "%s%s", *arguments ? ", " : "",
+            tgi_address_in(exporter, exporter->frame, kernel->terms[i], i == Y ? kernel->y_offset : 0).text);
     }
     const char *op = kernel->step->op->name;
     struct phrase name = tgi_add_function(exporter, may_fail ? "int" : "void", op, parameters);
@@ -171,7 +176,7 @@ void tgi_call_kernel(struct kernel *kernel)
 
 void tgi_write_kernel(struct exporter *exporter, const struct step *step, const struct writer *writer)
 {
-    const struct trace *trace = &exporter->lowered.trace;
+    const struct trace *trace = current_trace(exporter);
     struct kernel kernel = {exporter, step, writer, {*step->out}};
     for (int i = A; i <= C; i++) kernel.terms[i] = i - A < step->count ? step->in[i - A] : NO_TERM;
     kernel.y = operand_of(&kernel, Y);
@@ -180,8 +185,8 @@ void tgi_write_kernel(struct exporter *exporter, const struct step *step, const 
     kernel.c = operand_of(&kernel, C);
     kernel.dtype = kernel.a->dtype;
     const struct term *y = root_of(trace, *step->out), *a = root_of(trace, *step->in);
-    kernel.is_in_place =
-        y->home == IN_ARENA && a->home == IN_ARENA && y->value.dtype == a->value.dtype && y->place == a->place;
+    kernel.is_in_place = y->home == IN_INPUT || (y->home == IN_ARENA && a->home == IN_ARENA &&
+                                                 y->value.dtype == a->value.dtype && y->place == a->place);
     if (writer->check) writer->check(&kernel);
     tgi_start_again(&kernel);
     if (kernel.y->size > 0) writer->write(&kernel);

@@ -17,7 +17,7 @@
 enum index { Y, A, B, C, FREE_INDEX, INDEX_COUNT = FREE_INDEX + 3 };
 enum { MOST_LOOPS = 2 * TG_MAX_RANK + 1 };
 
-struct loop {
+struct kernel_loop {
     int64_t length, strides[INDEX_COUNT];
 };
 
@@ -31,7 +31,7 @@ struct kernel {
     tg_dtype dtype;                    /* a's, unless the writer changes it */
     bool is_in_place;                  /* a is y, and must be written only as $a */
     int64_t starts[INDEX_COUNT];
-    struct loop loops[MOST_LOOPS];
+    struct kernel_loop loops[MOST_LOOPS];
     int loop_count, open_count;
 };
 
@@ -43,7 +43,7 @@ struct writer {
     void (*check)(struct kernel *kernel); /* for an op that has one */
 };
 extern const struct writer tgi_map_writers[], tgi_move_writers[], tgi_line_writers[], tgi_product_writers[],
-    tgi_draw_writers[];
+    tgi_draw_writers[], tgi_matrix_writers[];
 
 /* For every built-in activation. */
 extern const struct writer tgi_activation_writer;
@@ -54,11 +54,14 @@ void tgi_write_kernel(struct exporter *exporter, const struct step *step, const 
 void tgi_call_kernel(struct kernel *kernel);
 
 /* Adds a loop inside the others. It merges with the one before where it can, unless code has come between. */
-void tgi_add_loop(struct kernel *kernel, const struct loop *loop);
-#define LOOP(kernel, length, ...) tgi_add_loop(kernel, &(struct loop){length, {__VA_ARGS__}})
+void tgi_add_loop(struct kernel *kernel, const struct kernel_loop *loop);
+#define LOOP(kernel, length, ...) tgi_add_loop(kernel, &(struct kernel_loop){length, {__VA_ARGS__}})
 
 /* Adds loops over y, to which the inputs broadcast. */
 void tgi_add_broadcast_loops(struct kernel *kernel);
+
+/* The same over all but the last two axes. */
+void tgi_add_batch_loops(struct kernel *kernel);
 
 /* Of the axis that is `back` from the end; 0 if it is repeated. */
 int64_t tgi_broadcast_stride(const tg_dims *shape, int back);

@@ -60,7 +60,7 @@ static void add_up(struct kernel *kernel, int64_t divisor)
     }
     tgi_fill_result(kernel, "0");
     add_axes(kernel, ~0U);
-    const struct loop *last = kernel->loop_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
+    const struct kernel_loop *last = kernel->loop_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
     if (last && last->strides[Y] == 0 && last->length >= 16) {
         kernel->loop_count--;
         tgi_code(kernel, "$y += dot$_(&$a, %s, %lld);", same_text(term, "$a") ? "NULL" : "&$a",

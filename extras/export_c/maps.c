@@ -14,8 +14,7 @@ static void map(struct kernel *kernel, const char *expression)
 
 static void expression(struct kernel *kernel)
 {
-    kernel->dtype =
-        value_in(&kernel->exporter->lowered.trace, kernel->step->in[kernel->step->count - 1])->dtype;
+    kernel->dtype = value_for(kernel->exporter, kernel->step->in[kernel->step->count - 1])->dtype;
     map(kernel, code_for_dtype(kernel));
 }
 
@@ -28,16 +27,28 @@ static void check_divisors(struct kernel *kernel)
 {
     if (is_real(kernel) || kernel->y->size == 0) return;
     LOOP(kernel, kernel->b->size, [B] = 1);
-    tgi_code(kernel, "if ($b == 0) return " BAD_INDEX ";");
+    tgi_code(kernel, "if ($b == 0) return " OUT_OF_RANGE ";");
 }
 
 static void cast(struct kernel *kernel)
 {
     tg_dtype to = kernel->y->dtype;
+    const char *x = "$a";
+    if (tgi_has_unrounded(kernel->exporter->frame, *kernel->step->in)) {
+        tgi_code(kernel, "double unrounded;\nmemcpy(&unrounded, a + 2, sizeof unrounded);");
+        kernel->dtype = TG_FLOAT64, x = "unrounded";
+    }
     if (!is_real(kernel) || !dtype_in(to, INTEGER_DTYPES))
-        map(kernel, dtype_in(to, REAL_DTYPES) ? "($Y)$a" : "$a");
+        map(kernel, PHRASE("%s%s", dtype_in(to, REAL_DTYPES) ? "($Y)" : "", x));
     else
-        map(kernel, PHRASE("saturated_%s%s($a)", tg_dtype_name(to), to == TG_INT64 ? "" : "$_"));
+        map(kernel, PHRASE("saturated_%s%s(%s)", tg_dtype_name(to), to == TG_INT64 ? "" : "$_", x));
+}
+
+static void weaken(struct kernel *kernel)
+{
+    map(kernel, "($Y)$a");
+    if (tgi_has_unrounded(kernel->exporter->frame, *kernel->step->out))
+        tgi_code(kernel, "memcpy(y + 2, a, sizeof *a);");
 }
 
 static void polygamma(struct kernel *kernel)
@@ -80,7 +91,7 @@ const struct writer tgi_map_writers[] = {
     {"activation_slope", slope},
     {"times_activation_slope", slope},
     {"cast", cast},
-    {"weaken", cast},
+    {"weaken", weaken},
     {"zeros_like", expression, "0"},
     {"ones_like", expression, "1"},
     {"neg", expression, "-$a", "0 - ($U)$a"},

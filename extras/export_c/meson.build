@@ -11,8 +11,9 @@ helpers = custom_target(input: [helper_sources, formula_files], output: 'gathere
                         command: [find_program('gather_helpers.py'), '@OUTPUT@', '@INPUT@'])
 
 # It runs once for an export, so it is built for size.
-objects += static_library('exporter', 'actions.c', 'draws.c', 'export.c', 'functions.c', 'header.c', 'kernel.c',
-  'lines.c', 'maps.c', 'moves.c', 'products.c', 'storage.c', 'text.c', helpers, pic: true,
+objects += static_library('exporter', 'actions.c', 'casadi.c', 'draws.c', 'export.c', 'functions.c', 'header.c',
+  'kernel.c', 'lines.c', 'loops.c', 'maps.c', 'matrices.c', 'moves.c', 'names.c', 'products.c', 'state.c', 'steps.c',
+  'storage.c', 'text.c', helpers, pic: true,
   c_args: library_args + (get_option('optimization') == '3' ? ['-Os'] : []), implicit_include_directories: false,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
 ).extract_all_objects(recursive: false)

@@ -11,7 +11,7 @@ static void add_view_loops(struct kernel *kernel, const struct strided *view, en
 {
     kernel->starts[viewed] = view->start;
     for (int axis = 0; axis < view->rank; axis++) {
-        struct loop loop = {view->length[axis]};
+        struct kernel_loop loop = {view->length[axis]};
         loop.strides[viewed] = view->stride[axis];
         loop.strides[dense] = 1;
         for (int later = axis + 1; later < view->rank; later++) loop.strides[dense] *= view->length[later];
@@ -69,8 +69,7 @@ static void join(struct kernel *kernel)
     int64_t outer = product_of(&kernel->y->shape, 0, ATTRIBUTE(kernel, int, "axis"));
     kernel->terms[B] = kernel->terms[C] = NO_TERM;
     for (int i = 0; i < kernel->step->count; i++) {
-        int64_t run =
-            value_in(&kernel->exporter->lowered.trace, kernel->terms[A] = kernel->step->in[i])->size / outer;
+        int64_t run = value_for(kernel->exporter, kernel->terms[A] = kernel->step->in[i])->size / outer;
         if (run == 0) continue;
         LOOP(kernel, outer, kernel->y->size / outer, run);
         LOOP(kernel, run, 1, 1);
@@ -110,10 +109,10 @@ static void diagonal(struct kernel *kernel)
 
 static void check_indices(struct kernel *kernel, const struct value *indices, int64_t limit)
 {
-    const char *index = indices == kernel->b ? "$b" : "$a";
+    const char *index = indices == kernel->b ? "$b" : indices == kernel->c ? "$c" : "$a";
     if (indices->size == 0) return;
-    LOOP(kernel, indices->size, [A] = 1, [B] = 1);
-    tgi_code(kernel, "if (%s < 0 || %s >= %lld) return " BAD_INDEX ";", index, index, (long long)limit);
+    LOOP(kernel, indices->size, [A] = 1, [B] = 1, [C] = 1);
+    tgi_code(kernel, "if (%s < 0 || %s >= %lld) return " OUT_OF_RANGE ";", index, index, (long long)limit);
 }
 
 static void check_picks(struct kernel *kernel)
@@ -126,8 +125,8 @@ static struct phrase add_slice_loops(struct kernel *kernel, const struct value *
                                      enum index dense, enum index indices)
 {
     struct around_axis x = around_axis(&table->shape, axis);
-    int64_t count = value_in(&kernel->exporter->lowered.trace, kernel->terms[indices])->size;
-    struct loop loops[] = {
+    int64_t count = value_for(kernel->exporter, kernel->terms[indices])->size;
+    struct kernel_loop loops[] = {
         {x.outer, {[FREE_INDEX] = x.length * x.inner}}, {count}, {x.inner, {[FREE_INDEX] = 1}}};
     loops[0].strides[dense] = count * x.inner;
     loops[1].strides[dense] = x.inner;
@@ -140,6 +139,23 @@ static void gather(struct kernel *kernel)
 {
     struct phrase place = add_slice_loops(kernel, kernel->a, ATTRIBUTE(kernel, int, "axis"), Y, B);
     tgi_code(kernel, "$y = a[%s];", place.text);
+}
+
+static void check_update(struct kernel *kernel)
+{
+    int axis = ATTRIBUTE(kernel, int, "axis");
+    check_indices(kernel, kernel->c, kernel->a->shape.at[axis] - kernel->b->shape.at[axis] + 1);
+}
+
+static void update_at(struct kernel *kernel)
+{
+    struct around_axis whole = around_axis(&kernel->y->shape, ATTRIBUTE(kernel, int, "axis"));
+    int64_t run = kernel->b->size / whole.outer;
+    start_from_a(kernel);
+    if (run == 0) return;
+    LOOP(kernel, whole.outer, whole.length * whole.inner, [B] = run);
+    LOOP(kernel, run, 1, [B] = 1);
+    tgi_code(kernel, "y[%lld * (int)c[0] + @0] = $b;", (long long)whole.inner);
 }
 
 static void add_at(struct kernel *kernel, const char *place, const char *term)
@@ -233,6 +249,7 @@ const struct writer tgi_move_writers[] = {
     {"diagonal", diagonal},
     {"diagonal_matrix", diagonal},
     {"gather", gather, .check = check_picks},
+    {"slice_update_at", update_at, .check = check_update},
     {"segment_sum", segment_sum, .check = check_segments},
     {"add_to_segments", add_to_segments},
     {"take_along_axis", take_along_axis, .check = check_picks},

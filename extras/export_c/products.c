@@ -72,7 +72,7 @@ struct sliding {
     int roles[FREE_INDEX];
 };
 
-static void add_role_loop(struct kernel *kernel, const struct sliding *sliding, struct loop loop,
+static void add_role_loop(struct kernel *kernel, const struct sliding *sliding, struct kernel_loop loop,
                           const int64_t strides[3])
 {
     for (int i = Y; i <= C; i++)
@@ -99,10 +99,10 @@ static void add_output_loops(struct kernel *kernel, const struct sliding *slidin
     int64_t strides[3];
     find_strides(sliding, -1, strides);
     strides[FILTER] = 0;
-    add_role_loop(kernel, sliding, (struct loop){sliding->window->images}, strides);
+    add_role_loop(kernel, sliding, (struct kernel_loop){sliding->window->images}, strides);
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
         const struct window_axis *along = &sliding->window->axes[axis];
-        struct loop loop = {along->output};
+        struct kernel_loop loop = {along->output};
         find_strides(sliding, axis, strides);
         for (int i = Y; i <= C; i++)
             if (sliding->roles[i] == IMAGES) kernel->starts[i] -= along->padding * strides[IMAGES];
@@ -118,7 +118,7 @@ static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding, 
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
         const struct window_axis *along = &sliding->window->axes[axis];
         int64_t strides[3];
-        struct loop loop = {along->taps};
+        struct kernel_loop loop = {along->taps};
         find_strides(sliding, axis, strides);
         loop.strides[FREE_INDEX + axis] = along->dilation;
         add_role_loop(kernel, sliding, loop,
@@ -129,18 +129,18 @@ static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding, 
 }
 
 /* All of a convolution's loops but that over a group's channels out, which is returned. */
-static struct loop add_convolution_loops(struct kernel *kernel, const struct sliding *sliding,
-                                         bool skips_padding)
+static struct kernel_loop add_convolution_loops(struct kernel *kernel, const struct sliding *sliding,
+                                                bool skips_padding)
 {
     int64_t groups = ((const struct convolution *)kernel->step->attrs)->groups;
     int64_t in = sliding->window->channels / groups, out = sliding->out_channels / groups;
     add_output_loops(kernel, sliding);
     add_tap_loops(kernel, sliding, skips_padding);
-    add_role_loop(kernel, sliding, (struct loop){groups},
+    add_role_loop(kernel, sliding, (struct kernel_loop){groups},
                   (int64_t[]){[IMAGES] = in, [FILTER] = out, [OUTPUTS] = out});
-    add_role_loop(kernel, sliding, (struct loop){in},
+    add_role_loop(kernel, sliding, (struct kernel_loop){in},
                   (int64_t[3]){[IMAGES] = 1, [FILTER] = sliding->out_channels});
-    return (struct loop){out};
+    return (struct kernel_loop){out};
 }
 
 static const int64_t across_channels_out[] = {[FILTER] = 1, [OUTPUTS] = 1};
@@ -167,7 +167,7 @@ static void convolve_for(struct kernel *kernel, enum role y, enum role a, enum r
         &convolution->window, out_channels, in * out_channels, {(int)y, (int)a, (int)b, NO_ROLE}};
     tgi_fill_result(kernel, "0");
     if (kernel->a->size > 0 && kernel->b->size > 0) {
-        struct loop last = add_convolution_loops(kernel, &sliding, true);
+        struct kernel_loop last = add_convolution_loops(kernel, &sliding, true);
         if (y == IMAGES && last.length >= 16) {
             tgi_code(kernel, "$y += dot$_(&$a, &$b, %d);", (int)last.length);
         } else {
@@ -193,7 +193,7 @@ static void pool_for(struct kernel *kernel, enum role y, enum role a)
     tgi_fill_result(kernel, finds_maxima ? "-INFINITY" : "0");
     add_output_loops(kernel, &sliding);
     if (kernel->c) {
-        add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
+        add_role_loop(kernel, &sliding, (struct kernel_loop){window->channels}, across_channels);
         tgi_code(kernel, "bool is_found = false;");
         add_tap_loops(kernel, &sliding, true);
         tgi_code(kernel, "bool is_first = !is_found && ($b == $c || isnan($b));\nif (is_first) $y += "
@@ -205,7 +205,7 @@ static void pool_for(struct kernel *kernel, enum role y, enum role a)
                  (int)window->axes[DOWN].taps, (int)window->axes[DOWN].input, (int)window->axes[ACROSS].taps,
                  (int)window->axes[ACROSS].input);
     add_tap_loops(kernel, &sliding, true);
-    add_role_loop(kernel, &sliding, (struct loop){window->channels}, across_channels);
+    add_role_loop(kernel, &sliding, (struct kernel_loop){window->channels}, across_channels);
     tgi_code(kernel, "%s", finds_maxima ? kernel->writer->code : "$y += $a / taps;");
 }
 

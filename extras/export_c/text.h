@@ -23,6 +23,17 @@ static inline const char *text_of(const struct text *text) { return text->at ? t
 
 void tgi_add_text(struct text *text, const char *bytes, size_t count);
 
+static inline void add_phrase(struct text *text, const char *phrase)
+{
+    tgi_add_text(text, phrase, strlen(phrase));
+}
+
+/* Adds all of another text. */
+static inline void add_part(struct text *text, const struct text *part)
+{
+    tgi_add_text(text, text_of(part), part->length);
+}
+
 /* Adds whole lines, and indents them by the braces that start and end them. */
 void tgi_say(struct text *text, const char *format, ...) FORMATS(2);
 

@@ -45,7 +45,8 @@ import('pkgconfig').generate(name: 'tapegrad-onnx', description: 'ONNX models, i
 if not get_option('io')
   subdir_done()
 endif
-onnx_command = executable('tapegrad-onnx', 'command/main.c', c_args: library_args, dependencies: tapegrad_onnx_dep,
+onnx_command = executable('tapegrad-onnx', 'command/export.c', 'command/main.c', c_args: library_args,
+                          include_directories: includes, dependencies: tapegrad_onnx_dep,
                           install_rpath: '$ORIGIN/..' / get_option('libdir'), install: true)
 if meson.is_subproject()
   subdir_done()

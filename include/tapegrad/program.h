@@ -58,6 +58,27 @@ TG_API tg_status tg_program_print(FILE *stream, tg_program *program);
  * TG_ERROR_DTYPE. After any failure, earlier files are as they were. */
 TG_API tg_status tg_export_c(tg_program *program, const char *folder, const char *name);
 
+/* Becomes the function NAME_name. In a list of names, and for a list, NULL leaves "input0", "output0" and so
+ * on. */
+typedef struct tg_export_step {
+    tg_program *program;
+    const char *name;                                     /* a C identifier; "run" if it is NULL */
+    const char *const *input_names, *const *output_names; /* any text, which is made safe for C */
+} tg_export_step;
+
+/* A field left 0 takes its default, and a NULL pointer takes them all. */
+typedef struct tg_export_options {
+    bool weights_file;     /* all numbers go to NAME.weights, which NAME_init takes */
+    bool fresh_optimizers; /* they start from their first step, with moments that take no room in any file */
+    /* Also writes NAME_casadi.c, for CasADi's `external`. Each step after the first must give the Jacobian of
+     * each output of the one before by each input. */
+    bool casadi;
+} tg_export_options;
+
+/* The same for several programs. They share one state, so that each uses what the others learn. */
+TG_API tg_status tg_export_c_with(const tg_export_step *steps, int count, const char *folder, const char *name,
+                                  const tg_export_options *options);
+
 /* Does nothing for NULL. */
 TG_API void tg_program_free(tg_program *program);
 

@@ -11,7 +11,8 @@ static tg_status merge_constants(const struct trace *trace, int *equals, struct 
     for (int term = 0; term < trace->term_count; term++) {
         const struct value *value = value_in(trace, term);
         equals[term] = term;
-        if (trace->terms[term].origin != CONSTANT || bytes_of(value) > SMALL_BYTES) continue;
+        if (trace->terms[term].origin != CONSTANT || trace->terms[term].varies || bytes_of(value) > SMALL_BYTES)
+            continue;
         uint64_t hash =
             mixed_bytes(mixed((uint64_t)value->dtype << 8 | (uint64_t)value->shape.count << 1 | value->is_weak,
                               (uint64_t)value->size),

@@ -16,6 +16,7 @@ tg_tensor *tg_variable(tg_tensor *initial)
     }
     commit_write(thread, &slot->value);
     slot->is_variable = true;
+    slot->name = NULL;
     take_out_of_scope(slot);
     return variable;
 }
@@ -56,8 +57,10 @@ static tg_status assign_shape(struct call *call)
 
 tg_tensor *tgi_fail_assignment(const char *who)
 {
-    return tgi_fail_null(TG_ERROR_GRADIENT, "%s: no gradient passes through an assignment; carry the value in a tensor, or "
-                              "assign its tg_detach if the gradient is meant to stop there", who);
+    return tgi_fail_null(TG_ERROR_GRADIENT,
+                         "%s: no gradient passes through an assignment; carry the value in a tensor, or "
+                         "assign its tg_detach if the gradient is meant to stop there",
+                         who);
 }
 
 static void refuse_gradient(const struct node *node, UNUSED tg_tensor *dy, tg_tensor **dx)
@@ -70,9 +73,9 @@ static void pass_to_second(const struct node *node, tg_tensor *dy, tg_tensor **d
     if (node->wanted[1]) dx[1] = dy;
 }
 
-#define ASSIGNS                                                                                         \
-    INPUTS({"variable", ALL_DTYPES, 0}, {"value", ALL_DTYPES, 0}), .flags = OP_WRITES_INPUTS | OP_TELLS_PATHS, \
-        .shape = assign_shape, .kernel = assign_kernel
+#define ASSIGNS                                                    \
+    INPUTS({"variable", ALL_DTYPES, 0}, {"value", ALL_DTYPES, 0}), \
+        .flags = OP_WRITES_INPUTS | OP_TELLS_PATHS, .shape = assign_shape, .kernel = assign_kernel
 const struct op tgi_assign_op = {"assign", ASSIGNS, .gradient = refuse_gradient};
 const struct op tgi_replace_op = {"replace", ASSIGNS, .gradient = pass_to_second};
 

@@ -15,6 +15,7 @@ struct slot {
     _Atomic bool is_in_scope;
     bool is_variable;
     _Atomic uint32_t place; /* of its entry in the stack of the scope that owns it */
+    const char *name;       /* of a variable: what the model that owns it calls it, or NULL */
     union {
         struct value value;
         struct slot *next_free;

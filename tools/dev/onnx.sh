@@ -17,3 +17,10 @@ interop_onnx() {
 }
 
 bench_onnx() { run_with_onnx_runtime speed.py extras/onnx/time_model; }
+
+interop_casadi() {
+    local python=${CASADI_PYTHON:-${PYTHON:-python3}}
+    "$python" -c 'import casadi' 2>/dev/null || die "set CASADI_PYTHON to a Python that has conda-forge's casadi"
+    build release extras/onnx/tapegrad-onnx
+    "$python" -B tools/onnx/in_casadi.py build
+}

@@ -19,7 +19,7 @@ struct new_file {
     size_t count;
 };
 
-enum { MOST_NEW_FILES = 2 };
+enum { MOST_NEW_FILES = 4 };
 
 /* The same for files that belong together: none is replaced until all are on the disk. */
 tg_status tgi_replace_files(const struct new_file *files, int count, const char *who);

@@ -2,14 +2,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tapegrad.h>
-#include <tapegrad/onnx.h>
+
+#include "extras/onnx/command/export.h"
 
 static const char usage[] =
     "usage: tapegrad-onnx MODEL.onnx\n"
     "           prints the inputs, the outputs, and whatever is not supported\n"
-    "       tapegrad-onnx MODEL.onnx [FOLDER/]NAME [SHAPE...]\n"
+    "       tapegrad-onnx MODEL.onnx [FOLDER/]NAME [SHAPE...] [OPTION...]\n"
     "           writes NAME.h and NAME.c, for inputs of shapes such as 1x3x224x224.\n"
-    "           An input with no SHAPE has the model's, with 1 for each symbolic length\n";
+    "           An input with no SHAPE has the model's, with 1 for each symbolic length\n"
+    "           --weights-file  puts the weights in NAME.weights\n"
+    "           --jacobian      adds NAME_jacobian, and writes NAME_casadi.c unless the weights are in a file\n"
+    "           --hessian       adds NAME_hessian too\n";
 
 static tg_status parse_shape(const char *text, tg_dims *shape)
 {
@@ -38,44 +42,62 @@ static tg_tensor *example_input(tg_onnx *model, int index, const char *given)
     return tg_zeros(tg_onnx_input_dtype(model, index), shape);
 }
 
-static tg_status infer(tg_tensor *const *inputs, tg_tensor **outputs, void *model)
+static tg_status write_c(tg_onnx *model, char *target, char *const *shapes, int shape_count,
+                         struct c_options options)
 {
-    return tg_onnx_run(model, inputs, outputs);
-}
-
-static tg_status write_c(tg_onnx *model, char *target, char *const *shapes, int shape_count)
-{
-    int input_count = tg_onnx_input_count(model), output_count = tg_onnx_output_count(model);
+    int count = tg_onnx_input_count(model);
     if (!model) return tg_error();
-    if (shape_count > input_count)
-        return tg_fail(TG_ERROR_ARGUMENT, "there are %d shapes for %d inputs", shape_count, input_count);
-    tg_tensor **tensors = calloc((size_t)input_count + (size_t)output_count + 1, sizeof(void *));
-    if (!tensors) return tg_fail(TG_ERROR_MEMORY, "out of memory");
+    if (shape_count > count)
+        return tg_fail(TG_ERROR_ARGUMENT, "there are %d shapes for %d inputs", shape_count, count);
+    tg_tensor **inputs = calloc((size_t)count + 1, sizeof(void *));
+    if (!inputs) return tg_fail(TG_ERROR_MEMORY, "out of memory");
     tg_scope_begin();
-    for (int i = 0; i < input_count && !tg_error(); i++)
-        tensors[i] = example_input(model, i, i < shape_count ? shapes[i] : NULL);
-    tg_program *program = tg_compile(infer, model, input_count, output_count);
+    for (int i = 0; i < count && !tg_error(); i++)
+        inputs[i] = example_input(model, i, i < shape_count ? shapes[i] : NULL);
     char *slash = strrchr(target, '/');
     if (slash) *slash = '\0';
-    const char *folder = slash == target ? "/" : target, *name = slash ? slash + 1 : target;
-    if (!tg_error() && tg_run(program, tensors, tensors + input_count) == TG_OK)
-        tg_export_c(program, slash ? folder : ".", name);
-    tg_program_free(program);
+    if (!tg_error())
+        export_model(model, inputs,
+                     !slash            ? "."
+                     : slash == target ? "/"
+                                       : target,
+                     slash ? slash + 1 : target, options);
     tg_scope_end();
-    free(tensors);
+    free(inputs);
     return tg_error();
+}
+
+/* Takes them out of the arguments, and returns how many are left; or 0 for one that it does not know. */
+static int take_options(int argc, char **argv, struct c_options *options)
+{
+    int left = 1;
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--weights-file") == 0)
+            options->weights_file = true;
+        else if (strcmp(argv[i], "--hessian") == 0)
+            options->order = 2;
+        else if (strcmp(argv[i], "--jacobian") == 0)
+            options->order += options->order == 0;
+        else if (strncmp(argv[i], "--", 2) == 0)
+            return 0;
+        else
+            argv[left++] = argv[i];
+    }
+    return left < argc && left < 3 ? 0 : left;
 }
 
 int main(int argc, char **argv)
 {
     bool wants_help = argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+    struct c_options options = {0};
+    argc = take_options(argc, argv, &options);
     if (argc < 2 || wants_help) {
         fputs(usage, wants_help ? stdout : stderr);
         return wants_help ? EXIT_SUCCESS : 2;
     }
     tg_onnx *model = argc > 2 ? tg_onnx_load(argv[1]) : NULL;
     tg_status status =
-        argc > 2 ? write_c(model, argv[2], argv + 3, argc - 3) : tg_onnx_describe(stdout, argv[1]);
+        argc > 2 ? write_c(model, argv[2], argv + 3, argc - 3, options) : tg_onnx_describe(stdout, argv[1]);
     if (status) fprintf(stderr, "tapegrad-onnx: %s\n", tg_error_message());
     tg_onnx_free(model);
     return status ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -66,6 +66,14 @@ const char *refusal_to_compile(const char *file, const char *flags)
     return exported_text("errors");
 }
 
+void build_and_run(const char *main_source)
+{
+    FILE *stream = open_file("main.c", "w");
+    fprintf(stream, "#include \"" SOURCE_ROOT "/tests/extras/export_c/runner.inc\"\n%s", main_source);
+    ck_assert(fclose(stream) == 0);
+    run_command("cd '%s' && " COMPILER " " FLAGS " *.c -lm -o program && ./program", self.folder);
+}
+
 const char *begin_exports(const char *name)
 {
     memset(&self, 0, sizeof self);
@@ -75,7 +83,7 @@ const char *begin_exports(const char *name)
     return self.folder;
 }
 
-static void end_step(void)
+void end_step(void)
 {
     if (self.program) fputs("free(state);\n}\n", self.source);
     tg_program_free(self.program);
@@ -137,8 +145,10 @@ void expect_run(tg_tensor *const *inputs, double relative, double absolute, cons
     struct expected_run *run = &expected[self.expected_count++];
     *run = (struct expected_run){self.steps - 1, .count = self.output_count, .relative = relative, absolute};
     tg_status status = tg_run(self.program, inputs, run->outputs);
+    run->failure = status == TG_OK                                                          ? 0
+                   : status == TG_ERROR_NUMERIC && !strstr(tg_error_message(), "its limit") ? 2
+                                                                                            : 1;
     tg_error_clear();
-    run->failure = status == TG_OK ? 0 : status == TG_ERROR_NUMERIC ? 2 : 1;
     for (int i = 0; i < run->count; i++) run->labels[i] = labels ? labels[i] : self.name;
     add_run(inputs);
 }

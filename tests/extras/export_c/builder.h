@@ -22,6 +22,9 @@ void expect_run(tg_tensor *const *inputs, double relative, double absolute, cons
 /* Adds a statement to the program, in which `state` is the latest step's, and REQUIRE(condition) a check. */
 void add_statement(const char *statement);
 
+/* Frees the latest program, for a test that builds nothing. */
+void end_step(void);
+
 void build_and_compare(void);
 
 /* The same for a caller that does its own comparing. After each build, `check` must read every run in order. A
@@ -30,6 +33,9 @@ void build_and_compare(void);
 void add_run(tg_tensor *const *inputs);
 void build_and_check(void (*check)(void));
 int read_run(tg_tensor *const *like, int count, tg_tensor **outputs);
+
+/* Builds the folder's sources with this one, which has REQUIRE too, and runs that there. */
+void build_and_run(const char *main_source);
 
 /* What the compiler says when it refuses a file of the folder, in the current scope; "" if it takes it. */
 const char *refusal_to_compile(const char *file, const char *flags);

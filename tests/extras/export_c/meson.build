@@ -7,5 +7,8 @@ test_programs += [
   {'name': 'export_ops', 'sources': files('ops.c'), 'dependencies': [builder, samples]},
   {'name': 'export_values', 'sources': files('values.c'), 'dependencies': builder},
   {'name': 'export_steps', 'sources': files('steps.c'), 'dependencies': builder},
+  {'name': 'export_loops', 'sources': files('loops.c'), 'dependencies': builder},
+  {'name': 'export_matrices', 'sources': files('matrices.c'), 'dependencies': builder},
+  {'name': 'export_options', 'sources': files('options.c'), 'dependencies': builder},
   {'name': 'export_files', 'sources': files('files.c'), 'dependencies': builder},
 ]

@@ -5,7 +5,7 @@
 static const struct refusal refusals[] = {
     {NULL, COMPLEX | CODES | TG_DTYPE_BIT(TG_BFLOAT16)},
     {"complex quantize fft ifft rfft irfft"},
-    {"cholesky triangular_solve solve inverse det log_abs_det eigenvalues singular_values qr eigh svd"},
+    {"eigenvalues singular_values qr eigh svd"},
     {NULL},
 };
 

@@ -48,7 +48,38 @@ END
 ./main
 "$command" model.onnx one
 test -s one.c
+grep -F 'net_run(net_state *state, const float *x, float *y)' out/net.h
+"$command" --weights-file model.onnx out/net --jacobian
+test -s out/net.weights -a ! -e out/net_casadi.c
 
+# y = tanh(10 a - b) has the slopes (1 - y^2) w, and the curvatures -2 y (1 - y^2) w w'.
+write_model Tanh
+"$command" model.onnx out/net --hessian
+cat >main.c <<'END'
+#include <math.h>
+
+#include "out/net.h"
+
+int main(void)
+{
+    static net_state state;
+    const float x[] = {0.25F, 2}, w[] = {10, -1}, y = tanhf(0.5F);
+    float slopes[net_jacobian_y_by_x_size], curvatures[net_hessian_y_by_x_by_x_size];
+    net_init(&state);
+    int is_wrong = net_jacobian(&state, x, slopes) || net_hessian(&state, x, curvatures);
+    for (int i = 0; i < 4; i++)
+        is_wrong |= !(fabsf(slopes[i / 2] - (1 - y * y) * w[i / 2]) < 1e-5F) ||
+                    !(fabsf(curvatures[i] + 2 * y * (1 - y * y) * w[i / 2] * w[i % 2]) < 1e-4F);
+    return is_wrong;
+}
+END
+"${@:3}" -std=c99 main.c out/net.c out/net_casadi.c -lm -o main
+./main
+write_model Identity
+"$command" model.onnx out/net --hessian
+
+fails_with "usage:" model.onnx net --hessians
+fails_with "usage:" model.onnx --jacobian
 fails_with "must be float32[?, 2]" model.onnx net 2x3
 fails_with "'2y2' is no shape" model.onnx net 2y2
 fails_with "2 shapes for 1 inputs" model.onnx net 2x2 2x2

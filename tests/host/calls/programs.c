@@ -72,6 +72,9 @@ void call_programs(void)
 #ifdef HAS_IO
     CALL(tg_export_c, program(), EITHER(SCRATCH, SCRATCH "/no_such", "no_such"),
          GIVEN(EITHER("probed", "no name", "no name")));
+    CALL(tg_export_c_with, GIVEN((&(tg_export_step){program(), "step"})), EITHER(1, -1, "count"),
+         EITHER(SCRATCH, SCRATCH "/no_such", "no_such"), GIVEN(EITHER("probed", "no name", "no name")),
+         &(tg_export_options){.weights_file = true});
 #endif
     CALL(tg_program_visit, program(), GIVEN(pass_over), NULL);
     FREES(tg_program_free, tg_compile(slopes, NULL, 2, 2));
