@@ -6,10 +6,18 @@ fs = import('fs')
 
 # Every target's vector code must round as its source says, so nothing is fused or reordered unasked.
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-Wno-missing-field-initializers', language: 'c')
+if host_machine.cpu_family() == 'x86'
+  add_project_arguments('-msse2', '-mfpmath=sse', language: 'c') # the x87 keeps more digits than a type has
+endif
+is_linux = host_machine.system() == 'linux'
+is_windows = host_machine.system() == 'windows'
 library_args = ['-DTAPEGRAD_VERSION="@0@"'.format(meson.project_version())] + cc.get_supported_arguments(
-  '-fexceptions', '-fno-math-errno', '-fno-trapping-math', '-fno-semantic-interposition', '-mtls-dialect=gnu2',
+  '-fexceptions', '-fno-math-errno', '-fno-trapping-math', '-ffunction-sections', '-fdata-sections',
   '-Wconversion', '-Wshadow', '-Wcast-qual', '-Wdouble-promotion', '-Wformat=2', '-Wmissing-prototypes',
   '-Wstrict-prototypes', '-Wundef', '-Wvla', '-Wwrite-strings')
+if is_linux
+  library_args += cc.get_supported_arguments('-fno-semantic-interposition', '-mtls-dialect=gnu2')
+endif
 # GCC would clear and copy small structs with string instructions, which take as long to start as a small op does.
 library_args += cc.get_supported_arguments('-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign',
                                            '-mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign')
@@ -35,8 +43,14 @@ endforeach
 
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]
-libm = cc.find_library('m')
-library_deps = [libm, dependency('threads'), dependency('dl'), dependency('sleef')]
+libm = cc.find_library('m', required: false)
+library_deps = [libm] + (is_windows ? [] : [dependency('threads')])
+
+# The sources see HAS_NAME for each of these that is found. LAPACK is loaded on first need, so it takes only dlopen.
+optional_deps = {
+  'sleef': dependency('sleef', required: get_option('sleef')),
+  'lapack': dependency('dl', required: get_option('lapack').disable_auto_if(is_windows)),
+}
 
 # Each folder adds to these. Loop sources are compiled once for each target and precision. Cold sources
 # are on the path of no op, replay or loop over elements, so they are compiled for size.
@@ -53,6 +67,17 @@ subdir('train')
 subdir('extras/report')
 if get_option('io')
   subdir('extras/files')
+endif
+
+foreach name, optional_dep : optional_deps
+  summary(name, optional_dep.found(), bool_yn: true, section: 'Optional')
+  if optional_dep.found()
+    library_deps += optional_dep
+    library_args += '-DHAS_' + name.to_upper()
+  endif
+endforeach
+if is_windows
+  library_args += '-DTAPEGRAD_BUILDS_DLL'
 endif
 subdir('ops/simd')
 
@@ -71,10 +96,12 @@ objects += static_library('cold', cold_sources, pic: true,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
 ).extract_all_objects(recursive: false)
 
-# Thread destructors and the pool's workers outlive dlclose, so the code must too.
-link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
+# Thread destructors and the pool's workers outlive dlclose, so the code must too. Apple never unloads a library
+# with thread-local data, and a DLL pins itself.
+link_args = is_linux ? ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'] : []
+link_args += is_windows ? ['-static-libgcc'] : []
 # The tables of ops hold thousands of pointers, whose relocations take a bit each if the loader reads them packed.
-if cc.has_header_symbol('elf.h', 'DT_RELR')
+if cc.has_header_symbol('features.h', '__GLIBC__') and cc.has_header_symbol('elf.h', 'DT_RELR')
   link_args += cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
 endif
 
@@ -92,7 +119,8 @@ internal_dep = declare_dependency(link_with: libraries.get_static_lib(), include
 
 # The library refers to jemalloc only weakly, so a program must keep the linker from dropping it.
 jemalloc_link_args = ['-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state']
-has_jemalloc = get_option('b_sanitize') == 'none' and dependency('jemalloc', required: false).found()
+can_use_jemalloc = is_linux and get_option('b_sanitize') == 'none'
+has_jemalloc = can_use_jemalloc and dependency('jemalloc', required: get_option('jemalloc')).found()
 jemalloc_dep = declare_dependency(link_args: has_jemalloc ? jemalloc_link_args : [])
 
 subdir('packaging')
@@ -100,13 +128,20 @@ subdir('extras/mpi')
 subdir('extras/onnx')
 if not meson.is_subproject()
   subdir('tools')
-  subdir('bench')
+  if is_linux
+    subdir('bench')
+  endif
   if get_option('examples')
     subdir('examples')
   endif
 endif
 
-check = dependency('check', required: get_option('tests').disable_auto_if(meson.is_subproject()))
+can_test = is_linux
+foreach name, optional_dep : optional_deps
+  can_test = can_test and (optional_dep.found() or name in ['sleef', 'lapack'])
+endforeach
+check = dependency('check', required: get_option('tests').disable_auto_if(meson.is_subproject()).require(can_test,
+  error_message: 'they need Linux and the libraries for files; "./dev ports here" runs those that do not'))
 if check.found()
   subdir('tests')
 endif

@@ -90,10 +90,10 @@ static void free_tape(struct thread *thread)
 static void start_using_tapes(struct tape_state *state)
 {
     static const struct tape_hooks hooks = {tgi_add_record, forget_since, end_since, free_tape};
-    static _Thread_local struct tape tape;
-    tape = (struct tape){.marks = tape.first_marks, .mark_capacity = COUNT(tape.first_marks)};
+    THREAD_OWN(struct tape, tape);
+    *tape = (struct tape){.marks = tape->first_marks, .mark_capacity = COUNT(tape->first_marks)};
     state->hooks = &hooks;
-    state->records = &tape;
+    state->records = tape;
 }
 
 static void grow_marks(struct tape *tape)

@@ -1,7 +1,5 @@
 #include "ops/registry.h"
 
-#include <pthread.h>
-
 #define FAMILY(name, title) {title, tgi_##name##_ops},
 const struct op_family tgi_op_families[] = {FOR_EACH_FAMILY(FAMILY){NULL, NULL}};
 
@@ -41,8 +39,8 @@ static const struct op *find_registered(const char *name)
 
 const struct op *tgi_find_op(const char *name)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_table);
+    static os_once once = NEW_ONCE;
+    tgi_once(&once, fill_table);
     const struct op *op = *place_of(name);
     return op ? op : find_registered(name);
 }

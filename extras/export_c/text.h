@@ -5,7 +5,7 @@
 #include "runtime/tensors/value.h"
 
 #define EXPORTER "tg_export_c"
-#define FORMATS(place) __attribute__((format(printf, place, (place) + 1)))
+#define FORMATS(place) TG_FORMATS(place, (place) + 1)
 
 /* Bounds a piece of code that is said at once, and the name that it may hold several times. */
 enum { LONGEST_PIECE = 2048, LONGEST_NAME = 100 };

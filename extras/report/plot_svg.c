@@ -29,7 +29,7 @@ struct canvas {
     struct axis steps, losses;
 };
 
-__attribute__((format(printf, 2, 3))) static void print(const struct canvas *canvas, const char *format, ...)
+TG_FORMATS(2, 3) static void print(const struct canvas *canvas, const char *format, ...)
 {
     char text[512];
     va_list arguments;

@@ -1,13 +1,11 @@
 #include "extras/report/progress.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <sys/ioctl.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "extras/report/label.h"
 #include "runtime/memory/memory.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/terminal.h"
 #include "runtime/platform/error.h"
 #include "runtime/platform/object.h"
 #include "runtime/platform/text.h"
@@ -28,19 +26,6 @@ struct bar {
     char label[LABEL_CHARACTERS * UTF8_BYTES + 1];
 };
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static bool can_redraw(FILE *stream)
-{
-    const char *terminal = getenv("TERM");
-    return isatty(fileno(stream)) && !(terminal && same_text(terminal, "dumb"));
-}
-
 tg_progress *tg_progress_new(FILE *stream, const char *label, int64_t steps)
 {
     if (!is_given(stream, __func__, "stream") || !is_given(label, __func__, "label")) return NULL;
@@ -49,7 +34,7 @@ tg_progress *tg_progress_new(FILE *stream, const char *label, int64_t steps)
                              (long long)steps);
     struct bar *bar = tgi_alloc(1, sizeof *bar, __func__);
     if (!bar) return NULL;
-    *bar = (struct bar){stream, can_redraw(stream), .steps = steps, .start = now()};
+    *bar = (struct bar){stream, tgi_terminal_columns(stream) > 0, .steps = steps, .start = tgi_seconds()};
     tgi_copy_printable(bar->label, label, LABEL_CHARACTERS);
     tg_progress *progress = tgi_publish_object(bar, PROGRESS_OBJECT, __func__);
     if (!progress) tgi_free(bar);
@@ -86,16 +71,10 @@ static void append_figures(char *line, const struct bar *bar)
     tgi_append(line, LINE_BYTES, left ? " left" : " taken");
 }
 
-static int columns_of(FILE *terminal)
-{
-    struct winsize size = {0};
-    return ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 /* A line that wrapped could not be redrawn, so the bar shrinks to fit, and then the line is cut. */
 static void redraw(const struct bar *bar, const char *figures)
 {
-    int room = columns_of(bar->stream) - 1;
+    int room = (int)max64(tgi_terminal_columns(bar->stream) - 1, 0);
     int width = (int)min64(room - (int)(strlen(bar->label) + strlen(" [] ") + strlen(figures)), WIDEST_BAR);
     char line[LINE_BYTES] = "";
     tgi_append(line, sizeof line, "%s ", bar->label);
@@ -135,5 +114,5 @@ tg_status tg_progress_step(tg_progress *progress, double loss)
     struct bar *bar =
         check_not_captured(__func__) ? NULL : tgi_object_of(progress, PROGRESS_OBJECT, __func__, "progress");
     if (!bar) return tg_error();
-    return tgi_progress_step_at(bar, loss, now() - bar->start, __func__);
+    return tgi_progress_step_at(bar, loss, tgi_seconds() - bar->start, __func__);
 }

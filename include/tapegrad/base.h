@@ -11,7 +11,23 @@
 #define TG_VERSION_MINOR 0
 #define TG_VERSION_PATCH 0
 
+/* A DLL exports its functions. A program calls them as it would any other, so it needs no definition. */
+#if defined(_WIN32) && defined(TAPEGRAD_BUILDS_DLL)
+#define TG_API __declspec(dllexport)
+#elif defined(_WIN32) || !defined(__GNUC__)
+#define TG_API
+#else
 #define TG_API __attribute__((visibility("default")))
+#endif
+
+/* Lets the compiler check a format of printf, and the arguments from number `first` on. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define TG_FORMATS(place, first) __attribute__((format(gnu_printf, place, first)))
+#elif defined(__GNUC__)
+#define TG_FORMATS(place, first) __attribute__((format(printf, place, first)))
+#else
+#define TG_FORMATS(place, first)
+#endif
 
 #ifdef __cplusplus
 #define TG_BEGIN_DECLARATIONS extern "C" {
@@ -28,10 +44,11 @@ typedef enum tg_status {
     TG_ERROR_SHAPE,    /* also an axis or index out of range */
     TG_ERROR_GRADIENT, /* no tape, no gradient rule, y does not depend on x */
     TG_ERROR_MEMORY,
-    TG_ERROR_FILE,         /* cannot be opened, read or written */
-    TG_ERROR_FORMAT,       /* a file's content is wrong */
-    TG_ERROR_NUMERIC,      /* a NaN or an infinity where the caller asked to be told of one */
-    TG_ERROR_COMMUNICATION /* MPI failed */
+    TG_ERROR_FILE,          /* cannot be opened, read or written */
+    TG_ERROR_FORMAT,        /* a file's content is wrong */
+    TG_ERROR_NUMERIC,       /* a NaN or an infinity where the caller asked to be told of one */
+    TG_ERROR_COMMUNICATION, /* MPI failed */
+    TG_ERROR_UNAVAILABLE    /* it takes a package that the library was built without */
 } tg_status;
 
 /* A contiguous, row-major array. The pointer is a checked handle: one that was disposed, or never was a

@@ -24,7 +24,7 @@ TG_API const char *tg_error_message(void);
 TG_API void tg_error_clear(void);
 
 /* Sets the pending error from a printf format and returns status. For callbacks that must fail. */
-TG_API tg_status tg_fail(tg_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+TG_API tg_status tg_fail(tg_status status, const char *format, ...) TG_FORMATS(2, 3);
 
 /* Called on the failing thread each time an error is set. It must return or end the process. */
 typedef void tg_error_handler(tg_status status, const char *message, void *context);

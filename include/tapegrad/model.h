@@ -35,7 +35,7 @@ TG_API void tg_model_free(tg_model *model);
 
 /* The part whose names start with the formatted text and a dot. It serves wherever a model does, with names
  * that leave that start out. It belongs to the model, and the same name gives the same part. */
-TG_API tg_model *tg_model_part(tg_model *model, const char *format, ...) __attribute__((format(printf, 2, 3)));
+TG_API tg_model *tg_model_part(tg_model *model, const char *format, ...) TG_FORMATS(2, 3);
 
 /* ---- Tensors ---- */
 

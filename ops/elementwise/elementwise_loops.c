@@ -52,15 +52,18 @@ NEVER_INLINE static vreal v_pair_by_libm(real (*f)(real, real), vreal a, vreal b
 #ifdef SLEEF
 #define MATH(name, x) SLEEF(name, u10)(x)
 #define MATH_OF_PAIR(name, accuracy, a, b) SLEEF(name, accuracy)(a, b)
+#else
+#define MATH(name, x) v_by_libm(LIBM(name), x)
+#define MATH_OF_PAIR(name, accuracy, a, b) v_pair_by_libm(LIBM(name), a, b)
+#endif
 
+#ifdef HAS_FMA
 /* The body of a function that computes `general` only if a lane needs it. */
 #define RETURN_ESTIMATE(formula, general)                                       \
     struct estimate estimate = formula;                                         \
     if (__builtin_expect(!v_any(estimate.is_beyond), 1)) return estimate.value; \
     return v_select(estimate.is_beyond, general, estimate.value)
 #else
-#define MATH(name, x) v_by_libm(LIBM(name), x)
-#define MATH_OF_PAIR(name, accuracy, a, b) v_pair_by_libm(LIBM(name), a, b)
 #define RETURN_ESTIMATE(formula, general) return general
 #endif
 
@@ -69,9 +72,14 @@ NEVER_INLINE static vreal v_pair_by_libm(real (*f)(real, real), vreal a, vreal b
     UNARY(name##_loop, name##_of(x))
 #define OWN_MATH(name) ESTIMATED(name, name##_estimate(x), MATH(name, x))
 
-/* Some of SLEEF's functions hold only up to a size, past which libm takes over. */
-#define MATH_UP_TO(limit, name) \
-    ESTIMATED(name, ((struct estimate){MATH(name, x), v_abs(x) > (real)(limit)}), v_by_libm(LIBM(name), x))
+/* Some of SLEEF's functions hold only for some x, and leave the rest to libm. */
+#ifdef SLEEF
+#define MATH_UNLESS(is_beyond, name, by_libm) \
+    ESTIMATED(name, ((struct estimate){MATH(name, x), is_beyond}), v_by_libm(by_libm, x))
+#else
+#define MATH_UNLESS(is_beyond, name, by_libm) UNARY(name##_loop, v_by_libm(by_libm, x))
+#endif
+#define MATH_UP_TO(limit, name) MATH_UNLESS(v_abs(x) > (real)(limit), name, LIBM(name))
 
 #define LARGE_EXPONENT BY_PRECISION(88.0, 709.0)
 
@@ -131,12 +139,7 @@ ALWAYS_INLINE vreal v_logaddexp(vreal a, vreal b)
     return v_max(a, b) + v_log1p(v_exp(v_unless(a == b, v_minus_abs(a - b))));
 }
 
-/* lgamma itself writes to a global. */
-static real log_gamma(real x)
-{
-    int sign = 0;
-    return BY_PRECISION(lgammaf_r, lgamma_r)(x, &sign);
-}
+static real log_gamma(real x) { return (real)log_gamma_of((double)x); }
 
 OWN_MATH(exp)
 OWN_MATH(log)
@@ -149,7 +152,7 @@ OWN_MATH(atan)
 OWN_MATH(erf)
 ESTIMATED(log1p, log1p_estimate(x), v_by_libm(LIBM(log1p), x))
 ESTIMATED(erfc, erfc_estimate(x), v_by_libm(LIBM(erfc), x))
-ESTIMATED(lgamma, ((struct estimate){MATH(lgamma, x), (x < 0) | (x > (real)LARGE)}), v_by_libm(log_gamma, x))
+MATH_UNLESS((x < 0) | (x > (real)LARGE), lgamma, log_gamma)
 MATH_UP_TO(LARGE_EXPONENT, expm1)
 MATH_UP_TO(LARGE_EXPONENT, sinh)
 MATH_UP_TO(LARGE_EXPONENT, cosh)

@@ -31,33 +31,44 @@ ALWAYS_INLINE struct estimate exp_estimate(vreal x)
 
 /* ---- Logarithms ---- */
 
-/* A constant as the sum of two reals. */
-ALWAYS_INLINE vreal v_high_part(long double c) { return v_broadcast((real)c); }
-ALWAYS_INLINE vreal v_low_part(long double c) { return v_broadcast((real)(c - (long double)(real)c)); }
+/* A constant as the sum of two doubles, since a long double is no longer than one on some systems. */
+struct constant {
+    double high, low;
+};
+#define UNITY ((struct constant){1, 0})
+#define LN_2 ((struct constant){M_LN2, 0x1.abc9e3b39803fp-56})
+#define LOG2_E ((struct constant){M_LOG2E, 0x1.777d0ffda0d24p-56})
+#define LOG10_E ((struct constant){M_LOG10E, 0x1.95355baaafad3p-57})
+#define LOG10_2 ((struct constant){0x1.34413509f79ffp-2, -0x1.9dc1da994fd21p-59})
+#define HALF_PI ((struct constant){M_PI_2, 0x1.1a62633145c07p-54})
 
-/* unit (ln x + extra), for a tiny extra. The terms are added from the smallest up. */
-ALWAYS_INLINE struct estimate scaled_log(vreal x, long double unit, vreal extra)
+/* The same as the sum of two reals. */
+ALWAYS_INLINE vreal v_high_part(struct constant c) { return v_splat(c.high); }
+ALWAYS_INLINE vreal v_low_part(struct constant c) { return v_splat(c.high - (double)(real)c.high + c.low); }
+
+/* unit (ln x + extra), for a tiny extra, given unit ln 2. The terms are added from the smallest up. */
+ALWAYS_INLINE struct estimate scaled_log(vreal x, struct constant unit, struct constant of_two, vreal extra)
 {
     struct binary_parts parts = v_binary_parts(x);
     vreal f = parts.mantissa - 1;
     vreal rest = v_fma(POLYNOMIAL(log, f), f * f, extra);
-    vreal low = parts.exponent * v_low_part(M_LN2l * unit), high = v_high_part(unit);
+    vreal low = parts.exponent * v_low_part(of_two), high = v_high_part(unit);
     vreal near =
-        unit == 1 ? f + (rest + low) : v_fma(f, high, v_fma(rest, high, v_fma(f, v_low_part(unit), low)));
+        unit.high == 1 ? f + (rest + low) : v_fma(f, high, v_fma(rest, high, v_fma(f, v_low_part(unit), low)));
     return (struct estimate){
-        v_fma(parts.exponent, v_high_part(M_LN2l * unit), near),
+        v_fma(parts.exponent, v_high_part(of_two), near),
         v_is_outside(x, BY_PRECISION((double)FLT_MIN, DBL_MIN), BY_PRECISION((double)FLT_MAX, DBL_MAX))};
 }
 
-ALWAYS_INLINE struct estimate log_estimate(vreal x) { return scaled_log(x, 1, v_splat(0)); }
-ALWAYS_INLINE struct estimate log2_estimate(vreal x) { return scaled_log(x, M_LOG2El, v_splat(0)); }
-ALWAYS_INLINE struct estimate log10_estimate(vreal x) { return scaled_log(x, M_LOG10El, v_splat(0)); }
+ALWAYS_INLINE struct estimate log_estimate(vreal x) { return scaled_log(x, UNITY, LN_2, v_splat(0)); }
+ALWAYS_INLINE struct estimate log2_estimate(vreal x) { return scaled_log(x, LOG2_E, UNITY, v_splat(0)); }
+ALWAYS_INLINE struct estimate log10_estimate(vreal x) { return scaled_log(x, LOG10_E, LOG10_2, v_splat(0)); }
 
 /* The extra term gives back what rounding the sum lost. */
 ALWAYS_INLINE struct estimate log1p_estimate(vreal x)
 {
     vreal sum = 1 + x;
-    struct estimate log = scaled_log(sum, 1, (x - (sum - 1)) / sum);
+    struct estimate log = scaled_log(sum, UNITY, LN_2, (x - (sum - 1)) / sum);
     return (struct estimate){v_select(x == 0, x, log.value), log.is_beyond};
 }
 
@@ -118,7 +129,7 @@ ALWAYS_INLINE struct estimate atan_estimate(vreal x)
 {
     vreal a = v_abs(x), z = v_min(1 / a, a), square = z * z;
     vreal near = v_fma(POLYNOMIAL(atan, square), z * square, z);
-    vreal far = v_high_part(M_PI_2l) - (near - v_low_part(M_PI_2l));
+    vreal far = v_high_part(HALF_PI) - (near - v_low_part(HALF_PI));
     return (struct estimate){v_times_sign(v_select(a > 1, far, near), x)};
 }
 

@@ -199,7 +199,7 @@ static tg_status sum_filters(struct job *job)
 static tg_status convolve_folded(struct job *job)
 {
     size_t row_bytes = (size_t)job->convolution->out_channels * dtype_size(job->dtype);
-    char *rows = tgi_alloc((size_t)((job->patch_size + 1) * job->fold), row_bytes, job->who), *to = rows;
+    char *rows = tgi_alloc(as_size((job->patch_size + 1) * job->fold), row_bytes, job->who), *to = rows;
     if (!rows) return TG_ERROR_MEMORY;
     size_t bytes = row_bytes * (size_t)job->fold;
     for (int64_t i = 0; i < job->patch_size + (job->bias != NULL); i++, to += bytes) {
@@ -298,7 +298,7 @@ static tg_status run_turned(const struct job *job)
     tg_dtype dtype = job->dtype;
     int64_t taps = taps_of(&c->window), in = c->window.channels / c->groups, out = c->out_channels / c->groups;
     int64_t tap_size = in * c->out_channels;
-    void *filter = tgi_alloc((size_t)(taps * tap_size), dtype_size(dtype), job->who);
+    void *filter = tgi_alloc(as_size(taps * tap_size), dtype_size(dtype), job->who);
     if (!filter) return TG_ERROR_MEMORY;
     for (int64_t tap = 0; tap < taps; tap++) {
         void *to = element_at(filter, tap * tap_size, dtype),

@@ -4,7 +4,7 @@
 
 #include "ops/elements/transpose.h"
 #include "ops/linear_algebra/decompose.h"
-#include "ops/linear_algebra/lapack.h"
+#include "runtime/os/lapack.h"
 
 enum {
     LONGEST_OWN_SIDE = 32, /* up to this many rows and columns, our own code is as fast */
@@ -65,7 +65,7 @@ tg_status tgi_new_workspace(struct workspace *space, const struct decomposition 
 
     /* Aligned alike every time, since OpenBLAS's sums depend on that. No int is larger than a real. */
     int64_t copy_size = round_up(d->m * d->n, BLOCK_ALIGNMENT), tau_size = round_up(d->k, BLOCK_ALIGNMENT);
-    space->copy = tgi_alloc((size_t)(copy_size + tau_size + space->real_count + space->integer_count),
+    space->copy = tgi_alloc(as_size(copy_size + tau_size + space->real_count + space->integer_count),
                             dtype_size(d->dtype), who);
     if (!space->copy) return TG_ERROR_MEMORY;
     space->tau = element_at(space->copy, copy_size, d->dtype);

@@ -1,5 +1,5 @@
 sources += files('by_lapack.c', 'cofactors.c', 'decompose.c', 'decomposition_gradients.c', 'decompositions.c',
-                 'determinants.c', 'lapack.c', 'matrices.c', 'reflections.c', 'rotations.c', 'solving.c',
+                 'determinants.c', 'matrices.c', 'reflections.c', 'rotations.c', 'solving.c',
                  'triangles.c', 'triangular.c')
 loop_sources += files('lanes_loops.c', 'runs_loops.c', 'triangles_loops.c')
 op_families += {'triangular': 'Triangular matrices', 'solving': 'Linear systems', 'determinant': 'Determinants',

@@ -123,7 +123,7 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
     struct job job = job_for(call->in[0], call->in[1], call->attrs);
     int workers = workers_for(&job);
     int64_t room = round_up(workers * job.part_rows * job.classes, 2);
-    if (!(job.scratch = tgi_alloc((size_t)(room + 2 * job.parts), dtype_size(job.dtype), call->who)))
+    if (!(job.scratch = tgi_alloc(as_size(room + 2 * job.parts), dtype_size(job.dtype), call->who)))
         return TG_ERROR_MEMORY;
     job.sums = element_at(job.scratch, room, job.dtype);
     if (job.attrs->reduction == TG_REDUCE_NONE) job.result = call->out->data;

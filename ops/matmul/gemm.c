@@ -79,7 +79,7 @@ NEVER_INLINE static tg_status multiply_complexes(const struct product *p, const 
     tg_dtype part = p->dtype == TG_COMPLEX64 ? TG_FLOAT32 : TG_FLOAT64;
     bool copies_a = p->a.column_stride != 1;
     int64_t b_size = 4 * p->k * p->n;
-    void *b = tgi_alloc((size_t)(b_size + (copies_a ? 2 * p->m * p->k : 0) + 1), dtype_size(part), who);
+    void *b = tgi_alloc(as_size(b_size + (copies_a ? 2 * p->m * p->k : 0) + 1), dtype_size(part), who);
     if (!b) return TG_ERROR_MEMORY;
     void *a = element_at(b, b_size, part);
     gemm_loops(part)->spread_complexes(b, p->b, p->k, p->n, true);

@@ -90,7 +90,7 @@ tg_status tgi_run_norm_loop(norm_loop *loop, const struct norm_work *work, int64
     int64_t width = 2 * work->columns;
     struct job job = {loop, *work, dtype, max64(FEWEST_ROWS, min64(PART_ELEMENTS / work->columns, MOST_ROWS))};
     job.parts = divide_up(work->rows, job.part_rows);
-    if (totals && !(job.work.sums = tgi_alloc((size_t)(slabs * job.parts * width), dtype_size(dtype), who)))
+    if (totals && !(job.work.sums = tgi_alloc(as_size(slabs * job.parts * width), dtype_size(dtype), who)))
         return TG_ERROR_MEMORY;
     parallel_for(run_parts, &job, slabs * job.parts, 1,
                  (double)(min64(job.part_rows, work->rows) * (work->columns + 8)) * 0.3);

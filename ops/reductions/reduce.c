@@ -94,7 +94,7 @@ static tg_status run_pass(struct pass pass, const char *who)
     }
     struct pass first = pass;
     first.parts = PARTS;
-    first.to = tgi_alloc((size_t)(pass.x.outer * PARTS * pass.x.inner), dtype_size(pass.to_dtype), who);
+    first.to = tgi_alloc(as_size(pass.x.outer * PARTS * pass.x.inner), dtype_size(pass.to_dtype), who);
     if (!first.to) return TG_ERROR_MEMORY;
     run_items(&first);
     go_on_from(&pass, first.to);

@@ -3,11 +3,15 @@
 #define TAPEGRAD_OPS_SIMD_AVX2_H
 
 #include <immintrin.h>
-#include <sleef.h>
 
+#define HAS_FMA
 #define VECTOR_REGISTERS 16
 #define AVX(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+
+#ifdef HAS_SLEEF
+#include <sleef.h>
 #define SLEEF(name, accuracy) BY_PRECISION(Sleef_##name##f8_##accuracy##avx2, Sleef_##name##d4_##accuracy##avx2)
+#endif
 
 ALWAYS_INLINE vreal v_fma(vreal a, vreal b, vreal c) { return AVX(fmadd)(a, b, c); }
 ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b) { return AVX(blendv)(b, a, (vreal)mask); }

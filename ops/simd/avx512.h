@@ -3,12 +3,16 @@
 #define TAPEGRAD_OPS_SIMD_AVX512_H
 
 #include <immintrin.h>
-#include <sleef.h>
 
+#define HAS_FMA
 #define VECTOR_REGISTERS 32
 #define AVX(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+
+#ifdef HAS_SLEEF
+#include <sleef.h>
 #define SLEEF(name, accuracy) \
     BY_PRECISION(Sleef_##name##f16_##accuracy##avx512f, Sleef_##name##d8_##accuracy##avx512f)
+#endif
 
 typedef BY_PRECISION(__mmask16, __mmask8) lane_bits;
 

@@ -74,15 +74,6 @@ ALWAYS_INLINE struct binary_parts v_binary_parts(vreal x)
                                  (vreal)(biased | (vbits)whole) - (whole + BIAS)};
 }
 
-ALWAYS_INLINE vreal v_log(vreal x)
-{
-#ifdef SLEEF
-    return SLEEF(log, u10)(x);
-#else
-    return v_each(LIBM(log), x);
-#endif
-}
-
 /* ln(1 + e), for e from 0 to 1. */
 ALWAYS_INLINE vreal v_log1p(vreal e)
 {

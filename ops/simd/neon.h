@@ -3,12 +3,16 @@
 #define TAPEGRAD_OPS_SIMD_NEON_H
 
 #include <arm_neon.h>
-#include <sleef.h>
 
+#define HAS_FMA
 #define VECTOR_REGISTERS 32
 #define NEON(name) BY_PRECISION(name##q_f32, name##q_f64)
+
+#ifdef HAS_SLEEF
+#include <sleef.h>
 #define SLEEF(name, accuracy) \
     BY_PRECISION(Sleef_##name##f4_##accuracy##advsimd, Sleef_##name##d2_##accuracy##advsimd)
+#endif
 
 ALWAYS_INLINE vreal v_fma(vreal a, vreal b, vreal c) { return NEON(vfma)(c, a, b); }
 ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b) { return NEON(vbsl)((vbits)mask, a, b); }

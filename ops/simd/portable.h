@@ -17,7 +17,14 @@ ALWAYS_INLINE vmask v_are_numbers(vreal a, vreal b) { return (a < b) | (a >= b);
 ALWAYS_INLINE vreal v_sqrt(vreal x) { return v_each(LIBM(sqrt), x); }
 static inline vreal v_floor(vreal x) { return v_each(LIBM(floor), x); }
 static inline vreal v_ceil(vreal x) { return v_each(LIBM(ceil), x); }
-static inline vreal v_round(vreal x) { return v_each(LIBM(roundeven), x); }
+
+/* roundeven, which few C libraries have. */
+static inline real nearest_even(real x)
+{
+    real nearest = LIBM(round)(x);
+    return LIBM(fabs)(nearest - x) == (real)0.5 ? 2 * LIBM(round)(x / 2) : nearest;
+}
+static inline vreal v_round(vreal x) { return v_each(nearest_even, x); }
 
 ALWAYS_INLINE bool v_any(vmask mask)
 {

@@ -3,7 +3,7 @@
  * vreal is one of the compiler's vector types, so + - * / and comparisons work on it; a comparison gives a
  * vmask of all-ones and all-zeros lanes. Each target's header adds what has no operator:
  *
- *   v_fma(a, b, c)          a b + c, fused where the CPU can
+ *   v_fma(a, b, c)          a b + c, fused if HAS_FMA, which all but the portable target have
  *   v_min, v_max(a, b)      NaN if b is NaN; either if only a is
  *   v_select(mask, a, b)    a where the mask is set, else b
  *   v_any(mask)             whether any lane is set
@@ -14,7 +14,7 @@
  *   v_load_groups, v_store_groups    each group of 16 bytes from, or to, a place of its own
  *   v_zip_low, v_zip_high(a, b)      in each group, alternate lanes of a and b from its lower or upper half
  *   v_exchange(x, distance)          lane i gets lane i ^ distance, for a constant power of two
- *   SLEEF(name, accuracy)        SLEEF's function for a vreal, if the target has them
+ *   SLEEF(name, accuracy)        SLEEF's function for a vreal, if the build and the target have them
  *   v_load_float16, v_store_float16, if HAS_FLOAT16_VECTORS */
 #ifndef TAPEGRAD_OPS_SIMD_VECTOR_H
 #define TAPEGRAD_OPS_SIMD_VECTOR_H
@@ -88,7 +88,7 @@ ALWAYS_INLINE vreal v_each_pair(real (*f)(real, real), vreal a, vreal b)
 
 /* Programs spend their time in float32 on a vector target. Only there are unrolling and shortcuts worth their
  * size. */
-#if defined(SLEEF) && PRECISION == 32
+#if defined(HAS_FMA) && PRECISION == 32
 #define FAVOURS_SPEED true
 #else
 #define FAVOURS_SPEED false

@@ -1,8 +1,8 @@
 /* Making a run's instructions. Their calls point at the run's values, so only where the elements of inputs and
  * outputs are has to be set each time. */
-#include <time.h>
 
 #include "program/replay/plan.h"
+#include "runtime/os/clock.h"
 
 static inline const struct step *step_of(const struct instruction *instruction)
 {
@@ -148,19 +148,12 @@ void tgi_move_run(struct run *run, char *arena, struct thread *thread)
     run->arena = arena, run->thread = thread;
 }
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 tg_status tgi_run_timed(const struct run *run, int first, int end)
 {
     for (const struct instruction *next = run->instructions + first; next < run->instructions + end; next++) {
-        double start = seconds_now();
+        double start = tgi_seconds();
         if (next->function(&next->call)) return tg_error();
-        run->seconds[next->step] += seconds_now() - start;
+        run->seconds[next->step] += tgi_seconds() - start;
     }
     return TG_OK;
 }

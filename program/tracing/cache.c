@@ -58,9 +58,9 @@ static void drop_loops(void) { tgi_clear_cache(tgi_cache_of_loops()); }
 
 struct cache *tgi_cache_of_loops(void)
 {
-    static _Thread_local struct cache cache;
+    THREAD_OWN(struct cache, cache);
     tgi_heap()->drop_plans = drop_loops;
-    return &cache;
+    return cache;
 }
 
 static inline struct script *next_with(struct script *script, uint64_t key)

@@ -152,5 +152,5 @@ void tg_reset_peak_bytes(void) { atomic_store(&peak_bytes, (int64_t)tg_live_byte
 
 void tg_set_memory_limit(size_t bytes)
 {
-    atomic_store(&byte_limit, bytes > INT64_MAX ? INT64_MAX : (int64_t)bytes);
+    atomic_store(&byte_limit, (int64_t)bytes < 0 ? INT64_MAX : (int64_t)bytes);
 }

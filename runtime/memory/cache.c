@@ -10,7 +10,7 @@
 #define DEFAULT_CACHE_LIMIT ((size_t)256 << 20)
 #endif
 #define THREAD_CACHE_LIMIT ((size_t)8 << 20)
-#define LARGEST_BLOCK ((size_t)1 << 61)
+#define LARGEST_BLOCK (HAS_WIDE_POINTERS ? SIZE_MAX / 8 + 1 : SIZE_MAX / 2)
 #define THREAD_SHARE(limit) ((limit) < THREAD_CACHE_LIMIT ? (limit) : THREAD_CACHE_LIMIT)
 
 static _Atomic size_t cache_limit = DEFAULT_CACHE_LIMIT;

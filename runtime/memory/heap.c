@@ -13,7 +13,7 @@ struct thread_layer tgi_heap_layer = {sizeof(struct heap), end_heap};
 
 struct heap *tgi_heap(void)
 {
-    static _Thread_local struct heap heap;
-    if (!heap.part.layer) tgi_join_layer(&heap.part, &tgi_heap_layer);
-    return &heap;
+    THREAD_OWN(struct heap, heap);
+    if (!heap->part.layer) tgi_join_layer(&heap->part, &tgi_heap_layer);
+    return heap;
 }

@@ -3,12 +3,13 @@
 #ifndef TAPEGRAD_RUNTIME_PLATFORM_BASE_H
 #define TAPEGRAD_RUNTIME_PLATFORM_BASE_H
 
-#include <string.h>
 #include <tapegrad.h>
+
+#include "runtime/os/libc.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define INTERNAL extern __attribute__((visibility("hidden"))) /* saves hot data a load through the GOT */
+#define INTERNAL extern NOT_EXPORTED
 #define NEVER_INLINE __attribute__((noinline))
 #define UNUSED __attribute__((unused))
 #define ON_EXIT(function) __attribute__((cleanup(function))) /* of the variable's block, however left */
@@ -17,7 +18,13 @@
 /* Exported for libtapegrad-onnx and libtapegrad-mpi alone, which the soname ties to this release. */
 #define COMPANION_API TG_API
 
-_Static_assert(sizeof(void *) == 8, "handles need 64-bit pointers");
+#define HAS_WIDE_POINTERS (UINTPTR_MAX > UINT32_MAX)
+
+/* A count as a size. One that does not fit becomes one that no allocator grants. */
+static inline size_t as_size(int64_t count)
+{
+    return (int64_t)(size_t)count == count ? (size_t)count : SIZE_MAX;
+}
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -25,7 +32,7 @@ static inline int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b > 
 static inline int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, multiple) * multiple; }
 
 /* A place in a table of 2^bits. */
-static inline size_t hash_of(uint64_t key, int bits)
+static inline uint64_t hash_of(uint64_t key, int bits)
 {
     return key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - bits);
 }

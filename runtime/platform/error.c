@@ -37,8 +37,7 @@ void tgi_restore_error(const struct earlier_error *earlier)
 
 static inline void leave_handler(bool *const *is_in_handler) { **is_in_handler = false; }
 
-__attribute__((format(printf, 2, 0))) static void set_error(tg_status status, const char *format,
-                                                            va_list arguments)
+TG_FORMATS(2, 0) static void set_error(tg_status status, const char *format, va_list arguments)
 {
     char message[sizeof pending.message]; /* an argument may be the pending message */
     tgi_format_list(message, sizeof message, format, arguments);
@@ -103,6 +102,12 @@ void tg_abort_on_error(tg_status status, const char *message, void *context)
 tg_status tgi_fail_missing(const char *who, const char *argument)
 {
     return tg_fail(TG_ERROR_ARGUMENT, "Argument '%s' passed to '%s' must not be NULL", argument, who);
+}
+
+tg_status tgi_fail_without(const char *who, const char *what, const char *package)
+{
+    return tg_fail(TG_ERROR_UNAVAILABLE, "%s: %s needs %s, which Tapegrad was built without", who, what,
+                   package);
 }
 
 bool tgi_is_array(const void *array, int64_t count, const char *who, const char *argument)

@@ -5,7 +5,7 @@
 #include "runtime/platform/base.h"
 
 /* tg_fail for functions that return a pointer: gives NULL. */
-COLD void *tgi_fail_null(tg_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+COLD void *tgi_fail_null(tg_status status, const char *format, ...) TG_FORMATS(2, 3);
 
 enum { LONGEST_MESSAGE = 1024 };
 
@@ -20,6 +20,9 @@ void tgi_restore_error(const struct earlier_error *earlier);
 
 /* Fails for a pointer argument that is NULL. */
 COLD tg_status tgi_fail_missing(const char *who, const char *argument);
+
+/* Fails for what only a library that this build lacks can do. */
+COLD tg_status tgi_fail_without(const char *who, const char *what, const char *package);
 
 /* Whether a pointer argument is there; sets the error if not. */
 static inline bool is_given(const void *pointer, const char *who, const char *argument)

@@ -14,7 +14,7 @@ struct host_floats {
     uint64_t flags; /* where they are not part of the mode */
 };
 
-#if defined(__x86_64__)
+#if defined(__SSE2_MATH__)
 enum { FLUSH_SUBNORMALS = 0x8040 }; /* MXCSR's flush-to-zero and denormals-are-zero */
 
 static inline float_mode get_float_mode(void) { return __builtin_ia32_stmxcsr(); }
@@ -63,6 +63,21 @@ static inline void restore_floats(struct host_floats host)
     __asm__ volatile("msr fpsr, %0" : : "r"(host.flags) : "memory");
     if (get_float_mode() != host.mode) set_float_mode(host.mode);
 }
+#elif defined(__arm__) && defined(__ARM_FP)
+enum { FLUSH_SUBNORMALS = 1 << 24 }; /* FPSCR's FZ. That register holds the flags too */
+
+static inline float_mode get_float_mode(void) { return __builtin_arm_get_fpscr(); }
+static inline void set_float_mode(float_mode mode) { __builtin_arm_set_fpscr((unsigned)mode); }
+
+static inline struct host_floats hide_exceptions(void)
+{
+    enum { ALL_TRAPS = 0x9F00 };
+    float_mode mode = get_float_mode();
+    if (mode & ALL_TRAPS) set_float_mode(mode & ~(float_mode)ALL_TRAPS);
+    return (struct host_floats){mode};
+}
+
+static inline void restore_floats(struct host_floats host) { set_float_mode(host.mode); }
 #else
 enum { FLUSH_SUBNORMALS = 0 };
 

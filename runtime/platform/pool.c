@@ -3,23 +3,19 @@
  * has begun, so a sleeping pool costs it little. */
 #include "runtime/platform/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
-#include "runtime/platform/cores.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/cores.h"
 #include "runtime/platform/float_mode.h"
 
 enum {
     CACHE_LINE = 64,
     PIECES_PER_WORKER = 4,
-    SPIN_NANOSECONDS = 200000, /* spans the serial ops between two large ones */
-    IS_OPEN = 1 << 30,         /* in job.state, above the count of workers inside */
+    IS_OPEN = 1 << 30, /* in job.state, above the count of workers inside */
 };
+
+#define SPIN_SECONDS 200e-6 /* spans the serial ops between two large ones */
 
 static struct {
     _Alignas(CACHE_LINE) _Atomic unsigned serial; /* changes with every job */
@@ -39,18 +35,13 @@ static struct {
     atomic_flag is_busy;
     int started; /* workers, not counting callers */
     _Atomic int sleepers;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
-} pool = {ATOMIC_FLAG_INIT, 0, 0, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    os_mutex mutex;
+    os_condition wake;
+} pool = {ATOMIC_FLAG_INIT, 0, 0, NEW_MUTEX, NEW_CONDITION};
 
 static _Atomic int thread_count; /* 0 before the first use */
 
-static int usable_cores(void)
-{
-    cpu_set_t cores = tgi_process_cores();
-    int64_t count = CPU_COUNT(&cores) ? CPU_COUNT(&cores) : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int)max64(1, min64(min64(count, tgi_cpu_quota("/")), MAX_THREADS));
-}
+static int usable_cores(void) { return (int)max64(1, min64(tgi_usable_cores(), MAX_THREADS)); }
 
 int tg_threads(void)
 {
@@ -81,19 +72,12 @@ int tgi_workers_for(int64_t items, double work)
 /* Yields now and then, in case the thread that is awaited needs this core. */
 static void relax(unsigned spins)
 {
-    if (spins % 256 == 255) sched_yield();
+    if (spins % 256 == 255) tgi_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
-}
-
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static void do_pieces(int worker)
@@ -110,16 +94,16 @@ static void do_pieces(int worker)
 
 static void await_job_after(unsigned serial, bool should_spin)
 {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (unsigned spins = 0; should_spin && (spins % 64 || nanoseconds() < deadline); spins++) {
+    double deadline = tgi_seconds() + SPIN_SECONDS;
+    for (unsigned spins = 0; should_spin && (spins % 64 || tgi_seconds() < deadline); spins++) {
         if (job.serial != serial) return;
         relax(spins);
     }
-    pthread_mutex_lock(&pool.mutex);
+    tgi_lock_mutex(&pool.mutex);
     pool.sleepers++;
-    while (job.serial == serial) pthread_cond_wait(&pool.wake, &pool.mutex);
+    while (job.serial == serial) tgi_wait(&pool.wake, &pool.mutex);
     pool.sleepers--;
-    pthread_mutex_unlock(&pool.mutex);
+    tgi_unlock_mutex(&pool.mutex);
 }
 
 static void *work(void *number)
@@ -142,28 +126,12 @@ static void forget_workers(void)
     pool.started = 0;
     pool.sleepers = 0;
     job.state = 0;
-    pthread_mutex_init(&pool.mutex, NULL);
-    pthread_cond_init(&pool.wake, NULL);
+    pool.mutex = (os_mutex)NEW_MUTEX;
+    pool.wake = (os_condition)NEW_CONDITION;
     atomic_flag_clear(&pool.is_busy);
 }
 
-static void handle_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
-
-/* Workers block every signal, so that the host's handlers run on the host's threads. They get the
- * process's cores, since the thread that starts them may be pinned. */
-static void start_workers(int count)
-{
-    cpu_set_t cores = tgi_process_cores();
-    sigset_t all, hosts;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &hosts);
-    for (pthread_t thread; pool.started < count; pool.started++) {
-        if (pthread_create(&thread, NULL, work, (void *)(intptr_t)(pool.started + 1)) != 0) break;
-        pthread_setaffinity_np(thread, sizeof cores, &cores);
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &hosts, NULL);
-}
+static void handle_forks(void) { tgi_on_fork(NULL, NULL, forget_workers); }
 
 /* Waits for the workers, even if the caller's part has thrown. */
 static inline void close_job(UNUSED const int *caller)
@@ -175,12 +143,13 @@ static inline void close_job(UNUSED const int *caller)
 
 void tgi_run_on_workers(range_task *task, void *context, int64_t items, int64_t grain, int workers)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (workers < 2 || pthread_once(&once, handle_forks) != 0 || atomic_flag_test_and_set(&pool.is_busy)) {
+    static os_once once = NEW_ONCE;
+    if (workers > 1) tgi_once(&once, handle_forks);
+    if (workers < 2 || atomic_flag_test_and_set(&pool.is_busy)) {
         task(context, 0, items, 0);
         return;
     }
-    if (pool.started < workers - 1) start_workers(workers - 1);
+    if (pool.started < workers - 1) pool.started = tgi_start_threads(work, pool.started + 1, workers) - 1;
 
     int64_t grains = divide_up(items, grain);
     job.task = task;
@@ -196,9 +165,9 @@ void tgi_run_on_workers(range_task *task, void *context, int64_t items, int64_t 
     atomic_fetch_add(&job.state, IS_OPEN);
     job.serial++;
     if (pool.sleepers > 0) {
-        pthread_mutex_lock(&pool.mutex);
-        pthread_cond_broadcast(&pool.wake);
-        pthread_mutex_unlock(&pool.mutex);
+        tgi_lock_mutex(&pool.mutex);
+        tgi_wake_all(&pool.wake);
+        tgi_unlock_mutex(&pool.mutex);
     }
 
     ON_EXIT(close_job) int caller = 0;

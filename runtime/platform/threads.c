@@ -1,16 +1,17 @@
 #include "runtime/platform/threads.h"
 
-#include <pthread.h>
-
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_key_t exit_key;
-static bool has_exit_key;
+static os_mutex mutex = NEW_MUTEX;
 static struct thread_part *parts;
-static _Thread_local struct thread_part *latest_own;
 
-static void lock_mutex(void) { pthread_mutex_lock(&mutex); }
+static struct thread_part **latest_own(void)
+{
+    THREAD_OWN(struct thread_part *, latest);
+    return latest;
+}
 
-void tgi_unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock_mutex(void) { tgi_lock_mutex(&mutex); }
+
+void tgi_unlock(void) { tgi_unlock_mutex(&mutex); }
 
 int64_t tgi_total_count(const struct thread_layer *layer)
 {
@@ -29,9 +30,9 @@ static void retire(struct thread_part **link)
 static void on_thread_exit(void *unused)
 {
     (void)unused;
-    while (latest_own) {
-        struct thread_part *part = latest_own, **link = &parts;
-        latest_own = part->earlier;
+    while (*latest_own()) {
+        struct thread_part *part = *latest_own(), **link = &parts;
+        *latest_own() = part->earlier;
         part->layer->end(part);
         lock_mutex();
         while (*link != part) link = &(*link)->next;
@@ -43,7 +44,7 @@ static void on_thread_exit(void *unused)
 
 static bool is_own(const struct thread_part *part)
 {
-    const struct thread_part *own = latest_own;
+    const struct thread_part *own = *latest_own();
     while (own && own != part) own = own->earlier;
     return own != NULL;
 }
@@ -60,27 +61,23 @@ static void after_fork_in_child(void)
     tgi_unlock();
 }
 
-static void start_process(void)
-{
-    has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
-    pthread_atfork(lock_mutex, tgi_unlock, after_fork_in_child);
-}
+static void handle_forks(void) { tgi_on_fork(lock_mutex, tgi_unlock, after_fork_in_child); }
 
 void tgi_lock(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_process);
+    static os_once once = NEW_ONCE;
+    tgi_once(&once, handle_forks);
     lock_mutex();
 }
 
 void tgi_join_layer(struct thread_part *part, struct thread_layer *layer)
 {
     tgi_lock();
-    if (has_exit_key && pthread_setspecific(exit_key, part) == 0) {
+    if (tgi_on_thread_exit(on_thread_exit)) {
         part->layer = layer;
         part->next = parts;
-        part->earlier = latest_own;
-        parts = latest_own = part;
+        part->earlier = *latest_own();
+        parts = *latest_own() = part;
     }
     tgi_unlock();
 }

@@ -2,9 +2,7 @@
 #ifndef TAPEGRAD_RUNTIME_PLATFORM_THREADS_H
 #define TAPEGRAD_RUNTIME_PLATFORM_THREADS_H
 
-#include <stdatomic.h>
-
-#include "runtime/platform/base.h"
+#include "runtime/os/threads.h"
 
 /* Held only briefly, and never around a callback or an allocation. */
 void tgi_lock(void);

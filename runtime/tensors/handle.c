@@ -33,6 +33,22 @@ void tgi_return_slots(struct thread *thread, int count)
     tgi_unlock();
 }
 
+void tgi_rest_slot(struct slot *slot)
+{
+    static struct slot *first, **end = &first;
+    static int count;
+    tgi_lock();
+    *end = slot;
+    end = &slot->next_free;
+    if (count < RESTING_SLOTS) {
+        count++;
+    } else {
+        first->handle = HANDLE_BIT | first->handle % (1U << INDEX_BITS);
+        move_slots(&shared_free_slots, &first, 1);
+    }
+    tgi_unlock();
+}
+
 static tg_status add_chunk(const char *who)
 {
     const tg_allocator_definition *allocator = tgi_allocator();
@@ -45,7 +61,7 @@ static tg_status add_chunk(const char *who)
     if (has_room) {
         for (int i = 0; i < CHUNK_SLOTS; i++) {
             atomic_init(&chunk[i].handle,
-                        flipped(HANDLE_BIT | (uint64_t)i << CHUNK_BITS | (uint64_t)chunk_count));
+                        flipped(HANDLE_BIT | (uintptr_t)i << CHUNK_BITS | (uintptr_t)chunk_count));
             atomic_init(&chunk[i].is_in_scope, false);
             atomic_init(&chunk[i].place, 0);
             chunk[i].next_free = shared_free_slots;

@@ -6,12 +6,12 @@
 #include "runtime/tensors/thread.h"
 #include "runtime/tensors/value.h"
 
-enum { CHUNK_BITS = 16, SLOT_BITS = 10, INDEX_BITS = CHUNK_BITS + SLOT_BITS };
+enum { CHUNK_BITS = HAS_WIDE_POINTERS ? 16 : 10, SLOT_BITS = 10, INDEX_BITS = CHUNK_BITS + SLOT_BITS };
 
 struct slot {
     /* While the slot is free, its next handle with the lowest bit flipped. That number leads to another chunk,
      * so one comparison tells whether a handle is live. */
-    _Atomic uint64_t handle;
+    _Atomic uintptr_t handle;
     _Atomic bool is_in_scope;
     bool is_variable;
     _Atomic uint32_t place; /* of its entry in the stack of the scope that owns it */

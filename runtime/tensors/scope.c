@@ -6,13 +6,20 @@
 #include "runtime/tensors/slots.h"
 #include "runtime/tensors/watcher.h"
 
+/* A short handle can come back, and then belongs to another entry than the one that it was disposed from. */
+static inline bool is_owned_at(const struct slot *slot, const tg_tensor *x, size_t place)
+{
+    return is_still_owned(slot, x) &&
+           (HAS_WIDE_POINTERS || atomic_load_explicit(&slot->place, memory_order_relaxed) == place);
+}
+
 /* Those of disposed and kept tensors, so that a long-lived scope does not grow for ever. */
 static void drop_dead_entries(struct scope_state *scopes)
 {
     size_t count = 0;
     for (size_t i = 0; i < scopes->count; i++) {
         const tg_tensor *x = scopes->owned[i].tensor;
-        if (is_still_owned(slot_at(x), x)) own_tensor(scopes, count++, slot_at(x), scopes->owned[i]);
+        if (is_owned_at(slot_at(x), x, i)) own_tensor(scopes, count++, slot_at(x), scopes->owned[i]);
     }
     scopes->count = count;
 }
@@ -54,7 +61,7 @@ ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, i
     for (size_t i = kept; i < scopes->count; i++) {
         tg_tensor *x = scopes->owned[i].tensor;
         struct slot *slot = slot_at(x);
-        if (!is_still_owned(slot, x)) continue;
+        if (!is_owned_at(slot, x, i)) continue;
         if (!scopes->owned[i].is_result)
             vacate_slot(thread, slot, x);
         else if (depth == 1)

@@ -9,7 +9,7 @@ enum { FAILED_DIMS = -2 };
 
 /* Bounds the product of a shape's non-zero lengths, so that sums of lengths and counts of bytes cannot
  * overflow. */
-#define MAX_ELEMENTS (INT64_C(1) << 56)
+#define MAX_ELEMENTS (INT64_C(1) << (HAS_WIDE_POINTERS ? 56 : 27))
 
 /* Bit i stands for axis i. */
 typedef unsigned axis_set;

@@ -4,18 +4,23 @@
 
 #include "runtime/tensors/scope.h"
 
-/* No address has this bit, so no real pointer passes for a handle. */
-#define HANDLE_BIT (UINT64_C(1) << 63)
+/* No 64-bit address has this bit, so no real pointer passes for a handle. */
+#define HANDLE_BIT (UINTPTR_MAX / 2 + 1)
 
 enum { SLOT_BATCH = 256 };
 
-static inline uint64_t flipped(uint64_t handle) { return handle ^ 1; }
+static inline uintptr_t flipped(uintptr_t handle) { return handle ^ 1; }
 
 /* Leaves the thread a free slot, and room for it in the current scope. */
 COLD tg_status tgi_find_room_for_slot(struct thread *thread, const char *who);
 
 /* Passes some of the thread's free slots to the process. */
 COLD void tgi_return_slots(struct thread *thread, int count);
+
+/* A slot that has run out of generations starts again only after this many others have run out. With 32-bit
+ * pointers, that is after some 33 million tensors; with 64, never. */
+enum { RESTING_SLOTS = 1 << 14 };
+COLD void tgi_rest_slot(struct slot *slot);
 
 /* Making a tensor takes two steps, so that its value can be built in place and the second cannot fail. A
  * reserved slot must be published or given back. */
@@ -33,8 +38,8 @@ static inline struct slot *reserve_slot(struct thread *thread, const char *who)
 static inline tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
 {
     struct scope_state *scopes = &thread->scopes;
-    uint64_t number = flipped(atomic_load_explicit(&slot->handle, memory_order_relaxed));
-    tg_tensor *x = (tg_tensor *)(uintptr_t)number;
+    uintptr_t number = flipped(atomic_load_explicit(&slot->handle, memory_order_relaxed));
+    tg_tensor *x = (tg_tensor *)number;
     int depth = scopes->depth;
     scopes->reserved--;
     if (depth > 0) own_tensor(scopes, scopes->count++, slot, (struct owned_tensor){x, depth});
@@ -61,12 +66,15 @@ static inline void give_back_slot(struct thread *thread, struct slot *slot)
 /* Disposes x, unless another thread is first: one may be ending the scope that owns it. */
 static inline void vacate_slot(struct thread *thread, struct slot *slot, const tg_tensor *x)
 {
-    uint64_t number = (uintptr_t)x, next = number + (UINT64_C(1) << INDEX_BITS);
-    bool is_worn_out = !(next & HANDLE_BIT); /* such a slot is never used again, so no handle ever comes back */
+    uintptr_t number = (uintptr_t)x, next = number + (1U << INDEX_BITS);
+    bool is_worn_out = !(next & HANDLE_BIT);
     if (!atomic_compare_exchange_strong(&slot->handle, &number, flipped(is_worn_out ? number : next))) return;
     struct block *buffer = slot->value.buffer;
     add_to_own_count(&thread->part, -1);
-    if (!is_worn_out) free_slot(thread, slot);
+    if (is_worn_out)
+        tgi_rest_slot(slot);
+    else
+        free_slot(thread, slot);
     release_buffer(thread->heap, buffer);
 }
 

@@ -23,8 +23,7 @@ COLD static struct thread *introduce(struct thread *thread)
 
 struct thread *tgi_thread(void)
 {
-    static _Thread_local struct thread this_thread;
-    struct thread *thread = &this_thread;
+    THREAD_OWN(struct thread, thread);
     return thread->part.layer ? thread : introduce(thread);
 }
 

@@ -1,29 +1,25 @@
 #include "tests/helpers/allocator.h"
 
-#include <stdlib.h>
+#include "runtime/os/allocators.h"
 
 static _Atomic long alive, requests_left = -1;
 static _Atomic bool has_refused;
 
 static void *allocate(size_t size, size_t alignment, void *context)
 {
-    (void)context;
     if (requests_left-- == 0) {
         has_refused = true;
         return NULL;
     }
-    void *block = NULL;
-    if (posix_memalign(&block, alignment, size) != 0) return NULL;
-    alive++;
+    void *block = tgi_system_allocator.allocate(size, alignment, context);
+    alive += block != NULL;
     return block;
 }
 
 static void release(void *block, size_t size, void *context)
 {
-    (void)size;
-    (void)context;
     alive--;
-    free(block);
+    tgi_system_allocator.release(block, size, context);
 }
 
 const tg_allocator_definition counting_allocator = {allocate, release, NULL};

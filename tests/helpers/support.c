@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/os/allocators.h"
+
 static _Thread_local char complaint[2048];
 
 #define COMPLAIN(...) (snprintf(complaint, sizeof complaint, __VA_ARGS__), complaint)
@@ -133,9 +135,8 @@ struct metered metered;
 
 static void *allocate_metered(size_t size, size_t alignment, void *context)
 {
-    (void)context;
-    void *block = NULL;
-    if (posix_memalign(&block, alignment, size) != 0) return NULL;
+    void *block = tgi_system_allocator.allocate(size, alignment, context);
+    if (!block) return NULL;
     metered.allocations++;
     metered.bytes += size;
     if (metered.bytes > metered.peak) metered.peak = metered.bytes;
@@ -144,9 +145,8 @@ static void *allocate_metered(size_t size, size_t alignment, void *context)
 
 static void release_metered(void *block, size_t size, void *context)
 {
-    (void)context;
     metered.bytes -= size;
-    free(block);
+    tgi_system_allocator.release(block, size, context);
 }
 
 const tg_allocator_definition metering_allocator = {allocate_metered, release_metered};

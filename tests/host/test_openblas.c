@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ops/linear_algebra/lapack.h"
+#include "runtime/os/lapack.h"
 #include "runtime/platform/float_mode.h"
 #include "tests/helpers/support.h"
 #include "tests/host/model.h"

@@ -3,12 +3,13 @@
 #include <ftw.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/platform/cores.h"
+#include "runtime/os/cores.h"
 #include "tests/helpers/support.h"
 
 START_TEST(targets_start_at_portable_and_each_can_be_chosen)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The build variants. "release" is in build/, and each other one in build-VARIANT/.
 
-LIBRARY_PACKAGES=(libopenblas0 libsleef-dev libjemalloc-dev zlib1g-dev libcjson-dev libzip-dev
+LIBRARY_PACKAGES=(libopenblas0 libsleef-dev libjemalloc-dev zlib1g-dev libzip-dev
     libutf8proc-dev libdlpack-dev check)
 ONNX_PACKAGES=(libprotobuf-c-dev protobuf-c-compiler libonnx-dev libonnx-testdata)
 # shellcheck disable=SC2034 # a Ninja target, for the other scripts

@@ -24,6 +24,7 @@ lint_layers() {
         function folder_of(path) { return path ~ /^include\// ? "include" : sub(/\/[^\/]*$/, "", path) ? path : "" }
         function complain(text) { print FILENAME ":" FNR ": " text; has_failed = 1 }
         BEGIN { for (i = split(layers, names); i > 0; i--) rank[names[i]] = i; rank["examples"] = 0 }
+        BEGIN { rank["runtime/os"] = rank["runtime/platform"] }
         FILENAME ~ /^(tests|tools|bench)\// { nextfile }
         FNR == 1 && !((own = folder_of(FILENAME)) in rank) { complain("its folder is not in LAYERS"); nextfile }
         /^ *# *include *"/ {

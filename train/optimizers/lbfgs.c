@@ -276,7 +276,7 @@ static tg_status take_step(struct optimizer *optimizer, tg_function *f, void *co
                           &run.search.gradients[2]};
     int64_t stride = run.size + 1; /* tells vectors apart even if they are empty */
     double *room =
-        tgi_alloc((size_t)(COUNT(vectors) * stride + 2 * (int64_t)limits->history), sizeof *room, who);
+        tgi_alloc(as_size(COUNT(vectors) * stride + 2 * (int64_t)limits->history), sizeof *room, who);
     struct value *old_values =
         room ? tgi_alloc((size_t)optimizer->count + STATE_COUNT, sizeof *old_values, who) : NULL;
 

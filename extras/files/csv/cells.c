@@ -1,6 +1,6 @@
 #include "extras/files/csv/cells.h"
 
-#include "runtime/memory/memory.h"
+#include "extras/files/csv/unicode.h"
 
 static bool has_mark(const struct source *source, const char *mark, size_t size)
 {
@@ -18,17 +18,11 @@ static size_t count_line_ends(const char *at, const char *end)
 
 static tg_status decode(struct source *source, const char *encoding)
 {
-    enum { MOST_GROWTH = 3 }; /* one byte of a code page can be three of UTF-8 */
-    iconv_t converter = NULL;
-    if (tgi_open_converter(&converter, "UTF-8", encoding, source->who)) return tg_error();
-    char *text = tgi_alloc(source->size, MOST_GROWTH, source->who), *end = text;
-    bool is_valid = text && tgi_convert_text(converter, &end, text + source->size * MOST_GROWTH,
-                                             source->content, source->size);
-    iconv_close(converter);
-    if (!text) return TG_ERROR_MEMORY;
-    tgi_replace_content(source, text, (size_t)(end - text));
+    bool is_valid = false;
+    if (tgi_decode_source(source, encoding, &is_valid)) return tg_error();
     if (is_valid) return TG_OK;
-    return tgi_fail_format(source, "line %zu: the text is not %s", count_line_ends(text, end) + 1, encoding);
+    size_t line = count_line_ends(source->content, source->content + source->size) + 1;
+    return tgi_fail_format(source, "line %zu: the text is not %s", line, encoding);
 }
 
 tg_status tgi_start_scanner(struct scanner *scanner, struct source *source, const char *encoding)
@@ -46,7 +40,7 @@ tg_status tgi_start_scanner(struct scanner *scanner, struct source *source, cons
                                count_line_ends(text, zero) + 1);
     *scanner = (struct scanner){text, text + source->size, .line = 1};
     if (has_mark(source, "\xEF\xBB\xBF", 3)) scanner->at += 3;
-    return TG_OK;
+    return tgi_check_characters(scanner->at, scanner->end, source->who);
 }
 
 void tgi_skip_line(struct scanner *scanner)

@@ -1,9 +1,9 @@
 /* A column of text as class numbers. Classes are sorted, so that files with the same ones agree. */
 #include <math.h>
 #include <stdlib.h>
-#include <utf8proc.h>
 
 #include "extras/files/csv/table.h"
+#include "extras/files/csv/unicode.h"
 #include "runtime/tensors/tensor.h"
 
 struct label {
@@ -28,14 +28,12 @@ static int compare_labels(const void *a, const void *b)
     return compare_classes(a, b) ? compare_classes(a, b) : compare_names(a, b);
 }
 
-/* Composes accents and, to fold, drops what a slip changes. Text in a code page keeps its bytes. */
+/* To fold is to drop what a slip changes. */
 static char *normalized(const char *text, bool folds, const char *who)
 {
-    uint8_t *mapped = NULL;
-    utf8proc_option_t options = UTF8PROC_COMPOSE | (folds ? UTF8PROC_CASEFOLD | UTF8PROC_COMPAT : 0);
-    utf8proc_ssize_t size = utf8proc_map((const uint8_t *)text, 0, &mapped, options | UTF8PROC_NULLTERM);
-    if (folds && size > 1 && mapped[size - 1] == '.') mapped[size - 1] = '\0';
-    char *result = size == UTF8PROC_ERROR_INVALIDUTF8 ? strdup(text) : (char *)mapped;
+    char *result = tgi_normalize(text, folds);
+    size_t size = result && folds && tgi_is_utf8(text) ? strlen(result) : 0;
+    if (size > 1 && result[size - 1] == '.') result[size - 1] = '\0';
     if (!result) tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the classes", who);
     return result;
 }

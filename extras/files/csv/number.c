@@ -1,8 +1,8 @@
 #include "extras/files/csv/number.h"
 
 #include <math.h>
-#include <utf8proc.h>
 
+#include "extras/files/csv/unicode.h"
 #include "runtime/platform/text.h"
 
 enum { LONGEST_NUMBER = 400, EXPONENT_BYTES = 16 }; /* any double fits, even written without an exponent */
@@ -122,12 +122,11 @@ static bool is_word(const struct cell *cell, const char *word)
 static bool has_name(const struct cell *cell)
 {
     for (const char *at = cell->text, *end = at + cell->size; at < end;) {
-        utf8proc_int32_t character = 0;
-        utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)at, end - at, &character);
-        char category = size > 0 ? *utf8proc_category_string(character) : 'L';
+        int32_t character = tgi_take_character(&at, end);
+        if (character < 0) return true;
+        char category = tgi_category_of(character);
         if (category == 'N') return false;
-        if (category == 'L' && !strchr("IlOo", *at)) return true;
-        at += size;
+        if (category == 'L' && (character >= 0x80 || !strchr("IlOo", character))) return true;
     }
     return false;
 }

@@ -1,6 +1,5 @@
 /* The numbers of a table. 1,234 and 1.234 can each be read two ways, so the whole file settles its decimal mark
  * before any is converted. */
-#include <arpa/inet.h>
 #include <math.h>
 
 #include "extras/files/csv/table.h"
@@ -33,11 +32,18 @@ static void settle_decimal_mark(struct table *table)
         table->doubted_mark = !unsure[COMMA] && scanner.separator == ';' ? '.' : ',';
 }
 
+/* Four numbers up to 255 with dots between them, and no leading zeros. */
 static bool could_be_address(const struct cell *cell)
 {
-    char text[INET_ADDRSTRLEN] = "";
-    if (cell->size < sizeof text) memcpy(text, cell->text, cell->size);
-    return inet_pton(AF_INET, text, &(struct in_addr){0}) == 1;
+    int parts = 1, part = -1;
+    for (size_t i = 0; i < cell->size; i++) {
+        char c = cell->text[i];
+        if (c == '.' ? part < 0 : c < '0' || c > '9' || part == 0) return false;
+        parts += c == '.';
+        part = c == '.' ? -1 : 10 * (int)max64(part, 0) + c - '0';
+        if (part > UINT8_MAX || parts > 4) return false;
+    }
+    return parts == 4 && part >= 0;
 }
 
 /* Each of these two returns what is wrong with the cell, or NULL. */

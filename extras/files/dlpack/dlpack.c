@@ -1,6 +1,8 @@
-#include "extras/files/dlpack/versioned.h"
 #include "extras/files/streams/elements.h"
 #include "ops/elements/strided.h"
+
+#ifdef HAS_DLPACK
+#include "extras/files/dlpack/versioned.h"
 
 static const enum element_kind kinds[] = {
     [kDLInt] = SIGNED_KIND,    [kDLUInt] = UNSIGNED_KIND,   [kDLFloat] = FLOAT_KIND,
@@ -183,3 +185,28 @@ tg_tensor *tg_from_dlpack_versioned(struct DLManagedTensorVersioned *managed, bo
 tg_tensor *tg_from_dlpack(DLManagedTensor *managed) { return from_dlpack(managed, false, __func__); }
 
 tg_tensor *tg_from_dlpack_shared(DLManagedTensor *managed) { return from_dlpack(managed, true, __func__); }
+#else
+static void *fail_without_dlpack(const char *who)
+{
+    tgi_fail_without(who, "sharing a tensor", "the header dlpack/dlpack.h");
+    return NULL;
+}
+
+struct DLManagedTensor *tg_to_dlpack(UNUSED tg_tensor *x) { return fail_without_dlpack(__func__); }
+struct DLManagedTensor *tg_to_dlpack_shared(UNUSED tg_tensor *x) { return fail_without_dlpack(__func__); }
+tg_tensor *tg_from_dlpack(UNUSED struct DLManagedTensor *managed) { return fail_without_dlpack(__func__); }
+tg_tensor *tg_from_dlpack_shared(UNUSED struct DLManagedTensor *managed)
+{
+    return fail_without_dlpack(__func__);
+}
+
+struct DLManagedTensorVersioned *tg_to_dlpack_versioned(UNUSED tg_tensor *x, UNUSED bool is_shared)
+{
+    return fail_without_dlpack(__func__);
+}
+
+tg_tensor *tg_from_dlpack_versioned(UNUSED struct DLManagedTensorVersioned *managed, UNUSED bool is_shared)
+{
+    return fail_without_dlpack(__func__);
+}
+#endif

@@ -132,28 +132,38 @@ static tg_status read_header(const struct source *source, struct header *header)
 
 /* ---- The elements ---- */
 
+/* Returns the end of the text, or NULL if a number is no character. */
+static char *put_code_points(char *to, const char *from, size_t bytes, bool is_big_endian)
+{
+    for (size_t at = 0; at < bytes; at += sizeof(uint32_t)) {
+        uint32_t bits = 0;
+        memcpy(&bits, from + at, sizeof bits);
+        int32_t character = (int32_t)(is_big_endian ? __builtin_bswap32(bits) : bits);
+        if (!is_character(character)) return NULL;
+        to = tgi_put_character(to, character);
+    }
+    return to;
+}
+
 /* Fixed-width strings are padded with zeros, and are bytes ('S') or code points ('U'). Each is decoded into a
  * place one byte wider than it was stored, which UTF-8 cannot outgrow. */
 static tg_status decode_strings(const struct source *source, const struct header *header, const char **texts,
                                 size_t count)
 {
-    iconv_t converter = NULL;
-    const char *code_points = header->array.is_big_endian ? "UCS-4BE" : "UCS-4LE";
-    if (tgi_open_converter(&converter, "UTF-8", header->descr[1] == 'U' ? code_points : "UTF-8", source->who))
-        return tg_error();
     size_t width = header->element_size;
     char *room = (char *)(texts + count), *stored = room + count * (width + 1);
     tg_status status = tgi_read_source(source, header->array.offset, stored, count * width);
     for (size_t i = 0; i < count && !status; i++) {
-        char *text = room + i * (width + 1), *end = text;
-        bool is_text = tgi_convert_text(converter, &end, text + width, stored + i * width, width);
-        while (end > text && !end[-1]) end--;
-        *end = '\0';
+        char *text = room + i * (width + 1);
+        char *end = header->descr[1] == 'U'
+                        ? put_code_points(text, stored + i * width, width, header->array.is_big_endian)
+                        : mempcpy(text, stored + i * width, width);
+        while (end && end > text && !end[-1]) end--;
+        if (end) *end = '\0';
         texts[i] = text;
-        if (!is_text || text + strlen(text) != end)
+        if (!end || text + strlen(text) != end || !tgi_is_utf8(text))
             status = tgi_fail_format(source, "string %zu is not valid text, or holds a NUL", i);
     }
-    iconv_close(converter);
     return status;
 }
 

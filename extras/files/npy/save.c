@@ -32,18 +32,18 @@ static size_t count_code_points(const char *text)
 static tg_status encode_strings(char *to, size_t width, const struct value *x, const char *name,
                                 const char *who)
 {
-    iconv_t converter = NULL;
-    if (tgi_open_converter(&converter, "UCS-4LE", "UTF-8", who)) return tg_error();
     const char *const *texts = x->data;
-    tg_status status = TG_OK;
     memset(to, 0, (size_t)x->size * width);
-    for (size_t i = 0; i < (size_t)x->size && !status; i++) {
+    for (size_t i = 0; i < (size_t)x->size; i++) {
         char *place = to + i * width;
-        if (!tgi_convert_text(converter, &place, place + width, texts[i], strlen(texts[i])))
-            status = tg_fail(TG_ERROR_ARGUMENT, "%s: string %zu of '%s' is not UTF-8", who, i, name);
+        for (const char *at = texts[i], *end = at + strlen(at); at < end;) {
+            int32_t character = tgi_take_character(&at, end);
+            if (character < 0)
+                return tg_fail(TG_ERROR_ARGUMENT, "%s: string %zu of '%s' is not UTF-8", who, i, name);
+            place = mempcpy(place, &character, sizeof character);
+        }
     }
-    iconv_close(converter);
-    return status;
+    return TG_OK;
 }
 
 /* NumPy's strings are all as wide as the longest, at four bytes to a code point. */

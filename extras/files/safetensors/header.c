@@ -1,8 +1,8 @@
 /* Reading and checking the header of a safetensors file. */
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "extras/files/safetensors/json.h"
 #include "extras/files/safetensors/safetensors.h"
 #include "extras/files/streams/encoding.h"
 #include "runtime/platform/text.h"
@@ -13,7 +13,7 @@ struct scan {
     bool is_in_string, is_escaped;
 };
 
-/* The parser recurses, and takes a block for each value. No list of tensors has more than one in four bytes. */
+/* No list of tensors has more than one value in four bytes. */
 static const char *scan_byte(struct scan *scan, char c, size_t max_nesting)
 {
     enum { FREE_VALUES = 1 << 20, BYTES_PER_VALUE = 4 };
@@ -46,55 +46,62 @@ static tg_status scan_header(const struct source *source, size_t offset, size_t 
     return TG_OK;
 }
 
-static cJSON *parse(const struct source *file, size_t offset, size_t size)
+/* The text, if it is valid JSON, for the caller to free. */
+static char *read_json(const struct source *file, size_t offset, size_t size)
 {
     struct source source = *file;
     source.limits.max_header_bytes = file->max_listing_bytes;
     if (size <= file->max_listing_bytes && scan_header(file, offset, size)) return NULL;
     char *text = tgi_read_header(&source, offset, size);
     if (!text) return NULL;
-    const char *end = text;
+    char *end = text;
     bool is_utf8 = tgi_is_utf8(text);
-    errno = 0;
-    cJSON *json = is_utf8 ? cJSON_ParseWithLengthOpts(text, size + 1, &end, true) : NULL;
-    if (!json && errno == ENOMEM)
-        tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", file->who);
-    else if (!json)
-        tgi_fail_format(file,
-                        is_utf8 ? "the header is not valid JSON at its byte %td" : "the header is not UTF-8",
-                        end - text);
+    if (is_utf8 && tgi_json_skip(&end) && !*end) return text;
+    tgi_fail_format(file, is_utf8 ? "the header is not valid JSON at its byte %td" : "the header is not UTF-8",
+                    end - text);
     tgi_free(text);
-    return json;
+    return NULL;
 }
 
-/* Reads an array of whole numbers, none negative. It counts one more than fit. */
-static bool read_counts(const cJSON *array, tg_dims *counts)
+/* Reads an array of whole numbers, none negative. It counts one more than fit, and -1 for anything else. */
+static void read_counts(char **at, tg_dims *counts)
 {
-    if (!cJSON_IsArray(array)) return false;
-    counts->count = 0;
-    for (const cJSON *item = array->child; item; item = item->next) {
-        double number = cJSON_GetNumberValue(item);
-        if (!cJSON_IsNumber(item) || number < 0 || number != floor(number)) return false;
-        if (counts->count < TG_MAX_RANK) counts->at[counts->count] = (int64_t)fmin(number, 0x1p62);
+    bool is_array = tgi_json_enter(at, '['), is_valid = is_array;
+    for (counts->count = 0; is_array && tgi_json_has_item(at);) {
+        double number = tgi_json_number(at);
+        is_valid &= number >= 0 && number == floor(number);
+        if (is_valid && counts->count < TG_MAX_RANK) counts->at[counts->count] = (int64_t)fmin(number, 0x1p62);
         counts->count += counts->count <= TG_MAX_RANK;
     }
-    return true;
+    if (!is_valid) counts->count = -1;
 }
 
 /* A tensor that we cannot hold is listed all the same, since the others are still of use. */
-static tg_status read_entry(const struct source *source, size_t data_start, const cJSON *json,
+static tg_status read_entry(const struct source *source, size_t data_start, const char *name, char **at,
                             struct entry *entry)
 {
-    const char *name = json->string,
-               *type_name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(json, "dtype"));
+    const char *type_name = NULL;
     struct stored_array *array = &entry->array;
-    tg_dims range;
+    tg_dims range = {0};
+    array->shape.count = -1;
+    for (bool is_object = tgi_json_enter(at, '{'); is_object && tgi_json_has_item(at);) {
+        const char *field = tgi_json_text(at);
+        if (same_text(field, "dtype"))
+            type_name = tgi_json_text(at);
+        else if (same_text(field, "shape"))
+            read_counts(at, &array->shape);
+        else if (same_text(field, "data_offsets"))
+            read_counts(at, &range);
+        else
+            tgi_json_skip(at);
+    }
     if (!type_name) return tgi_fail_format(source, "tensor '%s' has no dtype", name);
-    if (!read_counts(cJSON_GetObjectItemCaseSensitive(json, "shape"), &array->shape))
+    if (array->shape.count < 0)
         return tgi_fail_format(source, "the shape of tensor '%s' is not a list of lengths", name);
-    if (!read_counts(cJSON_GetObjectItemCaseSensitive(json, "data_offsets"), &range) || range.count != 2 ||
-        range.at[0] > range.at[1])
+    if (range.count != 2 || range.at[0] > range.at[1])
         return tgi_fail_format(source, "the data_offsets of tensor '%s' are not a start and an end", name);
+    if (as_size(range.at[1]) > PTRDIFF_MAX)
+        return tgi_fail_format(source, "the file is cut short: tensor '%s' lies past its end", name);
     array->offset = data_start + (size_t)range.at[0];
     entry->end = data_start + (size_t)range.at[1];
 
@@ -135,27 +142,27 @@ static tg_status check_places(const struct source *source, size_t data_start, st
                            source->size < end ? "cut short" : "too long", source->size, end);
 }
 
-static tg_status read_metadata(const struct source *source, const cJSON *metadata, struct catalog *catalog)
+static tg_status read_metadata(const struct source *source, char **at, struct catalog *catalog)
 {
-    if (cJSON_IsNull(metadata)) return TG_OK;
-    if (!cJSON_IsObject(metadata)) return tgi_fail_format(source, "the metadata is not a JSON object");
-    for (const cJSON *json = metadata->child; json; json = json->next) {
-        const char *text = cJSON_GetStringValue(json);
-        if (!text) return tgi_fail_format(source, "metadata '%s' is not a string", json->string);
-        if (tgi_add_note(catalog, json->string, text, strlen(text), source->who)) return TG_ERROR_MEMORY;
+    bool is_null = **at == 'n';
+    if (!tgi_json_enter(at, '{'))
+        return is_null ? TG_OK : tgi_fail_format(source, "the metadata is not a JSON object");
+    while (tgi_json_has_item(at)) {
+        const char *key = tgi_json_text(at), *text = tgi_json_text(at);
+        if (!text) return tgi_fail_format(source, "metadata '%s' is not a string", key);
+        if (tgi_add_note(catalog, key, text, strlen(text), source->who)) return TG_ERROR_MEMORY;
     }
     return TG_OK;
 }
 
-static tg_status read_members(const struct source *source, size_t data_start, const cJSON *header,
-                              struct catalog *catalog)
+static tg_status read_members(const struct source *source, size_t data_start, char *at, struct catalog *catalog)
 {
-    for (const cJSON *json = header->child; json; json = json->next) {
+    for (bool is_object = tgi_json_enter(&at, '{'); is_object && tgi_json_has_item(&at);) {
+        const char *name = tgi_json_text(&at);
         struct entry entry = {0};
-        if (same_text(json->string, METADATA_NAME)
-                ? read_metadata(source, json, catalog)
-                : read_entry(source, data_start, json, &entry) ||
-                      tgi_add_entry(catalog, json->string, &entry, source->who))
+        if (same_text(name, METADATA_NAME) ? read_metadata(source, &at, catalog)
+                                           : read_entry(source, data_start, name, &at, &entry) ||
+                                                 tgi_add_entry(catalog, name, &entry, source->who))
             return tg_error();
     }
     return TG_OK;
@@ -183,10 +190,10 @@ tg_status tgi_list_safetensors(const struct source *source, struct catalog *cata
 {
     uint64_t size = 0;
     if (tgi_read_source(source, 0, &size, sizeof size)) return tg_error();
-    cJSON *header = parse(source, sizeof size, size);
-    bool has_failed = !header || read_members(source, sizeof size + size, header, catalog);
-    cJSON_Delete(header);
-    if (has_failed || check_places(source, sizeof size + size, catalog) || tgi_sort_catalog(source, catalog))
+    SCOPED char *header = read_json(source, sizeof size, as_size((int64_t)size));
+    size_t data_start = sizeof size + (size_t)size;
+    if (!header || read_members(source, data_start, header, catalog) ||
+        check_places(source, data_start, catalog) || tgi_sort_catalog(source, catalog))
         return tg_error();
     for (size_t i = 0; i < catalog->note_count; i++) {
         const char *text = catalog->notes[i].text, *name = quantized_name_in(catalog->notes[i].key);

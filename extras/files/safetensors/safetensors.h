@@ -3,8 +3,6 @@
 #ifndef TAPEGRAD_EXTRAS_FILES_SAFETENSORS_SAFETENSORS_H
 #define TAPEGRAD_EXTRAS_FILES_SAFETENSORS_SAFETENSORS_H
 
-#include <cJSON.h>
-
 #include "extras/files/streams/catalog.h"
 
 #define METADATA_NAME "__metadata__"

@@ -1,5 +1,6 @@
 /* Writing named tensors, as safetensors unless the path asks for .npz. */
 #include "extras/files/npy/npy.h"
+#include "extras/files/safetensors/json.h"
 #include "extras/files/safetensors/named.h"
 #include "extras/files/safetensors/safetensors.h"
 #include "extras/files/streams/encoding.h"
@@ -8,110 +9,112 @@
 
 enum { WIDEST_ELEMENT = 8, SAVED_DTYPES = (NUMERIC_DTYPES | QUANTIZED_DTYPES) & ~TG_DTYPE_BIT(TG_COMPLEX128) };
 
+enum { HEADER_CHUNKS = 3 }; /* its length, its text and its padding */
+
 struct save {
-    const char *who;
-    cJSON *header, *metadata;
-    struct chunk *chunks; /* the header, then each tensor */
-    size_t chunk_count, data_size;
+    const char *const *names;
+    tg_tensor *const *tensors;
+    int count;
+    struct metadata metadata;
+    struct json_writer header;
+    struct chunk *chunks; /* the header's, then each tensor */
 };
-
-static tg_status check_made(const struct save *save, const void *json)
-{
-    return json ? TG_OK : tg_fail(TG_ERROR_MEMORY, "%s: out of memory for the header", save->who);
-}
-
-static tg_status add_text(const struct save *save, cJSON *object, const char *name, const char *text)
-{
-    return check_made(save, cJSON_AddStringToObject(object, name, text));
-}
 
 static tg_status fail_reserved(const char *name, const char *who)
 {
     return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' is reserved", who, name);
 }
 
-static tg_status add_quantization(const struct save *save, const char *name, const struct value *x)
+static tg_status check_content(const struct save *save, const char *who)
 {
-    char *key = tgi_alloc(sizeof QUANTIZATION_KEY + strlen(name), 1, save->who);
-    if (!key) return TG_ERROR_MEMORY;
-    stpcpy(stpcpy(key, QUANTIZATION_KEY), name);
-    char text[64];
-    tgi_format(text, sizeof text, "%s %.17g %d", tg_dtype_name(x->dtype), (double)x->quantization.scale,
-               x->quantization.offset);
-    tg_status status = add_text(save, save->metadata, key, text);
-    tgi_free(key);
-    return status;
-}
-
-/* As text, since cJSON's own numbers are doubles. */
-static tg_status add_counts(const struct save *save, cJSON *object, const char *name, const tg_dims *counts)
-{
-    char text[TG_MAX_RANK * 21 + 2] = "[";
-    for (int i = 0; i < counts->count; i++)
-        tgi_append(text, sizeof text, "%s%lld", i ? "," : "", (long long)counts->at[i]);
-    tgi_append(text, sizeof text, "]");
-    return check_made(save, cJSON_AddRawToObject(object, name, text));
-}
-
-static tg_status add_tensor(struct save *save, const char *name, const struct value *x)
-{
-    tg_dims range = TG_DIMS((int64_t)save->data_size, (int64_t)(save->data_size + bytes_of(x)));
-    save->chunks[save->chunk_count++] = (struct chunk){x->data, bytes_of(x)};
-    save->data_size += bytes_of(x);
-    cJSON *entry = cJSON_AddObjectToObject(save->header, name);
-    if (check_made(save, entry) || add_text(save, entry, "dtype", tgi_element_type_of(x->dtype)->name) ||
-        add_counts(save, entry, "shape", &x->shape) || add_counts(save, entry, "data_offsets", &range))
-        return tg_error();
-    return dtype_in(x->dtype, QUANTIZED_DTYPES) ? add_quantization(save, name, x) : TG_OK;
-}
-
-static tg_status add_tensors(struct save *save, const char *const *names, tg_tensor *const *tensors, int count)
-{
-    for (int i = 0; i < count; i++) {
-        const struct value *x = value_at(tensors[i]);
-        if (same_text(names[i], METADATA_NAME)) return fail_reserved(names[i], save->who);
-        if (!dtype_in(x->dtype, SAVED_DTYPES))
-            return tg_fail(TG_ERROR_DTYPE,
-                           "%s: '%s' is a %s tensor, which safetensors cannot hold but .npy and .npz can",
-                           save->who, names[i], tg_dtype_name(x->dtype));
-    }
-    /* Widest first, so that each tensor is aligned for a reader that maps the file. */
-    for (size_t width = WIDEST_ELEMENT; width > 0; width /= 2)
-        for (int i = 0; i < count; i++) {
-            const struct value *x = value_at(tensors[i]);
-            if (dtype_size(x->dtype) == width && add_tensor(save, names[i], x)) return tg_error();
-        }
-    return TG_OK;
-}
-
-static tg_status add_metadata(struct save *save, const struct metadata *metadata)
-{
-    save->metadata = cJSON_AddObjectToObject(save->header, METADATA_NAME);
-    if (check_made(save, save->metadata)) return TG_ERROR_MEMORY;
-    for (int i = 0; i < metadata->count; i++) {
-        const char *key = metadata->keys[i], *text = metadata->values[i];
-        if (!is_given(text, save->who, "metadata_values")) return TG_ERROR_ARGUMENT;
+    for (int i = 0; i < save->metadata.count; i++) {
+        const char *key = save->metadata.keys[i], *text = save->metadata.values[i];
+        if (!is_given(text, who, "metadata_values")) return TG_ERROR_ARGUMENT;
         if (!tgi_is_utf8(text))
-            return tg_fail(TG_ERROR_ARGUMENT, "%s: the text under '%s' is not UTF-8", save->who, key);
-        if (is_reserved(key) && !metadata->may_be_reserved) return fail_reserved(key, save->who);
-        if (add_text(save, save->metadata, key, text)) return TG_ERROR_MEMORY;
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: the text under '%s' is not UTF-8", who, key);
+        if (is_reserved(key) && !save->metadata.may_be_reserved) return fail_reserved(key, who);
     }
-    return TG_OK;
+    for (int i = 0; i < save->count; i++) {
+        tg_dtype dtype = value_at(save->tensors[i])->dtype;
+        if (same_text(save->names[i], METADATA_NAME)) return fail_reserved(save->names[i], who);
+        if (!dtype_in(dtype, SAVED_DTYPES))
+            return tg_fail(TG_ERROR_DTYPE,
+                           "%s: '%s' is a %s tensor, which safetensors cannot hold but .npy and .npz can", who,
+                           save->names[i], tg_dtype_name(dtype));
+    }
+    return check_not_captured(who);
 }
 
-static tg_status write_file(struct save *save, const char *path)
+/* The first note opens the metadata. */
+static void put_note(struct json_writer *header, const char *prefix, const char *key, const char *text)
 {
-    if (check_not_captured(save->who)) return tg_error();
-    if (!save->metadata->child) cJSON_DeleteItemFromObjectCaseSensitive(save->header, METADATA_NAME);
-    char *text = cJSON_PrintUnformatted(save->header);
-    if (!text) return check_made(save, text);
-    size_t length = strlen(text);
+    if (header->length == strlen("{")) tgi_json_put(header, "\"" METADATA_NAME "\":{");
+    tgi_json_put_name(header, prefix, key);
+    tgi_json_put(header, "\"");
+    tgi_json_put_escaped(header, text);
+    tgi_json_put(header, "\"");
+}
+
+static void put_metadata(struct save *save)
+{
+    for (int i = 0; i < save->metadata.count; i++)
+        put_note(&save->header, "", save->metadata.keys[i], save->metadata.values[i]);
+    for (int i = 0; i < save->count; i++) {
+        const struct value *x = value_at(save->tensors[i]);
+        if (!dtype_in(x->dtype, QUANTIZED_DTYPES)) continue;
+        char text[64];
+        tgi_format(text, sizeof text, "%s %.17g %d", tg_dtype_name(x->dtype), (double)x->quantization.scale,
+                   x->quantization.offset);
+        put_note(&save->header, QUANTIZATION_KEY, save->names[i], text);
+    }
+    if (save->header.length > strlen("{")) tgi_json_put(&save->header, "}");
+}
+
+static void put_entry(struct json_writer *header, const char *name, const struct value *x, long long offset)
+{
+    char text[(TG_MAX_RANK + 2) * 21 + 64];
+    tgi_format(text, sizeof text, "{\"dtype\":\"%s\",\"shape\":[", tgi_element_type_of(x->dtype)->name);
+    for (int i = 0; i < x->shape.count; i++)
+        tgi_append(text, sizeof text, "%s%lld", i ? "," : "", (long long)x->shape.at[i]);
+    tgi_append(text, sizeof text, "],\"data_offsets\":[%lld,%lld]}", offset, offset + (long long)bytes_of(x));
+    tgi_json_put_name(header, "", name);
+    tgi_json_put(header, text);
+}
+
+/* Widest first, so that each tensor is aligned for a reader that maps the file. */
+static void put_tensors(struct save *save)
+{
+    struct chunk *next = save->chunks + HEADER_CHUNKS;
+    long long offset = 0;
+    for (size_t width = WIDEST_ELEMENT; width > 0; width /= 2)
+        for (int i = 0; i < save->count; i++) {
+            const struct value *x = value_at(save->tensors[i]);
+            if (dtype_size(x->dtype) != width) continue;
+            put_entry(&save->header, save->names[i], x, offset);
+            *next++ = (struct chunk){x->data, bytes_of(x)};
+            offset += (long long)bytes_of(x);
+        }
+}
+
+static tg_status write_file(struct save *save, const char *path, const char *who)
+{
+    size_t chunk_count = (size_t)save->count + HEADER_CHUNKS;
+    SCOPED struct chunk *chunks = tgi_alloc(chunk_count, sizeof *chunks, who);
+    if (!chunks) return TG_ERROR_MEMORY;
+    save->chunks = chunks;
+    tgi_json_put(&save->header, "{");
+    put_metadata(save);
+    put_tensors(save);
+    tgi_json_put(&save->header, "}");
+
+    size_t length = save->header.length;
     uint64_t padded = (uint64_t)round_up((int64_t)length, WIDEST_ELEMENT);
-    save->chunks[0] = (struct chunk){&padded, sizeof padded};
-    save->chunks[1] = (struct chunk){text, length};
-    save->chunks[2] = (struct chunk){"       ", padded - length};
-    tg_status status = tgi_replace_file(path, save->chunks, save->chunk_count, save->who);
-    cJSON_free(text);
+    chunks[0] = (struct chunk){&padded, sizeof padded};
+    chunks[1] = (struct chunk){save->header.text, length};
+    chunks[2] = (struct chunk){"       ", (size_t)padded - length};
+    tg_status status =
+        save->header.has_failed ? TG_ERROR_MEMORY : tgi_replace_file(path, chunks, chunk_count, who);
+    tgi_free(save->header.text);
     return status;
 }
 
@@ -134,7 +137,6 @@ static tg_status check_names(const char *const *names, int count, const char *wh
 tg_status tgi_save_named(const char *path, const char *const *names, tg_tensor *const *tensors, int count,
                          struct metadata metadata, const char *who)
 {
-    enum { HEADER_CHUNKS = 3 };
     if (!is_given(path, who, "path") || check_names(names, count, who, "names") ||
         !tgi_is_array(tensors, count, who, "tensors") ||
         check_names(metadata.keys, metadata.count, who, "metadata_keys") ||
@@ -148,15 +150,8 @@ tg_status tgi_save_named(const char *path, const char *const *names, tg_tensor *
     }
     if (tgi_check_ending(path, ".safetensors", who)) return TG_ERROR_ARGUMENT;
 
-    struct save save = {who, .chunks = tgi_alloc((size_t)count + HEADER_CHUNKS, sizeof *save.chunks, who),
-                        .chunk_count = HEADER_CHUNKS};
-    if (!save.chunks) return TG_ERROR_MEMORY;
-    save.header = cJSON_CreateObject();
-    bool has_failed = check_made(&save, save.header) || add_metadata(&save, &metadata) ||
-                      add_tensors(&save, names, tensors, count) || write_file(&save, path);
-    cJSON_Delete(save.header);
-    tgi_free(save.chunks);
-    return has_failed ? tg_error() : TG_OK;
+    struct save save = {names, tensors, count, metadata, {who}};
+    return check_content(&save, who) ? tg_error() : write_file(&save, path, who);
 }
 
 tg_status tg_save_named(const char *path, const char *const *names, tg_tensor *const *tensors, int count)

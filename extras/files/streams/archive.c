@@ -1,10 +1,11 @@
 #include "extras/files/streams/archive.h"
 
-#include <pthread.h>
-#include <zip.h>
-
 #include "runtime/memory/memory.h"
+#include "runtime/os/threads.h"
 #include "runtime/tensors/watcher.h"
+
+#ifdef HAS_LIBZIP
+#include <zip.h>
 
 struct archive {
     struct source file; /* its `who` is the call that is reading */
@@ -12,7 +13,7 @@ struct archive {
     tg_status status; /* of that call's reads from the file */
     zip_t *zip;
     zip_error_t error;
-    pthread_mutex_t lock; /* libzip serves one thread at a time */
+    os_mutex lock; /* libzip serves one thread at a time */
 };
 
 static bool is_out_of_memory(const zip_error_t *error) { return zip_error_code_zip(error) == ZIP_ER_MEMORY; }
@@ -57,7 +58,7 @@ struct archive *tgi_open_archive(const struct source *file)
 {
     struct archive *archive = tgi_alloc(1, sizeof *archive, file->who);
     if (!archive) return NULL;
-    *archive = (struct archive){.file = *file, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *archive = (struct archive){.file = *file, .lock = NEW_MUTEX};
     zip_source_t *source = zip_source_function_create(serve, archive, &archive->error);
     archive->zip = source ? zip_open_from_source(source, ZIP_RDONLY, &archive->error) : NULL;
     if (archive->zip) return archive;
@@ -95,7 +96,8 @@ tg_status tgi_find_member(struct archive *archive, int64_t index, struct member 
     /* PyTorch writes 0 for every sum when it is told to compute none. */
     *member =
         (struct member){archive, (size_t)index, stat.size, stat.comp_method == ZIP_CM_STORE, stat.crc != 0};
-    if (stat.comp_size > file->size || stat.size > stat.comp_size * (member->is_stored ? 1 : DEFLATE_RATIO))
+    if (stat.size > PTRDIFF_MAX || stat.comp_size > file->size ||
+        stat.size > stat.comp_size * (member->is_stored ? 1 : DEFLATE_RATIO))
         return tgi_fail_format(file, "the zip archive is damaged: '%s' cannot have %zu bytes", stat.name,
                                member->size);
     if (member->is_stored || member->size <= file->limits.max_decompressed_bytes) return TG_OK;
@@ -131,7 +133,7 @@ static tg_status read_member(const struct source *source, size_t offset, void *t
 {
     const struct member *member = source->part;
     struct archive *archive = member->archive;
-    pthread_mutex_lock(&archive->lock);
+    tgi_lock_mutex(&archive->lock);
     archive->file.who = source->who;
     archive->status = TG_OK;
     zip_file_t *file = zip_fopen_index(archive->zip, member->index, 0);
@@ -139,7 +141,7 @@ static tg_status read_member(const struct source *source, size_t offset, void *t
     if (file && !read_part(file, member, offset, to, bytes))
         status = fail_zip(archive, zip_file_get_error(file));
     if (file) zip_fclose(file);
-    pthread_mutex_unlock(&archive->lock);
+    tgi_unlock_mutex(&archive->lock);
     return status;
 }
 
@@ -199,3 +201,33 @@ tg_status tgi_write_archive(const char *path, const struct new_member *members, 
     tgi_free(bytes);
     return status;
 }
+#else
+/* No archive opens, so nothing asks for a member. */
+struct archive *tgi_open_archive(const struct source *file)
+{
+    tgi_fail_without(file->who, "a .npz or .pt file", "libzip");
+    return NULL;
+}
+
+void tgi_close_archive(UNUSED struct archive *archive) {}
+const char *tgi_member_name(UNUSED struct archive *archive, UNUSED int64_t index) { return NULL; }
+int64_t tgi_member_named(UNUSED struct archive *archive, UNUSED const char *name) { return -1; }
+
+tg_status tgi_find_member(UNUSED struct archive *archive, UNUSED int64_t index, UNUSED struct member *member)
+{
+    return TG_ERROR_UNAVAILABLE;
+}
+
+struct source tgi_member_source(const struct source *file, UNUSED const struct member *member, const char *who)
+{
+    struct source source = *file;
+    source.who = who;
+    return source;
+}
+
+tg_status tgi_write_archive(UNUSED const char *path, UNUSED const struct new_member *members, UNUSED int count,
+                            const char *who)
+{
+    return tgi_fail_without(who, "a .npz file", "libzip");
+}
+#endif

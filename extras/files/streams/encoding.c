@@ -1,26 +1,35 @@
 #include "extras/files/streams/encoding.h"
 
-#include <errno.h>
-#include <utf8proc.h>
-
-tg_status tgi_open_converter(iconv_t *converter, const char *to, const char *from, const char *who)
+/* After the first. */
+static int further_bytes(int32_t character)
 {
-    *converter = iconv_open(to, from);
-    if ((intptr_t)*converter != -1) return TG_OK;
-    if (errno == ENOMEM) return tg_fail(TG_ERROR_MEMORY, "%s: out of memory for iconv", who);
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: iconv cannot convert encoding '%s' to %s", who, from, to);
+    return (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
 }
 
-bool tgi_convert_text(iconv_t converter, char **to, const char *end, const char *from, size_t size)
+int32_t tgi_take_character(const char **at, const char *end)
 {
-    char *input = (char *)(uintptr_t)from; /* iconv only reads it */
-    size_t room = (size_t)(end - *to);
-    /* The second call flushes: CP1255 and CP1258 hold a letter back, in case an accent follows. */
-    return iconv(converter, &input, &size, to, &room) != SIZE_MAX &&
-           iconv(converter, NULL, NULL, to, &room) != SIZE_MAX;
+    int32_t first = (uint8_t) * (*at)++;
+    if (first < 0x80) return first;
+    int further = (first >= 0xC0) + (first >= 0xE0) + (first >= 0xF0);
+    int32_t character = first & 0x7F >> further;
+    for (int i = 0; i < further; i++) {
+        if (*at == end || (**at & 0xC0) != 0x80) return -1;
+        character = character << 6 | (*(*at)++ & 0x3F);
+    }
+    return further > 0 && further == further_bytes(character) && is_character(character) ? character : -1;
+}
+
+char *tgi_put_character(char *to, int32_t character)
+{
+    int further = further_bytes(character);
+    *to++ = (char)(further ? 0xFF80 >> further | character >> 6 * further : character);
+    while (further-- > 0) *to++ = (char)(0x80 | (character >> 6 * further & 0x3F));
+    return to;
 }
 
 bool tgi_is_utf8(const char *text)
 {
-    return utf8proc_decompose((const uint8_t *)text, 0, NULL, 0, UTF8PROC_NULLTERM) >= 0;
+    for (const char *end = text + strlen(text); text < end;)
+        if (tgi_take_character(&text, end) < 0) return false;
+    return true;
 }

@@ -1,17 +1,19 @@
-/* Text from one encoding to another. */
+/* UTF-8. */
 #ifndef TAPEGRAD_EXTRAS_FILES_STREAMS_ENCODING_H
 #define TAPEGRAD_EXTRAS_FILES_STREAMS_ENCODING_H
 
-#include <iconv.h>
-
 #include "runtime/platform/error.h"
 
-/* The caller closes the converter with iconv_close. */
-tg_status tgi_open_converter(iconv_t *converter, const char *to, const char *from, const char *who);
+static inline bool is_character(int32_t number)
+{
+    return number >= 0 && number <= 0x10FFFF && (number < 0xD800 || number > 0xDFFF);
+}
 
-/* Converts size bytes into *to and moves that past them. False, with no error, at the first bytes that are not
- * valid or have no room before end. */
-bool tgi_convert_text(iconv_t converter, char **to, const char *end, const char *from, size_t size);
+/* Moves *at, which is before end, past a character and returns that; or -1 if the bytes are not valid. */
+int32_t tgi_take_character(const char **at, const char *end);
+
+/* Writes at most four bytes, and returns their end. */
+char *tgi_put_character(char *to, int32_t character);
 
 bool tgi_is_utf8(const char *text);
 

@@ -31,8 +31,8 @@ static enum format format_of(const char start[START_BYTES])
     if (starts_with(start, "PK\x03\x04") || starts_with(start, "PK\x05\x06")) return ZIP_FORMAT;
     /* Before it used zip files, PyTorch began with a pickle of this number, which protocol 1 spells. */
     if (starts_with(start, "L119547037146038801333356L\n")) return TORCH_FORMAT;
-    if (start[0] == '\x80' && memmem(start, START_BYTES, "\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19", 10))
-        return TORCH_FORMAT;
+    for (int at = 1; start[0] == '\x80' && at + 10 <= START_BYTES; at++)
+        if (starts_with(start + at, "\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19")) return TORCH_FORMAT;
     bool is_utf32 = start[2] == '\xFE' && start[3] == '\xFF';
     return start[0] == 0 && start[1] == 0 && !is_utf32 ? IDX_FORMAT : CSV_FORMAT;
 }

@@ -1,14 +1,10 @@
 #include "extras/files/streams/source.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #include "extras/files/streams/system_error.h"
 #include "runtime/memory/memory.h"
+#include "runtime/os/files.h"
 #include "runtime/platform/text.h"
 #include "runtime/tensors/watcher.h"
 
@@ -40,7 +36,7 @@ tg_status tgi_read_source(const struct source *source, size_t offset, void *to, 
         return TG_OK;
     }
     for (size_t done = 0; done < bytes;) {
-        ssize_t count = pread(source->descriptor, (char *)to + done, bytes - done, (off_t)(offset + done));
+        int64_t count = tgi_read_at(source->descriptor, (char *)to + done, bytes - done, offset + done);
         if (count == 0) return tgi_fail_format(source, "the file was cut short after it was opened");
         if (count < 0 && errno != EINTR) return tgi_fail_system(source->who, "read", source->path);
         if (count > 0) done += (size_t)count;
@@ -70,7 +66,7 @@ char *tgi_read_header(const struct source *source, size_t offset, size_t bytes)
 
 void tgi_close_source(struct source *source)
 {
-    if (source->descriptor >= 0) close(source->descriptor);
+    if (source->descriptor >= 0) tgi_close_file(source->descriptor);
     tgi_free(source->content);
     source->descriptor = -1;
     source->content = NULL;
@@ -146,12 +142,16 @@ static tg_status drain(const struct source *source, struct stream *stream)
     for (;;) {
         size_t room = 0;
         if (make_room(source, stream, &room)) return TG_ERROR_MEMORY;
-        ssize_t count = read(source->descriptor, stream->bytes + stream->size, room);
+        int64_t count = tgi_read_next(source->descriptor, stream->bytes + stream->size, room);
         if (count == 0) return TG_OK;
         if (count < 0 && errno != EINTR) return tgi_fail_system(source->who, "read", source->path);
         if (count > 0 && add_bytes(source, stream, (size_t)count)) return TG_ERROR_FORMAT;
     }
 }
+
+#ifdef HAS_ZLIB
+#define ZLIB_CONST
+#include <zlib.h>
 
 static void *zlib_allocate(void *source, unsigned count, unsigned size)
 {
@@ -212,6 +212,9 @@ static tg_status gunzip(struct source *source)
     inflateEnd(&zlib);
     return finish_stream(source, &stream, status);
 }
+#else
+static tg_status gunzip(struct source *source) { return tgi_fail_without(source->who, "a gzip file", "zlib"); }
+#endif
 
 /* ---- Opening ---- */
 
@@ -224,11 +227,13 @@ static void read_limits(tg_file_limits *limits, const tg_file_limits *given)
 
 static tg_status find_content(struct source *source)
 {
-    struct stat file;
-    if (fstat(source->descriptor, &file)) return tgi_fail_system(source->who, "read", source->path);
-    source->size = (size_t)file.st_size;
+    int64_t size = tgi_file_size(source->descriptor);
+    if (size == -1) return tgi_fail_system(source->who, "read", source->path);
+    if (as_size(max64(size, 0)) > PTRDIFF_MAX)
+        return tgi_fail_format(source, "the file is too large for 32 bits");
+    source->size = (size_t)max64(size, 0);
     struct stream stream = {0};
-    if (!S_ISREG(file.st_mode) && finish_stream(source, &stream, drain(source, &stream))) return tg_error();
+    if (size == NOT_REGULAR && finish_stream(source, &stream, drain(source, &stream))) return tg_error();
 
     source->max_listing_bytes = source->limits.max_header_bytes;
     if (!source->limits.max_header_bytes) {
@@ -249,7 +254,7 @@ tg_status tgi_open_source(struct source *source, const char *path, const tg_file
     *source = (struct source){.who = who, .path = path, .descriptor = -1};
     if (check_not_captured(who) || !is_given(path, who, "path")) return TG_ERROR_ARGUMENT;
     read_limits(&source->limits, limits);
-    source->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    source->descriptor = tgi_open_to_read(path);
     if (source->descriptor < 0) return tgi_fail_system(who, "open", path);
     tg_status status = find_content(source);
     if (status) tgi_close_source(source);

@@ -35,7 +35,6 @@ tg_status tgi_load_source(struct source *source);
 void tgi_replace_content(struct source *source, char *content, size_t size);
 
 /* Fails with TG_ERROR_FORMAT and "who: path: cause". */
-COLD tg_status tgi_fail_format(const struct source *source, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+COLD tg_status tgi_fail_format(const struct source *source, const char *format, ...) TG_FORMATS(2, 3);
 
 #endif

@@ -1,14 +1,14 @@
 #include "extras/files/streams/views.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "ops/elements/strided.h"
+#include "runtime/os/threads.h"
 
 struct span {
     struct entry *first; /* of its views, which tells where it starts */
     size_t end, views;
-    pthread_mutex_t lock; /* of the rest */
+    os_mutex lock; /* of the rest */
     size_t loads;
     void *elements;
 };
@@ -42,7 +42,7 @@ tg_status tgi_find_spans(struct spans *spans, struct catalog *catalog, const cha
         struct entry *view = spans->at[i].first;
         if (!span || !starts_in(view, span)) {
             span = &spans->at[spans->count++];
-            *span = (struct span){view, .lock = PTHREAD_MUTEX_INITIALIZER};
+            *span = (struct span){view, .lock = NEW_MUTEX};
         }
         if (view->end > span->end) span->end = view->end;
         span->views++;
@@ -84,13 +84,13 @@ static tg_tensor *pick(const struct source *source, const struct entry *entry, c
 tg_tensor *tgi_read_view(const struct source *source, const struct entry *entry)
 {
     struct span *span = entry->span;
-    pthread_mutex_lock(&span->lock);
+    tgi_lock_mutex(&span->lock);
     if (!span->elements) span->elements = read_span(source, span);
     tg_tensor *x = span->elements ? pick(source, entry, span) : NULL;
     if (!x || ++span->loads % span->views == 0) {
         tgi_free(span->elements);
         span->elements = NULL;
     }
-    pthread_mutex_unlock(&span->lock);
+    tgi_unlock_mutex(&span->lock);
     return x;
 }

@@ -1,6 +1,5 @@
 #include "extras/files/torch/spelling.h"
-
-#include <utf8proc.h>
+#include "extras/files/streams/encoding.h"
 
 #include "extras/files/streams/elements.h"
 #include "nn/names.h"
@@ -37,13 +36,11 @@ static bool copy_bytes(const struct pickle *pickle, const struct pickled *bytes,
     if (bytes->kind == PICKLED_BYTES) return bytes->size == size && memcpy(to, bytes->text, size);
     const struct pickled *text = argument_of(pickle, bytes, "_codecs.encode", 0);
     if (text->kind != PICKLED_TEXT) return false;
-    const uint8_t *at = (const uint8_t *)text->text, *end = at + text->size;
+    const char *at = text->text, *end = at + text->size;
     for (; size > 0 && at < end; size--) {
-        utf8proc_int32_t character = 0;
-        utf8proc_ssize_t taken = utf8proc_iterate(at, end - at, &character);
-        if (taken < 0) return false;
+        int32_t character = tgi_take_character(&at, end);
+        if (character < 0) return false;
         *to++ = (uint8_t)character;
-        at += taken;
     }
     return size == 0 && at == end;
 }

@@ -12,7 +12,7 @@ struct gaps {
 };
 
 void tgi_onnx_note_gap(struct gaps *gaps, const char *where, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    TG_FORMATS(3, 4);
 
 /* The dtype of an element type; TG_NO_DTYPE after noting that there is none. */
 tg_dtype tgi_onnx_supported_dtype(struct gaps *gaps, const char *where, int64_t type);

@@ -77,7 +77,7 @@ const struct operator_row *tgi_onnx_find_operator(const char *name, int64_t opse
 
 /* Fails the node, and returns NULL. */
 tg_tensor *tgi_onnx_refuse(struct use *use, tg_status status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    TG_FORMATS(3, 4);
 
 /* ---- Attributes, whose kinds and values have been checked ---- */
 

@@ -27,7 +27,7 @@ static struct {
     int steps, expected_count, input_count, output_count;
 } self;
 
-__attribute__((format(printf, 1, 2))) static void run_command(const char *format, ...)
+TG_FORMATS(1, 2) static void run_command(const char *format, ...)
 {
     char command[LONGEST_PATH];
     va_list arguments;

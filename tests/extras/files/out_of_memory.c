@@ -1,5 +1,4 @@
-/* Each allocation of each reader and writer fails in turn, cJSON's too. */
-#include <cJSON.h>
+/* Each allocation of each reader and writer fails in turn. */
 #include <dlpack/dlpack.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -25,9 +24,6 @@ static void release(void *block, size_t size, void *context)
     live_blocks -= block != NULL;
     free(block);
 }
-
-static void *allocate_json(size_t size) { return allocate(size, sizeof(max_align_t), NULL); }
-static void release_json(void *block) { release(block, 0, NULL); }
 
 /* Each gives [1, 2], or NULL. */
 
@@ -89,7 +85,6 @@ START_TEST(each_failure_is_reported_and_leaks_nothing)
     ASSERT_EXACTLY(journeys[_i](), 1, 2); /* makes what the thread keeps */
     tg_set_cache_limit(0);
     ASSERT_OK(tg_set_allocator(&(tg_allocator_definition){allocate, release}));
-    cJSON_InitHooks(&(cJSON_Hooks){allocate_json, release_json});
     int failures = 0, files = count_scratch_files();
     for (bool has_failed = true; has_failed; failures += has_failed) {
         tg_scope_begin();
@@ -106,7 +101,6 @@ START_TEST(each_failure_is_reported_and_leaks_nothing)
         ck_assert_int_eq(count_scratch_files(), files);
     }
     ck_assert_int_ge(failures, 4);
-    cJSON_InitHooks(NULL);
     ASSERT_OK(tg_set_allocator(NULL));
 }
 END_TEST

@@ -1,7 +1,7 @@
 /* tg_qr, tg_eigh and tg_svd, by our own code and through LAPACK. */
 #include <unistd.h>
 
-#include "ops/linear_algebra/lapack.h"
+#include "runtime/os/lapack.h"
 #include "tests/ops/linear_algebra/residuals.h"
 
 static const struct size {

@@ -1,50 +1,41 @@
-/* OpenBLAS's threads take signals, hang in fork and ignore the caller's floating-point mode, and its settings
- * belong to the whole process. So it is loaded in a way that starts none, it is used only while it is set to
- * one, and no setting is ever changed. */
-#include "ops/linear_algebra/lapack.h"
+#include "runtime/os/lapack.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <sys/mman.h>
+#include "runtime/os/threads.h"
 
-#include "runtime/platform/base.h"
-
-enum {
-    LIBRARY_BYTES = 64 << 20, /* with Fortran's */
-    BUFFER_BYTES = 129 << 20, /* OpenBLAS's working buffer, which it retries for ever to get */
-    USES_OPENMP = 2,          /* such a build asks OpenMP for the number of threads at each call */
-};
-
+#ifdef __APPLE__
+const char *tgi_openblas_file = "/System/Library/Frameworks/Accelerate.framework/Accelerate";
+#else
 const char *tgi_openblas_file = "libopenblas.so.0";
-
-static struct lapack routines[2];
-static int (*count_threads)(void);
-static bool is_ready;
+#endif
 
 /* Whoever waits holds the turnstile, so a thread that calls again and again cannot keep it waiting. */
-static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER, inside = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex turnstile = NEW_MUTEX, inside = NEW_MUTEX;
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&turnstile);
-    pthread_mutex_lock(&inside);
-}
-
-static void after_fork(void)
-{
-    pthread_mutex_unlock(&inside);
-    pthread_mutex_unlock(&turnstile);
+    tgi_lock_mutex(&turnstile);
+    tgi_lock_mutex(&inside);
 }
 
 void tgi_enter_lapack(void)
 {
     before_fork();
-    pthread_mutex_unlock(&turnstile);
+    tgi_unlock_mutex(&turnstile);
 }
 
-void tgi_leave_lapack(void) { pthread_mutex_unlock(&inside); }
+void tgi_leave_lapack(void) { tgi_unlock_mutex(&inside); }
+
+#if defined(HAS_LAPACK) && (defined(__linux__) || defined(__APPLE__))
+#include <dlfcn.h>
+
+static struct lapack routines[2];
+static bool is_ready;
+
+static void after_fork(void)
+{
+    tgi_unlock_mutex(&inside);
+    tgi_unlock_mutex(&turnstile);
+}
 
 /* ISO C has no cast from dlsym's result to a function. */
 static bool find(void *library, const char *name, void *pointer)
@@ -61,6 +52,30 @@ static bool find_routines(void *library)
            find(library, "ssyevd_", &routines[0].syevd) && find(library, "dsyevd_", &routines[1].syevd) &&
            find(library, "sgesdd_", &routines[0].gesdd) && find(library, "dgesdd_", &routines[1].gesdd);
 }
+
+#ifdef __APPLE__
+static void load(void)
+{
+    void *library = dlopen(tgi_openblas_file, RTLD_NOW);
+    is_ready = library && find_routines(library) && tgi_on_fork(before_fork, after_fork, after_fork);
+}
+
+static bool is_safe_now(void) { return true; }
+#else
+/* OpenBLAS's threads take signals, hang in fork and ignore the caller's floating-point mode, and its settings
+ * belong to the whole process. So it is loaded in a way that starts none, it is used only while it is set to
+ * one, and no setting is ever changed. */
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+enum {
+    LIBRARY_BYTES = 64 << 20, /* with Fortran's */
+    BUFFER_BYTES = 129 << 20, /* OpenBLAS's working buffer, which it retries for ever to get */
+    USES_OPENMP = 2,          /* such a build asks OpenMP for the number of threads at each call */
+};
+
+static int (*count_threads)(void);
 
 static bool has_address_space(size_t bytes)
 {
@@ -93,6 +108,8 @@ COLD static void load(void)
     if (has_begun) return;
     has_begun = true;
 
+    /* A static program shows no symbols, and would get a second C library. */
+    if (!dlsym(RTLD_DEFAULT, "malloc")) return;
     /* LAPACK's products would go to a BLAS that the host links, whatever threads and integers that has. */
     if (dlsym(RTLD_DEFAULT, "dgemm_") || !has_address_space(LIBRARY_BYTES + BUFFER_BYTES)) return;
     int (*threading)(void) = NULL;
@@ -107,12 +124,18 @@ COLD static void load(void)
         return;
     /* OpenBLAS keeps a buffer that it has once had, and calls that take turns need only the one. */
     return_buffer(take_buffer(0));
-    is_ready = pthread_atfork(before_fork, after_fork, after_fork) == 0;
+    is_ready = tgi_on_fork(before_fork, after_fork, after_fork);
 }
+
+static bool is_safe_now(void) { return count_threads() == 1; }
+#endif
 
 const struct lapack *tgi_lapack(tg_dtype dtype)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    return is_ready && count_threads() == 1 ? &routines[dtype == TG_FLOAT64] : NULL;
+    static os_once once = NEW_ONCE;
+    tgi_once(&once, load);
+    return is_ready && is_safe_now() ? &routines[dtype == TG_FLOAT64] : NULL;
 }
+#else
+const struct lapack *tgi_lapack(UNUSED tg_dtype dtype) { return NULL; }
+#endif

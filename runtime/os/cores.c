@@ -1,9 +1,12 @@
-#include "runtime/platform/cores.h"
-
-#include <dirent.h>
-#include <stdlib.h>
+#include "runtime/os/cores.h"
 
 #include "runtime/platform/text.h"
+
+#if defined(__linux__)
+#include <dirent.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 enum { PATH_BYTES = 1024 };
 
@@ -13,7 +16,9 @@ static void add_cores_of(pid_t thread, cpu_set_t *cores)
     if (sched_getaffinity(thread, sizeof own, &own) == 0) CPU_OR(cores, cores, &own);
 }
 
-cpu_set_t tgi_process_cores(void)
+/* Those that any of the process's threads may run on: Linux keeps no such set for a process. Empty if the
+ * machine has more cores than a set holds. */
+static cpu_set_t process_cores(void)
 {
     cpu_set_t cores;
     CPU_ZERO(&cores);
@@ -74,3 +79,33 @@ int64_t tgi_cpu_quota(const char *root)
     if (groups) fclose(groups);
     return least;
 }
+
+int64_t tgi_usable_cores(void)
+{
+    cpu_set_t cores = process_cores();
+    return min64(CPU_COUNT(&cores) ? CPU_COUNT(&cores) : sysconf(_SC_NPROCESSORS_ONLN), tgi_cpu_quota("/"));
+}
+
+void tgi_give_all_cores(pthread_t thread)
+{
+    cpu_set_t cores = process_cores();
+    pthread_setaffinity_np(thread, sizeof cores, &cores);
+}
+#elif defined(_WIN32)
+#include <windows.h>
+
+/* The mask is empty if the process has threads in several groups of processors. */
+int64_t tgi_usable_cores(void)
+{
+    DWORD_PTR own = 0, all = 0;
+    GetProcessAffinityMask(GetCurrentProcess(), &own, &all);
+    return own ? __builtin_popcountll(own) : (int64_t)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+}
+#elif defined(__wasi__)
+int64_t tgi_usable_cores(void) { return 1; }
+#else
+#include <unistd.h>
+
+int64_t tgi_usable_cores(void) { return sysconf(_SC_NPROCESSORS_ONLN); }
+void tgi_give_all_cores(UNUSED pthread_t thread) {}
+#endif

@@ -1,6 +1,6 @@
-/* The LAPACK in OpenBLAS, loaded on first need and kept from harming the host. */
-#ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_LAPACK_H
-#define TAPEGRAD_OPS_LINEAR_ALGEBRA_LAPACK_H
+/* The LAPACK in OpenBLAS or in Apple's Accelerate, loaded on first need and kept from harming the host. */
+#ifndef TAPEGRAD_RUNTIME_OS_LAPACK_H
+#define TAPEGRAD_RUNTIME_OS_LAPACK_H
 
 #include <tapegrad.h>
 
@@ -18,7 +18,7 @@ struct lapack {
                   int *info, size_t jobz_length);
 };
 
-/* The routines for float32 or float64. NULL if there is no OpenBLAS, or none that is safe to use now. */
+/* The routines for float32 or float64. NULL if there is none that is safe to use now. */
 const struct lapack *tgi_lapack(tg_dtype dtype);
 
 /* Every call of a routine goes between these, and nothing that allocates or fails does. One thread is inside at
