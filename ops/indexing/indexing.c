@@ -148,6 +148,13 @@ static void add_to_segments_gradient(const struct node *node, tg_tensor *dy, tg_
         dx[1] = tg_gather(dy, node->inputs[2], ((const struct segment_sum *)node->attrs)->axis);
 }
 
+static tg_tensor *add_to_segments_formula(const struct call *call)
+{
+    int axis = ((const struct segment_sum *)call->attrs)->axis;
+    return tg_add(*call->inputs, tgi_run(&tgi_segment_sum_op, call->inputs + 1, 2,
+                                         &(struct segment_sum){call->in[0]->shape.at[axis], axis}));
+}
+
 /* Its ids have passed gather's check. */
 const struct op tgi_add_to_segments_op = {"add_to_segments",
                                           INPUTS({"sums", REAL_DTYPES | COMPLEX_DTYPES, 0},
@@ -156,6 +163,7 @@ const struct op tgi_add_to_segments_op = {"add_to_segments",
                                           ATTRS(segment_sum, segment_sum_attrs),
                                           .traits = IS_LINEAR | WORKS_IN_PLACE | SHARES_INDICES,
                                           .kernel = add_to_segments_kernel,
+                                          .formula = add_to_segments_formula,
                                           .gradient = add_to_segments_gradient};
 
 tg_tensor *tgi_add_to_segments(tg_tensor *sums, tg_tensor *x, tg_tensor *ids, int axis)

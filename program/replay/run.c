@@ -54,7 +54,7 @@ static tg_status add_instructions(struct run *run, int index, struct value *out,
     const struct value **in =
         store_array(&run->storage, step->count + written_count(step), sizeof(void *), NULL, step->who);
     if (!in) return TG_ERROR_MEMORY;
-    bool has_work = false;
+    bool has_work = routine_in(step) != NULL;
     for (int i = 0; i < step->count; i++)
         in[i] = step->in[i] == NO_TERM ? NULL : run->bindings[step->in[i]].value;
     for (int i = 0; i < step->result_count; i++) has_work |= out[i].size > 0;

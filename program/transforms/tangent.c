@@ -6,6 +6,7 @@
 #include "grad/function.h"
 #include "grad/walk.h"
 #include "ops/elementwise/arithmetic.h"
+#include "ops/fused.h"
 #include "program/control/loop.h"
 
 struct tangent {
@@ -226,7 +227,7 @@ static tg_status run_rule(struct follower *follower, const struct call *call, tg
     if ((op->traits & IS_LINEAR) && call->result_count == 1) return status_of(*out = linear_rule(call, ts));
     if ((op->traits & IS_BILINEAR) && (ts[0] != TG_NO_TENSOR || ts[1] != TG_NO_TENSOR))
         return status_of(*out = bilinear_rule(call, ts));
-    if (op->formula && !is_pointwise(op) && !(op->flags & OP_HOLDS_SHARED))
+    if (op->gradient == tgi_gradient_by_backward || op->gradient == tgi_gradient_of_formula)
         return formula_rule(follower, call, out);
 
     ON_EXIT(free_pretence) struct pretence pretence = {0};

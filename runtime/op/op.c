@@ -121,7 +121,7 @@ ALWAYS_INLINE tg_status give_results_buffers(const struct call *call, int count)
 
 ALWAYS_INLINE tg_status fill_results(const struct call *call, int count)
 {
-    bool has_work = changes_state(call->op);
+    bool has_work = changes_state(call->op) || (call->op->flags & OP_HOLDS_SHARED); /* a loop may fail */
     for (int i = 0; i < count; i++) has_work |= call->out[i].size > 0;
     if (call->view_start != NOT_A_VIEW || !has_work) return TG_OK;
     if (run_kernel(call)) return tg_error();

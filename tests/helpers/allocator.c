@@ -30,7 +30,11 @@ void use_counting_allocator(void)
     tg_set_allocator(&counting_allocator);
 }
 
-long blocks_alive(void) { return alive; }
+long blocks_alive(void)
+{
+    tg_release_cache(); /* of the plans of loops */
+    return alive;
+}
 
 void refuse_allocation_after(long requests)
 {

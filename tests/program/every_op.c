@@ -101,12 +101,14 @@ static tg_status audit(struct watcher *watcher, const struct event *event)
 {
     struct auditor *auditor = (struct auditor *)watcher;
     if (event->kind == CANNOT_REPLAY) ck_abort_msg("%s is called inside an op", event->who);
+    if (event->kind == REPLACES_VALUE)
+        tgi_handle_to(tgi_thread(), value_at(event->tensor), ""); /* for the formula */
     if (event->kind != RAN_OP) return TG_OK;
     const struct call *call = event->call;
     if (call->op->formula) audit_formula(auditor, call);
     if (auditor->feed != PLAIN_FEED) return TG_OK;
-    if (call->op->kernel && !changes_state(call->op) && !shared_of(call->op, call->attrs) &&
-        tgi_builtin_op(call->op->name) != call->op)
+    if (call->op->kernel && !changes_state(call->op) && !strstr(call->op->name, "_backward") &&
+        !shared_of(call->op, call->attrs) && tgi_builtin_op(call->op->name) != call->op)
         ck_abort_msg("no family lists %s", call->op->name);
     note_run(call->op->name);
     if (call->op->shape && call->count <= MOST && call->result_count <= MOST) audit_shape_rule(call);

@@ -181,7 +181,7 @@ START_TEST(training_goes_on)
             memcpy(batch, new_batch(training), sizeof batch);
             bool is_guarded = training->set_up == guard || training->set_up == clip;
             if (run == 1 && is_guarded) batch[0] = tg_log(batch[0]);
-            if (run == 1 && training->loss == cnn) batch[1] = tg_shift(batch[1], 3);
+            if (run == 1 && training->loss == cnn) batch[1] = tg_add(batch[1], LIST_OF(TG_INT32, 3));
             if (run == 2) {
                 ASSERT_OK(tg_optimizer_set_learning_rate(model.optimizer, 0.125));
                 add_statement("state->optimizer0_rate = 0.125;");
