@@ -16,7 +16,7 @@ static const struct refusal refusals[] = {
     {CONVOLUTIONS " avg_pool avg_pool3d lrn", TG_DTYPE_BIT(TG_FLOAT64)},
     {CONVOLUTIONS " max_pool avg_pool max_pool3d avg_pool3d dilation2d", .from_order = 1},
     {"prod gather strided_slice mirror_pad einsum", .from_order = 1},
-    {"slice_update", .from_order = 2},
+    {"slice_update slice_update_at", .from_order = 2},
     {NULL},
 };
 
