@@ -207,7 +207,8 @@ static inline tg_status run_all(struct replay *replay, const struct tracing *tra
     return run_instructions(run, run->steady_count, run->count);
 }
 
-/* The outputs are made first, so that a lack of memory for them changes nothing. */
+/* Outputs, and buffers for variables that share theirs, are made first, so that a lack of memory for them
+ * changes nothing. */
 tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing, tg_tensor **outputs,
                      bool is_timed)
 {
@@ -220,7 +221,9 @@ tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing,
     for (const struct source *source = tracing->sources; source < tracing->sources + tracing->source_count;
          source++) {
         if (trace->terms[source->term].origin == INPUT) bind_input(run, source->term, &source->value);
-        if (source->is_written) run->tensors[source->term] = source->tensor;
+        if (!source->is_written) continue;
+        if (prepare_write(run->thread, value_at(source->tensor), tracing->who)) return tg_error();
+        run->tensors[source->term] = source->tensor;
     }
     int made = 0;
     while (made < trace->output_count && (outputs[made] = new_output(run, made, tracing->who))) made++;

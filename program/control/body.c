@@ -207,33 +207,48 @@ static int arrange(struct purifier *self, tg_tensor *const *sources, tg_tensor *
     return count;
 }
 
-/* All of them, or none if memory runs out. `steps` is -1 if only the run knows it. */
-static tg_status change_states(const struct purifier *self, tg_tensor *const *before, tg_tensor **after,
-                               int64_t steps, const char *who)
+static struct assignment *assignment_to(const struct assignments *later, const tg_tensor *variable)
 {
-    struct thread *thread = tgi_thread();
-    for (int i = 0; i < self->state_count; i++) {
-        const struct state *state = &self->states[i];
-        if (state->generator && (steps < 0 || state->words < 0) && !(after[i] = tg_sub(after[i], before[i])))
-            return tg_error();
-        if (!state->generator && self->state_count > 1 && !thread->tracer &&
-            prepare_write(thread, value_at(state->tensor), who))
-            return tg_error();
+    for (size_t i = 0; i < later->count; i++)
+        if (later->at[i].variable == variable) return &later->at[i];
+    return NULL;
+}
+
+static tg_status defer(struct assignments *later, struct assignment assignment, const char *who)
+{
+    struct assignment *place = assignment_to(later, assignment.variable);
+    if (!place && later->count == later->capacity) {
+        struct assignment *at = tgi_grow(later->at, &later->capacity, 1, sizeof *at, who);
+        if (!at) return TG_ERROR_MEMORY;
+        later->at = at;
     }
-    for (const struct state *state = self->states; state < self->states + self->state_count; state++, after++) {
-        bool varies = steps < 0 || state->words < 0;
-        if (state->generator
-                ? !take_words(state->generator,
-                              varies ? 0 : (int64_t)((uint64_t)steps * (uint64_t)state->words),
-                              varies ? *after : TG_NO_TENSOR)
-                : tgi_act(&tgi_replace_op, who, (tg_tensor *[]){state->tensor, *after}, 2, NULL, 1) != TG_OK)
-            return tg_error();
-    }
+    *(place ? place : &later->at[later->count++]) = assignment;
     return TG_OK;
 }
 
-tg_status tgi_run_traced(const struct tracing *tracing, struct loop loop, tg_tensor *count,
-                         tg_tensor *const *given, tg_tensor **outputs)
+tg_status tgi_assign_all(const struct assignments *later, const char *who)
+{
+    struct thread *thread = tgi_thread();
+    for (size_t i = 0; later->count > 1 && !thread->tracer && i < later->count; i++)
+        if (prepare_write(thread, value_at(later->at[i].variable), who)) return tg_error();
+    for (size_t i = 0; i < later->count; i++)
+        if (tgi_act(&tgi_replace_op, who, (tg_tensor *[]){later->at[i].variable, later->at[i].value}, 2, NULL,
+                    1))
+            return tg_error();
+    return TG_OK;
+}
+
+/* `steps` is -1 if only the run knows it. */
+static tg_status move_generator(const struct state *state, tg_tensor *before, tg_tensor *after, int64_t steps)
+{
+    return status_of(
+        steps < 0 || state->words < 0
+            ? take_words(state->generator, 0, tg_sub(after, before))
+            : take_words(state->generator, (int64_t)((uint64_t)steps * (uint64_t)state->words), TG_NO_TENSOR));
+}
+
+tg_status tgi_run_deferring(const struct tracing *tracing, struct loop loop, tg_tensor *count,
+                            tg_tensor *const *given, tg_tensor **outputs, struct assignments *later)
 {
     const struct trace *trace = trace_of(tracing);
     const char *who = tracing->who;
@@ -252,9 +267,10 @@ tg_status tgi_run_traced(const struct tracing *tracing, struct loop loop, tg_ten
     tg_tensor **sources = (void *)(states + most_states), **operands = sources + room,
               **results = operands + room;
     struct purifier self = {{trace, run_purely}, who, carries, states, 0, (int *)(results + room)};
-    GUARDED formula = tgi_begin_formula(who);
     for (int i = 0; i < given_count; i++) sources[i] = given[i];
     if (tgi_source_tensors(tracing, given_count, sources + given_count)) return tg_error();
+    for (int i = given_count; i < trace->input_count; i++)
+        if (assignment_to(later, sources[i])) sources[i] = assignment_to(later, sources[i])->value;
     find_states(&self, tracing);
     *operands = count;
     int input_count = arrange(&self, sources, operands + 1), carry_count = carries + self.state_count,
@@ -274,8 +290,22 @@ tg_status tgi_run_traced(const struct tracing *tracing, struct loop loop, tg_ten
         if (!(outputs[i] = !is_weak ? y : i < carries || loop.is_call ? weakened(y) : tg_cast(y, TG_FLOAT32)))
             return tg_error();
     }
-    if (change_states(&self, operands + 1 + carries, results + carries,
-                      loop.is_while || count != TG_NO_TENSOR ? -1 : loop.length, who))
+    int64_t steps = loop.is_while || count != TG_NO_TENSOR ? -1 : loop.length;
+    for (int i = carries; i < carry_count; i++) {
+        const struct state *state = &states[i - carries];
+        if (state->generator ? move_generator(state, operands[1 + i], results[i], steps)
+                             : defer(later, (struct assignment){state->tensor, results[i]}, who))
+            return tg_error();
+    }
+    return TG_OK;
+}
+
+tg_status tgi_run_traced(const struct tracing *tracing, struct loop loop, tg_tensor *count,
+                         tg_tensor *const *given, tg_tensor **outputs)
+{
+    GUARDED formula = tgi_begin_formula(tracing->who);
+    ASSIGNMENTS later = {0};
+    if (tgi_run_deferring(tracing, loop, count, given, outputs, &later) || tgi_assign_all(&later, tracing->who))
         return tg_error();
-    return tgi_end_formula(formula, outputs, trace->output_count);
+    return tgi_end_formula(formula, outputs, trace_of(tracing)->output_count);
 }

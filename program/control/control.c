@@ -70,9 +70,9 @@ static tg_status check_carry(const struct value *given, const struct value *made
 }
 
 /* `given` has the carry and the xs. A weak scalar in it takes the dtype that the body gives it. The first
- * `hidden` carries are not the user's. */
+ * `hidden` carries are not the user's. Without `later`, it assigns at once. */
 static tg_status run_body(struct step_function body, int carry_count, int hidden, struct loop loop,
-                          tg_tensor **given, tg_tensor **outputs)
+                          tg_tensor **given, tg_tensor **outputs, struct assignments *later)
 {
     int x_count = body.input_count - carry_count;
     SCOPED const struct value **arguments =
@@ -89,11 +89,12 @@ static tg_status run_body(struct step_function body, int carry_count, int hidden
         if (!(given[i] = tg_cast(given[i], made->dtype))) return tg_error();
         has_changed = true;
     }
-    if (has_changed) return run_body(body, carry_count, hidden, loop, given, outputs);
+    if (has_changed) return run_body(body, carry_count, hidden, loop, given, outputs, later);
     for (int i = hidden; i < carry_count; i++)
         if (check_carry(arguments[i], value_in(trace, trace->outputs[i]), i - hidden, body.who))
             return tg_error();
-    return tgi_run_traced(&tracing, loop, TG_NO_TENSOR, given, outputs);
+    return later ? tgi_run_deferring(&tracing, loop, TG_NO_TENSOR, given, outputs, later)
+                 : tgi_run_traced(&tracing, loop, TG_NO_TENSOR, given, outputs);
 }
 
 static bool are_operands(tg_tensor *const *xs, int count, const char *who, const char *argument)
@@ -120,7 +121,7 @@ static tg_status scan_part(tg_tensor *const *inputs, tg_tensor **outputs, void *
     SCOPED tg_tensor **given = tgi_alloc((size_t)self->body.input_count, sizeof(void *), self->body.who);
     if (!given) return TG_ERROR_MEMORY;
     return run_body(self->body, self->carry_count, 0, self->loop,
-                    memcpy(given, inputs, (size_t)self->body.input_count * sizeof(void *)), outputs);
+                    memcpy(given, inputs, (size_t)self->body.input_count * sizeof(void *)), outputs, NULL);
 }
 
 /* Joins the first two axes, or splits the first. */
@@ -153,17 +154,18 @@ static tg_status scan_in_parts(struct scanning self, tg_tensor **given, tg_tenso
                                      : regrouped(tg_rows(given[i], reverse ? rest : 0, parts * part), parts,
                                                  part, false)))
             return tg_error();
+    ASSIGNMENTS later = {0};
     self.loop.length = part;
     struct step_function outer = {scan_part, &self, count, self.body.output_count, self.body.who};
     if (run_body(outer, carries, 0, (struct loop){.length = parts, .reverse = reverse, .recomputes = true},
-                 lists, results))
+                 lists, results, &later))
         return tg_error();
 
     for (int i = 0; i < count; i++)
         if (!(lists[i] = i < carries ? results[i] : tg_rows(given[i], reverse ? 0 : parts * part, rest)))
             return tg_error();
     self.loop.length = rest;
-    if (run_body(self.body, carries, 0, self.loop, lists, outputs)) return tg_error();
+    if (run_body(self.body, carries, 0, self.loop, lists, outputs, &later)) return tg_error();
     for (int i = carries; i < self.body.output_count; i++) {
         tg_tensor *most = regrouped(results[i], parts, part, true);
         if (most != TG_NO_TENSOR)
@@ -172,7 +174,7 @@ static tg_status scan_in_parts(struct scanning self, tg_tensor **given, tg_tenso
                           : tg_concat((tg_tensor *[]){reverse ? outputs[i] : most, reverse ? most : outputs[i]},
                                       2, 0);
     }
-    return contains(outputs, self.body.output_count, NULL) ? tg_error() : TG_OK;
+    return contains(outputs, self.body.output_count, NULL) ? tg_error() : tgi_assign_all(&later, self.body.who);
 }
 
 /* -1, with the error set, if the xs and the options do not agree on one. */
@@ -227,7 +229,7 @@ tg_status tg_scan(tg_step_function *body, void *context, tg_tensor **carry, int 
     GUARDED formula = tgi_begin_formula(__func__);
     bool is_in_parts = known.recompute && known.length > 3 && keeps_derivatives(formula.thread);
     if ((is_in_parts ? scan_in_parts(self, given, outputs, outputs + self.body.output_count)
-                     : run_body(self.body, carry_count, 0, self.loop, given, outputs)) ||
+                     : run_body(self.body, carry_count, 0, self.loop, given, outputs, NULL)) ||
         tgi_end_formula(formula, outputs, self.body.output_count))
         return fail_with_results(carry, carry_count, ys, y_count);
     for (int i = 0; i < self.body.output_count; i++)
@@ -288,7 +290,7 @@ tg_status tg_while(tg_function *goes_on, tg_step_function *body, void *context, 
     GUARDED formula = tgi_begin_formula(__func__);
     if (!(*given = ask(&self, carry)) ||
         run_body((struct step_function){repeat, &self, 1 + count, 1 + count, __func__}, 1 + count, 1,
-                 (struct loop){.length = limit, .is_while = true}, given, outputs) ||
+                 (struct loop){.length = limit, .is_while = true}, given, outputs, NULL) ||
         tgi_end_formula(formula, outputs + 1, count))
         return tgi_clear_results(carry, count);
     for (int i = 0; i < count; i++) carry[i] = outputs[1 + i];
@@ -323,13 +325,6 @@ static const struct value **values_of(tg_tensor *const *inputs, int count, const
     return values;
 }
 
-/* A variable that the first branch may have assigned has a new value for the second. */
-static void refresh_sources(const struct tracing *tracing)
-{
-    for (struct source *source = tracing->sources; source < tracing->sources + tracing->source_count; source++)
-        if (!source->is_local && live_slot(source->tensor)) source->value = *value_at(source->tensor);
-}
-
 static tg_status choose(tg_tensor *condition, struct step_function branch, tg_step_function *if_false,
                         tg_tensor *const *inputs, tg_tensor **results)
 {
@@ -341,17 +336,17 @@ static tg_status choose(tg_tensor *condition, struct step_function branch, tg_st
     struct loop call = {.length = 1, .is_call = true};
     TRACING when_true = {0};
     TRACING when_false = {0};
+    ASSIGNMENTS later = {0};
     tg_tensor *otherwise = values ? tg_logical_not(condition) : NULL;
     if (!otherwise || trace_twice(&when_true, &subjects[0]) || trace_twice(&when_false, &subjects[1]) ||
         check_branches(trace_of(&when_true), trace_of(&when_false), branch.who) ||
-        tgi_run_traced(&when_true, call, condition, NULL, results))
+        tgi_run_deferring(&when_true, call, condition, NULL, results, &later) ||
+        tgi_run_deferring(&when_false, call, otherwise, NULL, results + count, &later))
         return tg_error();
-    refresh_sources(&when_false);
-    if (tgi_run_traced(&when_false, call, otherwise, NULL, results + count)) return tg_error();
     for (int i = 0; i < count; i++)
         if (results[i] != TG_NO_TENSOR && !(results[i] = tg_where(condition, results[i], results[count + i])))
             return tg_error();
-    return TG_OK;
+    return tgi_assign_all(&later, branch.who);
 }
 
 tg_status tg_cond(tg_tensor *condition, tg_step_function *if_true, tg_step_function *if_false, void *context,

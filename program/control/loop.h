@@ -31,8 +31,26 @@ tg_status tgi_run_loop(struct loop loop, tg_tensor **operands, tg_tensor **resul
 tg_status tgi_run_derived(struct subject *subject, struct loop loop, tg_tensor *const *operands,
                           tg_tensor **results);
 
-/* The same around what has been traced, whose assignments and draws then follow the op. `given` has the carry
- * and the xs; for a call it is NULL. */
+/* What loops have left for variables. A call writes those last, so that no failure changes one. Starts as
+ * zeros. */
+struct assignments {
+    struct assignment {
+        tg_tensor *variable, *value;
+    } * at;
+    size_t count, capacity;
+};
+
+static inline void free_assignments(const struct assignments *later) { tgi_free(later->at); }
+#define ASSIGNMENTS ON_EXIT(free_assignments) struct assignments
+
+/* The same around what has been traced, in the caller's scope. Its draws follow the op, and its assignments
+ * join `later`. `given` has the carry and the xs; for a call it is NULL. */
+tg_status tgi_run_deferring(const struct tracing *tracing, struct loop loop, tg_tensor *count,
+                            tg_tensor *const *given, tg_tensor **outputs, struct assignments *later);
+
+tg_status tgi_assign_all(const struct assignments *later, const char *who);
+
+/* Those two, in a scope of their own. */
 tg_status tgi_run_traced(const struct tracing *tracing, struct loop loop, tg_tensor *count,
                          tg_tensor *const *given, tg_tensor **outputs);
 

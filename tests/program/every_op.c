@@ -56,6 +56,8 @@ static struct call with_own_attrs(const struct call *call, struct value *out)
     return again;
 }
 
+static bool is_backward(const struct op *op) { return strstr(op->name, "_backward"); }
+
 enum { MOST = 2 * MOST_INPUTS };
 
 static void audit_shape_rule(const struct call *call)
@@ -90,7 +92,7 @@ static void audit_formula(struct auditor *auditor, const struct call *call)
         if (call->op == tgi_builtin_op("channel_moments")) /* whose mean is in two parts, of any sizes */
             y = tg_sum(y, TG_DIMS(0)), expected = tg_sum(expected, TG_DIMS(0));
         tally_fault(&auditor->tally, &auditor->c, auditor->feed, call->op->name,
-                    wrong_output(&auditor->c, auditor->feed, 0, y, expected));
+                    wrong_output(&auditor->c, auditor->feed, is_backward(call->op), y, expected));
     }
     tg_tape_resume();
     tg_scope_end();
@@ -107,7 +109,7 @@ static tg_status audit(struct watcher *watcher, const struct event *event)
     const struct call *call = event->call;
     if (call->op->formula) audit_formula(auditor, call);
     if (auditor->feed != PLAIN_FEED) return TG_OK;
-    if (call->op->kernel && !changes_state(call->op) && !strstr(call->op->name, "_backward") &&
+    if (call->op->kernel && !changes_state(call->op) && !is_backward(call->op) &&
         !shared_of(call->op, call->attrs) && tgi_builtin_op(call->op->name) != call->op)
         ck_abort_msg("no family lists %s", call->op->name);
     note_run(call->op->name);
