@@ -44,6 +44,14 @@ static void print_attrs(FILE *stream, const struct step *step)
     if (use && !step->has_live_attrs) fprintf(stream, " activation=%s", use->activation->op.name);
 }
 
+static void print_loops(FILE *stream, const struct routine *routine)
+{
+    if (routine->trace.nest_rows)
+        fprintf(stream, " rows=%lld columns=%lld", (long long)routine->trace.nest_rows,
+                (long long)routine->trace.nest_columns);
+    if (((const struct plan *)routine->plan)->native) fputs(" as machine code", stream);
+}
+
 /* seconds may be NULL. */
 static void print_plan(FILE *stream, const struct plan *plan, const double *seconds, int indent)
 {
@@ -61,6 +69,7 @@ static void print_plan(FILE *stream, const struct plan *plan, const double *seco
         print_terms(stream, trace, step->in + written_count(step), step->count - written_count(step), false);
         fputc(')', stream);
         print_attrs(stream, step);
+        if (routine_in(step)) print_loops(stream, routine_in(step));
         if (!same_text(step->who, step->op->name)) fprintf(stream, "  in %s", step->who);
         fputc('\n', stream);
         if (routine_in(step)) print_plan(stream, (const struct plan *)routine_in(step)->plan, NULL, indent + 4);

@@ -19,11 +19,16 @@ ALWAYS_INLINE bool is_any_outside(const struct value *indices, tg_dtype dtype, i
     return bits >> 63;
 }
 
+bool tgi_are_in_range(const struct value *indices, int64_t limit)
+{
+    return indices->dtype == TG_INT32 ? !is_any_outside(indices, TG_INT32, limit)
+                                      : !is_any_outside(indices, TG_INT64, limit);
+}
+
 tg_status tgi_check_indices(const struct call *call, int input, int64_t limit)
 {
     const struct value *indices = call->in[input];
-    if (indices->dtype == TG_INT32 && !is_any_outside(indices, TG_INT32, limit)) return TG_OK;
-    if (indices->dtype == TG_INT64 && !is_any_outside(indices, TG_INT64, limit)) return TG_OK;
+    if (dtype_in(indices->dtype, INDEX_DTYPES) && tgi_are_in_range(indices, limit)) return TG_OK;
     int64_t i = 0;
     while (i < indices->size && (uint64_t)whole_at(indices->data, i, indices->dtype) < (uint64_t)limit) i++;
     if (i == indices->size) return TG_OK;

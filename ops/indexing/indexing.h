@@ -12,6 +12,12 @@ struct segment_sum {
 
 extern const struct op tgi_gather_op, tgi_segment_sum_op, tgi_add_to_segments_op, tgi_scatter_add_op;
 
+/* For int32 or int64 indices: whether each is from 0 up to but without limit. */
+bool tgi_are_in_range(const struct value *indices, int64_t limit);
+
+/* Whether one may come so often that a float32 sum of its terms would lose digits. */
+bool tgi_has_frequent_index(const struct value *indices);
+
 /* Fails unless each element of one of the call's inputs is from 0 up to but without limit. */
 tg_status tgi_check_indices(const struct call *call, int input, int64_t limit);
 

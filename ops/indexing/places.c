@@ -1,6 +1,7 @@
 #include "ops/indexing/places.h"
 
 #include "ops/elements/convert.h"
+#include "ops/indexing/indexing.h"
 #include "runtime/platform/pool.h"
 
 void tgi_places_of_slices(struct places *places, const struct value *table, const struct value *indices,
@@ -185,11 +186,15 @@ ALWAYS_INLINE bool is_any_frequent(const struct value *indices, tg_dtype dtype)
     return false;
 }
 
+bool tgi_has_frequent_index(const struct value *indices)
+{
+    if (indices->size <= MOST_FLOAT32_TERMS) return false;
+    return indices->dtype == TG_INT32 ? is_any_frequent(indices, TG_INT32) : is_any_frequent(indices, TG_INT64);
+}
+
 static bool may_have_long_sums(const struct places *places)
 {
-    if (places->most_repeats <= MOST_FLOAT32_TERMS) return false;
-    return places->indices->dtype == TG_INT32 ? is_any_frequent(places->indices, TG_INT32)
-                                              : is_any_frequent(places->indices, TG_INT64);
+    return places->most_repeats > MOST_FLOAT32_TERMS && tgi_has_frequent_index(places->indices);
 }
 
 /* Sums in order of arrival cannot be pairwise, so long ones are kept in double. A hash table finds them. */

@@ -39,10 +39,7 @@ struct looping {
 
 static void end_looping(const struct looping *self)
 {
-    struct run *run = self->run;
-    for (int i = 0; run && i < COUNT(self->plan->spares); i++)
-        run = atomic_exchange(&self->plan->spares[i], run);
-    tgi_free_run(run);
+    tgi_return_run(self->plan, self->run);
     release_buffer(tgi_heap(), self->memory);
 }
 
@@ -61,10 +58,7 @@ static tg_status begin_looping(struct looping *self, const struct call *call)
 {
     const struct trace *body = &self->plan->trace;
     const struct value *const *in = call->in + 1;
-    for (int i = 0; !self->run && i < COUNT(self->plan->spares); i++)
-        self->run = atomic_exchange(&self->plan->spares[i], NULL);
-    if (!self->run && !(self->run = tgi_new_run(self->plan, NULL, call->who))) return TG_ERROR_MEMORY;
-    tgi_stop_counting(&self->run->storage);
+    if (!(self->run = tgi_borrow_run(self->plan, call->who))) return TG_ERROR_MEMORY;
 
     size_t lists = room_for((size_t)body->carry_count * sizeof *self->carries),
            bytes = lists + self->plan->arena_bytes;
@@ -144,28 +138,40 @@ static int64_t steps_of(const struct call *call)
     return call->in[0] ? max64(min64(whole_at(call->in[0]->data, 0, call->in[0]->dtype), length), 0) : length;
 }
 
+static tg_status take_steps(struct plan *plan, const struct call *call, struct loop_steps *steps)
+{
+    int64_t taken = 0, count = steps->count;
+    ON_EXIT(end_looping) struct looping self = {plan};
+    if (begin_looping(&self, call)) return tg_error();
+    for (; steps->is_while ? *self.carries->now : taken < count; taken++) {
+        if (taken == count)
+            return tg_fail(TG_ERROR_NUMERIC, "%s: the loop needs more than its limit of %lld steps", call->who,
+                           (long long)count);
+        if ((taken == 0 && run_instructions(self.run, 0, self.run->steady_count)) ||
+            take_step(&self, call, steps->reverse ? count - 1 - taken : taken))
+            return tg_error();
+    }
+    for (int i = 0; i < plan->trace.carry_count; i++)
+        if (self.carries[i].bytes) memcpy(call->out[i].data, self.carries[i].now, self.carries[i].bytes);
+    steps->count = taken;
+    return TG_OK;
+}
+
 static tg_status loop_kernel(const struct call *call)
 {
     const struct loop *loop = call->attrs;
     const struct trace *body = &loop->body->trace;
-    int64_t steps = steps_of(call), taken = 0;
-    for (int i = body->carry_count; steps < loop->length && i < body->output_count; i++) {
-        char *rest = row_of(&call->out[i], value_in(body, body->outputs[i]), steps);
+    struct loop_steps steps = {steps_of(call), loop->reverse, loop->is_while};
+    for (int i = body->carry_count; steps.count < loop->length && i < body->output_count; i++) {
+        char *rest = row_of(&call->out[i], value_in(body, body->outputs[i]), steps.count);
         memset(rest, 0, bytes_of(&call->out[i]) - (size_t)(rest - (char *)call->out[i].data));
     }
-    ON_EXIT(end_looping) struct looping self = {tgi_plan_of(loop->body, call->who)};
-    if (!self.plan || begin_looping(&self, call)) return tg_error();
-    for (; loop->is_while ? *self.carries->now : taken < steps; taken++) {
-        if (taken == steps)
-            return tg_fail(TG_ERROR_NUMERIC, "%s: the loop needs more than its limit of %lld steps", call->who,
-                           (long long)steps);
-        if ((taken == 0 && run_instructions(self.run, 0, self.run->steady_count)) ||
-            take_step(&self, call, loop->reverse ? steps - 1 - taken : taken))
-            return tg_error();
-    }
-    for (int i = 0; i < body->carry_count; i++)
-        if (self.carries[i].bytes) memcpy(call->out[i].data, self.carries[i].now, self.carries[i].bytes);
-    if (loop->is_while) *(int64_t *)call->out[body->output_count].data = taken;
+    struct plan *plan = tgi_plan_of(loop->body, call->who);
+    bool is_done = false;
+    if (!plan || (plan->native && tgi_scan_natively(plan->native, call, &steps, &is_done)) ||
+        (!is_done && take_steps(plan, call, &steps)))
+        return tg_error();
+    if (loop->is_while) *(int64_t *)call->out[body->output_count].data = steps.count;
     return TG_OK;
 }
 

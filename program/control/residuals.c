@@ -2,13 +2,17 @@
  * residuals. */
 #include "ops/activations/activation.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/reductions/reduce.h"
 #include "program/control/loop.h"
 #include "program/trace/interpreter.h"
 
 enum thrift { KEEPS_ALL, KEEPS_COSTLY, KEEPS_CARRIES };
 
+/* A sum is not, since fusing may add in another order, and the rule of a maximum must find the same bits again.
+ */
 static bool is_cheap(const struct op *op)
 {
+    if (op->attrs == tgi_reduction_attrs || (op->traits & WORKS_PER_SAMPLE)) return false;
     if (activation_of(op)) return activation_of(op)->work <= CHEAP;
     if (op->kernel == tgi_elementwise_kernel) return ((const struct elementwise *)op->family)->work <= CHEAP;
     return (op->traits & IS_LINEAR) && !(op->traits & MAY_FAIL);

@@ -13,6 +13,7 @@ enum pass {
     EPILOGUES_PASS,
     PACKING_PASS,
     STEADY_PASS,
+    FUSING_PASS,
     ARENA_PASS,
     PASS_COUNT
 };
@@ -24,7 +25,7 @@ enum {
     ALL_PASSES = (1 << PASS_COUNT) - 1
 };
 
-/* Runs those passes, but for the arena's. Then the steady steps come first, none is dropped, and the survey is
+/* Runs those passes, but for the last two. Then the steady steps come first, none is dropped, and the survey is
  * fresh. */
 tg_status tgi_run_passes(struct trace *trace, pass_set passes, const char *who);
 

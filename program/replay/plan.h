@@ -3,14 +3,16 @@
 #ifndef TAPEGRAD_PROGRAM_REPLAY_PLAN_H
 #define TAPEGRAD_PROGRAM_REPLAY_PLAN_H
 
+#include "program/native/native.h"
 #include "program/passes/passes.h"
 
 struct plan {
     struct shared shared;
     struct trace trace;
+    struct native *native; /* all of a nest or a loop as machine code; or NULL */
     size_t arena_bytes;
     size_t bytes;                  /* of itself, its routine, and those that it runs */
-    struct run *_Atomic spares[2]; /* for a loop, which has nowhere else to keep them */
+    struct run *_Atomic spares[2]; /* for a loop or a nest, which has nowhere else to keep them */
 };
 
 /* The routine's, which lasts as long as that does. NULL on failure. */
@@ -50,6 +52,13 @@ struct run {
 /* live_attrs has the attributes for each traced step whose own are live. NULL on failure. */
 struct run *tgi_new_run(const struct plan *plan, void *const *live_attrs, const char *who);
 void tgi_free_run(struct run *run);
+
+/* A run with no live attributes, which goes back among the plan's spares. */
+struct run *tgi_borrow_run(struct plan *plan, const char *who);
+void tgi_return_run(struct plan *plan, struct run *run);
+
+/* What a run calls for a tgi_nest_op. */
+tg_status tgi_run_nest(const struct call *call);
 
 void tgi_move_run(struct run *run, char *arena, struct thread *thread);
 

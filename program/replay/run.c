@@ -1,6 +1,7 @@
 /* Making a run's instructions. Their calls point at the run's values, so only where the elements of inputs and
  * outputs are has to be set each time. */
 
+#include "program/loops/form.h"
 #include "program/replay/plan.h"
 #include "runtime/os/clock.h"
 
@@ -47,6 +48,14 @@ static tg_status change_state(const struct call *call)
     return status;
 }
 
+typedef tg_status call_function(const struct call *call);
+
+static call_function *kernel_of(const struct op *op, bool has_work)
+{
+    if (op == &tgi_nest_op) return tgi_run_nest;
+    return changes_state(op) ? change_state : has_work ? op->kernel : NULL;
+}
+
 static tg_status add_instructions(struct run *run, int index, struct value *out, void *const *live_attrs)
 {
     const struct trace *trace = &run->plan->trace;
@@ -70,13 +79,11 @@ static tg_status add_instructions(struct run *run, int index, struct value *out,
                         .view_start = NOT_A_VIEW};
     bool is_in_input =
         step->result_count > 0 && *step->out != NO_TERM && trace->terms[*step->out].home == IN_INPUT;
-    tg_status (*functions[])(const struct call *) = {step->op->check,
-                                                     !is_in_input     ? NULL
-                                                     : trace->is_body ? stay_in_place
-                                                                      : claim_tensor,
-                                                     changes_state(step->op) ? change_state
-                                                     : has_work              ? step->op->kernel
-                                                                             : NULL};
+    call_function *functions[] = {step->op->check,
+                                  !is_in_input     ? NULL
+                                  : trace->is_body ? stay_in_place
+                                                   : claim_tensor,
+                                  kernel_of(step->op, has_work)};
     for (int i = 0; i < COUNT(functions); i++)
         if (functions[i])
             run->instructions[run->count++] =
@@ -137,6 +144,20 @@ void tgi_free_run(struct run *run)
     if (!run) return;
     tgi_free_storage(&run->storage);
     tgi_free(run);
+}
+
+struct run *tgi_borrow_run(struct plan *plan, const char *who)
+{
+    struct run *run = NULL;
+    for (int i = 0; !run && i < COUNT(plan->spares); i++) run = atomic_exchange(&plan->spares[i], NULL);
+    if (!run && (run = tgi_new_run(plan, NULL, who))) tgi_stop_counting(&run->storage);
+    return run;
+}
+
+void tgi_return_run(struct plan *plan, struct run *run)
+{
+    for (int i = 0; run && i < COUNT(plan->spares); i++) run = atomic_exchange(&plan->spares[i], run);
+    tgi_free_run(run);
 }
 
 void tgi_move_run(struct run *run, char *arena, struct thread *thread)

@@ -15,6 +15,7 @@ static uint64_t hash_of_trace(const struct trace *trace)
 static bool are_equal(const struct trace *a, const struct trace *b)
 {
     bool is_equal = a->carry_count == b->carry_count && a->row_count == b->row_count &&
+                    a->nest_rows == b->nest_rows && a->nest_columns == b->nest_columns &&
                     a->residual_count == b->residual_count && a->is_recorded == b->is_recorded &&
                     a->is_body == b->is_body && tgi_first_difference(a, b) == NO_STEP;
     for (int i = 0; is_equal && i < a->step_count; i++) {

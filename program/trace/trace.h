@@ -63,6 +63,8 @@ struct trace {
     int carry_count, row_count, residual_count;
     bool is_body, is_recorded;
 
+    int64_t nest_rows, nest_columns; /* for steps that were fused: the lengths of their loops. Else 0 */
+
     bool may_fail, changes_state, calls_user; /* in any step, or, the last, in its gradient rule */
     struct storage storage;
 };

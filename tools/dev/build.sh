@@ -39,7 +39,7 @@ use_sanitizers() {
 configure() {
     local folder compiler=${CC:-} options=()
     local packages=(gcc libc6-dev meson ninja-build pkgconf python3 "${LIBRARY_PACKAGES[@]}" mpich libmpich-dev)
-    packages+=("${ONNX_PACKAGES[@]}")
+    packages+=("${ONNX_PACKAGES[@]}" binutils-{x86-64,aarch64}-linux-gnu)
     case $1 in
     release) ;;
     gcc)

@@ -3,11 +3,11 @@
 
 LAYERS=(
     include
-    runtime/{platform,memory,tensors,op}
+    runtime/{platform,os,memory,tensors,op}
     ops/simd ops ops/{elements,shapes,elementwise,reductions,indexing,activations,activations/formulas,softmax,matmul}
     ops/{linear_algebra,fourier,images,random,normalization,attention,recurrent,losses}
     grad
-    program/{trace,tracing,passes,replay,control,transforms} program
+    program/{trace,tracing,passes,loops,native,replay,control,transforms} program
     nn
     train/{data,optimizers}
     extras/report

@@ -1,0 +1,426 @@
+/* Gathers steps into groups that can share two loops. A group grows from its first step through those that
+ * follow. Each of these joins it, or waits for it, or has nothing to do with it and goes first. */
+#include "program/loops/walk.h"
+#include "program/passes/passes.h"
+
+enum {
+    MOST_MISSES = 48,         /* in a row, before a group is complete */
+    MOST_WORK = 1 << 12,      /* places of all its steps for each turn... */
+    MOST_TINY_WORK = 1 << 16, /* ...and without loops */
+    LONGEST_SHORT_SUM = 16,
+    LONGEST_INNER_AXIS = 4 /* of a product in loops, past which its kernel is faster */
+};
+
+const struct op tgi_nest_op = {
+    "nest",
+    INPUTS({"operands", ALL_DTYPES, INPUT_REPEATS}),
+    .attrs = &(const struct attr){{"routine"}, ATTR_BYTES, 0, sizeof(void *), .is_inner = true},
+    .attr_count = 1,
+    .attrs_size = sizeof(void *),
+    .flags = OP_HOLDS_SHARED};
+
+enum standing { BEFORE, INSIDE, AFTER };
+
+struct note {
+    int group; /* for which the next three hold */
+    enum standing standing;
+    int reads_inside, twin; /* of a root; and its term in the group's routine */
+    int reads;              /* of a root, in all */
+    bool feeds_kernel;      /* a step that can join no group reads it */
+    bool was_refused;       /* its step was in a group that had no nest */
+};
+
+/* The loops so far. The first axes of each tensor, which make `turns` together, are the loops and the rest
+ * unroll. */
+struct loops {
+    int64_t rows, turns;
+    int64_t widest, work;
+    tg_dtype dtype;
+};
+
+struct fuser {
+    struct trace *trace;
+    nest_judge *judge;
+    struct note *notes;       /* for each term */
+    enum standing *standings; /* for each step from the group's first */
+    struct step *moved;       /* likewise */
+    int group, first, end, members;
+    struct loops loops;
+    bool unrolls;
+    const char *who;
+};
+
+static inline enum nest_kind kind_of(const struct fuser *self) { return self->judge ? QUICK_NEST : EXACT_NEST; }
+static inline struct domain domain_of(const struct loops *loops)
+{
+    return (struct domain){loops->rows, loops->turns / loops->rows};
+}
+
+static struct note *note_on(const struct fuser *self, int term)
+{
+    struct note *note = &self->notes[term];
+    if (note->group != self->group)
+        note->group = self->group, note->standing = BEFORE, note->reads_inside = 0, note->twin = NO_TERM;
+    return note;
+}
+
+static inline enum standing standing_of(const struct fuser *self, int term)
+{
+    return term == NO_TERM ? BEFORE : note_on(self, term)->standing;
+}
+
+/* ---- Choosing the loops. Each number is the product of a tensor's first axes. ---- */
+
+/* The loops go no further than those axes. */
+static bool limit_loops(struct loops *loops, int64_t turns)
+{
+    if (turns % loops->turns == 0) return true;
+    if (loops->turns % turns != 0 || (loops->rows >= turns ? loops->rows % turns : turns % loops->rows) != 0)
+        return false;
+    if (loops->rows >= turns) loops->rows = 1;
+    loops->turns = turns;
+    return true;
+}
+
+/* No loop runs on past them. */
+static bool cut_loops(struct loops *loops, int64_t cut)
+{
+    if (cut >= loops->turns || cut == loops->rows || cut == 1)
+        return cut < loops->turns || cut % loops->turns == 0;
+    if (loops->rows == 1 || cut < loops->rows) {
+        int64_t old = loops->rows;
+        loops->rows = 1;
+        if ((old > 1 && !limit_loops(loops, old)) || loops->turns % cut != 0) return false;
+        loops->rows = cut;
+        return true;
+    }
+    return limit_loops(loops, cut);
+}
+
+static bool cut_by_view(struct loops *loops, const struct strided *view)
+{
+    int64_t cut = 1;
+    for (int axis = 0; axis < view->rank - 1; axis++)
+        if (!cut_loops(loops, cut *= view->length[axis])) return false;
+    return true;
+}
+
+/* Those before the first along which several elements go into one. */
+static int64_t kept_axes(const struct strided *target)
+{
+    int64_t kept = 1;
+    for (int axis = 0; axis < target->rank && target->stride[axis] != 0; axis++) kept *= target->length[axis];
+    return kept;
+}
+
+/* A short sum unrolls, and its result can then be used. A long one is complete only when the loops are. */
+static bool fit_reduction(const struct fuser *self, const struct step *step, const struct walk *walk,
+                          struct loops *loops)
+{
+    int64_t size = value_in(self->trace, *step->out)->size, terms = walk->size / size,
+            kept = kept_axes(&walk->target);
+    if (is_product(walk->rule)) return terms <= LONGEST_INNER_AXIS && limit_loops(loops, size);
+    if (terms == 1) return true;
+    if (self->unrolls && terms <= LONGEST_SHORT_SUM && kept >= SHORTEST_LOOP &&
+        walk->size / kept <= MOST_UNROLLED)
+        return limit_loops(loops, kept);
+    return walk->rule != BY_MEAN && terms >= LONGEST_SHORT_SUM && cut_by_view(loops, &walk->target);
+}
+
+static bool fit_move(const struct fuser *self, const struct step *step, const struct walk *walk,
+                     struct loops *loops)
+{
+    if (walk->rule != BY_SCATTERING && standing_of(self, *step->in) == INSIDE) return false;
+    if (walk->rule == BY_ROLLING) {
+        struct around_axis around = around_axis(&value_in(self->trace, *step->in)->shape, axis_in(step));
+        return cut_loops(loops, around.outer > 1 ? around.outer : around.length);
+    }
+    int64_t picks = value_in(self->trace, step->in[1])->size;
+    return picks > 1 && cut_loops(loops, picks) && loops->rows == picks &&
+           loops->turns / picks >= SHORTEST_LOOP;
+}
+
+/* What the group computes must be read in the turn that has it, and the rest from nearby. */
+static bool can_read(const struct fuser *self, const struct step *step, const struct walk *walk,
+                     struct domain domain)
+{
+    for (int i = 0; i < walk->view_count; i++) {
+        struct access at = own_access(domain, walk->size, 0);
+        if (!tgi_look_through(domain, &walk->views[i], &at) ||
+            max64(at.column_stride, -at.column_stride) > (self->unrolls ? MOST_UNROLLED : 1))
+            return false;
+        const struct term *term = &self->trace->terms[step->in[i]];
+        at.offset += (int64_t)(term->offset / dtype_size(term->value.dtype));
+        if (standing_of(self, step->in[i]) == INSIDE &&
+            !is_own_access(domain, root_of(self->trace, step->in[i])->value.size, &at))
+            return false;
+    }
+    return true;
+}
+
+static bool fit_loops(const struct fuser *self, const struct step *step, const struct walk *walk,
+                      struct loops *loops)
+{
+    bool fits = walk->rule < BY_PROBING && limit_loops(loops, walk->size);
+    if (is_reducing(walk->rule) || is_product(walk->rule))
+        fits = fits && fit_reduction(self, step, walk, loops);
+    if (walk->rule >= BY_ROLLING) fits = fits && fit_move(self, step, walk, loops);
+    for (int i = 0; i < walk->view_count; i++) fits = fits && cut_by_view(loops, &walk->views[i]);
+    if (loops->turns / loops->rows < SHORTEST_LOOP) fits = fits && limit_loops(loops, loops->rows);
+    loops->widest =
+        max64(loops->widest, is_product(walk->rule) ? value_in(self->trace, *step->out)->size : walk->size);
+    return fits && loops->turns >= SHORTEST_LOOP &&
+           loops->widest / loops->turns <= (self->unrolls ? MOST_UNROLLED : 1) &&
+           loops->work / loops->turns <= MOST_WORK && can_read(self, step, walk, domain_of(loops));
+}
+
+/* ---- Growing a group ---- */
+
+/* A step that reads nothing of the group's joins it only in the hope that a later one needs both. */
+static bool is_worth_trying(const struct fuser *self, const struct step *step)
+{
+    const struct value *out = step->result_count ? value_in(self->trace, *step->out) : NULL;
+    if (!out || self->notes[*step->out].was_refused) return false;
+    return self->members == 0 || self->loops.turns == 1 ||
+           (!self->notes[*step->out].feeds_kernel && out->size % self->loops.turns == 0 &&
+            out->size <= self->loops.widest);
+}
+
+static bool is_complete_at_end(const struct fuser *self, const struct step *step, const struct walk *walk)
+{
+    if (!is_reducing(walk->rule)) return walk->rule == BY_SCATTERING;
+    struct domain domain = domain_of(&self->loops);
+    struct access at = own_access(domain, walk->size, 0);
+    return !tgi_look_through(domain, &walk->target, &at) ||
+           !is_own_access(domain, value_in(self->trace, *step->out)->size, &at);
+}
+
+/* The standing of the step's results if it joins; else BEFORE. */
+static enum standing join(struct fuser *self, const struct step *step)
+{
+    struct walk walk;
+    if (!tgi_find_walk(self->trace, step, kind_of(self), &walk)) return BEFORE;
+    struct loops loops = self->loops;
+    bool is_tiny = walk.widest <= TINY_SIZE;
+    if (self->members == 0) loops = (struct loops){1, is_tiny ? 1 : walk.size, .dtype = walk.dtype};
+    if (loops.dtype == TG_NO_DTYPE) loops.dtype = walk.dtype;
+    loops.work += walk.size;
+    if ((walk.dtype != TG_NO_DTYPE && walk.dtype != loops.dtype) ||
+        !(loops.turns == 1 ? is_tiny && loops.work <= MOST_TINY_WORK : fit_loops(self, step, &walk, &loops)))
+        return BEFORE;
+    self->loops = loops, self->members++;
+    return is_complete_at_end(self, step, &walk) ? AFTER : INSIDE;
+}
+
+static enum standing place_step(struct fuser *self, const struct step *step)
+{
+    enum standing standing = BEFORE, results = BEFORE;
+    for (int i = 0; i < step->count; i++)
+        if (standing_of(self, step->in[i]) > standing) standing = standing_of(self, step->in[i]);
+    if (!is_view(step) && (standing == INSIDE || (standing == BEFORE && is_worth_trying(self, step))))
+        results = join(self, step);
+    if (results != BEFORE)
+        standing = INSIDE;
+    else
+        results = standing = standing == INSIDE && !is_view(step) ? AFTER : standing;
+    for (int i = 0; i < step->result_count; i++)
+        if (step->out[i] != NO_TERM) note_on(self, step->out[i])->standing = results;
+    return standing;
+}
+
+static void grow_group(struct fuser *self, bool unrolls)
+{
+    self->group++, self->members = 0, self->end = self->first, self->unrolls = unrolls;
+    for (int index = self->first, misses = 0; index < self->trace->step_count && misses < MOST_MISSES;
+         index++) {
+        const struct step *step = &self->trace->steps[index];
+        if (changes_state(step->op)) return;
+        enum standing standing = self->standings[index - self->first] = place_step(self, step);
+        if (self->members == 0) return;
+        if (is_view(step)) continue;
+        misses = standing == INSIDE ? 0 : misses + 1;
+        if (standing == INSIDE) self->end = index + 1;
+    }
+}
+
+/* ---- Its routine ---- */
+
+static inline const struct step *member_at(const struct fuser *self, int index)
+{
+    return self->standings[index - self->first] == INSIDE ? &self->trace->steps[index] : NULL;
+}
+
+static inline bool is_read_outside(const struct fuser *self, int term)
+{
+    const struct note *root = note_on(self, self->trace->terms[term].root);
+    return root->reads_inside < root->reads;
+}
+
+/* Each of the routine's terms keeps in `place` the term that it stands for. */
+static tg_status add_twins(struct fuser *self, struct trace *inner, int *terms, int count, bool are_results)
+{
+    for (int i = 0; i < count; i++) {
+        int outer = terms[i];
+        if (outer == NO_TERM) continue;
+        struct note *note = note_on(self, outer);
+        if (note->twin == NO_TERM) {
+            const struct term *term = &self->trace->terms[outer];
+            bool is_known =
+                term->origin == CONSTANT && term->value.size <= (self->loops.turns == 1 ? TINY_SIZE : 1);
+            if ((note->twin = tgi_add_term(inner, &term->value, are_results ? COMPUTED : INPUT, self->who)) ==
+                    NO_TERM ||
+                (is_known && tgi_make_constant(inner, note->twin, term->value.data, self->who)))
+                return TG_ERROR_MEMORY;
+            inner->terms[note->twin].place = (size_t)outer;
+        }
+        terms[i] = note->twin;
+    }
+    return TG_OK;
+}
+
+static tg_status copy_members(struct fuser *self, struct trace *inner)
+{
+    for (int index = self->first; index < self->end; index++) {
+        const struct step *step = member_at(self, index);
+        if (!step) continue;
+        for (int i = 0; !is_view(step) && i < step->count; i++)
+            if (step->in[i] != NO_TERM) note_on(self, self->trace->terms[step->in[i]].root)->reads_inside++;
+        struct step *copy = tgi_add_step(inner, &(struct step){step->op, step->who, step->attrs, step->in,
+                                                               step->out, step->count, step->result_count,
+                                                               step->view_start, .record = -1});
+        if (!copy || add_twins(self, inner, copy->in, copy->count, false) ||
+            add_twins(self, inner, copy->out, copy->result_count, true))
+            return TG_ERROR_MEMORY;
+    }
+    return tgi_list_inputs(inner, self->who);
+}
+
+/* Describes the step that would stand for the group, but for its attributes. Its lists are for tgi_free. */
+static tg_status make_routine(struct fuser *self, struct step *step, struct routine **routine)
+{
+    ON_EXIT(tgi_free_trace)
+    struct trace inner = {.nest_rows = self->loops.rows, .nest_columns = self->loops.turns / self->loops.rows};
+    if (copy_members(self, &inner) ||
+        !(inner.outputs = store_array(&inner.storage, inner.term_count, sizeof(int), NULL, self->who)) ||
+        !(step->in = tgi_alloc((size_t)inner.term_count, sizeof(int), self->who)))
+        return TG_ERROR_MEMORY;
+    for (int i = 0; i < inner.input_count; i++)
+        step->in[step->count++] = (int)inner.terms[inner.inputs[i]].place;
+    step->out = step->in + step->count;
+    for (int i = 0; i < inner.term_count; i++) {
+        int outer = (int)inner.terms[i].place;
+        if (inner.terms[i].origin == COMPUTED && self->trace->terms[outer].root == outer &&
+            is_read_outside(self, outer))
+            inner.outputs[inner.output_count++] = i, step->out[step->result_count++] = outer;
+        inner.terms[i].place = 0;
+    }
+    return status_of(*routine = tgi_routine_of(&inner, self->who));
+}
+
+static tg_status has_exact_nest(struct routine *routine, bool *is_accepted, const char *who)
+{
+    struct nest nest = {0};
+    tg_status status = tgi_lower_to_nest(&routine->trace, EXACT_NEST, &nest, who);
+    *is_accepted = nest.count > 0;
+    tgi_free_nest(&nest);
+    return status;
+}
+
+/* ---- Putting it in the steps' place ---- */
+
+static void count_reads(const struct fuser *self, const struct step *step, int change)
+{
+    for (int i = 0; !is_view(step) && i < step->count; i++)
+        if (step->in[i] != NO_TERM) self->notes[self->trace->terms[step->in[i]].root].reads += change;
+}
+
+/* The places that are left over come first, as dropped steps, and `first` moves past them. */
+static void replace_members(struct fuser *self, const struct step *nest)
+{
+    struct step *steps = self->trace->steps + self->first;
+    int length = self->end - self->first, count = 0;
+    for (int i = 0; i < length; i++)
+        if (self->standings[i] == BEFORE) self->moved[count++] = steps[i];
+    self->moved[count++] = *nest;
+    for (int i = 0; i < length; i++)
+        if (self->standings[i] == AFTER ||
+            (self->standings[i] == INSIDE && is_view(&steps[i]) && is_read_outside(self, *steps[i].out)))
+            self->moved[count++] = steps[i];
+    count_reads(self, nest, 1);
+    for (int i = 0; i < length; i++) {
+        if (self->standings[i] == INSIDE) count_reads(self, &steps[i], -1);
+        steps[i] = i < length - count ? (struct step){0} : self->moved[i - (length - count)];
+    }
+    self->first += length - count;
+}
+
+static tg_status try_group(struct fuser *self, bool *is_accepted)
+{
+    const struct step *seed = &self->trace->steps[self->first];
+    struct step step = {&tgi_nest_op, tgi_nest_op.name, .view_start = NOT_A_VIEW, .traced = seed->traced,
+                        .record = -1};
+    struct routine *routine = NULL;
+    tg_status status = make_routine(self, &step, &routine);
+    SCOPED int *lists = step.in;
+    if (!status) status = (self->judge ? self->judge : has_exact_nest)(routine, is_accepted, self->who);
+    if (!status && *is_accepted) {
+        struct storage *storage = &self->trace->storage;
+        if (!(step.in = store_array(storage, step.count + step.result_count, sizeof(int), lists, self->who)) ||
+            !(step.attrs = tgi_store_attrs(storage, step.op, &routine, self->who)))
+            status = TG_ERROR_MEMORY;
+        else
+            step.out = step.in + step.count, replace_members(self, &step);
+    }
+    release_shared((struct shared *)routine);
+    return status;
+}
+
+/* Unrolling puts the lanes far apart, which may cost more than it saves. Then a group that needs none is tried.
+ */
+static tg_status fuse_from_first(struct fuser *self)
+{
+    for (int unrolls = 1; unrolls >= 0; unrolls--) {
+        bool is_accepted = false;
+        grow_group(self, unrolls);
+        if (self->members < (self->judge ? 2 : 1)) break;
+        if (try_group(self, &is_accepted)) return tg_error();
+        if (is_accepted) return TG_OK;
+        if (unrolls && self->loops.turns > 1) continue;
+        for (int index = self->first; index < self->end; index++)
+            if (member_at(self, index)) self->notes[*member_at(self, index)->out].was_refused = true;
+        break;
+    }
+    self->first++;
+    return TG_OK;
+}
+
+static void take_notes(struct fuser *self)
+{
+    const struct trace *trace = self->trace;
+    memset(self->notes, 0, (size_t)trace->term_count * sizeof *self->notes);
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+        struct walk walk;
+        count_reads(self, step, 1);
+        if (is_view(step) || (tgi_find_walk(trace, step, kind_of(self), &walk) && walk.rule < BY_MATMUL))
+            continue;
+        for (int i = 0; i < step->count; i++)
+            if (step->in[i] != NO_TERM) self->notes[trace->terms[step->in[i]].root].feeds_kernel = true;
+    }
+    for (int i = 0; i < trace->output_count; i++)
+        if (trace->outputs[i] != NO_TERM) self->notes[trace->terms[trace->outputs[i]].root].reads++;
+}
+
+tg_status tgi_fuse(struct trace *trace, nest_judge *judge, const char *who)
+{
+    size_t steps = (size_t)trace->step_count, terms = (size_t)trace->term_count;
+    SCOPED struct step *moved =
+        tgi_alloc(1, steps * (sizeof(struct step) + sizeof(enum standing)) + terms * sizeof(struct note), who);
+    if (!moved) return TG_ERROR_MEMORY;
+    struct note *notes = (void *)(moved + steps);
+    struct fuser self = {trace, judge, notes, (void *)(notes + terms), moved, .who = who};
+    take_notes(&self);
+    while (self.first < trace->step_count && trace->steps[self.first].is_steady) self.first++;
+    while (self.first < trace->step_count)
+        if (fuse_from_first(&self)) return tg_error();
+    return tgi_run_passes(trace, 0, who);
+}

@@ -1,0 +1,409 @@
+/* From steps to expressions. A tensor that a nest computes is a short list of them: the elements that it has
+ * for each row and column. */
+#include "ops/elements/convert.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/reductions/reduce.h"
+#include "program/loops/builder.h"
+
+enum { NO_BUFFER = -1, NO_ELEMENT = -1, MOST_WHOLE = 2 * TINY_SIZE_IN_SCAN };
+
+/* Where a term's elements are. A view has its root's, from `start` on. */
+struct holder {
+    int root, buffer;
+    int64_t start;
+    int *elements; /* NULL unless the nest computes them turn by turn */
+};
+
+struct lowering {
+    struct builder builder;
+    struct domain domain;
+    struct holder *holders;
+    struct storage storage;
+};
+
+static inline int64_t unrolled_count(const struct lowering *self, int64_t size)
+{
+    return size / turns_of(self->domain);
+}
+
+static int *new_list(struct lowering *self, int64_t count)
+{
+    int *list = store_array(&self->storage, (int)count, sizeof(int), NULL, self->builder.who);
+    if (!list) self->builder.status = TG_ERROR_MEMORY, stop_building(&self->builder);
+    return list ? memset(list, NO_ELEMENT, (size_t)count * sizeof(int)) : NULL;
+}
+
+static int *new_elements(struct lowering *self, int term)
+{
+    return self->holders[term].elements =
+               new_list(self, unrolled_count(self, value_in(self->builder.trace, term)->size));
+}
+
+static int add_access(struct lowering *self, enum opcode opcode, int a, int b, const struct value *value,
+                      struct access access)
+{
+    if (value->dtype != TG_BOOL && value->dtype != self->builder.nest->dtype)
+        return stop_building(&self->builder);
+    return tgi_add_expression(
+        &self->builder,
+        (struct expression){opcode, {a, b, NO_OPERAND}, value->dtype == TG_BOOL, .access = access});
+}
+
+static int constant_at(struct builder *builder, const struct value *value, int64_t index)
+{
+    if (value->dtype == builder->nest->dtype)
+        return tgi_number(builder, real_at(value->data, index, value->dtype));
+    if (value->dtype != TG_BOOL) return stop_building(builder);
+    return tgi_add_expression(builder,
+                              (struct expression){DO_CONSTANT,
+                                                  {NO_OPERAND, NO_OPERAND, NO_OPERAND},
+                                                  true,
+                                                  .number = whole_at(value->data, index, TG_BOOL) != 0});
+}
+
+static int element_of(struct lowering *self, int term, struct access at)
+{
+    const struct trace *trace = self->builder.trace;
+    const struct holder *root = &self->holders[self->holders[term].root];
+    const struct value *value = value_in(trace, root->root);
+    bool is_plain = !at.is_picked && !at.row_shift && !at.column_shift;
+    at.offset += self->holders[term].start;
+    if (root->elements && is_plain && is_own_access(self->domain, value->size, &at))
+        return root->elements[at.offset];
+    if (trace->terms[root->root].origin == CONSTANT && !at.row_stride && !at.column_stride)
+        return constant_at(&self->builder, value, at.offset);
+    if (trace->terms[root->root].origin != INPUT) return stop_building(&self->builder);
+    at.buffer = root->buffer;
+    if (trace->is_body && at.buffer < trace->carry_count + trace->row_count) at.column_stride = value->size;
+    return add_access(self, DO_LOAD, NO_OPERAND, NO_OPERAND, value, at);
+}
+
+static struct access viewed(struct lowering *self, const struct walk *walk, const struct strided *view,
+                            int64_t place)
+{
+    struct access at = own_access(self->domain, walk->size, place);
+    if (tgi_look_through(self->domain, view, &at)) return at;
+    return (struct access){.offset = stop_building(&self->builder)};
+}
+
+static int operand_at(struct lowering *self, const struct step *step, const struct walk *walk, int input,
+                      int64_t place)
+{
+    return element_of(self, step->in[input], viewed(self, walk, &walk->views[input], place));
+}
+
+/* ---- An element from an element of each input ---- */
+
+/* Its unrounded number is the second double of its buffer. */
+static int widened_weak(struct lowering *self, int term)
+{
+    const struct trace *trace = self->builder.trace;
+    const struct holder *root = &self->holders[self->holders[term].root];
+    if (trace->terms[root->root].origin == CONSTANT)
+        return tgi_number(&self->builder, unrounded_of(value_in(trace, root->root)));
+    if (root->buffer < trace->carry_count + trace->row_count) return stop_building(&self->builder);
+    return add_access(self, DO_LOAD, NO_OPERAND, NO_OPERAND, &(struct value){.dtype = TG_FLOAT64},
+                      (struct access){root->buffer, offsetof(struct weak_scalar, unrounded) / sizeof(double)});
+}
+
+static int cast_of(struct builder *builder, int x)
+{
+    int zero = tgi_number(builder, 0);
+    if (builder->nest->expressions[x].is_truth) return either(builder, x, tgi_number(builder, 1), zero);
+    return of_one(builder, DO_NOT, of_two(builder, DO_EQUAL, x, zero));
+}
+
+static int lower_element(struct lowering *self, const struct step *step, const struct walk *walk, int64_t place)
+{
+    struct builder *builder = &self->builder;
+    const struct value *out = value_in(builder->trace, *step->out);
+    if (walk->rule == BY_CAST && value_in(builder->trace, *step->in)->is_weak && out->dtype != TG_BOOL)
+        return out->dtype == TG_FLOAT64 ? widened_weak(self, *step->in)
+                                        : operand_at(self, step, walk, 0, place);
+    int in[MOST_WALKED] = {NO_OPERAND, NO_OPERAND, NO_OPERAND};
+    for (int i = 0; i < walk->view_count; i++) in[i] = operand_at(self, step, walk, i, place);
+    switch (walk->rule) {
+    case BY_FUNCTION: return tgi_lower_function(builder, step->op, in);
+    case BY_ACTIVATION: return tgi_lower_activation(builder, step->attrs, *in);
+    case BY_SLOPE: return tgi_lower_slope(builder, step->attrs, *in);
+    case BY_TIMES_SLOPE:
+        return tgi_lower_chain_product(builder, *in, tgi_lower_slope(builder, step->attrs, in[1]));
+    case BY_AND: return of_two(builder, DO_AND, *in, in[1]);
+    case BY_OR: return of_two(builder, DO_OR, *in, in[1]);
+    case BY_XOR: return of_two(builder, DO_XOR, *in, in[1]);
+    case BY_NOT: return of_one(builder, DO_NOT, *in);
+    case BY_CAST: return cast_of(builder, *in);
+    case BY_ZEROS:
+    case BY_ONES:
+        return tgi_add_expression(builder, (struct expression){DO_CONSTANT,
+                                                               {NO_OPERAND, NO_OPERAND, NO_OPERAND},
+                                                               out->dtype == TG_BOOL,
+                                                               .number = walk->rule == BY_ONES});
+    default: return *in;
+    }
+}
+
+static void lower_pointwise(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    int *out = new_elements(self, *step->out);
+    int *slopes = step->result_count > 1 && step->out[1] != NO_TERM ? new_elements(self, step->out[1]) : NULL;
+    for (int64_t place = 0; out && place < unrolled_count(self, walk->size); place++) {
+        out[place] = lower_element(self, step, walk, place);
+        if (slopes)
+            slopes[place] =
+                tgi_lower_slope(&self->builder, step->attrs, operand_at(self, step, walk, 0, place));
+    }
+}
+
+/* ---- An element from several ---- */
+
+static void finish_means(struct builder *builder, int *sums, int64_t count, int64_t terms)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int size = of_one(builder, DO_ABS, sums[i]); /* the kernel scales a sum that overflows */
+        of_one(builder, DO_EXPECT, of_two(builder, DO_LESS, size, tgi_number(builder, HUGE_VAL)));
+        sums[i] = of_two(builder, DO_DIV, sums[i], tgi_number(builder, (double)terms));
+    }
+}
+
+/* What the unrolled axes give is combined here. If the loops give more, the rest is an effect. */
+static void lower_reduction(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    struct builder *builder = &self->builder;
+    const struct value *out = value_in(builder->trace, *step->out);
+    enum opcode combine = walk->rule == BY_MAX ? DO_MAX : walk->rule == BY_MIN ? DO_MIN : DO_ADD;
+    int64_t count = 0, places = unrolled_count(self, walk->size);
+    int *parts = new_list(self, places);
+    for (int64_t place = 0; parts && place < places; place++) {
+        int64_t target = viewed(self, walk, &walk->target, place).offset;
+        int x = operand_at(self, step, walk, 0, place);
+        parts[target] = parts[target] == NO_ELEMENT ? x : of_two(builder, combine, parts[target], x);
+        count = max64(count, target + 1);
+    }
+    struct access at = viewed(self, walk, &walk->target, 0);
+    if (is_own_access(self->domain, out->size, &at)) {
+        self->holders[*step->out].elements = parts;
+        if (walk->rule == BY_MEAN) finish_means(builder, parts, count, walk->size / out->size);
+        return;
+    }
+    at.buffer = self->holders[*step->out].buffer;
+    if (at.buffer == NO_BUFFER || walk->rule == BY_MEAN) stop_building(builder);
+    for (; at.offset < count; at.offset++)
+        add_access(self,
+                   combine == DO_MAX   ? DO_LARGEST
+                   : combine == DO_MIN ? DO_SMALLEST
+                                       : DO_SUM,
+                   parts[at.offset], NO_OPERAND, out, at);
+}
+
+static void lower_product(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    struct builder *builder = &self->builder;
+    const struct activation_use *use = walk->rule == BY_AFFINE ? step->attrs : NULL;
+    int64_t size = value_in(builder->trace, *step->out)->size, inner = walk->size / size;
+    int *out = new_elements(self, *step->out), first = walk->rule == BY_ADD_PRODUCT;
+    for (int64_t i = 0; out && i < unrolled_count(self, size); i++) {
+        int sum = walk->view_count == 3 ? operand_at(self, step, walk, first ? 0 : 2, i * inner) : NO_ELEMENT;
+        for (int64_t place = i * inner; place < (i + 1) * inner; place++) {
+            int a = operand_at(self, step, walk, first, place),
+                b = operand_at(self, step, walk, first + 1, place);
+            sum = sum == NO_ELEMENT ? of_two(builder, DO_MUL, a, b) : tgi_operate(builder, DO_FMA, a, b, sum);
+        }
+        out[i] = use && use->activation ? tgi_lower_activation(builder, use, sum) : sum;
+    }
+}
+
+/* ---- Rows and columns that move ---- */
+
+static bool shift_access(struct domain domain, const struct step *step, const struct value *x,
+                         struct access *at)
+{
+    struct around_axis around = around_axis(&x->shape, axis_in(step));
+    int64_t shift = (around.length - *(const int64_t *)tgi_attr_field(step->op, step->attrs, "shift")) %
+                    around.length * around.inner;
+    if (around.outer == domain.rows) {
+        at->column_shift = shift / at->column_stride;
+        return shift % at->column_stride == 0;
+    }
+    if (around.outer > 1) return false;
+    at->row_shift = shift / at->row_stride;
+    return shift % at->row_stride == 0;
+}
+
+static bool pick_access(const struct lowering *self, int indices, struct access *at)
+{
+    const struct term *term = &self->builder.trace->terms[indices];
+    at->is_picked = true, at->indices = self->holders[indices].buffer;
+    return term->origin == INPUT && term->value.size == self->domain.rows && self->domain.rows > 1;
+}
+
+static void lower_move(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    const struct value *result = value_in(self->builder.trace, *step->out);
+    struct access at = own_access(self->domain, walk->size, 0);
+    at.buffer = self->holders[*step->out].buffer;
+    if (walk->rule == BY_ROLLING ? !shift_access(self->domain, step, result, &at)
+                                 : !pick_access(self, step->in[1], &at))
+        stop_building(&self->builder);
+    int *out = walk->rule == BY_SCATTERING ? NULL : new_elements(self, *step->out);
+    if (!out && at.buffer == NO_BUFFER) stop_building(&self->builder);
+    for (; at.offset < unrolled_count(self, walk->size); at.offset++)
+        if (out)
+            out[at.offset] = element_of(self, *step->in, at);
+        else
+            add_access(self, DO_ADD_TO, operand_at(self, step, walk, 0, at.offset), NO_OPERAND, result, at);
+}
+
+/* ---- Tiny tensors as a whole ---- */
+
+static void add_column(struct builder *builder, const struct value *weights, int x, int *out)
+{
+    for (int64_t i = 0; i < weights->size; i++) {
+        double weight = real_at(weights->data, i, weights->dtype);
+        if (weight == 0) continue;
+        int term = of_two(builder, DO_MUL, x, tgi_number(builder, weight));
+        out[i] = out[i] == NO_ELEMENT ? term : of_two(builder, DO_ADD, out[i], term);
+    }
+}
+
+/* A linear op is its matrix, and its own kernel gives that a column at a time. So joins, updates, diagonals,
+ * rolls and borders need no rules. */
+static void lower_by_probing(struct lowering *self, const struct step *step, int *out)
+{
+    struct builder *builder = &self->builder;
+    double zeros[TINY_SIZE_IN_SCAN] = {0}, unit[TINY_SIZE_IN_SCAN] = {0}, column[TINY_SIZE_IN_SCAN];
+    SCOPED struct value *values = tgi_alloc((size_t)step->count, sizeof *values + sizeof(void *), builder->who);
+    if (!values) builder->status = TG_ERROR_MEMORY, stop_building(builder);
+    if (!values) return;
+    const struct value **in = (void *)(values + step->count);
+    struct value weights = *value_in(builder->trace, *step->out);
+    weights.data = column;
+    for (int i = 0; i < step->count; i++)
+        values[i] = *value_in(builder->trace, step->in[i]), values[i].data = zeros, in[i] = &values[i];
+    struct call call = {step->op,    step->who,   tgi_thread(), NULL, in,
+                        step->count, step->attrs, &weights,     1,    .view_start = NOT_A_VIEW};
+    for (int i = 0; i < step->count; values[i++].data = zeros)
+        for (int64_t k = 0; k < values[i].size && !builder->has_stopped; k++) {
+            set_real_at(values[i].data = unit, k, weights.dtype, 1);
+            if ((builder->status = run_kernel(&call)))
+                stop_building(builder);
+            else
+                add_column(builder, &weights, element_of(self, step->in[i], (struct access){.offset = k}), out);
+            set_real_at(unit, k, weights.dtype, 0);
+        }
+    for (int64_t i = 0; i < weights.size; i++)
+        if (out[i] == NO_ELEMENT) out[i] = tgi_number(builder, 0);
+}
+
+static void lower_whole(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    int elements[MOST_WALKED][MOST_WHOLE], *out = new_elements(self, *step->out);
+    if (out && walk->rule == BY_PROBING) lower_by_probing(self, step, out);
+    if (!out || walk->rule == BY_PROBING) return;
+    for (int i = 0; i < step->count; i++)
+        for (int64_t k = 0; k < value_in(self->builder.trace, step->in[i])->size; k++)
+            elements[i][k] = element_of(self, step->in[i], (struct access){.offset = k});
+    tgi_lower_matrix_step(&self->builder, step, walk->rule, (int *[]){elements[0], elements[1], elements[2]},
+                          out);
+}
+
+/* ---- The trace ---- */
+
+static void lower_step(struct lowering *self, const struct step *step)
+{
+    struct walk walk;
+    if (is_view(step)) {
+        self->holders[*step->out].root = self->holders[*step->in].root;
+        self->holders[*step->out].start = self->holders[*step->in].start + step->view_start;
+    } else if (!tgi_find_walk(self->builder.trace, step, self->builder.kind, &walk) ||
+               (turns_of(self->domain) == 1 ? walk.widest > TINY_SIZE_IN_SCAN : walk.rule >= BY_PROBING) ||
+               (walk.dtype != TG_NO_DTYPE && walk.dtype != self->builder.nest->dtype)) {
+        stop_building(&self->builder);
+    } else if (walk.rule <= BY_SLICING) {
+        lower_pointwise(self, step, &walk);
+    } else {
+        (is_reducing(walk.rule)   ? lower_reduction
+         : is_product(walk.rule)  ? lower_product
+         : walk.rule < BY_PROBING ? lower_move
+                                  : lower_whole)(self, step, &walk);
+    }
+}
+
+static void take_inputs(struct lowering *self)
+{
+    const struct trace *trace = self->builder.trace;
+    for (int i = 0; i < trace->term_count; i++) self->holders[i] = (struct holder){i, NO_BUFFER};
+    for (int i = 0; !trace->is_body && i < trace->output_count; i++)
+        self->holders[trace->outputs[i]].buffer = trace->input_count + i;
+    for (int i = 0; i < trace->input_count; i++) {
+        const struct value *value = value_in(trace, trace->inputs[i]);
+        self->holders[trace->inputs[i]].buffer = i;
+        int *carry = i < trace->carry_count ? new_elements(self, trace->inputs[i]) : NULL;
+        for (int64_t k = 0; carry && k < value->size; k++)
+            carry[k] = add_access(self, DO_CARRY, NO_OPERAND, NO_OPERAND, value, (struct access){i, k});
+    }
+}
+
+/* A carry that becomes another is copied first, so that the DO_NEXT's can be done one by one. */
+static void give_output(struct lowering *self, int index)
+{
+    struct builder *builder = &self->builder;
+    const struct trace *trace = builder->trace;
+    int term = trace->outputs[index];
+    const struct value *value = value_in(trace, term);
+    if (!trace->is_body && !self->holders[term].elements) return; /* an effect has written it */
+    for (int64_t k = 0; k < unrolled_count(self, value->size) && !builder->has_stopped; k++) {
+        struct access at = own_access(self->domain, value->size, k);
+        int x = element_of(self, term, at),
+            carry = index < trace->carry_count ? self->holders[trace->inputs[index]].elements[k] : NO_OPERAND;
+        at.buffer = trace->input_count + index;
+        if (trace->is_body && carry == NO_OPERAND) at.column_stride = value->size;
+        if (carry != NO_OPERAND && x != carry && builder->nest->expressions[x].opcode == DO_CARRY)
+            x = of_two(builder, value->dtype == TG_BOOL ? DO_AND : DO_MAX, x, x);
+        add_access(self, carry == NO_OPERAND ? DO_STORE : DO_NEXT, x, carry, value, at);
+    }
+}
+
+static tg_dtype dtype_of(const struct trace *trace)
+{
+    for (int i = 0; i < trace->term_count; i++)
+        if (dtype_in(value_in(trace, i)->dtype, REAL_DTYPES) && !value_in(trace, i)->is_weak)
+            return value_in(trace, i)->dtype;
+    return TG_FLOAT32;
+}
+
+static bool has_tiny_outputs(const struct trace *body)
+{
+    for (int i = 0; i < body->output_count; i++)
+        if (body->outputs[i] == NO_TERM || value_in(body, body->outputs[i])->size > MOST_WHOLE) return false;
+    return true;
+}
+
+/* Where the user masks something, NaN is to be expected. */
+static bool masks(const struct trace *trace)
+{
+    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+        if (step->op->kernel == tgi_elementwise_kernel &&
+            ((const struct elementwise *)step->op->family)->real == LOOP_WHERE &&
+            same_text(step->who, step->op->name))
+            return true;
+    return false;
+}
+
+tg_status tgi_lower_to_nest(const struct trace *trace, enum nest_kind kind, struct nest *nest, const char *who)
+{
+    if (trace->is_body && !has_tiny_outputs(trace)) return TG_OK;
+    struct domain domain =
+        trace->is_body ? (struct domain){1, 1} : (struct domain){trace->nest_rows, trace->nest_columns};
+    *nest = (struct nest){dtype_of(trace), domain.rows, domain.columns, trace->is_body};
+    struct lowering self = {{trace, nest, kind, kind == QUICK_NEST && !masks(trace), .who = who}, domain};
+    ON_EXIT(restore_host) struct host_floats host = hide_exceptions();
+    if (!(self.holders = store_array(&self.storage, trace->term_count, sizeof *self.holders, NULL, who)))
+        return TG_ERROR_MEMORY;
+    if (tgi_begin_nest(&self.builder) == TG_OK) take_inputs(&self);
+    for (int i = 0; i < trace->step_count && !self.builder.has_stopped; i++)
+        lower_step(&self, &trace->steps[i]);
+    for (int i = 0; i < trace->output_count && !self.builder.has_stopped; i++) give_output(&self, i);
+    tgi_free_storage(&self.storage);
+    return tgi_end_nest(&self.builder);
+}

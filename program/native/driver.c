@@ -1,0 +1,297 @@
+/* Running a nest's stages block by block, and making its calls between them. */
+#include "ops/elements/convert.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/indexing/indexing.h"
+#include "program/native/stages.h"
+#include "program/native/totals.h"
+#include "runtime/platform/pool.h"
+
+enum { SMALL_BYTES = 4 << 10 };
+
+#if defined(__x86_64__)
+typedef __attribute__((sysv_abi)) void stage_function(struct frame *frame, const void *pool);
+#else
+typedef void stage_function(struct frame *frame, const void *pool);
+#endif
+
+/* Clang's check of function types reads the bytes before the entry. */
+#if defined(__clang__)
+__attribute__((no_sanitize("function")))
+#endif
+static inline void
+call_stage(const uint8_t *entry, struct frame *frame, const void *pool)
+{
+    ((stage_function *)(uintptr_t)entry)(frame, pool);
+}
+
+struct job {
+    const struct native *native;
+    const struct value *const *in;
+    const struct value *out;
+    const struct elementwise_loops *functions;
+    const struct activation_loops *activations;
+    char *frames; /* one for each worker */
+    struct total *totals;
+    _Atomic bool is_unexpected;
+};
+
+/* False if the kernels that the code stands for are no longer those in use. */
+static inline bool begin_job(struct job *job, const struct native *native, const struct value *const *in,
+                             const struct value *out)
+{
+    int target = current_target();
+    for (const struct activation *const *used = native->activations; *used; used++) {
+        const struct kernel_set *kernels = (*used)->kernels;
+        const tg_kernel *selected = kernels->selected[target][float_index(native->dtype)];
+        if (selected && selected != &kernels->own[target][float_index(native->dtype)]) return false;
+    }
+    *job = (struct job){native, in, out, elementwise_loops_for(target, native->dtype),
+                        activation_loops_for(target, native->dtype)};
+    return target != portable_target;
+}
+
+static inline void begin_frame(const struct job *job, struct frame *frame)
+{
+    const struct native *native = job->native;
+    memset(frame->is_as_expected, -1, sizeof frame->is_as_expected);
+    for (int i = 0; i < native->input_count; i++) frame->buffers[i] = (uintptr_t)job->in[i]->data;
+    for (int i = 0; i < native->output_count; i++)
+        frame->buffers[native->input_count + i] = (uintptr_t)job->out[i].data;
+}
+
+static inline bool is_as_expected(const struct frame *frame)
+{
+    uint64_t words[WIDEST_VECTOR / 8], all = UINT64_MAX;
+    memcpy(words, frame->is_as_expected, sizeof words);
+    for (int i = 0; i < COUNT(words); i++) all &= words[i];
+    return all == UINT64_MAX;
+}
+
+/* ---- A block ---- */
+
+static void activate(const struct job *job, const struct batch *batch, void *x, void *slopes, int64_t count)
+{
+    const struct loop_set *loops = &job->activations->at[activation_of(batch->callee.op)->index];
+    const double *parameters = batch->callee.parameters;
+    if (batch->gives_slopes && loops->both) {
+        loops->both(x, x, slopes, count, parameters);
+        return;
+    }
+    if (batch->gives_slopes) {
+        tgi_fill(slopes, job->native->dtype, count, 1);
+        loops->gradient(x, slopes, slopes, (size_t)count, parameters, NULL);
+    }
+    if (batch->gives_values) loops->forward(x, x, (size_t)count, parameters, NULL);
+}
+
+static inline void run_batch(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
+{
+    const struct native *native = job->native;
+    const struct op *op = batch->callee.op;
+    bool is_full = turns == native->block;
+    int64_t count = batch->fills_vector ? native->lanes : is_full ? turns * batch->count : turns;
+    for (int left = is_full ? 1 : batch->count; left > 0; left--) {
+        char *first = frame + batch->first, *second = frame + batch->second;
+        if (activation_of(op))
+            activate(job, batch, first, second, count);
+        else
+            job->functions->at[((const struct elementwise *)op->family)->real](
+                (struct row_operand[]){{first}, {second}}, first, 1, count);
+        if (left > 1) frame = element_at(frame, native->block, native->dtype);
+    }
+}
+
+ALWAYS_INLINE void run_stages(const struct job *job, struct frame *frame, int64_t turns, bool is_wide)
+{
+    const struct native *native = job->native;
+    int batch = 0;
+    for (const struct stage *stage = native->stages; stage < native->stages + native->stage_count; stage++) {
+        while (batch < stage->batch_end) run_batch(job, &native->batches[batch++], (char *)frame, turns);
+        call_stage(native->code + stage->entries[is_wide], frame, native->code);
+    }
+}
+
+/* ---- Rows and columns ---- */
+
+/* No block goes past a place where a shift wraps round. */
+static int64_t block_end(const struct native *native, bool is_row, int64_t first, int64_t end)
+{
+    for (const struct duty *duty = native->duties[SHIFTS].first; duty < native->duties[SHIFTS].end; duty++) {
+        const struct access *at = &duty->expression.access;
+        int64_t wrap = is_row ? native->rows - at->row_shift : native->columns - at->column_shift;
+        if (wrap > first && wrap < end) end = wrap;
+    }
+    return end;
+}
+
+static void aim_shifts(const struct native *native, struct frame *frame)
+{
+    for (const struct duty *duty = native->duties[SHIFTS].first; duty < native->duties[SHIFTS].end; duty++) {
+        const struct access *at = &duty->expression.access;
+        int64_t rows = at->row_shift - (frame->row + at->row_shift < native->rows ? 0 : native->rows),
+                columns = at->column_shift -
+                          (frame->column + at->column_shift < native->columns ? 0 : native->columns);
+        uintptr_t pointer =
+            frame->buffers[at->buffer] +
+            (uintptr_t)(rows * at->row_stride + columns * at->column_stride) * dtype_size(native->dtype);
+        memcpy((char *)frame + duty->home, &pointer, sizeof pointer);
+    }
+}
+
+/* The frame's columns, in some rows. */
+static void run_strip(const struct job *job, struct frame *frame, struct partial_sums *sums, int64_t row,
+                      int64_t row_end)
+{
+    const struct native *native = job->native;
+    int64_t width = frame->column_end - frame->column, lanes = native->lanes, rest = width & (lanes - 1);
+    bool is_wide = width >= lanes;
+    int64_t turns = is_wide && rest ? width - rest + lanes : width;
+    int64_t height = has_duties(native, ROW_SUMS) || row_end - row == 1 ? 1 : native->block / turns;
+    frame->first_step = !is_wide ? 1 : rest ? rest : lanes;
+    frame->partial_sums = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
+    for (frame->row = row; frame->row < row_end; frame->row = frame->row_end) {
+        frame->row_end = block_end(native, true, frame->row, min64(frame->row + height, row_end));
+        aim_shifts(native, frame);
+        int64_t all_turns = turns * (frame->row_end - frame->row);
+        run_stages(job, frame, all_turns, is_wide);
+        if (has_duties(native, ROW_SUMS)) tgi_add_partial_sums(sums, ROW_SUMS);
+        if ((sums->terms += is_wide ? all_turns : all_turns * lanes) >= MOST_PARTIAL_TERMS * lanes &&
+            has_duties(native, WHOLE_SUMS))
+            tgi_add_partial_sums(sums, WHOLE_SUMS);
+    }
+    if (has_duties(native, COLUMN_SUMS)) tgi_add_partial_sums(sums, COLUMN_SUMS);
+}
+
+static int64_t start_of_part(const struct native *native, bool is_row, int64_t part)
+{
+    int64_t length = is_row ? native->rows : native->columns;
+    if (part == native->parts) return length;
+    return is_row ? length * part / native->parts : length * part / native->parts / 64 * 64;
+}
+
+static void run_part(struct job *job, struct frame *frame, int64_t part)
+{
+    const struct native *native = job->native;
+    bool by_rows = native->splits_rows;
+    int64_t row = by_rows ? start_of_part(native, true, part) : 0,
+            row_end = by_rows ? start_of_part(native, true, part + 1) : native->rows,
+            first = by_rows ? 0 : start_of_part(native, false, part),
+            end = by_rows ? native->columns : start_of_part(native, false, part + 1);
+    int64_t band = has_duties(native, COLUMN_SUMS) ? MOST_PARTIAL_TERMS
+                   : native->rows == 1             ? 1
+                                       : max64(native->block / round_up(end - first, native->lanes), 1);
+    struct partial_sums sums = {native, frame, job->totals, part};
+    if (native->total_count) tgi_begin_partial_sums(&sums);
+    for (; row < row_end; row += band)
+        for (frame->column = first; frame->column < end; frame->column = frame->column_end) {
+            int64_t width = block_end(native, false, frame->column, min64(frame->column + native->block, end)) -
+                            frame->column;
+            if (width > native->lanes && !native->overlaps) width &= ~(int64_t)(native->lanes - 1);
+            frame->column_end = frame->column + width;
+            run_strip(job, frame, &sums, row, min64(row + band, row_end));
+        }
+    if (has_duties(native, WHOLE_SUMS)) tgi_add_partial_sums(&sums, WHOLE_SUMS);
+}
+
+static void run_parts(void *context, int64_t begin, int64_t end, int worker)
+{
+    struct job *job = context;
+    struct frame *frame = (void *)(job->frames + (size_t)worker * (size_t)job->native->frame_bytes);
+    begin_frame(job, frame);
+    if (job->native->block == 1) run_stages(job, frame, 1, false);
+    for (int64_t part = begin; job->native->block > 1 && part < end && is_as_expected(frame); part++)
+        run_part(job, frame, part);
+    if (!is_as_expected(frame)) job->is_unexpected = true;
+}
+
+/* The kernels report an index that is out of range, and add more carefully where one comes very often. */
+static bool prepare_picks(const struct job *job)
+{
+    const struct native *native = job->native;
+    for (const struct duty *duty = native->duties[PICKS].first; duty < native->duties[PICKS].end; duty++) {
+        const struct access *at = &duty->expression.access;
+        const struct value *indices = job->in[at->indices],
+                           *table = at->buffer < native->input_count
+                                        ? job->in[at->buffer]
+                                        : &job->out[at->buffer - native->input_count];
+        if (!tgi_are_in_range(indices, table->size / at->row_stride)) return false;
+        if (duty->expression.opcode != DO_ADD_TO) continue;
+        if (native->dtype == TG_FLOAT32 && tgi_has_frequent_index(indices)) return false;
+        memset(table->data, 0, bytes_of(table));
+    }
+    return true;
+}
+
+tg_status tgi_run_native(const struct native *native, const struct call *call, bool *is_done)
+{
+    struct job job;
+    if (!begin_job(&job, native, call->in, call->out) || !prepare_picks(&job)) return TG_OK;
+    int workers = native->parts > 1 ? tgi_workers_for(native->parts, native->work) : 1;
+    size_t frame_bytes = (size_t)workers * (size_t)native->frame_bytes,
+           bytes = frame_bytes + (size_t)native->total_count * sizeof *job.totals;
+    _Alignas(BLOCK_ALIGNMENT) char small[SMALL_BYTES];
+    char *large = bytes > sizeof small ? tgi_alloc(1, bytes, call->who) : NULL;
+    if (!(job.frames = bytes > sizeof small ? large : small)) return TG_ERROR_MEMORY;
+    job.totals = (void *)(job.frames + frame_bytes);
+    if (native->total_count) tgi_begin_totals(native, job.totals);
+    if (workers > 1)
+        tgi_run_on_workers(run_parts, &job, native->parts, 1, workers);
+    else
+        run_parts(&job, 0, native->parts, 0);
+    *is_done = !job.is_unexpected && (!native->total_count || tgi_end_totals(native, job.totals, call->out));
+    if (large) tgi_free(large);
+    return TG_OK;
+}
+
+/* ---- A scan ---- */
+
+static void move_carries(const struct native *native, struct frame *frame, bool is_start)
+{
+    size_t size = dtype_size(native->dtype);
+    for (const struct duty *duty = native->duties[CARRIES].first; duty < native->duties[CARRIES].end; duty++) {
+        const struct access *at = is_start ? &duty->start : &duty->expression.access;
+        char *home = (char *)frame + duty->home,
+             *element = (char *)frame->buffers[at->buffer] +
+                        (size_t)at->offset * (duty->expression.is_truth ? 1 : size);
+        if (!duty->expression.is_truth)
+            memcpy(is_start ? home : element, is_start ? element : home, size);
+        else if (is_start)
+            memset(home, *element ? -1 : 0, size);
+        else
+            *element = (char)(*home & 1);
+    }
+}
+
+/* Returns whether it has come to its end. */
+static bool run_scan(const struct job *job, struct frame *frame, struct loop_steps *scan)
+{
+    const struct native *native = job->native;
+    const char *goes_on = scan->is_while ? (char *)frame + native->duties[CARRIES].first->home : NULL;
+    int64_t taken = 0, steps = scan->count, block = goes_on ? 1 : native->block,
+            step = frame->first_step = scan->reverse ? -1 : 1;
+    frame->column_end = scan->reverse ? steps - 1 : 0;
+    while (taken < steps && (!goes_on || (*goes_on && is_as_expected(frame)))) {
+        int64_t turns = min64(block, steps - taken);
+        frame->column = frame->column_end;
+        frame->column_end += step * turns;
+        run_stages(job, frame, turns, false);
+        taken += turns;
+    }
+    if (!is_as_expected(frame) || (goes_on && *goes_on)) return false;
+    scan->count = taken;
+    return true;
+}
+
+tg_status tgi_scan_natively(const struct native *native, const struct call *call, struct loop_steps *scan,
+                            bool *is_done)
+{
+    struct job job;
+    if (!begin_job(&job, native, call->in + 1, call->out)) return TG_OK;
+    SCOPED struct frame *frame = tgi_alloc(1, (size_t)native->frame_bytes, call->who);
+    if (!frame) return TG_ERROR_MEMORY;
+    begin_frame(&job, frame);
+    move_carries(native, frame, true);
+    *is_done = run_scan(&job, frame, scan);
+    move_carries(native, frame, false);
+    return TG_OK;
+}

@@ -1,0 +1,60 @@
+/* The few instructions that a nest needs, for each kind of CPU. An encoder only writes bytes, so it works on
+ * any. */
+#ifndef TAPEGRAD_PROGRAM_NATIVE_ENCODER_H
+#define TAPEGRAD_PROGRAM_NATIVE_ENCODER_H
+
+#include "program/loops/form.h"
+
+/* Starts as zeros, but for the last two. */
+struct code {
+    uint8_t *bytes; /* for tgi_free */
+    size_t length, capacity;
+    bool has_failed; /* for lack of memory; it then takes no more */
+    int real_size;   /* 4 or 8 */
+    const char *who;
+};
+
+void tgi_append_code(struct code *code, const void *bytes, size_t count);
+
+/* The general registers, which a callee may overwrite. The first two are a stage's arguments. */
+enum word { FRAME, POOL, ROW, COLUMN, PLACE, TURN, STEP, BASE, SCRATCH, WORD_COUNT };
+
+/* base + index * scale + offset. The scale is 1, 4 or 8; or 0, for no index. */
+struct address {
+    enum word base;
+    int32_t offset;
+    enum word index;
+    int scale;
+};
+
+enum { WIDEST_VECTOR = 32, MOST_REGISTERS = 24 };
+
+struct encoder {
+    int vector_bytes;
+    int spare; /* the last vector register. DO_FMA, DO_MAX, DO_MIN, DO_SELECT and store_lane may overwrite it */
+
+    void (*load)(struct code *code, int to, struct address from);
+    void (*store)(struct code *code, struct address to, int from);
+    /* Fills the register with copies of a real, or of a byte. */
+    void (*broadcast)(struct code *code, int to, struct address from, int bytes);
+    /* A real, or its first byte. Lanes after the first must be stored in order, with nothing between. */
+    void (*store_lane)(struct code *code, struct address to, int from, int lane, int bytes);
+    void (*copy_lane)(struct code *code, int to, int from, int lane);
+    /* From DO_ADD to DO_SELECT, but for DO_NEG, DO_ABS and DO_NOT. A truth is a lane of ones or of zeros. */
+    void (*operate)(struct code *code, enum opcode opcode, int to, const int *operands);
+
+    /* Of 4 bytes with a sign, or of 8. */
+    void (*load_word)(struct code *code, enum word to, struct address from, int bytes);
+    void (*set_word)(struct code *code, enum word to, int32_t number);
+    void (*add_number)(struct code *code, enum word to, int32_t number);
+    /* It may overwrite SCRATCH. */
+    void (*add_multiple)(struct code *code, enum word to, enum word from, int32_t factor);
+    /* Back to an earlier length of the code, unless the word equals the one at the address. */
+    void (*repeat_until)(struct code *code, enum word word, struct address end, size_t start);
+    void (*enter)(struct code *code);
+    void (*leave)(struct code *code);
+};
+
+extern const struct encoder tgi_avx2_encoder, tgi_neon_encoder;
+
+#endif

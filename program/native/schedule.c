@@ -1,0 +1,254 @@
+/* Which stage each expression belongs to, and their order in it. */
+#include <stdlib.h>
+
+#include "program/native/stages.h"
+
+enum { NO_EXPRESSION = -1, CACHED_BYTES = 20 << 10, LONGEST_BLOCK = 512 };
+
+struct mark {
+    bool follows_carry, outlives_stage, is_placed;
+    bool shares_argument;          /* a value and a slope at one point: the other puts that away */
+    bool fills_vector;             /* as its batch does */
+    int32_t arguments[2];          /* of a call: their arrays */
+    int first_effect, next_effect; /* of those that take its value */
+};
+
+/* For sorting calls into batches. */
+struct listed_call {
+    int stage, callee, operands[2], expression;
+};
+
+struct scheduler {
+    struct schedule *schedule;
+    const struct expression *expressions;
+    struct placing *placings;
+    struct mark *marks;
+    struct task *tasks; /* in order, with the stages mixed */
+    int count;
+};
+
+/* ---- Stages ---- */
+
+/* Returns the last stage. Sets *is_serial if a call needs a carry. */
+static int find_earliest_stages(const struct scheduler *self, int stage_of_carries, bool *is_serial)
+{
+    int last = 0;
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        int stage = x->opcode == DO_CARRY ? stage_of_carries : 0;
+        self->marks[i].follows_carry = x->opcode == DO_CARRY;
+        for (int k = 0; k < operand_count(x); k++) {
+            stage = (int)max64(stage, self->placings[x->operands[k]].stage);
+            self->marks[i].follows_carry |= self->marks[x->operands[k]].follows_carry;
+        }
+        *is_serial |= is_call(x->opcode) && self->marks[i].follows_carry;
+        last = (int)max64(last, self->placings[i].stage = stage + is_call(x->opcode));
+    }
+    return last;
+}
+
+/* A value is found in the first stage that needs it, so that few have to be kept. */
+static void delay_values(const struct scheduler *self, int last, int *needed)
+{
+    for (int i = 0; i < self->count; i++) needed[i] = NEVER;
+    for (int i = self->count - 1; i >= 0; i--) {
+        const struct expression *x = &self->expressions[i];
+        int *stage = &self->placings[i].stage;
+        if (x->opcode == DO_NEXT) *stage = last;
+        if (needed[i] != NEVER && !is_call(x->opcode)) *stage = needed[i];
+        for (int k = 0; k < operand_count(x); k++)
+            needed[x->operands[k]] = (int)min64(needed[x->operands[k]], *stage - is_call(x->opcode));
+    }
+}
+
+/* Returns how many values a later stage needs. */
+static int mark_kept_values(const struct scheduler *self)
+{
+    int kept = 0;
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        for (int k = 0; k < operand_count(x); k++) {
+            int operand = x->operands[k];
+            if (self->marks[operand].outlives_stage ||
+                is_at_hand(self->schedule->nest, &self->expressions[operand]) ||
+                self->placings[operand].stage == self->placings[i].stage - is_call(x->opcode))
+                continue;
+            self->marks[operand].outlives_stage = true, kept++;
+        }
+    }
+    return kept;
+}
+
+/* The arrays should stay in the first cache. */
+static int64_t block_for(const struct schedule *schedule, int arrays, bool is_serial)
+{
+    const struct native *native = schedule->native;
+    if (is_serial || !(schedule->nest->is_scan || has_vectors(schedule->nest))) return 1;
+    arrays += (int)(native->duties[COLUMN_SUMS].end - native->duties[COLUMN_SUMS].first);
+    int64_t lanes = native->lanes,
+            vectors = CACHED_BYTES / (lanes * (int64_t)dtype_size(native->dtype) * max64(arrays, 1));
+    int64_t block = arrays ? min64(max64(vectors, 4) * lanes, LONGEST_BLOCK) : 1 << 16;
+    if (has_duties(native, WHOLE_SUMS) || has_duties(native, ROW_SUMS))
+        block = min64(block, MOST_PARTIAL_TERMS * lanes);
+    return schedule->nest->is_scan ? block : min64(block, native->rows * round_up(native->columns, lanes));
+}
+
+/* ---- Batches ---- */
+
+static int compare_calls(const void *first, const void *second)
+{
+    const struct listed_call *a = first, *b = second;
+    const int differences[] = {a->stage - b->stage, a->callee - b->callee, a->operands[0] - b->operands[0],
+                               a->operands[1] - b->operands[1], a->expression - b->expression};
+    int i = 0;
+    while (i < COUNT(differences) - 1 && differences[i] == 0) i++;
+    return differences[i];
+}
+
+static inline bool repeats_argument(const struct listed_call *calls, int index)
+{
+    return index > 0 && memcmp(calls[index].operands, calls[index - 1].operands, sizeof calls->operands) == 0;
+}
+
+static void add_batch(const struct scheduler *self, const struct listed_call *calls, int count)
+{
+    struct native *native = self->schedule->native;
+    struct batch *batch = &native->batches[native->batch_count++];
+    batch->callee = self->schedule->nest->callees[calls->callee];
+    for (int i = 0; i < count; i++) {
+        batch->count += !repeats_argument(calls, i);
+        *(self->expressions[calls[i].expression].opcode == DO_SLOPE ? &batch->gives_slopes
+                                                                    : &batch->gives_values) = true;
+    }
+    batch->fills_vector = native->block == 1 && batch->count == 1;
+    int64_t bytes = (batch->fills_vector ? native->lanes : native->block) * (int64_t)dtype_size(native->dtype);
+    batch->first = batch->second = tgi_take_frame(native, batch->count * bytes);
+    if (batch->gives_slopes || calls->operands[1] != NO_OPERAND)
+        batch->second = tgi_take_frame(native, batch->count * bytes);
+    for (int i = 0, place = -1; i < count; i++) {
+        struct mark *mark = &self->marks[calls[i].expression];
+        place += !(mark->shares_argument = repeats_argument(calls, i));
+        mark->fills_vector = batch->fills_vector;
+        mark->arguments[0] = batch->first + (int32_t)(place * bytes),
+        mark->arguments[1] = batch->second + (int32_t)(place * bytes);
+        self->placings[calls[i].expression].array =
+            mark->arguments[self->expressions[calls[i].expression].opcode == DO_SLOPE];
+    }
+    native->stages[calls->stage].batch_end = native->batch_count;
+}
+
+static tg_status add_batches(const struct scheduler *self, int call_count)
+{
+    struct schedule *schedule = self->schedule;
+    struct native *native = schedule->native;
+    struct listed_call *calls = store_array(&schedule->storage, call_count, sizeof *calls, NULL, schedule->who),
+                       *next = calls;
+    if (!calls ||
+        !(native->batches =
+              store_array(&native->storage, call_count, sizeof *native->batches, NULL, schedule->who)) ||
+        !(native->stages =
+              store_array(&native->storage, native->stage_count, sizeof *native->stages, NULL, schedule->who)))
+        return TG_ERROR_MEMORY;
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        if (is_call(x->opcode))
+            *next++ =
+                (struct listed_call){self->placings[i].stage, x->callee, {x->operands[0], x->operands[1]}, i};
+    }
+    qsort(calls, (size_t)call_count, sizeof *calls, compare_calls);
+    for (int first = 0, end = 0; first < call_count; first = end) {
+        while (end < call_count && calls[end].stage == calls[first].stage &&
+               calls[end].callee == calls[first].callee)
+            end++;
+        add_batch(self, calls + first, end - first);
+    }
+    return TG_OK;
+}
+
+/* ---- The order ---- */
+
+static void add_task(const struct scheduler *self, struct task task)
+{
+    self->tasks[self->schedule->task_count++] = task;
+}
+
+/* After its operands, and with all that only takes its value away straight after it. */
+static void place(const struct scheduler *self, int index)
+{
+    const struct expression *x = &self->expressions[index];
+    struct mark *mark = &self->marks[index];
+    struct placing *placing = &self->placings[index];
+    if (mark->is_placed) return;
+    mark->is_placed = true;
+    for (int k = 0; k < operand_count(x); k++) place(self, x->operands[k]);
+    for (int k = 0; is_call(x->opcode) && !mark->shares_argument && k < operand_count(x); k++)
+        add_task(self, (struct task){mark->fills_vector ? PUT_VECTOR : PUT_AWAY, x->operands[k],
+                                     placing->stage - 1, mark->arguments[k]});
+    if (!is_at_hand(self->schedule->nest, x)) add_task(self, (struct task){EVALUATE, index, placing->stage});
+    if (mark->outlives_stage) {
+        struct native *native = self->schedule->native;
+        placing->array = tgi_take_frame(native, native->block * (int64_t)dtype_size(native->dtype));
+        add_task(self, (struct task){PUT_AWAY, index, placing->stage, placing->array});
+    }
+    if (x->expects_number && !is_effect(x->opcode))
+        add_task(self, (struct task){EXPECT_NUMBER, index, placing->stage});
+    for (int effect = mark->first_effect; effect != NO_EXPRESSION; effect = self->marks[effect].next_effect)
+        place(self, effect);
+}
+
+/* Vectors go depth first from the effects, which follows one unrolled element through before the next, and so
+ * needs few registers. Single numbers keep the order of their steps, whose chains can be too long for that. */
+static void place_all(const struct scheduler *self)
+{
+    for (int i = 0; i < self->count; i++) self->marks[i].first_effect = NO_EXPRESSION;
+    for (int i = self->count - 1; i >= 0; i--) {
+        const struct expression *x = &self->expressions[i];
+        if (!is_effect(x->opcode) || x->opcode == DO_NEXT) continue;
+        self->marks[i].next_effect = self->marks[*x->operands].first_effect;
+        self->marks[*x->operands].first_effect = i;
+    }
+    for (int i = 0; has_vectors(self->schedule->nest) && i < self->count; i++)
+        if (is_effect(self->expressions[i].opcode)) place(self, *self->expressions[i].operands);
+    for (int round = 0; round < 2; round++)
+        for (int i = 0; i < self->count; i++)
+            if ((self->expressions[i].opcode == DO_NEXT) == round) place(self, i);
+}
+
+static tg_status sort_by_stage(const struct scheduler *self)
+{
+    struct schedule *schedule = self->schedule;
+    int *starts =
+        store_array(&schedule->storage, schedule->native->stage_count + 1, sizeof(int), NULL, schedule->who);
+    if (!starts || !(schedule->tasks = store_array(&schedule->storage, schedule->task_count,
+                                                   sizeof *schedule->tasks, NULL, schedule->who)))
+        return TG_ERROR_MEMORY;
+    for (int i = 0; i < schedule->task_count; i++) starts[self->tasks[i].stage + 1]++;
+    for (int i = 0; i < schedule->native->stage_count; i++) starts[i + 1] += starts[i];
+    for (int i = 0; i < schedule->task_count; i++)
+        schedule->tasks[starts[self->tasks[i].stage]++] = self->tasks[i];
+    return TG_OK;
+}
+
+/* The carries of a scan stay in its last stage, and calls that do not need them are made for a whole block of
+ * steps. Otherwise the stages take turns for each step. */
+tg_status tgi_schedule(struct schedule *schedule)
+{
+    const struct nest *nest = schedule->nest;
+    struct scheduler self = {schedule, nest->expressions, schedule->placings, .count = nest->count};
+    SCOPED struct task *tasks =
+        tgi_alloc((size_t)nest->count, 3 * sizeof *tasks, schedule->who); /* the most that one has */
+    if (!tasks ||
+        !(self.marks = store_array(&schedule->storage, nest->count, sizeof *self.marks, NULL, schedule->who)))
+        return TG_ERROR_MEMORY;
+    self.tasks = tasks;
+    bool is_serial = false;
+    int last = find_earliest_stages(&self, 0, &is_serial), call_count = 0;
+    if (nest->is_scan && !is_serial) find_earliest_stages(&self, last, &is_serial);
+    delay_values(&self, last, (int *)tasks);
+    for (int i = 0; i < nest->count; i++) call_count += is_call(nest->expressions[i].opcode);
+    schedule->native->stage_count = last + 1;
+    schedule->native->block = block_for(schedule, call_count + mark_kept_values(&self), is_serial);
+    if (add_batches(&self, call_count)) return TG_ERROR_MEMORY;
+    place_all(&self);
+    return sort_by_stage(&self);
+}

@@ -1,0 +1,244 @@
+/* What machine code must keep of the kernels' behaviour, and when it steps aside. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "program/program.h"
+#include "runtime/platform/pool.h"
+#include "tests/program/running.h"
+
+static int calls;
+static tg_tensor *other;
+
+/* Runs f once as a program, which must hold that much machine code. */
+static tg_tensor *run_fused(tg_step_function *f, tg_tensor *x, int pieces)
+{
+    tg_program *program = tg_compile(f, NULL, 1, 1);
+    tg_tensor *y = run_on(program, x);
+    if (y) ck_assert_int_eq(count_in(printed(program), "as machine code"), tgi_can_make_native() ? pieces : 0);
+    tg_program_free(program);
+    return y;
+}
+
+static tg_tensor *eagerly(tg_step_function *f, tg_tensor *x)
+{
+    tg_tensor *y = NULL;
+    ASSERT_OK(f(&x, &y, NULL));
+    return y;
+}
+
+/* ---- Sums ---- */
+
+STEP(sum_of_all, tg_sum(tg_neg(*x), TG_ALL_AXES))
+STEP(sum_of_rows, tg_sum(tg_neg(*x), TG_DIMS(1)))
+STEP(sum_of_columns, tg_sum(tg_neg(*x), TG_DIMS(0)))
+
+static const struct {
+    tg_step_function *f;
+    tg_dims shape;
+} long_sums[] = {
+    {sum_of_all, DIMS_OF(2000003)}, {sum_of_rows, DIMS_OF(3, 700001)}, {sum_of_columns, DIMS_OF(200003, 11)}};
+
+/* Added one by one in float32, these would be wrong in the second or third digit. */
+START_TEST(long_sums_keep_their_digits)
+{
+    for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
+        tg_tensor *x = tg_fill(dtype, long_sums[_i].shape, -0.1), *y = run_fused(long_sums[_i].f, x, 1);
+        double exact = (double)tg_size(x) / (double)tg_size(y) * (dtype == TG_FLOAT32 ? (double)0.1F : 0.1);
+        ASSERT_NOTHING_WRONG(
+            wrong_tensor(y, tg_fill(TG_FLOAT64, tg_shape(y), exact), dtype == TG_FLOAT32 ? 2e-6 : 4e-15, 0));
+    }
+}
+END_TEST
+
+STEP(waves, tg_mul(tg_sin(*x), tg_roll(*x, 3, 1)))
+STEP(largest_of_columns, tg_max(tg_sin(*x), TG_DIMS(0)))
+static tg_step_function *const large_steps[] = {sum_of_all, sum_of_rows, sum_of_columns, waves,
+                                                largest_of_columns};
+
+START_TEST(threads_change_no_bit)
+{
+    int threads = tg_threads();
+    for (int is_tall = 0; is_tall < 2; is_tall++) {
+        tg_tensor *x = drawn_tensor(TG_FLOAT32, is_tall ? TG_DIMS(9001, 53) : TG_DIMS(17, 28001), -1, 1);
+        ASSERT_OK(tg_set_threads(1));
+        tg_tensor *alone = run_fused(large_steps[_i], x, 1);
+        ASSERT_NOTHING_WRONG(wrong_tensor(alone, eagerly(large_steps[_i], x), 1e-4, 1e-4));
+        ASSERT_OK(tg_set_threads(3));
+        unsigned serial = tgi_pool_serial();
+        ASSERT_COPY(run_fused(large_steps[_i], x, 1), alone);
+        ck_assert_uint_ne(tgi_pool_serial(), serial);
+    }
+    ASSERT_OK(tg_set_threads(threads));
+}
+END_TEST
+
+/* ---- What it leaves to the kernels ---- */
+
+static tg_tensor *weighted_root(tg_tensor *x) { return tg_mul(tg_sqrt(x), other); }
+static tg_tensor *masked_root(tg_tensor *x) { return tg_where(tg_greater(x, tg_scalar(0)), tg_sqrt(x), x); }
+STEP(slope_of_weighted, tg_grad(weighted_root, *x, TG_NO_TENSOR))
+STEP(slope_of_masked, tg_grad(masked_root, *x, TG_NO_TENSOR))
+
+START_TEST(a_gradient_of_zero_stops_nan_and_infinity)
+{
+    tg_dims copies = TG_DIMS(_i ? 25 : 1);
+    other = tg_tile(LIST_OF(TG_FLOAT64, 1, 0, 2), copies);
+    ASSERT_COPY(run_fused(slope_of_weighted, tg_tile(LIST_OF(TG_FLOAT64, 4, 0, 1), copies), 1),
+                tg_tile(LIST_OF(TG_FLOAT64, 0.25, 0, 1), copies));
+    ASSERT_COPY(run_fused(slope_of_masked, tg_tile(LIST_OF(TG_FLOAT64, 4, 0, -1), copies), 1),
+                tg_tile(LIST_OF(TG_FLOAT64, 0.25, 1, 1), copies));
+}
+END_TEST
+
+STEP(solved, tg_solve(tg_neg(*x), LIST_OF(TG_FLOAT64, 1, 2)))
+STEP(factored, tg_cholesky(tg_neg(*x)))
+STEP(log_determinant, tg_log_abs_det(tg_neg(*x)))
+STEP(mean_of_negated, tg_mean(tg_neg(*x), TG_ALL_AXES))
+
+START_TEST(tiny_matrices_fail_and_take_care_as_large_ones_do)
+{
+    tg_dims square = TG_DIMS(2, 2);
+    ASSERT_NEAR(run_fused(solved, TENSOR_OF(TG_FLOAT64, square, 0, -2, -4, 0), 1), 0.5, 0.5);
+    ASSERT_NULL_WITH(run_fused(solved, TENSOR_OF(TG_FLOAT64, square, 1, 2, 2, 4), 1), TG_ERROR_NUMERIC,
+                     "singular");
+    ASSERT_NEAR(run_fused(factored, TENSOR_OF(TG_FLOAT64, square, -4, -2, -2, -10), 1), 2, 0, 1, 3);
+    ASSERT_NULL_WITH(run_fused(factored, TENSOR_OF(TG_FLOAT64, square, -1, -2, -2, -1), 1), TG_ERROR_NUMERIC,
+                     "definite");
+    ASSERT_NULL_WITH(run_fused(factored, TENSOR_OF(TG_FLOAT64, square, -4, -1, -2, -9), 1), TG_ERROR_NUMERIC,
+                     "symmetric");
+    ASSERT_NEAR(run_fused(log_determinant, TENSOR_OF(TG_FLOAT64, square, 1e300, 0, 0, 1e300), 1),
+                600 * log(10));
+    ASSERT_EXACTLY(run_fused(log_determinant, TENSOR_OF(TG_FLOAT64, square, 1, 2, 2, 4), 1), -INFINITY);
+    ASSERT_NEAR(run_fused(mean_of_negated, LIST_OF(TG_FLOAT64, -1e308, -1.5e308), 1), 1.25e308);
+}
+END_TEST
+
+STEP(messages, tg_segment_sum(tg_square(tg_gather(other, *x, 0)), *x, 3))
+
+START_TEST(indices_are_checked_and_frequent_ones_added_with_care)
+{
+    other = tg_fill(TG_FLOAT32, TG_DIMS(3, 8), 0.3);
+    ASSERT_CLOSE(tg_at(tg_swap_axes(run_fused(messages, LIST_OF(TG_INT64, 2, 0, 2, 2), 1), 0, 1), 7), 1e-6, 0,
+                 0.09, 0, 0.27);
+    ASSERT_NULL_WITH(run_fused(messages, LIST_OF(TG_INT32, 2, 0, 3, 2), 1), TG_ERROR_SHAPE, "is 3, outside");
+    ASSERT_NULL_WITH(run_fused(messages, LIST_OF(TG_INT64, 2, -1, 0, 2), 1), TG_ERROR_SHAPE, "is -1, outside");
+    ASSERT_CLOSE(tg_max(run_fused(messages, tg_ones(TG_INT32, TG_DIMS(100000)), 1), TG_ALL_AXES), 1e-6, 0,
+                 9000);
+}
+END_TEST
+
+static void give_sevens(UNUSED const void *x, void *y, size_t count, UNUSED const double *parameters,
+                        UNUSED void *context)
+{
+    for (size_t i = 0; i < count; i++) ((float *)y)[i] = 7;
+}
+
+STEP(negated_square, tg_neg(tg_square(*x)))
+
+START_TEST(a_kernel_or_a_target_that_is_chosen_later_is_used)
+{
+    tg_program *program = tg_compile(negated_square, NULL, 1, 1);
+    tg_tensor *x = LIST_OF(TG_FLOAT32, 1, 3);
+    ASSERT_EXACTLY(run_on(program, x), -1, -9);
+    const char *target = tg_target();
+    tg_kernel kernel = {"square", target, TG_FLOAT32, "any", "sevens", give_sevens};
+    ASSERT_OK(tg_register_kernel(&kernel) || tg_select_kernel(&kernel));
+    ASSERT_EXACTLY(run_on(program, x), -7, -7);
+    ASSERT_OK(tg_set_target("portable"));
+    kernel.alias = "def";
+    ASSERT_OK(tg_select_kernel(&kernel));
+    ASSERT_EXACTLY(run_on(program, x), -1, -9);
+    ASSERT_OK(tg_set_target(target));
+    tg_program_free(program);
+}
+END_TEST
+
+/* ---- Loops ---- */
+
+static tg_tensor *is_far(tg_tensor *const *x, UNUSED void *context)
+{
+    return tg_greater(tg_abs(tg_sub(tg_cos(*x), *x)), tg_scalar(1e-12));
+}
+STEP(cosine, tg_cos(*x))
+
+static tg_status fixed_point(tg_tensor *const *x, tg_tensor **y, void *limit)
+{
+    *y = *x;
+    return tg_while(is_far, cosine, NULL, y, 1, limit ? *(int *)limit : 100);
+}
+
+START_TEST(a_while_ends_by_its_condition_or_fails_at_its_limit)
+{
+    tg_tensor *start = tg_ones(TG_FLOAT64, TG_NO_DIMS), *y = NULL;
+    tg_program *program = tg_compile(fixed_point, NULL, 1, 1);
+    ASSERT_CLOSE(run_on(program, start), 2e-12, 0, 0.7390851332151607);
+    ck_assert_int_eq(strstr(printed(program), "reverse=0 as machine code") != NULL, tgi_can_make_native());
+    tg_program_free(program);
+    ASSERT_FAILS_WITH(fixed_point(&start, &y, &(int){20}), TG_ERROR_NUMERIC, "limit of 20 steps");
+}
+END_TEST
+
+/* The sine needs no carry, so it is found for many steps at once. */
+static tg_status add_sine(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    y[0] = y[1] = tg_add(x[0], tg_mul(tg_sin(x[1]), other));
+    return tg_error();
+}
+
+START_TEST(a_long_scan_goes_either_way_with_an_unrounded_scalar)
+{
+    enum { STEPS = 1300 };
+    tg_tensor *xs = drawn_tensor(TG_FLOAT64, TG_DIMS(STEPS), -3, 3), *sum = tg_zeros(TG_FLOAT64, TG_NO_DIMS),
+              *sums = NULL;
+    other = tg_scalar(0.1);
+    ASSERT_OK(tg_scan(add_sine, NULL, &sum, 1, &xs, 1, &sums, 1, &(tg_scan_options){.reverse = _i}));
+    double *expected = zeroed_doubles(STEPS), total = 0;
+    const double *x = elements_of(xs);
+    for (int i = 0; i < STEPS; i++)
+        expected[_i ? STEPS - 1 - i : i] = total += 0.1 * sin(x[_i ? STEPS - 1 - i : i]);
+    ASSERT_NOTHING_WRONG(wrong_values(sums, expected, STEPS, 0, 1e-13));
+    ASSERT_CLOSE(sum, 0, 1e-13, total);
+}
+END_TEST
+
+/* ---- Memory ---- */
+
+static int executable_mappings(bool only_writable)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int count = 0;
+    for (char line[512]; maps && fgets(line, sizeof line, maps);)
+        count += strstr(line, only_writable ? " rwx" : "xp 00000000 00:00 0 ") != NULL;
+    if (maps) fclose(maps);
+    return count;
+}
+
+STEP(own_formula, tg_scale(tg_cosh(tg_shift(*x, 0.625)), 1.375))
+
+START_TEST(code_is_never_writable_and_goes_with_its_program)
+{
+    int before = executable_mappings(false), writable = executable_mappings(true);
+    tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(41));
+    size_t bytes = tg_live_bytes();
+    tg_program *program = tg_compile(own_formula, NULL, 1, 1);
+    tg_dispose(run_on(program, x));
+    ck_assert_int_eq(executable_mappings(true), writable);
+    if (tgi_can_make_native()) ck_assert_uint_gt(tg_live_bytes(), bytes + 4096);
+    tg_program_free(program);
+    ck_assert_int_eq(executable_mappings(false), before);
+    ck_assert_uint_eq(tg_live_bytes(), bytes);
+}
+END_TEST
+
+void add_tests(TCase *cases)
+{
+    ADD_FOR_ROWS(long_sums_keep_their_digits, long_sums);
+    ADD_FOR_ROWS(threads_change_no_bit, large_steps);
+    tcase_add_loop_test(cases, a_gradient_of_zero_stops_nan_and_infinity, 0, 2);
+    tcase_add_test(cases, tiny_matrices_fail_and_take_care_as_large_ones_do);
+    tcase_add_test(cases, indices_are_checked_and_frequent_ones_added_with_care);
+    tcase_add_test(cases, a_kernel_or_a_target_that_is_chosen_later_is_used);
+    tcase_add_test(cases, a_while_ends_by_its_condition_or_fails_at_its_limit);
+    tcase_add_loop_test(cases, a_long_scan_goes_either_way_with_an_unrounded_scalar, 0, 2);
+    tcase_add_test(cases, code_is_never_writable_and_goes_with_its_program);
+}

@@ -1,0 +1,222 @@
+/* Prints assembly in which each of an encoder's instructions stands twice: as its bytes in the section .ours,
+ * and by name in .theirs. encodings.sh has binutils say whether they are the same. */
+#include <stdio.h>
+
+#include "program/native/encoder.h"
+
+static const struct encoder *encoder;
+static struct code code = {.who = "encodings"};
+
+/* The bytes since the last time are these instructions. */
+#define MEANS(...) (print_bytes(), printf(__VA_ARGS__), puts(""))
+
+static void print_bytes(void)
+{
+    printf(".section .ours, \"ax\"\n.%s ", encoder == &tgi_neon_encoder ? "inst" : "byte");
+    for (size_t i = 0, size = encoder == &tgi_neon_encoder ? 4 : 1; i < code.length; i += size) {
+        unsigned number = 0;
+        memcpy(&number, code.bytes + i, size);
+        printf("%s%#x", i ? ", " : "", number);
+    }
+    puts("\n.section .theirs, \"ax\"");
+    code.length = 0;
+}
+
+static void operate(enum opcode opcode, int to, int a, int b, int c)
+{
+    encoder->operate(&code, opcode, to, (const int[]){a, b, c});
+}
+
+/* ---- x86-64 ---- */
+
+static const char *const words[WORD_COUNT] = {"rdi", "rsi", "r8", "rcx", "r11", "r9", "r10", "rax", "rdx"};
+
+static void avx2_arithmetic(int d, int a, int b, int c)
+{
+    static const char *const names[] = {
+        [DO_ADD] = "add",     [DO_SUB] = "sub",    [DO_MUL] = "mul",          [DO_DIV] = "div",
+        [DO_EQUAL] = "cmpeq", [DO_LESS] = "cmplt", [DO_LESS_EQUAL] = "cmple", [DO_AND] = "and",
+        [DO_OR] = "or",       [DO_XOR] = "xor"};
+    const char *p = code.real_size == 4 ? "ps" : "pd";
+    for (enum opcode opcode = 0; opcode < COUNT(names); opcode++)
+        if (names[opcode])
+            operate(opcode, d, a, b, 0), MEANS("v%s%s ymm%d, ymm%d, ymm%d", names[opcode], p, d, a, b);
+    for (enum opcode opcode = DO_MAX; opcode <= DO_MIN; opcode++) {
+        operate(opcode, d, a, b, 0);
+        MEANS("vcmpunord%s ymm15, ymm%d, ymm%d; v%s%s ymm%d, ymm%d, ymm%d; vor%s ymm%d, ymm%d, ymm15", p, a, a,
+              opcode == DO_MAX ? "max" : "min", p, d, a, b, p, d, d);
+    }
+    operate(DO_SQRT, d, a, 0, 0), MEANS("vsqrt%s ymm%d, ymm%d", p, d, a);
+    operate(DO_SELECT, d, a, b, c), MEANS("vblendv%s ymm%d, ymm%d, ymm%d, ymm%d", p, d, c, b, a);
+    operate(DO_OR, d, a, a, 0), MEANS("vmovaps ymm%d, ymm%d", d, a);
+    operate(DO_FMA, d, a, b, c),
+        MEANS("vmovaps ymm%d, ymm%d; vfmadd231%s ymm%d, ymm%d, ymm%d", d, c, p, d, a, b);
+    operate(DO_FMA, c, a, b, c), MEANS("vfmadd231%s ymm%d, ymm%d, ymm%d", p, c, a, b);
+    operate(DO_FMA, a, a, b, c), MEANS("vfmadd213%s ymm%d, ymm%d, ymm%d", p, a, b, c);
+    operate(DO_FMA, b, a, b, c), MEANS("vfmadd213%s ymm%d, ymm%d, ymm%d", p, b, a, c);
+    for (int lane = 0; lane < 32 / code.real_size; lane++)
+        encoder->copy_lane(&code, d, a, lane), MEANS("vblend%s ymm%d, ymm%d, ymm%d, %d", p, d, d, a, 1 << lane);
+}
+
+static void avx2_lanes(int reg, struct address at, const char *place, int bytes)
+{
+    for (int start = 0; start < 32; start += code.real_size) {
+        char before[48] = "";
+        int from = start < 16 ? reg : 15;
+        if (start == 16) snprintf(before, sizeof before, "vextractf128 xmm15, ymm%d, 1; ", reg);
+        encoder->store_lane(&code, at, reg, start / code.real_size, bytes);
+        if (start % 16 == 0 && bytes > 1)
+            MEANS("%svmovs%c %s, xmm%d", before, bytes == 4 ? 's' : 'd', place, from);
+        else
+            MEANS("%svpextr%c %s, xmm%d, %d", before, "?b??d???q"[bytes], place, from, start % 16 / bytes);
+    }
+}
+
+static void avx2_memory(int reg, struct address at)
+{
+    char place[48];
+    if (at.scale)
+        snprintf(place, sizeof place, "[%s + %s * %d + %d]", words[at.base], words[at.index], at.scale,
+                 at.offset);
+    else
+        snprintf(place, sizeof place, "[%s + %d]", words[at.base], at.offset);
+    encoder->load(&code, reg, at), MEANS("vmovups ymm%d, %s", reg, place);
+    encoder->store(&code, at, reg), MEANS("vmovups %s, ymm%d", place, reg);
+    encoder->broadcast(&code, reg, at, 1), MEANS("vpbroadcastb ymm%d, byte ptr %s", reg, place);
+    encoder->broadcast(&code, reg, at, code.real_size),
+        MEANS("vbroadcasts%c ymm%d, %s", code.real_size == 4 ? 's' : 'd', reg, place);
+    avx2_lanes(reg, at, place, 1);
+    avx2_lanes(reg, at, place, code.real_size);
+    encoder->load_word(&code, at.index, at, 8), MEANS("mov %s, %s", words[at.index], place);
+    encoder->load_word(&code, at.index, at, 4), MEANS("movsxd %s, dword ptr %s", words[at.index], place);
+}
+
+static void avx2_words(enum word to, enum word from, int number)
+{
+    encoder->set_word(&code, to, number), MEANS("mov %s, %d", words[to], number);
+    encoder->add_number(&code, to, number), MEANS("add %s, %d", words[to], number);
+    encoder->add_multiple(&code, to, from, 1), MEANS("add %s, %s", words[to], words[from]);
+    encoder->add_multiple(&code, to, from, number),
+        MEANS("imul rdx, %s, %d; add %s, rdx", words[from], number, words[to]);
+}
+
+/* ---- AArch64 ---- */
+
+static int v(int reg) { return reg < 8 ? reg : reg + 8; }
+
+static void neon_arithmetic(int d, int a, int b, int c)
+{
+    static const char *const names[] = {
+        [DO_ADD] = "fadd",         [DO_SUB] = "fsub", [DO_MUL] = "fmul",    [DO_DIV] = "fdiv",
+        [DO_MAX] = "fmax",         [DO_MIN] = "fmin", [DO_EQUAL] = "fcmeq", [DO_LESS] = "fcmlt",
+        [DO_LESS_EQUAL] = "fcmle", [DO_AND] = "and",  [DO_OR] = "orr",      [DO_XOR] = "eor"};
+    const char *p = code.real_size == 4 ? "4s" : "2d";
+    for (enum opcode opcode = 0; opcode < COUNT(names); opcode++) {
+        if (!names[opcode]) continue;
+        const char *lanes = opcode >= DO_AND ? "16b" : p;
+        bool is_turned = opcode == DO_LESS || opcode == DO_LESS_EQUAL;
+        operate(opcode, d, a, b, 0);
+        MEANS("%s v%d.%s, v%d.%s, v%d.%s",
+              !is_turned          ? names[opcode]
+              : opcode == DO_LESS ? "fcmgt"
+                                  : "fcmge",
+              v(d), lanes, v(is_turned ? b : a), lanes, v(is_turned ? a : b), lanes);
+    }
+    operate(DO_SQRT, d, a, 0, 0), MEANS("fsqrt v%d.%s, v%d.%s", v(d), p, v(a), p);
+    operate(DO_SELECT, d, a, b, c),
+        MEANS("mov v%d.16b, v%d.16b; bsl v%d.16b, v%d.16b, v%d.16b", v(d), v(a), v(d), v(b), v(c));
+    operate(DO_FMA, c, a, b, c), MEANS("fmla v%d.%s, v%d.%s, v%d.%s", v(c), p, v(a), p, v(b), p);
+    operate(DO_FMA, a, a, b, c),
+        MEANS("mov v31.16b, v%d.16b; fmla v31.%s, v%d.%s, v%d.%s; mov v%d.16b, v31.16b", v(c), p, v(a), p, v(b),
+              p, v(a));
+    for (int lane = 0; lane < 16 / code.real_size; lane++)
+        encoder->copy_lane(&code, d, a, lane),
+            MEANS("ins v%d.%c[%d], v%d.%c[%d]", v(d), p[1], lane, v(a), p[1], lane);
+}
+
+/* Its halves are built one at a time. */
+static const char *setting(int reg, int number)
+{
+    static char text[64];
+    unsigned low = (unsigned)number & 0xFFFF, high = (unsigned)number >> 16;
+    int length = snprintf(text, sizeof text, number < 0 ? "movn x%d, %u" : "movz x%d, %u", reg,
+                          number < 0 ? low ^ 0xFFFF : low);
+    if (number < -65536 || number > 65535)
+        snprintf(text + length, sizeof text - (size_t)length, "; movk x%d, %u, lsl 16", reg, high);
+    return text;
+}
+
+/* What forms the address in x16, and then the operand. An instruction of that size may hold the offset itself.
+ */
+static const char *forming(struct address at, int size, const char *instruction)
+{
+    static char text[256];
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    int base = at.scale ? 16 : (int)at.base;
+    if (at.scale)
+        fprintf(stream, "add x16, x%d, x%d, lsl %d; ", at.base, at.index, __builtin_ctz((unsigned)at.scale));
+    if (!at.offset || (size && at.offset > 0 && at.offset % size == 0 && at.offset < 4096 * size))
+        fprintf(stream, at.offset ? "%s, [x%d, %d]" : "%s, [x%d]", instruction, base, at.offset);
+    else if (at.offset > 0 && at.offset < 4096)
+        fprintf(stream, "add x16, x%d, %d; %s, [x16]", base, at.offset, instruction);
+    else
+        fprintf(stream, "%s; add x16, x%d, x17; %s, [x16]", setting(17, at.offset), base, instruction);
+    fclose(stream);
+    return text;
+}
+
+static char head[32];
+#define REACHES(at, size, ...) (snprintf(head, sizeof head, __VA_ARGS__), MEANS("%s", forming(at, size, head)))
+
+static void neon_memory(int reg, struct address at)
+{
+    int size = code.real_size;
+    char real = size == 4 ? 's' : 'd';
+    encoder->load(&code, reg, at), REACHES(at, 16, "ldr q%d", v(reg));
+    encoder->store(&code, at, reg), REACHES(at, 16, "str q%d", v(reg));
+    encoder->broadcast(&code, reg, at, 1), REACHES(at, 0, "ld1r {v%d.16b}", v(reg));
+    encoder->broadcast(&code, reg, at, size), REACHES(at, 0, "ld1r {v%d.%d%c}", v(reg), 16 / size, real);
+    encoder->store_lane(&code, at, reg, 0, size), REACHES(at, size, "str %c%d", real, v(reg));
+    for (int lane = 0; lane < 16 / size; lane++) {
+        encoder->store_lane(&code, at, reg, lane, 1), REACHES(at, 0, "st1 {v%d.b}[%d]", v(reg), lane * size);
+        if (lane)
+            encoder->store_lane(&code, at, reg, lane, size),
+                REACHES(at, 0, "st1 {v%d.%c}[%d]", v(reg), real, lane);
+    }
+    encoder->load_word(&code, at.index, at, 8), REACHES(at, 8, "ldr x%d", at.index);
+    encoder->load_word(&code, at.index, at, 4), REACHES(at, 4, "ldrsw x%d", at.index);
+}
+
+static void neon_words(enum word to, enum word from, int number)
+{
+    encoder->set_word(&code, to, number), MEANS("%s", setting((int)to, number));
+    encoder->add_number(&code, to, 8), MEANS("add x%d, x%d, 8", to, to);
+    encoder->add_multiple(&code, to, from, 64), MEANS("add x%d, x%d, x%d, lsl 6", to, to, from);
+    encoder->add_multiple(&code, to, from, 3 * number),
+        MEANS("%s; madd x%d, x%d, x17, x%d", setting(17, 3 * number), to, from, to);
+}
+
+int main(int argc, char **argv)
+{
+    static const int offsets[] = {0, 8, -4, 127, 128, -129, 4096, 65536, 70004, -70000},
+                     scales[] = {0, 1, 4, 8};
+    bool is_neon = argc > 1 && same_text(argv[1], "aarch64");
+    encoder = is_neon ? &tgi_neon_encoder : &tgi_avx2_encoder;
+    if (!is_neon) puts(".intel_syntax noprefix");
+    encoder->enter(&code);
+    encoder->repeat_until(&code, ROW, (struct address){FRAME, 40}, 0);
+    encoder->leave(&code);
+    MEANS(is_neon ? "1: ldr x16, [x0, 40]; cmp x2, x16; b.eq 2f; b 1b; 2: ret"
+                  : "1: endbr64; cmp r8, [rdi + 40]; {disp32} jne 1b; vzeroupper; ret");
+    for (code.real_size = 4; code.real_size <= 8; code.real_size += 4)
+        for (int i = 0, count = encoder->spare; i < 180; i++) {
+            struct address at = {i % WORD_COUNT, offsets[i % COUNT(offsets)], i / 7 % WORD_COUNT,
+                                 scales[i / 45]};
+            (is_neon ? neon_arithmetic : avx2_arithmetic)(i % count, (i + 1 + i / count % 3) % count,
+                                                          (i + 4 + i / 31) % count, (i + 11) % count);
+            (is_neon ? neon_memory : avx2_memory)(i % count, at);
+            (is_neon ? neon_words : avx2_words)(at.base, at.index, at.offset);
+        }
+    tgi_free(code.bytes);
+    return code.has_failed;
+}
