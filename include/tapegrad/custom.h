@@ -1,6 +1,6 @@
 /* Your own activations, gradients and ops. Registration is for the whole process, lasts until it ends and
- * may happen on any thread. A name that is taken is TG_ERROR_ARGUMENT. A name that is free today stays free:
- * an op that a later version adds gives way to a program's own. */
+ * may happen on any thread. A name that is registered already, or "identity", is TG_ERROR_ARGUMENT. A built-in
+ * op gives way to a program's own wherever ops are named. */
 #ifndef TAPEGRAD_CUSTOM_H
 #define TAPEGRAD_CUSTOM_H
 
@@ -28,8 +28,7 @@ TG_API tg_status tg_register_activation(const tg_activation_definition *definiti
 
 /* ---- Gradients and ops ---- */
 
-/* What the library hands to one call's forward and backward functions. Pass the pointer on, never a copy:
- * later versions may add fields. */
+/* What the library hands to one call's forward and backward functions. Pass the pointer on, never a copy. */
 typedef struct tg_frame {
     tg_tensor *const *inputs;
     int input_count;
@@ -43,14 +42,14 @@ typedef struct tg_frame {
     const bool *wanted; /* for each input, whether its gradient is needed */
 } tg_frame;
 
-/* Returns the result, or NULL to fail. It runs in a scope of its own, and its ops are not recorded. To
- * write elements directly, use tg_mutable_data on a new tensor. */
+/* Returns the result, or NULL to fail. It runs in a scope of its own, and its ops are not recorded, so the
+ * gradient of a tensor that it takes from outside is TG_ERROR_GRADIENT. To write elements directly, use
+ * tg_mutable_data on a new tensor. */
 typedef tg_tensor *tg_forward_function(tg_frame *frame);
 
 /* Sets gradients[i] for each wanted input, with that input's shape and dtype; TG_NO_TENSOR stands for zeros.
  * If it is made of ordinary ops on dy, the inputs and the output, higher orders follow. A higher order
- * through any other saved tensor, or through a gradient that no op made, is TG_ERROR_GRADIENT. A factor that
- * is written by hand and then used in an op counts as a constant. */
+ * through any other saved tensor, or through elements that it reads, is TG_ERROR_GRADIENT. */
 typedef void tg_backward_function(const tg_frame *frame, tg_tensor *dy, tg_tensor **gradients);
 
 /* In a forward function, keeps x's current value for the backward function. */

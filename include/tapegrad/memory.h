@@ -35,7 +35,8 @@ TG_API void tg_dispose(tg_tensor *x);
 /* Handles alive, over all threads. */
 TG_API size_t tg_live_tensors(void);
 
-/* Element storage in use, over all threads. A shared buffer counts once, a wrapped one not at all. */
+/* The bytes of elements, tapes and programs, over all threads. A shared buffer counts once, a wrapped one not
+ * at all. */
 TG_API size_t tg_live_bytes(void);
 
 /* The most that tg_live_bytes has been since the last reset, to within 64 KiB for each other thread. */
@@ -51,7 +52,8 @@ TG_API void tg_set_memory_limit(size_t bytes);
  * empties the cache, as tg_release_cache does. */
 TG_API void tg_set_cache_limit(size_t bytes);
 
-/* Returns the process's large cached buffers, and this thread's small ones, to the allocator. */
+/* Returns the process's large cached buffers, and this thread's small ones and the plans of its loops, to the
+ * allocator. */
 TG_API void tg_release_cache(void);
 
 /* A host's allocator. Both functions may be called from any thread, and must not call Tapegrad. */

@@ -1,5 +1,4 @@
-/* Programs. A program watches a function of tensors once, and then replays it with no tape, handles or
- * allocation.
+/* Programs. A program plans a function of tensors once, and then runs the plan, with no tape or allocation.
  *
  *     static tg_status train_step(tg_tensor *const *batch, tg_tensor **loss, void *model)
  *     {
@@ -11,9 +10,7 @@
  *     tg_program *program = tg_compile(train_step, &model, 2, 1);
  *     tg_run(program, batch, &loss);
  *
- * tg_run does what calling f in a scope of its own does, to rounding, or it fails and says why. Tensors that f
- * reaches from outside, optimizers and generators are live. C's own numbers and branches are frozen: pass what
- * changes as a tensor, and turn on checking to find what you have missed. */
+ * tg_run does what calling f in a scope of its own does, to rounding, or it fails and says why. */
 #ifndef TAPEGRAD_PROGRAM_H
 #define TAPEGRAD_PROGRAM_H
 
@@ -26,22 +23,23 @@ TG_BEGIN_DECLARATIONS
 
 typedef struct tg_program tg_program;
 
-/* Sets each output to a tensor or to TG_NO_TENSOR. */
+/* Sets each output to a tensor or to TG_NO_TENSOR. The library calls it with no error pending. */
 typedef tg_status tg_step_function(tg_tensor *const *inputs, tg_tensor **outputs, void *context);
 
 /* Does not call f yet. context must outlive the program. */
 TG_API tg_program *tg_compile(tg_step_function *f, void *context, int input_count, int output_count);
 
-/* The first run with given dtypes and shapes of the inputs calls f and makes a plan, and later ones replay
- * that. The 8 latest plans are kept. The outputs are new tensors in the current scope, and all NULL if a live
- * program fails; their array may be the inputs'. While a tape is recording, f is simply called.
+/* Calls f, whose ops then only find their shapes, and runs the plan for what it did. A number or a tensor that
+ * has changed becomes an input of the plan, and another branch or shape gets another plan; the 64 latest are
+ * kept. The outputs are new tensors in the current scope, and all NULL if a live program fails; their array may
+ * be the inputs'. Several threads may run one program.
  *
  * Fails with TG_ERROR_ARGUMENT, naming the call, if f reads the elements of a tensor that can change between
  * runs, or does something else that cannot be replayed. */
 TG_API tg_status tg_run(tg_program *program, tg_tensor *const *inputs, tg_tensor **outputs);
 
-/* While on, every run calls f and compares what it did with the plan. A difference is TG_ERROR_ARGUMENT, and
- * names the first op and attribute that differ. */
+/* Checking is on unless you turn it off, which promises that f would do the same again. A run then calls f only
+ * to make a plan, so C's numbers, pointers and branches stay as they were then. */
 TG_API tg_status tg_program_set_checking(tg_program *program, bool on);
 
 /* While on, replays time each step. Turning it on forgets earlier times. */
@@ -99,15 +97,14 @@ typedef struct tg_program_entry {
     int position; /* of an input or an output, among f's */
 } tg_program_entry;
 
-/* The entry, and all that it points to, lasts for the call. A failure ends the visit. Later releases may add
- * kinds and ops, so fail on one that you do not know. An input or an output that is TG_NO_TENSOR has no entry.
- */
+/* The entry, and all that it points to, lasts for the call. A failure ends the visit. Fail on a kind or an op
+ * that you do not know. An input or an output that is TG_NO_TENSOR has no entry. */
 typedef tg_status tg_program_visitor(const tg_program_entry *entry, void *context);
 
 /* Goes through the latest run's plan as built-in ops, with the tensors from outside as constants. Fails, naming
- * the call, if the plan changes state or has a step that cannot be said so. Which ops say a given step may
- * change between releases. One op is not tg_call's: "activation_gradient" is tg_activation_gradient, with the
- * name and the parameters as attributes, and with ones for a dy that is left out. */
+ * the call, if the plan changes state or has a step that cannot be said so. Do not rely on which ops say a
+ * given step. One op is not tg_call's: "activation_gradient" is tg_activation_gradient, with the name and the
+ * parameters as attributes, and with ones for a dy that is left out. */
 TG_API tg_status tg_program_visit(tg_program *program, tg_program_visitor *visit, void *context);
 
 TG_END_DECLARATIONS

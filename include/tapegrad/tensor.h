@@ -35,7 +35,8 @@ extern "C++" template <typename... Numbers> tg_tensor *tg_vector_of(Numbers... n
 #endif
 
 /* float32 on its own. In an element-wise op with a float or complex tensor, and in tg_cast, it is taken from
- * the unrounded value: it neither spoils float64 nor widens float16. */
+ * the unrounded value: it neither spoils float64 nor widens float16. An element-wise op on such scalars alone
+ * gives another. */
 TG_API tg_tensor *tg_scalar(double value);
 
 /* Called once, on any thread, when the last tensor or tape lets go of a wrapped buffer. */
@@ -139,8 +140,8 @@ TG_API tg_tensor *tg_dequantize(tg_tensor *x);
 /* A copy of initial that can be assigned to and optimized. It belongs to the caller, never to a scope. */
 TG_API tg_tensor *tg_variable(tg_tensor *initial);
 
-/* Gives variable a new value of the same dtype and shape. Clones and the tape keep the old one, and the
- * assignment is not recorded. */
+/* Gives variable a new value of the same dtype and shape. Clones and the tape keep the old one. A gradient that
+ * would have to pass through the assignment is TG_ERROR_GRADIENT; to stop it there, assign a tg_detach. */
 TG_API tg_status tg_assign(tg_tensor *variable, tg_tensor *value);
 
 TG_END_DECLARATIONS

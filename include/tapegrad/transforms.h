@@ -11,7 +11,8 @@ TG_BEGIN_DECLARATIONS
 /* What calling f for each index along the first axis of the mapped inputs, and stacking each of its outputs,
  * would give. is_mapped has a flag for each input, or is NULL for all; f gets the others whole. The axis must
  * not be empty. f is called once, and its ops then run on all examples together, so C's own numbers are the
- * same for all. An f that reads elements, draws random numbers or changes any state is called for each example.
+ * same for all. Each example draws what it would if they took turns. An f that reads elements or changes other
+ * state is called for each example.
  */
 TG_API tg_status tg_vmap(tg_step_function *f, void *context, tg_tensor *const *inputs, const bool *is_mapped,
                          int input_count, tg_tensor **outputs, int output_count);
@@ -24,8 +25,8 @@ TG_API tg_tensor *tg_value_and_tangent(tg_function *f, void *context, tg_tensor 
 
 /* f(xs), with the same gradients, also for the tensors that f reaches from outside. But the tape keeps none of
  * f's inner values: a backward pass runs its ops again, with the same random draws, and without calling f or
- * repeating its assignments. On a tape, f must let no tensor out but its result. An embedding in f gets a dense
- * gradient. */
+ * repeating its assignments. On a tape, f has the limits of a compiled function, but may read elements, and
+ * then keeps its inner values. An embedding in f gets a dense gradient. */
 TG_API tg_tensor *tg_recompute(tg_function *f, void *context, tg_tensor *const *xs, int count);
 
 /* ---- Jacobians and Hessians. Each takes a float x, and can be differentiated again. ---- */
