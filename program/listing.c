@@ -6,17 +6,17 @@
 #include "ops/linear_algebra/triangles.h"
 #include "ops/normalization/norm.h"
 #include "ops/registry.h"
+#include "program/control/loop.h"
 #include "program/lowering.h"
 
 static const char who[] = "tg_program_visit";
 
 struct listing {
-    const struct lowered *lowered;
     const struct trace *trace;
     tg_program_visitor *visit;
     void *context;
     int *numbers; /* of each term's entry; -1 until it has one */
-    int count;
+    int *count;   /* of the entries so far, those of bodies too */
 
     /* Of the op at hand: */
     const char *op;
@@ -28,10 +28,9 @@ struct listing {
 static tg_status show(struct listing *listing, tg_program_entry entry, int term)
 {
     const struct value *value = value_in(listing->trace, term);
-    entry.dtype = value->dtype;
-    entry.shape = value->shape;
-    if (entry.kind != TG_ENTRY_OUTPUT) listing->numbers[term] = listing->count;
-    listing->count++;
+    if (value) entry.dtype = value->dtype, entry.shape = value->shape;
+    if (value && entry.kind != TG_ENTRY_OUTPUT) listing->numbers[term] = *listing->count;
+    ++*listing->count;
     return listing->visit(&entry, listing->context);
 }
 
@@ -47,16 +46,15 @@ static tg_status show_if_constant(struct listing *listing, int term, const char 
     return show(listing, (tg_program_entry){.kind = TG_ENTRY_CONSTANT, .elements = value->data}, term);
 }
 
-static tg_status show_op(struct listing *listing, const struct step *step)
+static tg_status show_call(struct listing *listing, tg_entry_kind kind, int term)
 {
     return show(listing,
-                (tg_program_entry){.kind = TG_ENTRY_OP,
+                (tg_program_entry){.kind = kind,
                                    .op = listing->op,
                                    .inputs = listing->inputs,
                                    .input_count = listing->input_count,
                                    .attrs = listing->attrs,
-                                   .attr_count = listing->attr_count},
-                *step->out);
+                                   .attr_count = listing->attr_count}, term);
 }
 
 static void add_attr(struct listing *listing, tg_attr attr) { listing->attrs[listing->attr_count++] = attr; }
@@ -165,6 +163,12 @@ static bool as_cast(struct listing *listing, UNUSED const struct step *step)
     return true;
 }
 
+static bool as_addition(struct listing *listing, const struct step *step)
+{
+    as_itself(listing, step);
+    return true;
+}
+
 typedef bool describer(struct listing *listing, const struct step *step);
 
 static describer *describer_of(const struct op *op)
@@ -183,6 +187,8 @@ static describer *describer_of(const struct op *op)
                    {"normalize_rows", as_row_norm},
                    {"lstm", as_itself},
                    {"gru", as_itself},
+{"slice_update_at", as_itself},
+{"add_to_slice", as_addition},
                    {"segment_sum", as_segment_sum},
                    {"triangular_solve", as_triangular_solve}};
     for (int i = 0; i < COUNT(special) && !activation_of(op); i++)
@@ -193,7 +199,8 @@ static describer *describer_of(const struct op *op)
 
 static bool stays_whole(UNUSED const struct trace *trace, const struct step *step)
 {
-    return describer_of(step->op);
+    if (!is_loop(step->op)) return describer_of(step->op);
+    return !((const struct loop *)step->attrs)->is_call || *step->in != NO_TERM;
 }
 
 /* ---- The walk ---- */
@@ -218,6 +225,8 @@ static tg_status fail_to_show(const struct step *step, const char *op)
                    step->who, op);
 }
 
+static tg_status show_loop(struct listing *listing, const struct step *step);
+
 static tg_status show_step(struct listing *listing, const struct step *step)
 {
     for (int i = 0; i < step->count; i++) {
@@ -225,24 +234,77 @@ static tg_status show_step(struct listing *listing, const struct step *step)
         listing->inputs[i] = step->in[i] == NO_TERM ? -1 : listing->numbers[step->in[i]];
     }
     listing->op = step->op->name, listing->input_count = step->count, listing->attr_count = 0;
+    if (is_loop(step->op)) return show_loop(listing, step);
     if (!describe(listing, step)) return fail_to_show(step, listing->op);
-    if (show_op(listing, step)) return tg_error();
+    if (show_call(listing, TG_ENTRY_OP, *step->out)) return tg_error();
     if (!(step->op->traits & TAKES_ACTIVATION) || !tgi_activation_in(step->op, step->attrs)) return TG_OK;
 
     listing->inputs[0] = listing->numbers[*step->out], listing->input_count = 1, listing->attr_count = 0;
-    return as_activation(listing, step->attrs) ? show_op(listing, step) : fail_to_show(step, listing->op);
+    return as_activation(listing, step->attrs) ? show_call(listing, TG_ENTRY_OP, *step->out) : fail_to_show(step, listing->op);
 }
 
-static tg_status show_all(struct listing *listing)
+static tg_status show_steps(struct listing *listing)
 {
     const struct trace *trace = listing->trace;
-    const int *arguments = listing->lowered->arguments;
-    for (int i = 0; i < listing->lowered->argument_count; i++)
-        if (arguments[i] != NO_TERM &&
-            show(listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .position = i}, arguments[i]))
-            return tg_error();
     for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
         if (show_step(listing, step)) return tg_error();
+    return TG_OK;
+}
+
+/* Returns the lists, for tgi_free. */
+static int *begin_listing(struct listing *listing)
+{
+    const struct trace *trace = listing->trace;
+    size_t terms = (size_t)trace->term_count;
+    if (!(listing->numbers = tgi_alloc(terms + (size_t)max64(tgi_widest_step(trace), trace->output_count), sizeof(int), who))) return NULL;
+    listing->inputs = listing->numbers + terms;
+    return memset(listing->numbers, -1, terms * sizeof(int));
+}
+
+static tg_status show_body(const struct listing *outer, const struct loop *loop)
+{
+    ON_EXIT(tgi_free_lowered) struct lowered lowered = {0};
+    const struct trace *body = &lowered.trace;
+    struct listing listing = {body, outer->visit, outer->context, .count = outer->count};
+    SCOPED int *lists = tgi_lower_body(loop->body, stays_whole, SIMPLIFYING_PASSES, &lowered, who) ? NULL : begin_listing(&listing);
+    if (!lists) return tg_error();
+    for (int i = 0; i < body->input_count; i++) {
+        const int *operand = &outer->inputs[1 + i];
+        listing.numbers[body->inputs[i]] = *operand;
+        if (!loop->is_call && i < body->carry_count + body->row_count &&
+            show(&listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .inputs = operand, .input_count = 1, .position = i}, body->inputs[i]))
+            return tg_error();
+    }
+    if (show_steps(&listing)) return tg_error();
+    for (int i = 0; i < body->output_count; i++) {
+        if (show_if_constant(&listing, body->outputs[i], outer->op)) return tg_error();
+        listing.inputs[i] = listing.numbers[body->outputs[i]];
+    }
+    return show(&listing, (tg_program_entry){.kind = TG_ENTRY_END, .inputs = listing.inputs, .input_count = body->output_count}, NO_TERM);
+}
+
+static tg_status show_loop(struct listing *listing, const struct step *step)
+{
+    const struct loop *loop = step->attrs;
+    if (loop->is_call) listing->op = "if";
+    add_attr(listing, tg_number_attr("carries", loop->body->trace.carry_count));
+    add_attr(listing, tg_number_attr("length", (double)loop->length));
+    add_attr(listing, tg_number_attr("reverse", loop->reverse));
+    if (show_call(listing, TG_ENTRY_LOOP, NO_TERM) || show_body(listing, loop)) return tg_error();
+    for (int i = 0; i < step->result_count; i++)
+        if (step->out[i] != NO_TERM && show(listing, (tg_program_entry){.kind = TG_ENTRY_RESULT, .position = i}, step->out[i])) return tg_error();
+    return TG_OK;
+}
+
+static tg_status show_program(const struct lowered *lowered, struct listing *listing)
+{
+    const struct trace *trace = listing->trace;
+    const int *arguments = lowered->arguments;
+    SCOPED int *lists = begin_listing(listing);
+    if (!lists) return TG_ERROR_MEMORY;
+    for (int i = 0; i < lowered->argument_count; i++)
+        if (arguments[i] != NO_TERM && show(listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .position = i}, arguments[i])) return tg_error();
+    if (show_steps(listing)) return tg_error();
     for (int i = 0; i < trace->output_count; i++) {
         int term = trace->outputs[i];
         if (term != NO_TERM && (show_if_constant(listing, term, "outputs") ||
@@ -266,17 +328,6 @@ static tg_status check_pure(const struct trace *trace)
     return TG_OK;
 }
 
-static tg_status list_trace(struct listing *listing)
-{
-    const struct trace *trace = listing->trace;
-    SCOPED int *numbers = listing->numbers =
-        tgi_alloc((size_t)trace->term_count + (size_t)tgi_widest_step(trace), sizeof(int), who);
-    if (!numbers) return TG_ERROR_MEMORY;
-    memset(listing->numbers, -1, (size_t)trace->term_count * sizeof(int));
-    listing->inputs = listing->numbers + trace->term_count;
-    return show_all(listing);
-}
-
 tg_status tg_program_visit(tg_program *program, tg_program_visitor *visit, void *context)
 {
     LATEST latest = tgi_latest_of(program, who);
@@ -286,5 +337,5 @@ tg_status tg_program_visit(tg_program *program, tg_program_visitor *visit, void 
     if ((latest.script->routine && check_pure(&latest.script->routine->trace)) ||
         tgi_lower(latest.script, stays_whole, SIMPLIFYING_PASSES, &lowered, who))
         return tg_error();
-    return list_trace(&(struct listing){&lowered, &lowered.trace, visit, context});
+    return show_program(&lowered, &(struct listing){&lowered.trace, visit, context, .count = &(int){0}});
 }

@@ -26,7 +26,7 @@ onnx_libraries = both_libraries('tapegrad-onnx',
   'operators/elementwise.c', 'operators/indexing.c', 'operators/norms.c', 'operators/operator.c',
   'operators/products.c', 'operators/recurrent.c', 'operators/reductions.c', 'operators/resizing.c',
   'operators/sequences.c', 'operators/shapes.c', 'operators/windows.c',
-  'save/evaluate.c', 'save/formulas.c', 'save/layers.c', 'save/moves.c', 'save/recurrent.c',
+  'save/evaluate.c', 'save/formulas.c', 'save/layers.c', 'save/loops.c', 'save/moves.c', 'save/recurrent.c',
   'save/reductions.c', 'save/save.c', 'save/writer.c',
   'onnx.c',
   get_option('io') ? [] : ['../files/streams/sink.c', '../files/streams/system_error.c'], # which that core lacks

@@ -1,7 +1,5 @@
 #include "ops/recurrent/recurrent.h"
 
-#include <limits.h>
-
 #include "ops/attrs.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/fused.h"
@@ -69,26 +67,24 @@ static tg_tensor *affine(tg_tensor *x, tg_tensor *weights, tg_tensor *bias)
     return bias == TG_NO_TENSOR ? tg_matmul(x, weights) : tg_add(tg_matmul(x, weights), bias);
 }
 
-/* Returns the result at that time, and moves the states on. */
-static tg_tensor *step_in_ops(const struct call *call, tg_tensor *x, tg_tensor *lengths, int64_t time,
-                              tg_tensor **states)
+/* The body of a scan. After the states comes the part of the gates that is from x, and then, if there are
+ * lengths, which rows are running. */
+static tg_status step_in_ops(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
 {
+    const struct call *call = context;
     const struct cell *cell = call->op->family;
-    tg_tensor *const *in = call->inputs, *old[] = {states[0], states[1]}, *is_running = TG_NO_TENSOR;
-    if (lengths != TG_NO_TENSOR) {
-        is_running = tg_greater(lengths, tg_fill(TG_INT64, TG_NO_DIMS, (double)time));
-        x = only_where(is_running, x);
-    }
-    cell->step(
-        affine(x, in[INPUT_WEIGHTS], in[INPUT_BIAS]),
-        affine(old[0], in[RECURRENT_WEIGHTS], cell->kind == GRU_CELL ? in[RECURRENT_BIAS] : TG_NO_TENSOR),
-        states);
-    if (is_running == TG_NO_TENSOR) return states[0];
-    for (int i = 0; i < cell->states && i < COUNT(old); i++)
-        states[i] = tg_where(is_running, states[i], old[i]);
-    return only_where(is_running, states[0]);
+    tg_tensor *bias = cell->kind == GRU_CELL ? call->inputs[RECURRENT_BIAS] : TG_NO_TENSOR;
+    for (int i = 0; i < cell->states; i++) outputs[i] = inputs[i];
+    cell->step(inputs[cell->states], affine(*inputs, call->inputs[RECURRENT_WEIGHTS], bias), outputs);
+    outputs[cell->states] = *outputs;
+    if (!call->in[LENGTHS]) return TG_OK;
+    tg_tensor *is_running = inputs[cell->states + 1];
+    outputs[cell->states] = only_where(is_running, *outputs);
+    for (int i = 0; i < cell->states; i++) outputs[i] = tg_where(is_running, outputs[i], inputs[i]);
+    return TG_OK;
 }
 
+/* Like a user's op, it knows loops only by their public function. */
 static tg_tensor *recurrent_formula(const struct call *call)
 {
     const struct cell *cell = call->op->family;
@@ -101,23 +97,22 @@ static tg_tensor *recurrent_formula(const struct call *call)
                              : TG_NO_TENSOR;
     if (!lengths) return NULL;
     if (call->out->size == 0) return tg_zeros(call->out->dtype, *shape);
-    if (shape->at[1] > INT_MAX) return tgi_fail_null(TG_ERROR_SHAPE, "%s: 'x' has too many steps", call->who);
-    int steps = (int)call->in[SEQUENCE]->shape.at[1], count = (int)shape->at[1];
-    tg_tensor **list = tgi_alloc((size_t)count, sizeof(void *), call->who), *states[2] = {NULL, NULL};
-    if (!list) return NULL;
-
+    tg_tensor *xs[] = {tg_swap_axes(call->inputs[SEQUENCE], 0, 1), TG_NO_TENSOR}, *parts[3] = {NULL}, **states = parts + 1;
+    if (lengths != TG_NO_TENSOR) {
+        int64_t steps = call->in[SEQUENCE]->shape.at[1];
+        xs[1] = tg_greater(lengths, tg_reshape(tg_range(TG_INT64, 0, (double)steps, 1), TG_DIMS(steps, 1, 1)));
+        xs[0] = only_where(xs[1], xs[0]);
+    }
+    xs[0] = affine(xs[0], call->inputs[INPUT_WEIGHTS], call->inputs[INPUT_BIAS]);
     for (int i = 0, first = first_state_of(cell); i < cell->states; i++)
         states[i] = call->in[first + i] ? call->inputs[first + i]
                                         : tg_zeros(call->out->dtype, TG_DIMS(shape->at[0], shape->at[2]));
-    if (steps > 0) tg_unstack(call->inputs[SEQUENCE], 1, list, steps);
-    for (int step = 0; step < steps; step++) {
-        int time = attrs->reverse ? steps - 1 - step : step;
-        list[time] = step_in_ops(call, list[time], lengths, time, states);
-    }
-    for (int i = 0; steps + i < count && i < COUNT(states); i++) list[steps + i] = states[i];
-    tg_tensor *y = tg_stack(list, count, 1);
-    tgi_free(list);
-    return y;
+    if (tg_scan(step_in_ops, (void *)(uintptr_t)call, states, cell->states, xs, lengths == TG_NO_TENSOR ? 1 : 2, parts, 1,
+                &(tg_scan_options){.reverse = attrs->reverse}))
+        return NULL;
+    if (!attrs->appends_states) return tg_swap_axes(*parts, 0, 1);
+    for (int i = 0; i < cell->states; i++) states[i] = tg_expand_dims(states[i], 0);
+    return tg_swap_axes(tg_concat(parts, 1 + cell->states, 0), 0, 1);
 }
 
 #define OPTIONAL (INPUT_SAVED | INPUT_OPTIONAL)

@@ -38,10 +38,11 @@ static tg_status add_step(struct tracing *tracing, struct call *call)
     return TG_OK;
 }
 
+/* A message that adds to the refusal stays. */
 static tg_status fail_again(const struct tracing *tracing)
 {
     if (tg_error() == tracing->refusal &&
-        (!tracing->message || same_text(tracing->message, tg_error_message())))
+        (!tracing->message || strstr(tg_error_message(), tracing->message)))
         return tg_error();
     return tracing->message ? tg_fail(tracing->refusal, "%s", tracing->message)
                             : tg_fail(TG_ERROR_MEMORY, "%s: out of memory", tracing->who);

@@ -13,7 +13,7 @@ run_with_onnx_runtime() {
 }
 
 interop_onnx() {
-    run_with_onnx_runtime agreement.py extras/onnx/fine_tune tests/extras/onnx/{saving,sweep}_in_onnx_runtime
+    run_with_onnx_runtime agreement.py extras/onnx/fine_tune tests/extras/onnx/{loops,saving,sweep}_in_onnx_runtime
 }
 
 bench_onnx() { run_with_onnx_runtime speed.py extras/onnx/time_model; }

@@ -102,7 +102,7 @@ def check_fine_tuning(build: Path, folder: Path) -> None:
 
 def main(build: Path) -> None:
     onnxruntime.set_default_logger_severity(4)  # many runs are meant to fail
-    for name in ("saving", "sweep"):
+    for name in ("loops", "saving", "sweep"):
         check_saved_files(build / f"tests/extras/onnx/{name}_in_onnx_runtime")
     with tempfile.TemporaryDirectory() as folder:
         check_fine_tuning(build, Path(folder))

@@ -27,7 +27,7 @@ tg_status tgi_onnx_find_slot(struct loader *loader, const struct frame *frame, c
     if (tgi_onnx_spend(loader, 1 + strlen(name) / BYTES_PER_PART)) return TG_ERROR_FORMAT;
     if (!tgi_onnx_look_up(&frame->names, name, slot))
         return tg_fail(TG_ERROR_FORMAT, "'%s' is used, but is not defined or is part of a cycle", name);
-    if (*slot != NO_SLOT && *slot < frame->loop_start) loader->graph->slots[*slot].last_use = INT_MAX;
+    if (*slot != NO_SLOT && *slot < frame->block_start) loader->graph->slots[*slot].is_captured = true;
     return is_needed && *slot == NO_SLOT ? tg_fail(TG_ERROR_FORMAT, "it leaves out a value that is needed")
                                          : TG_OK;
 }

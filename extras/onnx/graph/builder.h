@@ -26,7 +26,7 @@ struct frame {
     const struct function *function;   /* NULL outside any */
     const struct attribute *arguments; /* of its call */
     int argument_count;
-    int loop_start; /* the first slot of the innermost loop, whose next round needs the earlier ones again */
+    int block_start; /* the first slot of the innermost block, which must not dispose the earlier ones */
 };
 
 /* A node of the file, with the attributes that it has in its frame. */

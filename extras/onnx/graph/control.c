@@ -1,182 +1,331 @@
-#include "extras/onnx/graph/control.h"
+/* If, Loop and Scan, as tg_cond, tg_scan and tg_while. ONNX also lets shapes differ between branches and
+ * rounds, so a condition that can be read is followed on the host. */
+#include <stdlib.h>
 
-/* b may be NO_SLOT, and so may `to`, for a new slot. Returns the slot of the result, or NO_SLOT on failure. */
-static int add_step(const struct control *control, const struct operator_row *row, int a, int b, int to)
-{
-    struct graph *graph = control->loader->graph;
-    if (a == NO_SLOT || (to == NO_SLOT && tgi_onnx_add_slot(graph, (struct slot){0}, &to))) return NO_SLOT;
-    struct node *node = tgi_onnx_add_node(graph, control->site, row, b == NO_SLOT ? 1 : 2, 1);
-    if (!node) return NO_SLOT;
-    node->in[node->count - 1] = b;
-    node->in[0] = a;
-    graph->slots[to].varies |= graph->slots[a].varies || (b != NO_SLOT && graph->slots[b].varies);
-    return *node->out = to;
-}
+#include "extras/onnx/graph/run.h"
+#include "extras/onnx/graph/support.h"
+#include "runtime/tensors/traced.h"
 
-static const struct operator_row *row_of(const char *op) { return tgi_onnx_find_operator(op, NEWEST_OPSET); }
+/* Work is counted in nodes, of which one that is planned costs far less than one that is interpreted. */
+enum { MOST_WORK = 1 << 19, PLANNED_PER_INTERPRETED = 256 };
 
-static tg_status copy(const struct control *control, int from, int to)
-{
-    return add_step(control, row_of("Identity"), from, NO_SLOT, to) == NO_SLOT ? TG_ERROR_MEMORY : TG_OK;
-}
-
-/* Always taken if the condition is NO_SLOT. NULL on failure. */
-static struct node *add_jump(const struct control *control, int unless)
-{
-    struct node *jump = tgi_onnx_add_node(control->loader->graph, control->site, NULL, unless != NO_SLOT, 0);
-    if (jump && unless != NO_SLOT) *jump->in = unless;
-    return jump;
-}
-
-static tg_status add_slots(struct control *control, size_t count, struct slot slot)
-{
-    control->first = control->loader->graph->slot_count;
-    for (size_t i = 0; i < count; i++)
-        if (tgi_onnx_add_slot(control->loader->graph, slot, &(int){0})) return TG_ERROR_MEMORY;
-    return TG_OK;
-}
-
-/* NO_SLOT on failure. */
-static int result_of(const struct control *control, const struct frame *frame, const Onnx__ValueInfoProto *info)
-{
-    int slot = NO_SLOT;
-    return tgi_onnx_find_slot(control->loader, frame, text_or_empty(info->name), true, &slot) ? NO_SLOT : slot;
-}
-
-/* The outputs get their names last, so that none of the node's graphs can use them. */
-static tg_status name_outputs(const struct control *control, int first)
-{
-    const Onnx__NodeProto *proto = control->site->proto;
-    for (size_t i = 0; i < proto->n_output; i++)
-        if (tgi_onnx_bind_name(control->loader, control->outer, proto->output[i], first + (int)i))
-            return tg_error();
-    return TG_OK;
-}
-
-/* ---- Branches, each of which ends by copying its results ---- */
-
-tg_status tgi_onnx_begin_if(struct control *control)
-{
-    const Onnx__NodeProto *proto = control->site->proto;
-    int test = NO_SLOT;
-    if (tgi_onnx_find_slot(control->loader, control->outer, proto->input[0], true, &test) ||
-        !(control->jump = add_jump(control, test)))
-        return tg_error();
-    bool varies = control->loader->graph->slots[test].varies;
-    return add_slots(control, proto->n_output, (struct slot){.varies = varies});
-}
-
-tg_status tgi_onnx_end_branch(struct control *control, const struct frame *frame,
-                              const Onnx__GraphProto *branch, bool is_last)
-{
-    if (branch->n_input != 0 || branch->n_output != control->site->proto->n_output)
-        return tg_fail(TG_ERROR_FORMAT, "each branch of %s must have its outputs, and no inputs",
-                       tgi_onnx_node_label(control->site->proto).text);
-    for (size_t i = 0; i < branch->n_output; i++)
-        if (copy(control, result_of(control, frame, branch->output[i]), control->first + (int)i))
-            return tg_error();
-    struct node *past_branch = control->jump;
-    if (!is_last && !(control->jump = add_jump(control, NO_SLOT))) return TG_ERROR_MEMORY;
-    past_branch->target = control->loader->graph->node_count;
-    return is_last ? name_outputs(control, control->first) : TG_OK;
-}
-
-/* ---- Loops. The state is a set of slots that each round writes: the count of rounds, the condition, and one
- * for each output, of which the first are carried and the rest are piled up. After it comes a second set. ----
- */
-
+/* A Loop's inputs, and its body's. Its body's results start at the condition. */
 enum { ROUND, CONDITION, CARRIED };
 
-static int state_size(const struct control *control) { return CARRIED + (int)control->site->proto->n_output; }
+struct control {
+    struct run *run;
+    const struct node *node;
+    struct operand *state, *results; /* the inputs and the results of a block */
+    tg_tensor **carry, **ys;
+    tg_tensor *limit; /* of a Loop; or TG_NO_TENSOR */
+};
 
-/* NO_SLOT on failure. */
-static int add_filled(const struct control *control, tg_dtype dtype, tg_dims shape, double number)
+static bool can_read(struct operand x) { return x.is_known || !tgi_is_traced(); }
+
+static tg_status check_work(const struct run *run, double more)
 {
-    int slot = NO_SLOT;
-    tg_scope_begin();
-    tg_tensor *x = tg_fill(dtype, shape, number);
-    return tgi_onnx_keep_constant(control->loader, control->outer, x, NULL, &slot) ? NO_SLOT : slot;
+    if (run->work + more <= MOST_WORK) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "the loops of one run may go over %d nodes in all", MOST_WORK);
 }
 
-static tg_status start_state(struct control *control)
+/* ---- Blocks ---- */
+
+static int result_count(const struct control *self) { return self->run->graph->nodes[self->node->blocks->end]->count; }
+
+/* From the state to the results, which are handles of their own. */
+static tg_status run_block(const struct control *self, const struct block *block)
 {
-    const Onnx__NodeProto *proto = control->site->proto;
-    if (add_slots(control, 2 * (size_t)state_size(control), (struct slot){.last_use = INT_MAX}))
-        return TG_ERROR_MEMORY;
-    for (int i = 0; i < (int)proto->n_input; i++) {
-        int slot = NO_SLOT;
-        if (i != ROUND &&
-            tgi_onnx_find_slot(control->loader, control->outer, proto->input[i], i >= CARRIED, &slot))
-            return tg_error();
-        if (slot == NO_SLOT)
-            slot = add_filled(control, i == ROUND ? TG_INT64 : TG_BOOL, TG_NO_DIMS, i != ROUND);
-        if (copy(control, slot, control->first + i)) return tg_error();
+    struct run *run = self->run;
+    const struct node *end = run->graph->nodes[block->end];
+    run->work += 1 + block->end - block->first;
+    tg_scope_begin();
+    bool has_failed = check_work(run, 0);
+    for (int i = 0; !has_failed && i < (int)block->proto->n_input; i++) {
+        struct operand x = self->state[i];
+        x.is_ours = false;
+        has_failed = tgi_onnx_set_operand(run, block->first_input + i, x);
+    }
+    has_failed = has_failed || tgi_onnx_run_nodes(run, block->first, block->end);
+    int count = 0;
+    for (int i = 0; !has_failed && i < end->count; i++) {
+        struct operand *y = &self->results[i];
+        *y = tgi_onnx_operand_at(run, end->in[i]);
+        y->is_ours = true;
+        run->out[count++] = y->tensor = tg_clone(y->tensor);
+        if (y->table) run->out[count++] = y->table = tg_clone(y->table);
+    }
+    return tg_scope_return_all(run->out, count) || has_failed ? tg_error() : TG_OK;
+}
+
+/* The same between plain tensors, for a block that is traced. */
+static tg_status trace_block(const struct control *self, const struct block *block, tg_tensor *const *inputs,
+                             tg_tensor **outputs)
+{
+    for (size_t i = 0; i < block->proto->n_input; i++) self->state[i] = (struct operand){inputs[i]};
+    if (run_block(self, block)) return tg_error();
+    for (int i = 0; i < result_count(self); i++)
+        if (!(outputs[i] = tgi_onnx_tensor_of(self->results[i]))) return tg_error();
+    return TG_OK;
+}
+
+static tg_status set_outputs(const struct control *self, int first, tg_tensor *const *tensors, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (!tensors[i]) return tg_error();
+        self->run->operands[self->node->out[first + i]] = (struct operand){tensors[i]};
     }
     return TG_OK;
 }
 
-tg_status tgi_onnx_begin_loop(struct control *control, struct frame *frame, const Onnx__GraphProto *body)
+static tg_status pass_on(const struct control *self, const struct operand *operands, int count)
 {
-    const Onnx__NodeProto *proto = control->site->proto;
-    if (body->n_input != proto->n_input || body->n_output != CONDITION + proto->n_output ||
-        CARRIED + proto->n_output < proto->n_input)
-        return tg_fail(TG_ERROR_FORMAT, "the body of %s does not have its inputs and outputs",
-                       tgi_onnx_node_label(proto).text);
-    if (start_state(control)) return tg_error();
-    frame->loop_start = control->loader->graph->slot_count;
-    control->top = control->loader->graph->node_count;
-
-    int first = control->first, limit = NO_SLOT, goes_on = first + CONDITION;
-    if (tgi_onnx_find_slot(control->loader, frame, proto->input[ROUND], false, &limit)) return TG_ERROR_FORMAT;
-    if (limit != NO_SLOT)
-        goes_on = add_step(control, row_of("And"),
-                           add_step(control, row_of("Less"), first + ROUND, limit, NO_SLOT), goes_on, NO_SLOT);
-    if (goes_on == NO_SLOT || !(control->jump = add_jump(control, goes_on))) return tg_error();
-    for (size_t i = 0; i < body->n_input; i++)
-        if (tgi_onnx_bind_name(control->loader, frame, body->input[i]->name, first + (int)i)) return tg_error();
+    for (int i = 0; i < count; i++)
+        if (tgi_onnx_set_operand(self->run, self->node->out[i], operands[i])) return tg_error();
     return TG_OK;
 }
 
-/* Carried values go by way of the second set, since one may be what another was; the piles stay there. With no
- * condition among the loop's inputs, the body's does not count. */
-static tg_status end_round(const struct control *control, const struct frame *frame,
-                           const Onnx__GraphProto *body)
+static tg_status scan(struct control *self, tg_step_function *body, int carries, tg_tensor *const *xs, int x_count,
+                      int y_count, int64_t length)
 {
-    int first = control->first, second = first + state_size(control), carried_end = (int)body->n_input,
-        start = *control->site->proto->input[CONDITION] ? CONDITION : CARRIED;
-    for (int i = start; i < state_size(control); i++)
-        if (add_step(control, i < carried_end ? row_of("Identity") : &tgi_onnx_pile_up,
-                     result_of(control, frame, body->output[i - CONDITION]), NO_SLOT, second + i) == NO_SLOT)
-            return tg_error();
-    for (int i = start; i < carried_end; i++)
-        if (copy(control, second + i, first + i)) return TG_ERROR_MEMORY;
-    struct node *back = NULL;
-    int one = add_filled(control, TG_INT64, TG_NO_DIMS, 1);
-    if (add_step(control, row_of("Add"), one, first + ROUND, first + ROUND) == NO_SLOT ||
-        !(back = add_jump(control, NO_SLOT)))
+    struct run *run = self->run;
+    const struct block *block = self->node->blocks;
+    double outer = run->steps, steps = outer * (double)length;
+    double work = steps * (1 + block->end - block->first) / PLANNED_PER_INTERPRETED;
+    if (check_work(run, work)) return tg_error();
+    run->steps = steps;
+    tg_status status =
+        tg_scan(body, self, self->carry, carries, xs, x_count, self->ys, y_count, &(tg_scan_options){length});
+    run->steps = outer;
+    if (status == TG_OK) run->work += work;
+    return status;
+}
+
+/* ---- If ---- */
+
+static tg_status trace_first(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct control *self = context;
+    return trace_block(self, &self->node->blocks[0], inputs, outputs);
+}
+
+static tg_status trace_second(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct control *self = context;
+    return trace_block(self, &self->node->blocks[1], inputs, outputs);
+}
+
+static tg_status run_if(struct control *self)
+{
+    struct operand test = tgi_onnx_operand_at(self->run, *self->node->in);
+    int count = self->node->out_count;
+    bool is_true = false;
+    if (!can_read(test))
+        return tg_cond(tgi_onnx_tensor_of(test), trace_first, trace_second, self, NULL, 0, self->ys, count)
+                   ? tg_error()
+                   : set_outputs(self, 0, self->ys, count);
+    if (tg_read(tgi_onnx_tensor_of(test), TG_BOOL, &is_true, 1) || run_block(self, &self->node->blocks[!is_true]))
         return tg_error();
-    back->target = control->top;
-    control->jump->target = control->loader->graph->node_count;
+    return pass_on(self, self->results, count);
+}
+
+/* ---- Scan ---- */
+
+static int64_t listed(const struct node *node, const char *name, int index)
+{
+    const Onnx__AttributeProto *list = find_attribute(node->attributes, node->attribute_count, name);
+    return list && (size_t)index < list->n_ints ? list->ints[index] : 0;
+}
+
+/* Takes an x's axis to the front, or a y's first axis to its place. */
+static tg_tensor *turned(const struct node *node, tg_tensor *x, int index, bool is_input)
+{
+    int64_t axis = listed(node, is_input ? "scan_input_axes" : "scan_output_axes", index), rank = rank_of(x);
+    if (!x) return NULL;
+    if (axis < -rank || axis >= rank) {
+        tg_fail(TG_ERROR_SHAPE, "axis %lld is out of range for a rank of %d", (long long)axis, (int)rank);
+        return NULL;
+    }
+    int place = (int)(axis < 0 ? axis + rank : axis);
+    if (listed(node, is_input ? "scan_input_directions" : "scan_output_directions", index))
+        x = tg_reverse(x, TG_DIMS(is_input ? place : 0));
+    return is_input ? tgi_onnx_move_axis(x, place, 0) : tgi_onnx_move_axis(x, 0, place);
+}
+
+static tg_status run_scan(struct control *self)
+{
+    const struct node *node = self->node;
+    int x_count = (int)find_attribute(node->attributes, node->attribute_count, "num_scan_inputs")->i;
+    int carries = node->count - x_count, y_count = node->out_count - carries;
+    for (int i = 0; i < node->count; i++) {
+        tg_tensor *x = tgi_onnx_tensor_of(tgi_onnx_operand_at(self->run, node->in[i]));
+        if (!(self->carry[i] = i < carries ? x : turned(node, x, i - carries, true))) return tg_error();
+    }
+    tg_tensor **xs = self->carry + carries;
+    if (scan(self, trace_first, carries, xs, x_count, y_count, tg_dim(*xs, 0))) return tg_error();
+    for (int i = 0; i < y_count; i++) self->ys[i] = turned(node, self->ys[i], i, false);
+    return set_outputs(self, 0, self->carry, carries) ? tg_error() : set_outputs(self, carries, self->ys, y_count);
+}
+
+/* ---- Loop, while it keeps its shapes. The carry is the body's inputs. ---- */
+
+static bool has_condition(const struct node *node) { return node->in[CONDITION] != NO_SLOT; }
+static int y_count_of(const struct node *node) { return CARRIED + node->out_count - node->count; }
+
+static tg_status carry_state(const struct control *self)
+{
+    for (int i = 0; i < self->node->count; i++)
+        if (!(self->carry[i] = tgi_onnx_tensor_of(self->state[i]))) return tg_error();
+    self->carry[CONDITION] = tg_reshape(self->carry[CONDITION], TG_NO_DIMS);
     return TG_OK;
 }
 
-/* After no round, only the body's declaration says what the stack is like. */
-static tg_status stack_pile(const struct control *control, const Onnx__ValueInfoProto *info, int place)
+/* A round runs only if its condition is true, so the body may know that. */
+static tg_status trace_round(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct control *self = context;
+    for (int i = 0; i < self->node->count; i++) self->state[i] = (struct operand){inputs[i]};
+    self->state[CONDITION] = (struct operand){tg_ones(TG_BOOL, TG_NO_DIMS), .is_known = true};
+    if (run_block(self, self->node->blocks)) return tg_error();
+    outputs[ROUND] = tg_add(inputs[ROUND], whole(1));
+    for (int i = 0; i < result_count(self); i++)
+        if (!(outputs[CONDITION + i] = tgi_onnx_tensor_of(self->results[i]))) return tg_error();
+    outputs[CONDITION] = has_condition(self->node) ? tg_reshape(outputs[CONDITION], TG_NO_DIMS) : inputs[CONDITION];
+    return TG_OK;
+}
+
+static tg_status trace_counted_round(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct control *self = context;
+    if (trace_round(inputs, outputs, context)) return tg_error();
+    if (!has_condition(self->node) || (self->results->is_known && tg_item(self->results->tensor) == 1)) return TG_OK;
+    return tg_fail(TG_ERROR_ARGUMENT, "it may end early");
+}
+
+static tg_tensor *goes_on(tg_tensor *const *carry, void *context)
+{
+    const struct control *self = context;
+    if (!is_present(self->limit)) return carry[CONDITION];
+    return tg_logical_and(carry[CONDITION], tg_less(carry[ROUND], self->limit));
+}
+
+static tg_status set_planned_outputs(const struct control *self)
+{
+    int carries = self->node->count - CARRIED;
+    return set_outputs(self, 0, self->carry + CARRIED, carries) ? tg_error()
+                                                                : set_outputs(self, carries, self->ys, y_count_of(self->node));
+}
+
+static tg_status run_while(struct control *self, int64_t rounds)
+{
+    if (y_count_of(self->node) > 0)
+        return tg_fail(TG_ERROR_ARGUMENT, "it cannot be traced, since the length of its scan outputs depends on "
+                                          "elements that may change from run to run");
+    return carry_state(self) || tg_while(goes_on, trace_round, self, self->carry, self->node->count, min64(rounds, MOST_WORK))
+               ? tg_error()
+               : set_planned_outputs(self);
+}
+
+/* Whether one scan has done it, or memory has run out. Any other failure is for the host's rounds to find. */
+static bool try_scan(struct control *self, int64_t rounds, tg_status *status)
+{
+    const struct node *node = self->node;
+    for (int i = 0; i < node->out_count; i++)
+        if (self->run->graph->slots[node->out[i]].is_read) return false;
+    char message[1024];
+    tg_status pending = tg_error();
+    tgi_format(message, sizeof message, "%s", tg_error_message());
+    *status = carry_state(self) ? tg_error() : scan(self, trace_counted_round, node->count, NULL, 0, y_count_of(node), rounds);
+    if (*status == TG_OK) *status = set_planned_outputs(self);
+    if (*status == TG_OK || *status == TG_ERROR_MEMORY) return true;
+    pending ? (void)tg_fail(pending, "%s", message) : tg_error_clear();
+    return false;
+}
+
+/* ---- Loop, round by round ---- */
+
+static void start_state(const struct control *self)
+{
+    for (int i = CONDITION; i < self->node->count; i++) {
+        self->state[i] = tgi_onnx_operand_at(self->run, self->node->in[i]);
+        self->state[i].is_ours = false;
+    }
+    self->state[ROUND] = (struct operand){whole(0), .is_known = true};
+    if (!has_condition(self->node)) self->state[CONDITION].tensor = tg_ones(TG_BOOL, TG_NO_DIMS);
+}
+
+/* Each scan output has a list of its rows. */
+static tg_status run_round(const struct control *self, int round, tg_tensor ***rows)
+{
+    const struct node *node = self->node;
+    if (run_block(self, node->blocks)) return tg_error();
+    for (int i = 0; i < node->count; i++) {
+        if (i == CONDITION && !has_condition(node)) continue;
+        let_go(&self->state[i]);
+        self->state[i] = i == ROUND ? (struct operand){whole(round + 1), .is_known = true, .is_ours = true}
+                                    : self->results[i - CONDITION];
+    }
+    for (int i = 0; i < y_count_of(node); i++)
+        if (tgi_onnx_grow(&rows[i], round, sizeof(void *)) ||
+            !(rows[i][round] = tgi_onnx_tensor_of(self->results[node->count - CONDITION + i])))
+            return tg_error();
+    return TG_OK;
+}
+
+/* After no round, only the body's declaration says what a scan output is like. */
+static tg_tensor *no_rows(const Onnx__ValueInfoProto *info)
 {
     struct port declared = tgi_onnx_check_port(&(struct gaps){0}, OUTPUTS, info);
     tg_dims shape = {1};
     for (; shape.count <= declared.shape.count && shape.count < TG_MAX_RANK; shape.count++)
         shape.at[shape.count] = max64(declared.shape.at[shape.count - 1], 0);
-    int empty = declared.dtype ? add_filled(control, declared.dtype, shape, 0) : NO_SLOT;
-    if (declared.dtype && empty == NO_SLOT) return tg_error();
-    int stack = add_step(control, &tgi_onnx_stack_pile, place + state_size(control), empty, place);
-    return stack == NO_SLOT ? TG_ERROR_MEMORY : TG_OK;
+    if (declared.dtype) return tg_zeros(declared.dtype, shape);
+    tg_fail(TG_ERROR_DTYPE, "it ran no round, and its body does not declare a scan output's type");
+    return NULL;
 }
 
-tg_status tgi_onnx_end_loop(struct control *control, const struct frame *frame, const Onnx__GraphProto *body)
+static tg_status run_rounds(struct control *self, int64_t rounds, tg_tensor ***rows)
 {
-    if (end_round(control, frame, body)) return tg_error();
-    for (int i = (int)body->n_input; i < state_size(control); i++)
-        if (stack_pile(control, body->output[i - CONDITION], control->first + i)) return tg_error();
-    return name_outputs(control, control->first + CARRIED);
+    const struct node *node = self->node;
+    int round = 0, carries = node->count - CARRIED;
+    for (bool is_on = true; round < rounds; round++) {
+        if (!can_read(self->state[CONDITION])) return run_while(self, rounds);
+        if (tg_read(tgi_onnx_tensor_of(self->state[CONDITION]), TG_BOOL, &is_on, 1)) return tg_error();
+        if (!is_on) break;
+        tg_status status = TG_OK;
+        if (round == 0 && is_present(self->limit)) {
+            if (try_scan(self, rounds, &status)) return status;
+            start_state(self);
+        }
+        if (run_round(self, round, rows)) return tg_error();
+    }
+    for (int i = 0; i < y_count_of(node); i++)
+        self->ys[i] = round > 0 ? tg_stack(rows[i], round, 0) : no_rows(node->blocks->proto->output[1 + carries + i]);
+    return pass_on(self, self->state + CARRIED, carries) ? tg_error() : set_outputs(self, carries, self->ys, y_count_of(node));
+}
+
+static tg_status run_loop(struct control *self)
+{
+    struct operand limit = tgi_onnx_operand_at(self->run, self->node->in[ROUND]);
+    int64_t rounds = INT64_MAX;
+    if (!(self->limit = tgi_onnx_tensor_of(limit))) return tg_error();
+    start_state(self);
+    if (!can_read(limit)) return run_while(self, rounds);
+    if (is_present(self->limit) && tg_read(self->limit, TG_INT64, &rounds, 1)) return tg_error();
+    tg_tensor ***rows = tgi_onnx_alloc((size_t)y_count_of(self->node), sizeof(void *));
+    tg_status status = rows ? run_rounds(self, rounds, rows) : TG_ERROR_MEMORY;
+    for (int i = 0; rows && i < y_count_of(self->node); i++) free((void *)rows[i]);
+    free((void *)rows);
+    return status;
+}
+
+tg_status tgi_onnx_run_control(struct run *run, const struct node *node)
+{
+    size_t room = (size_t)max64(node->count, node->out_count + 1);
+    struct control self = {run, node, tgi_onnx_alloc(2 * room, sizeof(struct operand) + sizeof(void *))};
+    if (!self.state) return TG_ERROR_MEMORY;
+    self.results = self.state + room, self.carry = (void *)(self.results + room), self.ys = self.carry + room;
+    const char *name = node->row->name;
+    tg_status status = same_text(name, "If") ? run_if(&self) : same_text(name, "Loop") ? run_loop(&self) : run_scan(&self);
+    free(self.state);
+    return status;
 }

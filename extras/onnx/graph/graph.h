@@ -1,5 +1,4 @@
-/* A loaded model: one flat list of nodes over numbered slots. Functions are inlined, and an If or a Loop is two
- * jumps. */
+/* A loaded model: one flat list of nodes over numbered slots, with its functions inlined. */
 #ifndef TAPEGRAD_EXTRAS_ONNX_GRAPH_GRAPH_H
 #define TAPEGRAD_EXTRAS_ONNX_GRAPH_GRAPH_H
 
@@ -15,24 +14,27 @@ struct slot {
     int last_use;            /* by that node */
     bool varies;             /* with the elements of the model's inputs */
     bool is_read;            /* on the host, or decides what is */
+    bool is_captured;         /* by a block, from outside it */
     bool is_statistic;
     bool is_weight; /* its tensor belongs to the weights */
 };
 
+/* The graph of an If, a Loop or a Scan, whose nodes follow that one. */
+struct block {
+    const Onnx__GraphProto *proto;
+    int first, end;  /* nodes. That at the end never runs: its inputs are the results */
+    int first_input; /* of consecutive slots */
+};
+
 struct node {
     const Onnx__NodeProto *proto;
-    const struct operator_row *row; /* NULL for a jump, which an input that is true prevents */
-    int target;
+    const struct operator_row *row; /* which has no function if there are blocks */
+    struct block blocks[2];
     int64_t opset;
     int *in, *out; /* any may be NO_SLOT */
     int count, out_count, attribute_count;
     struct attribute attributes[];
 };
-
-/* The rows of two nodes that the runner carries out itself, for a loop's scan outputs. One adds its input to
- * the pile in its output's slot. The other stacks and empties the pile that is its first input, or gives its
- * second if there is nothing on it. */
-extern const struct operator_row tgi_onnx_pile_up, tgi_onnx_stack_pile;
 
 /* An input or an output. */
 struct port {
@@ -74,6 +76,13 @@ struct label {
 };
 struct label tgi_onnx_node_label(const Onnx__NodeProto *node);
 struct label tgi_onnx_tensor_label(tg_dtype dtype, tg_dims shape);
+
+/* Whether each use of a tensor that is the same on every run copies it from the host. */
+static inline bool stays_on_host(const struct slot *slot, tg_tensor *x)
+{
+    enum { MOST_BYTES_TO_COPY = 1024 };
+    return slot->is_read || bytes_in(x) <= MOST_BYTES_TO_COPY;
+}
 
 static inline bool has_bit(unsigned bits, int index) { return index < MOST_FIXED_INPUTS && bits >> index & 1; }
 

@@ -1,7 +1,7 @@
 /* From a file's messages to a graph. */
 #include <stdlib.h>
 
-#include "extras/onnx/graph/control.h"
+#include "extras/onnx/graph/builder.h"
 #include "extras/onnx/graph/order.h"
 
 enum { DEEPEST_NESTING = 32 }; /* of functions, branches and loops */
@@ -72,35 +72,81 @@ static tg_status add_constant_node(struct loader *loader, struct frame *frame, c
 static tg_status add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
                            size_t count);
 
-static tg_status add_graph(struct loader *loader, struct frame *frame, const Onnx__GraphProto *graph)
+static tg_status fill_block(struct loader *loader, struct frame *frame, const struct site *site, const struct node *node,
+                            struct block *block)
 {
-    if (tgi_onnx_add_initializers(loader, frame, graph)) return tg_error();
-    return add_nodes(loader, frame, graph->node, graph->n_node);
-}
-
-static tg_status add_if(struct loader *loader, struct frame *outer, const struct site *site)
-{
-    struct control control = {loader, outer, site};
-    bool has_failed = tgi_onnx_begin_if(&control);
-    for (int is_else = 0; is_else <= 1 && !has_failed; is_else++) {
-        const Onnx__GraphProto *branch = graph_named(site, is_else ? "else_branch" : "then_branch");
-        struct frame frame = frame_inside(outer);
-        has_failed =
-            add_graph(loader, &frame, branch) || tgi_onnx_end_branch(&control, &frame, branch, is_else);
-        tgi_onnx_free_names(&frame.names);
+    static const struct operator_row end_row = {"end"};
+    struct graph *graph = loader->graph;
+    const Onnx__GraphProto *proto = block->proto;
+    for (size_t i = 0; i < proto->n_input; i++) {
+        int slot = NO_SLOT;
+        bool varies = node->in[i] != NO_SLOT && graph->slots[node->in[i]].varies;
+        if (tgi_onnx_add_slot(graph, (struct slot){.varies = varies}, &slot) ||
+            tgi_onnx_bind_name(loader, frame, proto->input[i]->name, slot))
+            return tg_error();
     }
-    return has_failed ? tg_error() : TG_OK;
+    if (tgi_onnx_add_initializers(loader, frame, proto) || add_nodes(loader, frame, proto->node, proto->n_node))
+        return tg_error();
+    block->end = graph->node_count;
+    struct node *end = tgi_onnx_add_node(graph, site, &end_row, (int)proto->n_output, 0);
+    if (!end) return TG_ERROR_MEMORY;
+    end->out = node->out, end->out_count = node->out_count; /* so that what is read of those is read of these */
+    for (int i = 0; i < end->count; i++)
+        if (tgi_onnx_find_slot(loader, frame, text_or_empty(proto->output[i]->name), true, &end->in[i])) return tg_error();
+    return TG_OK;
 }
 
-static tg_status add_loop(struct loader *loader, struct frame *outer, const struct site *site)
+static tg_status add_block(struct loader *loader, const struct frame *outer, const struct site *site,
+                           const struct node *node, struct block *block)
 {
-    struct control control = {loader, outer, site};
-    const Onnx__GraphProto *body = graph_named(site, "body");
-    struct frame frame = frame_inside(outer);
-    bool has_failed = tgi_onnx_begin_loop(&control, &frame, body) || add_graph(loader, &frame, body) ||
-                      tgi_onnx_end_loop(&control, &frame, body);
+    struct frame frame = *outer;
+    frame.names = (struct names){.outer = &outer->names};
+    frame.depth++;
+    block->first = loader->graph->node_count;
+    block->first_input = frame.block_start = loader->graph->slot_count;
+    tg_status status = fill_block(loader, &frame, site, node, block);
     tgi_onnx_free_names(&frame.names);
-    return has_failed ? tg_error() : TG_OK;
+    return status;
+}
+
+/* Sets the graphs of the node's blocks. */
+static tg_status check_blocks(struct node *node)
+{
+    const char *name = node->row->name;
+    bool is_if = same_text(name, "If"), is_loop = same_text(name, "Loop");
+    const Onnx__AttributeProto *xs = find_attribute(node->attributes, node->attribute_count, "num_scan_inputs");
+    bool fits = !xs || (xs->i >= 1 && xs->i <= node->count && node->count - xs->i <= node->out_count);
+    fits = fits && (!is_loop || node->count - 2 <= node->out_count);
+    for (int i = 0; i <= is_if; i++) {
+        const char *attribute = !is_if ? "body" : i ? "else_branch" : "then_branch";
+        const Onnx__GraphProto *proto = node->blocks[i].proto = find_attribute(node->attributes, node->attribute_count, attribute)->g;
+        fits = fits && (int)proto->n_input == (is_if ? 0 : node->count) && (int)proto->n_output == node->out_count + is_loop;
+    }
+    if (fits) return TG_OK;
+    return tg_fail(TG_ERROR_FORMAT, is_if ? "each branch of %s must have its outputs, and no inputs" : "the body of %s does not have its inputs and outputs",
+                   tgi_onnx_node_label(node->proto).text);
+}
+
+/* The outputs get their names last, so that none of the node's graphs can use them. */
+static tg_status add_control(struct loader *loader, struct frame *frame, const struct site *site, const struct operator_row *row)
+{
+    struct graph *graph = loader->graph;
+    const Onnx__NodeProto *proto = site->proto;
+    struct node *node = tgi_onnx_add_node(graph, site, row, (int)proto->n_input, (int)proto->n_output);
+    if (!node || check_blocks(node)) return tg_error();
+    bool is_loop = same_text(row->name, "Loop"), varies = false;
+    for (int i = 0; i < node->count; i++) {
+        if (tgi_onnx_find_slot(loader, frame, proto->input[i], !is_loop || i >= 2, &node->in[i])) return tg_error();
+        varies |= node->in[i] != NO_SLOT && has_bit(row->reads, i) && graph->slots[node->in[i]].varies;
+    }
+    for (int i = 0; i < COUNT(node->blocks) && node->blocks[i].proto; i++)
+        if (add_block(loader, frame, site, node, &node->blocks[i])) return tg_error();
+    for (int i = 0; i < node->out_count; i++) node->out[i] = graph->slot_count + i;
+    if (tgi_onnx_add_outputs(loader, frame, proto, varies)) return tg_error();
+    for (int i = 0; i < COUNT(node->blocks) && node->blocks[i].proto; i++)
+        for (int j = 0; j < node->out_count; j++)
+            graph->slots[node->out[j]].varies |= graph->slots[graph->nodes[node->blocks[i].end]->in[j + is_loop]].varies;
+    return TG_OK;
 }
 
 /* ---- Functions ---- */
@@ -136,7 +182,7 @@ static tg_status add_call(struct loader *loader, struct frame *outer, const stru
                           function,
                           site->attributes,
                           site->attribute_count,
-                          outer->loop_start};
+                          outer->block_start};
     function->is_being_inlined = true;
     tg_status status = inline_body(loader, outer, &frame, site->proto);
     function->is_being_inlined = false;
@@ -194,8 +240,7 @@ static tg_status add_site(struct loader *loader, struct frame *frame, const stru
     if (!row || !tgi_onnx_check_node(&loader->gaps, row, site->proto, site->attributes, site->attribute_count))
         return tgi_onnx_add_outputs(loader, frame, site->proto, true);
     if (same_text(row->name, "Constant")) return add_constant_node(loader, frame, site);
-    if (same_text(row->name, "Loop")) return add_loop(loader, frame, site);
-    if (same_text(row->name, "If")) return add_if(loader, frame, site);
+    if (!row->run) return add_control(loader, frame, site, row);
     return same_text(row->name, "Identity") ? add_identity(loader, frame, site)
                                             : add_operator(loader, frame, site, row);
 }

@@ -1,42 +1,28 @@
 /* Running a graph's nodes in turn, each in a scope of its own. */
+#include "extras/onnx/graph/run.h"
+
 #include <stdlib.h>
 
-#include "extras/onnx/graph/graph.h"
-
-enum { MOST_REPEATS = 1 << 19 };
-
-/* What a slot holds during a run. */
-struct operand {
-    tg_tensor *tensor;
-    bool is_channels_last, is_known;
-    bool is_ours;     /* a node made it, so its last use disposes it */
-    tg_tensor *table; /* of a sequence; else NULL */
-    tg_tensor **pile;
-    int pile_height;
-};
-
-struct run {
-    const struct graph *graph;
-    struct operand *operands;
-    tg_tensor **in, **out; /* of the node at hand */
-    bool *is_known;
-};
-
-static struct operand operand_at(const struct run *run, int index)
+struct operand tgi_onnx_operand_at(const struct run *run, int slot)
 {
-    if (index == NO_SLOT) return (struct operand){TG_NO_TENSOR, .is_known = true};
-    const struct slot *slot = &run->graph->slots[index];
-    if (!slot->tensor) return run->operands[index];
-    if (!slot->elements) return (struct operand){slot->tensor};
-    return (struct operand){tg_from_data(tg_dtype_of(slot->tensor), tg_shape(slot->tensor), slot->elements),
-                            .is_known = true};
+    if (slot == NO_SLOT) return (struct operand){TG_NO_TENSOR, .is_known = true};
+    const struct slot *kept = &run->graph->slots[slot];
+    struct operand x = kept->tensor ? (struct operand){kept->tensor, .elements = kept->elements} : run->operands[slot];
+    if (!x.elements) return x;
+    return (struct operand){tg_from_data(tg_dtype_of(x.tensor), tg_shape(x.tensor), x.elements), x.is_channels_last,
+                            .is_known = true, .table = x.table};
 }
 
-static void let_go(const struct operand *x)
+/* A block that is traced may read only what it has made itself. */
+tg_status tgi_onnx_set_operand(const struct run *run, int slot, struct operand x)
 {
-    if (!x->is_ours) return;
-    tg_dispose(x->tensor);
-    tg_dispose(x->table);
+    const struct slot *kept = &run->graph->slots[slot];
+    if (x.is_known && kept->is_captured) {
+        x.is_known = stays_on_host(kept, x.tensor);
+        if (x.is_known && !(x.elements = tg_data(x.tensor))) return tg_error();
+    }
+    run->operands[slot] = x;
+    return TG_OK;
 }
 
 static tg_status check_kind(struct operand x, bool is_sequence)
@@ -52,6 +38,8 @@ static tg_tensor *as_in_onnx(struct operand x)
 {
     return x.is_channels_last ? channels_first(x.tensor) : x.tensor;
 }
+
+tg_tensor *tgi_onnx_tensor_of(struct operand x) { return check_kind(x, false) ? NULL : as_in_onnx(x); }
 
 /* So that it broadcasts against images of that rank as it did before. */
 static tg_tensor *as_image(struct operand x, int rank)
@@ -84,7 +72,7 @@ static tg_status lay_out_inputs(const struct run *run, const struct node *node, 
     int rank = layout == ALL_ALIKE ? rank_of_images(run, node) : 0;
     use->is_channels_last = rank > 0;
     for (int i = 0; i < node->count || i < MOST_FIXED_INPUTS; i++) {
-        struct operand x = operand_at(run, i < node->count ? node->in[i] : NO_SLOT);
+        struct operand x = tgi_onnx_operand_at(run, i < node->count ? node->in[i] : NO_SLOT);
         if (!x.tensor) return tg_error();
         run->is_known[i] = x.is_known;
         if (i == 0 && layout == AS_IMAGE && rank_of(x.tensor) > 2)
@@ -139,75 +127,27 @@ static tg_status run_operator(const struct run *run, const struct node *node)
     bool is_known = true;
     for (int i = 0; i < node->count; i++)
         is_known = is_known && (run->is_known[i] || has_bit(node->row->describes, i));
+    struct operand y = {NULL, use.is_channels_last, is_known, true, is_present(use.table) ? use.table : NULL};
     for (int i = 0; i < node->out_count; i++) {
-        if (node->out[i] == NO_SLOT) continue;
-        let_go(&run->operands[node->out[i]]); /* of a loop's last round */
-        run->operands[node->out[i]] = (struct operand){run->out[i], use.is_channels_last, is_known, true,
-                                                       is_present(use.table) ? use.table : NULL};
+        y.tensor = run->out[i];
+        if (node->out[i] != NO_SLOT && tgi_onnx_set_operand(run, node->out[i], y)) return tg_error();
     }
     return TG_OK;
 }
 
-const struct operator_row tgi_onnx_pile_up = {"pile up"}, tgi_onnx_stack_pile = {"stack pile"};
-
-static tg_status pile_up(const struct run *run, const struct node *node)
-{
-    struct operand *to = &run->operands[*node->out];
-    if (check_kind(run->operands[*node->in], false) ||
-        tgi_onnx_grow(&to->pile, to->pile_height, sizeof(void *)))
-        return tg_error();
-    tg_scope_begin();
-    tg_tensor *item = tg_scope_return(tg_clone(as_in_onnx(operand_at(run, *node->in))));
-    to->pile[to->pile_height++] = item;
-    return item ? TG_OK : tg_error();
-}
-
-static tg_status stack_pile(const struct run *run, const struct node *node)
-{
-    struct operand *from = &run->operands[*node->in];
-    if (from->pile_height == 0 && node->count == 1)
-        return tg_fail(TG_ERROR_DTYPE, "it ran no round, and its body does not declare a scan output's type");
-    tg_tensor *y = from->pile_height > 0 ? tg_stack(from->pile, from->pile_height, 0)
-                                         : tg_clone(run->graph->slots[node->in[1]].tensor);
-    while (from->pile_height > 0) tg_dispose(from->pile[--from->pile_height]);
-    let_go(&run->operands[*node->out]);
-    run->operands[*node->out] = (struct operand){y, .is_ours = true};
-    return y ? TG_OK : tg_error();
-}
-
-static tg_status run_jump(const struct run *run, const struct node *node, int *next, int64_t *repeats)
-{
-    if (node->target < *next && (*repeats += *next - node->target) > MOST_REPEATS)
-        return tg_fail(TG_ERROR_ARGUMENT, "the loops of one run may go over %d nodes in all", MOST_REPEATS);
-    bool condition = false;
-    if (node->count > 0) {
-        struct operand x = operand_at(run, *node->in);
-        if (check_kind(x, false) || tg_read(x.tensor, TG_BOOL, &condition, 1)) return tg_error();
-    }
-    if (!condition) *next = node->target;
-    return TG_OK;
-}
-
-static tg_status run_node(const struct run *run, const struct node *node, int *next, int64_t *repeats)
-{
-    if (node->row == &tgi_onnx_pile_up) return pile_up(run, node);
-    if (node->row == &tgi_onnx_stack_pile) return stack_pile(run, node);
-    return node->row ? run_operator(run, node) : run_jump(run, node, next, repeats);
-}
-
-static tg_status run_nodes(const struct run *run)
+tg_status tgi_onnx_run_nodes(struct run *run, int first, int end)
 {
     const struct graph *graph = run->graph;
-    int64_t repeats = 0;
-    for (int next = 0; next < graph->node_count;) {
-        int index = next++;
+    for (int index = first; index < end; index++) {
         const struct node *node = graph->nodes[index];
-        if (run_node(run, node, &next, &repeats))
+        if (!node->row->run ? tgi_onnx_run_control(run, node) : run_operator(run, node))
             return tg_fail(tg_error(), "%s (%s): %s", tgi_onnx_node_label(node->proto).text,
                            node->proto->op_type, tg_error_message());
-        for (int i = 0; i < node->count; i++)
+        /* A loop may give its input back. */
+        for (int i = 0; node->row->run && i < node->count; i++)
             if (node->in[i] != NO_SLOT && graph->slots[node->in[i]].last_use == index)
                 let_go(&run->operands[node->in[i]]);
+        index = (int)max64(index, max64(node->blocks[0].end, node->blocks[1].end));
     }
     return TG_OK;
 }
@@ -228,19 +168,19 @@ static tg_status check_port(const struct port *port, const char *side, tg_tensor
                    tgi_onnx_tensor_label(dtype, shape).text);
 }
 
-static tg_status run_between_ports(const struct run *run, tg_tensor *const *inputs, tg_tensor **outputs)
+static tg_status run_between_ports(struct run *run, tg_tensor *const *inputs, tg_tensor **outputs)
 {
     const struct graph *graph = run->graph;
     for (int i = 0; i < graph->port_counts[INPUTS]; i++) {
         if (check_port(&graph->ports[INPUTS][i], "input", inputs[i], true)) return tg_error();
         run->operands[graph->ports[INPUTS][i].slot].tensor = inputs[i];
     }
-    if (run_nodes(run)) return tg_error();
+    if (tgi_onnx_run_nodes(run, 0, graph->node_count)) return tg_error();
     for (int i = 0; i < graph->port_counts[OUTPUTS]; i++) {
         const struct port *port = &graph->ports[OUTPUTS][i];
         if (run->operands[port->slot].table)
             return tg_fail(TG_ERROR_ARGUMENT, "output '%s' is a sequence, which is not supported", port->name);
-        outputs[i] = tg_clone(as_in_onnx(operand_at(run, port->slot)));
+        outputs[i] = tg_clone(as_in_onnx(tgi_onnx_operand_at(run, port->slot)));
         /* Exporters often leave the shape of the example that they traced. */
         if (!outputs[i] || check_port(port, "output", outputs[i], false)) return tg_error();
     }
@@ -251,14 +191,13 @@ tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs
 {
     size_t slots = (size_t)graph->slot_count, width = (size_t)max64(graph->widest + 1, MOST_FIXED_INPUTS);
     struct run run = {
-        graph, tgi_onnx_alloc(1, slots * sizeof(struct operand) + width * (2 * sizeof(void *) + sizeof(bool)))};
+        graph, tgi_onnx_alloc(1, slots * sizeof(struct operand) + width * (3 * sizeof(void *) + sizeof(bool))), .steps = 1};
     if (!run.operands) return TG_ERROR_MEMORY;
     run.in = (void *)(run.operands + slots);
     run.out = run.in + width;
-    run.is_known = (void *)(run.out + width);
+    run.is_known = (void *)(run.out + 2 * width);
     tg_scope_begin();
     tg_status status = run_between_ports(&run, inputs, outputs);
-    for (size_t i = 0; i < slots; i++) free(run.operands[i].pile);
     free(run.operands);
     return tg_scope_return_all(outputs, status ? 0 : graph->port_counts[OUTPUTS]) || status ? tg_error()
                                                                                             : TG_OK;

@@ -8,16 +8,16 @@ static void find_uses(struct graph *graph)
 {
     for (int index = graph->node_count - 1; index >= 0; index--) {
         const struct node *node = graph->nodes[index];
-        bool is_read = !node->row;
+        bool is_read = false;
         for (int i = 0; i < node->out_count; i++)
             is_read |= node->out[i] != NO_SLOT && graph->slots[node->out[i]].is_read;
         for (int i = 0; i < node->count; i++) {
             if (node->in[i] == NO_SLOT) continue;
             struct slot *slot = &graph->slots[node->in[i]];
-            slot->last_use = (int)max64(slot->last_use, index);
-            if (node->row && has_bit(node->row->describes, i)) continue;
+            slot->last_use = slot->is_captured ? INT_MAX : (int)max64(slot->last_use, index);
+            if (has_bit(node->row->describes, i)) continue;
             slot->is_read |= !slot->varies && (is_read || has_bit(node->row->reads, i));
-            slot->is_statistic |= node->row && has_bit(node->row->statistics, i);
+            slot->is_statistic |= has_bit(node->row->statistics, i);
         }
     }
     for (int i = 0; i < graph->port_counts[OUTPUTS]; i++)
@@ -26,11 +26,11 @@ static void find_uses(struct graph *graph)
 
 static tg_status settle_constant(struct graph *graph, struct slot *slot)
 {
-    enum { MOST_BYTES_TO_COPY = 1024, LONGEST_NAME = 480 };
+    enum { LONGEST_NAME = 480 };
     tg_tensor *x = slot->tensor;
     if (slot->proto) tgi_onnx_drop_elements(slot->proto);
     if (!slot->initializer || slot->is_read || !is_float(tg_dtype_of(x)) || rank_of(x) == 0) {
-        if (slot->is_read || bytes_in(x) <= MOST_BYTES_TO_COPY) slot->elements = tg_data(x);
+        if (stays_on_host(slot, x)) slot->elements = tg_data(x);
         return TG_OK;
     }
     /* Converters join the names of all the layers that they fuse. */

@@ -90,8 +90,12 @@ static const struct operator_row *loaders_row(const char *name)
 {
     static const struct operator_row rows[] = {
         {"Constant", 1, 0, 0, "value:t value_float:f value_floats:F value_int:i value_ints:I"},
-        {"If", 1, 1, 1, "then_branch:g! else_branch:g!", .more_outputs = ANY_COUNT},
-        {"Loop", 1, 2, ANY_COUNT, "body:g!", .more_outputs = ANY_COUNT}};
+        {"If", 1, 1, 1, "then_branch:g! else_branch:g!", .more_outputs = ANY_COUNT, .reads = 1},
+        {"Loop", 1, 2, ANY_COUNT, "body:g!", .more_outputs = ANY_COUNT, .reads = 3},
+        {"Scan", 9, 1, ANY_COUNT,
+         "body:g! num_scan_inputs:i! scan_input_axes:I scan_input_directions:I scan_output_axes:I "
+         "scan_output_directions:I",
+         .more_outputs = ANY_COUNT}};
     for (int i = 0; i < COUNT(rows); i++)
         if (same_text(rows[i].name, name)) return &rows[i];
     return NULL;
@@ -108,9 +112,9 @@ const struct operator_row *tgi_onnx_row_for(struct gaps *gaps, const Onnx__NodeP
         tgi_onnx_note_gap(gaps, where.text, "opset %lld", (long long)opset);
     else if (row && row->run)
         return row;
-    else if (loaders_row(name))
+    else if (loaders_row(name) && loaders_row(name)->since <= opset)
         return loaders_row(name);
-    else if (tgi_onnx_find_operator(name, NEWEST_OPSET))
+    else if (loaders_row(name) || tgi_onnx_find_operator(name, NEWEST_OPSET))
         tgi_onnx_note_gap(gaps, where.text, "the operator %s in opset %lld", name, (long long)opset);
     else
         tgi_onnx_note_gap(gaps, where.text, "the operator %s", name);

@@ -36,7 +36,7 @@ struct use {
     bool is_channels_last; /* of the inputs, as the layout says; the function may change it for the results */
     tg_tensor *table; /* TG_NO_TENSOR, unless the first input is a sequence; and then likewise for the result */
     tg_status refusal; /* the first, which holds whatever the function goes on to do */
-    char cause[200];
+    char cause[320];
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that in which a row reads well */

@@ -1,28 +1,28 @@
-/* LSTM and GRU. The usual kinds are tg_lstm and tg_gru, and the others go step by step. */
-#include <stdlib.h>
-
+/* LSTM, GRU and RNN. The usual kinds are tg_lstm and tg_gru, and the others are scans. */
 #include "extras/onnx/operators/operator.h"
 
 enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
 
+/* By their numbers of gates. */
+enum cell { RNN = 1, GRU = 3, LSTM = 4 };
+
 /* One direction, with the batch first and the gates in our order. */
 struct direction {
     tg_tensor *x, *w, *r, *bias, *recurrent_bias, *lengths, *peepholes;
-    tg_tensor *h, *c; /* the state, before and then after */
+    tg_tensor *states[2]; /* h and c, before and then after */
     int64_t units;
-    bool is_lstm, is_reverse;
+    enum cell cell;
+    bool is_reverse, is_relu;
 };
 
 /* ONNX's gates are i, o, f, c, or z, r, h. */
 static tg_tensor *in_our_order(const struct direction *d, tg_tensor *gates)
 {
     if (!is_present(gates)) return gates;
-    static const int32_t lstm[] = {0, 2, 3, 1}, gru[] = {1, 0, 2};
-    tg_tensor *parts[4];
-    int count = d->is_lstm ? 4 : 3;
-    for (int i = 0; i < count; i++)
-        parts[i] = tg_rows(gates, (d->is_lstm ? lstm : gru)[i] * d->units, d->units);
-    return tg_transpose(tg_concat(parts, count, 0), TG_ALL_AXES);
+    static const int orders[][LSTM] = {[GRU] = {1, 0, 2}, [LSTM] = {0, 2, 3, 1}};
+    tg_tensor *parts[LSTM];
+    for (int i = 0; i < (int)d->cell; i++) parts[i] = tg_rows(gates, orders[d->cell][i] * d->units, d->units);
+    return tg_transpose(tg_concat(parts, (int)d->cell, 0), TG_ALL_AXES);
 }
 
 static tg_tensor *picked(tg_tensor *x, int axis, int index)
@@ -38,7 +38,7 @@ static tg_tensor *gate(const struct direction *d, tg_tensor *gates, int index)
 /* Peepholes are in the order i, o, f. */
 static void step_lstm(const struct direction *d, tg_tensor *from_x, tg_tensor **h, tg_tensor **c)
 {
-    tg_tensor *gates = tg_add(from_x, tg_dense(*h, d->r, d->recurrent_bias, "identity"));
+    tg_tensor *gates = tg_add(from_x, tg_matmul(*h, d->r));
     tg_tensor *input = tg_sigmoid(tg_add(gate(d, gates, 0), tg_mul(gate(d, d->peepholes, 0), *c)));
     tg_tensor *forget = tg_sigmoid(tg_add(gate(d, gates, 1), tg_mul(gate(d, d->peepholes, 2), *c)));
     *c = tg_add(tg_mul(forget, *c), tg_mul(input, tg_tanh(gate(d, gates, 2))));
@@ -46,53 +46,45 @@ static void step_lstm(const struct direction *d, tg_tensor *from_x, tg_tensor **
 }
 
 /* The reset gate comes before the product, where PyTorch has it after. */
-static void step_gru(const struct direction *d, tg_tensor *from_x, tg_tensor *candidate_weights, tg_tensor **h)
+static tg_tensor *step_gru(const struct direction *d, tg_tensor *from_x, tg_tensor *h)
 {
-    if (is_present(d->recurrent_bias)) from_x = tg_add(from_x, d->recurrent_bias);
-    tg_tensor *gates = tg_sigmoid(tg_add(from_x, tg_matmul(*h, d->r)));
-    tg_tensor *candidate =
-        tg_tanh(tg_add(gate(d, from_x, 2), tg_matmul(tg_mul(gate(d, gates, 0), *h), candidate_weights)));
-    *h = tg_add(candidate, tg_mul(gate(d, gates, 1), tg_sub(*h, candidate)));
+    tg_tensor *gates = tg_sigmoid(tg_add(from_x, tg_matmul(h, d->r)));
+    tg_tensor *candidate = tg_tanh(tg_add(gate(d, from_x, 2), tg_matmul(tg_mul(gate(d, gates, 0), h), gate(d, d->r, 2))));
+    return tg_add(candidate, tg_mul(gate(d, gates, 1), tg_sub(h, candidate)));
 }
 
-static tg_tensor *run_stepwise(struct direction *d)
+/* From h, c, the part of the gates that is from x, and which rows are running; to h, c and y. */
+static tg_status step(tg_tensor *const *in, tg_tensor **out, void *direction)
 {
-    int64_t steps = tg_dim(d->x, 1);
-    tg_tensor *from_x = tg_dense(d->x, d->w, d->bias, "identity"), *candidate_weights = gate(d, d->r, 2);
-    tg_tensor *zeros = tg_zeros(tg_dtype_of(d->x), TG_DIMS(tg_dim(d->x, 0), d->units));
-    if (!from_x || !zeros || !candidate_weights) return NULL;
-    if (!is_present(d->h)) d->h = zeros;
-    if (!is_present(d->c)) d->c = zeros;
-    if (steps == 0 || tg_size(zeros) == 0) return gate(d, from_x, 0);
-    tg_tensor **ys = steps <= INT_MAX ? tgi_onnx_alloc((size_t)steps, sizeof(void *)) : NULL;
-    for (int i = 0; ys && i < steps; i++) {
-        int t = d->is_reverse ? (int)steps - 1 - i : i;
-        tg_scope_begin();
-        tg_tensor *h = d->h, *c = d->c;
-        d->is_lstm ? step_lstm(d, picked(from_x, 1, t), &h, &c)
-                   : step_gru(d, picked(from_x, 1, t), candidate_weights, &h);
-        tg_tensor *results[] = {h, h, c};
-        if (is_present(d->lengths)) {
-            tg_tensor *is_live = laid_along(tg_less(whole(t), d->lengths), 0, 2);
-            results[0] = tg_where(is_live, h, zeros), results[1] = tg_where(is_live, h, d->h),
-            results[2] = tg_where(is_live, c, d->c);
-        }
-        tg_scope_return_all(results, COUNT(results));
-        ys[t] = results[0], d->h = results[1], d->c = results[2];
-    }
-    tg_tensor *y = ys ? tg_stack(ys, (int)steps, 1) : NULL;
-    free(ys);
-    return y;
+    const struct direction *d = direction;
+    out[0] = in[0], out[1] = in[1];
+    if (d->cell == LSTM) step_lstm(d, in[2], &out[0], &out[1]);
+    if (d->cell == GRU) *out = step_gru(d, in[2], *in);
+    if (d->cell == RNN) *out = (d->is_relu ? tg_relu : tg_tanh)(tg_add(in[2], tg_matmul(*in, d->r)));
+    out[2] = *out;
+    if (!is_present(d->lengths)) return TG_OK;
+    out[2] = tg_where(in[3], *out, tg_scalar(0));
+    for (int i = 0; i < 2; i++) out[i] = tg_where(in[3], out[i], in[i]);
+    return TG_OK;
 }
 
 static tg_tensor *run_direction(const struct use *use, struct direction *d)
 {
-    if (d->is_lstm ? is_present(d->peepholes) : !int_of(use, "linear_before_reset", 0)) return run_stepwise(d);
-    if (!d->is_lstm)
-        return tg_gru_with(d->x, d->w, d->r, d->bias, d->recurrent_bias, d->h, d->lengths, d->is_reverse,
-                           &d->h);
+    tg_tensor **states = d->states;
+    if (d->cell == GRU && int_of(use, "linear_before_reset", 0))
+        return tg_gru_with(d->x, d->w, d->r, d->bias, d->recurrent_bias, *states, d->lengths, d->is_reverse, states);
     tg_tensor *bias = is_present(d->bias) ? tg_add(d->bias, d->recurrent_bias) : TG_NO_TENSOR;
-    return tg_lstm_with(d->x, d->w, d->r, bias, d->h, d->c, d->lengths, d->is_reverse, &d->h, &d->c);
+    if (d->cell == LSTM && !is_present(d->peepholes))
+        return tg_lstm_with(d->x, d->w, d->r, bias, states[0], states[1], d->lengths, d->is_reverse, &states[0], &states[1]);
+
+    tg_tensor *xs[2] = {tg_dense(tgi_onnx_move_axis(d->x, 0, 1), d->w, bias, "identity")}, *y = NULL;
+    for (int i = 0; i < 2; i++)
+        if (!is_present(states[i])) states[i] = tg_zeros(tg_dtype_of(d->x), TG_DIMS(tg_dim(d->x, 0), d->units));
+    if (is_present(d->lengths)) xs[1] = tg_less(laid_along(counting(tg_dim(d->x, 1)), 0, 3), laid_along(d->lengths, 0, 2));
+    /* Steps of nothing could be ever so many. */
+    if (tg_size(*xs) == 0) return gate(d, tgi_onnx_move_axis(*xs, 0, 1), 0);
+    tg_scan(step, d, states, 2, xs, 1 + is_present(d->lengths), &y, 1, &(tg_scan_options){.reverse = d->is_reverse});
+    return tgi_onnx_move_axis(y, 0, 1);
 }
 
 static bool has_weights_for(struct use *use, int directions, int gates)
@@ -108,21 +100,21 @@ static bool has_weights_for(struct use *use, int directions, int gates)
     return fits;
 }
 
-static tg_tensor *run_recurrent(struct use *use, bool is_lstm)
+static tg_tensor *run_recurrent(struct use *use, enum cell cell)
 {
     tg_tensor **in = use->in, *results[3][2];
-    int count = text_is(use, "direction", "bidirectional") ? 2 : 1, gates = is_lstm ? 4 : 3;
+    int count = text_is(use, "direction", "bidirectional") ? 2 : 1, gates = (int)cell;
     bool is_batch_first = int_of(use, "layout", 0);
+    const Onnx__AttributeProto *activations = attribute_of(use, "activations");
     if (!has_weights_for(use, count, gates)) return NULL;
     tg_tensor *x = is_batch_first ? in[X] : tgi_onnx_move_axis(in[X], 0, 1);
     for (int i = 0; i < count; i++) {
         struct direction d = {x,
                               .lengths = in[LENGTHS],
                               .peepholes = picked(in[PEEPHOLES], 0, i),
-                              .h = picked(in[INITIAL_H], is_batch_first, i),
-                              .c = picked(in[INITIAL_C], is_batch_first, i),
-                              .units = tg_dim(in[R], 2),
-                              .is_lstm = is_lstm,
+                              .states = {picked(in[INITIAL_H], is_batch_first, i), picked(in[INITIAL_C], is_batch_first, i)},
+.units = tg_dim(in[R], 2),
+                              .cell = cell, .is_relu = activations && bytes_spell(*activations->strings, "Relu"),
                               .is_reverse = i == 1 || text_is(use, "direction", "reverse")};
         d.w = in_our_order(&d, picked(in[W], 0, i));
         d.r = in_our_order(&d, picked(in[R], 0, i));
@@ -132,15 +124,16 @@ static tg_tensor *run_recurrent(struct use *use, bool is_lstm)
             d.bias = in_our_order(&d, tg_rows(d.bias, 0, gates * d.units));
         }
         results[0][i] = run_direction(use, &d);
-        results[1][i] = d.h, results[2][i] = d.c;
+        results[1][i] = d.states[0], results[2][i] = d.states[1];
     }
     for (int i = 1; i < use->out_count; i++) use->out[i] = tg_stack(results[i], count, is_batch_first);
     tg_tensor *y = tg_stack(results[0], count, 2);
     return is_batch_first ? y : tgi_onnx_move_axis(y, 0, 2);
 }
 
-static tg_tensor *run_lstm(struct use *use) { return run_recurrent(use, true); }
-static tg_tensor *run_gru(struct use *use) { return run_recurrent(use, false); }
+static tg_tensor *run_lstm(struct use *use) { return run_recurrent(use, LSTM); }
+static tg_tensor *run_gru(struct use *use) { return run_recurrent(use, GRU); }
+static tg_tensor *run_rnn(struct use *use) { return run_recurrent(use, RNN); }
 
 #define RECURRENT                                                                              \
     "direction:s=forward|reverse|bidirectional hidden_size:i layout:i=0|1 activation_alpha:F " \
@@ -152,5 +145,6 @@ const struct operator_row tgi_onnx_recurrent[] = {
      .more_outputs = 2},
     {"GRU", 7, 3, 6, RECURRENT "linear_before_reset:i activations:S=Sigmoid,Tanh|Sigmoid,Tanh,Sigmoid,Tanh",
      run_gru, .more_outputs = 1},
+    {"RNN", 7, 3, 6, RECURRENT "activations:S=Tanh|Tanh,Tanh|Relu|Relu,Relu", run_rnn, .more_outputs = 1},
     {NULL},
 };

@@ -35,27 +35,26 @@ static struct symbol tile(struct writer *writer, const char *op)
 
 /* ---- Cutting and joining ---- */
 
-/* A window with the entry's shape. */
-static struct symbol window(struct writer *writer, tg_dims begin, tg_dims strides)
+/* With no strides, they are 1. */
+static struct symbol window(struct writer *writer, struct symbol x, tg_dims begin, tg_dims strides, tg_dims shape)
 {
-    struct symbol x = input_of(writer, 0);
+    if (strides.count == 0) strides = repeated(begin.count, 1);
     if (begin.count == 0) return x;
     tg_dims end = begin, axes = begin;
     for (int axis = 0; axis < begin.count; axis++) {
-        end.at[axis] += strides.at[axis] * writer->entry->shape.at[axis];
+        end.at[axis] += strides.at[axis] * shape.at[axis];
         if (end.at[axis] < 0) end.at[axis] = INT64_MIN;
         axes.at[axis] = place_of(x, axis);
     }
     int id = EMIT(writer, "Slice",
                   {tgi_onnx_id(writer, x), dims_id(writer, begin), dims_id(writer, end), dims_id(writer, axes),
                    dims_id(writer, strides)});
-    return result(writer, id, x.dtype, x.is_channels_first);
+    return (struct symbol){id, x.dtype, shape, x.is_channels_first};
 }
 
 static struct symbol slice(struct writer *writer, UNUSED const char *text)
 {
-    tg_dims begin = dims_of(writer, "begin"), strides = dims_of(writer, "strides");
-    return window(writer, begin, strides.count ? strides : repeated(begin.count, 1));
+    return window(writer, input_of(writer, 0), dims_of(writer, "begin"), dims_of(writer, "strides"), writer->entry->shape);
 }
 
 static struct symbol reverse(struct writer *writer, UNUSED const char *text)
@@ -64,7 +63,7 @@ static struct symbol reverse(struct writer *writer, UNUSED const char *text)
             strides = repeated(shape.count, 1);
     for (int i = 0; i < axes.count; i++)
         begin.at[axes.at[i]] = shape.at[axes.at[i]] - 1, strides.at[axes.at[i]] = -1;
-    return window(writer, begin, strides);
+    return window(writer, input_of(writer, 0), begin, strides, shape);
 }
 
 /* To the entry's shape. */
@@ -104,6 +103,25 @@ static struct symbol slice_update(struct writer *writer, const char *formula)
     return result(writer, id, update.dtype, false);
 }
 
+static int counting_id(struct writer *writer, int64_t count)
+{
+    return EVALUATE(writer, "Range(0, a, 1)", TG_INT64, {constant_id(writer, whole(count))});
+}
+
+static struct symbol slice_update_at(struct writer *writer, const char *op)
+{
+    struct symbol x = numbers_of(writer, 0), update = numbers_of(writer, 1);
+    int axis = axis_of(writer, x.shape.count);
+    int64_t length = update.shape.at[axis];
+    int first = plain_id(writer, indices_of(writer, 2, x.shape.at[axis] - length + 1));
+    if (length == 0) return x;
+    struct symbol places = {EMIT(writer, "Add", {counting_id(writer, length), first}), TG_INT64, TG_DIMS(length)};
+    tg_dims along = repeated(x.shape.count - axis, 1);
+    along.at[0] = length;
+    places = expanded_to(writer, tgi_onnx_reshaped(writer, places, along), update.shape);
+    return result(writer, EMIT(writer, op, {plain_id(writer, x), places.id, plain_id(writer, update)}, {int_setting("axis", axis)}), x.dtype, false);
+}
+
 static struct symbol join(struct writer *writer, UNUSED const char *text)
 {
     const tg_program_entry *entry = writer->entry;
@@ -124,6 +142,61 @@ static struct symbol join(struct writer *writer, UNUSED const char *text)
                 .list_count = entry->input_count);
     free(ids);
     return y;
+}
+
+/* ---- Adding to slices ---- */
+
+struct addition {
+    int whole, part; /* entries */
+    tg_dims begin, strides;
+};
+
+static struct symbol add_to_slice(struct writer *writer, UNUSED const char *text)
+{
+    if (size_of(input_of(writer, 1).shape) == 0) return input_of(writer, 0);
+    if (tgi_onnx_grow(&writer->additions, writer->addition_count, sizeof(struct addition))) return tgi_onnx_constant(writer, NULL);
+    const int *inputs = writer->entry->inputs;
+    writer->additions[writer->addition_count++] = (struct addition){inputs[0], inputs[1], dims_of(writer, "begin"), dims_of(writer, "strides")};
+    return (struct symbol){0, writer->entry->dtype, writer->entry->shape, .addition = writer->addition_count};
+}
+
+static int flat_id(struct writer *writer, struct symbol x)
+{
+    return plain_id(writer, tgi_onnx_reshaped(writer, tgi_onnx_cast(writer, x, arithmetic_dtype(x.dtype)), TG_DIMS(size_of(x.shape))));
+}
+
+static struct symbol sum_of_chain(struct writer *writer, struct symbol last)
+{
+    int count = 0;
+    struct symbol x = last;
+    for (; x.addition; x = writer->entries[writer->additions[x.addition - 1].whole]) count++;
+    int first = flat_id(writer, x), *parts = tgi_onnx_alloc(2 * (size_t)count, sizeof(int));
+    if (!parts) return tgi_onnx_constant(writer, NULL);
+    tg_dims flat = TG_DIMS(size_of(x.shape));
+    struct symbol places = tgi_onnx_reshaped(writer, (struct symbol){counting_id(writer, *flat.at), TG_INT64, flat}, x.shape);
+    x = last;
+    for (int i = count - 1; i >= 0; i--) {
+        const struct addition *addition = &writer->additions[x.addition - 1];
+        struct symbol part = writer->entries[addition->part];
+        tg_scope_begin();
+        parts[i] = flat_id(writer, part);
+        parts[count + i] = flat_id(writer, window(writer, places, addition->begin, addition->strides, part.shape));
+        tg_scope_end();
+        x = writer->entries[addition->whole];
+    }
+    struct new_node joining = {"Concat", .settings = {int_setting("axis", 0)}, .list = parts, .list_count = count};
+    int updates = tgi_onnx_emit(writer, &joining);
+    joining.list += count;
+    int id = EMIT(writer, "ScatterElements", {first, tgi_onnx_emit(writer, &joining), updates}, {text_setting("reduction", "add")});
+    free(parts);
+    return tgi_onnx_cast(writer, tgi_onnx_reshaped(writer, (struct symbol){id, arithmetic_dtype(last.dtype), flat}, last.shape), last.dtype);
+}
+
+void tgi_onnx_settle(struct writer *writer)
+{
+    const tg_program_entry *entry = writer->entry;
+    for (int i = entry->op && same_text(entry->op, "add_to_slice"); i < entry->input_count; i++)
+        if (input_of(writer, i).addition) writer->entries[entry->inputs[i]] = sum_of_chain(writer, input_of(writer, i));
 }
 
 /* ---- Picking ---- */
@@ -203,6 +276,8 @@ const struct translation tgi_onnx_moves[] = {
     {"reverse", reverse},
     {"pad", pad},
     {"slice_update", slice_update, "Where(Greater(a, 0), b, c)"},
+    {"slice_update_at", slice_update_at, "ScatterElements"},
+    {"add_to_slice", add_to_slice},
     {"concat", join},
     {"stack", join},
     {"gather", gather, "Gather"},

@@ -21,9 +21,11 @@ static struct symbol translate(struct writer *writer)
 static struct symbol symbol_for(struct writer *writer, const tg_program_entry *entry)
 {
     switch (entry->kind) {
-    case TG_ENTRY_INPUT: return plain_result(writer, tgi_onnx_emit_port(writer, entry, 0));
-    case TG_ENTRY_OUTPUT:
-        return plain_result(writer, tgi_onnx_emit_port(writer, entry, plain_input(writer, 0)));
+    case TG_ENTRY_INPUT: return writer->loop ? tgi_onnx_loop_input(writer) : tgi_onnx_emit_port(writer, 0);
+    case TG_ENTRY_OUTPUT: return tgi_onnx_emit_port(writer, plain_input(writer, 0));
+    case TG_ENTRY_LOOP: return tgi_onnx_begin_loop(writer);
+    case TG_ENTRY_END: return tgi_onnx_end_loop(writer);
+    case TG_ENTRY_RESULT: return tgi_onnx_loop_result(writer);
     case TG_ENTRY_CONSTANT:
         return tgi_onnx_constant(writer, tg_from_data(entry->dtype, entry->shape, entry->elements));
     default: return translate(writer);
@@ -33,58 +35,48 @@ static struct symbol symbol_for(struct writer *writer, const tg_program_entry *e
 static tg_status write_entry(const tg_program_entry *entry, void *context)
 {
     struct writer *writer = context;
-    if (!tgi_onnx_type_of_dtype(entry->dtype))
+    if (entry->dtype && !tgi_onnx_type_of_dtype(entry->dtype))
         return tg_fail(TG_ERROR_DTYPE, "%s%s%s is %s, which cannot be saved",
                        entry->op ? "the result of '" : "a tensor", text_or_empty(entry->op),
                        entry->op ? "'" : "", tg_dtype_name(entry->dtype));
     if (tgi_onnx_grow(&writer->entries, writer->entry_count, sizeof(struct symbol))) return TG_ERROR_MEMORY;
     writer->entry = entry;
     tg_scope_begin();
+    tgi_onnx_settle(writer);
     struct symbol symbol = symbol_for(writer, entry);
     symbol.constant ? (void)tg_scope_return(symbol.constant) : tg_scope_end();
     writer->entries[writer->entry_count++] = symbol;
     return writer->status;
 }
 
-/* The graph's bytes come after room for their length. */
-enum { LENGTH_BYTES = 10, GRAPH_FIELD = 7 };
-
-static tg_status write_model(uint8_t *bytes, size_t size, const char *path)
+static tg_status write_model(ProtobufCMessageUnknownField *graph, const char *path)
 {
-    uint8_t length[LENGTH_BYTES];
-    size_t count = 0;
-    for (size_t rest = size - LENGTH_BYTES; count == 0 || rest > 0; rest >>= 7)
-        length[count++] = (uint8_t)(rest & 0x7F) | (rest > 0x7F ? 0x80 : 0);
-    uint8_t *start = memcpy(bytes + LENGTH_BYTES - count, length, count);
-
+    enum { GRAPH_OF_MODEL = 7 };
+    graph->tag = GRAPH_OF_MODEL;
     Onnx__OperatorSetIdProto opset = ONNX__OPERATOR_SET_ID_PROTO__INIT, *opsets = &opset;
     opset.has_version = true, opset.version = SAVED_OPSET;
     Onnx__ModelProto model = ONNX__MODEL_PROTO__INIT;
     model.has_ir_version = true, model.ir_version = SAVED_IR_VERSION;
     model.producer_name = (char[]){"Tapegrad"}, model.producer_version = (char[]){TAPEGRAD_VERSION};
     model.n_opset_import = 1, model.opset_import = &opsets;
-    model.base.n_unknown_fields = 1;
-    model.base.unknown_fields = &(ProtobufCMessageUnknownField){
-        GRAPH_FIELD, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, size - LENGTH_BYTES + count, start};
+    model.base.n_unknown_fields = 1, model.base.unknown_fields = graph;
     return tgi_onnx_write_model(&model, path);
 }
 
 static tg_status save(tg_program *program, const char *path)
 {
-    char *bytes = NULL;
-    size_t size = 0;
-    struct writer writer = {open_memstream(&bytes, &size)};
-    if (!writer.stream) return tg_fail(TG_ERROR_MEMORY, "out of memory");
-    fprintf(writer.stream, "%*s\x12\x04step", LENGTH_BYTES, ""); /* the graph's name */
+    struct writer writer = {0};
+    struct subgraph graph = {0};
+    tgi_onnx_begin_subgraph(&writer, &graph);
+    writer.main = graph.stream;
     tg_scope_begin();
-    tg_status status = tg_program_visit(program, write_entry, &writer);
+    if (!writer.status) writer.status = tg_program_visit(program, write_entry, &writer);
     tg_scope_end();
-    bool is_whole = !ferror(writer.stream);
-    is_whole = fclose(writer.stream) == 0 && is_whole && bytes;
-    if (status == TG_OK)
-        status =
-            is_whole ? write_model((uint8_t *)bytes, size, path) : tg_fail(TG_ERROR_MEMORY, "out of memory");
-    free(bytes);
+    tgi_onnx_end_subgraph(&writer, &graph, NULL);
+    tg_status status = writer.status ? writer.status : write_model(&graph.field, path);
+    tgi_onnx_free_subgraph(&graph);
+    tgi_onnx_free_loops(&writer);
+    free(writer.additions);
     free(writer.entries);
     free(writer.marks);
     return status;

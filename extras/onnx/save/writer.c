@@ -33,13 +33,14 @@ static void append_to_stream(ProtobufCBuffer *buffer, size_t size, const uint8_t
 
 static void append(struct writer *writer, Onnx__GraphProto *part)
 {
+    FILE *stream = part->n_initializer ? writer->main : writer->stream;
     part->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&onnx__graph_proto__descriptor);
     if (!writer->status)
         onnx__graph_proto__pack_to_buffer(part,
-                                          &(struct stream_buffer){{append_to_stream}, writer->stream}.buffer);
+                                          &(struct stream_buffer){{append_to_stream}, stream}.buffer);
 }
 
-static int new_id(struct writer *writer)
+int tgi_onnx_new_id(struct writer *writer)
 {
     if (writer->status || tgi_onnx_grow(&writer->marks, writer->last_id, sizeof(struct mark))) {
         fail_writer(writer);
@@ -61,6 +62,7 @@ static Onnx__AttributeProto attribute_for(const struct setting *setting)
     if (attribute.has_i) attribute.i = (int64_t)setting->number;
     if (attribute.has_f) attribute.f = (float)setting->number;
     attribute.n_ints = (size_t)setting->dims.count, attribute.ints = (int64_t *)(uintptr_t)setting->dims.at;
+    attribute.base.n_unknown_fields = setting->graph != NULL, attribute.base.unknown_fields = setting->graph;
     attribute.has_s = setting->text != NULL;
     if (attribute.has_s)
         attribute.s = (ProtobufCBinaryData){strlen(setting->text), (uint8_t *)writable(setting->text)};
@@ -110,8 +112,8 @@ int tgi_onnx_emit(struct writer *writer, const struct new_node *node)
         writer->status =
             tg_fail(TG_ERROR_DTYPE, "'%s' cannot be saved in float64, for which ONNX Runtime has no %s",
                     writer->entry->op, node->op);
-    int first = new_id(writer);
-    for (int i = 0; i < node->more_outputs; i++) new_id(writer);
+    int first = tgi_onnx_new_id(writer);
+    for (int i = 0; i < node->more_outputs; i++) tgi_onnx_new_id(writer);
     emit_to(writer, node, first);
     if (writer->status) return 0;
     bool may_pass_on = same_text(node->op, "Add") || same_text(node->op, "Transpose");
@@ -120,28 +122,76 @@ int tgi_onnx_emit(struct writer *writer, const struct new_node *node)
     return first;
 }
 
-int tgi_onnx_emit_port(struct writer *writer, const tg_program_entry *entry, int id)
+int tgi_onnx_declare(struct writer *writer, struct symbol x, enum port_side side)
 {
-    bool is_input = entry->kind == TG_ENTRY_INPUT;
-    if (!is_input) emit_to(writer, &(struct new_node){"Identity", {id}}, -1 - entry->position);
+    bool is_input = side == INPUT_PORT;
     Onnx__TensorShapeProto__Dimension lengths[TG_MAX_RANK], *length_list[TG_MAX_RANK];
-    for (int axis = 0; axis < entry->shape.count; axis++) {
+    for (int axis = 0; axis < x.shape.count; axis++) {
         onnx__tensor_shape_proto__dimension__init(length_list[axis] = &lengths[axis]);
         lengths[axis].value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
-        lengths[axis].dim_value = entry->shape.at[axis];
+        lengths[axis].dim_value = x.shape.at[axis];
     }
     Onnx__TensorShapeProto shape = ONNX__TENSOR_SHAPE_PROTO__INIT;
-    shape.n_dim = (size_t)entry->shape.count, shape.dim = length_list;
+    shape.n_dim = (size_t)x.shape.count, shape.dim = length_list;
     Onnx__TypeProto__Tensor tensor = ONNX__TYPE_PROTO__TENSOR__INIT;
-    tensor.has_elem_type = true, tensor.elem_type = tgi_onnx_type_of_dtype(entry->dtype), tensor.shape = &shape;
+    tensor.has_elem_type = true, tensor.elem_type = tgi_onnx_type_of_dtype(x.dtype), tensor.shape = &shape;
     Onnx__TypeProto type = ONNX__TYPE_PROTO__INIT;
     type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE, type.tensor_type = &tensor;
-    struct name name = name_of(-1 - entry->position, is_input ? "input" : "output");
+    struct name name = name_of(x.id, is_input ? "input" : "output");
     Onnx__ValueInfoProto info = ONNX__VALUE_INFO_PROTO__INIT, *infos = &info;
     info.name = name.text, info.type = &type;
     append(writer,
            &(Onnx__GraphProto){.n_input = is_input, .input = &infos, .n_output = !is_input, .output = &infos});
-    return -1 - entry->position;
+    return x.id;
+}
+
+struct symbol tgi_onnx_emit_port(struct writer *writer, int id)
+{
+    bool is_input = writer->entry->kind == TG_ENTRY_INPUT;
+    struct symbol port = plain_result(writer, -1 - writer->entry->position);
+    if (!is_input) emit_to(writer, &(struct new_node){"Identity", {id}}, port.id);
+    tgi_onnx_declare(writer, port, is_input ? INPUT_PORT : OUTPUT_PORT);
+    return port;
+}
+
+/* ---- Graphs. The bytes of one come after room for their length. ---- */
+
+enum { LENGTH_BYTES = 10, GRAPH_OF_ATTRIBUTE = 6 };
+
+static void fail_for_memory(struct writer *writer)
+{
+    if (!writer->status) writer->status = tg_fail(TG_ERROR_MEMORY, "out of memory");
+}
+
+void tgi_onnx_begin_subgraph(struct writer *writer, struct subgraph *graph)
+{
+    graph->outer = writer->stream;
+    writer->stream = graph->stream = open_memstream(&graph->bytes, &graph->size);
+    if (!graph->stream || fprintf(graph->stream, "%*s\x12\x04step", LENGTH_BYTES, "") < 0) /* its name */
+        fail_for_memory(writer);
+}
+
+struct setting tgi_onnx_end_subgraph(struct writer *writer, struct subgraph *graph, const char *name)
+{
+    writer->stream = graph->outer;
+    if (writer->status || fflush(graph->stream) || ferror(graph->stream) || !graph->bytes) {
+        fail_for_memory(writer);
+        return (struct setting){0};
+    }
+    uint8_t length[LENGTH_BYTES];
+    size_t count = 0;
+    for (size_t rest = graph->size - LENGTH_BYTES; count == 0 || rest > 0; rest >>= 7)
+        length[count++] = (uint8_t)(rest & 0x7F) | (rest > 0x7F ? 0x80 : 0);
+    graph->field = (ProtobufCMessageUnknownField){GRAPH_OF_ATTRIBUTE, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
+                                                  graph->size - LENGTH_BYTES + count,
+                                                  memcpy(graph->bytes + LENGTH_BYTES - count, length, count)};
+    return (struct setting){name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__GRAPH, .graph = &graph->field};
+}
+
+void tgi_onnx_free_subgraph(struct subgraph *graph)
+{
+    if (graph->stream) fclose(graph->stream);
+    free(graph->bytes);
 }
 
 /* ---- Symbols ---- */
@@ -150,7 +200,7 @@ struct symbol tgi_onnx_constant(struct writer *writer, tg_tensor *x)
 {
     if (!x) fail_writer(writer);
     return writer->status ? (struct symbol){0}
-                          : (struct symbol){new_id(writer), tg_dtype_of(x), tg_shape(x), .constant = x};
+                          : (struct symbol){tgi_onnx_new_id(writer), tg_dtype_of(x), tg_shape(x), .constant = x};
 }
 
 int tgi_onnx_id(struct writer *writer, struct symbol x)

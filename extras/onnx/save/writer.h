@@ -16,10 +16,19 @@ struct symbol {
     tg_dims shape;          /* as the program has it */
     bool is_channels_first; /* the graph has it with the last axis second, as ONNX's images are */
     tg_tensor *constant;    /* is rearranged on the host, and written when a node needs it */
+    int addition;           /* if it is not 0, there is no id yet: see tgi_onnx_settle */
+};
+
+/* The fields of a graph, while they are written. Starts as zeros. */
+struct subgraph {
+    FILE *stream, *outer;
+    char *bytes;
+    size_t size;
+    ProtobufCMessageUnknownField field; /* once it has ended */
 };
 
 struct writer {
-    FILE *stream; /* of the graph's fields */
+    FILE *stream, *main; /* of the graph at hand, and of the outermost, which has all constants */
     tg_status status;
     int last_id;
     struct mark {
@@ -29,7 +38,9 @@ struct writer {
         bool may_be_scaled;     /* by a number, once a runtime has dropped what does nothing */
     } * marks;                  /* by id */
     struct symbol *entries;
-    int entry_count;
+    int entry_count, addition_count;
+    struct addition *additions;
+    struct open_loop *loop, *ended; /* the innermost, and the latest */
 
     const tg_program_entry *entry; /* at hand */
 };
@@ -41,6 +52,7 @@ struct setting {
     double number;
     tg_dims dims;
     const char *text;
+    ProtobufCMessageUnknownField *graph;
 };
 
 struct new_node {
@@ -56,8 +68,19 @@ struct new_node {
 int tgi_onnx_emit(struct writer *writer, const struct new_node *node);
 #define EMIT(writer, ...) tgi_onnx_emit(writer, &(struct new_node){__VA_ARGS__})
 
-/* Declares an input, or an output that is a copy of that id. Returns the id that stands for an input. */
-int tgi_onnx_emit_port(struct writer *writer, const tg_program_entry *entry, int id);
+int tgi_onnx_new_id(struct writer *writer);
+
+/* Makes a plain symbol an input or an output of the graph at hand, and returns its id. */
+enum port_side { INPUT_PORT, OUTPUT_PORT };
+int tgi_onnx_declare(struct writer *writer, struct symbol x, enum port_side side);
+
+/* The same for the entry at hand, which if it is an output is a copy of that id. */
+struct symbol tgi_onnx_emit_port(struct writer *writer, int id);
+
+/* Between these two, all goes into that graph, which the setting then holds until the graph is freed. */
+void tgi_onnx_begin_subgraph(struct writer *writer, struct subgraph *graph);
+struct setting tgi_onnx_end_subgraph(struct writer *writer, struct subgraph *graph, const char *name);
+void tgi_onnx_free_subgraph(struct subgraph *graph);
 
 struct symbol tgi_onnx_constant(struct writer *writer, tg_tensor *x);
 
@@ -77,6 +100,17 @@ struct symbol tgi_onnx_channels_first(struct writer *writer, struct symbol x, in
 struct symbol tgi_onnx_cannot_be(struct writer *writer, const char *done);
 
 /* ---- Translating an entry ---- */
+
+/* One for each kind that a loop has. */
+struct symbol tgi_onnx_begin_loop(struct writer *writer);
+struct symbol tgi_onnx_loop_input(struct writer *writer);
+struct symbol tgi_onnx_end_loop(struct writer *writer);
+struct symbol tgi_onnx_loop_result(struct writer *writer);
+void tgi_onnx_free_loops(struct writer *writer);
+
+/* No operator works in place, so a chain of additions to slices waits for its first reader, and is then written
+ * as one. This does that for the inputs of the entry at hand. */
+void tgi_onnx_settle(struct writer *writer);
 
 /* Sets of the dtypes that arithmetic_dtype gives. */
 enum { WHOLES = TG_DTYPE_BIT(TG_INT32) | TG_DTYPE_BIT(TG_INT64), DOUBLES = TG_DTYPE_BIT(TG_FLOAT64) };
@@ -233,17 +267,26 @@ static inline struct symbol with_rank(struct writer *writer, struct symbol x, in
     return tgi_onnx_reshaped(writer, x, shape);
 }
 
-/* With the entry's shape. */
-static inline struct symbol expanded(struct writer *writer, struct symbol x)
+static inline struct symbol expanded_to(struct writer *writer, struct symbol x, tg_dims shape)
 {
     x = tgi_onnx_cast(writer, x, arithmetic_dtype(x.dtype));
-    return result(writer, EMIT(writer, "Expand", {plain_id(writer, x), dims_id(writer, writer->entry->shape)}),
-                  x.dtype, false);
+    return (struct symbol){EMIT(writer, "Expand", {plain_id(writer, x), dims_id(writer, shape)}), x.dtype, shape};
+}
+
+static inline struct symbol filled(struct writer *writer, tg_dtype dtype, tg_dims shape, double value)
+{
+    return expanded_to(writer, tgi_onnx_constant(writer, tg_fill(dtype, TG_NO_DIMS, value)), shape);
+}
+
+/* These have the entry's shape. */
+static inline struct symbol expanded(struct writer *writer, struct symbol x)
+{
+    return expanded_to(writer, x, writer->entry->shape);
 }
 
 static inline struct symbol filled_with(struct writer *writer, double value)
 {
-    return expanded(writer, tgi_onnx_constant(writer, tg_fill(writer->entry->dtype, TG_NO_DIMS, value)));
+    return filled(writer, writer->entry->dtype, writer->entry->shape, value);
 }
 
 static inline struct setting int_setting(const char *name, double number)

@@ -19,7 +19,7 @@ foreach name : ['loading', 'operators', 'standard', 'training']
 endforeach
 
 # ./dev interop runs these a second time, with ONNX Runtime in place of our loader.
-foreach name : ['saving', 'sweep']
+foreach name : ['loops', 'saving', 'sweep']
   test_programs += {'name': 'onnx_' + name, 'sources': files(name + '.c', 'own_runtime.c'),
                     'dependencies': [onnx_support, sweep]}
   executable(name + '_in_onnx_runtime', name + '.c', 'onnx_runtime.c', implicit_include_directories: false,
