@@ -150,7 +150,7 @@ static tg_tensor *read_inside(const Onnx__TensorProto *proto, tg_dtype dtype, tg
 tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, struct folder *folder)
 {
     if (proto->n_dims > TG_MAX_RANK) return fail_tensor(proto, "has more than 8 axes");
-    tg_dtype dtype = tgi_onnx_dtype_of_type(proto->data_type);
+    tg_dtype dtype = is_int8(proto) ? TG_UINT8 : tgi_onnx_dtype_of_type(proto->data_type);
     tg_dims shape = {(int)proto->n_dims};
     int64_t count = 1, most = INT64_C(1) << 48; /* what an empty axis leaves of it must be small enough too */
     for (int axis = 0; axis < shape.count; axis++) {
@@ -164,6 +164,10 @@ tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, struct folder *folder
     tg_tensor *x = proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL
                        ? read_external(proto, stored, shape, (size_t)count * tg_dtype_size(dtype), folder)
                        : read_inside(proto, stored, shape, (size_t)count);
+    if (is_int8(proto)) {
+        tg_tensor *half = tg_fill(TG_UINT8, TG_NO_DIMS, 128);
+        return tg_sub(tg_cast(tg_add(x, half), TG_INT32), half); /* bytes wrap */
+    }
     return dtype == stored ? x : tg_cast(x, dtype);
 }
 

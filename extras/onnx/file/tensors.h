@@ -22,7 +22,10 @@ struct folder {
     } readings[61];
 };
 
-/* The tensor, in the current scope, of a message whose type has a dtype. */
+/* Such a constant is held as int32. */
+static inline bool is_int8(const Onnx__TensorProto *proto) { return proto->data_type == ONNX__TENSOR_PROTO__DATA_TYPE__INT8; }
+
+/* The tensor, in the current scope, of a message that is that or whose type has a dtype. */
 tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, struct folder *folder);
 
 /* Frees the elements of an unpacked message, wherever they were, so that raw_data can be lent to it. */

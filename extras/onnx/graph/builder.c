@@ -45,7 +45,7 @@ tg_status tgi_onnx_keep_constant(struct loader *loader, const struct frame *fram
 tg_status tgi_onnx_add_constant(struct loader *loader, const struct frame *frame, Onnx__TensorProto *proto,
                                 const char *where, int *slot)
 {
-    if (!tgi_onnx_supported_dtype(&loader->gaps, where, proto->data_type))
+    if (!is_int8(proto) && !tgi_onnx_supported_dtype(&loader->gaps, where, proto->data_type))
         return tgi_onnx_add_slot(loader->graph, (struct slot){0}, slot);
     tg_scope_begin();
     return tgi_onnx_keep_constant(loader, frame, tgi_onnx_decode(proto, &loader->folder), proto, slot);

@@ -14,7 +14,7 @@ static tg_status add_operator(struct loader *loader, struct frame *frame, const 
     struct graph *graph = loader->graph;
     const Onnx__NodeProto *proto = site->proto;
     Onnx__AttributeProto *value = find_attribute(site->attributes, site->attribute_count, "value");
-    bool has_tensor = value && value->t, varies = false;
+    bool has_tensor = value && value->t, varies = row->draws;
     int count = (int)proto->n_input,
         out_count = (int)min64((int64_t)proto->n_output, (int64_t)row->more_outputs + 1);
     struct node *node = tgi_onnx_add_node(graph, site, row, count + has_tensor, out_count);

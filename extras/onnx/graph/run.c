@@ -119,12 +119,13 @@ static tg_status run_operator(const struct run *run, const struct node *node)
 {
     struct use use = {node->row, node->opset, node->attributes, node->attribute_count, run->in, run->is_known,
                       run->out,  node->count, node->out_count,  .table = TG_NO_TENSOR};
+    if (node->row->draws) use.generator = tg_model_generator(run->graph->weights);
     tg_scope_begin();
     tg_status status = apply(run, node, &use);
     if (tg_scope_return_all(run->out, status ? 0 : node->out_count + is_present(use.table)) || status)
         return tg_error();
 
-    bool is_known = true;
+    bool is_known = !node->row->draws;
     for (int i = 0; i < node->count; i++)
         is_known = is_known && (run->is_known[i] || has_bit(node->row->describes, i));
     struct operand y = {NULL, use.is_channels_last, is_known, true, is_present(use.table) ? use.table : NULL};

@@ -57,15 +57,19 @@ tg_status tgi_onnx_settle_slots(struct graph *graph)
 tg_status tgi_onnx_write_graph(struct graph *graph, const char *path)
 {
     tg_status status = TG_OK;
+    tg_scope_begin();
     for (int i = 0; i < graph->slot_count && status == TG_OK; i++) {
         const struct slot *slot = &graph->slots[i];
-        const void *elements = slot->proto ? tg_data(slot->tensor) : NULL;
+        if (!slot->proto) continue;
+        tg_tensor *x = is_int8(slot->proto) ? tg_cast(slot->tensor, TG_UINT8) : slot->tensor;
+        const void *elements = tg_data(x);
         if (elements)
-            slot->proto->raw_data =
-                (ProtobufCBinaryData){bytes_in(slot->tensor), (uint8_t *)(uintptr_t)elements};
-        if (slot->proto && !elements) status = tg_error();
+            slot->proto->raw_data = (ProtobufCBinaryData){bytes_in(x), (uint8_t *)(uintptr_t)elements};
+        else
+            status = tg_error();
     }
     if (status == TG_OK) status = tgi_onnx_write_model(graph->proto, path);
+    tg_scope_end();
     for (int i = 0; i < graph->slot_count; i++)
         if (graph->slots[i].proto) graph->slots[i].proto->raw_data = (ProtobufCBinaryData){0};
     return status;

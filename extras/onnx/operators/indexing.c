@@ -116,6 +116,19 @@ static tg_tensor *run_scatter_elements(struct use *use)
                                         tg_reshape(places, TG_DIMS(tg_size(indices)))});
 }
 
+static tg_tensor *run_non_zero(struct use *use)
+{
+    tg_dims shape = tg_shape(use->in[0]), strides = shape;
+    tg_tensor *flags = use->in[0] = tg_reshape(tg_cast(use->in[0], TG_BOOL), TG_DIMS(tg_size(use->in[0])));
+    struct list found = tgi_onnx_list(use, "X", 0);
+    int64_t count = 0;
+    for (int64_t i = 0; i < found.count; i++) count += found.at[i];
+    for (int axis = 0; axis < shape.count; axis++) strides.at[axis] = product_between(&shape, axis + 1, shape.count);
+    tg_tensor *places = tg_rows(tg_argsort(tg_cast(flags, TG_INT32), 0, true), 0, count);
+    tg_dims column = TG_DIMS(shape.count, 1);
+    return tg_mod(tg_floor_div(places, tg_from_data(TG_INT64, column, strides.at)), tg_from_data(TG_INT64, column, shape.at));
+}
+
 static tg_tensor *run_one_hot(struct use *use)
 {
     int rank = rank_of(use->in[0]) + 1, axis = tgi_onnx_axis(use, int_of(use, "axis", -1), rank);
@@ -141,6 +154,8 @@ const struct operator_row tgi_onnx_indexing[] = {
     {"Gather", 1, 2, 2, "axis:i", run_gather},
     {"GatherElements", 11, 2, 2, "axis:i", run_gather_elements},
     {"GatherND", 11, 2, 2, "batch_dims:i", run_gather_nd},
+    {"NonZero", 9, 1, 1, "", run_non_zero, .reads = 1},
+    {"Scatter", 9, 3, 3, "axis:i", run_scatter_elements},
     {"ScatterElements", 11, 3, 3, "axis:i reduction:s=none|add|mul|max|min", run_scatter_elements},
     {"ScatterND", 11, 3, 3, "reduction:s=none|add|mul|max|min", run_scatter_nd},
     {"OneHot", 9, 3, 3, "axis:i", run_one_hot, .reads = 1 << 1},

@@ -35,6 +35,7 @@ struct use {
     int count, out_count;
     bool is_channels_last; /* of the inputs, as the layout says; the function may change it for the results */
     tg_tensor *table; /* TG_NO_TENSOR, unless the first input is a sequence; and then likewise for the result */
+    tg_generator *generator; /* for a row that draws */
     tg_status refusal; /* the first, which holds whatever the function goes on to do */
     char cause[320];
 };
@@ -58,6 +59,7 @@ struct operator_row {
     /* Bit i stands for input i, of which it reads the elements on the host; of which it uses only the dtype and
      * shape; or which is a statistic and no parameter. */
     unsigned reads, describes, statistics;
+    bool draws;
     enum { A_TENSOR, A_SEQUENCE, EITHER } first; /* input; the others are tensors */
 
     union { /* for the functions that several rows share */
@@ -70,7 +72,13 @@ struct operator_row {
 /* Each file of operators ends with its table, which a row with no name closes. */
 extern const struct operator_row tgi_onnx_elementwise[], tgi_onnx_shapes[], tgi_onnx_indexing[],
     tgi_onnx_reductions[], tgi_onnx_products[], tgi_onnx_windows[], tgi_onnx_resizing[], tgi_onnx_norms[],
-    tgi_onnx_recurrent[], tgi_onnx_sequences[];
+    tgi_onnx_recurrent[], tgi_onnx_sequences[], tgi_onnx_attention[], tgi_onnx_quantized[], tgi_onnx_random[], tgi_onnx_sampling[], tgi_onnx_signals[];
+
+/* Some converters write an empty auto_pad for NOTSET. */
+#define WINDOW "auto_pad:s=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations:I pads:I strides:I "
+#define CONVOLUTION WINDOW "kernel_shape:I group:i "
+
+tg_tensor *tgi_onnx_run_conv(struct use *use);
 
 /* NULL if there is none. */
 const struct operator_row *tgi_onnx_find_operator(const char *name, int64_t opset);
@@ -196,6 +204,14 @@ static inline tg_tensor *part_along(tg_tensor *x, int axis, int64_t first, int64
     begin.at[axis] = first;
     size.at[axis] = count;
     return tg_slice(x, begin, size);
+}
+
+static inline tg_tensor *padded_along(tg_tensor *x, int axis, int64_t before, int64_t after, double value)
+{
+    tg_dims befores = repeated(rank_of(x), 0), afters = befores;
+    befores.at[axis] = before;
+    afters.at[axis] = after;
+    return before || after ? tg_pad(x, befores, afters, value) : x;
 }
 
 /* A vector, shaped to broadcast along that axis of a tensor of that rank. */

@@ -126,6 +126,18 @@ static tg_tensor *run_depth_to_space(struct use *use)
     return tg_reshape(blocks, TG_DIMS(batch, height * block, width * block, channels));
 }
 
+static tg_tensor *run_space_to_depth(struct use *use)
+{
+    if (!tgi_onnx_has_rank(use, 0, 4, 4)) return NULL;
+    tg_dims shape = tg_shape(use->in[0]);
+    int64_t block = int_of(use, "blocksize", 1), batch = shape.at[0], channels = shape.at[3];
+    if (block < 1 || block > min64(shape.at[1], shape.at[2]) || shape.at[1] % block || shape.at[2] % block)
+        return tgi_onnx_refuse(use, TG_ERROR_SHAPE, "'blocksize' must divide the height and the width");
+    int64_t height = shape.at[1] / block, width = shape.at[2] / block;
+    tg_tensor *blocks = tg_swap_axes(tg_reshape(use->in[0], TG_DIMS(batch, height, block, width, block, channels)), 2, 3);
+    return tg_reshape(blocks, TG_DIMS(batch, height, width, block * block * channels));
+}
+
 /* ---- Cutting, joining and padding ---- */
 
 static tg_tensor *run_concat(struct use *use)
@@ -217,6 +229,7 @@ const struct operator_row tgi_onnx_shapes[] = {
     {"Expand", 8, 2, 2, "", run_expand, .reads = 1 << 1},
     {"Tile", 6, 2, 2, "", run_tile, .reads = 1 << 1},
     {"DepthToSpace", 1, 1, 1, "blocksize:i! mode:s=DCR|CRD", run_depth_to_space, AS_IMAGE},
+    {"SpaceToDepth", 1, 1, 1, "blocksize:i!", run_space_to_depth, AS_IMAGE},
     {"Concat", 4, 1, ANY_COUNT, "axis:i!", run_concat, ALL_ALIKE},
     {"Split", 2, 1, 2, "axis:i split:I num_outputs:i", run_split, FOLLOWS_FIRST, ANY_COUNT, .reads = 1 << 1},
     {"Slice", 1, 1, 1, "starts:I! ends:I! axes:I", run_slice, FOLLOWS_FIRST},

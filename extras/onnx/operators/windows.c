@@ -86,7 +86,7 @@ static tg_conv_options options_of(const struct use *use, const struct window *wi
                              .groups = int_of(use, "group", 1)};
 }
 
-static tg_tensor *run_conv(struct use *use)
+tg_tensor *tgi_onnx_run_conv(struct use *use)
 {
     tg_tensor *filter = filter_of(use);
     if (!filter) return NULL;
@@ -132,18 +132,10 @@ static tg_dims overhang_of(const struct use *use, const struct window *window)
     return overhang;
 }
 
-static tg_tensor *padded(tg_tensor *x, int axis, int64_t before, int64_t after, double value)
-{
-    tg_dims befores = repeated(rank_of(x), 0), afters = befores;
-    befores.at[axis] = before;
-    afters.at[axis] = after;
-    return before || after ? tg_pad(x, befores, afters, value) : x;
-}
-
 /* Each window along one axis, with the i-th settings. Its taps become the next axis. */
 static tg_tensor *windows_along(tg_tensor *x, int axis, const struct window *window, int i, double padding)
 {
-    x = padded(x, axis, window->before.at[i], window->after.at[i], padding);
+    x = padded_along(x, axis, window->before.at[i], window->after.at[i], padding);
     int64_t count = max64(tg_dim(x, axis) - span_along(window, i), 0) / window->strides.at[i] + 1;
     tg_tensor *places = tg_add(tg_mul(laid_along(counting(count), 0, 2), whole(window->strides.at[i])),
                                tg_mul(counting(window->taps.at[i]), whole(window->dilations.at[i])));
@@ -202,7 +194,7 @@ static tg_tensor *pool(struct use *use, bool is_max)
     bool is_dense = true;
     for (int i = 0; i < window.taps.count; i++) {
         if (int_of(use, "count_include_pad", 0)) {
-            x = padded(x, i + 1, window.before.at[i], window.after.at[i], 0);
+            x = padded_along(x, i + 1, window.before.at[i], window.after.at[i], 0);
             window.before.at[i] = window.after.at[i] = 0;
         }
         window.after.at[i] += overhang.at[i];
@@ -231,12 +223,9 @@ static tg_tensor *run_lrn(struct use *use)
     return tg_mul(x, tg_pow(tg_linear(sums, alpha, bias), tg_scalar(-beta)));
 }
 
-/* Some converters write an empty auto_pad for NOTSET. */
-#define WINDOW "auto_pad:s=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations:I pads:I strides:I "
-
 const struct operator_row tgi_onnx_windows[] = {
-    {"Conv", 1, 2, 3, WINDOW "kernel_shape:I group:i", run_conv, AS_IMAGE},
-    {"ConvTranspose", 1, 2, 3, WINDOW "kernel_shape:I group:i output_padding:I output_shape:I",
+    {"Conv", 1, 2, 3, CONVOLUTION, tgi_onnx_run_conv, AS_IMAGE},
+    {"ConvTranspose", 1, 2, 3, CONVOLUTION "output_padding:I output_shape:I",
      run_conv_transpose, AS_IMAGE},
     {"MaxPool", 1, 1, 1, WINDOW "kernel_shape:I! ceil_mode:i storage_order:i", run_max_pool, AS_IMAGE, 1},
     {"AveragePool", 1, 1, 1, WINDOW "kernel_shape:I! ceil_mode:i count_include_pad:i", run_average_pool,
