@@ -21,8 +21,8 @@ messages_dep = declare_dependency(
 
 onnx_libraries = both_libraries('tapegrad-onnx',
   'file/messages.c', 'file/tensors.c',
-  'graph/builder.c', 'graph/control.c', 'graph/loader.c', 'graph/names.c', 'graph/order.c', 'graph/run.c',
-  'graph/slots.c', 'graph/support.c',
+  'graph/builder.c', 'graph/control.c', 'graph/layers.c', 'graph/loader.c', 'graph/names.c', 'graph/order.c',
+  'graph/run.c', 'graph/slots.c', 'graph/support.c',
   'operators/attention.c', 'operators/elementwise.c', 'operators/indexing.c', 'operators/norms.c',
   'operators/operator.c', 'operators/products.c', 'operators/quantized.c', 'operators/random.c',
   'operators/recurrent.c', 'operators/reductions.c', 'operators/resizing.c', 'operators/sampling.c',

@@ -13,17 +13,27 @@ static struct graph *load(const char *path, FILE *stream, const char *who)
 {
     if (!has_argument(path, who, "path")) return NULL;
     bool was_muted = tg_mute_error_handler(true);
-    struct graph *graph = tgi_onnx_load_graph(path, stream);
+    struct graph *graph = tgi_onnx_load_graph(tgi_onnx_read_model(path), path, stream);
     tgi_onnx_report(graph ? TG_OK : tg_error(), who, path, was_muted);
     return graph;
 }
 
-tg_onnx *tg_onnx_load(const char *path)
+static tg_onnx *published(struct graph *graph, const char *who)
 {
-    struct graph *graph = load(path, NULL, __func__);
-    tg_onnx *model = tgi_publish_object(graph, ONNX_OBJECT, __func__);
+    tg_onnx *model = tgi_publish_object(graph, ONNX_OBJECT, who);
     if (!model) tgi_onnx_free_graph(graph);
     return model;
+}
+
+tg_onnx *tg_onnx_load(const char *path) { return published(load(path, NULL, __func__), __func__); }
+
+tg_onnx *tg_onnx_load_bytes(const void *bytes, size_t size)
+{
+    if (!has_argument(bytes, __func__, "bytes")) return NULL;
+    bool was_muted = tg_mute_error_handler(true);
+    struct graph *graph = tgi_onnx_load_graph(tgi_onnx_unpack_model(bytes, size), NULL, NULL);
+    tgi_onnx_report(graph ? TG_OK : tg_error(), __func__, NULL, was_muted);
+    return published(graph, __func__);
 }
 
 void tg_onnx_free(tg_onnx *model)
@@ -35,6 +45,9 @@ tg_status tg_onnx_describe(FILE *stream, const char *path)
 {
     struct graph *graph = has_argument(stream, __func__, "stream") ? load(path, stream, __func__) : NULL;
     if (!graph) return tg_error();
+    bool has_weights = false;
+    for (int i = 0; i < graph->slot_count; i++) has_weights |= graph->slots[i].is_weight;
+    if (has_weights && fputs("weights:\n", stream) >= 0) tg_model_print(stream, graph->weights);
     tgi_onnx_free_graph(graph);
     return fflush(stream) || ferror(stream) ? tg_fail(TG_ERROR_FILE, "%s: cannot write to 'stream'", __func__)
                                             : TG_OK;
@@ -112,6 +125,15 @@ tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outp
     }
     for (int i = 0; status && i < graph->port_counts[OUTPUTS]; i++) outputs[i] = NULL;
     return status;
+}
+
+tg_status tg_onnx_pin(tg_onnx *model, const char *name, tg_tensor *value)
+{
+    struct graph *graph = graph_of(model, __func__);
+    if (!graph || !has_argument(name, __func__, "name") || (!value && tg_error()) || !has_argument(value, __func__, "value")) return tg_error();
+    bool was_muted = tg_mute_error_handler(true);
+    tg_status status = tg_dtype_of(value) ? tgi_onnx_pin_input(graph, name, value) : tg_error();
+    return tgi_onnx_report(status, __func__, NULL, was_muted);
 }
 
 tg_model *tg_onnx_weights(tg_onnx *model)

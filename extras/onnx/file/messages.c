@@ -155,19 +155,28 @@ tg_status tgi_onnx_read(int descriptor, const char *path, size_t offset, void *t
     return TG_OK;
 }
 
+static tg_status check_size(size_t size)
+{
+    if (size <= MOST_FILE_BYTES) return TG_OK;
+    return tg_fail(TG_ERROR_FORMAT, "it has %zu bytes, but an ONNX file has less than 2 GiB", size);
+}
+
+Onnx__ModelProto *tgi_onnx_unpack_model(const void *bytes, size_t size)
+{
+    if (check_size(size)) return NULL;
+    return tgi_onnx_unpack(&onnx__model_proto__descriptor, (ProtobufCBinaryData){size, (uint8_t *)(uintptr_t)bytes}, &(int){0});
+}
+
 Onnx__ModelProto *tgi_onnx_read_model(const char *path)
 {
     ProtobufCBinaryData bytes = {0};
     int descriptor = tgi_onnx_open(path, &bytes.len);
     if (descriptor < 0) return NULL;
-    if (bytes.len > MOST_FILE_BYTES)
-        tg_fail(TG_ERROR_FORMAT, "it has %zu bytes, but an ONNX file has less than 2 GiB", bytes.len);
-    else
-        bytes.data = tgi_onnx_alloc(bytes.len, 1);
+    if (!check_size(bytes.len)) bytes.data = tgi_onnx_alloc(bytes.len, 1);
     bool is_read = bytes.data && tgi_onnx_read(descriptor, path, 0, bytes.data, bytes.len) == TG_OK;
     close(descriptor);
     Onnx__ModelProto *model =
-        is_read ? tgi_onnx_unpack(&onnx__model_proto__descriptor, bytes, &(int){0}) : NULL;
+        is_read ? tgi_onnx_unpack_model(bytes.data, bytes.len) : NULL;
     free(bytes.data);
     return model;
 }

@@ -41,8 +41,9 @@ tg_status tgi_onnx_read(int descriptor, const char *path, size_t offset, void *t
 
 /* For protobuf_c_message_free_unpacked; NULL on failure. */
 Onnx__ModelProto *tgi_onnx_read_model(const char *path);
+Onnx__ModelProto *tgi_onnx_unpack_model(const void *bytes, size_t size);
 
-/* The same from bytes. Adds the messages in them to *count, which has the limit. */
+/* The same for any message. Adds the messages in them to *count, which has the limit. */
 void *tgi_onnx_unpack(const ProtobufCMessageDescriptor *type, ProtobufCBinaryData bytes, int *count);
 
 tg_status tgi_onnx_write_model(const Onnx__ModelProto *model, const char *path);

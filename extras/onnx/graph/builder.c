@@ -75,7 +75,7 @@ tg_status tgi_onnx_add_initializers(struct loader *loader, struct frame *frame, 
         if (tgi_onnx_add_constant(loader, frame, graph->initializer[i], initializer_label(name).text, &slot) ||
             tgi_onnx_bind_name(loader, frame, name, slot))
             return tg_error();
-        if (frame->depth == 0 && *name) loader->graph->slots[slot].initializer = name;
+        if (!frame->function && *name) loader->graph->slots[slot].name = name;
     }
     return TG_OK;
 }

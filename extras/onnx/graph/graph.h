@@ -10,12 +10,13 @@ struct slot {
     tg_tensor *tensor;        /* of a constant or a weight; else NULL */
     Onnx__TensorProto *proto; /* that it came from, if any */
     const void *elements; /* of a constant that each run takes from the host, so that a capture may read it */
-    const char *initializer; /* its name, if it is one of the main graph */
+    const char *name; /* of a constant that could be a weight */
     int last_use;            /* by that node */
     bool varies;             /* with the elements of the model's inputs */
     bool is_read;            /* on the host, or decides what is */
     bool is_captured;         /* by a block, from outside it */
-    bool is_statistic;
+    bool is_statistic, is_parameter; /* to some node */
+    bool is_node; /* a Constant */
     bool is_weight; /* its tensor belongs to the weights */
 };
 
@@ -57,8 +58,9 @@ struct graph {
     tg_model *weights;
 };
 
-/* Also lists the ports, and what is not supported, on the stream unless that is NULL. NULL on failure. */
-struct graph *tgi_onnx_load_graph(const char *path, FILE *stream);
+/* Takes over the message, which may be NULL after a failure. External data lies beside the path, if there is one.
+ * Also lists the ports, and what is not supported, on the stream unless that is NULL. NULL on failure. */
+struct graph *tgi_onnx_load_graph(Onnx__ModelProto *model, const char *path, FILE *stream);
 void tgi_onnx_free_graph(struct graph *graph);
 
 /* Sorts the constants of a graph whose nodes are complete into weights and the rest, and finds the last uses.
@@ -67,8 +69,14 @@ tg_status tgi_onnx_settle_slots(struct graph *graph);
 
 tg_status tgi_onnx_write_graph(struct graph *graph, const char *path);
 
+/* Makes an input a constant. */
+tg_status tgi_onnx_pin_input(struct graph *graph, const char *name, tg_tensor *value);
+
 /* The inputs are tensors. On failure the outputs may hold anything. */
 tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs, tg_tensor **outputs);
+
+/* Fails unless x is as the port says. */
+tg_status tgi_onnx_check_fit(const struct port *port, enum side side, tg_tensor *x);
 
 /* For messages: "node 'conv1'", or "the node of 'y'" for one with no name; and "float32[?, 3]". */
 struct label {

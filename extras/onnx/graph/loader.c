@@ -1,7 +1,7 @@
 /* From a file's messages to a graph. */
 #include <stdlib.h>
 
-#include "extras/onnx/graph/builder.h"
+#include "extras/onnx/graph/layers.h"
 #include "extras/onnx/graph/order.h"
 
 enum { DEEPEST_NESTING = 32 }; /* of functions, branches and loops */
@@ -60,6 +60,10 @@ static tg_status add_constant_node(struct loader *loader, struct frame *frame, c
     int slot = NO_SLOT;
     if (value->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR) {
         if (tgi_onnx_add_constant(loader, frame, value->t, where.text, &slot)) return tg_error();
+        /* PyTorch has this name for what was never a parameter. */
+        if (!frame->function && !strstr(site->proto->output[0], "Constant_output_") && *site->proto->output[0])
+            loader->graph->slots[slot].name = site->proto->output[0];
+        loader->graph->slots[slot].is_node = true;
     } else {
         tg_scope_begin();
         if (tgi_onnx_keep_constant(loader, frame, tensor_of_numbers(value), NULL, &slot)) return tg_error();
@@ -282,7 +286,7 @@ static tg_status add_main_graph(struct loader *loader, struct frame *frame, cons
     for (size_t i = 0; i < proto->n_input; i++) {
         int slot = NO_SLOT;
         const char *name = text_or_empty(proto->input[i]->name);
-        if (*name && tgi_onnx_look_up(&frame->names, name, &slot) && graph->slots[slot].initializer) continue;
+        if (*name && tgi_onnx_look_up(&frame->names, name, &slot) && graph->slots[slot].name) continue;
         if (tgi_onnx_add_slot(graph, (struct slot){.varies = true}, &slot) ||
             tgi_onnx_bind_name(loader, frame, name, slot) || add_port(loader, INPUTS, proto->input[i], slot))
             return tg_error();
@@ -299,11 +303,10 @@ static tg_status add_main_graph(struct loader *loader, struct frame *frame, cons
 
 static tg_status fill_graph(struct loader *loader)
 {
-    Onnx__ModelProto *model = loader->graph->proto = tgi_onnx_read_model(loader->folder.model_path);
-    if (!model) return tg_error();
+    Onnx__ModelProto *model = loader->graph->proto;
     if (!model->graph) return tg_fail(TG_ERROR_FORMAT, "it has no graph, so it is damaged or no ONNX file");
     struct frame frame = {.opset = opset_among(model->opset_import, model->n_opset_import, 0)};
-    bool has_failed = tgi_onnx_order_nodes(model) ||
+    bool has_failed = tgi_onnx_order_nodes(model) || tgi_onnx_separate_layers(loader) ||
                       tgi_onnx_list_functions(&loader->functions, loader->graph) ||
                       add_main_graph(loader, &frame, model->graph);
     tgi_onnx_free_names(&frame.names);
@@ -311,10 +314,15 @@ static tg_status fill_graph(struct loader *loader)
     return has_failed ? tg_error() : tgi_onnx_settle_slots(loader->graph);
 }
 
-struct graph *tgi_onnx_load_graph(const char *path, FILE *stream)
+struct graph *tgi_onnx_load_graph(Onnx__ModelProto *model, const char *path, FILE *stream)
 {
-    struct loader loader = {tgi_onnx_alloc(1, sizeof(struct graph)), {path}, .gaps.stream = stream};
-    if (loader.graph && fill_graph(&loader) == TG_OK) return loader.graph;
+    struct loader loader = {model ? tgi_onnx_alloc(1, sizeof(struct graph)) : NULL, {path}, .gaps.stream = stream};
+    if (!loader.graph) {
+        onnx__model_proto__free_unpacked(model, NULL);
+        return NULL;
+    }
+    loader.graph->proto = model;
+    if (fill_graph(&loader) == TG_OK) return loader.graph;
     tgi_onnx_free_graph(loader.graph);
     return NULL;
 }

@@ -155,7 +155,8 @@ tg_status tgi_onnx_run_nodes(struct run *run, int first, int end)
 
 /* ---- Inputs and outputs ---- */
 
-static tg_status check_port(const struct port *port, const char *side, tg_tensor *x, bool checks_shape)
+/* For an output, exporters often leave the shape of the example that they traced. */
+tg_status tgi_onnx_check_fit(const struct port *port, enum side side, tg_tensor *x)
 {
     tg_dtype dtype = tg_dtype_of(x);
     tg_dims shape = tg_shape(x);
@@ -163,8 +164,8 @@ static tg_status check_port(const struct port *port, const char *side, tg_tensor
     for (int axis = 0; axis < port->shape.count; axis++)
         has_shape = has_shape && (port->shape.at[axis] < 0 || port->shape.at[axis] == shape.at[axis]);
     bool has_dtype = !port->dtype || port->dtype == dtype;
-    if (has_dtype && (has_shape || !checks_shape)) return TG_OK;
-    return tg_fail(has_dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE, "%s '%s' must be %s, but is %s", side,
+    if (has_dtype && (has_shape || side == OUTPUTS)) return TG_OK;
+    return tg_fail(has_dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE, "%s '%s' must be %s, but is %s", side == INPUTS ? "input" : "output",
                    port->name, tgi_onnx_tensor_label(port->dtype, port->shape).text,
                    tgi_onnx_tensor_label(dtype, shape).text);
 }
@@ -173,7 +174,7 @@ static tg_status run_between_ports(struct run *run, tg_tensor *const *inputs, tg
 {
     const struct graph *graph = run->graph;
     for (int i = 0; i < graph->port_counts[INPUTS]; i++) {
-        if (check_port(&graph->ports[INPUTS][i], "input", inputs[i], true)) return tg_error();
+        if (tgi_onnx_check_fit(&graph->ports[INPUTS][i], INPUTS, inputs[i])) return tg_error();
         run->operands[graph->ports[INPUTS][i].slot].tensor = inputs[i];
     }
     if (tgi_onnx_run_nodes(run, 0, graph->node_count)) return tg_error();
@@ -182,8 +183,7 @@ static tg_status run_between_ports(struct run *run, tg_tensor *const *inputs, tg
         if (run->operands[port->slot].table)
             return tg_fail(TG_ERROR_ARGUMENT, "output '%s' is a sequence, which is not supported", port->name);
         outputs[i] = tg_clone(as_in_onnx(tgi_onnx_operand_at(run, port->slot)));
-        /* Exporters often leave the shape of the example that they traced. */
-        if (!outputs[i] || check_port(port, "output", outputs[i], false)) return tg_error();
+        if (!outputs[i] || tgi_onnx_check_fit(port, OUTPUTS, outputs[i])) return tg_error();
     }
     return TG_OK;
 }

@@ -182,9 +182,10 @@ const struct operator_row tgi_onnx_elementwise[] = {
     BINARY("LessOrEqual", 12, tg_less_equal),
     BINARY("Mul", 1, tg_mul),
     BINARY("Or", 1, tg_logical_or),
-    BINARY("PRelu", 7, tg_prelu),
+    
     BINARY("Sub", 1, tg_sub),
     BINARY("Xor", 1, tg_logical_xor),
+    {"PRelu", 7, 2, 2, "", run_binary, ALL_ALIKE, .parameters = 1 << 1, .binary = tg_prelu},
     {"Max", 1, 1, ANY_COUNT, "", run_binary, ALL_ALIKE, .binary = tg_maximum},
     {"Min", 1, 1, ANY_COUNT, "", run_binary, ALL_ALIKE, .binary = tg_minimum},
     {"Sum", 1, 1, ANY_COUNT, "", run_binary, ALL_ALIKE, .binary = tg_add},

@@ -57,8 +57,8 @@ struct operator_row {
     int more_outputs; /* that it may have after the first */
 
     /* Bit i stands for input i, of which it reads the elements on the host; of which it uses only the dtype and
-     * shape; or which is a statistic and no parameter. */
-    unsigned reads, describes, statistics;
+     * shape; which is a statistic and no parameter; or which is the weight or the bias of a layer. */
+    unsigned reads, describes, statistics, parameters;
     bool draws;
     enum { A_TENSOR, A_SEQUENCE, EITHER } first; /* input; the others are tensors */
 

@@ -50,8 +50,8 @@ static tg_tensor *run_einsum(struct use *use)
 }
 
 const struct operator_row tgi_onnx_products[] = {
-    {"MatMul", 1, 2, 2, "", run_mat_mul},
-    {"Gemm", 7, 2, 3, "alpha:f beta:f transA:i transB:i", run_gemm},
+    {"MatMul", 1, 2, 2, "", run_mat_mul, .parameters = 1 << 1},
+    {"Gemm", 7, 2, 3, "alpha:f beta:f transA:i transB:i", run_gemm, .parameters = 3 << 1},
     {"Einsum", 12, 1, ANY_COUNT, "equation:s!", run_einsum},
     {NULL},
 };

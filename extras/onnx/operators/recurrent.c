@@ -142,9 +142,9 @@ static tg_tensor *run_rnn(struct use *use) { return run_recurrent(use, RNN); }
 const struct operator_row tgi_onnx_recurrent[] = {
     {"LSTM", 7, 3, 8,
      RECURRENT "input_forget:i=0 activations:S=Sigmoid,Tanh,Tanh|Sigmoid,Tanh,Tanh,Sigmoid,Tanh,Tanh", run_lstm,
-     .more_outputs = 2},
+     .parameters = 7 << W, .more_outputs = 2},
     {"GRU", 7, 3, 6, RECURRENT "linear_before_reset:i activations:S=Sigmoid,Tanh|Sigmoid,Tanh,Sigmoid,Tanh",
-     run_gru, .more_outputs = 1},
-    {"RNN", 7, 3, 6, RECURRENT "activations:S=Tanh|Tanh,Tanh|Relu|Relu,Relu", run_rnn, .more_outputs = 1},
+     run_gru, .parameters = 7 << W, .more_outputs = 1},
+    {"RNN", 7, 3, 6, RECURRENT "activations:S=Tanh|Tanh,Tanh|Relu|Relu,Relu", run_rnn, .parameters = 7 << W, .more_outputs = 1},
     {NULL},
 };

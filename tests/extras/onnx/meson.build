@@ -2,6 +2,7 @@
 newer_schema = configure_file(input: onnx_schema, output: 'newer.proto', capture: true, command: [
   find_program('sed'), '-e', '/^message NodeProto {/a repeated string future = 99;',
   '-e', '/^message NodeProto {/a optional string overload = 8;',
+  '-e', '/^message NodeProto {/a repeated StringStringEntryProto metadata_props = 9;',
   '-e', '/^message FunctionProto {/a repeated AttributeProto attribute_proto = 11;',
   '-e', '/^message FunctionProto {/a optional string overload = 13;',
   '@INPUT@'])
