@@ -4,10 +4,14 @@
 
 /* ---- Which layer a node is of ---- */
 
+/* A node may be asked many times, so one with longer texts or more entries says nothing. */
+enum { LONGEST_TEXT = 2048, MOST_ENTRIES = 16 };
+
 /* From "/blocks.0/mlp/mlp.2/MatMul", where the child of a list repeats the list's name. */
 static struct layer_name layer_in_path(const char *path)
 {
     struct layer_name layer = {""};
+    if (strnlen(path, LONGEST_TEXT) == LONGEST_TEXT) return layer;
     for (const char *part = path, *end = NULL; *part == '/' && (end = strchr(++part, '/')); part = end) {
         size_t length = (size_t)(end - part);
         if (strncmp(end + 1, part, length) != 0 || end[1 + length] != '.')
@@ -22,8 +26,9 @@ static bool find_in_scopes(const Onnx__NodeProto *node, struct layer_name *layer
     enum { NODE_METADATA = 9, KEY_START = 2 };
     static const char key[] = "pkg.torch.onnx.name_scopes";
     ProtobufCBinaryData entry;
+    if (node->base.n_unknown_fields > MOST_ENTRIES) return false;
     for (unsigned next = 0; tgi_onnx_find_newer(&node->base, NODE_METADATA, &next, &entry);) {
-        if (entry.len < KEY_START + strlen(key) || memcmp(entry.data + KEY_START, key, strlen(key)) != 0) continue;
+        if (entry.len < KEY_START + strlen(key) || entry.len > LONGEST_TEXT || memcmp(entry.data + KEY_START, key, strlen(key)) != 0) continue;
         size_t quotes[4], count = 0;
         for (size_t at = entry.len; at-- > 0 && count < 4;)
             if (entry.data[at] == '\'') quotes[count++] = at;
