@@ -1,4 +1,4 @@
 sources += files(
   'attention.c', 'convolutions.c', 'dense.c', 'layer.c', 'model.c', 'names.c', 'norms.c', 'recurrent.c',
-  'training.c',
+  'training.c', 'write_steps.c',
 )

@@ -43,6 +43,22 @@ class RecurrentOptions(ctypes.Structure):
     )
 
 
+class AttentionOptions(ctypes.Structure):
+    _fields_ = (
+        ("cache", c_void_p),
+        ("no_bias", c_bool),
+        ("dropout", c_double),
+        ("cache_steps", c_int64),
+        ("positions", c_void_p),
+        ("kv_heads", c_int64),
+        ("rotary_base", c_double),
+    )
+
+
+class DenseOptions(ctypes.Structure):
+    _fields_ = (("no_bias", c_bool),)
+
+
 def options(kind: type[ctypes.Structure], **fields: object) -> Any:
     return ctypes.pointer(kind(**fields))
 
@@ -79,6 +95,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "dequantize": (Tensor, Tensor),
     "from_dlpack_versioned": (Tensor, c_void_p, c_bool),
     "add": (Tensor, Tensor, Tensor),
+    "mul": (Tensor, Tensor, Tensor),
     "relu": (Tensor, Tensor),
     "item": (c_double, Tensor),
     "softmax_cross_entropy": (Tensor, Tensor, Tensor),
@@ -103,6 +120,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "nn_flatten": (Tensor, Tensor),
     "nn_batch_norm": LAYER,
     "nn_layer_norm": LAYER,
+    "nn_rms_norm": LAYER,
+    "nn_dense_with": (*LAYER, c_int64, c_char_p, Options),
+    "nn_self_attention_with": (*LAYER, c_int64, c_bool, Tensor, Options),
     "nn_self_attention": (*LAYER, c_int64, c_bool),
     "nn_lstm_with": (*LAYER, c_int64, Tensor, Tensor, Tensor, c_void_p, c_void_p, Options),
 }

@@ -18,6 +18,7 @@ import safetensors
 import safetensors.torch
 import torch
 from binding import DTYPES, Exported, Mismatch, Tapegrad, describe, expect
+from interop_llama import llama, llama_decoding
 from interop_models import gpt, lstm, resnet
 
 WIDENED = {"int8": "int32", "int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
@@ -165,6 +166,8 @@ CHECKS: list[Callable[[Tapegrad, Path], str | None]] = [
     gpt,
     resnet,
     lstm,
+    llama,
+    llama_decoding,
 ]
 
 
