@@ -11,7 +11,7 @@ struct attention {
     tg_nn_attention_options options;
     tg_tensor *x, *mask;
     int64_t batch, steps, width, heads;
-    int64_t kv_heads; /* whatever the options say */
+    int64_t kv_heads;         /* whatever the options say */
     const struct part *cache; /* or NULL */
     size_t old_cache_count;
     tg_tensor *of[PROJECTIONS]; /* each [batch, heads, steps or keys, width / heads] */
@@ -56,7 +56,8 @@ static tg_status write_cache(struct attention *call, tg_tensor *positions)
         if (positions) recipe.shape.at[2] = call->options.cache_steps;
         if (!positions && refit(&layer, cached_names[i], value_at(call->of[i]))) return tg_error();
         tg_tensor *cached = tgi_layer_tensor(&layer, cached_names[i], &recipe);
-        if (!cached || (positions ? !tgi_write_steps(cached, call->of[i], positions) : tg_assign(cached, call->of[i]) != TG_OK))
+        if (!cached || (positions ? !tgi_write_steps(cached, call->of[i], positions)
+                                  : tg_assign(cached, call->of[i]) != TG_OK))
             return tg_error();
         call->of[i] = cached;
     }
@@ -93,8 +94,10 @@ static tg_tensor *mask_up_to(tg_tensor *positions, int64_t places, tg_tensor *ma
 static void rotate(struct attention *call)
 {
     int64_t half = call->width / call->heads / 2;
-    tg_tensor *positions = call->options.positions ? call->options.positions : tg_range(TG_INT64, 0, (double)call->steps, 1);
-    tg_tensor *rates = tg_exp(tg_scale(tg_range(TG_FLOAT64, 0, (double)half, 1), -log(call->options.rotary_base) / (double)half));
+    tg_tensor *positions =
+        call->options.positions ? call->options.positions : tg_range(TG_INT64, 0, (double)call->steps, 1);
+    tg_tensor *rates = tg_exp(
+        tg_scale(tg_range(TG_FLOAT64, 0, (double)half, 1), -log(call->options.rotary_base) / (double)half));
     tg_tensor *angles = tg_mul(tg_expand_dims(positions, 1), rates);
     if (contains(call->of, PROJECTIONS, NULL)) return;
     tg_dtype dtype = value_at(call->of[QUERY])->dtype;
@@ -102,7 +105,8 @@ static void rotate(struct attention *call)
     for (int i = QUERY; i <= KEY; i++) {
         tg_split(call->of[i], -1, parts, 2);
         call->of[i] = tg_concat((tg_tensor *[]){tg_sub(tg_mul(parts[0], cosines), tg_mul(parts[1], sines)),
-                                                tg_add(tg_mul(parts[1], cosines), tg_mul(parts[0], sines))}, 2, -1);
+                                                tg_add(tg_mul(parts[1], cosines), tg_mul(parts[0], sines))},
+                                2, -1);
     }
 }
 
@@ -123,8 +127,11 @@ static tg_status read_call(struct attention *call, const tg_nn_attention_options
                        (long long)call->heads, DIMS_TEXT(&value->shape));
     call->kv_heads = call->options.kv_heads ? call->options.kv_heads : call->heads;
     if (call->kv_heads < 0 || call->heads % call->kv_heads)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'kv_heads' must divide the %lld heads, but got %lld", who, (long long)call->heads, (long long)call->kv_heads);
-    if (!call->options.cache && !call->options.cache_steps && (!call->options.positions || call->options.rotary_base != 0)) return TG_OK;
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'kv_heads' must divide the %lld heads, but got %lld", who,
+                       (long long)call->heads, (long long)call->kv_heads);
+    if (!call->options.cache && !call->options.cache_steps &&
+        (!call->options.positions || call->options.rotary_base != 0))
+        return TG_OK;
     call->cache = tgi_object_of(call->options.cache, MODEL_OBJECT, who, "cache");
     if (!call->cache) return tg_error();
     call->old_cache_count = call->cache->model->count;
@@ -152,19 +159,25 @@ static void project(struct attention *call, tg_tensor *x, tg_tensor *weight, tg_
     const tg_dims *shape = &value_at(x)->shape;
     tg_tensor *y =
         tg_reshape(tg_dense(x, weight, bias, "identity"),
-                   TG_DIMS(shape->at[0], shape->at[1], count, first == QUERY ? call->heads : call->kv_heads, call->width / call->heads));
+                   TG_DIMS(shape->at[0], shape->at[1], count, first == QUERY ? call->heads : call->kv_heads,
+                           call->width / call->heads));
     tg_unstack(tg_transpose(y, TG_DIMS(2, 0, 3, 1, 4)), 0, call->of + first, count);
 }
 
 /* As Llama has them: each is a dense layer of its own. With no memory, only that of the queries is used. */
 static void project_by_layers(struct attention *call, tg_tensor *memory)
 {
-    static const char *const leaves[PROJECTIONS][2] = {{"q_proj.weight", "q_proj.bias"}, {"k_proj.weight", "k_proj.bias"}, {"v_proj.weight", "v_proj.bias"}};
+    static const char *const leaves[PROJECTIONS][2] = {
+        {"q_proj.weight", "q_proj.bias"}, {"k_proj.weight", "k_proj.bias"}, {"v_proj.weight", "v_proj.bias"}};
     for (int i = 0; i < (memory == TG_NO_TENSOR ? 1 : PROJECTIONS); i++) {
         tg_tensor *x = i == QUERY ? call->x : memory;
-        tg_dims shape = TG_DIMS(last_length(&value_at(x)->shape), i == QUERY ? call->width : call->width / call->heads * call->kv_heads);
+        tg_dims shape = TG_DIMS(last_length(&value_at(x)->shape),
+                                i == QUERY ? call->width : call->width / call->heads * call->kv_heads);
         tg_tensor *weight = layer_weight(&call->layer, leaves[i][0], shape, tgi_usual_bound(&shape));
-        project(call, x, weight, layer_bias(&call->layer, leaves[i][1], shape.at[1], tgi_usual_bound(&shape), call->options.no_bias), i, 1);
+        project(
+            call, x, weight,
+            layer_bias(&call->layer, leaves[i][1], shape.at[1], tgi_usual_bound(&shape), call->options.no_bias),
+            i, 1);
     }
 }
 
@@ -187,15 +200,19 @@ static tg_tensor *attend(struct attention *call, bool causal)
     tg_attention_options options = {
         .dropout = call->options.dropout, .generator = layer->model->generator, .causal = causal};
     tg_dims shape = TG_DIMS(call->width, call->width);
-    tg_tensor *weight = layer_weight(layer, has_layers ? "o_proj.weight" : "out_proj.weight", shape, tgi_usual_bound(&shape));
-    tg_tensor *bias = layer_bias(layer, has_layers ? "o_proj.bias" : "out_proj.bias", call->width, 0, call->options.no_bias);
+    tg_tensor *weight =
+        layer_weight(layer, has_layers ? "o_proj.weight" : "out_proj.weight", shape, tgi_usual_bound(&shape));
+    tg_tensor *bias =
+        layer_bias(layer, has_layers ? "o_proj.bias" : "out_proj.bias", call->width, 0, call->options.no_bias);
     if (!weight || !bias || !call->mask || contains(call->of, PROJECTIONS, NULL) ||
         tgi_find_dropout(layer, &options.dropout))
         return NULL;
     tg_dims scores = TG_DIMS(call->batch, call->heads, call->steps, value_at(call->of[KEY])->shape.at[2]);
     if (call->mask != TG_NO_TENSOR && has_layers && !tgi_broadcasts_to(&value_at(call->mask)->shape, &scores))
-        return tgi_fail_null(TG_ERROR_SHAPE, "'mask' must broadcast to the scores, %s, but has shape %s", DIMS_TEXT(&scores), DIMS_TEXT(&value_at(call->mask)->shape));
-    tg_tensor *y = tg_attention_with(in_groups(call, call->of[QUERY]), in_groups(call, call->of[KEY]), in_groups(call, call->of[VALUE]), in_groups(call, call->mask), &options);
+        return tgi_fail_null(TG_ERROR_SHAPE, "'mask' must broadcast to the scores, %s, but has shape %s",
+                             DIMS_TEXT(&scores), DIMS_TEXT(&value_at(call->mask)->shape));
+    tg_tensor *y = tg_attention_with(in_groups(call, call->of[QUERY]), in_groups(call, call->of[KEY]),
+                                     in_groups(call, call->of[VALUE]), in_groups(call, call->mask), &options);
     if (call->kv_heads != call->heads) y = tg_reshape(y, value_at(call->of[QUERY])->shape);
     y = tg_reshape(tg_swap_axes(y, 1, 2), TG_DIMS(call->batch, call->steps, call->width));
     return tg_dense(y, weight, bias, "identity");
@@ -213,11 +230,16 @@ static tg_status check_positions(const struct attention *call, bool causal, cons
 {
     double base = call->options.rotary_base;
     if (!(base >= 0 && isfinite(base)) || (base > 0 && call->width / call->heads % 2))
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: 'rotary_base' must be positive, for heads of even width, but got %g for a width of %lld", who, base, (long long)(call->width / call->heads));
+        return tg_fail(
+            TG_ERROR_ARGUMENT,
+            "%s: 'rotary_base' must be positive, for heads of even width, but got %g for a width of %lld", who,
+            base, (long long)(call->width / call->heads));
     if (!call->cache && !call->options.positions) return TG_OK;
-    if (call->cache && !causal) return tg_fail(TG_ERROR_ARGUMENT, "%s: with a cache, self-attention must be causal", who);
+    if (call->cache && !causal)
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: with a cache, self-attention must be causal", who);
     const struct value *positions = tgi_layer_input(call->options.positions, INDEX_DTYPES, 0, who, "positions");
-    if (!positions || (call->cache && !tgi_is_size(call->options.cache_steps, who, "cache_steps"))) return tg_error();
+    if (!positions || (call->cache && !tgi_is_size(call->options.cache_steps, who, "cache_steps")))
+        return tg_error();
     if (same_shape(&positions->shape, &TG_DIMS(call->steps))) return TG_OK;
     return tg_fail(TG_ERROR_SHAPE, "%s: 'positions' must have one for each of the %lld steps, but has shape %s",
                    who, (long long)call->steps, DIMS_TEXT(&positions->shape));
@@ -282,11 +304,12 @@ static void project_apart(struct attention *call, tg_tensor *memory)
     for (int i = 0; i < count; i++)
         project(call, i == QUERY ? call->x : memory, weights[i],
                 bias == TG_NO_TENSOR ? bias : tg_rows(bias, i * width, width), i, 1);
-    }
+}
 
 static tg_status project_across(struct attention *call, tg_tensor *memory)
 {
-    if (call->options.rotary_base != 0) return tg_fail(TG_ERROR_ARGUMENT, "'rotary_base' is for self-attention");
+    if (call->options.rotary_base != 0)
+        return tg_fail(TG_ERROR_ARGUMENT, "'rotary_base' is for self-attention");
     (call->options.kv_heads ? project_by_layers : project_apart)(call, memory);
     if (contains(call->of, memory == TG_NO_TENSOR ? 1 : PROJECTIONS, NULL)) return tg_error();
     return memory == TG_NO_TENSOR ? read_cache(call) : call->cache ? write_cache(call, NULL) : TG_OK;

@@ -33,7 +33,8 @@ static tg_status write_steps(const struct call *call)
         memcpy(cache->data, call->in[CACHE]->data, bytes_of(cache));
     for (int64_t head = 0; head < places.outer; head++)
         for (int64_t i = 0; i < count; i++)
-            memcpy(element_at(cache->data, (head * places.length + position_at(call, i)) * places.inner, cache->dtype),
+            memcpy(element_at(cache->data, (head * places.length + position_at(call, i)) * places.inner,
+                              cache->dtype),
                    element_at(call->in[STEPS]->data, (head * count + i) * places.inner, cache->dtype),
                    (size_t)places.inner * dtype_size(cache->dtype));
     return TG_OK;
@@ -49,15 +50,20 @@ static tg_tensor *write_steps_formula(const struct call *call)
     tg_tensor *places = counting(call->in[CACHE]->shape.at[STEP_AXIS]), *zero = tg_zeros(TG_INT64, TG_NO_DIMS);
     tg_tensor *positions = tg_gather(places, call->inputs[POSITIONS], 0);
     tg_tensor *is_at = tg_equal(tg_expand_dims(places, 1), positions);
-    tg_tensor *written = tg_gather(call->inputs[STEPS], tg_max(tg_where(is_at, counting(count), zero), TG_DIMS(1)), STEP_AXIS);
-    tg_tensor *old = tg_where(tg_any(tg_equal(positions, zero), TG_ALL_AXES), tg_scalar(0), call->inputs[CACHE]);
+    tg_tensor *written =
+        tg_gather(call->inputs[STEPS], tg_max(tg_where(is_at, counting(count), zero), TG_DIMS(1)), STEP_AXIS);
+    tg_tensor *old =
+        tg_where(tg_any(tg_equal(positions, zero), TG_ALL_AXES), tg_scalar(0), call->inputs[CACHE]);
     return tg_where(tg_any_with(is_at, TG_DIMS(1), true), written, old);
 }
 
 static const struct op write_steps_op = {
     "write_steps",
     INPUTS({"cache", FLOAT_DTYPES, 0}, {"steps", FLOAT_DTYPES, 0}, {"positions", INDEX_DTYPES, INPUT_INDEXES}),
-    .traits = WORKS_IN_PLACE, .check = check_positions, .kernel = write_steps, .formula = write_steps_formula};
+    .traits = WORKS_IN_PLACE,
+    .check = check_positions,
+    .kernel = write_steps,
+    .formula = write_steps_formula};
 
 tg_tensor *tgi_write_steps(tg_tensor *cache, tg_tensor *steps, tg_tensor *positions)
 {

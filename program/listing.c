@@ -54,7 +54,8 @@ static tg_status show_call(struct listing *listing, tg_entry_kind kind, int term
                                    .inputs = listing->inputs,
                                    .input_count = listing->input_count,
                                    .attrs = listing->attrs,
-                                   .attr_count = listing->attr_count}, term);
+                                   .attr_count = listing->attr_count},
+                term);
 }
 
 static void add_attr(struct listing *listing, tg_attr attr) { listing->attrs[listing->attr_count++] = attr; }
@@ -187,8 +188,8 @@ static describer *describer_of(const struct op *op)
                    {"normalize_rows", as_row_norm},
                    {"lstm", as_itself},
                    {"gru", as_itself},
-{"slice_update_at", as_itself},
-{"add_to_slice", as_addition},
+                   {"slice_update_at", as_itself},
+                   {"add_to_slice", as_addition},
                    {"segment_sum", as_segment_sum},
                    {"triangular_solve", as_triangular_solve}};
     for (int i = 0; i < COUNT(special) && !activation_of(op); i++)
@@ -240,7 +241,8 @@ static tg_status show_step(struct listing *listing, const struct step *step)
     if (!(step->op->traits & TAKES_ACTIVATION) || !tgi_activation_in(step->op, step->attrs)) return TG_OK;
 
     listing->inputs[0] = listing->numbers[*step->out], listing->input_count = 1, listing->attr_count = 0;
-    return as_activation(listing, step->attrs) ? show_call(listing, TG_ENTRY_OP, *step->out) : fail_to_show(step, listing->op);
+    return as_activation(listing, step->attrs) ? show_call(listing, TG_ENTRY_OP, *step->out)
+                                               : fail_to_show(step, listing->op);
 }
 
 static tg_status show_steps(struct listing *listing)
@@ -256,7 +258,9 @@ static int *begin_listing(struct listing *listing)
 {
     const struct trace *trace = listing->trace;
     size_t terms = (size_t)trace->term_count;
-    if (!(listing->numbers = tgi_alloc(terms + (size_t)max64(tgi_widest_step(trace), trace->output_count), sizeof(int), who))) return NULL;
+    if (!(listing->numbers =
+              tgi_alloc(terms + (size_t)max64(tgi_widest_step(trace), trace->output_count), sizeof(int), who)))
+        return NULL;
     listing->inputs = listing->numbers + terms;
     return memset(listing->numbers, -1, terms * sizeof(int));
 }
@@ -266,13 +270,17 @@ static tg_status show_body(const struct listing *outer, const struct loop *loop)
     ON_EXIT(tgi_free_lowered) struct lowered lowered = {0};
     const struct trace *body = &lowered.trace;
     struct listing listing = {body, outer->visit, outer->context, .count = outer->count};
-    SCOPED int *lists = tgi_lower_body(loop->body, stays_whole, SIMPLIFYING_PASSES, &lowered, who) ? NULL : begin_listing(&listing);
+    SCOPED int *lists = tgi_lower_body(loop->body, stays_whole, SIMPLIFYING_PASSES, &lowered, who)
+                            ? NULL
+                            : begin_listing(&listing);
     if (!lists) return tg_error();
     for (int i = 0; i < body->input_count; i++) {
         const int *operand = &outer->inputs[1 + i];
         listing.numbers[body->inputs[i]] = *operand;
         if (!loop->is_call && i < body->carry_count + body->row_count &&
-            show(&listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .inputs = operand, .input_count = 1, .position = i}, body->inputs[i]))
+            show(&listing,
+                 (tg_program_entry){.kind = TG_ENTRY_INPUT, .inputs = operand, .input_count = 1, .position = i},
+                 body->inputs[i]))
             return tg_error();
     }
     if (show_steps(&listing)) return tg_error();
@@ -280,7 +288,10 @@ static tg_status show_body(const struct listing *outer, const struct loop *loop)
         if (show_if_constant(&listing, body->outputs[i], outer->op)) return tg_error();
         listing.inputs[i] = listing.numbers[body->outputs[i]];
     }
-    return show(&listing, (tg_program_entry){.kind = TG_ENTRY_END, .inputs = listing.inputs, .input_count = body->output_count}, NO_TERM);
+    return show(
+        &listing,
+        (tg_program_entry){.kind = TG_ENTRY_END, .inputs = listing.inputs, .input_count = body->output_count},
+        NO_TERM);
 }
 
 static tg_status show_loop(struct listing *listing, const struct step *step)
@@ -292,7 +303,9 @@ static tg_status show_loop(struct listing *listing, const struct step *step)
     add_attr(listing, tg_number_attr("reverse", loop->reverse));
     if (show_call(listing, TG_ENTRY_LOOP, NO_TERM) || show_body(listing, loop)) return tg_error();
     for (int i = 0; i < step->result_count; i++)
-        if (step->out[i] != NO_TERM && show(listing, (tg_program_entry){.kind = TG_ENTRY_RESULT, .position = i}, step->out[i])) return tg_error();
+        if (step->out[i] != NO_TERM &&
+            show(listing, (tg_program_entry){.kind = TG_ENTRY_RESULT, .position = i}, step->out[i]))
+            return tg_error();
     return TG_OK;
 }
 
@@ -303,7 +316,9 @@ static tg_status show_program(const struct lowered *lowered, struct listing *lis
     SCOPED int *lists = begin_listing(listing);
     if (!lists) return TG_ERROR_MEMORY;
     for (int i = 0; i < lowered->argument_count; i++)
-        if (arguments[i] != NO_TERM && show(listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .position = i}, arguments[i])) return tg_error();
+        if (arguments[i] != NO_TERM &&
+            show(listing, (tg_program_entry){.kind = TG_ENTRY_INPUT, .position = i}, arguments[i]))
+            return tg_error();
     if (show_steps(listing)) return tg_error();
     for (int i = 0; i < trace->output_count; i++) {
         int term = trace->outputs[i];

@@ -130,7 +130,9 @@ tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outp
 tg_status tg_onnx_pin(tg_onnx *model, const char *name, tg_tensor *value)
 {
     struct graph *graph = graph_of(model, __func__);
-    if (!graph || !has_argument(name, __func__, "name") || (!value && tg_error()) || !has_argument(value, __func__, "value")) return tg_error();
+    if (!graph || !has_argument(name, __func__, "name") || (!value && tg_error()) ||
+        !has_argument(value, __func__, "value"))
+        return tg_error();
     bool was_muted = tg_mute_error_handler(true);
     tg_status status = tg_dtype_of(value) ? tgi_onnx_pin_input(graph, name, value) : tg_error();
     return tgi_onnx_report(status, __func__, NULL, was_muted);

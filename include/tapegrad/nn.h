@@ -120,11 +120,11 @@ typedef struct tg_nn_attention_options {
     double dropout;       /* of the attention weights, while training */
     int64_t cache_steps;  /* of self-attention: how many places the cache has */
     tg_tensor *positions; /* of self-attention: int32 or int64 [steps]. A cache needs them */
-    /* Heads of keys and values, each of which serves that share of the heads. Unless it is 0, the parameters are four
-     * dense layers, named q_proj, k_proj, v_proj and o_proj as in Llama. */
+    /* Heads of keys and values, each of which serves that share of the heads. Unless it is 0, the parameters
+     * are four dense layers, named q_proj, k_proj, v_proj and o_proj as in Llama. */
     int64_t kv_heads;
-    /* Of self-attention, such as 10000. Unless it is 0, queries and keys are turned by their positions, which count
-     * from 0 if there are none. The two halves of a head form the pairs. */
+    /* Of self-attention, such as 10000. Unless it is 0, queries and keys are turned by their positions, which
+     * count from 0 if there are none. The two halves of a head form the pairs. */
     double rotary_base;
 } tg_nn_attention_options;
 

@@ -30,7 +30,8 @@ TG_API tg_onnx *tg_onnx_load_bytes(const void *bytes, size_t size);
 /* Frees the model with its weights. Silent on NULL or a second time. */
 TG_API void tg_onnx_free(tg_onnx *model);
 
-/* Prints a file's inputs, outputs and weights, or a line for each use of what is not supported. Fails if loading would.
+/* Prints a file's inputs, outputs and weights, or a line for each use of what is not supported. Fails if
+ * loading would.
  */
 TG_API tg_status tg_onnx_describe(FILE *stream, const char *path);
 
@@ -53,8 +54,9 @@ TG_API tg_dtype tg_onnx_output_dtype(tg_onnx *model, int index);
 TG_API tg_dims tg_onnx_input_shape(tg_onnx *model, int index);
 TG_API tg_dims tg_onnx_output_shape(tg_onnx *model, int index);
 
-/* Makes an input a constant with a copy of that value, so that a compiled step may take shapes and branches from it.
- * The later inputs move up a place. No other thread may be using the model. tg_onnx_write_back keeps the input. */
+/* Makes an input a constant with a copy of that value, so that a compiled step may take shapes and branches
+ * from it. The later inputs move up a place. No other thread may be using the model. tg_onnx_write_back keeps
+ * the input. */
 TG_API tg_status tg_onnx_pin(tg_onnx *model, const char *name, tg_tensor *value);
 
 /* ---- Running and training ---- */
@@ -63,9 +65,9 @@ TG_API tg_status tg_onnx_pin(tg_onnx *model, const char *name, tg_tensor *value)
  * layouts and dtypes. The outputs are new tensors in the current scope, and all NULL on failure. */
 TG_API tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outputs);
 
-/* The float initializers and Constants, bar scalars and those that only decide shapes, under their names and in their
- * layouts. Statistics and the scales of codes are buffers, and the rest parameters. Random operators draw from its
- * generator. The result stays the model's. */
+/* The float initializers and Constants, bar scalars and those that only decide shapes, under their names and in
+ * their layouts. Statistics and the scales of codes are buffers, and the rest parameters. Random operators draw
+ * from its generator. The result stays the model's. */
 TG_API tg_model *tg_onnx_weights(tg_onnx *model);
 
 /* ---- Writing. A failure leaves the previous file whole. A file holds all of its data, up to 2 GiB. ---- */

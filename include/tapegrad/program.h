@@ -82,16 +82,23 @@ TG_API void tg_program_free(tg_program *program);
 
 /* ---- Reading a plan, to translate it ---- */
 
-/* A LOOP, whose op is "scan", "while" or "if", opens a body that an END closes; neither is a tensor. Its inputs are
- * a count or -1, the carry, the xs, and what else the body uses. Its attributes are "carries", "length" and "reverse".
- * The body has an INPUT for each carry and each row, whose one input is what it comes from, and it may use earlier
- * entries. The inputs of the END are the next carry and a row of each y. A RESULT for each one that is used follows.
+/* A LOOP, whose op is "scan", "while" or "if", opens a body that an END closes; neither is a tensor. Its inputs
+ * are a count or -1, the carry, the xs, and what else the body uses. Its attributes are "carries", "length" and
+ * "reverse". The body has an INPUT for each carry and each row, whose one input is what it comes from, and it
+ * may use earlier entries. The inputs of the END are the next carry and a row of each y. A RESULT for each one
+ * that is used follows.
  *
- * With a count, only the first so many rows are scanned, and the other rows of the ys are zeros. An "if" is such a
- * scan of length 1 with no INPUT, in which nothing is stacked. A "while" goes on while its first carry is true, fails
- * past its length, and has the number of its steps as a last result. */
+ * With a count, only the first so many rows are scanned, and the other rows of the ys are zeros. An "if" is
+ * such a scan of length 1 with no INPUT, in which nothing is stacked. A "while" goes on while its first carry
+ * is true, fails past its length, and has the number of its steps as a last result. */
 typedef enum tg_entry_kind {
-    TG_ENTRY_INPUT, TG_ENTRY_CONSTANT, TG_ENTRY_OP, TG_ENTRY_OUTPUT, TG_ENTRY_LOOP, TG_ENTRY_END, TG_ENTRY_RESULT
+    TG_ENTRY_INPUT,
+    TG_ENTRY_CONSTANT,
+    TG_ENTRY_OP,
+    TG_ENTRY_OUTPUT,
+    TG_ENTRY_LOOP,
+    TG_ENTRY_END,
+    TG_ENTRY_RESULT
 } tg_entry_kind;
 
 /* One tensor of a plan. Entries are numbered from 0 in the order in which they come. */
@@ -114,8 +121,9 @@ typedef tg_status tg_program_visitor(const tg_program_entry *entry, void *contex
 /* Goes through the latest run's plan as built-in ops, with the tensors from outside as constants. Fails, naming
  * the call, if the plan changes state or has a step that cannot be said so. Which ops say a given step may
  * change between releases. Two ops are not tg_call's. "activation_gradient" is tg_activation_gradient, with the
- * name and the parameters as attributes, and with ones for a dy that is left out. "add_to_slice" adds its second
- * input to the window of its first that has that shape, "begin" and "strides", which are 1 if there are none. */
+ * name and the parameters as attributes, and with ones for a dy that is left out. "add_to_slice" adds its
+ * second input to the window of its first that has that shape, "begin" and "strides", which are 1 if there are
+ * none. */
 TG_API tg_status tg_program_visit(tg_program *program, tg_program_visitor *visit, void *context);
 
 TG_END_DECLARATIONS

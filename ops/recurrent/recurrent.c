@@ -97,7 +97,8 @@ static tg_tensor *recurrent_formula(const struct call *call)
                              : TG_NO_TENSOR;
     if (!lengths) return NULL;
     if (call->out->size == 0) return tg_zeros(call->out->dtype, *shape);
-    tg_tensor *xs[] = {tg_swap_axes(call->inputs[SEQUENCE], 0, 1), TG_NO_TENSOR}, *parts[3] = {NULL}, **states = parts + 1;
+    tg_tensor *xs[] = {tg_swap_axes(call->inputs[SEQUENCE], 0, 1), TG_NO_TENSOR}, *parts[3] = {NULL},
+              **states = parts + 1;
     if (lengths != TG_NO_TENSOR) {
         int64_t steps = call->in[SEQUENCE]->shape.at[1];
         xs[1] = tg_greater(lengths, tg_reshape(tg_range(TG_INT64, 0, (double)steps, 1), TG_DIMS(steps, 1, 1)));
@@ -107,8 +108,8 @@ static tg_tensor *recurrent_formula(const struct call *call)
     for (int i = 0, first = first_state_of(cell); i < cell->states; i++)
         states[i] = call->in[first + i] ? call->inputs[first + i]
                                         : tg_zeros(call->out->dtype, TG_DIMS(shape->at[0], shape->at[2]));
-    if (tg_scan(step_in_ops, (void *)(uintptr_t)call, states, cell->states, xs, lengths == TG_NO_TENSOR ? 1 : 2, parts, 1,
-                &(tg_scan_options){.reverse = attrs->reverse}))
+    if (tg_scan(step_in_ops, (void *)(uintptr_t)call, states, cell->states, xs, lengths == TG_NO_TENSOR ? 1 : 2,
+                parts, 1, &(tg_scan_options){.reverse = attrs->reverse}))
         return NULL;
     if (!attrs->appends_states) return tg_swap_axes(*parts, 0, 1);
     for (int i = 0; i < cell->states; i++) states[i] = tg_expand_dims(states[i], 0);

@@ -41,8 +41,7 @@ static tg_status add_step(struct tracing *tracing, struct call *call)
 /* A message that adds to the refusal stays. */
 static tg_status fail_again(const struct tracing *tracing)
 {
-    if (tg_error() == tracing->refusal &&
-        (!tracing->message || strstr(tg_error_message(), tracing->message)))
+    if (tg_error() == tracing->refusal && (!tracing->message || strstr(tg_error_message(), tracing->message)))
         return tg_error();
     return tracing->message ? tg_fail(tracing->refusal, "%s", tracing->message)
                             : tg_fail(TG_ERROR_MEMORY, "%s: out of memory", tracing->who);

@@ -222,19 +222,23 @@ static tg_tensor *heads_from(const char *name, tg_tensor *x, int64_t heads)
     char weight[32], bias[32];
     snprintf(weight, sizeof weight, "%s_proj.weight", name);
     snprintf(bias, sizeof bias, "%s_proj.bias", name);
-    return tg_reshape(tg_dense(x, tg_model_get(model, weight), tg_model_get(model, bias), "identity"), TG_DIMS(5, heads, -1));
+    return tg_reshape(tg_dense(x, tg_model_get(model, weight), tg_model_get(model, bias), "identity"),
+                      TG_DIMS(5, heads, -1));
 }
 
 START_TEST(grouped_heads_share_keys_that_are_turned_by_their_positions)
 {
-    tg_tensor *x = drawn(TG_DIMS(1, 5, 16)), *positions = LIST_OF(TG_INT32, 3, 4, 9, 2, 70), *owners = LIST_OF(TG_INT32, 0, 0, 1, 1);
+    tg_tensor *x = drawn(TG_DIMS(1, 5, 16)), *positions = LIST_OF(TG_INT32, 3, 4, 9, 2, 70),
+              *owners = LIST_OF(TG_INT32, 0, 0, 1, 1);
     tg_tensor *mask = (tg_tensor *[]){TG_NO_TENSOR, drawn(TG_DIMS(4, 5, 5)), drawn(TG_DIMS(1, 1, 1, 5))}[_i];
     tg_nn_attention_options options = {.positions = positions, .kv_heads = 2, .rotary_base = 100};
     tg_tensor *y = tg_nn_self_attention_with(model, "", x, 4, false, mask, &options);
-    tg_tensor *of[] = {turned(heads_from("q", x, 4), positions), tg_gather(turned(heads_from("k", x, 2), positions), owners, 1),
+    tg_tensor *of[] = {turned(heads_from("q", x, 4), positions),
+                       tg_gather(turned(heads_from("k", x, 2), positions), owners, 1),
                        tg_gather(heads_from("v", x, 2), owners, 1)};
     for (int i = 0; i < COUNT(of); i++) of[i] = tg_expand_dims(tg_swap_axes(of[i], 0, 1), 0);
-    tg_tensor *heads = tg_reshape(tg_swap_axes(tg_attention_with(of[0], of[1], of[2], mask, NULL), 1, 2), TG_DIMS(5, 16));
+    tg_tensor *heads =
+        tg_reshape(tg_swap_axes(tg_attention_with(of[0], of[1], of[2], mask, NULL), 1, 2), TG_DIMS(5, 16));
     ASSERT_ALIKE(y, tg_reshape(heads_from("o", heads, 1), tg_shape(x)));
 }
 END_TEST
@@ -247,18 +251,24 @@ START_TEST(grouped_heads_work_with_a_cache_and_a_memory)
     options.cache = tg_model_new(0), options.cache_steps = 8;
     for (int i = 0; i < 5; i++) {
         options.positions = LIST_OF(TG_INT64, i);
-        ASSERT_ALIKE(tg_nn_self_attention_with(model, "", steps_of(x, i, 1), 4, true, none, &options), steps_of(whole, i, 1));
+        ASSERT_ALIKE(tg_nn_self_attention_with(model, "", steps_of(x, i, 1), 4, true, none, &options),
+                     steps_of(whole, i, 1));
     }
     ASSERT_SHAPE(tg_model_get(options.cache, "keys"), TG_FLOAT32, TG_DIMS(2, 2, 8, 4));
     tg_model_free(options.cache);
 
     options = (tg_nn_attention_options){.kv_heads = 2};
-    ASSERT_ALIKE(tg_nn_cross_attention_with(model, "", x, x, 4, none, &options), tg_nn_self_attention_with(model, "", x, 4, false, none, &options));
-    ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 4, true, drawn(TG_DIMS(2, 5, 5)), &options), TG_ERROR_SHAPE, "'mask' must broadcast");
-    ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 1, true, none, &options), TG_ERROR_ARGUMENT, "'kv_heads' must divide");
+    ASSERT_ALIKE(tg_nn_cross_attention_with(model, "", x, x, 4, none, &options),
+                 tg_nn_self_attention_with(model, "", x, 4, false, none, &options));
+    ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 4, true, drawn(TG_DIMS(2, 5, 5)), &options),
+                     TG_ERROR_SHAPE, "'mask' must broadcast");
+    ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 1, true, none, &options), TG_ERROR_ARGUMENT,
+                     "'kv_heads' must divide");
     options.rotary_base = 100;
-    ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 16, true, none, &options), TG_ERROR_ARGUMENT, "even width");
-    ASSERT_NULL_WITH(tg_nn_cross_attention_with(model, "", x, x, 4, none, &options), TG_ERROR_ARGUMENT, "is for self-attention");
+    ASSERT_NULL_WITH(tg_nn_self_attention_with(model, "", x, 16, true, none, &options), TG_ERROR_ARGUMENT,
+                     "even width");
+    ASSERT_NULL_WITH(tg_nn_cross_attention_with(model, "", x, x, 4, none, &options), TG_ERROR_ARGUMENT,
+                     "is for self-attention");
 }
 END_TEST
 

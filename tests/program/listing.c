@@ -12,8 +12,23 @@ struct replay {
     char ops[256]; /* the first few */
 };
 
+static tg_tensor *added_to_slice(const tg_program_entry *entry, tg_tensor *x, tg_tensor *part)
+{
+    tg_dims shape = tg_shape(x), begin = entry->attrs[0].as.dims, strides = entry->attrs[1].as.dims;
+    tg_tensor *places = tg_reshape(tg_range(TG_INT64, 0, (double)tg_size(x), 1), shape);
+    tg_dims end = begin;
+    for (int axis = 0; axis < strides.count; axis++)
+        end.at[axis] = strides.at[axis] < 0 ? INT64_MIN : INT64_MAX;
+    if (strides.count) places = tg_strided_slice(places, begin, end, strides);
+    places = tg_slice(places, strides.count ? TG_NO_DIMS : begin, tg_shape(part));
+    return tg_reshape(tg_scatter_add(tg_reshape(x, TG_DIMS(-1)), tg_reshape(places, TG_DIMS(-1)),
+                                     tg_reshape(part, TG_DIMS(-1)), 0),
+                      shape);
+}
+
 static tg_tensor *call_op(const tg_program_entry *entry, tg_tensor *const *xs)
 {
+    if (strcmp(entry->op, "add_to_slice") == 0) return added_to_slice(entry, xs[0], xs[1]);
     if (strcmp(entry->op, "activation_gradient") != 0)
         return tg_call(entry->op, xs, entry->input_count, entry->attrs, entry->attr_count);
     return tg_activation_gradient(xs[0], entry->input_count > 1 ? xs[1] : tg_ones_like(xs[0]),
@@ -31,6 +46,9 @@ static tg_status replay_entry(const tg_program_entry *entry, void *context)
     case TG_ENTRY_INPUT: y = replay->inputs[entry->position]; break;
     case TG_ENTRY_CONSTANT: y = tg_from_data(entry->dtype, entry->shape, entry->elements); break;
     case TG_ENTRY_OUTPUT: y = replay->outputs[entry->position] = *xs; break;
+    case TG_ENTRY_LOOP:
+    case TG_ENTRY_END:
+    case TG_ENTRY_RESULT: return tg_fail(TG_ERROR_FILE, "a loop, which the tests of saved files replay");
     case TG_ENTRY_OP:
         y = call_op(entry, xs);
         snprintf(replay->ops + strlen(replay->ops), sizeof replay->ops - strlen(replay->ops), "%s ", entry->op);
@@ -59,7 +77,10 @@ START_TEST(each_op_and_its_gradients_are_shown_rightly_or_refused)
     struct replay replay = {fresh.inputs};
     tg_tensor *expected[TRIAL_OUTPUTS];
     if (visit(with_gradients, &trial, trial.count, trial.inputs, TRIAL_OUTPUTS, &replay)) {
-        ASSERT_ERROR(TG_ERROR_ARGUMENT, "cannot be said in built-in ops");
+        if (strcmp(trial.op, "lstm") == 0 || strcmp(trial.op, "gru") == 0)
+            ASSERT_ERROR(TG_ERROR_FILE, "a loop");
+        else
+            ASSERT_ERROR(TG_ERROR_ARGUMENT, "cannot be said in built-in ops");
         return;
     }
     ASSERT_OK(with_gradients(fresh.inputs, expected, &fresh));

@@ -164,7 +164,8 @@ static tg_status check_size(size_t size)
 Onnx__ModelProto *tgi_onnx_unpack_model(const void *bytes, size_t size)
 {
     if (check_size(size)) return NULL;
-    return tgi_onnx_unpack(&onnx__model_proto__descriptor, (ProtobufCBinaryData){size, (uint8_t *)(uintptr_t)bytes}, &(int){0});
+    return tgi_onnx_unpack(&onnx__model_proto__descriptor,
+                           (ProtobufCBinaryData){size, (uint8_t *)(uintptr_t)bytes}, &(int){0});
 }
 
 Onnx__ModelProto *tgi_onnx_read_model(const char *path)
@@ -175,8 +176,7 @@ Onnx__ModelProto *tgi_onnx_read_model(const char *path)
     if (!check_size(bytes.len)) bytes.data = tgi_onnx_alloc(bytes.len, 1);
     bool is_read = bytes.data && tgi_onnx_read(descriptor, path, 0, bytes.data, bytes.len) == TG_OK;
     close(descriptor);
-    Onnx__ModelProto *model =
-        is_read ? tgi_onnx_unpack_model(bytes.data, bytes.len) : NULL;
+    Onnx__ModelProto *model = is_read ? tgi_onnx_unpack_model(bytes.data, bytes.len) : NULL;
     free(bytes.data);
     return model;
 }

@@ -80,7 +80,9 @@ static tg_status find_external_file(const Onnx__TensorProto *proto, const char *
 {
     const char *location = text_or_empty(external_entry(proto, "location"));
     if (!model_path)
-        return tg_fail(TG_ERROR_FORMAT, "the data of the tensor '%s' is in '%s', but a model in memory has no folder", text_or_empty(proto->name), location);
+        return tg_fail(TG_ERROR_FORMAT,
+                       "the data of the tensor '%s' is in '%s', but a model in memory has no folder",
+                       text_or_empty(proto->name), location);
     if (*location && !climbs(location)) {
         char given[2 * PATH_MAX + 2], real[PATH_MAX];
         tgi_format(given, sizeof given, "%.*s%s", folder_length(model_path), model_path, location);

@@ -23,7 +23,10 @@ struct folder {
 };
 
 /* Such a constant is held as int32. */
-static inline bool is_int8(const Onnx__TensorProto *proto) { return proto->data_type == ONNX__TENSOR_PROTO__DATA_TYPE__INT8; }
+static inline bool is_int8(const Onnx__TensorProto *proto)
+{
+    return proto->data_type == ONNX__TENSOR_PROTO__DATA_TYPE__INT8;
+}
 
 /* The tensor, in the current scope, of a message that is that or whose type has a dtype. */
 tg_tensor *tgi_onnx_decode(const Onnx__TensorProto *proto, struct folder *folder);

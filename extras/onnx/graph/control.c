@@ -30,7 +30,10 @@ static tg_status check_work(const struct run *run, double more)
 
 /* ---- Blocks ---- */
 
-static int result_count(const struct control *self) { return self->run->graph->nodes[self->node->blocks->end]->count; }
+static int result_count(const struct control *self)
+{
+    return self->run->graph->nodes[self->node->blocks->end]->count;
+}
 
 /* From the state to the results, which are handles of their own. */
 static tg_status run_block(const struct control *self, const struct block *block)
@@ -84,8 +87,8 @@ static tg_status pass_on(const struct control *self, const struct operand *opera
     return TG_OK;
 }
 
-static tg_status scan(struct control *self, tg_step_function *body, int carries, tg_tensor *const *xs, int x_count,
-                      int y_count, int64_t length)
+static tg_status scan(struct control *self, tg_step_function *body, int carries, tg_tensor *const *xs,
+                      int x_count, int y_count, int64_t length)
 {
     struct run *run = self->run;
     const struct block *block = self->node->blocks;
@@ -123,7 +126,8 @@ static tg_status run_if(struct control *self)
         return tg_cond(tgi_onnx_tensor_of(test), trace_first, trace_second, self, NULL, 0, self->ys, count)
                    ? tg_error()
                    : set_outputs(self, 0, self->ys, count);
-    if (tg_read(tgi_onnx_tensor_of(test), TG_BOOL, &is_true, 1) || run_block(self, &self->node->blocks[!is_true]))
+    if (tg_read(tgi_onnx_tensor_of(test), TG_BOOL, &is_true, 1) ||
+        run_block(self, &self->node->blocks[!is_true]))
         return tg_error();
     return pass_on(self, self->results, count);
 }
@@ -163,7 +167,8 @@ static tg_status run_scan(struct control *self)
     tg_tensor **xs = self->carry + carries;
     if (scan(self, trace_first, carries, xs, x_count, y_count, tg_dim(*xs, 0))) return tg_error();
     for (int i = 0; i < y_count; i++) self->ys[i] = turned(node, self->ys[i], i, false);
-    return set_outputs(self, 0, self->carry, carries) ? tg_error() : set_outputs(self, carries, self->ys, y_count);
+    return set_outputs(self, 0, self->carry, carries) ? tg_error()
+                                                      : set_outputs(self, carries, self->ys, y_count);
 }
 
 /* ---- Loop, while it keeps its shapes. The carry is the body's inputs. ---- */
@@ -189,7 +194,8 @@ static tg_status trace_round(tg_tensor *const *inputs, tg_tensor **outputs, void
     outputs[ROUND] = tg_add(inputs[ROUND], whole(1));
     for (int i = 0; i < result_count(self); i++)
         if (!(outputs[CONDITION + i] = tgi_onnx_tensor_of(self->results[i]))) return tg_error();
-    outputs[CONDITION] = has_condition(self->node) ? tg_reshape(outputs[CONDITION], TG_NO_DIMS) : inputs[CONDITION];
+    outputs[CONDITION] =
+        has_condition(self->node) ? tg_reshape(outputs[CONDITION], TG_NO_DIMS) : inputs[CONDITION];
     return TG_OK;
 }
 
@@ -197,7 +203,8 @@ static tg_status trace_counted_round(tg_tensor *const *inputs, tg_tensor **outpu
 {
     const struct control *self = context;
     if (trace_round(inputs, outputs, context)) return tg_error();
-    if (!has_condition(self->node) || (self->results->is_known && tg_item(self->results->tensor) == 1)) return TG_OK;
+    if (!has_condition(self->node) || (self->results->is_known && tg_item(self->results->tensor) == 1))
+        return TG_OK;
     return tg_fail(TG_ERROR_ARGUMENT, "it may end early");
 }
 
@@ -211,16 +218,19 @@ static tg_tensor *goes_on(tg_tensor *const *carry, void *context)
 static tg_status set_planned_outputs(const struct control *self)
 {
     int carries = self->node->count - CARRIED;
-    return set_outputs(self, 0, self->carry + CARRIED, carries) ? tg_error()
-                                                                : set_outputs(self, carries, self->ys, y_count_of(self->node));
+    return set_outputs(self, 0, self->carry + CARRIED, carries)
+               ? tg_error()
+               : set_outputs(self, carries, self->ys, y_count_of(self->node));
 }
 
 static tg_status run_while(struct control *self, int64_t rounds)
 {
     if (y_count_of(self->node) > 0)
-        return tg_fail(TG_ERROR_ARGUMENT, "it cannot be traced, since the length of its scan outputs depends on "
-                                          "elements that may change from run to run");
-    return carry_state(self) || tg_while(goes_on, trace_round, self, self->carry, self->node->count, min64(rounds, MOST_WORK))
+        return tg_fail(TG_ERROR_ARGUMENT,
+                       "it cannot be traced, since the length of its scan outputs depends on "
+                       "elements that may change from run to run");
+    return carry_state(self) || tg_while(goes_on, trace_round, self, self->carry, self->node->count,
+                                         min64(rounds, MOST_WORK))
                ? tg_error()
                : set_planned_outputs(self);
 }
@@ -234,7 +244,9 @@ static bool try_scan(struct control *self, int64_t rounds, tg_status *status)
     char message[1024];
     tg_status pending = tg_error();
     tgi_format(message, sizeof message, "%s", tg_error_message());
-    *status = carry_state(self) ? tg_error() : scan(self, trace_counted_round, node->count, NULL, 0, y_count_of(node), rounds);
+    *status = carry_state(self)
+                  ? tg_error()
+                  : scan(self, trace_counted_round, node->count, NULL, 0, y_count_of(node), rounds);
     if (*status == TG_OK) *status = set_planned_outputs(self);
     if (*status == TG_OK || *status == TG_ERROR_MEMORY) return true;
     pending ? (void)tg_fail(pending, "%s", message) : tg_error_clear();
@@ -299,8 +311,11 @@ static tg_status run_rounds(struct control *self, int64_t rounds, tg_tensor ***r
         if (run_round(self, round, rows)) return tg_error();
     }
     for (int i = 0; i < y_count_of(node); i++)
-        self->ys[i] = round > 0 ? tg_stack(rows[i], round, 0) : no_rows(node->blocks->proto->output[1 + carries + i]);
-    return pass_on(self, self->state + CARRIED, carries) ? tg_error() : set_outputs(self, carries, self->ys, y_count_of(node));
+        self->ys[i] =
+            round > 0 ? tg_stack(rows[i], round, 0) : no_rows(node->blocks->proto->output[1 + carries + i]);
+    return pass_on(self, self->state + CARRIED, carries)
+               ? tg_error()
+               : set_outputs(self, carries, self->ys, y_count_of(node));
 }
 
 static tg_status run_loop(struct control *self)
@@ -325,7 +340,9 @@ tg_status tgi_onnx_run_control(struct run *run, const struct node *node)
     if (!self.state) return TG_ERROR_MEMORY;
     self.results = self.state + room, self.carry = (void *)(self.results + room), self.ys = self.carry + room;
     const char *name = node->row->name;
-    tg_status status = same_text(name, "If") ? run_if(&self) : same_text(name, "Loop") ? run_loop(&self) : run_scan(&self);
+    tg_status status = same_text(name, "If")     ? run_if(&self)
+                       : same_text(name, "Loop") ? run_loop(&self)
+                                                 : run_scan(&self);
     free(self.state);
     return status;
 }

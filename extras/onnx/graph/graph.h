@@ -10,14 +10,14 @@ struct slot {
     tg_tensor *tensor;        /* of a constant or a weight; else NULL */
     Onnx__TensorProto *proto; /* that it came from, if any */
     const void *elements; /* of a constant that each run takes from the host, so that a capture may read it */
-    const char *name; /* of a constant that could be a weight */
-    int last_use;            /* by that node */
-    bool varies;             /* with the elements of the model's inputs */
-    bool is_read;            /* on the host, or decides what is */
-    bool is_captured;         /* by a block, from outside it */
+    const char *name;     /* of a constant that could be a weight */
+    int last_use;         /* by that node */
+    bool varies;          /* with the elements of the model's inputs */
+    bool is_read;         /* on the host, or decides what is */
+    bool is_captured;     /* by a block, from outside it */
     bool is_statistic, is_parameter; /* to some node */
-    bool is_node; /* a Constant */
-    bool is_weight; /* its tensor belongs to the weights */
+    bool is_node;                    /* a Constant */
+    bool is_weight;                  /* its tensor belongs to the weights */
 };
 
 /* The graph of an If, a Loop or a Scan, whose nodes follow that one. */
@@ -58,8 +58,8 @@ struct graph {
     tg_model *weights;
 };
 
-/* Takes over the message, which may be NULL after a failure. External data lies beside the path, if there is one.
- * Also lists the ports, and what is not supported, on the stream unless that is NULL. NULL on failure. */
+/* Takes over the message, which may be NULL after a failure. External data lies beside the path, if there is
+ * one. Also lists the ports, and what is not supported, on the stream unless that is NULL. NULL on failure. */
 struct graph *tgi_onnx_load_graph(Onnx__ModelProto *model, const char *path, FILE *stream);
 void tgi_onnx_free_graph(struct graph *graph);
 

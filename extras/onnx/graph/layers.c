@@ -28,12 +28,15 @@ static bool find_in_scopes(const Onnx__NodeProto *node, struct layer_name *layer
     ProtobufCBinaryData entry;
     if (node->base.n_unknown_fields > MOST_ENTRIES) return false;
     for (unsigned next = 0; tgi_onnx_find_newer(&node->base, NODE_METADATA, &next, &entry);) {
-        if (entry.len < KEY_START + strlen(key) || entry.len > LONGEST_TEXT || memcmp(entry.data + KEY_START, key, strlen(key)) != 0) continue;
+        if (entry.len < KEY_START + strlen(key) || entry.len > LONGEST_TEXT ||
+            memcmp(entry.data + KEY_START, key, strlen(key)) != 0)
+            continue;
         size_t quotes[4], count = 0;
         for (size_t at = entry.len; at-- > 0 && count < 4;)
             if (entry.data[at] == '\'') quotes[count++] = at;
         if (count < 4) return false;
-        tgi_format(layer->text, sizeof layer->text, "%.*s", (int)(quotes[2] - quotes[3] - 1), (const char *)entry.data + quotes[3] + 1);
+        tgi_format(layer->text, sizeof layer->text, "%.*s", (int)(quotes[2] - quotes[3] - 1),
+                   (const char *)entry.data + quotes[3] + 1);
         return true;
     }
     return false;
@@ -74,14 +77,19 @@ static tg_status list_names(struct separator *self)
     const Onnx__GraphProto *graph = self->graph;
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const Onnx__TensorProto *proto = graph->initializer[i];
-        if (proto->n_dims > 0 && is_float(tgi_onnx_dtype_of_type(proto->data_type)) && tgi_onnx_bind(&self->initializers, proto->name, (int)i))
+        if (proto->n_dims > 0 && is_float(tgi_onnx_dtype_of_type(proto->data_type)) &&
+            tgi_onnx_bind(&self->initializers, proto->name, (int)i))
             return tg_error();
     }
     for (size_t i = 0; i < graph->n_node; i++)
-        for (size_t j = 0; !same_text(text_or_empty(graph->node[i]->op_type), "Identity") && j < graph->node[i]->n_input; j++) {
+        for (size_t j = 0;
+             !same_text(text_or_empty(graph->node[i]->op_type), "Identity") && j < graph->node[i]->n_input;
+             j++) {
             const char *name = graph->node[i]->input[j];
-            struct names *names = tgi_onnx_look_up(&self->users, name, &(int){0}) ? &self->shared : &self->users;
-            if (!tgi_onnx_look_up(names, name, &(int){0}) && tgi_onnx_bind(names, name, (int)i)) return tg_error();
+            struct names *names =
+                tgi_onnx_look_up(&self->users, name, &(int){0}) ? &self->shared : &self->users;
+            if (!tgi_onnx_look_up(names, name, &(int){0}) && tgi_onnx_bind(names, name, (int)i))
+                return tg_error();
         }
     return TG_OK;
 }
@@ -105,7 +113,9 @@ static tg_status add_copy(struct separator *self, int place, const char *name)
     Onnx__TensorProto original = *graph->initializer[place];
     original.name = (char *)(uintptr_t)name;
     ProtobufCBinaryData bytes = {onnx__tensor_proto__get_packed_size(&original)};
-    if (tgi_onnx_spend(self->loader, 1 + bytes.len / BYTES_PER_PART) || !(bytes.data = tgi_onnx_alloc(bytes.len, 1))) return tg_error();
+    if (tgi_onnx_spend(self->loader, 1 + bytes.len / BYTES_PER_PART) ||
+        !(bytes.data = tgi_onnx_alloc(bytes.len, 1)))
+        return tg_error();
     onnx__tensor_proto__pack(&original, bytes.data);
     Onnx__TensorProto *copy = tgi_onnx_unpack(&onnx__tensor_proto__descriptor, bytes, &(int){0});
     free(bytes.data);
@@ -114,14 +124,17 @@ static tg_status add_copy(struct separator *self, int place, const char *name)
     return tgi_onnx_bind(&self->initializers, copy->name, (int)graph->n_initializer - 1);
 }
 
-/* The older exporter leaves an Identity under the name of each weight that it has merged. Gives the place of what
- * such a node copies, or NO_SLOT. */
+/* The older exporter leaves an Identity under the name of each weight that it has merged. Gives the place of
+ * what such a node copies, or NO_SLOT. */
 static int merged_by(const struct separator *self, const Onnx__NodeProto *node)
 {
-    if (!same_text(text_or_empty(node->op_type), "Identity") || node->n_input != 1 || node->n_output != 1 || !*node->output[0]) return NO_SLOT;
+    if (!same_text(text_or_empty(node->op_type), "Identity") || node->n_input != 1 || node->n_output != 1 ||
+        !*node->output[0])
+        return NO_SLOT;
     int place = place_in(&self->initializers, *node->input);
-    bool is_same_layer = place != NO_SLOT && names_no_layer(*node->output) &&
-                         is_call_of(first_layer_with(self, *node->input).text, first_layer_with(self, *node->output).text);
+    bool is_same_layer =
+        place != NO_SLOT && names_no_layer(*node->output) &&
+        is_call_of(first_layer_with(self, *node->input).text, first_layer_with(self, *node->output).text);
     return is_same_layer ? NO_SLOT : place;
 }
 
@@ -133,7 +146,9 @@ static bool is_of_another(const struct separator *self, const Onnx__TensorProto 
     for (size_t axis = 0; axis < weight->n_dims; axis++) size *= (double)weight->dims[axis];
     const char *name = weight->name, *dot = strrchr(name, '.');
     if (size > MOST_MERGED || !*layer || place_in(&self->shared, name) == NO_SLOT) return false;
-    if (!dot) return strncmp(name, "val_", strlen("val_")) == 0 && size > 1 && !same_text(first_layer_with(self, name).text, layer);
+    if (!dot)
+        return strncmp(name, "val_", strlen("val_")) == 0 && size > 1 &&
+               !same_text(first_layer_with(self, name).text, layer);
     return !is_within(name, layer, strlen(layer)) && !is_within(layer, name, (size_t)(dot - name));
 }
 
@@ -161,7 +176,9 @@ static tg_status separate(struct separator *self, char **old, bool *is_dropped)
     for (size_t i = 0; i < self->graph->n_node; i++) {
         Onnx__NodeProto *node = self->graph->node[i];
         int place = merged_by(self, node);
-        if ((is_dropped[i] = place != NO_SLOT) ? add_copy(self, place, *node->output) : separate_inputs(self, node, &old)) return tg_error();
+        if ((is_dropped[i] = place != NO_SLOT) ? add_copy(self, place, *node->output)
+                                               : separate_inputs(self, node, &old))
+            return tg_error();
     }
     return TG_OK;
 }
@@ -181,10 +198,12 @@ tg_status tgi_onnx_separate_layers(struct loader *loader)
     bool *is_dropped = (bool *)(old + inputs);
     struct separator self = {loader, graph};
     tg_status status = separate(&self, old, is_dropped);
-    tgi_onnx_free_names(&self.initializers), tgi_onnx_free_names(&self.users), tgi_onnx_free_names(&self.shared);
+    tgi_onnx_free_names(&self.initializers), tgi_onnx_free_names(&self.users),
+        tgi_onnx_free_names(&self.shared);
     for (size_t i = 0; i < inputs; i++) free(old[i]);
     for (size_t i = 0; i < graph->n_node; i++)
-        is_dropped[i] ? onnx__node_proto__free_unpacked(graph->node[i], NULL) : (void)(graph->node[kept++] = graph->node[i]);
+        is_dropped[i] ? onnx__node_proto__free_unpacked(graph->node[i], NULL)
+                      : (void)(graph->node[kept++] = graph->node[i]);
     graph->n_node = kept;
     free((void *)old);
     return status;

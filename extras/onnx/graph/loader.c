@@ -76,8 +76,8 @@ static tg_status add_constant_node(struct loader *loader, struct frame *frame, c
 static tg_status add_nodes(struct loader *loader, struct frame *frame, Onnx__NodeProto *const *nodes,
                            size_t count);
 
-static tg_status fill_block(struct loader *loader, struct frame *frame, const struct site *site, const struct node *node,
-                            struct block *block)
+static tg_status fill_block(struct loader *loader, struct frame *frame, const struct site *site,
+                            const struct node *node, struct block *block)
 {
     static const struct operator_row end_row = {"end"};
     struct graph *graph = loader->graph;
@@ -96,7 +96,8 @@ static tg_status fill_block(struct loader *loader, struct frame *frame, const st
     if (!end) return TG_ERROR_MEMORY;
     end->out = node->out, end->out_count = node->out_count; /* so that what is read of those is read of these */
     for (int i = 0; i < end->count; i++)
-        if (tgi_onnx_find_slot(loader, frame, text_or_empty(proto->output[i]->name), true, &end->in[i])) return tg_error();
+        if (tgi_onnx_find_slot(loader, frame, text_or_empty(proto->output[i]->name), true, &end->in[i]))
+            return tg_error();
     return TG_OK;
 }
 
@@ -123,16 +124,21 @@ static tg_status check_blocks(struct node *node)
     fits = fits && (!is_loop || node->count - 2 <= node->out_count);
     for (int i = 0; i <= is_if; i++) {
         const char *attribute = !is_if ? "body" : i ? "else_branch" : "then_branch";
-        const Onnx__GraphProto *proto = node->blocks[i].proto = find_attribute(node->attributes, node->attribute_count, attribute)->g;
-        fits = fits && (int)proto->n_input == (is_if ? 0 : node->count) && (int)proto->n_output == node->out_count + is_loop;
+        const Onnx__GraphProto *proto = node->blocks[i].proto =
+            find_attribute(node->attributes, node->attribute_count, attribute)->g;
+        fits = fits && (int)proto->n_input == (is_if ? 0 : node->count) &&
+               (int)proto->n_output == node->out_count + is_loop;
     }
     if (fits) return TG_OK;
-    return tg_fail(TG_ERROR_FORMAT, is_if ? "each branch of %s must have its outputs, and no inputs" : "the body of %s does not have its inputs and outputs",
+    return tg_fail(TG_ERROR_FORMAT,
+                   is_if ? "each branch of %s must have its outputs, and no inputs"
+                         : "the body of %s does not have its inputs and outputs",
                    tgi_onnx_node_label(node->proto).text);
 }
 
 /* The outputs get their names last, so that none of the node's graphs can use them. */
-static tg_status add_control(struct loader *loader, struct frame *frame, const struct site *site, const struct operator_row *row)
+static tg_status add_control(struct loader *loader, struct frame *frame, const struct site *site,
+                             const struct operator_row *row)
 {
     struct graph *graph = loader->graph;
     const Onnx__NodeProto *proto = site->proto;
@@ -140,7 +146,8 @@ static tg_status add_control(struct loader *loader, struct frame *frame, const s
     if (!node || check_blocks(node)) return tg_error();
     bool is_loop = same_text(row->name, "Loop"), varies = false;
     for (int i = 0; i < node->count; i++) {
-        if (tgi_onnx_find_slot(loader, frame, proto->input[i], !is_loop || i >= 2, &node->in[i])) return tg_error();
+        if (tgi_onnx_find_slot(loader, frame, proto->input[i], !is_loop || i >= 2, &node->in[i]))
+            return tg_error();
         varies |= node->in[i] != NO_SLOT && has_bit(row->reads, i) && graph->slots[node->in[i]].varies;
     }
     for (int i = 0; i < COUNT(node->blocks) && node->blocks[i].proto; i++)
@@ -149,7 +156,8 @@ static tg_status add_control(struct loader *loader, struct frame *frame, const s
     if (tgi_onnx_add_outputs(loader, frame, proto, varies)) return tg_error();
     for (int i = 0; i < COUNT(node->blocks) && node->blocks[i].proto; i++)
         for (int j = 0; j < node->out_count; j++)
-            graph->slots[node->out[j]].varies |= graph->slots[graph->nodes[node->blocks[i].end]->in[j + is_loop]].varies;
+            graph->slots[node->out[j]].varies |=
+                graph->slots[graph->nodes[node->blocks[i].end]->in[j + is_loop]].varies;
     return TG_OK;
 }
 
@@ -316,7 +324,8 @@ static tg_status fill_graph(struct loader *loader)
 
 struct graph *tgi_onnx_load_graph(Onnx__ModelProto *model, const char *path, FILE *stream)
 {
-    struct loader loader = {model ? tgi_onnx_alloc(1, sizeof(struct graph)) : NULL, {path}, .gaps.stream = stream};
+    struct loader loader = {
+        model ? tgi_onnx_alloc(1, sizeof(struct graph)) : NULL, {path}, .gaps.stream = stream};
     if (!loader.graph) {
         onnx__model_proto__free_unpacked(model, NULL);
         return NULL;

@@ -7,10 +7,11 @@ struct operand tgi_onnx_operand_at(const struct run *run, int slot)
 {
     if (slot == NO_SLOT) return (struct operand){TG_NO_TENSOR, .is_known = true};
     const struct slot *kept = &run->graph->slots[slot];
-    struct operand x = kept->tensor ? (struct operand){kept->tensor, .elements = kept->elements} : run->operands[slot];
+    struct operand x =
+        kept->tensor ? (struct operand){kept->tensor, .elements = kept->elements} : run->operands[slot];
     if (!x.elements) return x;
-    return (struct operand){tg_from_data(tg_dtype_of(x.tensor), tg_shape(x.tensor), x.elements), x.is_channels_last,
-                            .is_known = true, .table = x.table};
+    return (struct operand){tg_from_data(tg_dtype_of(x.tensor), tg_shape(x.tensor), x.elements),
+                            x.is_channels_last, .is_known = true, .table = x.table};
 }
 
 /* A block that is traced may read only what it has made itself. */
@@ -165,8 +166,9 @@ tg_status tgi_onnx_check_fit(const struct port *port, enum side side, tg_tensor 
         has_shape = has_shape && (port->shape.at[axis] < 0 || port->shape.at[axis] == shape.at[axis]);
     bool has_dtype = !port->dtype || port->dtype == dtype;
     if (has_dtype && (has_shape || side == OUTPUTS)) return TG_OK;
-    return tg_fail(has_dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE, "%s '%s' must be %s, but is %s", side == INPUTS ? "input" : "output",
-                   port->name, tgi_onnx_tensor_label(port->dtype, port->shape).text,
+    return tg_fail(has_dtype ? TG_ERROR_SHAPE : TG_ERROR_DTYPE, "%s '%s' must be %s, but is %s",
+                   side == INPUTS ? "input" : "output", port->name,
+                   tgi_onnx_tensor_label(port->dtype, port->shape).text,
                    tgi_onnx_tensor_label(dtype, shape).text);
 }
 
@@ -192,7 +194,8 @@ tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs
 {
     size_t slots = (size_t)graph->slot_count, width = (size_t)max64(graph->widest + 1, MOST_FIXED_INPUTS);
     struct run run = {
-        graph, tgi_onnx_alloc(1, slots * sizeof(struct operand) + width * (3 * sizeof(void *) + sizeof(bool))), .steps = 1};
+        graph, tgi_onnx_alloc(1, slots * sizeof(struct operand) + width * (3 * sizeof(void *) + sizeof(bool))),
+        .steps = 1};
     if (!run.operands) return TG_ERROR_MEMORY;
     run.in = (void *)(run.operands + slots);
     run.out = run.in + width;

@@ -33,7 +33,8 @@ enum { LONGEST_NAME = 480 };
 static bool can_be_weight(const struct slot *slot)
 {
     tg_tensor *x = slot->tensor;
-    return slot->name && !slot->is_read && is_float(tg_dtype_of(x)) && rank_of(x) > 0 && (!slot->is_node || slot->is_parameter || tg_size(x) > 1);
+    return slot->name && !slot->is_read && is_float(tg_dtype_of(x)) && rank_of(x) > 0 &&
+           (!slot->is_node || slot->is_parameter || tg_size(x) > 1);
 }
 
 static tg_status settle_constant(struct graph *graph, struct slot *slot, struct names *taken)
@@ -47,7 +48,8 @@ static tg_status settle_constant(struct graph *graph, struct slot *slot, struct 
     /* Converters join the names of all the layers that they fuse, and two branches may use one name. */
     char name[LONGEST_NAME + 16];
     tgi_format(name, LONGEST_NAME + 1, "%s", slot->name);
-    if (!same_text(printable(name), slot->name) || strchr(name, '~') || tgi_onnx_look_up(taken, name, &(int){0})) {
+    if (!same_text(printable(name), slot->name) || strchr(name, '~') ||
+        tgi_onnx_look_up(taken, name, &(int){0})) {
         tgi_append(name, sizeof name, "~%d", (int)(slot - graph->slots));
         slot->name = NULL;
     }
@@ -68,17 +70,21 @@ static const char *weight_name(const struct graph *graph, int slot)
 /* By what the file says, or else by its bias, which the next node may add. */
 static struct layer_name layer_at(const struct graph *graph, int index)
 {
-    const struct node *node = graph->nodes[index], *next = graph->nodes[min64(index + 1, graph->node_count - 1)];
+    const struct node *node = graph->nodes[index],
+                      *next = graph->nodes[min64(index + 1, graph->node_count - 1)];
     bool adds = same_text(next->row->name, "Add") && (next->in[0] == *node->out || next->in[1] == *node->out);
-    const char *bias = node->count > 2 ? weight_name(graph, node->in[2]) : adds ? weight_name(graph, next->in[next->in[0] == *node->out]) : NULL;
+    const char *bias = node->count > 2 ? weight_name(graph, node->in[2])
+                       : adds          ? weight_name(graph, next->in[next->in[0] == *node->out])
+                                       : NULL;
     const char *dot = bias ? strrchr(bias, '.') : NULL;
     struct layer_name layer = tgi_onnx_layer_of(node->proto);
-    if (!*layer.text && dot && same_text(dot, ".bias")) tgi_format(layer.text, sizeof layer.text, "%.*s", (int)(dot - bias), bias);
+    if (!*layer.text && dot && same_text(dot, ".bias"))
+        tgi_format(layer.text, sizeof layer.text, "%.*s", (int)(dot - bias), bias);
     return layer;
 }
 
-/* A weight that has lost its layer's name gets a second one. That is not PyTorch's, which would let a state dict put
- * a matrix where its transpose belongs. */
+/* A weight that has lost its layer's name gets a second one. That is not PyTorch's, which would let a state
+ * dict put a matrix where its transpose belongs. */
 static tg_status name_by_layer(struct graph *graph, int index, const struct names *taken)
 {
     const struct node *node = graph->nodes[index];
@@ -87,7 +93,9 @@ static tg_status name_by_layer(struct graph *graph, int index, const struct name
         if (!own || !names_no_layer(own)) continue;
         char name[LONGEST_NAME + 1];
         struct layer_name layer = layer_at(graph, index);
-        if (!*layer.text || tgi_format(name, sizeof name, "%s.%s", printable(layer.text), own) > LONGEST_NAME || tgi_onnx_look_up(taken, name, &(int){0})) continue;
+        if (!*layer.text || tgi_format(name, sizeof name, "%s.%s", printable(layer.text), own) > LONGEST_NAME ||
+            tgi_onnx_look_up(taken, name, &(int){0}))
+            continue;
         if (tg_model_tie(graph->weights, name, own) || !tg_model_get(graph->weights, name)) return tg_error();
         graph->slots[node->in[i]].name = NULL;
     }
@@ -101,7 +109,8 @@ tg_status tgi_onnx_settle_slots(struct graph *graph)
     bool has_failed = !(graph->weights = tg_model_new(0));
     for (int i = 0; i < graph->slot_count && !has_failed; i++)
         has_failed = graph->slots[i].tensor && settle_constant(graph, &graph->slots[i], &taken);
-    for (int i = 0; i < graph->node_count && !has_failed && is_from_pytorch(graph); i++) has_failed = name_by_layer(graph, i, &taken);
+    for (int i = 0; i < graph->node_count && !has_failed && is_from_pytorch(graph); i++)
+        has_failed = name_by_layer(graph, i, &taken);
     tgi_onnx_free_names(&taken);
     return has_failed ? tg_error() : tg_model_set_training(graph->weights, false);
 }

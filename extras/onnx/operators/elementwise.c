@@ -182,7 +182,7 @@ const struct operator_row tgi_onnx_elementwise[] = {
     BINARY("LessOrEqual", 12, tg_less_equal),
     BINARY("Mul", 1, tg_mul),
     BINARY("Or", 1, tg_logical_or),
-    
+
     BINARY("Sub", 1, tg_sub),
     BINARY("Xor", 1, tg_logical_xor),
     {"PRelu", 7, 2, 2, "", run_binary, ALL_ALIKE, .parameters = 1 << 1, .binary = tg_prelu},

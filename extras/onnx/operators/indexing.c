@@ -123,10 +123,12 @@ static tg_tensor *run_non_zero(struct use *use)
     struct list found = tgi_onnx_list(use, "X", 0);
     int64_t count = 0;
     for (int64_t i = 0; i < found.count; i++) count += found.at[i];
-    for (int axis = 0; axis < shape.count; axis++) strides.at[axis] = product_between(&shape, axis + 1, shape.count);
+    for (int axis = 0; axis < shape.count; axis++)
+        strides.at[axis] = product_between(&shape, axis + 1, shape.count);
     tg_tensor *places = tg_rows(tg_argsort(tg_cast(flags, TG_INT32), 0, true), 0, count);
     tg_dims column = TG_DIMS(shape.count, 1);
-    return tg_mod(tg_floor_div(places, tg_from_data(TG_INT64, column, strides.at)), tg_from_data(TG_INT64, column, shape.at));
+    return tg_mod(tg_floor_div(places, tg_from_data(TG_INT64, column, strides.at)),
+                  tg_from_data(TG_INT64, column, shape.at));
 }
 
 static tg_tensor *run_one_hot(struct use *use)

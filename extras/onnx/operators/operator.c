@@ -3,8 +3,9 @@
 const struct operator_row *tgi_onnx_find_operator(const char *name, int64_t opset)
 {
     static const struct operator_row *const tables[] = {
-        tgi_onnx_elementwise, tgi_onnx_shapes,   tgi_onnx_indexing, tgi_onnx_reductions, tgi_onnx_products,
-        tgi_onnx_windows,     tgi_onnx_resizing, tgi_onnx_norms,    tgi_onnx_recurrent,  tgi_onnx_sequences, tgi_onnx_attention, tgi_onnx_quantized, tgi_onnx_random, tgi_onnx_sampling, tgi_onnx_signals};
+        tgi_onnx_elementwise, tgi_onnx_shapes,    tgi_onnx_indexing, tgi_onnx_reductions, tgi_onnx_products,
+        tgi_onnx_windows,     tgi_onnx_resizing,  tgi_onnx_norms,    tgi_onnx_recurrent,  tgi_onnx_sequences,
+        tgi_onnx_attention,   tgi_onnx_quantized, tgi_onnx_random,   tgi_onnx_sampling,   tgi_onnx_signals};
     const struct operator_row *latest = NULL;
     for (int i = 0; i < COUNT(tables) && !latest; i++)
         for (const struct operator_row *row = tables[i]; row->name; row++)

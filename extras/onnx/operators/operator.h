@@ -36,7 +36,7 @@ struct use {
     bool is_channels_last; /* of the inputs, as the layout says; the function may change it for the results */
     tg_tensor *table; /* TG_NO_TENSOR, unless the first input is a sequence; and then likewise for the result */
     tg_generator *generator; /* for a row that draws */
-    tg_status refusal; /* the first, which holds whatever the function goes on to do */
+    tg_status refusal;       /* the first, which holds whatever the function goes on to do */
     char cause[320];
 };
 
@@ -72,7 +72,8 @@ struct operator_row {
 /* Each file of operators ends with its table, which a row with no name closes. */
 extern const struct operator_row tgi_onnx_elementwise[], tgi_onnx_shapes[], tgi_onnx_indexing[],
     tgi_onnx_reductions[], tgi_onnx_products[], tgi_onnx_windows[], tgi_onnx_resizing[], tgi_onnx_norms[],
-    tgi_onnx_recurrent[], tgi_onnx_sequences[], tgi_onnx_attention[], tgi_onnx_quantized[], tgi_onnx_random[], tgi_onnx_sampling[], tgi_onnx_signals[];
+    tgi_onnx_recurrent[], tgi_onnx_sequences[], tgi_onnx_attention[], tgi_onnx_quantized[], tgi_onnx_random[],
+    tgi_onnx_sampling[], tgi_onnx_signals[];
 
 /* Some converters write an empty auto_pad for NOTSET. */
 #define WINDOW "auto_pad:s=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations:I pads:I strides:I "

@@ -7,27 +7,37 @@ static tg_dtype dtype_or(const struct use *use, tg_dtype fallback)
 }
 
 /* Like the input, if there is one. */
-static tg_dtype drawn_dtype(const struct use *use) { return dtype_or(use, use->count ? tg_dtype_of(use->in[0]) : TG_FLOAT32); }
-static tg_dims drawn_shape(struct use *use) { return use->count ? tg_shape(use->in[0]) : tgi_onnx_dims(use, "shape", NO_INPUT); }
+static tg_dtype drawn_dtype(const struct use *use)
+{
+    return dtype_or(use, use->count ? tg_dtype_of(use->in[0]) : TG_FLOAT32);
+}
+static tg_dims drawn_shape(struct use *use)
+{
+    return use->count ? tg_shape(use->in[0]) : tgi_onnx_dims(use, "shape", NO_INPUT);
+}
 
 static tg_tensor *run_uniform(struct use *use)
 {
-    return tg_random_uniform(use->generator, drawn_dtype(use), drawn_shape(use), float_of(use, "low", 0), float_of(use, "high", 1));
+    return tg_random_uniform(use->generator, drawn_dtype(use), drawn_shape(use), float_of(use, "low", 0),
+                             float_of(use, "high", 1));
 }
 
 static tg_tensor *run_normal(struct use *use)
 {
-    return tg_random_normal(use->generator, drawn_dtype(use), drawn_shape(use), float_of(use, "mean", 0), float_of(use, "scale", 1));
+    return tg_random_normal(use->generator, drawn_dtype(use), drawn_shape(use), float_of(use, "mean", 0),
+                            float_of(use, "scale", 1));
 }
 
 static tg_tensor *run_bernoulli(struct use *use)
 {
-    return tg_cast(tg_less(tg_random_uniform(use->generator, TG_FLOAT32, drawn_shape(use), 0, 1), use->in[0]), drawn_dtype(use));
+    return tg_cast(tg_less(tg_random_uniform(use->generator, TG_FLOAT32, drawn_shape(use), 0, 1), use->in[0]),
+                   drawn_dtype(use));
 }
 
 static tg_tensor *run_multinomial(struct use *use)
 {
-    return in_dtype(tg_random_categorical(use->generator, use->in[0], int_of(use, "sample_size", 1)), dtype_or(use, TG_INT32));
+    return in_dtype(tg_random_categorical(use->generator, use->in[0], int_of(use, "sample_size", 1)),
+                    dtype_or(use, TG_INT32));
 }
 
 #define DRAWS "dtype:e seed:f "

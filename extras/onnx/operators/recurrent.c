@@ -49,7 +49,8 @@ static void step_lstm(const struct direction *d, tg_tensor *from_x, tg_tensor **
 static tg_tensor *step_gru(const struct direction *d, tg_tensor *from_x, tg_tensor *h)
 {
     tg_tensor *gates = tg_sigmoid(tg_add(from_x, tg_matmul(h, d->r)));
-    tg_tensor *candidate = tg_tanh(tg_add(gate(d, from_x, 2), tg_matmul(tg_mul(gate(d, gates, 0), h), gate(d, d->r, 2))));
+    tg_tensor *candidate =
+        tg_tanh(tg_add(gate(d, from_x, 2), tg_matmul(tg_mul(gate(d, gates, 0), h), gate(d, d->r, 2))));
     return tg_add(candidate, tg_mul(gate(d, gates, 1), tg_sub(h, candidate)));
 }
 
@@ -72,18 +73,22 @@ static tg_tensor *run_direction(const struct use *use, struct direction *d)
 {
     tg_tensor **states = d->states;
     if (d->cell == GRU && int_of(use, "linear_before_reset", 0))
-        return tg_gru_with(d->x, d->w, d->r, d->bias, d->recurrent_bias, *states, d->lengths, d->is_reverse, states);
+        return tg_gru_with(d->x, d->w, d->r, d->bias, d->recurrent_bias, *states, d->lengths, d->is_reverse,
+                           states);
     tg_tensor *bias = is_present(d->bias) ? tg_add(d->bias, d->recurrent_bias) : TG_NO_TENSOR;
     if (d->cell == LSTM && !is_present(d->peepholes))
-        return tg_lstm_with(d->x, d->w, d->r, bias, states[0], states[1], d->lengths, d->is_reverse, &states[0], &states[1]);
+        return tg_lstm_with(d->x, d->w, d->r, bias, states[0], states[1], d->lengths, d->is_reverse, &states[0],
+                            &states[1]);
 
     tg_tensor *xs[2] = {tg_dense(tgi_onnx_move_axis(d->x, 0, 1), d->w, bias, "identity")}, *y = NULL;
     for (int i = 0; i < 2; i++)
         if (!is_present(states[i])) states[i] = tg_zeros(tg_dtype_of(d->x), TG_DIMS(tg_dim(d->x, 0), d->units));
-    if (is_present(d->lengths)) xs[1] = tg_less(laid_along(counting(tg_dim(d->x, 1)), 0, 3), laid_along(d->lengths, 0, 2));
+    if (is_present(d->lengths))
+        xs[1] = tg_less(laid_along(counting(tg_dim(d->x, 1)), 0, 3), laid_along(d->lengths, 0, 2));
     /* Steps of nothing could be ever so many. */
     if (tg_size(*xs) == 0) return gate(d, tgi_onnx_move_axis(*xs, 0, 1), 0);
-    tg_scan(step, d, states, 2, xs, 1 + is_present(d->lengths), &y, 1, &(tg_scan_options){.reverse = d->is_reverse});
+    tg_scan(step, d, states, 2, xs, 1 + is_present(d->lengths), &y, 1,
+            &(tg_scan_options){.reverse = d->is_reverse});
     return tgi_onnx_move_axis(y, 0, 1);
 }
 
@@ -109,13 +114,15 @@ static tg_tensor *run_recurrent(struct use *use, enum cell cell)
     if (!has_weights_for(use, count, gates)) return NULL;
     tg_tensor *x = is_batch_first ? in[X] : tgi_onnx_move_axis(in[X], 0, 1);
     for (int i = 0; i < count; i++) {
-        struct direction d = {x,
-                              .lengths = in[LENGTHS],
-                              .peepholes = picked(in[PEEPHOLES], 0, i),
-                              .states = {picked(in[INITIAL_H], is_batch_first, i), picked(in[INITIAL_C], is_batch_first, i)},
-.units = tg_dim(in[R], 2),
-                              .cell = cell, .is_relu = activations && bytes_spell(*activations->strings, "Relu"),
-                              .is_reverse = i == 1 || text_is(use, "direction", "reverse")};
+        struct direction d = {
+            x,
+            .lengths = in[LENGTHS],
+            .peepholes = picked(in[PEEPHOLES], 0, i),
+            .states = {picked(in[INITIAL_H], is_batch_first, i), picked(in[INITIAL_C], is_batch_first, i)},
+            .units = tg_dim(in[R], 2),
+            .cell = cell,
+            .is_relu = activations && bytes_spell(*activations->strings, "Relu"),
+            .is_reverse = i == 1 || text_is(use, "direction", "reverse")};
         d.w = in_our_order(&d, picked(in[W], 0, i));
         d.r = in_our_order(&d, picked(in[R], 0, i));
         d.bias = d.recurrent_bias = picked(in[B], 0, i);
@@ -145,6 +152,7 @@ const struct operator_row tgi_onnx_recurrent[] = {
      .parameters = 7 << W, .more_outputs = 2},
     {"GRU", 7, 3, 6, RECURRENT "linear_before_reset:i activations:S=Sigmoid,Tanh|Sigmoid,Tanh,Sigmoid,Tanh",
      run_gru, .parameters = 7 << W, .more_outputs = 1},
-    {"RNN", 7, 3, 6, RECURRENT "activations:S=Tanh|Tanh,Tanh|Relu|Relu,Relu", run_rnn, .parameters = 7 << W, .more_outputs = 1},
+    {"RNN", 7, 3, 6, RECURRENT "activations:S=Tanh|Tanh,Tanh|Relu|Relu,Relu", run_rnn, .parameters = 7 << W,
+     .more_outputs = 1},
     {NULL},
 };

@@ -37,7 +37,9 @@ static tg_tensor *taps_along(const struct use *use, tg_tensor *x, double length,
         taps = tg_mod(taps, tg_scalar(period));
         taps = tg_minimum(taps, tg_linear(taps, -1, period - !aligns));
     }
-    return tg_cast(pads_with_zeros(use) ? tg_clip(tg_shift(taps, 1), 0, length + 1) : tg_clip(taps, 0, fmax(length - 1, 0)), TG_INT64);
+    return tg_cast(pads_with_zeros(use) ? tg_clip(tg_shift(taps, 1), 0, length + 1)
+                                        : tg_clip(taps, 0, fmax(length - 1, 0)),
+                   TG_INT64);
 }
 
 static tg_tensor *run_grid_sample(struct use *use)
@@ -46,12 +48,16 @@ static tg_tensor *run_grid_sample(struct use *use)
     tg_dims images = tg_shape(x), shape = tg_shape(grid);
     int last = images.count - 1;
     if (last < 2 || shape.count != images.count || shape.at[last] != last - 1 || *shape.at != *images.at)
-        return tgi_onnx_refuse(use, TG_ERROR_SHAPE, "the grid must have the images' batch, and a coordinate for each of their lengths");
+        return tgi_onnx_refuse(
+            use, TG_ERROR_SHAPE,
+            "the grid must have the images' batch, and a coordinate for each of their lengths");
     int64_t batch = *shape.at, points = product_between(&shape, 1, last), taps = 1;
-    grid = tg_reshape(tg_dtype_of(grid) == TG_FLOAT64 ? grid : in_dtype(grid, TG_FLOAT32), TG_DIMS(batch, points, 1, last - 1));
+    grid = tg_reshape(tg_dtype_of(grid) == TG_FLOAT64 ? grid : in_dtype(grid, TG_FLOAT32),
+                      TG_DIMS(batch, points, 1, last - 1));
     tg_tensor *ids = laid_along(counting(batch), 0, 4), *weights = tg_scalar(1);
     for (int axis = 1; axis < last; axis++) {
-        tg_tensor *factors = NULL, *pixels = taps_along(use, part_along(grid, 3, last - 1 - axis, 1), (double)images.at[axis], &factors);
+        tg_tensor *factors = NULL, *pixels = taps_along(use, part_along(grid, 3, last - 1 - axis, 1),
+                                                        (double)images.at[axis], &factors);
         if (pads_with_zeros(use)) x = padded_along(x, axis, 1, 1, 0);
         tg_dims column = TG_DIMS(batch, points, taps *= filter_of(use)->taps, 1);
         ids = tg_reshape(tg_add(tg_mul(ids, whole(tg_dim(x, axis))), pixels), column);
@@ -59,12 +65,14 @@ static tg_tensor *run_grid_sample(struct use *use)
     }
     tg_dims padded = tg_shape(x);
     shape.at[last] = images.at[last];
-    tg_tensor *y = tg_gather(tg_reshape(x, TG_DIMS(product_between(&padded, 0, last), shape.at[last])), tg_squeeze(ids, TG_DIMS(3)), 0);
+    tg_tensor *y = tg_gather(tg_reshape(x, TG_DIMS(product_between(&padded, 0, last), shape.at[last])),
+                             tg_squeeze(ids, TG_DIMS(3)), 0);
     return like_first(use, tg_reshape(tg_sum(tg_mul(as_float(y), weights), TG_DIMS(2)), shape));
 }
 
 const struct operator_row tgi_onnx_sampling[] = {
-    {"GridSample", 16, 2, 2, "mode:s=nearest|linear|bilinear|cubic|bicubic padding_mode:s=zeros|border|reflection align_corners:i",
+    {"GridSample", 16, 2, 2,
+     "mode:s=nearest|linear|bilinear|cubic|bicubic padding_mode:s=zeros|border|reflection align_corners:i",
      run_grid_sample, AS_IMAGE},
     {NULL},
 };

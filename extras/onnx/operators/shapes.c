@@ -134,7 +134,8 @@ static tg_tensor *run_space_to_depth(struct use *use)
     if (block < 1 || block > min64(shape.at[1], shape.at[2]) || shape.at[1] % block || shape.at[2] % block)
         return tgi_onnx_refuse(use, TG_ERROR_SHAPE, "'blocksize' must divide the height and the width");
     int64_t height = shape.at[1] / block, width = shape.at[2] / block;
-    tg_tensor *blocks = tg_swap_axes(tg_reshape(use->in[0], TG_DIMS(batch, height, block, width, block, channels)), 2, 3);
+    tg_tensor *blocks =
+        tg_swap_axes(tg_reshape(use->in[0], TG_DIMS(batch, height, block, width, block, channels)), 2, 3);
     return tg_reshape(blocks, TG_DIMS(batch, height, width, block * block * channels));
 }
 

@@ -6,7 +6,8 @@ static tg_tensor *unpacked(struct use *use, tg_tensor *x)
     int last = rank_of(x) - 1;
     if (last < 1 || tg_dim(x, -1) < 1 || tg_dim(x, -1) > 2)
         return tgi_onnx_refuse(use, TG_ERROR_SHAPE, "the signal must have a last axis of 1 or 2 after its own");
-    return tg_squeeze(tg_dim(x, -1) == 1 ? x : tg_complex(part_along(x, last, 0, 1), part_along(x, last, 1, 1)), TG_DIMS(last));
+    return tg_squeeze(tg_dim(x, -1) == 1 ? x : tg_complex(part_along(x, last, 0, 1), part_along(x, last, 1, 1)),
+                      TG_DIMS(last));
 }
 
 static tg_tensor *packed(const struct use *use, tg_tensor *z)
@@ -19,7 +20,8 @@ static int64_t length_from(struct use *use, int input)
 {
     double length = tgi_onnx_number(use, input, -1);
     if (!is_present(use->in[input]) || (length >= 1 && length <= INT32_MAX)) return (int64_t)length;
-    tgi_onnx_refuse(use, TG_ERROR_SHAPE, "input %d must be a length from 1 to %d, but is %g", input, INT32_MAX, length);
+    tgi_onnx_refuse(use, TG_ERROR_SHAPE, "input %d must be a length from 1 to %d, but is %g", input, INT32_MAX,
+                    length);
     return 1;
 }
 
@@ -32,7 +34,8 @@ static tg_tensor *run_dft(struct use *use)
     tg_tensor *x = unpacked(use, use->in[0]);
     if (!x || tg_dim(x, axis) < 0) return NULL;
     if (is_inverse && is_half) return like_first(use, tg_expand_dims(tg_irfft(x, axis, length), -1));
-    if (length > 0) x = part_along(padded_along(x, axis, 0, max64(length - tg_dim(x, axis), 0), 0), axis, 0, length);
+    if (length > 0)
+        x = part_along(padded_along(x, axis, 0, max64(length - tg_dim(x, axis), 0), 0), axis, 0, length);
     return packed(use, (is_inverse ? tg_ifft : is_half ? tg_rfft : tg_fft)(x, axis));
 }
 
@@ -42,7 +45,8 @@ static tg_tensor *run_stft(struct use *use)
     int64_t step = length_from(use, 1), length = is_present(window) ? tg_size(window) : length_from(use, 3);
     if (!x) return NULL;
     if (length < 1 || length > tg_dim(x, -1))
-        return tgi_onnx_refuse(use, TG_ERROR_SHAPE, "it needs a window or a frame length, no longer than the signal");
+        return tgi_onnx_refuse(use, TG_ERROR_SHAPE,
+                               "it needs a window or a frame length, no longer than the signal");
     tg_tensor *starts = tg_mul(laid_along(counting((tg_dim(x, -1) - length) / step + 1), 0, 2), whole(step));
     tg_tensor *frames = tg_gather(x, tg_add(starts, counting(length)), -1);
     if (is_present(window)) frames = tg_mul(frames, window);
@@ -51,10 +55,13 @@ static tg_tensor *run_stft(struct use *use)
 
 static tg_tensor *cosine_window(struct use *use, double mean, double second)
 {
-    double length = (double)length_from(use, 0), period = int_of(use, "periodic", 1) ? length : fmax(length - 1, 1);
+    double length = (double)length_from(use, 0),
+           period = int_of(use, "periodic", 1) ? length : fmax(length - 1, 1);
     tg_tensor *angles = tg_scale(tg_range(TG_FLOAT64, 0, length, 1), 2 * M_PI / period);
-    tg_tensor *y = tg_add(tg_linear(tg_cos(angles), mean + second - 1, mean), tg_scale(tg_cos(tg_scale(angles, 2)), second));
-    return tg_cast(y, tgi_onnx_dtype_of_type(int_of(use, "output_datatype", ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT)));
+    tg_tensor *y = tg_add(tg_linear(tg_cos(angles), mean + second - 1, mean),
+                          tg_scale(tg_cos(tg_scale(angles, 2)), second));
+    return tg_cast(
+        y, tgi_onnx_dtype_of_type(int_of(use, "output_datatype", ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT)));
 }
 
 static tg_tensor *run_hann(struct use *use) { return cosine_window(use, 0.5, 0); }

@@ -225,8 +225,8 @@ static tg_tensor *run_lrn(struct use *use)
 
 const struct operator_row tgi_onnx_windows[] = {
     {"Conv", 1, 2, 3, CONVOLUTION, tgi_onnx_run_conv, AS_IMAGE, .parameters = 3 << 1},
-    {"ConvTranspose", 1, 2, 3, CONVOLUTION "output_padding:I output_shape:I",
-     run_conv_transpose, AS_IMAGE, .parameters = 3 << 1},
+    {"ConvTranspose", 1, 2, 3, CONVOLUTION "output_padding:I output_shape:I", run_conv_transpose, AS_IMAGE,
+     .parameters = 3 << 1},
     {"MaxPool", 1, 1, 1, WINDOW "kernel_shape:I! ceil_mode:i storage_order:i", run_max_pool, AS_IMAGE, 1},
     {"AveragePool", 1, 1, 1, WINDOW "kernel_shape:I! ceil_mode:i count_include_pad:i", run_average_pool,
      AS_IMAGE},

@@ -36,8 +36,10 @@ static int count_of(struct writer *writer, const struct open_loop *loop)
     /* One step too many, which fails. */
     if (loop->kind == WHILE) return whole_id(writer, min64(loop->length, INT64_MAX - 1) + 1);
     if (!loop->has_count) return whole_id(writer, loop->length);
-    struct symbol count = tgi_onnx_reshaped(writer, tgi_onnx_cast(writer, input_of(writer, COUNT_INPUT), TG_INT64), TG_NO_DIMS);
-    return EVALUATE(writer, "Clip(a, 0, b)", TG_INT64, {plain_id(writer, count), whole_id(writer, loop->length)});
+    struct symbol count =
+        tgi_onnx_reshaped(writer, tgi_onnx_cast(writer, input_of(writer, COUNT_INPUT), TG_INT64), TG_NO_DIMS);
+    return EVALUATE(writer, "Clip(a, 0, b)", TG_INT64,
+                    {plain_id(writer, count), whole_id(writer, loop->length)});
 }
 
 struct symbol tgi_onnx_begin_loop(struct writer *writer)
@@ -46,13 +48,19 @@ struct symbol tgi_onnx_begin_loop(struct writer *writer)
     int carries = (int)number_of(writer, "carries");
     struct open_loop *loop = tgi_onnx_alloc(1, sizeof *loop + (size_t)(carries + 3) * sizeof(int));
     if (!loop) return tgi_onnx_constant(writer, NULL);
-    *loop = (struct open_loop){writer->loop, .kind = same_text(op, "scan") ? SCAN : same_text(op, "while") ? WHILE : IF, carries,
-                               (int64_t)fmin(number_of(writer, "length"), 0x1p62), number_of(writer, "reverse") != 0,
+    *loop = (struct open_loop){writer->loop,
+                               .kind = same_text(op, "scan")    ? SCAN
+                                       : same_text(op, "while") ? WHILE
+                                                                : IF,
+                               carries,
+                               (int64_t)fmin(number_of(writer, "length"), 0x1p62),
+                               number_of(writer, "reverse") != 0,
                                input_of(writer, COUNT_INPUT).id != 0};
     writer->loop = loop;
     loop->operands[0] = loop->count = count_of(writer, loop);
     for (int i = 0; i < carries; i++) loop->operands[2 + i] = plain_input(writer, FIRST_OPERAND + i);
-    loop->operands[1] = loop->kind == WHILE ? loop->operands[2] : constant_id(writer, tg_ones(TG_BOOL, TG_NO_DIMS));
+    loop->operands[1] =
+        loop->kind == WHILE ? loop->operands[2] : constant_id(writer, tg_ones(TG_BOOL, TG_NO_DIMS));
     loop->operands[2 + carries] = whole_id(writer, 0);
     tgi_onnx_begin_subgraph(writer, &loop->body);
     loop->step = loop->kind == IF ? loop->operands[2 + carries] : argument(writer, TG_INT64, TG_NO_DIMS);
@@ -64,9 +72,12 @@ struct symbol tgi_onnx_loop_input(struct writer *writer)
 {
     const struct open_loop *loop = writer->loop;
     const tg_program_entry *entry = writer->entry;
-    if (entry->position < loop->carries) return plain_result(writer, argument(writer, entry->dtype, entry->shape));
-    if (size_of(input_of(writer, 0).shape) == 0) return tgi_onnx_cast(writer, filled_with(writer, 0), entry->dtype);
-    int index = EVALUATE(writer, loop->is_reverse ? "Sub(Sub(b, 1), a)" : "a", TG_INT64, {loop->step, loop->count});
+    if (entry->position < loop->carries)
+        return plain_result(writer, argument(writer, entry->dtype, entry->shape));
+    if (size_of(input_of(writer, 0).shape) == 0)
+        return tgi_onnx_cast(writer, filled_with(writer, 0), entry->dtype);
+    int index =
+        EVALUATE(writer, loop->is_reverse ? "Sub(Sub(b, 1), a)" : "a", TG_INT64, {loop->step, loop->count});
     return plain_result(writer, EMIT(writer, "Gather", {plain_input(writer, 0), index}));
 }
 
@@ -77,8 +88,12 @@ static void give_results(struct writer *writer, const struct open_loop *loop, bo
         struct symbol x = input_of(writer, i);
         give(writer, is_taken ? x : (struct symbol){loop->operands[2 + i], x.dtype, x.shape});
     }
-    const char *steps = !is_taken ? "a" : loop->kind == WHILE ? "unless(Add(a, 1), GreaterOrEqual(a, b))" : "Add(a, 1)";
-    give(writer, (struct symbol){EVALUATE(writer, steps, TG_INT64, {loop->step, whole_id(writer, loop->length)}), TG_INT64});
+    const char *steps = !is_taken             ? "a"
+                        : loop->kind == WHILE ? "unless(Add(a, 1), GreaterOrEqual(a, b))"
+                                              : "Add(a, 1)";
+    give(writer,
+         (struct symbol){EVALUATE(writer, steps, TG_INT64, {loop->step, whole_id(writer, loop->length)}),
+                         TG_INT64});
     for (int i = loop->carries; i < writer->entry->input_count; i++) {
         struct symbol y = input_of(writer, i);
         give(writer, is_taken ? y : tgi_onnx_cast(writer, filled(writer, y.dtype, y.shape, 0), y.dtype));
@@ -93,8 +108,8 @@ static int emit_if(struct writer *writer, struct open_loop *loop)
     tgi_onnx_begin_subgraph(writer, &other);
     give_results(writer, loop, false);
     struct setting not_taken = tgi_onnx_end_subgraph(writer, &other, "else_branch");
-    int first = EMIT(writer, "If", {EVALUATE(writer, "Greater(a, 0)", TG_INT64, {loop->count})}, {taken, not_taken},
-                     writer->entry->input_count);
+    int first = EMIT(writer, "If", {EVALUATE(writer, "Greater(a, 0)", TG_INT64, {loop->count})},
+                     {taken, not_taken}, writer->entry->input_count);
     tgi_onnx_free_subgraph(&other);
     return first;
 }
@@ -105,7 +120,8 @@ static int emit_loop(struct writer *writer, struct open_loop *loop)
     give(writer, loop->kind == WHILE ? input_of(writer, 0) : (struct symbol){loop->goes_on, TG_BOOL});
     give_results(writer, loop, true);
     return EMIT(writer, "Loop", .settings = {tgi_onnx_end_subgraph(writer, &loop->body, "body")},
-                .more_outputs = writer->entry->input_count, .list = loop->operands, .list_count = loop->carries + 3);
+                .more_outputs = writer->entry->input_count, .list = loop->operands,
+                .list_count = loop->carries + 3);
 }
 
 struct symbol tgi_onnx_end_loop(struct writer *writer)
@@ -121,8 +137,8 @@ struct symbol tgi_onnx_end_loop(struct writer *writer)
 static int rows_between(struct writer *writer, int id, int64_t first, int64_t end, int64_t stride)
 {
     return EMIT(writer, "Slice",
-                {id, dims_id(writer, TG_DIMS(first)), dims_id(writer, TG_DIMS(end)), dims_id(writer, TG_DIMS(0)),
-                 dims_id(writer, TG_DIMS(stride))});
+                {id, dims_id(writer, TG_DIMS(first)), dims_id(writer, TG_DIMS(end)),
+                 dims_id(writer, TG_DIMS(0)), dims_id(writer, TG_DIMS(stride))});
 }
 
 struct symbol tgi_onnx_loop_result(struct writer *writer)
@@ -135,7 +151,8 @@ struct symbol tgi_onnx_loop_result(struct writer *writer)
     if (is_y && loop->kind == SCAN && loop->is_reverse) id = rows_between(writer, id, -1, INT64_MIN, -1);
     if (is_y && loop->kind == SCAN && loop->has_count) {
         int zeros = plain_id(writer, tgi_onnx_cast(writer, filled_with(writer, 0), entry->dtype));
-        id = rows_between(writer, EMIT(writer, "Concat", {id, zeros}, {int_setting("axis", 0)}), 0, loop->length, 1);
+        id = rows_between(writer, EMIT(writer, "Concat", {id, zeros}, {int_setting("axis", 0)}), 0,
+                          loop->length, 1);
     }
     return plain_result(writer, id);
 }

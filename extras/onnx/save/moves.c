@@ -36,7 +36,8 @@ static struct symbol tile(struct writer *writer, const char *op)
 /* ---- Cutting and joining ---- */
 
 /* With no strides, they are 1. */
-static struct symbol window(struct writer *writer, struct symbol x, tg_dims begin, tg_dims strides, tg_dims shape)
+static struct symbol window(struct writer *writer, struct symbol x, tg_dims begin, tg_dims strides,
+                            tg_dims shape)
 {
     if (strides.count == 0) strides = repeated(begin.count, 1);
     if (begin.count == 0) return x;
@@ -54,7 +55,8 @@ static struct symbol window(struct writer *writer, struct symbol x, tg_dims begi
 
 static struct symbol slice(struct writer *writer, UNUSED const char *text)
 {
-    return window(writer, input_of(writer, 0), dims_of(writer, "begin"), dims_of(writer, "strides"), writer->entry->shape);
+    return window(writer, input_of(writer, 0), dims_of(writer, "begin"), dims_of(writer, "strides"),
+                  writer->entry->shape);
 }
 
 static struct symbol reverse(struct writer *writer, UNUSED const char *text)
@@ -114,12 +116,16 @@ static struct symbol slice_update_at(struct writer *writer, const char *op)
     int axis = axis_of(writer, x.shape.count);
     int64_t length = update.shape.at[axis];
     int first = plain_id(writer, indices_of(writer, 2, x.shape.at[axis] - length + 1));
-    if (length == 0) return x;
-    struct symbol places = {EMIT(writer, "Add", {counting_id(writer, length), first}), TG_INT64, TG_DIMS(length)};
+    if (size_of(update.shape) == 0) return x;
+    struct symbol places = {EMIT(writer, "Add", {counting_id(writer, length), first}), TG_INT64,
+                            TG_DIMS(length)};
     tg_dims along = repeated(x.shape.count - axis, 1);
     along.at[0] = length;
     places = expanded_to(writer, tgi_onnx_reshaped(writer, places, along), update.shape);
-    return result(writer, EMIT(writer, op, {plain_id(writer, x), places.id, plain_id(writer, update)}, {int_setting("axis", axis)}), x.dtype, false);
+    return result(writer,
+                  EMIT(writer, op, {plain_id(writer, x), places.id, plain_id(writer, update)},
+                       {int_setting("axis", axis)}),
+                  x.dtype, false);
 }
 
 static struct symbol join(struct writer *writer, UNUSED const char *text)
@@ -154,15 +160,18 @@ struct addition {
 static struct symbol add_to_slice(struct writer *writer, UNUSED const char *text)
 {
     if (size_of(input_of(writer, 1).shape) == 0) return input_of(writer, 0);
-    if (tgi_onnx_grow(&writer->additions, writer->addition_count, sizeof(struct addition))) return tgi_onnx_constant(writer, NULL);
+    if (tgi_onnx_grow(&writer->additions, writer->addition_count, sizeof(struct addition)))
+        return tgi_onnx_constant(writer, NULL);
     const int *inputs = writer->entry->inputs;
-    writer->additions[writer->addition_count++] = (struct addition){inputs[0], inputs[1], dims_of(writer, "begin"), dims_of(writer, "strides")};
+    writer->additions[writer->addition_count++] =
+        (struct addition){inputs[0], inputs[1], dims_of(writer, "begin"), dims_of(writer, "strides")};
     return (struct symbol){0, writer->entry->dtype, writer->entry->shape, .addition = writer->addition_count};
 }
 
 static int flat_id(struct writer *writer, struct symbol x)
 {
-    return plain_id(writer, tgi_onnx_reshaped(writer, tgi_onnx_cast(writer, x, arithmetic_dtype(x.dtype)), TG_DIMS(size_of(x.shape))));
+    return plain_id(writer, tgi_onnx_reshaped(writer, tgi_onnx_cast(writer, x, arithmetic_dtype(x.dtype)),
+                                              TG_DIMS(size_of(x.shape))));
 }
 
 static struct symbol sum_of_chain(struct writer *writer, struct symbol last)
@@ -173,30 +182,37 @@ static struct symbol sum_of_chain(struct writer *writer, struct symbol last)
     int first = flat_id(writer, x), *parts = tgi_onnx_alloc(2 * (size_t)count, sizeof(int));
     if (!parts) return tgi_onnx_constant(writer, NULL);
     tg_dims flat = TG_DIMS(size_of(x.shape));
-    struct symbol places = tgi_onnx_reshaped(writer, (struct symbol){counting_id(writer, *flat.at), TG_INT64, flat}, x.shape);
+    struct symbol places =
+        tgi_onnx_reshaped(writer, (struct symbol){counting_id(writer, *flat.at), TG_INT64, flat}, x.shape);
     x = last;
     for (int i = count - 1; i >= 0; i--) {
         const struct addition *addition = &writer->additions[x.addition - 1];
         struct symbol part = writer->entries[addition->part];
         tg_scope_begin();
         parts[i] = flat_id(writer, part);
-        parts[count + i] = flat_id(writer, window(writer, places, addition->begin, addition->strides, part.shape));
+        parts[count + i] =
+            flat_id(writer, window(writer, places, addition->begin, addition->strides, part.shape));
         tg_scope_end();
         x = writer->entries[addition->whole];
     }
-    struct new_node joining = {"Concat", .settings = {int_setting("axis", 0)}, .list = parts, .list_count = count};
+    struct new_node joining = {"Concat", .settings = {int_setting("axis", 0)}, .list = parts,
+                               .list_count = count};
     int updates = tgi_onnx_emit(writer, &joining);
     joining.list += count;
-    int id = EMIT(writer, "ScatterElements", {first, tgi_onnx_emit(writer, &joining), updates}, {text_setting("reduction", "add")});
+    int id = EMIT(writer, "ScatterElements", {first, tgi_onnx_emit(writer, &joining), updates},
+                  {text_setting("reduction", "add")});
     free(parts);
-    return tgi_onnx_cast(writer, tgi_onnx_reshaped(writer, (struct symbol){id, arithmetic_dtype(last.dtype), flat}, last.shape), last.dtype);
+    return tgi_onnx_cast(
+        writer, tgi_onnx_reshaped(writer, (struct symbol){id, arithmetic_dtype(last.dtype), flat}, last.shape),
+        last.dtype);
 }
 
 void tgi_onnx_settle(struct writer *writer)
 {
     const tg_program_entry *entry = writer->entry;
     for (int i = entry->op && same_text(entry->op, "add_to_slice"); i < entry->input_count; i++)
-        if (input_of(writer, i).addition) writer->entries[entry->inputs[i]] = sum_of_chain(writer, input_of(writer, i));
+        if (input_of(writer, i).addition)
+            writer->entries[entry->inputs[i]] = sum_of_chain(writer, input_of(writer, i));
 }
 
 /* ---- Picking ---- */

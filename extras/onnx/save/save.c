@@ -9,7 +9,8 @@ static struct symbol translate(struct writer *writer)
                                                        tgi_onnx_layers, tgi_onnx_recurrent_layers};
     const tg_program_entry *entry = writer->entry;
     /* Runtimes fail, or crash, on empty tensors in more ways than can be listed. */
-    if (size_of(entry->shape) == 0) return tgi_onnx_constant(writer, tg_zeros(entry->dtype, entry->shape));
+    if (size_of(entry->shape) == 0 && !same_text(entry->op, "slice_update_at")) /* which checks its index */
+        return tgi_onnx_constant(writer, tg_zeros(entry->dtype, entry->shape));
     for (int i = 0; i < COUNT(tables); i++) {
         const struct translation *row =
             find_translation(tables[i], entry->op, arithmetic_dtype(input_of(writer, 0).dtype));

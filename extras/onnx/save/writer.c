@@ -36,8 +36,7 @@ static void append(struct writer *writer, Onnx__GraphProto *part)
     FILE *stream = part->n_initializer ? writer->main : writer->stream;
     part->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&onnx__graph_proto__descriptor);
     if (!writer->status)
-        onnx__graph_proto__pack_to_buffer(part,
-                                          &(struct stream_buffer){{append_to_stream}, stream}.buffer);
+        onnx__graph_proto__pack_to_buffer(part, &(struct stream_buffer){{append_to_stream}, stream}.buffer);
 }
 
 int tgi_onnx_new_id(struct writer *writer)
@@ -199,8 +198,9 @@ void tgi_onnx_free_subgraph(struct subgraph *graph)
 struct symbol tgi_onnx_constant(struct writer *writer, tg_tensor *x)
 {
     if (!x) fail_writer(writer);
-    return writer->status ? (struct symbol){0}
-                          : (struct symbol){tgi_onnx_new_id(writer), tg_dtype_of(x), tg_shape(x), .constant = x};
+    return writer->status
+               ? (struct symbol){0}
+               : (struct symbol){tgi_onnx_new_id(writer), tg_dtype_of(x), tg_shape(x), .constant = x};
 }
 
 int tgi_onnx_id(struct writer *writer, struct symbol x)

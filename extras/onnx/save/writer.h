@@ -270,7 +270,8 @@ static inline struct symbol with_rank(struct writer *writer, struct symbol x, in
 static inline struct symbol expanded_to(struct writer *writer, struct symbol x, tg_dims shape)
 {
     x = tgi_onnx_cast(writer, x, arithmetic_dtype(x.dtype));
-    return (struct symbol){EMIT(writer, "Expand", {plain_id(writer, x), dims_id(writer, shape)}), x.dtype, shape};
+    return (struct symbol){EMIT(writer, "Expand", {plain_id(writer, x), dims_id(writer, shape)}), x.dtype,
+                           shape};
 }
 
 static inline struct symbol filled(struct writer *writer, tg_dtype dtype, tg_dims shape, double value)

@@ -247,6 +247,29 @@ START_TEST(running_statistics_move_on)
 }
 END_TEST
 
+static tg_status decode(tg_tensor *const *inputs, tg_tensor **y, void *context)
+{
+    tg_model **models = context;
+    tg_nn_attention_options options = {
+        .cache = models[1], .cache_steps = 6, .positions = inputs[1], .kv_heads = 2, .rotary_base = 50};
+    *y = tg_nn_self_attention_with(models[0], "", inputs[0], 4, true, TG_NO_TENSOR, &options);
+    return tg_error();
+}
+
+START_TEST(a_cache_of_keys_fills_and_starts_again)
+{
+    tg_model *models[] = {tg_model_new(3), tg_model_new(0)};
+    begin_exports("decoding");
+    for (int run = 0; run < 6; run++) {
+        tg_tensor *inputs[] = {drawn_tensor(TG_FLOAT32, TG_DIMS(1, 2, 8), -1, 1),
+                               LIST_OF(TG_INT32, 2 * (run % 4), 2 * (run % 4) + 1)};
+        run == 0 ? export_step(decode, models, inputs, 2, 1) : expect_run(inputs, 2e-5, 2e-5, NULL);
+    }
+    build_and_compare();
+    for (int i = 0; i < COUNT(models); i++) tg_model_free(models[i]);
+}
+END_TEST
+
 static tg_status give_back(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
 {
     (void)inputs;
@@ -296,6 +319,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, training_goes_on);
     tcase_add_test(cases, assignments_keep_their_order);
     tcase_add_test(cases, running_statistics_move_on);
+    tcase_add_test(cases, a_cache_of_keys_fills_and_starts_again);
     tcase_add_test(cases, weights_are_exact);
     tcase_add_test(cases, the_header_tells_the_truth);
 }

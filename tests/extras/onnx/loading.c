@@ -41,7 +41,7 @@ static const struct refusal {
      "more than 8 axes"},
     {GRAPH(18, "sparse_initializer { values { name: 'y' } }" OUTPUT("y")),
      "not supported: sparse initializers"},
-    {WITH_W("data_type: 3"), "the element type INT8 (initializer 'w')"},
+    {WITH_W("data_type: 5"), "the element type INT16 (initializer 'w')"},
     {WITH_W("data_type: 1 dims: 3 float_data: [1, 2]"), "'w' has more or fewer elements"},
     {WITH_W("data_type: 1 dims: 1000000000000 raw_data: 'abcd'"), "'w' has more or fewer elements"},
     {WITH_W("data_type: 1 dims: [4294967296, 4294967296]"), "impossible length"},
@@ -109,6 +109,22 @@ START_TEST(a_file_that_is_cut_short_never_loads)
     const char *huge = FILE_OF("");
     ck_assert_int_eq(truncate(huge, INT64_C(1) << 31), 0);
     ASSERT_NULL_WITH(tg_onnx_load(huge), TG_ERROR_FORMAT, "less than 2 GiB");
+}
+END_TEST
+
+START_TEST(a_model_loads_from_memory)
+{
+    struct bytes whole = content_of(encoded(WITH_W("data_type: 1 dims: 1 float_data: 2")));
+    tg_onnx *model = tg_onnx_load_bytes(whole.at, whole.size);
+    ASSERT_NULL_WITH(tg_onnx_load_bytes(whole.at, whole.size - 1), TG_ERROR_FORMAT,
+                     "tg_onnx_load_bytes: it is damaged");
+    ASSERT_NULL_WITH(tg_onnx_load_bytes(NULL, 1), TG_ERROR_ARGUMENT, "'bytes'");
+    whole = content_of(encoded(EXTERNAL("model.onnx", "")));
+    ASSERT_NULL_WITH(tg_onnx_load_bytes(whole.at, whole.size), TG_ERROR_FORMAT, "in memory has no folder");
+    tg_tensor *x = TG_VECTOR(5);
+    ASSERT_OK(tg_onnx_run(model, &x, &x));
+    ASSERT_EXACTLY(x, 7);
+    tg_onnx_free(model);
 }
 END_TEST
 
@@ -342,11 +358,12 @@ START_TEST(inputs_and_outputs_are_described_and_checked)
     ck_assert_ptr_null(x);
     ASSERT_FAILS_WITH(tg_onnx_run(model, (tg_tensor *[]){tg_ones(TG_INT32, TG_DIMS(1, 2))}, &x), TG_ERROR_DTYPE,
                       "int32[1, 2]");
-    char text[100] = "";
+    char text[300] = "";
     FILE *stream = fmemopen(text, sizeof text, "w");
     ASSERT_OK(tg_onnx_describe(stream, path));
     fclose(stream);
-    ck_assert_str_eq(text, "input 'x': float32[?, 2]\noutput 'y': float32[?, 2]\n");
+    ck_assert_ptr_eq(
+        strstr(text, "input 'x': float32[?, 2]\noutput 'y': float32[?, 2]\nweights:\nw  float32  [2]"), text);
     tg_onnx_free(model);
 }
 END_TEST
@@ -396,6 +413,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(a_wrong_file_is_refused, refusals);
     tcase_add_test(cases, all_that_is_not_supported_is_listed_at_once);
     tcase_add_test(cases, a_file_that_is_cut_short_never_loads);
+    tcase_add_test(cases, a_model_loads_from_memory);
     tcase_add_test(cases, nesting_and_size_have_limits);
     tcase_add_test(cases, external_data_is_read_from_the_models_folder_alone);
     tcase_add_test(cases, a_model_and_its_data_may_be_links_into_one_other_folder);

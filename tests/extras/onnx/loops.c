@@ -1,6 +1,7 @@
 /* Saved loops and branches must give what the function gives, from files that do not grow with the steps. */
 #include <sys/stat.h>
 
+#include "runtime/platform/base.h"
 #include "tests/extras/files/scratch.h"
 #include "tests/extras/onnx/runtime.h"
 
@@ -17,7 +18,9 @@ BODY(decay)
 
 static tg_tensor *scanned(tg_tensor *x, tg_scan_options options)
 {
-    tg_tensor *state = x, *ys = NULL, *xs = tg_mul(tg_expand_dims(tg_cumsum(tg_broadcast_to(tg_at(x, 0), TG_DIMS(length)), 0), 1), tg_scale(x, 0.01));
+    tg_tensor *state = x, *ys = NULL,
+              *xs = tg_mul(tg_expand_dims(tg_cumsum(tg_broadcast_to(tg_at(x, 0), TG_DIMS(length)), 0), 1),
+                           tg_scale(x, 0.01));
     tg_scan(decay, tg_cos(x), &state, 1, &xs, 1, &ys, 1, &options);
     return tg_add(state, tg_add(tg_mean(ys, TG_DIMS(0)), tg_at(ys, 1)));
 }
@@ -58,17 +61,21 @@ static tg_tensor *nested(tg_tensor *x)
 static tg_tensor *written(tg_tensor *x)
 {
     tg_tensor *table = tg_mul(tg_expand_dims(x, 1), TG_VECTOR(1, 2, 3, 4));
-    return tg_slice_update_at(table, tg_sin(tg_slice(table, TG_DIMS(0, 1), TG_DIMS(-1, 2))), tg_argmax(x, 0), 1);
+    return tg_slice_update_at(table, tg_sin(tg_slice(table, TG_DIMS(0, 1), TG_DIMS(-1, 2))), tg_argmax(x, 0),
+                              1);
 }
 
 /* A second derivative goes by the layer's formula. */
 static tg_tensor *recurrent(tg_tensor *x)
 {
     tg_tensor *weights = tg_reshape(tg_linspace(TG_FLOAT32, -1, 1, 27), TG_DIMS(3, 9));
-    return tg_mean(tg_gru(tg_broadcast_to(x, TG_DIMS(1, length, 3)), weights, weights, TG_NO_TENSOR, TG_NO_TENSOR), TG_DIMS(1));
+    return tg_mean(
+        tg_gru(tg_broadcast_to(x, TG_DIMS(1, length, 3)), weights, weights, TG_NO_TENSOR, TG_NO_TENSOR),
+        TG_DIMS(1));
 }
 
-static tg_tensor *(*const functions[])(tg_tensor *x) = {forwards, backwards, in_parts, shrunk, chosen, nested, written, recurrent};
+static tg_tensor *(*const functions[])(tg_tensor *x) = {forwards, backwards, in_parts, shrunk,
+                                                        chosen,   nested,    written,  recurrent};
 
 BODY(with_gradient)
 {
@@ -145,7 +152,8 @@ BODY(gradient_of_slices)
 {
     tg_tape_begin();
     tg_tensor *sum = tg_scalar(0);
-    for (int64_t i = 0; i + 1 < tg_dim(*in, 1); i++) sum = tg_add(sum, tg_sin(tg_slice(*in, TG_DIMS(0, i), TG_DIMS(-1, 2))));
+    for (int64_t i = 0; i + 1 < tg_dim(*in, 1); i++)
+        sum = tg_add(sum, tg_sin(tg_slice(*in, TG_DIMS(0, i), TG_DIMS(-1, 2))));
     *out = backward_by(sum, *in);
     return tg_error();
 }

@@ -15,7 +15,7 @@ onnx_objects = static_library('test_onnx', 'models.c', 'steps.c', counting_alloc
 onnx_support = declare_dependency(link_with: onnx_objects,
                                   dependencies: [scratch, messages_dep.partial_dependency(compile_args: true)])
 
-foreach name : ['loading', 'operators', 'standard', 'training']
+foreach name : ['control', 'loading', 'operators', 'standard', 'training']
   test_programs += {'name': 'onnx_' + name, 'sources': files(name + '.c'), 'dependencies': [onnx_support, samples]}
 endforeach
 

@@ -18,6 +18,23 @@
 #define PARTS ROW INT64S("three", "", 3) NODE("SplitToSequence", "'x', 'three'", "'s'", INT("axis", 2))
 #define MAPPING(mode) TEXT("mode", "linear") TEXT("coordinate_transformation_mode", mode)
 
+#define CODES(name, type, dims, ...) \
+    " initializer { name: '" name "' data_type: " #type " dims: [" dims "] int32_data: [" #__VA_ARGS__ "] }"
+#define SAMPLED(attributes, ...) \
+    GIVES(20, "GridSample", "'x', 'grid'", attributes, ROW FLOATS("grid", "1, 2, 1", __VA_ARGS__))
+#define ALIGNED INT("align_corners", 1)
+
+/* Two queries in each of two heads. The scores are 0 for the first key, and ln 3 and 0 for the second, by head.
+ */
+#define QUERIES \
+    FLOATS("q", "1, 2, 2", 1.0986123, 0, 1.0986123, 0) FLOATS("k", "1, 2, 1", 0, 1) FLOATS("v", "1, 2, 1", 4, 8)
+#define HEADS INT("q_num_heads", 2) INT("kv_num_heads", 1)
+#define ATTENDED(more_inputs, attributes, constants) \
+    GIVES(24, "Attention", "'q', 'k', 'v'" more_inputs, HEADS attributes, QUERIES constants)
+#define ROTATED(attributes)                                                                \
+    GIVES(23, "RotaryEmbedding", "'x', 'cos', 'sin', 'i'", INT("num_heads", 1) attributes, \
+          ROW FLOATS("cos", "2, 2", 1, 1, 0, -1) FLOATS("sin", "2, 2", 0, 0, 1, 0) INT64S("i", "1, 1", 1))
+
 /* Worked out by hand from the operators' definitions. */
 static const struct example {
     const char *model;
@@ -99,6 +116,46 @@ static const struct example {
     {SCATTER_ELEMENTS("none"), EXPECT(4, 9, 3, 7)},
     {SCATTER_ELEMENTS("add"), EXPECT(4, 14, 9, 7)},
     {SCATTER_ELEMENTS("mul"), EXPECT(4, 45, 18, 7)},
+
+    {ATTENDED("", "", ""), EXPECT(7, 6, 7, 6)},
+    {ATTENDED("", INT("is_causal", 1), ""), EXPECT(4, 4, 7, 6)},
+    {ATTENDED("", INT("is_causal", 1) FLOAT("softcap", 1), ""), EXPECT(4, 4, 6.7598979, 6)},
+    {ATTENDED(", 'mask'", "", CODES("mask", 9, "2, 2", 0, 1, 0, 0)), EXPECT(8, 8, 0, 0)},
+    {ATTENDED(", '', '', '', 'n'", "", INT64S("n", "1", 1)), EXPECT(4, 4, 4, 4)},
+    {ATTENDED(", '', 'old', 'old'", INT("is_causal", 1), FLOATS("old", "1, 1, 1, 1", 0)), EXPECT(2, 2, 5.6, 4)},
+    {GRAPH(23, OUTPUT("y") QUERIES NODE("Attention", "'q', 'k', 'v'", "'a', 'b', 'c', 'y'",
+                                        HEADS INT("qk_matmul_output_mode", 3))),
+     EXPECT(0.25, 0.75, 0.25, 0.75, 0.5, 0.5, 0.5, 0.5)},
+    {GIVES(23, "Attention", "'q', 'x', 'x'", "",
+           FLOATS("q", "1, 4, 1, 1", 0, 0, 0, 0) FLOATS("x", "1, 2, 1, 1", 3, 5)),
+     EXPECT(3, 3, 5, 5)},
+    {ROTATED(""), EXPECT(-4, -2, 1, -8)},
+    {ROTATED(INT("interleaved", 1)), EXPECT(-2, 1, -4, -8)},
+    {SAMPLED(ALIGNED, 0, 1.5), EXPECT(3, 2)},
+    {SAMPLED(ALIGNED TEXT("padding_mode", "reflection"), -1.5, 1.5), EXPECT(1.75, 5)},
+    {SAMPLED(TEXT("mode", "nearest") TEXT("padding_mode", "border"), 0.1, -9), EXPECT(4, 1)},
+    {GIVES(20, "DFT", "'x', 'n', 'axis'", INT("onesided", 1),
+           FLOATS("x", "2, 1", 1, 2) INT64S("n", "", 4) INT64S("axis", "", 0)),
+     EXPECT(3, 0, 1, -2, -1, 0)},
+    {GIVES(20, "DFT", "'x'", INT("onesided", 1) INT("inverse", 1), FLOATS("x", "3, 2", 3, 0, 1, -2, -1, 0)),
+     EXPECT(1, 2, 0, 0)},
+    {GIVES(21, "QuantizeLinear", "'x', 's'", INT("axis", 2) INT("block_size", 2) INT("output_dtype", 3),
+           ROW FLOATS("s", "1, 1, 2", -2, 0.05)),
+     EXPECT(0, -1, 80, 127)},
+    {GIVES(13, "MatMulInteger", "'a', 'b', 'a0', 'b0'", "",
+           CODES("a", 2, "2, 1", 3, 255) CODES("b", 3, "1, 2", -128, 5) CODES("a0", 2, "2", 1, 0)
+               CODES("b0", 3, "2", 127, 0)),
+     EXPECT(-510, 10, -65025, 1275)},
+    {GIVES(13, "QLinearConv", "'x', 'one', 'zero', 'w', 's', 'zero', 'one', 'zero', 'b'", "",
+           CODES("x", 3, "1, 1, 2", -4, 100) CODES("w", 3, "2, 1, 1", 1, -1) FLOATS("one", "", 1)
+               FLOATS("s", "2", 0.5, 2) CODES("zero", 3, "", 0) CODES("b", 6, "2", 10, 0)),
+     EXPECT(3, 55, 8, -128)},
+    {GIVES(14, "RNN", "'x', 'w', 'w'", "attribute { name: 'activations' type: STRINGS strings: 'Relu' }",
+           FLOATS("x", "3, 1, 1", -1, 1, 3) FLOATS("w", "1, 1, 1", 2)),
+     EXPECT(0, 2, 10)},
+    {GIVES(15, "Bernoulli", "'p'", INT("dtype", 6), FLOATS("p", "4", 0, 1, 1, 0)), EXPECT(0, 1, 1, 0)},
+    {GIVES(15, "Multinomial", "'x'", INT("sample_size", 2), FLOATS("x", "2, 2", -inf, 0, 0, -inf)),
+     EXPECT(1, 1, 0, 0)},
 
     /* As PyTorch or ONNX Runtime has them. */
     {GIVES(19, "Resize", "'x', '', 's'", MAPPING("align_corners"), RAMP FLOATS("s", "2", 1, 0.5)),
@@ -205,6 +262,29 @@ START_TEST(going_step_by_step_agrees_with_the_fused_layers)
 }
 END_TEST
 
+static const struct distribution {
+    const char *model;
+    double mean, variance;
+} distributions[] = {
+    {GIVES(18, "RandomUniform", "", INTS("shape", 4000) FLOAT("low", 1) FLOAT("high", 7), ""), 4, 3},
+    {GIVES(18, "RandomNormalLike", "'x'", FLOAT("mean", -3) FLOAT("scale", 2),
+           INT64S("n", "1", 4000) NODE("ConstantOfShape", "'n'", "'x'", "")),
+     -3, 4},
+};
+
+START_TEST(each_compiled_run_draws_anew)
+{
+    tg_onnx *model = tg_onnx_load(encoded(distributions[_i].model));
+    tg_program *program = tg_compile(run_model, model, 0, 1);
+    tg_tensor *y[2];
+    for (int i = 0; i < 2; i++) ASSERT_OK(tg_run(program, NULL, &y[i]));
+    ASSERT_CLOSE(tg_mean(y[1], TG_ALL_AXES), 0.05, 0, distributions[_i].mean);
+    ASSERT_CLOSE(tg_variance(tg_sub(y[0], y[1]), TG_ALL_AXES), 0.1, 0, 2 * distributions[_i].variance);
+    tg_program_free(program);
+    tg_onnx_free(model);
+}
+END_TEST
+
 static const struct misuse {
     const char *model;
     tg_status status;
@@ -242,6 +322,16 @@ static const struct misuse {
     {GIVES(13, "MatMul", "'i', 'i'", "", INT64S("i", "1", 2)), TG_ERROR_DTYPE, "int64"},
     {GIVES(11, "OneHot", "'i', 'i', 'i'", "", INT64S("i", "1", 2)), TG_ERROR_SHAPE, "two values"},
     {GIVES(14, "LSTM", "'x', 'x', 'x'", "", ROW), TG_ERROR_SHAPE, "the weights do not suit"},
+    {GIVES(20, "DFT", "'x'", "", ROW), TG_ERROR_SHAPE, "a last axis of 1 or 2"},
+    {GIVES(17, "HannWindow", "'n'", "", INT64S("n", "", -1)), TG_ERROR_SHAPE, "must be a length"},
+    {GIVES(17, "STFT", "'x', 'n'", "", FLOATS("x", "1, 1, 1", 1) INT64S("n", "", 1)), TG_ERROR_SHAPE,
+     "a window or a frame length"},
+    {GIVES(20, "GridSample", "'x', 'x'", "", ROW), TG_ERROR_SHAPE, "a coordinate for each"},
+    {GIVES(13, "SpaceToDepth", "'x'", INT("blocksize", 2), FLOATS("x", "1, 1, 1, 1", 1)), TG_ERROR_SHAPE,
+     "must divide"},
+    {GIVES(23, "Attention", "'x', 'x', 'x'", "", ROW), TG_ERROR_SHAPE, "'q_num_heads' must divide"},
+    {GIVES(23, "Attention", "'x', 'x', 'x'", INT("q_num_heads", 1) INT("kv_num_heads", 2), ROW), TG_ERROR_SHAPE,
+     "those of the queries"},
     {GIVES(13, "Resize", "'x'", "", ROW), TG_ERROR_ARGUMENT, "scales or sizes"},
     {GIVES(13, "Resize", "'x', '', 's'", "", ROW FLOATS("s", "3", 1, 1, -2)), TG_ERROR_SHAPE,
      "cannot resize a length of 4 to -8"},
@@ -262,5 +352,6 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(each_example_holds, examples);
     ADD_FOR_ROWS(the_layout_of_images_changes_no_result, on_images);
     tcase_add_loop_test(cases, going_step_by_step_agrees_with_the_fused_layers, 0, 2);
+    ADD_FOR_ROWS(each_compiled_run_draws_anew, distributions);
     ADD_FOR_ROWS(what_does_not_fit_fails_the_run, misuses);
 }

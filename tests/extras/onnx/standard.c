@@ -10,7 +10,7 @@
 static const struct suite {
     const char *folders;
     int least_right;
-} suites[] = {{"node/*", 658}, {"pytorch-converted/*", 69}, {"pytorch-operator/*", 28}, {"simple/*", 6}};
+} suites[] = {{"node/*", 709}, {"pytorch-converted/*", 69}, {"pytorch-operator/*", 28}, {"simple/*", 6}};
 
 static tg_tensor *stored(const char *folder, const char *side, int index)
 {
@@ -46,8 +46,11 @@ static bool check_model(const char *folder)
         tg_tensor *expected = stored(folder, "output", i);
         tg_dtype dtype = tg_dtype_of(expected);
         ASSERT_FOR(wrong_shape(outputs[i], dtype, tg_shape(expected)), "%s", folder);
+        /* Its spectra were found in float64. In float32, each frequency has the rounding of the largest. */
+        bool is_spectrum = strstr(folder, "test_dft") || strstr(folder, "test_stft");
+        double absolute = is_spectrum ? 2e-7 * tg_item(tg_max(expected, TG_ALL_AXES)) : 1e-6;
         /* ONNX's own tolerance. Its bfloat16 is cut off, not rounded. */
-        ASSERT_FOR(wrong_tensor(outputs[i], expected, dtype == TG_BFLOAT16 ? 0x1p-7 : 1e-3, 1e-6), "%s",
+        ASSERT_FOR(wrong_tensor(outputs[i], expected, dtype == TG_BFLOAT16 ? 0x1p-7 : 1e-3, absolute), "%s",
                    folder);
     }
     tg_onnx_free(model);
@@ -64,6 +67,8 @@ START_TEST(each_model_is_right_or_refused)
     for (size_t i = 0; i < folders.gl_pathc; i++) {
         /* These give an input that their own model declares otherwise. */
         if (strstr(folders.gl_pathv[i], "castlike") && strstr(folders.gl_pathv[i], "BFLOAT16")) continue;
+        /* These expect NumPy's own draws. */
+        if (strstr(folders.gl_pathv[i], "bernoulli")) continue;
         /* PyTorch and ONNX Runtime agree with each other against these, and operators.c has their values. */
         if (strstr(folders.gl_pathv[i], "resize_downsample_scales") &&
             strstr(folders.gl_pathv[i], "align_corners"))

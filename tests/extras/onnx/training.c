@@ -62,7 +62,7 @@ START_TEST(a_shape_that_is_an_input_cannot_be_compiled)
     tg_program *program = tg_compile(run_model, model, 2, 1);
     tg_tensor *y = NULL;
     ASSERT_FAILS_WITH(tg_run(program, (tg_tensor *[]){TG_VECTOR(1, 2), LIST_OF(TG_INT64, 2, 1)}, &y),
-                      TG_ERROR_ARGUMENT, "cannot read elements");
+                      TG_ERROR_ARGUMENT, "node 'fold' (Reshape): input 1 is read on the host");
     tg_program_free(program);
     tg_onnx_free(model);
 }
@@ -97,6 +97,78 @@ START_TEST(long_names_that_start_alike_stay_apart)
                            NODE("Sub", "'%sa', '%sb'", "'y'", "")),
              stem, stem, stem, stem);
     ASSERT_EXACTLY(output_of(encoded(text), NULL), 2);
+}
+END_TEST
+
+#define CONSTANT(name, dims, ...)                                                                              \
+    NODE("Constant", "", "'" name "'",                                                                         \
+         "attribute { name: 'value' type: TENSOR t { data_type: 1 dims: [" dims "] float_data: [" #__VA_ARGS__ \
+         "] } }")
+
+START_TEST(constant_nodes_are_weights_and_codes_are_written_back)
+{
+    tg_onnx *model = tg_onnx_load(encoded(
+        GRAPH(13, X_TO_Y CONSTANT("scales", "2", 1, 10) CONSTANT("w", "2", 1, 2) CONSTANT("three", "1", 3)
+                      CONSTANT("/Constant_output_0", "2", 0,
+                               0) " initializer { name: 'codes' data_type: 3 dims: 2 int32_data: [-128, 127] "
+                                  "}" NODE("DequantizeLinear", "'codes', 'scales'", "'d'", INT("axis", 0))
+                                      NODE("Sum", "'x', 'd', 'w', 'three', '/Constant_output_0'", "'y'", ""))));
+    tg_model *weights = tg_onnx_weights(model);
+    assert_strings(tg_model_names(weights), "scales|w");
+    ck_assert_int_eq(tg_model_trainable_count(weights), 1);
+    ASSERT_OK(tg_assign(*tg_model_trainable(weights), TG_VECTOR(25, 27)));
+    ASSERT_OK(tg_onnx_write_back(model, scratch_path("tuned.onnx")));
+    ASSERT_EXACTLY(output_of(scratch_path("tuned.onnx"), (tg_tensor *[]){TG_VECTOR(0)}), -100, 1300);
+    tg_onnx_free(model);
+}
+END_TEST
+
+/* As each of PyTorch's exporters writes fc(fc(net.0(x))), when the two layers start equal. */
+#define FROM_PYTORCH(weight, body)                                                  \
+    "producer_name: 'pytorch' " GRAPH(18, X_TO_Y FLOATS(weight, "2, 2", 1, 0, 0, 1) \
+                                              FLOATS("net.0.bias", "2", 1, 1) body)
+#define LINEAR(x, weight, bias, y, product, sum)                 \
+    NODE("MatMul", "'" x "', '" weight "'", "'" y "_'", product) \
+    NODE("Add", "'" y "_', '" bias "'", "'" y "'", sum)
+#define AT(path) "name: '" path "/MatMul'", "name: '" path "/Add'"
+#define SCOPE(layer) \
+    "metadata_props { key: 'pkg.torch.onnx.name_scopes' value: \"['', '" layer "', 'linear']\" }"
+#define IN(layer) SCOPE(layer), SCOPE(layer)
+#define LAYER(...) LINEAR(__VA_ARGS__)
+#define MERGED(from, to) NODE("Identity", "'" from "'", "'" to "'", "")
+
+static const struct export { const char *model, *names; }
+exports[] = {
+    {FROM_PYTORCH("onnx::MatMul_7",
+                  MERGED("onnx::MatMul_7", "onnx::MatMul_8") MERGED("onnx::MatMul_8", "onnx::MatMul_9") MERGED(
+                      "net.0.bias", "fc.bias") LAYER("x", "onnx::MatMul_7", "net.0.bias", "a", AT("/net/net.0"))
+                      LAYER("a", "onnx::MatMul_8", "fc.bias", "b", AT("/fc"))
+                          LAYER("b", "onnx::MatMul_9", "fc.bias", "y", AT("/fc_1"))),
+     "onnx::MatMul_7|net.0.bias|onnx::MatMul_8|fc.bias|net.0.onnx::MatMul_7|fc.onnx::MatMul_8"},
+    {FROM_PYTORCH("val_2", LAYER("x", "val_2", "net.0.bias", "a", "", SCOPE("net.0"))
+                               LAYER("a", "val_2", "net.0.bias", "b", IN("fc"))
+                                   LAYER("b", "val_2", "net.0.bias", "y", IN("fc"))),
+     "val_2|net.0.bias|fc.val_2|fc.net.0.bias|net.0.val_2"},
+};
+
+START_TEST(a_pattern_has_all_of_its_layer_and_nothing_of_another)
+{
+    tg_onnx *model = tg_onnx_load(encoded(exports[_i].model));
+    tg_model *weights = tg_onnx_weights(model);
+    assert_strings(tg_model_names(weights), exports[_i].names);
+    ASSERT_OK(tg_model_set_frozen(weights, "*", true));
+    ASSERT_OK(tg_model_set_frozen(weights, "fc.*", false));
+    ck_assert_int_eq(tg_model_trainable_count(weights), 2);
+    for (int i = 0; i < 2; i++)
+        ASSERT_OK(tg_assign(tg_model_trainable(weights)[i], tg_scale(tg_model_trainable(weights)[i], 3)));
+    ASSERT_OK(tg_onnx_write_back(model, scratch_path("tuned.onnx")));
+    tg_onnx_free(model);
+    model = tg_onnx_load(scratch_path("tuned.onnx"));
+    assert_strings(tg_model_names(tg_onnx_weights(model)), exports[_i].names);
+    tg_tensor *x = TG_VECTOR(1, 2);
+    ASSERT_OK(tg_onnx_run(model, &x, &x));
+    ASSERT_EXACTLY(x, 3 * (3 * 2 + 3) + 3, 3 * (3 * 3 + 3) + 3);
+    tg_onnx_free(model);
 }
 END_TEST
 
@@ -144,6 +216,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_compiled_model_follows_its_inputs_and_weights);
     tcase_add_test(cases, a_shape_that_is_an_input_cannot_be_compiled);
     tcase_add_test(cases, trained_weights_are_written_back);
+    tcase_add_test(cases, constant_nodes_are_weights_and_codes_are_written_back);
+    ADD_FOR_ROWS(a_pattern_has_all_of_its_layer_and_nothing_of_another, exports);
     tcase_add_test(cases, long_names_that_start_alike_stay_apart);
     tcase_add_test(cases, a_compiled_function_cannot_write_a_file);
     tcase_add_test(cases, any_allocation_of_a_tensor_may_fail);
