@@ -56,7 +56,7 @@ static tg_status write_cache(struct attention *call, tg_tensor *positions)
         if (positions) recipe.shape.at[2] = call->options.cache_steps;
         if (!positions && refit(&layer, cached_names[i], value_at(call->of[i]))) return tg_error();
         tg_tensor *cached = tgi_layer_tensor(&layer, cached_names[i], &recipe);
-        if (!cached || (positions ? !tgi_write_steps(cached, call->of[i], positions)
+        if (!cached || (positions ? !tgi_cache_steps(cached, call->of[i], positions)
                                   : tg_assign(cached, call->of[i]) != TG_OK))
             return tg_error();
         call->of[i] = cached;

@@ -65,7 +65,7 @@ static const struct op write_steps_op = {
     .kernel = write_steps,
     .formula = write_steps_formula};
 
-tg_tensor *tgi_write_steps(tg_tensor *cache, tg_tensor *steps, tg_tensor *positions)
+tg_tensor *tgi_cache_steps(tg_tensor *cache, tg_tensor *steps, tg_tensor *positions)
 {
     return tgi_run_in_place(&write_steps_op, (tg_tensor *[]){cache, steps, positions}, 3, NULL);
 }

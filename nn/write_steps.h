@@ -6,6 +6,6 @@
 /* Writes step i of [batch, heads, steps, width] at place positions[i] of the cache, in place, and returns the
  * cache. Place 0 begins a new sequence and clears the rest, since no mask would shield it from an old one's
  * NaN. */
-tg_tensor *tgi_write_steps(tg_tensor *cache, tg_tensor *steps, tg_tensor *positions);
+tg_tensor *tgi_cache_steps(tg_tensor *cache, tg_tensor *steps, tg_tensor *positions);
 
 #endif

@@ -146,12 +146,7 @@ static bool as_row_norm(struct listing *listing, const struct step *step)
     return true;
 }
 
-/* These two can do more for a gradient than their attributes say. */
-static bool as_segment_sum(struct listing *listing, const struct step *step)
-{
-    return ((const struct segment_sum *)step->attrs)->axis == 0 && as_itself(listing, step);
-}
-
+/* It can do more for a gradient than its attributes say. */
 static bool as_triangular_solve(struct listing *listing, const struct step *step)
 {
     return !((const struct triangular *)step->attrs)->is_transposed && as_itself(listing, step);
@@ -190,7 +185,7 @@ static describer *describer_of(const struct op *op)
                    {"gru", as_itself},
                    {"slice_update_at", as_itself},
                    {"add_to_slice", as_addition},
-                   {"segment_sum", as_segment_sum},
+
                    {"triangular_solve", as_triangular_solve}};
     for (int i = 0; i < COUNT(special) && !activation_of(op); i++)
         if (same_text(special[i].name, op->name))
@@ -200,6 +195,7 @@ static describer *describer_of(const struct op *op)
 
 static bool stays_whole(UNUSED const struct trace *trace, const struct step *step)
 {
+    if (step->op == &tgi_segment_sum_op) return ((const struct segment_sum *)step->attrs)->axis == 0;
     if (!is_loop(step->op)) return describer_of(step->op);
     return !((const struct loop *)step->attrs)->is_call || *step->in != NO_TERM;
 }

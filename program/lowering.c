@@ -71,54 +71,6 @@ static tg_status through_formula(const struct lowering *lowering, const struct s
     return formula ? evaluate(lowering, &formula->trace, inputs, results) : tg_error();
 }
 
-/* A step past the count runs too, and its results are not used, so none may be able to fail. */
-static tg_status unroll(const struct lowering *lowering, const struct step *step, tg_tensor **inputs,
-                        tg_tensor **results)
-{
-    enum { MOST_STEPS = 1 << 16 };
-    const struct loop *loop = step->attrs;
-    const struct trace *body = &loop->body->trace;
-    tg_tensor *count = *inputs++;
-    if (loop->is_while || (count != TG_NO_TENSOR && body->may_fail) || loop->length > MOST_STEPS)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' cannot be unrolled, because %s", lowering->who, step->who,
-                       loop->is_while              ? "its number of steps varies"
-                       : loop->length > MOST_STEPS ? "it has more than 65536 steps"
-                                                   : "a branch that is not taken could fail");
-    int carries = body->carry_count, length = (int)loop->length;
-    SCOPED tg_tensor **given =
-        tgi_alloc((size_t)body->input_count + (size_t)body->output_count * (size_t)(1 + length), sizeof(void *),
-                  step->who);
-    if (!given) return TG_ERROR_MEMORY;
-    tg_tensor **made = given + body->input_count, **rows = made + body->output_count;
-    memcpy(given, inputs, (size_t)body->input_count * sizeof(void *));
-    for (int taken = 0; taken < length; taken++) {
-        int index = loop->reverse ? length - 1 - taken : taken;
-        for (int i = carries; !loop->is_call && i < carries + body->row_count; i++)
-            given[i] = tg_at(inputs[i], index);
-        if (contains(given, body->input_count, NULL) || evaluate(lowering, body, given, made))
-            return tg_error();
-        tg_tensor *runs = count == TG_NO_TENSOR
-                              ? count
-                              : tg_greater(tg_cast(count, TG_INT64), tg_fill(TG_INT64, TG_NO_DIMS, index));
-        for (int i = 0; i < body->output_count; i++) {
-            tg_tensor *y =
-                count == TG_NO_TENSOR
-                    ? made[i]
-                    : tg_where(runs, made[i],
-                               i < carries ? given[i] : tg_zeros(value_at(made[i])->dtype, TG_NO_DIMS));
-            if (!(*(i < carries ? &given[i] : &rows[i * length + index]) = y)) return tg_error();
-        }
-    }
-    for (int i = 0; i < body->output_count; i++) {
-        const struct value *out = value_in(lowering->interpreter.trace, step->out[i]);
-        results[i] = i < carries     ? tg_clone(given[i])
-                     : loop->is_call ? rows[i]
-                     : length        ? tg_stack(rows + i * length, length, 0)
-                                     : tg_zeros(out->dtype, out->shape);
-    }
-    return contains(results, body->output_count, NULL) ? tg_error() : TG_OK;
-}
-
 static tg_status lower_step(struct interpreter *interpreter, const struct step *traced, tg_tensor **inputs,
                             tg_tensor **results, UNUSED bool is_last_use)
 {
@@ -131,9 +83,9 @@ static tg_status lower_step(struct interpreter *interpreter, const struct step *
         results[1] = TG_NO_TENSOR, step.result_count = 1;
     bool stays = is_view(&step) ||
                  (!has_slope && (activation_of(step.op) || lowering->keeps(interpreter->trace, &step)));
-    if (stays || !(step.op->formula || is_loop(step.op)))
-        return tgi_run_step(interpreter, &step, inputs, results, false);
-    return (is_loop(step.op) ? unroll : through_formula)(lowering, &step, inputs, results);
+    if (!stays && is_loop(step.op)) return evaluate(lowering, &routine_in(&step)->trace, inputs + 1, results);
+    return stays || !step.op->formula ? tgi_run_step(interpreter, &step, inputs, results, false)
+                                      : through_formula(lowering, &step, inputs, results);
 }
 
 static tg_status lower_all(tg_tensor *const *inputs, tg_tensor **outputs, void *context)

@@ -20,8 +20,9 @@ struct lowered {
         *variables; /* for each term: the tensor that it is a value of, if a step writes that; else NULL */
 };
 
-/* Each step that is not kept becomes its formula, and so on down; one that has none stays. A scan that is not
- * kept is unrolled, and one that is keeps its body as it is. No memo is left. Then the passes run. */
+/* Each step that is not kept becomes its formula, and so on down; one that has none stays. A loop that is kept
+ * keeps its body as it is; only a call with no count may not be, and becomes its steps. No memo is left. Then
+ * the passes run. */
 tg_status tgi_lower_body(struct routine *body, step_filter *keeps, pass_set passes, struct lowered *lowered,
                          const char *who);
 

@@ -119,8 +119,8 @@ typedef struct tg_program_entry {
 typedef tg_status tg_program_visitor(const tg_program_entry *entry, void *context);
 
 /* Goes through the latest run's plan as built-in ops, with the tensors from outside as constants. Fails, naming
- * the call, if the plan changes state or has a step that cannot be said so. Which ops say a given step may
- * change between releases. Two ops are not tg_call's. "activation_gradient" is tg_activation_gradient, with the
+ * the call, if the plan changes state or has a step that cannot be said so. Do not rely on which ops say a
+ * given step. Two ops are not tg_call's. "activation_gradient" is tg_activation_gradient, with the
  * name and the parameters as attributes, and with ones for a dy that is left out. "add_to_slice" adds its
  * second input to the window of its first that has that shape, "begin" and "strides", which are 1 if there are
  * none. */

@@ -113,6 +113,15 @@ static void segment_sum_gradient(const struct node *node, tg_tensor *dy, tg_tens
     *dx = tg_gather(dy, node->inputs[1], ((const struct segment_sum *)node->attrs)->axis);
 }
 
+static tg_tensor *segment_sum_formula(const struct call *call)
+{
+    struct around_axis sums = around_axis(&call->out->shape, ((const struct segment_sum *)call->attrs)->axis);
+    tg_dims terms = TG_DIMS(sums.outer, call->in[1]->size, sums.inner);
+    tg_tensor *ids = tg_broadcast_to(tg_reshape(call->inputs[1], TG_DIMS(terms.at[1], 1)), terms);
+    tg_tensor *zeros = tg_zeros(call->out->dtype, TG_DIMS(sums.outer, sums.length, sums.inner));
+    return tg_reshape(tg_scatter_add(zeros, ids, tg_reshape(call->inputs[0], terms), 1), call->out->shape);
+}
+
 const struct op tgi_segment_sum_op = {
     "segment_sum",
     "row i of x added to row ids[i]",
@@ -123,6 +132,7 @@ const struct op tgi_segment_sum_op = {
     .shape = segment_sum_shape,
     .check = segment_sum_check,
     .kernel = segment_sum_kernel,
+    .formula = segment_sum_formula,
     .gradient = segment_sum_gradient};
 
 static void gather_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)

@@ -7,10 +7,11 @@
 
 static const char usage[] =
     "usage: tapegrad-onnx MODEL.onnx\n"
-    "           prints the inputs, the outputs, and whatever is not supported\n"
+    "           prints the inputs, outputs and weights, or what is not supported\n"
     "       tapegrad-onnx MODEL.onnx [FOLDER/]NAME [SHAPE...] [OPTION...]\n"
     "           writes NAME.h and NAME.c, for inputs of shapes such as 1x3x224x224.\n"
     "           An input with no SHAPE has the model's, with 1 for each symbolic length\n"
+    "           INPUT=NUMBER    makes an input of one element a constant, which takes no SHAPE\n"
     "           --weights-file  puts the weights in NAME.weights\n"
     "           --jacobian      adds NAME_jacobian, and writes NAME_casadi.c unless the weights are in a file\n"
     "           --hessian       adds NAME_hessian too\n";
@@ -42,11 +43,45 @@ static tg_tensor *example_input(tg_onnx *model, int index, const char *given)
     return tg_zeros(tg_onnx_input_dtype(model, index), shape);
 }
 
-static tg_status write_c(tg_onnx *model, char *target, char *const *shapes, int shape_count,
-                         struct c_options options)
+static tg_status pin(tg_onnx *model, const char *name, const char *number)
 {
+    char *end = NULL;
+    double value = strtod(number, &end);
+    if (end == number || *end)
+        return tg_fail(TG_ERROR_ARGUMENT, "'%s' is no number for input '%s'", number, name);
+    for (int i = 0; i < tg_onnx_input_count(model); i++) {
+        if (strcmp(tg_onnx_input_name(model, i), name) != 0) continue;
+        tg_dims shape = tg_onnx_input_shape(model, i), ones = {0};
+        while (ones.count < shape.count) ones.at[ones.count++] = 1;
+        tg_tensor *x = tg_fill(tg_onnx_input_dtype(model, i), ones, value);
+        tg_status status = tg_onnx_pin(model, name, x);
+        tg_dispose(x);
+        return status;
+    }
+    return tg_fail(TG_ERROR_ARGUMENT, "the model has no input '%s'", name);
+}
+
+/* Takes each INPUT=NUMBER out of the arguments. */
+static tg_status pin_inputs(tg_onnx *model, char **arguments, int *count)
+{
+    int left = 0;
+    for (int i = 0; i < *count; i++) {
+        char *sign = strrchr(arguments[i], '=');
+        if (!sign) {
+            arguments[left++] = arguments[i];
+            continue;
+        }
+        *sign = '\0';
+        if (pin(model, arguments[i], sign + 1)) return tg_error();
+    }
+    *count = left;
+    return TG_OK;
+}
+
+static tg_status write_c(tg_onnx *model, char *target, char **shapes, int shape_count, struct c_options options)
+{
+    if (!model || pin_inputs(model, shapes, &shape_count)) return tg_error();
     int count = tg_onnx_input_count(model);
-    if (!model) return tg_error();
     if (shape_count > count)
         return tg_fail(TG_ERROR_ARGUMENT, "there are %d shapes for %d inputs", shape_count, count);
     tg_tensor **inputs = calloc((size_t)count + 1, sizeof(void *));

@@ -85,8 +85,7 @@ tg_tensor *tgi_onnx_run_conv(struct use *use);
 const struct operator_row *tgi_onnx_find_operator(const char *name, int64_t opset);
 
 /* Fails the node, and returns NULL. */
-tg_tensor *tgi_onnx_refuse(struct use *use, tg_status status, const char *format, ...)
-    TG_FORMATS(3, 4);
+tg_tensor *tgi_onnx_refuse(struct use *use, tg_status status, const char *format, ...) TG_FORMATS(3, 4);
 
 /* ---- Attributes, whose kinds and values have been checked ---- */
 

@@ -30,7 +30,8 @@ fails_with() {
 }
 
 write_model Relu
-"$command" model.onnx | diff - <(printf "input 'x': float32[?, 2]\noutput 'y': float32[...]\n")
+"$command" model.onnx | sed -n 1,4p | tr -s ' ' |
+    diff - <(printf "input 'x': float32[?, 2]\noutput 'y': float32[...]\nweights:\nw float32 [2, 1] 2\n")
 mkdir out
 "$command" model.onnx out/net 2x2
 cat >main.c <<'END'
@@ -83,7 +84,23 @@ fails_with "usage:" model.onnx --jacobian
 fails_with "must be float32[?, 2]" model.onnx net 2x3
 fails_with "'2y2' is no shape" model.onnx net 2y2
 fails_with "2 shapes for 1 inputs" model.onnx net 2x2 2x2
+fails_with "has no input 'z'" model.onnx net z=1
+fails_with "'one' is no number" model.onnx net x=one
+fails_with "must be float32[?, 2], but is float32[1, 1]" model.onnx net x=1
 fails_with "cannot open absent.onnx" absent.onnx net
 fails_with "usage:"
 write_model Det
 fails_with "unsupported: the operator Det (node 'last')" model.onnx
+
+"${encoder[@]}" >model.onnx <<END
+opset_import { version: 18 }
+graph {
+    input { name: 'n' type { tensor_type { elem_type: 7 shape { dim { dim_value: 1 } } } } }
+    input { name: 'x' type { tensor_type { elem_type: 1 } } }
+    node { op_type: 'Tile' name: 'repeat' input: ['x', 'n'] output: 'y' }
+    output { name: 'y' }
+}
+END
+fails_with "node 'repeat' (Tile)" model.onnx net 1 2
+"$command" model.onnx net n=3 2
+grep -E 'y +float32\[6\]' net.h

@@ -15,8 +15,7 @@ static const struct refusal refusals[] = {
     {"asin acos atan asinh acosh atanh erf gelu_erf lstm gru", TG_DTYPE_BIT(TG_FLOAT64)},
     {CONVOLUTIONS " avg_pool avg_pool3d lrn", TG_DTYPE_BIT(TG_FLOAT64)},
     {CONVOLUTIONS " max_pool avg_pool max_pool3d avg_pool3d dilation2d", .from_order = 1},
-    {"prod gather strided_slice mirror_pad einsum", .from_order = 1},
-    {"slice_update slice_update_at", .from_order = 2},
+    {"prod strided_slice mirror_pad einsum", .from_order = 1},
     {NULL},
 };
 
