@@ -135,18 +135,15 @@ tg_status tg_check_gradients(tg_function *f, void *context, tg_tensor *const *xs
     if (!(tolerance >= 0))
         return tg_fail(TG_ERROR_ARGUMENT, "%s: 'tolerance' must be at least 0, but got %g", who, tolerance);
     size_t n = (size_t)count;
-    tg_tensor **handles = tgi_alloc(5 * n, sizeof(void *), who);
+    SCOPED tg_tensor **handles = tgi_alloc(5 * n, sizeof(void *), who);
     if (!handles) return TG_ERROR_MEMORY;
 
     struct check check = {f, context, count, 0, handles, handles + n, handles + 2 * n, handles + 3 * n, {0}};
+    GUARDED guard = begin_guard(tgi_thread());
     tg_tape_pause();
-    tg_scope_begin();
     tg_status status = widen_inputs(&check, xs);
     for (int i = 1; status == TG_OK && i <= order && check.worst.error <= tolerance; i++)
         status = check_order(&check, i, handles + 4 * n);
-    tg_scope_end();
-    tg_tape_resume();
-    tgi_free(handles);
     if (status) return status;
 
     const tg_gradient_report *worst = &check.worst;

@@ -46,6 +46,15 @@ ALWAYS_INLINE tg_tensor *clone_for_f(struct thread *thread, tg_tensor *handle, s
     return clone;
 }
 
+/* The tape outlives the scope, so an exception may find it alone still open. */
+static inline void leave_with_tape(const struct guard *guard)
+{
+    if (guard->thread->tape.depth > guard->tape_depth)
+        tgi_unwind(guard);
+    else
+        leave_guard(guard);
+}
+
 /* For checked and described xs, with room for as many clones. */
 ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, const struct backward_request *request,
                                       struct value *xs, tg_tensor **clones, int count, tg_tensor **y)
@@ -54,7 +63,7 @@ ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, const struc
     if (*request->dys != TG_NO_TENSOR && !optional_value_of(*request->dys, who, "dy")) return tg_error();
     struct thread *thread = tgi_thread();
     int cloned = 0;
-    GUARDED guard = begin_guard(thread);
+    ON_EXIT(leave_with_tape) struct guard guard = begin_guard(thread);
     while (cloned < count && (clones[cloned] = clone_for_f(thread, request->xs[cloned], &xs[cloned], who)))
         cloned++;
 

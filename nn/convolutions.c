@@ -49,6 +49,7 @@ static tg_tensor *convolution(tg_model *model, const char *name, tg_tensor *x, i
                           who) ||
         !tgi_begin_layer(&layer, is_transposed ? CONV_TRANSPOSE : CONV, model, name, who))
         return NULL;
+    OPEN_LAYER open = &layer;
 
     double bound = tgi_usual_bound(&shape);
     tg_tensor *filter = layer_weight(&layer, "weight", shape, bound);

@@ -9,6 +9,7 @@ static tg_tensor *dense(tg_model *model, const char *name, tg_tensor *x, int64_t
     const struct value *value = tgi_layer_input(x, FLOAT_DTYPES, 1, who, "x");
     if (!value || !tgi_is_size(units, who, "units")) return NULL;
     if (!tgi_begin_layer(&layer, DENSE, model, name, who)) return NULL;
+    OPEN_LAYER open = &layer;
 
     struct recipe recipe = {TG_DIMS(last_length(&value->shape), units), AS_FILTER};
     recipe.bound = tgi_usual_bound(&recipe.shape);

@@ -94,6 +94,15 @@ tg_tensor *tgi_end_layer(struct layer *layer, tg_tensor **results, int count)
     return tgi_fail_null(tg_error(), "%s '%s': %s", layer->who, layer->name.text, cause);
 }
 
+void tgi_leave_layer(struct layer *const *layer)
+{
+    const struct guard *formula = &(*layer)->formula;
+    if (formula->thread->scopes.depth == formula->scope_depth) return;
+    tgi_unwind(formula);
+    tg_mute_error_handler((*layer)->was_muted);
+    tgi_forget_entries((*layer)->model, (*layer)->old_count);
+}
+
 static tg_tensor *initial_value(const struct model *model, const struct name *name, const struct recipe *recipe)
 {
     tg_dtype dtype = recipe->dtype ? recipe->dtype : model->dtype;

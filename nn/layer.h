@@ -59,6 +59,11 @@ bool tgi_begin_layer(struct layer *layer, enum layer_kind kind, tg_model *model,
 /* Hands out the results and returns the first. If one is NULL, all are, and the model loses what was made. */
 tg_tensor *tgi_end_layer(struct layer *layer, tg_tensor **results, int count);
 
+/* For a layer that takes an activation, which may be a user's and throw: undoes the call unless it has ended.
+ */
+void tgi_leave_layer(struct layer *const *layer);
+#define OPEN_LAYER ON_EXIT(tgi_leave_layer) UNUSED struct layer *const
+
 static inline tg_tensor *end_layer(struct layer *layer, tg_tensor *y) { return tgi_end_layer(layer, &y, 1); }
 
 /* The tensor with that last part of its name, in whichever layout it has; NULL after any failure. The entry is

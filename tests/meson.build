@@ -9,13 +9,14 @@ is_fork_slow = meson.is_cross_build() or get_option('b_sanitize') != 'none'
 unforked_folders = is_fork_slow ? ['ops', 'accuracy', 'behaviour', 'train/optimizers'] : []
 
 folders = ['runtime', 'ops', 'accuracy', 'grad', 'sweep', 'program', 'behaviour', 'nn', 'train/optimizers',
-           'train', 'host', 'extras/report', 'extras/mpi']
+           'train', 'host', 'cpp', 'extras/report', 'extras/mpi']
 if get_option('io')
   folders += ['extras/files', 'extras/export_c'] + (has_onnx ? ['extras/onnx'] : [])
 endif
 counting_allocator = files('helpers/allocator.c')
 
-# Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' if it needs more.
+# Each folder is a suite, and adds {'name': ..., 'sources': files(...)}, with 'dependencies' or 'options'
+# if it needs more.
 foreach folder : folders
   test_programs = []
   subdir(folder)
@@ -23,6 +24,7 @@ foreach folder : folders
     test(program['name'],
          executable('test_' + program['name'], program['sources'], implicit_include_directories: false,
                     c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+                    override_options: program.get('options', []),
                     dependencies: [test_support, program.get('dependencies', [])]),
          suite: fs.name(folder), depends: program.get('depends', []), protocol: 'tap', timeout: 1800,
          env: {'CK_TAP_LOG_FILE_NAME': '-', 'CK_VERBOSITY': 'silent',

@@ -199,8 +199,9 @@ static tg_status sum_filters(struct job *job)
 static tg_status convolve_folded(struct job *job)
 {
     size_t row_bytes = (size_t)job->convolution->out_channels * dtype_size(job->dtype);
-    char *rows = tgi_alloc(as_size((job->patch_size + 1) * job->fold), row_bytes, job->who), *to = rows;
+    SCOPED char *rows = tgi_alloc(as_size((job->patch_size + 1) * job->fold), row_bytes, job->who);
     if (!rows) return TG_ERROR_MEMORY;
+    char *to = rows;
     size_t bytes = row_bytes * (size_t)job->fold;
     for (int64_t i = 0; i < job->patch_size + (job->bias != NULL); i++, to += bytes) {
         memcpy(to, i < job->patch_size ? (char *)job->data[FILTER] + (size_t)i * row_bytes : job->bias,
@@ -211,7 +212,6 @@ static tg_status convolve_folded(struct job *job)
     job->data[FILTER] = rows;
     if (job->bias) job->bias = to - bytes;
     tgi_run_on_workers(compute_outputs, job, job->boxes.count, 1, job->workers);
-    tgi_free(rows);
     return TG_OK;
 }
 
@@ -253,8 +253,9 @@ static tg_status run_job(struct job *job)
     job->copy_bytes = (size_t)round_up(job->boxes.copy_size * (int64_t)dtype_size(job->dtype), BLOCK_ALIGNMENT);
     job->worker_bytes = job->copy_bytes + gemm_loops(job->dtype)->scratch_bytes(&largest);
     size_t bytes = (size_t)job->workers * job->worker_bytes;
-    if (!(job->scratch = tgi_alloc(1, bytes + (size_t)(pixels + job->patch_size) * sizeof(int64_t), job->who)))
-        return TG_ERROR_MEMORY;
+    SCOPED char *scratch = job->scratch =
+        tgi_alloc(1, bytes + (size_t)(pixels + job->patch_size) * sizeof(int64_t), job->who);
+    if (!scratch) return TG_ERROR_MEMORY;
     job->pixel_offsets = (int64_t *)(void *)(job->scratch + bytes);
     job->patch_offsets = job->pixel_offsets + pixels;
     tgi_list_pixels(&job->boxes, job->fold > 1, job->pixel_offsets);
@@ -269,7 +270,6 @@ static tg_status run_job(struct job *job)
         status = convolve_folded(job);
     else
         tgi_run_on_workers(compute_outputs, job, job->boxes.count, 1, job->workers);
-    tgi_free(job->scratch);
     return status ? status : job->status;
 }
 
@@ -298,7 +298,7 @@ static tg_status run_turned(const struct job *job)
     tg_dtype dtype = job->dtype;
     int64_t taps = taps_of(&c->window), in = c->window.channels / c->groups, out = c->out_channels / c->groups;
     int64_t tap_size = in * c->out_channels;
-    void *filter = tgi_alloc(as_size(taps * tap_size), dtype_size(dtype), job->who);
+    SCOPED void *filter = tgi_alloc(as_size(taps * tap_size), dtype_size(dtype), job->who);
     if (!filter) return TG_ERROR_MEMORY;
     for (int64_t tap = 0; tap < taps; tap++) {
         void *to = element_at(filter, tap * tap_size, dtype),
@@ -310,9 +310,7 @@ static tg_status run_turned(const struct job *job)
     }
     struct job forward = {&turned,   OUTPUTS,  dtype,          {job->data[OUTPUTS], filter, job->data[IMAGES]},
                           job->bias, job->use, .who = job->who};
-    tg_status status = run_job(&forward);
-    tgi_free(filter);
-    return status;
+    return run_job(&forward);
 }
 
 tg_status tgi_convolve(const struct convolution *convolution, enum role result,

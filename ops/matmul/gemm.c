@@ -59,8 +59,8 @@ NEVER_INLINE static tg_status multiply_reals(const struct product *product, cons
     int64_t length = job.cuts_columns ? product->n : product->m,
             tile = job.cuts_columns ? job.loops->tile_columns : job.loops->tile_rows;
     int workers = tgi_workers_for(length / tile, work_of(product));
-    job.scratch = tgi_alloc((size_t)workers, job.scratch_bytes, who);
-    if (!job.scratch) return TG_ERROR_MEMORY;
+    SCOPED void *scratch = job.scratch = tgi_alloc((size_t)workers, job.scratch_bytes, who);
+    if (!scratch) return TG_ERROR_MEMORY;
     if (workers == 1) {
         job.loops->multiply(product, job.scratch);
     } else {
@@ -68,7 +68,6 @@ NEVER_INLINE static tg_status multiply_reals(const struct product *product, cons
         job.parts = (length - tile / 2) / job.part_size + 1; /* none is thin unless the whole is */
         tgi_run_on_workers(multiply_parts, &job, job.parts, 1, workers);
     }
-    tgi_free(job.scratch);
     return TG_OK;
 }
 

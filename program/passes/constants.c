@@ -18,7 +18,8 @@ static bool computes(const struct call *call)
 {
     ON_EXIT(tgi_restore_error) struct earlier_error earlier;
     tgi_set_error_aside(&earlier);
-    bool was_muted = tg_mute_error_handler(true), is_empty = true;
+    MUTING was_muted = tg_mute_error_handler(true);
+    bool is_empty = true;
     for (int i = 0; i < call->result_count; i++) is_empty &= call->out[i].size == 0;
     bool has_failed = (call->op->check && call->op->check(call)) || (!is_empty && run_kernel(call));
     tg_mute_error_handler(was_muted);

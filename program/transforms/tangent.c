@@ -280,11 +280,9 @@ static int put_off_failure(struct follower *follower)
     return (int)follower->failure_count++;
 }
 
-static inline void restore_muting(const bool *was_muted) { tg_mute_error_handler(*was_muted); }
-
 static tg_status follow_quietly(struct follower *follower, const struct call *call)
 {
-    ON_EXIT(restore_muting) bool was_muted = tg_mute_error_handler(true);
+    MUTING was_muted = tg_mute_error_handler(true);
     ON_EXIT(tgi_restore_error) struct earlier_error earlier;
     tgi_set_error_aside(&earlier);
     SCOPED tg_tensor **ts = tgi_alloc((size_t)(call->count + call->result_count), sizeof(void *), call->who);

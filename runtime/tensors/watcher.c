@@ -12,10 +12,15 @@ static tg_status tell_from(struct thread *thread, struct watcher *watcher, const
     return watcher->notice(watcher, event) || status ? tg_error() : TG_OK;
 }
 
+struct telling {
+    struct thread *thread;
+    struct watcher *innermost;
+};
+
+static inline void end_telling(const struct telling *telling) { telling->thread->watcher = telling->innermost; }
+
 tg_status tgi_tell_watchers(struct thread *thread, const struct event *event)
 {
-    struct watcher *innermost = thread->watcher;
-    tg_status status = tell_from(thread, innermost, event);
-    thread->watcher = innermost;
-    return status;
+    ON_EXIT(end_telling) struct telling telling = {thread, thread->watcher};
+    return tell_from(thread, telling.innermost, event);
 }

@@ -32,13 +32,14 @@ use_sanitizers() {
     compiler=$(cached clang)
     packages+=(clang libclang-rt-dev llvm)
     options=("-Db_sanitize=$1" -Db_lundef=false -Doptimization=1 -Ddebug=false "-Dtargets=$2"
-        "-Dc_args=-g1 $FREE_INLINING -fno-sanitize-recover=all ${*:3}" "-Dc_link_args=${*:3}")
+        "-Dc_args=-g1 $FREE_INLINING -fno-sanitize-recover=all ${*:3}" "-Dc_link_args=${*:3}"
+        "-Dcpp_link_args=${*:3}")
 }
 
 # configure VARIANT
 configure() {
     local folder compiler=${CC:-} options=()
-    local packages=(gcc libc6-dev meson ninja-build pkgconf python3 "${LIBRARY_PACKAGES[@]}" mpich libmpich-dev)
+    local packages=(gcc g++ libc6-dev meson ninja-build pkgconf python3 "${LIBRARY_PACKAGES[@]}" mpich libmpich-dev)
     packages+=("${ONNX_PACKAGES[@]}" binutils-{x86-64,aarch64}-linux-gnu)
     case $1 in
     release) ;;
@@ -69,6 +70,7 @@ configure() {
         quietly ninja -C "$folder" build.ninja
     else
         say "configuring $folder/"
+        [[ $compiler != *clang ]] || local -x CXX=$compiler++ # for the same sanitizers and warnings
         quietly env ${compiler:+"CC=$compiler"} meson setup "$folder" "${options[@]}" "${CI_OPTIONS[@]}"
     fi
 }

@@ -35,13 +35,14 @@ lint_python() {
 }
 
 dev_lint() {
-    local file files=("$@") c=() shell=() python=() status=0
+    local file files=("$@") c=() cpp=() shell=() python=() status=0
     need git
     (($#)) || mapfile -t files < <(git ls-files --cached --others --exclude-standard)
     ((${#files[@]})) || die "no files to check"
     for file in "${files[@]}"; do
         case $file in
         *.c | *.h) c+=("$file") ;;
+        *.cpp | *.hpp) cpp+=("$file") ;;
         *.sh | dev | .ci/run) shell+=("$file") ;;
         *.py) python+=("$file") ;;
         esac
@@ -49,6 +50,7 @@ dev_lint() {
     ((${#shell[@]} == 0)) || lint_shell "${shell[@]}" || status=1
     ((${#python[@]} == 0)) || lint_python "${python[@]}" || status=1
     ((${#c[@]} == 0)) || lint_c "${c[@]}" || status=1
+    ((${#cpp[@]} == 0)) || { need clang-format && clang-format --dry-run --Werror "${cpp[@]}"; } || status=1
     if (($# == 0)); then
         build gcc || status=1
         build clang || status=1

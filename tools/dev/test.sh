@@ -3,7 +3,7 @@
 
 # These suites are about what surrounds the kernels, which is the same code on every target.
 BUT_ANY_TARGET=(--no-suite export_c --no-suite onnx --no-suite files --no-suite report --no-suite grad
-    --no-suite train --no-suite docs)
+    --no-suite train --no-suite docs --no-suite cpp)
 
 # run_tests VARIANT "TARGET..." [MESON_TEST_ARGUMENT...]
 # Unless arguments choose the tests, only the last target runs them all.

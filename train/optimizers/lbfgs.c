@@ -96,7 +96,7 @@ static tg_status evaluate_trial(const struct run *run, struct point *point)
     tgi_format(message, sizeof message, "%s", tg_error_message());
     tg_error_clear();
 
-    bool was_muted = tg_mute_error_handler(true);
+    MUTING was_muted = tg_mute_error_handler(true);
     tg_status status = evaluate(run, &point->loss, point->gradient);
     if (status == TG_ERROR_NUMERIC) {
         point->loss = HUGE_VAL;
@@ -237,22 +237,34 @@ static tg_status descend(struct run *run, double *loss)
     return iterate(run, *loss);
 }
 
-/* Holding the old values makes the step write to copies, so that a failure can put them back. */
-static tg_status descend_or_restore(struct run *run, struct value *old_values, double *loss)
+/* Holding the old values makes the step write to copies, so that they can be put back unless it is done. */
+struct attempt {
+    const struct optimizer *optimizer;
+    struct value *old_values;
+    bool is_done;
+};
+
+static void end_attempt(const struct attempt *attempt)
 {
     struct thread *thread = tgi_thread();
-    int count = run->optimizer->count + STATE_COUNT;
-    for (int i = 0; i < count; i++) hold_value(&old_values[i], value_at(written_tensor(run->optimizer, i)));
-    tg_status status = descend(run, loss);
-    for (int i = 0; i < count; i++) {
-        struct slot *slot = live_slot(written_tensor(run->optimizer, i)); /* f may have disposed it */
-        if (status && slot) {
+    for (int i = 0; i < attempt->optimizer->count + STATE_COUNT; i++) {
+        struct slot *slot = live_slot(written_tensor(attempt->optimizer, i)); /* f may have disposed it */
+        if (!attempt->is_done && slot) {
             release_value(thread, &slot->value);
-            slot->value = old_values[i];
+            slot->value = attempt->old_values[i];
         } else {
-            release_value(thread, &old_values[i]);
+            release_value(thread, &attempt->old_values[i]);
         }
     }
+}
+
+static tg_status descend_or_restore(struct run *run, struct value *old_values, double *loss)
+{
+    for (int i = 0; i < run->optimizer->count + STATE_COUNT; i++)
+        hold_value(&old_values[i], value_at(written_tensor(run->optimizer, i)));
+    ON_EXIT(end_attempt) struct attempt attempt = {run->optimizer, old_values};
+    tg_status status = descend(run, loss);
+    attempt.is_done = status == TG_OK;
     return status;
 }
 
@@ -275,9 +287,9 @@ static tg_status take_step(struct optimizer *optimizer, tg_function *f, void *co
                           &run.search.gradients[1],
                           &run.search.gradients[2]};
     int64_t stride = run.size + 1; /* tells vectors apart even if they are empty */
-    double *room =
+    SCOPED double *room =
         tgi_alloc(as_size(COUNT(vectors) * stride + 2 * (int64_t)limits->history), sizeof *room, who);
-    struct value *old_values =
+    SCOPED struct value *old_values =
         room ? tgi_alloc((size_t)optimizer->count + STATE_COUNT, sizeof *old_values, who) : NULL;
 
     tg_status status = status_of(old_values);
@@ -287,8 +299,6 @@ static tg_status take_step(struct optimizer *optimizer, tg_function *f, void *co
         run.weights = run.curvatures + limits->history;
         status = descend_or_restore(&run, old_values, loss);
     }
-    tgi_free(old_values);
-    tgi_free(room);
     if (status) return status;
     for (int i = 0; i < optimizer->count; i++) optimizer->members[i].steps = run.iterations;
     optimizer->steps++;
