@@ -1,5 +1,5 @@
-/* A composed activation's gradient, per-example gradients, a Jacobian and forward mode.
- * bench/peers/transforms.py has their twins. */
+/* The gradients of an activation in ops and of one by formula, per-example gradients, a Jacobian and forward
+ * mode. bench/peers/transforms.py has their twins. */
 #include "bench/bench.h"
 
 enum { X, LABELS_OR_DY, WEIGHTS, WEIGHT_COUNT = 4, EXAMPLES = 256, WIDTH = 64, CLASSES = 10 };
@@ -14,6 +14,18 @@ static tg_status composed_gradient(tg_tensor *const *inputs, tg_tensor **outputs
 {
     (void)context;
     *outputs = tg_grad(composed, inputs[X], inputs[LABELS_OR_DY]);
+    return tg_error();
+}
+
+static tg_tensor *formula(tg_tensor *x)
+{
+    return TG_MATH((x * sigmoid(1.7 * x) + 0.1 * exp(-x^2 / 2)) / (1 + 0.2 * abs(x)), x);
+}
+
+static tg_status formula_gradient(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    (void)context;
+    *outputs = tg_grad(formula, inputs[X], inputs[LABELS_OR_DY]);
     return tg_error();
 }
 
@@ -72,6 +84,7 @@ void bench_transforms(void)
         tg_step_function *step;
         int output_count;
     } cases[] = {{"composed_gradient", composed_gradient, 1},
+                 {"formula_gradient", formula_gradient, 1},
                  {"per_example", per_example, WEIGHT_COUNT},
                  {"jacobian", jacobian, 1},
                  {"value", value, 1},
@@ -82,7 +95,8 @@ void bench_transforms(void)
         if (!is_wanted(name)) continue;
         struct tensors tensors = {0};
         tg_scope_begin();
-        while (cases[i].step == composed_gradient && tensors.count < WEIGHTS)
+        while ((cases[i].step == composed_gradient || cases[i].step == formula_gradient) &&
+               tensors.count < WEIGHTS)
             add_tensor(&tensors, "plain", random_tensor(TG_FLOAT32, TG_DIMS(1 << 20), -4, 4));
         if (tensors.count == 0) add_mlp(&tensors);
         measure_with_compiled((struct row){name, NULL, cases[i].name, .tensors = &tensors,

@@ -1,32 +1,21 @@
 /* Two ways to add an activation, each checked against finite differences and then trained with. Both are the
- * snake function, x + sin(a x)^2 / a: first with a = 1, and then with an a that each unit learns. */
-#include <math.h>
+ * snake function, x + sin(a x)^2 / a: first registered by name, and then with an a that each unit learns. */
 #include <tapegrad.h>
 
 enum { WIDTH = 16, POINTS = 256, STEPS = 2000 };
 enum { WEIGHTS1, BIAS1, WEIGHTS2, BIAS2, FREQUENCIES, VARIABLES };
 
-/* With no parameter, register plain C functions. The name then works wherever a built-in one does. */
-static double snake(double x) { return x + sin(x) * sin(x); }
-static double snake_derivative(double x) { return 1 + sin(2 * x); }
-static double snake_second_derivative(double x) { return 2 * cos(2 * x); }
-
+/* A registered name works wherever a built-in one does. */
 static tg_tensor *fixed_model(tg_tensor *const *v, void *x)
 {
     return tg_dense(tg_dense(x, v[WEIGHTS1], v[BIAS1], "snake"), v[WEIGHTS2], v[BIAS2], "identity");
 }
 
-/* With a parameter to learn, write it in ops, and the tape finds the gradients. In a compiled step, its ops and
- * their gradients run together. */
-static tg_tensor *learnable_snake(tg_tensor *x, tg_tensor *a)
-{
-    return tg_add(x, tg_div(tg_square(tg_sin(tg_mul(a, x))), a));
-}
-
+/* A parameter to learn is one more operand of a formula. */
 static tg_tensor *learnable_model(tg_tensor *const *v, void *x)
 {
-    tg_tensor *hidden = learnable_snake(tg_dense(x, v[WEIGHTS1], v[BIAS1], "identity"), v[FREQUENCIES]);
-    return tg_dense(hidden, v[WEIGHTS2], v[BIAS2], "identity");
+    tg_tensor *h = tg_dense(x, v[WEIGHTS1], v[BIAS1], "identity"), *a = v[FREQUENCIES];
+    return tg_dense(TG_MATH(h + sin(a * h)^2 / a, h, a), v[WEIGHTS2], v[BIAS2], "identity");
 }
 
 struct training {
@@ -48,7 +37,7 @@ static bool check_and_fit(const char *name, tg_function *model, int count)
 {
     tg_scope_begin();
     tg_tensor *x = tg_expand_dims(tg_linspace(TG_FLOAT32, -2, 2, POINTS), 1);
-    tg_tensor *y = tg_add(x, tg_sin(tg_scale(x, 3)));
+    tg_tensor *y = TG_MATH(x + sin(3 * x), x);
     tg_generator *generator = tg_generator_new(1);
     tg_tensor *v[VARIABLES];
     v[WEIGHTS1] = tg_variable(tg_he_uniform(generator, TG_FLOAT32, TG_DIMS(1, WIDTH)));
@@ -85,10 +74,9 @@ static bool check_and_fit(const char *name, tg_function *model, int count)
 int main(void)
 {
     tg_set_error_handler(tg_abort_on_error, NULL); /* so a failed gradient check ends the program */
-    tg_register_activation(&(tg_activation_definition){.name = "snake",
-                                                       .value = snake,
-                                                       .derivative = snake_derivative,
-                                                       .second_derivative = snake_second_derivative});
+    tg_attr a = tg_number_attr("a", 1);
+    tg_register_activation(&(tg_activation_definition){
+        .name = "snake", .formula = "x + sin(a * x)^2 / a", .attrs = &a, .attr_count = 1});
     bool fixed_fits = check_and_fit("registered", fixed_model, FREQUENCIES);
     bool learnable_fits = check_and_fit("learnable", learnable_model, VARIABLES);
     return fixed_fits && learnable_fits ? 0 : 1;

@@ -13,10 +13,9 @@ static tg_tensor *draw_points(tg_generator *generator, tg_tensor *labels)
 {
     tg_dims shape = tg_shape(labels);
     tg_tensor *turn = tg_random_uniform(generator, TG_FLOAT32, shape, 1, 8);
-    tg_tensor *angle = tg_add(turn, tg_scale(tg_cast(labels, TG_FLOAT32), 3.14159265));
-    tg_tensor *radius = tg_random_normal(generator, TG_FLOAT32, shape, 0, 0.1);
-    radius = tg_add(radius, tg_scale(turn, 0.3));
-    return tg_stack((tg_tensor *[]){tg_mul(radius, tg_cos(angle)), tg_mul(radius, tg_sin(angle))}, 2, 1);
+    tg_tensor *angle = TG_MATH(turn + pi * labels, turn, labels);
+    tg_tensor *noise = tg_random_normal(generator, TG_FLOAT32, shape, 0, 0.1);
+    return TG_MATH(transpose((0.3 * turn + noise) * stack(cos(angle), sin(angle))), turn, noise, angle);
 }
 
 static tg_tensor *logits_of(tg_model *model, tg_tensor *points)

@@ -13,29 +13,29 @@ struct samples {
     tg_tensor *x, *y; /* columns */
 };
 
-static tg_tensor *curve(tg_tensor *x) { return tg_add(tg_sin(x), tg_scale(tg_cos(tg_scale(x, 2.5)), 0.5)); }
+static tg_tensor *curve(tg_tensor *x) { return TG_MATH(sin(x) + cos(2.5 * x) / 2, x); }
 
-/* amplitude^2 e^(-distance^2 / (2 length^2)), between each of a and each of b. */
+/* Between each of a and each of b. */
 static tg_tensor *covariance(tg_tensor *const *v, tg_tensor *a, tg_tensor *b)
 {
-    tg_tensor *distances = tg_div(tg_sub(a, tg_swap_axes(b, 0, 1)), tg_exp(v[LOG_LENGTH]));
-    return tg_exp(tg_sub(tg_scale(v[LOG_AMPLITUDE], 2), tg_scale(tg_square(distances), 0.5)));
+    tg_tensor *amplitude = tg_exp(v[LOG_AMPLITUDE]), *length = tg_exp(v[LOG_LENGTH]);
+    return TG_MATH(amplitude^2 * exp(-(a - transpose(b))^2 / (2 * length^2)), amplitude, a, b, length);
 }
 
 /* The Cholesky factor of the samples' covariance, noise included. */
 static tg_tensor *factor(tg_tensor *const *v, const struct samples *samples)
 {
-    tg_tensor *noise = tg_mul(tg_eye(TG_FLOAT64, SAMPLES, SAMPLES), tg_exp(tg_scale(v[LOG_NOISE], 2)));
-    return tg_cholesky(tg_add(covariance(v, samples->x, samples->x), noise));
+    tg_tensor *signal = covariance(v, samples->x, samples->x), *noise = tg_exp(v[LOG_NOISE]);
+    tg_tensor *eye = tg_eye(TG_FLOAT64, SAMPLES, SAMPLES);
+    return TG_MATH(cholesky(signal + noise^2 * eye), signal, noise, eye);
 }
 
 /* The negative log likelihood of each sample, less a constant. */
 static tg_tensor *loss_of(tg_tensor *const *v, void *context)
 {
     const struct samples *samples = context;
-    tg_tensor *l = factor(v, samples), *whitened = tg_triangular_solve(l, samples->y, true);
-    return tg_add(tg_scale(tg_mean(tg_square(whitened), TG_ALL_AXES), 0.5),
-                  tg_mean(tg_log(tg_diagonal(l)), TG_ALL_AXES));
+    tg_tensor *l = factor(v, samples);
+    return TG_MATH(mean(triangular_solve(l, samples->y)^2) / 2 + mean(log(diagonal(l))), l, samples->y);
 }
 
 static tg_tensor *posterior_mean(tg_tensor *const *v, const struct samples *samples, tg_tensor *x)

@@ -30,9 +30,7 @@ static tg_tensor *derivative(tg_tensor *u, tg_tensor *x)
 static tg_tensor *loss_of(tg_tensor *const *v, void *points)
 {
     tg_tensor *x = points, *u = solution(v, x), *du = derivative(u, x), *ddu = derivative(du, x);
-    tg_tensor *equation = tg_mean_squared_error_with(ddu, tg_neg(u), TG_REDUCE_SUM);
-    tg_tensor *start = tg_add(tg_square(tg_rows(u, 0, 1)), tg_square(tg_shift(tg_rows(du, 0, 1), -1)));
-    return tg_add(equation, tg_scale(start, POINTS));
+    return TG_MATH(sum((ddu + u)^2) + POINTS * (u[0]^2 + (du[0] - 1)^2), ddu, u, POINTS, du);
 }
 
 static bool save(const tg_plot *plot, const char *path)
@@ -63,8 +61,8 @@ int main(int argc, char **argv)
         tg_minimize_function(lbfgs, loss_of, points, &loss);
         tg_plot_add(plot, "training", step, loss);
     }
-    tg_tensor *x = grid(1000);
-    double error = tg_item(tg_max(tg_abs(tg_sub(solution(v, x), tg_sin(x))), TG_ALL_AXES));
+    tg_tensor *x = grid(1000), *u = solution(v, x);
+    double error = tg_item(TG_MATH(max(abs(u - sin(x))), u, x));
     printf("loss: %.1e\nlargest distance from sin x over one period: %.1e\n", loss, error);
     bool is_saved = argc < 2 || save(plot, argv[1]);
 

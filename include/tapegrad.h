@@ -28,6 +28,7 @@
 #include "tapegrad/elementwise.h"
 #include "tapegrad/error.h"
 #include "tapegrad/files.h"
+#include "tapegrad/formula.h"
 #include "tapegrad/fourier.h"
 #include "tapegrad/gradients.h"
 #include "tapegrad/images.h"

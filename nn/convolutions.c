@@ -60,6 +60,8 @@ static tg_tensor *convolution(tg_model *model, const char *name, tg_tensor *x, i
                               .padding = for_each_axis(options.padding, axes, 2),
                               .output_padding = for_each_axis(options.output_padding, axes, 1),
                               .activation = options.activation,
+                              .attrs = options.attrs,
+                              .attr_count = options.attr_count,
                               .groups = groups};
     return end_layer(&layer, (is_transposed ? tg_conv_transpose : tg_conv)(x, filter, bias, &spread));
 }

@@ -18,12 +18,14 @@ static tg_tensor *dense(tg_model *model, const char *name, tg_tensor *x, int64_t
     bool is_transposed = entry->layout != AS_FILTER;
     tg_tensor *weight = entry->variable,
               *bias = layer_bias(&layer, "bias", units, recipe.bound, options.no_bias);
-    if (!is_transposed) return end_layer(&layer, tg_dense(x, weight, bias, activation));
+    if (!is_transposed)
+        return end_layer(&layer, tg_dense_with(x, weight, bias, activation, options.attrs, options.attr_count));
 
     /* The table of an embedding is too large to transpose at each call. */
     tg_tensor *y = tg_matmul_with(x, weight, false, true);
     if (bias != TG_NO_TENSOR) y = tg_add(y, bias);
-    return end_layer(&layer, activation && same_text(activation, "identity") ? y : tg_activate(y, activation));
+    bool is_plain = activation && same_text(activation, "identity") && options.attr_count == 0;
+    return end_layer(&layer, is_plain ? y : tg_activate_with(y, activation, options.attrs, options.attr_count));
 }
 
 tg_tensor *tg_nn_dense(tg_model *model, const char *name, tg_tensor *x, int64_t units, const char *activation)

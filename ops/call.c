@@ -2,9 +2,12 @@
 #include "ops/attrs.h"
 #include "ops/registry.h"
 
-static tg_status check_input_count(const struct op *op, int count)
+tg_status tgi_check_input_count(const struct op *op, int count)
 {
-    if (op->inputs[0].flags & INPUT_REPEATS) return TG_OK;
+    if (op->inputs[0].flags & INPUT_REPEATS)
+        return count > 0
+                   ? TG_OK
+                   : tg_fail(TG_ERROR_ARGUMENT, "%s: takes at least one input, but got %d", op->name, count);
     int fewest = op->input_count;
     while (op->inputs[fewest - 1].flags & INPUT_OPTIONAL) fewest--;
     if (count >= fewest && count <= op->input_count) return TG_OK;
@@ -26,9 +29,9 @@ tg_tensor *tg_call(const char *op, tg_tensor *const *inputs, int input_count, co
 
     union any_attrs fields;
     memset(&fields, 0, found->attrs_size);
-    if (check_input_count(found, input_count) || tgi_parse_attrs(found, attrs, attr_count, op, &fields))
+    if (tgi_check_input_count(found, input_count) || tgi_parse_attrs(found, attrs, attr_count, op, &fields))
         return NULL;
-    if (found->inputs[0].flags & INPUT_REPEATS) return tgi_run_on_list(found, inputs, input_count, &fields);
+    if (found->inputs[0].flags & INPUT_REPEATS) return tgi_run(found, inputs, input_count, &fields);
 
     tg_tensor *all[MOST_INPUTS];
     for (int i = 0; i < found->input_count; i++) all[i] = i < input_count ? inputs[i] : TG_NO_TENSOR;

@@ -14,6 +14,7 @@ struct registered {
     struct registered *_Atomic next;
 };
 static struct registered *_Atomic first_registered;
+_Atomic unsigned tgi_registrations;
 
 static const struct op *_Atomic *place_of(const char *name)
 {
@@ -104,6 +105,7 @@ tg_status tgi_register(const struct op *op, const char *who)
     while (*end) end = &(*end)->next;
     if (!is_taken) *end = entry;
     if (!is_taken && has_namesake) *place_of(op->name) = op;
+    tgi_registrations += !is_taken;
     tgi_unlock();
     if (!is_taken) return TG_OK;
     tgi_free(entry);

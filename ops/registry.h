@@ -29,6 +29,12 @@ const struct op *tgi_op_at(int index);
 /* A built-in op, internal or not, whatever users have registered. Searches them all. */
 const struct op *tgi_builtin_op(const char *name);
 
+/* Fails unless tg_call could give the op that many. */
+tg_status tgi_check_input_count(const struct op *op, int count);
+
+/* Counts the ops that have been registered. */
+INTERNAL _Atomic unsigned tgi_registrations;
+
 /* Fails unless the name is a C identifier, which keeps it safe in messages, graphs and docs. */
 tg_status tgi_check_new_name(const char *name, const char *who);
 

@@ -1,6 +1,7 @@
 sources += files(
   'program.c', 'replay.c',
   'control/body.c', 'control/control.c', 'control/loop.c', 'control/scan_gradient.c', 'control/while_gradient.c',
+  'formula/activation.c', 'formula/blocks.c', 'formula/evaluation.c', 'formula/math.c',
   'native/driver.c', 'native/totals.c', 'replay/nest.c', 'replay/run.c',
   'trace/interpreter.c', 'trace/step_function.c', 'trace/storage.c', 'trace/trace.c',
   'tracing/cache.c', 'tracing/follow.c', 'tracing/sources.c', 'tracing/tracer.c',
@@ -9,6 +10,7 @@ sources += files(
 cold_sources += files(
   'listing.c', 'lowering.c', 'print.c',
   'control/residuals.c',
+  'formula/meaning.c', 'formula/syntax.c',
   'loops/builder.c', 'loops/fuse.c', 'loops/lower.c', 'loops/matrices.c', 'loops/pointwise.c', 'loops/walk.c',
   'native/avx2.c', 'native/generate.c', 'native/native.c', 'native/neon.c', 'native/schedule.c',
   'passes/arena.c', 'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c', 'passes/packing.c',

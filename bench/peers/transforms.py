@@ -4,7 +4,7 @@ from typing import Any, Callable, Sequence
 
 from peers.models import Array
 
-NAMES = ("composed_gradient", "per_example", "jacobian", "value", "value_and_tangent")
+NAMES = ("composed_gradient", "formula_gradient", "per_example", "jacobian", "value", "value_and_tangent")
 
 
 @dataclass
@@ -19,11 +19,17 @@ class Transforms:
         ripple = self.arrays.exp(-abs(x)) * self.sigmoid(3 * x)
         return (x * self.arrays.tanh(x + 1) + ripple) / (x * x + 2)
 
+    def formula(self, x: Array) -> Array:
+        return (x * self.sigmoid(1.7 * x) + 0.1 * self.arrays.exp(-x * x / 2)) / (1 + 0.2 * abs(x))
+
     def logits(self, x: Array, w: Sequence[Array]) -> Array:
         return self.arrays.tanh(x @ w[0] + w[1]) @ w[2] + w[3]
 
     def composed_gradient(self, x: Array, dy: Array) -> Sequence[Array]:
         return self.functions.vjp(self.composed, x)[1](dy)
+
+    def formula_gradient(self, x: Array, dy: Array) -> Sequence[Array]:
+        return self.functions.vjp(self.formula, x)[1](dy)
 
     def per_example(self, x: Array, labels: Array, *weights: Array) -> Sequence[Array]:
         def loss(w: Sequence[Array], one: Array, label: Array) -> Array:

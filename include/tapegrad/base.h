@@ -57,7 +57,11 @@ typedef enum tg_status {
 typedef struct tg_tensor tg_tensor;
 
 /* Leaves out an optional tensor argument. NULL cannot, because it stands for an earlier failure. */
+#ifdef __cplusplus
+#define TG_NO_TENSOR (reinterpret_cast<tg_tensor *>(1))
+#else
 #define TG_NO_TENSOR ((tg_tensor *)1)
+#endif
 
 typedef enum tg_dtype {
     TG_NO_DTYPE,

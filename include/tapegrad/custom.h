@@ -15,15 +15,21 @@ TG_BEGIN_DECLARATIONS
 typedef double tg_element_function(double x);
 typedef void tg_array_function(const float *x, float *y, size_t count);
 
-/* Give each order in either form or both: float64 prefers the element form, other dtypes the array form.
- * Asking for an order that was left out is TG_ERROR_GRADIENT. The functions may run on several threads. */
+/* Give a formula or functions. From a formula (formula.h) every derivative follows; it runs fused, and exports
+ * to C and ONNX. Of functions, give each order in either form or both: float64 prefers the element form, other
+ * dtypes the array form. Asking for an order that was left out is TG_ERROR_GRADIENT. The functions may run on
+ * several threads. */
 typedef struct tg_activation_definition {
     const char *name;
     tg_element_function *value, *derivative, *second_derivative;
     tg_array_function *values, *derivatives, *second_derivatives;
+    const char *formula;  /* element-wise, in x and the attributes, such as "x + sin(a * x)^2 / a" */
+    const tg_attr *attrs; /* numbers, each with its default */
+    int attr_count;       /* at most 4 */
 } tg_activation_definition;
 
-/* Makes it known to tg_activate, tg_dense, tg_conv2d, tg_call and the kernel registry. */
+/* Makes it known to tg_activate, tg_dense, tg_conv2d, tg_call and formulas; and, if it has functions, to the
+ * kernel registry. The definition and its strings are copied. */
 TG_API tg_status tg_register_activation(const tg_activation_definition *definition);
 
 /* ---- Gradients and ops ---- */

@@ -32,6 +32,18 @@ TG_API tg_tensor *tg_keep(tg_tensor *x);
  * what it needs. */
 TG_API void tg_dispose(tg_tensor *x);
 
+/* For a wrapper whose objects share a handle, as tg::Tensor's do. Which x becomes counted, if it is not yet: */
+typedef enum tg_claim {
+    TG_CLAIM_NONE,
+    TG_CLAIM_IF_NEW, /* one that is no variable, and is the newest of the innermost scope if one is open */
+    TG_CLAIM_ALWAYS  /* any, but for what a traced function has made, which stays its scope's */
+} tg_claim;
+
+/* Returns whether x is counted, and then adds 1 to its count. It belongs to no scope, and tg_release takes 1
+ * off and disposes it at 0. Both are silent on what is no live tensor. */
+TG_API bool tg_retain(tg_tensor *x, tg_claim claim);
+TG_API void tg_release(tg_tensor *x);
+
 /* Handles alive, over all threads. */
 TG_API size_t tg_live_tensors(void);
 

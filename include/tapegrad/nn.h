@@ -30,6 +30,8 @@ TG_API tg_tensor *tg_nn_buffer(tg_model *model, const char *name, tg_tensor *ini
 
 typedef struct tg_nn_dense_options {
     bool no_bias;
+    const tg_attr *attrs; /* the activation's */
+    int attr_count;
 } tg_nn_dense_options;
 
 /* From x [..., in] to [..., units]. */
@@ -62,6 +64,8 @@ typedef struct tg_nn_conv_options {
     tg_dims strides, dilations;
     tg_dims padding;        /* on both sides; or two for each axis, or TG_PADDING_SAME */
     tg_dims output_padding; /* of the transpose alone */
+    const tg_attr *attrs;   /* the activation's */
+    int attr_count;
 } tg_nn_conv_options;
 
 TG_API tg_tensor *tg_nn_conv(tg_model *model, const char *name, tg_tensor *x, int64_t channels, int64_t size,

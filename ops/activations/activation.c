@@ -200,11 +200,11 @@ tg_status tgi_activation_kernel(const struct call *call)
 static const struct activation *find_activation(const char *name, const char *who)
 {
     if (!is_given(name, who, "activation")) return NULL;
-    const struct activation *activation = activation_of(tgi_find_op(name));
+    const struct activation *activation = any_activation_of(tgi_find_op(name));
     return activation ? activation : tgi_fail_null(TG_ERROR_ARGUMENT, "%s: unknown activation '%s'", who, name);
 }
 
-bool tg_is_activation(const char *name) { return name && activation_of(tgi_find_op(name)); }
+bool tg_is_activation(const char *name) { return name && any_activation_of(tgi_find_op(name)); }
 
 static tg_status use_activation(const char *name, const tg_attr *attrs, int count, const char *who,
                                 struct activation_use *use)
@@ -240,7 +240,7 @@ tg_tensor *tgi_run_fused(const struct op *linear, const struct call *call)
     struct activation_use *layers = call->attrs, use = *layers;
     if (check_not_requantized(&use, call->who)) return NULL;
     bool is_identity = use.activation->index == identity_index;
-    if (is_identity || keeps_derivatives(call->thread)) layers->activation = NULL;
+    if (is_identity || !use.activation->op.kernel || keeps_derivatives(call->thread)) layers->activation = NULL;
     tg_tensor *y = tgi_run(linear, call->inputs, call->count, call->attrs);
     return is_identity || layers->activation ? y : tgi_run_in_place(&use.activation->op, &y, 1, &use);
 }

@@ -1,5 +1,5 @@
-/* What an activation is. All of them, built in or registered, share one shape rule, kernel and gradient rule.
- */
+/* What an activation is. All of them share one shape rule, and all but those that users register as formulas
+ * share one kernel and gradient rule. */
 #ifndef TAPEGRAD_OPS_ACTIVATIONS_ACTIVATION_H
 #define TAPEGRAD_OPS_ACTIVATIONS_ACTIVATION_H
 
@@ -8,7 +8,7 @@
 #include "ops/attrs.h"
 #include "ops/simd/dispatch.h"
 
-enum { MOST_PARAMETERS = 2, FLOAT_DTYPE_COUNT = 4 };
+enum { MOST_PARAMETERS = 4, FLOAT_DTYPE_COUNT = 4 };
 
 /* So few repay neither a memo nor a thought of threads. */
 enum { FEW_ELEMENTS = 255 };
@@ -52,6 +52,9 @@ struct activation {
     int64_t (*of_integer)(int64_t x, const double *parameters);
     tg_tensor *(*of_complex)(tg_tensor *x);
 
+    /* dy times the slope at x, for one that has no kernel. */
+    tg_tensor *(*times_slope)(tg_tensor *x, tg_tensor *dy, struct activation_use use);
+
     const char *kinks; /* for the reference */
 };
 
@@ -90,6 +93,23 @@ extern const struct op tgi_slope_op, tgi_times_slope_op;
     .attrs[MOST_PARAMETERS + 1] = NUMBER_ATTR(activation_use, out_offset, (double)NAN), \
     .attrs[MOST_PARAMETERS + 2] = INNER_ATTR(activation_use, activation)
 
+/* The row of the table for a parameter. */
+#define PARAMETER_ATTR(index, name, fallback, is_required)                                                  \
+    {                                                                                                       \
+        {name, TG_ATTR_NUMBER, {.number = (fallback)}}, ATTR_DOUBLE,                                        \
+            offsetof(struct activation_use, parameters) + (size_t)(index) * sizeof(double), sizeof(double), \
+            is_required                                                                                     \
+    }
+
+/* For a definition whose name has been checked. */
+tg_status tgi_register_functions(const tg_activation_definition *definition, const char *who);
+
+static inline const struct activation *any_activation_of(const struct op *op)
+{
+    return op && op->shape == tgi_activation_shape ? op->family : NULL;
+}
+
+/* The same if it has a kernel, as any in a trace does. */
 static inline const struct activation *activation_of(const struct op *op)
 {
     return op && op->kernel == tgi_activation_kernel ? op->family : NULL;
@@ -97,16 +117,16 @@ static inline const struct activation *activation_of(const struct op *op)
 
 static inline int parameter_count(const struct activation *activation)
 {
-    return (activation->attrs[0].fallback.name != NULL) + (activation->attrs[1].fallback.name != NULL);
+    int count = 0;
+    while (count < MOST_PARAMETERS && activation->attrs[count].fallback.name) count++;
+    return count;
 }
 
 static inline struct activation_use with_defaults(const struct activation *activation)
 {
-    return (struct activation_use){
-        activation,
-        {activation->attrs[0].fallback.as.number, activation->attrs[1].fallback.as.number},
-        (double)NAN,
-        (double)NAN};
+    struct activation_use use = {activation, .out_scale = (double)NAN, .out_offset = (double)NAN};
+    for (int i = 0; i < MOST_PARAMETERS; i++) use.parameters[i] = activation->attrs[i].fallback.as.number;
+    return use;
 }
 
 /* Runs an op whose attributes start at `use`, once that is filled from an activation's name and attributes. */

@@ -30,12 +30,8 @@ enum activation_traits {
 };
 
 /* Fields that name a parameter, and give its default. */
-#define PARAMETER(index, name, fallback, is_required)                                        \
-    .attrs[index] = {{name, TG_ATTR_NUMBER, {.number = (fallback)}},                         \
-                     ATTR_DOUBLE,                                                            \
-                     offsetof(struct activation_use, parameters) + (index) * sizeof(double), \
-                     sizeof(double),                                                         \
-                     is_required}
+#define PARAMETER(index, name, fallback, is_required) \
+    .attrs[index] = PARAMETER_ATTR(index, name, fallback, is_required)
 #define ALPHA(fallback) PARAMETER(0, "alpha", fallback, false)
 #define BETA(fallback) PARAMETER(1, "beta", fallback, false)
 

@@ -153,6 +153,8 @@ void tgi_activation_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
 static tg_tensor *from_input(const struct call *call)
 {
     struct activation_use *use = call->attrs;
+    if (use->activation->times_slope)
+        return use->activation->times_slope(call->inputs[0], call->inputs[1], *use);
     if (keeps_derivatives(call->thread)) return tgi_chain_mul(call->inputs[1], slope_at(call->inputs[0], *use));
     return tgi_run(&tgi_times_slope_op, (tg_tensor *[]){call->inputs[1], call->inputs[0]}, 2, use);
 }

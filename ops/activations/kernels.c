@@ -121,7 +121,7 @@ static const struct activation *read_kernel(tg_kernel *kernel, const tg_kernel *
                              "%s: 'kernel' needs an op, a target, a layout, an alias and a forward loop", who);
     const struct activation *activation = activation_of(tgi_find_op(kernel->op));
     if (!activation)
-        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: the kernel's op '%s' is not an activation", who,
+        return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: the kernel's op '%s' is not an activation with loops", who,
                              kernel->op);
     if (tgi_target_named(kernel->target) < 0)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: this CPU has no target '%s'", who, kernel->target);

@@ -96,15 +96,13 @@ static void third_derivative(const struct node *node, tg_tensor *dy, tg_tensor *
                         "%s: gradient function not found: the activation has no third derivative", node->who);
 }
 
-tg_status tg_register_activation(const tg_activation_definition *definition)
+tg_status tgi_register_functions(const tg_activation_definition *definition, const char *who)
 {
-    if (!definition) return tgi_fail_missing(__func__, "definition");
     tg_activation_definition given = *definition;
-    if (tgi_check_new_name(given.name, __func__)) return tg_error();
     if (!given.value && !given.values)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' needs 'value' or 'values'", __func__, given.name);
-    struct user_activation *user =
-        tgi_alloc(1, sizeof *user + 2 * (strlen(given.name) + sizeof "''"), __func__);
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' needs 'value' or 'values', or a 'formula'", who,
+                       given.name);
+    struct user_activation *user = tgi_alloc(1, sizeof *user + 2 * (strlen(given.name) + sizeof "''"), who);
     if (!user) return TG_ERROR_MEMORY;
 
     *user = (struct user_activation){.orders = {{given.value, given.values},
@@ -118,7 +116,7 @@ tg_status tg_register_activation(const tg_activation_definition *definition)
     user->second.op.gradient = third_derivative;
     user->second.op.flags &= ~(unsigned)OP_REUSES_DY;
     if (exists(&user->orders[2])) user->activation.curvature = user_curvature;
-    if (tgi_register(&user->activation.op, __func__) == TG_OK) return TG_OK;
+    if (tgi_register(&user->activation.op, who) == TG_OK) return TG_OK;
     tgi_free(user);
     return tg_error();
 }

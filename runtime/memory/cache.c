@@ -87,7 +87,7 @@ static bool release_caches(struct heap *heap)
 void tg_release_cache(void)
 {
     struct heap *heap = tgi_heap();
-    if (heap->drop_plans) heap->drop_plans();
+    drop_what_is_kept(heap);
     release_caches(heap);
 }
 

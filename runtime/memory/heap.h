@@ -18,8 +18,15 @@ struct heap {
     /* While it is not NULL, tgi_alloc and tgi_free use this list first, so that a program keeps its kernels'
      * scratch space from run to run, whatever the caches' limits. */
     struct block **stash;
-    void (*drop_plans)(void); /* those that the thread keeps for its loops; NULL until it has any */
+    /* Each frees what the thread keeps of its kind; NULL until it has any. */
+    void (*drop_plans)(void), (*drop_formulas)(void);
 };
+
+static inline void drop_what_is_kept(const struct heap *heap)
+{
+    if (heap->drop_plans) heap->drop_plans();
+    if (heap->drop_formulas) heap->drop_formulas();
+}
 
 INTERNAL struct thread_layer tgi_heap_layer;
 

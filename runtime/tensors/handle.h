@@ -14,7 +14,7 @@ struct slot {
     _Atomic uintptr_t handle;
     _Atomic bool is_in_scope;
     bool is_variable;
-    _Atomic uint32_t place; /* of its entry in the stack of the scope that owns it */
+    _Atomic uint32_t place; /* of its entry in the stack of the scope that owns it; or see tg_retain */
     const char *name;       /* of a variable: what the model that owns it calls it, or NULL */
     union {
         struct value value;

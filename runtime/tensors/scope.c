@@ -175,3 +175,36 @@ tg_tensor *tg_keep(tg_tensor *x)
         value_at(x)->id = new_id(tgi_thread());
     return x;
 }
+
+/* ---- Counted handles. They have no place in a scope, so that holds this bit and their count. ---- */
+
+#define COUNTED (UINT32_C(1) << 31)
+
+static bool is_newest_alive(const struct scope_state *scopes, const tg_tensor *x)
+{
+    for (size_t i = scopes->count; i-- > 0 && scopes->owned[i].depth == scopes->depth;) {
+        const tg_tensor *newer = scopes->owned[i].tensor;
+        if (is_still_owned(slot_at(newer), newer)) return newer == x;
+    }
+    return scopes->depth == 0;
+}
+
+bool tg_retain(tg_tensor *x, tg_claim claim)
+{
+    struct slot *slot = live_slot(x);
+    if (!slot) return false;
+    if (slot->place & COUNTED) return slot->place++;
+    struct thread *thread = tgi_thread();
+    bool is_claimed = claim == TG_CLAIM_IF_NEW ? !slot->is_variable && is_newest_alive(&thread->scopes, x)
+                                               : claim == TG_CLAIM_ALWAYS;
+    if (!is_claimed || (thread->tracer && slot->is_in_scope)) return false;
+    take_out_of_scope(slot);
+    atomic_store_explicit(&slot->place, COUNTED + 1, memory_order_relaxed);
+    return true;
+}
+
+void tg_release(tg_tensor *x)
+{
+    struct slot *slot = live_slot(x);
+    if (slot && (slot->place & COUNTED) && --slot->place == COUNTED) tg_dispose(x);
+}

@@ -42,7 +42,10 @@ static inline tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
     tg_tensor *x = (tg_tensor *)number;
     int depth = scopes->depth;
     scopes->reserved--;
-    if (depth > 0) own_tensor(scopes, scopes->count++, slot, (struct owned_tensor){x, depth});
+    if (depth > 0)
+        own_tensor(scopes, scopes->count++, slot, (struct owned_tensor){x, depth});
+    else
+        atomic_store_explicit(&slot->place, 0, memory_order_relaxed);
     slot->is_variable = false;
     atomic_store_explicit(&slot->is_in_scope, depth > 0, memory_order_relaxed);
     atomic_store_explicit(&slot->handle, number, memory_order_release);

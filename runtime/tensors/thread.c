@@ -6,7 +6,7 @@ static void end_thread(struct thread_part *part)
 {
     struct thread *thread = (struct thread *)part;
     tgi_end_all_scopes(thread);
-    if (thread->heap->drop_plans) thread->heap->drop_plans();
+    drop_what_is_kept(thread->heap);
     if (thread->tape.hooks) thread->tape.hooks->free(thread);
     tgi_return_slots(thread, thread->free_slot_count);
 }

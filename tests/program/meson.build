@@ -14,3 +14,6 @@ if not meson.is_cross_build()
     test('encodings_' + cpu, find_program('native/encodings.sh'), args: [encodings, cpu], suite: 'program')
   endforeach
 endif
+foreach name : ['formulas', 'formula_activations']
+  test_programs += {'name': name, 'sources': files(name + '.c') + counting_allocator}
+endforeach

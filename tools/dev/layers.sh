@@ -7,7 +7,7 @@ LAYERS=(
     ops/simd ops ops/{elements,shapes,elementwise,reductions,indexing,activations,activations/formulas,softmax,matmul}
     ops/{linear_algebra,fourier,images,random,normalization,attention,recurrent,losses}
     grad
-    program/{trace,tracing,passes,loops,native,replay,control,transforms} program
+    program/{trace,tracing,passes,loops,native,replay,control,transforms,formula} program
     nn
     train/{data,optimizers}
     extras/report

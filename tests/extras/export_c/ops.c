@@ -85,6 +85,9 @@ static void finish(struct bundle *bundle)
 START_TEST(activations_keep_their_tails)
 {
     struct bundle bundle = {.order = 1, .relative = 2e-6, .absolute = 1e-37};
+    ASSERT_OK(tg_register_activation(
+        &(tg_activation_definition){"by_formula", .formula = "x > 0 ? log1p(x) : a * expm1(x)",
+                                    .attrs = &(tg_attr)WITH_NUMBER("a", 0.3), .attr_count = 1}));
     begin_exports("tails");
     for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
         tg_tensor *sizes = LIST_OF(dtype, 0, 1e-30, 1e-7, 0.125, 3, 4, 8, 16, 64, 1e4, 1e18, HUGE_VAL, NAN);

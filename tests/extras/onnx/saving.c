@@ -69,6 +69,9 @@ END_TEST
 
 START_TEST(each_activation_comes_back_with_its_slope_at_the_kinks)
 {
+    ASSERT_OK(tg_register_activation(
+        &(tg_activation_definition){"by_formula", .formula = "x > 0 ? x^3 : a * sin(x)",
+                                    .attrs = &(tg_attr)WITH_NUMBER("a", 0.3), .attr_count = 1}));
     tg_tensor *x = TG_VECTOR(-7, -3, -2.5F, -1, -0.5F, -0.25F, 0, 0.25F, 0.5F, 1, 2.5F, 3, 4, 6, 7);
     for (int i = 0; i < tg_op_count(); i++)
         if (tg_is_activation(tg_op_name(i)))

@@ -183,6 +183,16 @@ void call_registry(void)
 
     CALL(tg_register_activation, STRUCT(tg_activation_definition, .name = GIVEN(unused("elu")),
                                         .value = EITHER(sin, NULL, "value"), .derivative = cos));
+    CALL(tg_register_activation,
+         STRUCT(tg_activation_definition, .name = GIVEN(unused("elu")),
+                .formula = EITHER("x * alpha", "x * alpha +", "column"),
+                .attrs = GIVEN(((tg_attr[]){tg_number_attr("alpha", 2)})), .attr_count = (int)amount(1)));
+    CALL(tg_math, GIVEN(EITHER("sum(x, axes = n)^2", "x n", "column 3")),
+         GIVEN(((tg_operand[]){{"x", .tensor = anything()}, {"n", true, .number = 1}})), two());
+    CALL(tg_math_with, GIVEN("x * n"), GIVEN("x, n"),
+         GIVEN(((tg_operand[]){{.tensor = anything()}, {.is_number = true}})), two());
+    SUCCEEDS(tg_retain, (NULL, TG_CLAIM_ALWAYS));
+    SUCCEEDS(tg_release, (TG_NO_TENSOR));
     CALL(tg_register_op,
          STRUCT(tg_op_definition, .name = GIVEN(unused("elu")), .input_count = EITHER(1, -7, "1 to 8 inputs"),
                 .input_names = GIVEN(((const char *[]){"x"})), .forward = GIVEN(forward),
