@@ -19,6 +19,10 @@ foreach name, arguments : examples
   programs += {name: executable(name, name + '.c', dependencies: example_deps)}
   test(name, programs[name], args: arguments, suite: 'examples', timeout: 1800)
 endforeach
+if add_languages('cpp', native: false, required: false)
+  test('projectile', executable('projectile', 'projectile.cpp', dependencies: example_deps, override_options: 'cpp_std=c++17'),
+       suite: 'examples')
+endif
 if get_option('io')
   test('fashion_mnist_needs_its_data', programs['fashion_mnist'], args: ['5', meson.current_build_dir() / 'absent'],
        suite: 'examples', should_fail: true)

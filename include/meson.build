@@ -1,2 +1,2 @@
-install_headers('tapegrad.h')
+install_headers('tapegrad.h', 'tapegrad.hpp')
 install_subdir('tapegrad', install_dir: get_option('includedir'))
