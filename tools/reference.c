@@ -161,7 +161,10 @@ static void write_activations(void)
     FILE *page = open_page("", "activations", ".md", "w");
     fputs(
         "# Activations\n\n<!-- Written by ./dev docs from the registry. -->\n\n"
-        "s is the sigmoid. Each plot has the value in solid blue and the slope in dashed orange, on a grid "
+        "The [formulas](formulas.md) say what each is; the kernels use forms that keep more digits. Where x is "
+        "held above "
+        "-1000, that only\ngives the limit at -inf. Each plot has the value in solid blue and the slope in "
+        "dashed orange, on a grid "
         "of 1.\n"
         "NaN gives NaN, and an infinity gives the limit. [Extending](extending.md) shows how to add one, and\n"
         "[Translation](translation.md#activations) where other libraries choose differently.\n\n"

@@ -55,6 +55,7 @@ struct activation {
     /* dy times the slope at x, for one that has no kernel. */
     tg_tensor *(*times_slope)(tg_tensor *x, tg_tensor *dy, struct activation_use use);
 
+    const char *slope; /* as a formula, for a built-in one */
     const char *kinks; /* for the reference */
 };
 

@@ -1,5 +1,6 @@
 /* The ops and typed functions of the built-in activations. */
 #include "ops/activations/formula.h"
+#include "ops/activations/texts.h"
 #include "ops/registry.h"
 
 static struct loop_set builtin_loops(const struct activation *activation, int target, tg_dtype dtype)
@@ -52,3 +53,10 @@ static inline tg_tensor *run_with(const struct activation *activation, tg_tensor
 const struct op *const tgi_activation_ops[] = {FOR_EACH_ACTIVATION(OP_OF) NULL};
 
 tg_tensor *tg_elu_with(tg_tensor *x, double alpha) { return run_with(&elu_activation, x, 1, alpha, 0); }
+
+const char *tgi_activation_formula(const char *name, bool is_slope)
+{
+    for (const struct op *const *op = tgi_activation_ops; *op; op++)
+        if (same_text((*op)->name, name)) return is_slope ? activation_of(*op)->slope : (*op)->summary;
+    return NULL;
+}

@@ -1,10 +1,12 @@
 /* What a file in formulas/ is written with. It defines <name>_at, which gives value and slope over vectors, and
  * ends with
  *
- *     ACTIVATION(name, arguments, "formula", traits, fields of struct activation...)
+ *     ACTIVATION(name, arguments, "value", traits, .slope = "slope", other fields of struct activation...)
  *
- * where arguments is how many parameters its typed function takes. loops.c compiles the first for each target
- * and precision, and builtin.c makes an op of the second. Whatever a loop does not use is optimized away. */
+ * where arguments is how many parameters its typed function takes. The two texts are formulas
+ * (tapegrad/formula.h) in x and the parameters. They go into the reference and into ONNX files, so they should
+ * hold at the infinities, and the value at NaN too. loops.c compiles <name>_at for each target and precision,
+ * and builtin.c makes an op of the rest. Whatever a loop does not use is optimized away. */
 #ifndef TAPEGRAD_OPS_ACTIVATIONS_FORMULA_H
 #define TAPEGRAD_OPS_ACTIVATIONS_FORMULA_H
 
@@ -70,6 +72,7 @@ ALWAYS_INLINE vreal v_slope_where(vreal x, vmask mask, double inside)
 
 /* Past this, a smooth activation has reached its asymptotes. Limiting x to it keeps products finite. */
 #define FAR_OUT 1000.0
+#define NEAR_X "minimum(maximum(x, -1000), 1000)"
 
 /* Pieces that several activations share. */
 
@@ -81,6 +84,8 @@ ALWAYS_INLINE struct point tanh_point(vreal x)
     vreal m = v_fma(-parts.scale, parts.rest, 1 - parts.scale), e = v_exp_of(parts);
     return (struct point){v_times_sign(m / (2 - m), x), 4 * e / v_fma(e, e + 2, v_splat(1))};
 }
+
+#define TANH_SLOPE(u) "(4 * sigmoid(2 * " u ") * sigmoid(-2 * " u "))"
 
 /* ln(1 + e^x) = max(x, 0) + ln(1 + e^-|x|), whose exponent is never positive. */
 ALWAYS_INLINE struct point softplus_point(vreal x)

@@ -88,7 +88,7 @@ static tg_status bind_name(struct binder *self, const struct part *part, struct 
         const char *name;
         double number;
         bool is_flag; /* only for an attribute */
-    } known[] = {{"pi", 3.14159265358979323846}, {"inf", HUGE_VAL}, {"true", 1, true}, {"false", 0, true}};
+    } known[] = {{"pi", FORMULA_PI}, {"inf", HUGE_VAL}, {"true", 1, true}, {"false", 0, true}};
     const char *nearest = NULL;
     for (int i = 0; i < self->formula->operand_count; i++) {
         if (!same_text(self->names[i], part->word)) continue;

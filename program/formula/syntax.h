@@ -6,6 +6,8 @@
 
 enum { LONGEST_FORMULA = 4096, DEEPEST_NESTING = 64, NO_PART = -1 };
 
+#define FORMULA_PI 3.14159265358979323846
+
 enum part_kind {
     NUMBER_PART,
     NAME_PART,

@@ -1,6 +1,8 @@
 /* Activations by formula. The snake is x + sin(a x)^2 / a, and its derivatives are worked out by hand. */
 #include <math.h>
 
+#include "ops/activations/activation.h"
+#include "ops/registry.h"
 #include "tests/program/running.h"
 
 #define A 1.5
@@ -161,10 +163,42 @@ START_TEST(a_wrong_definition_is_refused_at_once)
 }
 END_TEST
 
+/* In x and those of the parameters that it names. */
+static tg_tensor *by_text(const char *formula, tg_tensor *x, const tg_attr *parameters, int count)
+{
+    char text[512];
+    snprintf(text, sizeof text, "zeros_like(x) + (%s)", formula);
+    tg_operand operands[1 + MOST_PARAMETERS] = {{"x", .tensor = x}}, *next = operands + 1;
+    for (int i = 0; i < count; i++)
+        if (strstr(text, parameters[i].name))
+            *next++ = (tg_operand){parameters[i].name,
+                                   .tensor = tg_fill(TG_FLOAT64, TG_NO_DIMS, parameters[i].as.number)};
+    return tg_math(text, operands, (int)(next - operands));
+}
+
+START_TEST(the_formulas_of_a_built_in_one_are_its_kernels)
+{
+    const struct activation *activation = activation_of(tgi_activation_ops[_i]);
+    const char *name = activation->op.name;
+    int count = parameter_count(activation);
+    tg_attr parameters[MOST_PARAMETERS];
+    for (int i = 0; i < count; i++)
+        parameters[i] = tg_number_attr(activation->attrs[i].fallback.name, 0.25 + 0.25 * i);
+    tg_tensor *x = tg_range(TG_FLOAT64, same_text(name, "sqrt") ? 0 : -8, 8, 0.25);
+    ASSERT_FOR(wrong_tensor(by_text(activation->op.summary, x, parameters, count),
+                            tg_activate_with(x, name, parameters, count), 1e-13, 1e-14),
+               "%s", name);
+    ASSERT_FOR(wrong_tensor(by_text(activation->slope, x, parameters, count),
+                            tg_activation_gradient(x, tg_ones_like(x), name, parameters, count), 1e-13, 1e-14),
+               "%s'", name);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, every_order_follows_in_every_dtype, 0, 2 * COUNT(every_float_dtype));
     tcase_add_loop_test(cases, it_works_wherever_a_built_in_one_does, 0, 2 * 9);
     tcase_add_test(cases, it_takes_codes_scalars_and_four_attributes);
+    tcase_add_loop_test(cases, the_formulas_of_a_built_in_one_are_its_kernels, 0, ACTIVATION_COUNT);
     tcase_add_test(cases, a_wrong_definition_is_refused_at_once);
 }

@@ -51,13 +51,21 @@ static struct symbol sloped(struct writer *writer, const char *formula)
     return number(writer, number_of(writer, "alpha") == 0 ? flat : formula);
 }
 
-static struct symbol slope(struct writer *writer, const char *times_dy)
+struct symbol tgi_onnx_activation(struct writer *writer, const char *formula)
 {
-    char name[32], formula[64];
-    tgi_format(name, sizeof name, "%s'", attr_of(writer, "activation").as.text);
-    if (!find_translation(tgi_onnx_formulas, name, arithmetic_dtype(writer->entry->dtype)))
-        return tgi_onnx_cannot_be(writer, "saved for that activation");
-    tgi_format(formula, sizeof formula, "%s(%s(a), b)", input_of(writer, 1).id ? times_dy : "identity", name);
+    return number(writer, formula);
+}
+
+/* A slope that is constant takes x's shape, and one that is in pieces keeps a NaN. */
+static struct symbol slope(struct writer *writer, UNUSED const char *text)
+{
+    const char *own = tgi_activation_formula(attr_of(writer, "activation").as.text, true);
+    char formula[LONGEST_ROW];
+    tgi_format(formula, sizeof formula, "%s(%s(a, %s), b)", input_of(writer, 1).id ? "times_dy" : "identity",
+               !strchr(own, 'x')  ? "spread"
+               : strchr(own, '?') ? "or_nan"
+                                  : "second",
+               own);
     return number(writer, formula);
 }
 
@@ -122,6 +130,8 @@ const struct translation tgi_onnx_formulas[] = {
     /* ---- Parts of other formulas ---- */
 
     {"flag", NULL, "Where(a, 1, 0)"},
+    {"second", NULL, "b"},
+    {"spread", NULL, "Where(IsNaN(a), b, b)"},
     {"or_nan", NULL, "Where(IsNaN(a), a, b)"},
     {"finite_or", NULL, "Where(is_finite(a), a, b)"},
     {"by_kind", NULL, "Where(Equal(a, 1), b, Where(Equal(a, 0), -inf, nan))"},
@@ -129,20 +139,13 @@ const struct translation tgi_onnx_formulas[] = {
     {"square_halved", NULL, "Mul(a, Mul(a, 0.5))"},
     {"times_dy", NULL, "Where(Or(Equal(b, 0), And(Equal(a, 0), Equal(b, b))), 0, Mul(a, b))"},
 
-    /* Past 1000, a smooth activation has reached its asymptotes. Limiting x to it keeps products finite. */
     {"near", NULL, "Clip(a, -1000, 1000)"},
-    {"gated", NULL, "Mul(Max(a, -1000), b)"},
-    {"gelu_gate", NULL, "Mul(a, Add(1.5957691216057308, Mul(0.07135481627260025, square(a))))"},
-    {"gelu_slope", NULL,
-     "Add(sigmoid(b), Mul(sigmoid'(b), Mul(a, Add(1.5957691216057308, Mul(0.21406444881780073, square(a))))))"},
-    {"mish_slope", NULL, "Add(Tanh(b), Mul(Mul(near(a), sigmoid(a)), tanh'(b)))"},
-    {"normal_cdf", NULL, "Mul(0.5, Add(1, Erf(Mul(a, 0.7071067811865476))))"},
     {"flat_linear", NULL, "linear(near(a))"},
     {"flat_hard_sigmoid", NULL, "hard_sigmoid(near(a))"},
     {"flat_leaky_relu", NULL, "Relu(a)"},
 
     /* The integers a, but the run fails where b is true: no operator asserts, but Gather checks its indices. */
-    {"unless", NULL, "Add(a, Gather([0], flag(b)))"},
+    {"unless", NULL, "Add(a, Gather(list_of(0), flag(b)))"},
     {"below", NULL, "unless(a, Or(Less(a, 0), GreaterOrEqual(a, b)))"},
 
     /* Whether C's remainder a, of a division by b, has the wrong sign. */
@@ -153,71 +156,20 @@ const struct translation tgi_onnx_formulas[] = {
     {"divisor", NULL, "unless(Where(Equal(a, -1), 1, a), Equal(a, 0))"},
     {"whole_quotient", NULL, "Sub(Div(a, b), flag(falls_short(Sub(a, Mul(Div(a, b), b)), b)))"},
 
-    /* ---- Activations ---- */
+    /* ---- The activations that ONNX has. The others, and all slopes, bring their own formulas. ---- */
 
-    {"identity", number, "a"},
     {"linear", sloped, "Add(Mul(a, alpha), beta)"},
     {"abs", number, "Abs(a)"},
-    {"square", number, "Mul(a, a)"},
     {"sqrt", number, "Sqrt(a)"},
     {"relu", number, "Relu(a)"},
     {"relu6", number, "Clip(a, 0, 6)"},
     {"bounded_relu", number, "Clip(a, 0, alpha)"},
     {"clip", number, "Clip(a, min, max)"},
-    {"leaky_relu", sloped, "LeakyRelu*(a)"},
-    {"thresholded_relu", number, "Where(LessOrEqual(a, alpha), 0, a)"},
-    {"step", number, "or_nan(a, Where(Greater(a, 0), 1, alpha))"},
-    {"elu", number, "Where(Greater(a, 0), a, Mul(alpha, expm1(a)))"},
-    {"celu", number, "Where(Greater(a, 0), a, Mul(alpha, expm1(Div(a, alpha))))"},
-    {"selu", number, "Where(Greater(a, 0), Mul(1.0507009873554805, a), Mul(1.7580993408473768, expm1(a)))"},
-    {"sigmoid", number, "Reciprocal(Add(1, Exp(Neg(a))))"},
-    {"log_sigmoid", number, "Neg(Softplus(Neg(a)))"},
+    {"leaky_relu", sloped, "LeakyRelu_(a)"},
     {"hard_sigmoid", sloped, "Clip(linear(a), 0, 1)"},
     {"tanh", number, "Tanh(a)"},
-    {"scaled_tanh", number, "Mul(alpha, Tanh(Mul(a, beta)))"},
     {"softplus", number, "Softplus(a)"},
-    {"softsign", number, "Div(Clip(a, -1e30, 1e30), Add(1, Min(Abs(a), 1e30)))"},
-    {"swish", number, "gated(a, sigmoid(a))"},
-    {"hard_swish", number, "gated(a, Clip(Div(Add(a, 3), 6), 0, 1))"},
-    {"mish", number, "gated(a, Tanh(Softplus(a)))"},
-    {"gelu", number, "gated(a, sigmoid(gelu_gate(a)))"},
-    {"gelu_erf", number, "gated(a, normal_cdf(a))"},
-    {"soft_shrink", number, "Sub(a, Clip(a, Neg(alpha), alpha))"},
-    {"hard_shrink", number, "Where(LessOrEqual(Abs(a), alpha), 0, a)"},
-
-    /* ---- Their slopes. At a kink, each has the library's. ---- */
-
-    {"activation_gradient", slope, "times_dy"},
-    {"identity'", NULL, "Where(IsNaN(a), 1, 1)"},
-    {"linear'", NULL, "Where(IsNaN(a), alpha, alpha)"},
-    {"abs'", NULL, "Sign(a)"},
-    {"square'", NULL, "Add(a, a)"},
-    {"sqrt'", NULL, "Div(0.5, Sqrt(a))"},
-    {"relu'", NULL, "or_nan(a, flag(Greater(a, 0)))"},
-    {"relu6'", NULL, "or_nan(a, flag(And(Greater(a, 0), LessOrEqual(a, 6))))"},
-    {"bounded_relu'", NULL, "or_nan(a, flag(And(Greater(a, 0), LessOrEqual(a, alpha))))"},
-    {"clip'", NULL, "or_nan(a, flag(And(GreaterOrEqual(a, min), LessOrEqual(a, max))))"},
-    {"leaky_relu'", NULL, "step(a)"},
-    {"thresholded_relu'", NULL, "or_nan(a, flag(Greater(a, alpha)))"},
-    {"step'", NULL, "Where(IsNaN(a), 0, 0)"},
-    {"elu'", NULL, "Where(GreaterOrEqual(a, 0), 1, Mul(alpha, Exp(a)))"},
-    {"celu'", NULL, "Where(Greater(a, 0), 1, Exp(Div(a, alpha)))"},
-    {"selu'", NULL, "Where(Greater(a, 0), 1.0507009873554805, Mul(1.7580993408473768, Exp(a)))"},
-    {"sigmoid'", NULL, "Mul(sigmoid(a), sigmoid(Neg(a)))"},
-    {"log_sigmoid'", NULL, "sigmoid(Neg(a))"},
-    {"hard_sigmoid'", NULL,
-     "or_nan(a, Where(And(GreaterOrEqual(linear(a), 0), LessOrEqual(linear(a), 1)), alpha, 0))"},
-    {"tanh'", NULL, "Mul(4, sigmoid'(Add(a, a)))"},
-    {"scaled_tanh'", NULL, "Mul(beta, Mul(alpha, tanh'(Mul(a, beta))))"},
-    {"softplus'", NULL, "sigmoid(a)"},
-    {"softsign'", NULL, "square(Reciprocal(Add(Abs(a), 1)))"},
-    {"swish'", NULL, "Mul(sigmoid(a), Add(1, Mul(near(a), sigmoid(Neg(a)))))"},
-    {"hard_swish'", NULL, "Where(LessOrEqual(a, -3), 0, Where(GreaterOrEqual(a, 3), 1, Add(Div(a, 3), 0.5)))"},
-    {"mish'", NULL, "mish_slope(a, Softplus(a))"},
-    {"gelu'", NULL, "gelu_slope(near(a), gelu_gate(a))"},
-    {"gelu_erf'", NULL, "Add(normal_cdf(a), Mul(Mul(near(a), 0.3989422804014327), Exp(Mul(-0.5, square(a)))))"},
-    {"soft_shrink'", NULL, "or_nan(a, flag(Greater(Abs(a), alpha)))"},
-    {"hard_shrink'", NULL, "soft_shrink'(a)"},
+    {"activation_gradient", slope},
 
     /* ---- Functions ---- */
 

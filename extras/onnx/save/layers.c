@@ -180,8 +180,8 @@ const struct translation tgi_onnx_layers[] = {
     {"conv", convolution, "Conv"},
     {"conv_transpose", convolution, "ConvTranspose"},
     /* MaxPool passes over a NaN, and may start from the lowest finite number. */
-    {"max_pool", pool, "by_kind(MaxPool*(Where(IsNaN(a), 2, flag(Greater(a, -inf)))), MaxPool*(a))"},
-    {"avg_pool", pool, "finite_or(AveragePool*(a), Mul(AveragePool*(Div(a, 0x1p40)), 0x1p40))"},
+    {"max_pool", pool, "by_kind(MaxPool_(Where(IsNaN(a), 2, flag(Greater(a, -inf)))), MaxPool_(a))"},
+    {"avg_pool", pool, "finite_or(AveragePool_(a), Mul(AveragePool_(Div(a, 0x1p40)), 0x1p40))"},
     {"layer_norm", layer_norm, "LayerNormalization"},
     {"rms_norm", rms_norm, "Mul(a, b)"},
     {NULL},

@@ -71,7 +71,7 @@ static struct symbol argsort(struct writer *writer, UNUSED const char *text)
     int axis = axis_of(writer, input_of(writer, 0).shape.count), id = plain_id(writer, x);
     if (!is_float(x.dtype)) return result(writer, order_of(writer, id, axis), TG_INT64, false);
     int order = order_of(writer, EVALUATE(writer, "Where(IsNaN(a), inf, a)", x.dtype, {id}), axis);
-    int nans = EVALUATE(writer, "GatherElements*(flag(IsNaN(a)), b)", x.dtype, {id, order},
+    int nans = EVALUATE(writer, "GatherElements_(flag(IsNaN(a)), b)", x.dtype, {id, order},
                         {int_setting("axis", axis)});
     order = EMIT(writer, "GatherElements", {order, order_of(writer, nans, axis)}, {int_setting("axis", axis)});
     return result(writer, order, TG_INT64, false);
@@ -102,25 +102,25 @@ static struct symbol softmax(struct writer *writer, const char *formula)
 }
 
 const struct translation tgi_onnx_along_axes[] = {
-    {"sum", sum, "ReduceSum*(a, b)"},
-    {"mean", sum, "finite_or(ReduceMean*(a, b), Mul(ReduceMean*(Div(a, 0x1p40), b), 0x1p40))"},
-    {"prod", reduce, "ReduceProd*(a, b)"},
+    {"sum", sum, "ReduceSum_(a, b)"},
+    {"mean", sum, "finite_or(ReduceMean_(a, b), Mul(ReduceMean_(Div(a, 0x1p40), b), 0x1p40))"},
+    {"prod", reduce, "ReduceProd_(a, b)"},
     {"max", whole_extreme, "ArgMax", TG_DTYPE_BIT(TG_INT64)},
-    {"max", reduce, "ReduceMax*(a, b)", WHOLES},
-    {"max", reduce, "or_nan(ReduceSum*(or_nan(a, 0), b), ReduceMax*(a, b))"},
+    {"max", reduce, "ReduceMax_(a, b)", WHOLES},
+    {"max", reduce, "or_nan(ReduceSum_(or_nan(a, 0), b), ReduceMax_(a, b))"},
     {"min", whole_extreme, "ArgMin", TG_DTYPE_BIT(TG_INT64)},
-    {"min", reduce, "ReduceMin*(a, b)", WHOLES},
-    {"min", reduce, "or_nan(ReduceSum*(or_nan(a, 0), b), ReduceMin*(a, b))"},
-    {"all", reduce, "ReduceMin*(a, b)"},
-    {"any", reduce, "ReduceMax*(a, b)"},
-    {"argmax", find_extreme, "ArgMax*(a)", WHOLES},
-    {"argmax", find_extreme, "Where(IsNaN(ReduceSum(or_nan(a, 0), b)), ArgMax*(flag(IsNaN(a))), ArgMax*(a))"},
-    {"argmin", find_extreme, "ArgMin*(a)", WHOLES},
-    {"argmin", find_extreme, "Where(IsNaN(ReduceSum(or_nan(a, 0), b)), ArgMax*(flag(IsNaN(a))), ArgMin*(a))"},
+    {"min", reduce, "ReduceMin_(a, b)", WHOLES},
+    {"min", reduce, "or_nan(ReduceSum_(or_nan(a, 0), b), ReduceMin_(a, b))"},
+    {"all", reduce, "ReduceMin_(a, b)"},
+    {"any", reduce, "ReduceMax_(a, b)"},
+    {"argmax", find_extreme, "ArgMax_(a)", WHOLES},
+    {"argmax", find_extreme, "Where(IsNaN(ReduceSum(or_nan(a, 0), b)), ArgMax_(flag(IsNaN(a))), ArgMax_(a))"},
+    {"argmin", find_extreme, "ArgMin_(a)", WHOLES},
+    {"argmin", find_extreme, "Where(IsNaN(ReduceSum(or_nan(a, 0), b)), ArgMax_(flag(IsNaN(a))), ArgMin_(a))"},
     {"argsort", argsort},
     {"cumsum", cumsum, "CumSum"},
-    {"softmax", softmax, "Mul(Softmax*(a), Where(Equal(b, -inf), 0, scale))"},
+    {"softmax", softmax, "Mul(Softmax_(a), Where(Equal(b, -inf), 0, scale))"},
     {"log_softmax", softmax, "Sub(a, Sub(Log(ReduceSum(Exp(a), c)), Where(Equal(b, -inf), -inf, 0)))", DOUBLES},
-    {"log_softmax", softmax, "Add(LogSoftmax*(a), Where(Equal(b, -inf), -inf, 0))"},
+    {"log_softmax", softmax, "Add(LogSoftmax_(a), Where(Equal(b, -inf), -inf, 0))"},
     {NULL},
 };

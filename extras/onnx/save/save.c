@@ -16,6 +16,8 @@ static struct symbol translate(struct writer *writer)
             find_translation(tables[i], entry->op, arithmetic_dtype(input_of(writer, 0).dtype));
         if (row && row->write) return tgi_onnx_cast(writer, row->write(writer, row->text), entry->dtype);
     }
+    const char *formula = tgi_activation_formula(entry->op, false);
+    if (formula) return tgi_onnx_cast(writer, tgi_onnx_activation(writer, formula), entry->dtype);
     return tgi_onnx_cannot_be(writer, "said in ONNX's operators");
 }
 

@@ -6,6 +6,7 @@
 #include <tapegrad/onnx.h>
 
 #include "extras/onnx/operators/operator.h"
+#include "ops/activations/texts.h"
 
 enum { SAVED_OPSET = 18, SAVED_IR_VERSION = 8 };
 
@@ -135,15 +136,20 @@ static inline const struct translation *find_translation(const struct translatio
     return NULL;
 }
 
-/* Such as "Mul(a, sigmoid(b))", with a, b and c for the ids. A function is a row of tgi_onnx_formulas, or else
- * an operator, which gets the settings if a star follows its name. A number, a list of one such as [0], or the
- * name of one of the entry's attributes, is a constant of the dtype. */
+/* In the grammar of tapegrad/formula.h, such as "Mul(a, sigmoid(b))", with a (or x), b and c for the ids. A
+ * function, or the op that a sign stands for, is a row of tgi_onnx_formulas, an activation, or else an
+ * operator, which gets the settings if _ follows its name. A number, a list_of one, or the name of one of the
+ * entry's attributes, is a constant of the dtype. */
+enum { LONGEST_ROW = 512 };
+
 struct formula {
     const char *text;
     tg_dtype dtype;
     int ids[3];
     struct setting settings[3];
 };
+
+struct symbol tgi_onnx_activation(struct writer *writer, const char *formula);
 
 int tgi_onnx_evaluate(struct writer *writer, const struct formula *formula);
 #define EVALUATE(writer, ...) tgi_onnx_evaluate(writer, &(struct formula){__VA_ARGS__})

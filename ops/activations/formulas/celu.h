@@ -21,6 +21,6 @@ static inline const char *celu_objection(const double *parameters)
     return parameters[0] == 0 ? "'alpha' must not be 0" : NULL;
 }
 
-ACTIVATION(celu, 1, "x if x > 0, else alpha (e^(x / alpha) - 1)", EXPONENTIAL, ALPHA(1),
-           .curvature = celu_curvature, .slope_from_output = celu_slope_from_output,
+ACTIVATION(celu, 1, "x > 0 ? x : alpha * expm1(x / alpha)", EXPONENTIAL, .slope = "x > 0 ? 1 : exp(x / alpha)",
+           ALPHA(1), .curvature = celu_curvature, .slope_from_output = celu_slope_from_output,
            .objection = celu_objection)

@@ -15,5 +15,5 @@ SLOPE_FROM_OUTPUT(elu)
     return tg_where(tg_greater_equal(y, tg_scalar(0)), tg_scalar(1), tg_shift(y, parameters[0]));
 }
 
-ACTIVATION(elu, 0, "x if x > 0, else alpha (e^x - 1)", EXPONENTIAL, ALPHA(1), .curvature = elu_curvature,
-           .slope_from_output = elu_slope_from_output, .kinks = "1 at 0")
+ACTIVATION(elu, 0, "x > 0 ? x : alpha * expm1(x)", EXPONENTIAL, .slope = "x >= 0 ? 1 : alpha * exp(x)",
+           ALPHA(1), .curvature = elu_curvature, .slope_from_output = elu_slope_from_output, .kinks = "1 at 0")

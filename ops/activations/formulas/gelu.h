@@ -22,5 +22,9 @@ CURVATURE(gelu)
     return tg_mul(sigmoid_slope(u), tg_sub(tg_linear(square, 12 * GELU_CUBIC, 2 * GELU_LINEAR), turn));
 }
 
-ACTIVATION(gelu, 0, "x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2", EXPONENTIAL,
+#define GELU_GATE "sqrt(8 / pi) * x * (1 + 0.044715 * x * x)"
+#define GELU_GATE_TIMES_SLOPE "sqrt(8 / pi) * " NEAR_X " * (1 + 3 * 0.044715 * square(" NEAR_X "))"
+
+ACTIVATION(gelu, 0, "maximum(x, -1000) * sigmoid(" GELU_GATE ")", EXPONENTIAL,
+           .slope = "sigmoid(" GELU_GATE ") * (1 + sigmoid(-" GELU_GATE ") * " GELU_GATE_TIMES_SLOPE ")",
            .curvature = gelu_curvature)

@@ -17,4 +17,8 @@ CURVATURE(gelu_erf)
     return tgi_chain_mul(tg_exp(tg_scale(square, -0.5)), tg_linear(square, -NORMAL_PEAK, 2 * NORMAL_PEAK));
 }
 
-ACTIVATION(gelu_erf, 0, "x (1 + erf(x / sqrt(2))) / 2", EXPONENTIAL, .curvature = gelu_erf_curvature)
+#define NORMAL_CDF "((1 + erf(x / sqrt(2))) / 2)"
+
+ACTIVATION(gelu_erf, 0, "maximum(x, -1000) * " NORMAL_CDF, EXPONENTIAL,
+           .slope = NORMAL_CDF " + " NEAR_X " * exp(-x * x / 2) / sqrt(2 * pi)",
+           .curvature = gelu_erf_curvature)

@@ -6,5 +6,5 @@ AT(hard_shrink)
     return (struct point){v_unless(is_inside, x), v_slope_where(x, ~is_inside, 1)};
 }
 
-ACTIVATION(hard_shrink, 1, "x if |x| > alpha, else 0", ALGEBRAIC, ALPHA(0.5), .curvature = flat,
-           .kinks = "0 at both")
+ACTIVATION(hard_shrink, 1, "abs(x) <= alpha ? 0 : x", ALGEBRAIC, .slope = "abs(x) > alpha ? 1 : 0", ALPHA(0.5),
+           .curvature = flat, .kinks = "0 at both")

@@ -10,5 +10,6 @@ AT(hard_sigmoid)
                           v_slope_where(x, is_inside, p.alpha)};
 }
 
-ACTIVATION(hard_sigmoid, 2, "alpha x + beta, limited to [0, 1]", ALGEBRAIC, ALPHA(0.2), BETA(0.5),
+ACTIVATION(hard_sigmoid, 2, "minimum(maximum(alpha * x + beta, 0), 1)", ALGEBRAIC,
+           .slope = "alpha * x + beta >= 0 && alpha * x + beta <= 1 ? alpha : 0", ALPHA(0.2), BETA(0.5),
            .curvature = flat, .kinks = "alpha at both")

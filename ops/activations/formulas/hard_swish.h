@@ -12,5 +12,6 @@ CURVATURE(hard_swish)
     return only_where(tg_less(tg_abs(x), tg_scalar(3)), tg_scale(tg_ones_like(x), 1.0 / 3));
 }
 
-ACTIVATION(hard_swish, 0, "x min(max(x + 3, 0), 6) / 6", ALGEBRAIC, .curvature = hard_swish_curvature,
+ACTIVATION(hard_swish, 0, "maximum(x, -3) * (relu6(x + 3) / 6)", ALGEBRAIC,
+           .slope = "x <= -3 ? 0 : x >= 3 ? 1 : x / 3 + 0.5", .curvature = hard_swish_curvature,
            .kinks = "0 at -3, 1 at 3")

@@ -6,5 +6,5 @@ SLOPE_FROM_OUTPUT(identity) { return tg_ones_like(y); }
 
 OF_INTEGER(identity) { return x; }
 
-ACTIVATION(identity, 0, "x", TAKES_INTEGERS | SAME_SLOPE_AT_OUTPUT, .curvature = flat,
+ACTIVATION(identity, 0, "x", TAKES_INTEGERS | SAME_SLOPE_AT_OUTPUT, .slope = "1", .curvature = flat,
            .slope_from_output = identity_slope_from_output, .of_integer = identity_of_integer)

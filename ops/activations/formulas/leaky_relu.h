@@ -8,5 +8,5 @@ AT(leaky_relu)
 
 SLOPE_FROM_OUTPUT(leaky_relu) { return parameters[0] < 0 ? TG_NO_TENSOR : tg_step(y, parameters[0]); }
 
-ACTIVATION(leaky_relu, 1, "x if x > 0, else alpha x", ALGEBRAIC, ALPHA(0.2), .curvature = flat,
-           .slope_from_output = leaky_relu_slope_from_output, .kinks = "alpha at 0")
+ACTIVATION(leaky_relu, 1, "x > 0 ? x : alpha * x", ALGEBRAIC, .slope = "x > 0 ? 1 : alpha", ALPHA(0.2),
+           .curvature = flat, .slope_from_output = leaky_relu_slope_from_output, .kinks = "alpha at 0")

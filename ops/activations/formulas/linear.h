@@ -8,5 +8,5 @@ AT(linear)
 
 SLOPE_FROM_OUTPUT(linear) { return tg_scale(tg_ones_like(y), parameters[0]); }
 
-ACTIVATION(linear, 2, "alpha x + beta", SAME_SLOPE_EVERYWHERE, ALPHA(1), BETA(0), .curvature = flat,
-           .slope_from_output = linear_slope_from_output)
+ACTIVATION(linear, 2, "alpha * x + beta", SAME_SLOPE_EVERYWHERE, .slope = "alpha", ALPHA(1), BETA(0),
+           .curvature = flat, .slope_from_output = linear_slope_from_output)

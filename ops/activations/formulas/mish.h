@@ -19,4 +19,6 @@ CURVATURE(mish)
     return tgi_chain_mul(dt, tg_shift(tg_mul(x, turn), 2));
 }
 
-ACTIVATION(mish, 0, "x tanh(softplus x)", EXPONENTIAL, .curvature = mish_curvature)
+ACTIVATION(mish, 0, "maximum(x, -1000) * tanh(softplus(x))", EXPONENTIAL,
+           .slope = "tanh(softplus(x)) + " NEAR_X " * sigmoid(x) * " TANH_SLOPE("softplus(x)"),
+           .curvature = mish_curvature)

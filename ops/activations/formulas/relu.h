@@ -6,5 +6,6 @@ SLOPE_FROM_OUTPUT(relu) { return tg_step(y, 0); }
 
 OF_INTEGER(relu) { return max64(x, 0); }
 
-ACTIVATION(relu, 0, "max(x, 0)", TAKES_INTEGERS | SAME_SLOPE_AT_OUTPUT, .curvature = flat,
-           .slope_from_output = relu_slope_from_output, .of_integer = relu_of_integer, .kinks = "0 at 0")
+ACTIVATION(relu, 0, "maximum(x, 0)", TAKES_INTEGERS | SAME_SLOPE_AT_OUTPUT, .slope = "x > 0 ? 1 : 0",
+           .curvature = flat, .slope_from_output = relu_slope_from_output, .of_integer = relu_of_integer,
+           .kinks = "0 at 0")

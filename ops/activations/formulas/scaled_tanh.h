@@ -14,5 +14,6 @@ SLOPE_FROM_OUTPUT(scaled_tanh)
     return alpha == 0 ? tg_zeros_like(y) : tg_mul(tg_linear(y, -beta / alpha, beta), tg_shift(y, alpha));
 }
 
-ACTIVATION(scaled_tanh, 2, "alpha tanh(beta x)", EXPONENTIAL, ALPHA(1), BETA(1),
+ACTIVATION(scaled_tanh, 2, "alpha * tanh(beta * x)", EXPONENTIAL,
+           .slope = "alpha * beta * " TANH_SLOPE("beta * x"), ALPHA(1), BETA(1),
            .curvature = scaled_tanh_curvature, .slope_from_output = scaled_tanh_slope_from_output)

@@ -17,5 +17,6 @@ SLOPE_FROM_OUTPUT(selu)
     return tg_where(tg_greater(y, tg_scalar(0)), tg_scalar(SELU_SCALE), tg_shift(y, SELU_DEPTH));
 }
 
-ACTIVATION(selu, 0, "1.0507 elu(x), with alpha = 1.6733", EXPONENTIAL, .curvature = selu_curvature,
+ACTIVATION(selu, 0, "x > 0 ? 1.0507009873554805 * x : 1.7580993408473768 * expm1(x)", EXPONENTIAL,
+           .slope = "x > 0 ? 1.0507009873554805 : 1.7580993408473768 * exp(x)", .curvature = selu_curvature,
            .slope_from_output = selu_slope_from_output, .kinks = "1.7580993 at 0")

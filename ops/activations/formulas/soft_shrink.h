@@ -12,5 +12,6 @@ static inline const char *soft_shrink_objection(const double *parameters)
     return parameters[0] < 0 ? "'alpha' must not be negative" : NULL;
 }
 
-ACTIVATION(soft_shrink, 1, "x - alpha above alpha, x + alpha below -alpha, else 0", ALGEBRAIC, ALPHA(0.5),
-           .curvature = flat, .objection = soft_shrink_objection, .kinks = "0 at both")
+ACTIVATION(soft_shrink, 1, "x - minimum(maximum(x, -alpha), alpha)", ALGEBRAIC,
+           .slope = "abs(x) > alpha ? 1 : 0", ALPHA(0.5), .curvature = flat, .objection = soft_shrink_objection,
+           .kinks = "0 at both")

@@ -10,5 +10,6 @@ CURVATURE(softsign) { return tg_div(tg_mul(slope, tg_sign(x)), tg_linear(tg_abs(
 
 SLOPE_FROM_OUTPUT(softsign) { return tg_square(tg_linear(tg_abs(y), -1, 1)); }
 
-ACTIVATION(softsign, 0, "x / (1 + |x|)", ALGEBRAIC, .curvature = softsign_curvature,
+ACTIVATION(softsign, 0, "is_inf(x) ? sign(x) : x / (1 + abs(x))", ALGEBRAIC,
+           .slope = "square(1 / (1 + abs(x)))", .curvature = softsign_curvature,
            .slope_from_output = softsign_slope_from_output)
