@@ -30,7 +30,12 @@ void *tgi_store(struct storage *storage, size_t bytes, const void *from, const c
     if (!room || room->size - room->used < taken) {
         size_t size =
             (size_t)max64((int64_t)taken, room ? min64(2 * (int64_t)room->size, LARGEST_ROOM) : FIRST_ROOM);
-        if (count_more(storage, size, who) || !(room = tgi_alloc(1, sizeof *room + size, who))) return NULL;
+        if (count_more(storage, size, who)) return NULL;
+        if (!(room = tgi_alloc(1, sizeof *room + size, who))) {
+            storage->bytes -= size, storage->counted -= size;
+            tgi_discharge(tgi_heap(), size);
+            return NULL;
+        }
         *room = (struct room){storage->rooms, 0, size};
         storage->rooms = room;
     }
