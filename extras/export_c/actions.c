@@ -1,4 +1,5 @@
 /* The steps that change the state: assignments, generators and optimizers. */
+#include <float.h>
 #include <math.h>
 
 #include <math.h>
@@ -166,6 +167,25 @@ static void guard_and_clip(struct exporter *exporter, const struct step *step,
     if (clips) tgi_say(run, "clip_norm(&step.common, norm, %s);", NUMBER(optimizer->clip_norm));
 }
 
+/* What decides the branches of the rule is said again, so that a compiler sees a loop with none and vectorizes
+ * it. Gradients that are clipped by their norm are finite, so a limit at the largest number changes nothing
+ * else. */
+static void begin_rule(struct text *body, const struct optimizer *optimizer, const struct member *member,
+                       const struct value *gradient)
+{
+    const struct method *method = &optimizer->method;
+    bool clips = isfinite(optimizer->clip_norm);
+    double limit = clips
+                       ? fmin(optimizer->clip_value, gradient->dtype == TG_FLOAT64 ? DBL_MAX : (double)FLT_MAX)
+                       : optimizer->clip_value;
+    tgi_say(body,
+            "struct coefficients c = with_normal_epsilon%s(*given);\n%sc.limit = %s, c.weight_decay = %s, "
+            "c.momentum = %s;",
+            suffix_of(gradient), clips ? "" : "c.prescale = c.scale = 1, ", NUMBER(limit),
+            NUMBER(method->decouples_decay ? 0 : member->group.weight_decay),
+            NUMBER(method->coefficients.momentum));
+}
+
 /* Where there are rows, the gradient has only those. */
 static void update_variable(struct exporter *exporter, const struct step *step,
                             const struct optimizer *optimizer, int index)
@@ -196,7 +216,7 @@ static void update_variable(struct exporter *exporter, const struct step *step,
                    member_for(exporter, optimizer, index, member->state[moment].name).text);
     }
     struct text *body = &exporter->parts[FUNCTION_BODY];
-    tgi_say(body, "struct coefficients c = with_normal_epsilon%s(*given);", suffix);
+    begin_rule(body, optimizer, member, gradient);
     if (rows) {
         tgi_append(parameters, sizeof parameters, ", const int64_t *rows");
         tgi_append(arguments, sizeof arguments, ", %s", ADDRESS(exporter, rows_term));

@@ -20,11 +20,15 @@ static const char preamble[] =
     "#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)\n"
     "#define ALWAYS_INLINE static inline __attribute__((always_inline))\n"
     "#define ALIGNED __attribute__((aligned(64)))\n"
+    "/* A root that sets no errno can be vectorized. */\n"
+    "float(sqrtf)(float) __attribute__((const));\ndouble(sqrt)(double) __attribute__((const));\n"
     "#if defined(__AVX512F__) && __GNUC__ >= 8 && !defined(__clang__)\n"
     "#define KERNEL static __attribute__((noinline, target(\"prefer-vector-width=512\")))\n"
     "#else\n#define KERNEL static __attribute__((noinline))\n#endif\n"
     "#else\n#define ALWAYS_INLINE static inline\n#define ALIGNED\n#define KERNEL static\n#endif\n"
     "\n"
+    "#if defined(__AVX512F__)\n#define SIMD_BYTES 64\n#elif defined(__AVX__)\n#define SIMD_BYTES 32\n"
+    "#elif defined(__aarch64__)\n#define SIMD_BYTES 16\n#else\n#define SIMD_BYTES 0\n#endif\n"
     "#ifdef FP_FAST_FMAF\n#define HAS_FAST_FMAF 1\n#else\n#define HAS_FAST_FMAF 0\n#endif\n"
     "#ifdef FP_FAST_FMA\n#define HAS_FAST_FMA 1\n#else\n#define HAS_FAST_FMA 0\n#endif\n";
 

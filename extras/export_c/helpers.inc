@@ -34,6 +34,7 @@ ALWAYS_INLINE real v_max(real a, real b) { return v_select(a > b, a, b); }
 ALWAYS_INLINE real v_abs(real x) { return LIBM(fabs)(x); }
 ALWAYS_INLINE real v_minus_abs(real x) { return -LIBM(fabs)(x); }
 ALWAYS_INLINE real v_times_sign(real x, real sign) { return x * LIBM(copysign)(1, sign); }
+
 ALWAYS_INLINE real v_sqrt(real x) { return LIBM(sqrt)(x); }
 ALWAYS_INLINE int v_are_numbers(real a, real b) { return (a == a) & (b == b); }
 ALWAYS_INLINE real v_keep_nan(real x, real y) { return v_select(x != x, x, y); }
@@ -76,63 +77,98 @@ ALWAYS_INLINE real dot(const real *a, const real *b, int count)
     return sum;
 }
 
+/* Likewise. It passes over NaN. */
+ALWAYS_INLINE real largest_of(const real *x, int count, real least)
+{
+    enum { CHAINS = 8 };
+    real bests[CHAINS];
+    int whole = count - count % CHAINS;
+    for (int j = 0; j < CHAINS; j++) bests[j] = least;
+    for (int i = 0; i < whole; i += CHAINS)
+        for (int j = 0; j < CHAINS; j++) bests[j] = x[i + j] > bests[j] ? x[i + j] : bests[j];
+    for (int j = 0; whole > 0 && j < CHAINS; j++) least = bests[j] > least ? bests[j] : least;
+    for (int i = whole; i < count; i++) least = x[i] > least ? x[i] : least;
+    return least;
+}
+
+/* A product takes b a panel at a time, on the stack. Six rows as wide as that fill the vector registers. */
+#define PANEL_BYTES (SIMD_BYTES > 32 ? 128 : 64)
+#define PANEL_DEPTH (SIMD_BYTES > 0 ? 64 : 16)
+
 /* y [m, n] = a [m, k] times b [k, n], with their strides. */
 struct product {
     int m, n, k, a_down, a_across, b_down, b_across, y_down;
     bool adds; /* to what y holds */
 };
 
-/* Its sums stay in registers. */
+/* Its sums stay in registers. Those past the last column are only there to fill vectors. */
 ALWAYS_INLINE void multiply_tile(real *y, const real *a, const real *b, struct product p, int rows, int columns)
 {
-    real sums[64];
+    real sums[8 * PANEL_BYTES / sizeof(real)];
     for (int i = 0; i < rows; i++)
-        for (int j = 0; j < columns; j++) sums[i * columns + j] = p.adds ? y[i * p.y_down + j] : 0;
+        for (int j = 0; j < columns; j++) sums[i * columns + j] = p.adds && j < p.n ? y[i * p.y_down + j] : 0;
     for (int step = 0; step < p.k; step++)
         for (int i = 0; i < rows; i++)
             for (int j = 0; j < columns; j++)
                 sums[i * columns + j] = v_fma(a[i * p.a_down + step * p.a_across],
                                               b[step * p.b_down + j * p.b_across], sums[i * columns + j]);
     for (int i = 0; i < rows; i++)
-        for (int j = 0; j < columns; j++) y[i * p.y_down + j] = sums[i * columns + j];
+        for (int j = 0; j < (columns < p.n ? columns : p.n); j++) y[i * p.y_down + j] = sums[i * columns + j];
 }
 
-ALWAYS_INLINE void multiply_rows(real *y, const real *a, const real *b, struct product p, int rows)
+/* For a few rows, each on its own. */
+ALWAYS_INLINE void multiply_rows(real *y, const real *a, const real *b, struct product p)
 {
-    int width = 64 / rows, whole = p.n - p.n % width;
-    for (int j = 0; j < whole; j += width) multiply_tile(y + j, a, b + j * p.b_across, p, rows, width);
-    if (whole < p.n) multiply_tile(y + whole, a, b + whole * p.b_across, p, rows, p.n - whole);
+    int width = 4 * PANEL_BYTES / (int)sizeof(real), whole = p.n - p.n % width;
+    for (int i = 0; i < p.m; i++) {
+        for (int j = 0; j < whole; j += width) multiply_tile(y + i * p.y_down + j, a + i * p.a_down, b + j * p.b_across, p, 1, width);
+        if (whole < p.n) multiply_tile(y + i * p.y_down + whole, a + i * p.a_down, b + whole * p.b_across, p, 1, p.n - whole);
+    }
 }
 
-ALWAYS_INLINE void multiply(real *y, const real *a, const real *b, struct product p)
+/* For a b that is no wider than a panel. Each tile has a fixed size, even if m has not. */
+ALWAYS_INLINE void multiply_narrow(real *y, const real *a, const real *b, struct product p, int width)
 {
-    int whole = p.m - p.m % 4;
-    for (int i = 0; i < whole; i += 4) multiply_rows(y + i * p.y_down, a + i * p.a_down, b, p, 4);
-    for (int i = whole; i < p.m; i++) multiply_rows(y + i * p.y_down, a + i * p.a_down, b, p, 1);
+    int left = p.m % 6, done = p.m - left;
+    for (int i = 0; i < done; i += 6) multiply_tile(y + i * p.y_down, a + i * p.a_down, b, p, 6, width);
+    if (left & 4) multiply_tile(y + done * p.y_down, a + done * p.a_down, b, p, 4, width);
+    if (left & 2) multiply_tile(y + done * p.y_down, a + done * p.a_down, b, p, 2, width);
+    if (left & 1) multiply_tile(y + (p.m - 1) * p.y_down, a + (p.m - 1) * p.a_down, b, p, 1, width);
 }
 
-ALWAYS_INLINE void multiply_panel(real *y, const real *a, const real *b, struct product p, int depth, int columns)
+/* Makes a part of b dense, for vectors to read, with zeros up to that width. */
+ALWAYS_INLINE void fill_panel(real *panel, int width, const real *b, int depth, int columns, int down, int across)
 {
-    real panel[16 * 16];
-    for (int step = 0; step < depth; step++)
-        for (int j = 0; j < columns; j++) panel[step * columns + j] = b[step * p.b_down + j * p.b_across];
-    multiply(y, a, panel, (struct product){p.m, columns, depth, p.a_down, p.a_across, columns, 1, p.y_down, true});
+    for (int step = 0; step < depth; step++) {
+        for (int j = 0; j < columns; j++) panel[step * width + j] = b[step * down + j * across];
+        for (int j = columns; j < width; j++) panel[step * width + j] = 0;
+    }
 }
 
 ALWAYS_INLINE void multiply_strip(real *y, const real *a, const real *b, struct product p, int columns)
 {
-    int whole = p.k - p.k % 16;
-    for (int i = 0; i < whole; i += 16) multiply_panel(y, a + i * p.a_across, b + i * p.b_down, p, 16, columns);
-    if (whole < p.k) multiply_panel(y, a + whole * p.a_across, b + whole * p.b_down, p, p.k - whole, columns);
+    real panel[PANEL_DEPTH * PANEL_BYTES / sizeof(real)] ALIGNED;
+    int lanes = SIMD_BYTES > 0 && columns > 2 ? SIMD_BYTES / (int)sizeof(real) : 1, width = (columns + lanes - 1) / lanes * lanes;
+    for (int first = 0; first < p.k; first += PANEL_DEPTH) {
+        int depth = p.k - first < PANEL_DEPTH ? p.k - first : PANEL_DEPTH;
+        fill_panel(panel, width, b + first * p.b_down, depth, columns, p.b_down, p.b_across);
+        multiply_narrow(y, a + first * p.a_across, panel,
+                        (struct product){p.m, columns, depth, p.a_down, p.a_across, width, 1, p.y_down, first > 0}, width);
+    }
 }
 
-/* For a transposed b, which is turned a panel at a time so that vectors can read it. */
-ALWAYS_INLINE void multiply_turned(real *y, const real *a, const real *b, struct product p)
+ALWAYS_INLINE void multiply(real *y, const real *a, const real *b, struct product p)
 {
-    int whole = p.n - p.n % 16;
-    for (int i = 0; i < p.m * p.n; i++) y[i] = 0;
-    for (int j = 0; j < whole; j += 16) multiply_strip(y + j, a, b + j * p.b_across, p, 16);
+    int width = PANEL_BYTES / (int)sizeof(real), whole = p.n - p.n % width;
+    for (int j = 0; j < whole; j += width) multiply_strip(y + j, a, b + j * p.b_across, p, width);
     if (whole < p.n) multiply_strip(y + whole, a, b + whole * p.b_across, p, p.n - whole);
+}
+
+/* How many of a row's outputs have a tap before `end`, if the first one has it at `place`. */
+static inline int outputs_before(int end, int place, int stride, int outputs)
+{
+    int count = end > place ? (end - place - 1) / stride + 1 : 0;
+    return count < outputs ? count : outputs;
 }
 
 /* How many of a window's taps lie inside the image. */

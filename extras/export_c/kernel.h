@@ -85,6 +85,13 @@ void tgi_fill_result(struct kernel *kernel, const char *expression);
 struct activation_use;
 struct phrase tgi_point_phrase(const struct activation_use *use, const char *x);
 
+/* The largest up to `most`, for loops that work on so many at a time. */
+static inline int64_t divisor_of(int64_t length, int64_t most)
+{
+    while (length % most != 0) most--;
+    return most;
+}
+
 static inline bool is_real(const struct kernel *kernel) { return dtype_in(kernel->dtype, REAL_DTYPES); }
 
 static inline const char *code_for_dtype(const struct kernel *kernel)

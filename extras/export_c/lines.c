@@ -44,18 +44,42 @@ static void extreme(struct kernel *kernel)
     tgi_code(kernel, "$y = %s;", code_for_dtype(kernel));
 }
 
+/* In doubles, for some neighbouring results at a time. A run of terms is added up in parts that are short
+ * enough. */
+static void add_up_many(struct kernel *kernel, int64_t divisor)
+{
+    const char *term = kernel->writer->code;
+    add_axes(kernel, ~reduced_axes(kernel));
+    struct kernel_loop *last = kernel->loop_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
+    int64_t lanes = last && last->strides[A] == 1 ? divisor_of(last->length, 32) : 1;
+    if (lanes > 1) {
+        int64_t blocks = last->length / lanes;
+        kernel->loop_count--;
+        LOOP(kernel, blocks, lanes, lanes);
+    }
+    int outer = tgi_code(kernel, "double sums[%d] = {0};", (int)lanes);
+    add_axes(kernel, reduced_axes(kernel));
+    last = &kernel->loops[kernel->loop_count - 1];
+    int64_t run = last->strides[A] == 1 ? divisor_of(last->length, 512) : 1;
+    if (run >= 16) {
+        *last = (struct kernel_loop){last->length / run, {[A] = run}};
+        tgi_code(kernel, "sums[0] += dot$_(&$a, %s, %d);", same_text(term, "$a") ? "NULL" : "&$a", (int)run);
+    } else {
+        LOOP(kernel, lanes, [A] = 1, [FREE_INDEX] = 1);
+        tgi_code(kernel, "sums[@4] += %s;", term);
+    }
+    tgi_end_loops(kernel, outer);
+    LOOP(kernel, lanes, 1, [FREE_INDEX] = 1);
+    tgi_code(kernel, "$y = (float)(sums[@4] / %lld);", (long long)divisor);
+}
+
 /* The writer's code is a term. */
 static void add_up(struct kernel *kernel, int64_t divisor)
 {
     const char *term = kernel->writer->code;
     if (tgi_reduced_count(&kernel->a->shape, reduced_axes(kernel)) >= MANY_TERMS &&
         kernel->dtype == TG_FLOAT32) {
-        add_axes(kernel, ~reduced_axes(kernel));
-        int outer = tgi_code(kernel, "double sum = 0;");
-        add_axes(kernel, reduced_axes(kernel));
-        tgi_code(kernel, "sum += %s;", term);
-        tgi_end_loops(kernel, outer);
-        tgi_code(kernel, "$y = (float)(sum / %lld);", (long long)divisor);
+        add_up_many(kernel, divisor);
         return;
     }
     tgi_fill_result(kernel, "0");
@@ -162,10 +186,15 @@ static void recurrence(struct kernel *kernel)
 static void shift_logits(struct kernel *kernel)
 {
     struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
-    int outer = tgi_code(kernel, "$T largest = -%s_MAX;", kernel->dtype == TG_FLOAT64 ? "DBL" : "FLT");
-    add_loop_along(kernel, x);
-    tgi_code(kernel, "largest = v_max$_($a, largest);");
-    tgi_end_loops(kernel, outer);
+    const char *least = kernel->dtype == TG_FLOAT64 ? "-DBL_MAX" : "-FLT_MAX";
+    if (x.inner == 1) {
+        tgi_code(kernel, "$T largest = largest_of$_(&$a, %d, %s);", (int)x.length, least);
+    } else {
+        int outer = tgi_code(kernel, "$T largest = %s;", least);
+        add_loop_along(kernel, x);
+        tgi_code(kernel, "largest = v_max$_($a, largest);");
+        tgi_end_loops(kernel, outer);
+    }
     add_loop_along(kernel, x);
     tgi_code(kernel, "$y = v_unless$_($a == largest, $a - largest);");
     tgi_start_again(kernel);
@@ -177,10 +206,14 @@ static void softmax(struct kernel *kernel)
     shift_logits(kernel);
     tgi_fill_result(kernel, "v_exp$_($y)");
     struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
-    int outer = tgi_code(kernel, "%s sum = 0;", sum_type(x.length));
-    add_loop_along(kernel, x);
-    tgi_code(kernel, "sum += $y;");
-    tgi_end_loops(kernel, outer);
+    if (x.inner == 1 && x.length < MANY_TERMS) {
+        tgi_code(kernel, "$T sum = dot$_(&$y, NULL, %d);", (int)x.length);
+    } else {
+        int outer = tgi_code(kernel, "%s sum = 0;", sum_type(x.length));
+        add_loop_along(kernel, x);
+        tgi_code(kernel, "sum += $y;");
+        tgi_end_loops(kernel, outer);
+    }
     tgi_code(kernel, "$T factor = ($T)%s / v_at_least$_(($T)sum, 1);",
              NUMBER(ATTRIBUTE(kernel, double, "scale")));
     add_loop_along(kernel, x);

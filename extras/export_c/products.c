@@ -30,8 +30,8 @@ static void multiply(struct kernel *kernel, int64_t m, int64_t n, int64_t k, boo
     } else {
         tgi_code(kernel,
                  "multiply%s$_(&$y, &$a, &$b, (struct product){%d, %d, %d, %d, %d, %d, %d, %d, false});",
-                 turns_b && m >= 4 ? "_turned" : "", (int)m, (int)n, (int)k, (int)(turns_a ? 1 : k),
-                 (int)(turns_a ? m : 1), (int)(turns_b ? 1 : n), (int)(turns_b ? k : 1), (int)n);
+                 m < 4 ? "_rows" : "", (int)m, (int)n, (int)k, (int)(turns_a ? 1 : k), (int)(turns_a ? m : 1),
+                 (int)(turns_b ? 1 : n), (int)(turns_b ? k : 1), (int)n);
     }
 }
 
@@ -94,23 +94,33 @@ static void find_strides(const struct sliding *sliding, int axis, int64_t stride
     }
 }
 
-static void add_output_loops(struct kernel *kernel, const struct sliding *sliding)
+static void add_image_loop(struct kernel *kernel, const struct sliding *sliding)
 {
     int64_t strides[3];
     find_strides(sliding, -1, strides);
     strides[FILTER] = 0;
     add_role_loop(kernel, sliding, (struct kernel_loop){sliding->window->images}, strides);
-    for (int axis = 0; axis < WINDOW_AXES; axis++) {
-        const struct window_axis *along = &sliding->window->axes[axis];
-        struct kernel_loop loop = {along->output};
-        find_strides(sliding, axis, strides);
-        for (int i = Y; i <= C; i++)
-            if (sliding->roles[i] == IMAGES) kernel->starts[i] -= along->padding * strides[IMAGES];
-        kernel->starts[FREE_INDEX + axis] = -along->padding;
-        loop.strides[FREE_INDEX + axis] = along->stride;
-        add_role_loop(kernel, sliding, loop,
-                      (int64_t[]){[IMAGES] = along->stride * strides[IMAGES], [OUTPUTS] = strides[OUTPUTS]});
-    }
+}
+
+/* The loop stays at its first output if `is_fixed`. */
+static void add_output_loop(struct kernel *kernel, const struct sliding *sliding, int axis, bool is_fixed)
+{
+    const struct window_axis *along = &sliding->window->axes[axis];
+    struct kernel_loop loop = {is_fixed ? 1 : along->output};
+    int64_t strides[3];
+    find_strides(sliding, axis, strides);
+    for (int i = Y; i <= C; i++)
+        if (sliding->roles[i] == IMAGES) kernel->starts[i] -= along->padding * strides[IMAGES];
+    kernel->starts[FREE_INDEX + axis] = -along->padding;
+    loop.strides[FREE_INDEX + axis] = along->stride;
+    add_role_loop(kernel, sliding, loop,
+                  (int64_t[]){[IMAGES] = along->stride * strides[IMAGES], [OUTPUTS] = strides[OUTPUTS]});
+}
+
+static void add_output_loops(struct kernel *kernel, const struct sliding *sliding)
+{
+    add_image_loop(kernel, sliding);
+    for (int axis = 0; axis < WINDOW_AXES; axis++) add_output_loop(kernel, sliding, axis, false);
 }
 
 static void add_tap_loops(struct kernel *kernel, const struct sliding *sliding, bool skips_padding)
@@ -145,6 +155,53 @@ static struct kernel_loop add_convolution_loops(struct kernel *kernel, const str
 
 static const int64_t across_channels_out[] = {[FILTER] = 1, [OUTPUTS] = 1};
 
+/* Each tap is a product for each row of outputs, whose channels are taken some at a time. */
+static void convolve_by_products(struct kernel *kernel, const struct sliding *sliding, int64_t groups)
+{
+    const struct window_axis *axes = sliding->window->axes, *row = &axes[ACROSS];
+    enum role role = (enum role)sliding->roles[Y];
+    int out_step = (int)sliding->out_channels, in_step = (int)(row->stride * sliding->window->channels);
+    int64_t all_in = sliding->window->channels / groups, all_out = out_step / groups,
+            width = 64 / (int64_t)dtype_size(kernel->dtype);
+    int in = (int)(role == FILTER ? all_in : divisor_of(all_in, role == IMAGES ? width : 32)),
+        out = (int)divisor_of(all_out, role == IMAGES ? 32 : width);
+    add_image_loop(kernel, sliding);
+    add_tap_loops(kernel, sliding, false);
+    add_role_loop(kernel, sliding, (struct kernel_loop){groups},
+                  (int64_t[]){[IMAGES] = all_in, [FILTER] = all_out, [OUTPUTS] = all_out});
+    add_role_loop(kernel, sliding, (struct kernel_loop){all_in / in},
+                  (int64_t[3]){[IMAGES] = in, [FILTER] = (int64_t)in * out_step});
+    add_role_loop(kernel, sliding, (struct kernel_loop){all_out / out},
+                  (int64_t[]){[FILTER] = out, [OUTPUTS] = out});
+    int depth = role == IMAGES ? out : in, columns = role == IMAGES ? in : out;
+    if (role != FILTER)
+        tgi_code(kernel, "$T panel[%d] ALIGNED;\nfill_panel$_(panel, %d, &$b, %d, %d, %d, %d);",
+                 depth * columns, columns, depth, columns, role == IMAGES ? 1 : out_step,
+                 role == IMAGES ? out_step : 1);
+    for (int axis = 0; axis < WINDOW_AXES; axis++) {
+        add_output_loop(kernel, sliding, axis, axis == ACROSS);
+        if (axis != ACROSS && reaches_padding(&axes[axis]))
+            tgi_skip_if_outside(kernel, FREE_INDEX + axis, axes[axis].input);
+    }
+    if (reaches_padding(row))
+        tgi_code(kernel,
+                 "int first = outputs_before(0, @6, %d, %d), count = outputs_before(%d, @6, %d, %d) - first;",
+                 (int)row->stride, (int)row->output, (int)row->input, (int)row->stride, (int)row->output);
+    else
+        tgi_code(kernel, "int first = 0, count = %d;", (int)row->output);
+    int y_step = role == IMAGES ? in_step : out_step, a_step = role == IMAGES ? out_step : in_step;
+    if (role == FILTER)
+        tgi_code(kernel,
+                 "if (count > 0) multiply_narrow$_(&$y, &a[@1 + %d * first], &b[@2 + %d * first], (struct "
+                 "product){%d, %d, count, 1, %d, %d, 1, %d, true}, %d);",
+                 in_step, out_step, in, out, in_step, out_step, out_step, out);
+    else
+        tgi_code(kernel,
+                 "if (count > 0) multiply_narrow$_(&y[@0 + %d * first], &a[@1 + %d * first], panel, (struct "
+                 "product){count, %d, %d, %d, 1, %d, 1, %d, true}, %d);",
+                 y_step, a_step, columns, depth, a_step, columns, y_step, columns);
+}
+
 /* The zeros of the padding count only against what is not finite. */
 static void multiply_padding(struct kernel *kernel, const struct sliding *sliding)
 {
@@ -166,7 +223,10 @@ static void convolve_for(struct kernel *kernel, enum role y, enum role a, enum r
     struct sliding sliding = {
         &convolution->window, out_channels, in * out_channels, {(int)y, (int)a, (int)b, NO_ROLE}};
     tgi_fill_result(kernel, "0");
-    if (kernel->a->size > 0 && kernel->b->size > 0) {
+    bool has_terms = kernel->a->size > 0 && kernel->b->size > 0;
+    if (has_terms && in >= 4 && out_channels / convolution->groups >= 4) {
+        convolve_by_products(kernel, &sliding, convolution->groups);
+    } else if (has_terms) {
         struct kernel_loop last = add_convolution_loops(kernel, &sliding, true);
         if (y == IMAGES && last.length >= 16) {
             tgi_code(kernel, "$y += dot$_(&$a, &$b, %d);", (int)last.length);
@@ -174,8 +234,8 @@ static void convolve_for(struct kernel *kernel, enum role y, enum role a, enum r
             add_role_loop(kernel, &sliding, last, across_channels_out);
             tgi_code(kernel, "$y = v_fma$_($a, $b, $y);");
         }
-        if (y != IMAGES) multiply_padding(kernel, &sliding);
     }
+    if (has_terms && y != IMAGES) multiply_padding(kernel, &sliding);
     finish_layer(kernel);
 }
 
@@ -193,11 +253,16 @@ static void pool_for(struct kernel *kernel, enum role y, enum role a)
     tgi_fill_result(kernel, finds_maxima ? "-INFINITY" : "0");
     add_output_loops(kernel, &sliding);
     if (kernel->c) {
-        add_role_loop(kernel, &sliding, (struct kernel_loop){window->channels}, across_channels);
-        tgi_code(kernel, "bool is_found = false;");
+        int64_t lanes = divisor_of(window->channels, 32);
+        add_role_loop(kernel, &sliding, (struct kernel_loop){window->channels / lanes},
+                      (int64_t[]){[IMAGES] = lanes, [OUTPUTS] = lanes});
+        tgi_code(kernel, "int are_found[%d] = {0};", (int)lanes);
         add_tap_loops(kernel, &sliding, true);
-        tgi_code(kernel, "bool is_first = !is_found && ($b == $c || isnan($b));\nif (is_first) $y += "
-                         "$a;\nis_found |= is_first;");
+        tgi_code(kernel,
+                 "for (int lane = 0; lane < %d; lane++) {\n$T element = b[@2 + lane];\n"
+                 "int is_first = ((element == c[@3 + lane]) | (element != element)) > are_found[lane];\n"
+                 "y[@0 + lane] += v_if$_(is_first, a[@1 + lane]);\nare_found[lane] |= is_first;\n}",
+                 (int)lanes);
         return;
     }
     if (!finds_maxima)

@@ -172,6 +172,49 @@ START_TEST(sizes_that_cross_tiles_agree)
 }
 END_TEST
 
+/* With enough channels for products of tiles, and enough terms for sums in doubles. */
+START_TEST(wide_windows_and_long_sums_agree)
+{
+    static const struct {
+        tg_dims x, filter, strides, dilations, padding;
+        int groups;
+    } convolutions[] = {
+        {DIMS_OF(2, 5, 9, 40), DIMS_OF(3, 3, 40, 36), DIMS_OF(1, 1), DIMS_OF(1, 1), DIMS_OF(1, 1, 1, 1), 1},
+        {DIMS_OF(1, 6, 7, 10), DIMS_OF(2, 3, 5, 14), DIMS_OF(2, 3), DIMS_OF(1, 2), DIMS_OF(0, 2, 5, 1), 2},
+        {DIMS_OF(1, 1, 1, 4), DIMS_OF(1, 1, 4, 4), DIMS_OF(2, 2), DIMS_OF(1, 1), DIMS_OF(1, 0, 1, 0), 1},
+        {DIMS_OF(2, 3, 3, 4, 4), DIMS_OF(2, 2, 2, 4, 5), DIMS_OF(1, 2, 1), DIMS_OF(1, 1, 1),
+         DIMS_OF(1, 0, 0, 1, 0, 0), 1},
+    };
+    struct bundle bundle = {.order = 1, .relative = 2e-5, .absolute = 1e-4};
+    begin_exports("wide");
+    for (int i = 0; i < COUNT(convolutions); i++)
+        add_trial(&bundle, (struct trial){"conv",
+                                          {any(convolutions[i].x), any(convolutions[i].filter)},
+                                          2,
+                                          {tg_dims_attr("strides", convolutions[i].strides),
+                                           tg_dims_attr("dilations", convolutions[i].dilations),
+                                           tg_dims_attr("padding", convolutions[i].padding),
+                                           tg_number_attr("groups", convolutions[i].groups)},
+                                          4});
+    add_trial(&bundle,
+              (struct trial){"max_pool",
+                             {tg_round(any(TG_DIMS(1, 4, 5, 48)))},
+                             1,
+                             {tg_dims_attr("window", TG_DIMS(2, 3)), tg_dims_attr("strides", TG_DIMS(1, 2))},
+                             2});
+    add_trial(&bundle, (struct trial){"softmax", {any(TG_DIMS(3, 37))}, 1});
+    export_bundle(&bundle);
+    bundle.order = 0;
+    add_trial(&bundle, (struct trial){
+                           "variance", {any(TG_DIMS(2, 4100, 48))}, 1, {tg_dims_attr("axes", TG_DIMS(1))}, 1});
+    add_trial(
+        &bundle,
+        (struct trial){"variance", {any(TG_DIMS(3, 2, 2000))}, 1, {tg_dims_attr("axes", TG_DIMS(0, 2))}, 1});
+    add_trial(&bundle, (struct trial){"mean", {any(TG_DIMS(4099))}, 1});
+    finish(&bundle);
+}
+END_TEST
+
 static tg_status draw(tg_tensor *const *logits, tg_tensor **y, void *generator)
 {
     *y++ = tg_random_uniform(generator, TG_FLOAT32, TG_DIMS(7), -1, 3);
@@ -231,6 +274,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, activations_keep_their_tails);
     tcase_add_test(cases, special_values_agree);
     tcase_add_test(cases, sizes_that_cross_tiles_agree);
+    tcase_add_test(cases, wide_windows_and_long_sums_agree);
     tcase_add_test(cases, draws_have_the_same_bits);
     tcase_add_test(cases, bad_indices_fail);
 }
