@@ -40,9 +40,10 @@ def exchange(tg: Tapegrad, path: Path, theirs: nn.Module, x: torch.Tensor, ours:
 
         variables, count = tg.model_trainable(model), tg.model_trainable_count(model)
         optimizer = tg.sgd_with(variables, count, RATE, MOMENTUM, 0, DECAY, False)
-        tg.optimizer_set_group_by_name(optimizer, model, "*bias*", 2, 0)
         weights = [p for name, p in theirs.named_parameters() if "bias" not in name]
         biases = [p for name, p in theirs.named_parameters() if "bias" in name]
+        if biases:
+            tg.optimizer_set_group_by_name(optimizer, model, "*bias*", 2, 0)
         groups = [{"params": weights}, {"params": biases, "lr": 2 * RATE, "weight_decay": 0}]
         sgd = torch.optim.SGD(groups, RATE, MOMENTUM, weight_decay=DECAY)
         for step in range(STEPS + 1):

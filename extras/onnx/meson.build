@@ -56,5 +56,6 @@ if get_option('examples')
   test('fine_tune', executable('fine_tune', '../../examples/fine_tune.c', dependencies: tapegrad_onnx_dep),
        suite: 'examples')
 endif
-executable('time_model', '../../tools/onnx/time_model.c', dependencies: [tapegrad_onnx_dep, libm],
-           build_by_default: false)
+foreach name : ['time_model', 'try_model']
+  executable(name, '../../tools/onnx' / name + '.c', dependencies: [tapegrad_onnx_dep, libm], build_by_default: false)
+endforeach

@@ -14,6 +14,8 @@ run_with_onnx_runtime() {
 
 interop_onnx() {
     run_with_onnx_runtime agreement.py extras/onnx/fine_tune tests/extras/onnx/{loops,saving,sweep}_in_onnx_runtime
+    command -v npm >/dev/null || need npm
+    run_with_onnx_runtime public_models.py extras/onnx/{try_model,tapegrad-onnx}
 }
 
 bench_onnx() { run_with_onnx_runtime speed.py extras/onnx/time_model; }

@@ -58,9 +58,9 @@ static bool is_call_of(const char *first, const char *later)
     return *first == *later;
 }
 
-static bool is_within(const char *name, const char *layer, size_t length)
+static bool is_within(const char *inner, const char *outer, size_t length)
 {
-    return strncmp(name, layer, length) == 0 && (name[length] == '.' || !name[length]);
+    return strncmp(inner, outer, length) == 0 && (inner[length] == '.' || !inner[length]);
 }
 
 /* ---- Giving each its own ---- */

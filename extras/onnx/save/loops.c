@@ -27,8 +27,10 @@ static int argument(struct writer *writer, tg_dtype dtype, tg_dims shape)
 
 static void give(struct writer *writer, struct symbol x)
 {
-    tgi_onnx_declare(writer, (struct symbol){EMIT(writer, "Identity", {plain_id(writer, x)}), x.dtype, x.shape},
-                     OUTPUT_PORT);
+    x = (struct symbol){plain_id(writer, x), x.dtype, x.shape};
+    struct new_node copy = tgi_onnx_copy_of(writer, x);
+    x.id = tgi_onnx_emit(writer, &copy);
+    tgi_onnx_declare(writer, x, OUTPUT_PORT);
 }
 
 static int count_of(struct writer *writer, const struct open_loop *loop)

@@ -144,11 +144,20 @@ int tgi_onnx_declare(struct writer *writer, struct symbol x, enum port_side side
     return x.id;
 }
 
+struct new_node tgi_onnx_copy_of(struct writer *writer, struct symbol x)
+{
+    if (size_of(x.shape) == 0) return (struct new_node){"Identity", {x.id}};
+    return (struct new_node){"Reshape", {x.id, dims_id(writer, x.shape)}};
+}
+
 struct symbol tgi_onnx_emit_port(struct writer *writer, int id)
 {
     bool is_input = writer->entry->kind == TG_ENTRY_INPUT;
     struct symbol port = plain_result(writer, -1 - writer->entry->position);
-    if (!is_input) emit_to(writer, &(struct new_node){"Identity", {id}}, port.id);
+    if (!is_input) {
+        struct new_node copy = tgi_onnx_copy_of(writer, plain_result(writer, id));
+        emit_to(writer, &copy, port.id);
+    }
     tgi_onnx_declare(writer, port, is_input ? INPUT_PORT : OUTPUT_PORT);
     return port;
 }

@@ -75,7 +75,11 @@ int tgi_onnx_new_id(struct writer *writer);
 enum port_side { INPUT_PORT, OUTPUT_PORT };
 int tgi_onnx_declare(struct writer *writer, struct symbol x, enum port_side side);
 
-/* The same for the entry at hand, which if it is an output is a copy of that id. */
+/* The node that copies a plain symbol to an output. ONNX Runtime would drop an Identity, and so lose the input
+ * of a Gemm that it has fused. */
+struct new_node tgi_onnx_copy_of(struct writer *writer, struct symbol x);
+
+/* Declares the entry at hand, which if it is an output is a copy of that id. */
 struct symbol tgi_onnx_emit_port(struct writer *writer, int id);
 
 /* Between these two, all goes into that graph, which the setting then holds until the graph is freed. */

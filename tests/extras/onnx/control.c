@@ -82,14 +82,15 @@ START_TEST(branches_of_two_shapes_compile_once_their_test_is_pinned)
 }
 END_TEST
 
-#define LOOP(limit, condition, outputs, body)           \
+#define LOOP(limit, condition, outputs, ...)            \
     NODE("Loop", limit ", " condition ", 'x'", outputs, \
-         BRANCH("body", INPUT("i", 7) INPUT("c", 9) INPUT("p", 1) body))
+         BRANCH("body", INPUT("i", 7) INPUT("c", 9) INPUT("p", 1) __VA_ARGS__))
 #define DOUBLES NODE("Add", "'p', 'p'", "'next'", "")
 #define BELOW_TEN(x, name) NODE("Less", "'" x "', 'ten'", "'" name "'", "")
-#define UP_TO_TEN(outputs, more)                                         \
-    GRAPH(18, X_TO_Y FLOATS("ten", "", 10) BELOW_TEN("x", "first") LOOP( \
-                  "''", "'first'", outputs, DOUBLES BELOW_TEN("next", "on") OUTPUT("on") OUTPUT("next") more))
+#define UP_TO_TEN(outputs, ...)                                    \
+    GRAPH(18, X_TO_Y FLOATS("ten", "", 10) BELOW_TEN("x", "first") \
+                  LOOP("''", "'first'", outputs,                   \
+                       DOUBLES BELOW_TEN("next", "on") OUTPUT("on") OUTPUT("next") __VA_ARGS__))
 
 START_TEST(a_loop_that_depends_on_elements_is_a_while)
 {

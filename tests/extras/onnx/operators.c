@@ -31,8 +31,8 @@
 #define HEADS INT("q_num_heads", 2) INT("kv_num_heads", 1)
 #define ATTENDED(more_inputs, attributes, constants) \
     GIVES(24, "Attention", "'q', 'k', 'v'" more_inputs, HEADS attributes, QUERIES constants)
-#define ROTATED(attributes)                                                                \
-    GIVES(23, "RotaryEmbedding", "'x', 'cos', 'sin', 'i'", INT("num_heads", 1) attributes, \
+#define ROTATED(...)                                                                        \
+    GIVES(23, "RotaryEmbedding", "'x', 'cos', 'sin', 'i'", INT("num_heads", 1) __VA_ARGS__, \
           ROW FLOATS("cos", "2, 2", 1, 1, 0, -1) FLOATS("sin", "2, 2", 0, 0, 1, 0) INT64S("i", "1, 1", 1))
 
 /* Worked out by hand from the operators' definitions. */

@@ -124,9 +124,9 @@ START_TEST(constant_nodes_are_weights_and_codes_are_written_back)
 END_TEST
 
 /* As each of PyTorch's exporters writes fc(fc(net.0(x))), when the two layers start equal. */
-#define FROM_PYTORCH(weight, body)                                                  \
+#define FROM_PYTORCH(weight, ...)                                                   \
     "producer_name: 'pytorch' " GRAPH(18, X_TO_Y FLOATS(weight, "2, 2", 1, 0, 0, 1) \
-                                              FLOATS("net.0.bias", "2", 1, 1) body)
+                                              FLOATS("net.0.bias", "2", 1, 1) __VA_ARGS__)
 #define LINEAR(x, weight, bias, y, product, sum)                 \
     NODE("MatMul", "'" x "', '" weight "'", "'" y "_'", product) \
     NODE("Add", "'" y "_', '" bias "'", "'" y "'", sum)
