@@ -6,7 +6,7 @@
 #include "runtime/op/op.h"
 
 enum {
-    BLOCK_LENGTH = 1024,
+    BLOCK_LENGTH = 2048,
     WORTH_BLOCKS = 8 * BLOCK_LENGTH /* elements, over all the passes that fusing saves */
 };
 

@@ -69,34 +69,39 @@ static inline bool is_as_expected(const struct frame *frame)
 
 /* ---- A block ---- */
 
-static void activate(const struct job *job, const struct batch *batch, void *x, void *slopes, int64_t count)
+static void activate(const struct job *job, const struct batch *batch, const void *x, void *y, void *slopes,
+                     int64_t count)
 {
     const struct loop_set *loops = &job->activations->at[activation_of(batch->callee.op)->index];
     const double *parameters = batch->callee.parameters;
     if (batch->gives_slopes && loops->both) {
-        loops->both(x, x, slopes, count, parameters);
+        loops->both(x, y, slopes, count, parameters);
         return;
     }
     if (batch->gives_slopes) {
         tgi_fill(slopes, job->native->dtype, count, 1);
         loops->gradient(x, slopes, slopes, (size_t)count, parameters, NULL);
     }
-    if (batch->gives_values) loops->forward(x, x, (size_t)count, parameters, NULL);
+    if (batch->gives_values) loops->forward(x, y, (size_t)count, parameters, NULL);
 }
 
 static inline void run_batch(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
 {
     const struct native *native = job->native;
     const struct op *op = batch->callee.op;
+    int64_t column = ((const struct frame *)(void *)frame)->column;
     bool is_full = turns == native->block;
     int64_t count = batch->fills_vector ? native->lanes : is_full ? turns * batch->count : turns;
     for (int left = is_full ? 1 : batch->count; left > 0; left--) {
         char *first = frame + batch->first, *second = frame + batch->second;
+        const void *x = !batch->reads_input ? first
+                                            : const_element_at(job->in[batch->input.buffer]->data,
+                                                               batch->input.offset + column, native->dtype);
         if (activation_of(op))
-            activate(job, batch, first, second, count);
+            activate(job, batch, x, first, second, count);
         else
             job->functions->at[((const struct elementwise *)op->family)->real](
-                (struct row_operand[]){{first}, {second}}, first, 1, count);
+                (struct row_operand[]){{x}, {second}}, first, 1, count);
         if (left > 1) frame = element_at(frame, native->block, native->dtype);
     }
 }
@@ -107,7 +112,7 @@ ALWAYS_INLINE void run_stages(const struct job *job, struct frame *frame, int64_
     int batch = 0;
     for (const struct stage *stage = native->stages; stage < native->stages + native->stage_count; stage++) {
         while (batch < stage->batch_end) run_batch(job, &native->batches[batch++], (char *)frame, turns);
-        call_stage(native->code + stage->entries[is_wide], frame, native->code);
+        if (stage->entries[is_wide]) call_stage(native->code + stage->entries[is_wide], frame, native->code);
     }
 }
 

@@ -450,7 +450,7 @@ tg_status tgi_generate(struct schedule *schedule, const struct encoder *encoder,
     for (int stage = 0, first = 0, end = 0; stage < native->stage_count; stage++, first = end) {
         while (end < schedule->task_count && schedule->tasks[end].stage == stage) end++;
         find_next_uses(&self, first, end);
-        for (int is_wide = !has_single_numbers; is_wide <= has_vectors(nest); is_wide++) {
+        for (int is_wide = !has_single_numbers; first < end && is_wide <= has_vectors(nest); is_wide++) {
             align_code(code, 16);
             native->stages[stage].entries[is_wide] = code->length;
             self.is_wide = is_wide;

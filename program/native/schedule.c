@@ -7,7 +7,7 @@ enum { NO_EXPRESSION = -1, CACHED_BYTES = 20 << 10, LONGEST_BLOCK = 512 };
 
 struct mark {
     bool follows_carry, outlives_stage, is_placed;
-    bool shares_argument;          /* a value and a slope at one point: the other puts that away */
+    bool shares_argument;          /* with an input, or with a call that puts it away */
     bool fills_vector;             /* as its batch does */
     int32_t arguments[2];          /* of a call: their arrays */
     int first_effect, next_effect; /* of those that take its value */
@@ -110,6 +110,15 @@ static inline bool repeats_argument(const struct listed_call *calls, int index)
     return index > 0 && memcmp(calls[index].operands, calls[index - 1].operands, sizeof calls->operands) == 0;
 }
 
+/* Whether a block's values of an expression lie in an input just as they would in an array. */
+static bool lies_ready(const struct schedule *schedule, const struct expression *x)
+{
+    const struct nest *nest = schedule->nest;
+    return x->opcode == DO_LOAD && !x->is_truth && x->access.column_stride == 1 && !x->access.is_picked &&
+           !nest->is_scan && nest->rows == 1 && nest->columns % schedule->native->lanes == 0 &&
+           !has_duties(schedule->native, SHIFTS);
+}
+
 static void add_batch(const struct scheduler *self, const struct listed_call *calls, int count)
 {
     struct native *native = self->schedule->native;
@@ -121,13 +130,18 @@ static void add_batch(const struct scheduler *self, const struct listed_call *ca
                                                                     : &batch->gives_values) = true;
     }
     batch->fills_vector = native->block == 1 && batch->count == 1;
+    const struct expression *argument = &self->expressions[*calls->operands];
+    batch->reads_input =
+        batch->count == 1 && calls->operands[1] == NO_OPERAND && lies_ready(self->schedule, argument);
+    batch->input = argument->access;
     int64_t bytes = (batch->fills_vector ? native->lanes : native->block) * (int64_t)dtype_size(native->dtype);
     batch->first = batch->second = tgi_take_frame(native, batch->count * bytes);
     if (batch->gives_slopes || calls->operands[1] != NO_OPERAND)
         batch->second = tgi_take_frame(native, batch->count * bytes);
     for (int i = 0, place = -1; i < count; i++) {
         struct mark *mark = &self->marks[calls[i].expression];
-        place += !(mark->shares_argument = repeats_argument(calls, i));
+        place += !repeats_argument(calls, i);
+        mark->shares_argument = repeats_argument(calls, i) || batch->reads_input;
         mark->fills_vector = batch->fills_vector;
         mark->arguments[0] = batch->first + (int32_t)(place * bytes),
         mark->arguments[1] = batch->second + (int32_t)(place * bytes);

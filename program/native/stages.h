@@ -27,11 +27,13 @@ struct batch {
     int count;
     bool gives_values, gives_slopes;
     bool fills_vector; /* with its one number, since a vector's load would have to wait for a shorter store */
+    bool reads_input;  /* its one argument lies ready at `input`, and is not copied to its array */
+    struct access input;
     int32_t first, second;
 };
 
 struct stage {
-    size_t entries[2]; /* in the code: for single numbers, and for vectors */
+    size_t entries[2]; /* in the code: for single numbers, and for vectors. 0 if it has nothing to do */
     int batch_end;
 };
 
