@@ -11,7 +11,7 @@
 #include "program/formula/blocks.h"
 #include "program/formula/formula.h"
 
-enum { LARGEST_REGION = 96 };
+enum { LARGEST_REGION = 96, SMALL_SIZE = 64 /* two such broadcast to nothing worth fusing */ };
 
 struct cell {
     tg_tensor *tensor; /* NULL for a number, and while it waits */
@@ -220,18 +220,19 @@ static tg_status settle(const struct evaluation *self, int index)
     struct region region = {self, .hash = self->number_dtype};
     gather(&region, index);
     list_inputs(&region, true);
-    /* To spread a row to the whole shape costs a pass, as an op does. */
-    int rows = region.input_count, saved_passes = region.op_count - 1;
-    for (int i = 0; i < rows; i++)
-        saved_passes -= !same_shape(&value_at(region.inputs[i])->shape, &cell->shape);
-    if ((double)saved_passes * (double)product_of(&cell->shape, 0, cell->shape.count) < WORTH_BLOCKS)
-        return run_ops(&region);
-
     bool has_one_tensor = true;
     for (int i = 0; i < region.leaf_count; i++) {
         const tg_tensor *x = self->cells[region.leaves[i]].tensor;
         has_one_tensor &= !x || x == *region.inputs;
     }
+    /* To spread a row to the whole shape costs a pass, as an op does. So does a gradient that starts again. */
+    int rows = region.input_count;
+    int saved_passes = region.op_count - 1 - (self->thread->tape.is_recording && !has_one_tensor);
+    for (int i = 0; i < rows; i++)
+        saved_passes -= !same_shape(&value_at(region.inputs[i])->shape, &cell->shape);
+    if ((double)saved_passes * (double)product_of(&cell->shape, 0, cell->shape.count) < WORTH_BLOCKS)
+        return run_ops(&region);
+
     list_inputs(&region, false);
     for (int i = 0; i < rows; i++)
         if (!same_shape(&value_at(region.inputs[i])->shape, &cell->shape))
@@ -256,17 +257,11 @@ static bool should_wait(const struct evaluation *self, int index)
 {
     if (!meaning_at(self, index)->can_fuse || self->thread->watcher || self->thread->checks_numerics)
         return false;
-    double most = 1;
-    for (int at = part_at(self, index)->first; is_input(self, at); at = part_at(self, at)->next) {
-        const struct cell *input = &self->cells[at];
-        if (input->tensor && !dtype_in(value_at(input->tensor)->dtype, NUMERIC_DTYPES)) return false;
-        most *= input->parts ? BLOCK_LENGTH : input->tensor ? (double)value_at(input->tensor)->size : 1;
-    }
-    if (most < BLOCK_LENGTH) return false;
     tg_dims *shape = &self->cells[index].shape;
     *shape = TG_NO_DIMS;
     for (int at = part_at(self, index)->first; is_input(self, at); at = part_at(self, at)->next) {
         const struct cell *input = &self->cells[at];
+        if (input->tensor && !dtype_in(value_at(input->tensor)->dtype, NUMERIC_DTYPES)) return false;
         if (!is_number(input) &&
             !tgi_broadcast_shapes(shape, input->parts ? &input->shape : &value_at(input->tensor)->shape))
             return false;
@@ -276,7 +271,7 @@ static bool should_wait(const struct evaluation *self, int index)
     return size >= BLOCK_LENGTH && size <= (double)MAX_ELEMENTS;
 }
 
-static tg_status take_part(const struct evaluation *self, int index)
+static tg_status take_part(const struct evaluation *self, int index, bool are_all_small)
 {
     const struct meaning *meaning = meaning_at(self, index);
     struct cell *cell = &self->cells[index];
@@ -286,6 +281,7 @@ static tg_status take_part(const struct evaluation *self, int index)
         cell->number = tgi_calculate(meaning->arithmetic, self->cells[first].number, self->cells[last].number);
         return TG_OK;
     }
+    if (are_all_small) return run_part(self, index);
     bool waits = should_wait(self, index);
     int parts = 1 + meaning->input_count;
     for (int at = first; is_input(self, at); at = part_at(self, at)->next) {
@@ -307,13 +303,15 @@ tg_tensor *tgi_evaluate_formula(const struct formula *formula, const tg_operand 
     SCOPED struct cell *cells = tgi_alloc((size_t)count, sizeof *cells, "formula");
     if (!cells) return NULL;
     struct evaluation self = {formula, cells, tgi_thread(), number_dtype, column};
+    bool are_all_small = true;
     GUARDED scope = begin_guard(self.thread);
     for (int i = 0; i < count; i++) {
         const struct meaning *meaning = &formula->meanings[i];
         const tg_operand *operand = meaning->role == IS_OPERAND ? &operands[meaning->operand] : NULL;
         cells[i].tensor = operand && !operand->is_number ? operand->tensor : NULL;
         cells[i].number = operand ? operand->number : meaning->number, cells[i].parts = 0;
-        if (meaning->role > IS_OPERAND && take_part(&self, i)) return NULL;
+        if (meaning->role > IS_OPERAND && take_part(&self, i, are_all_small)) return NULL;
+        are_all_small &= !cells[i].tensor || value_at(cells[i].tensor)->size <= SMALL_SIZE;
     }
     if (settle(&self, count - 1)) return NULL;
     const struct cell *whole = &cells[count - 1];

@@ -61,6 +61,17 @@ static struct formula *formula_for(const char *text, const char *names, int *col
 
 static inline void release_formula(struct formula *const *formula) { release_shared(&(*formula)->shared); }
 
+COLD static tg_tensor *refuse_operand(const struct formula *formula, int operand, const tg_tensor *x,
+                                      int *column)
+{
+    const struct meaning *use = formula->meanings;
+    while (use->role != IS_OPERAND || use->operand != operand) use++;
+    const struct part *part = &formula->syntax.parts[use - formula->meanings];
+    tgi_fail_not_tensor(x, "tg_math", part->word);
+    *column = part->column;
+    return NULL;
+}
+
 static tg_tensor *evaluate(const char *text, const char *names, const tg_operand *operands, int count,
                            int *column)
 {
@@ -69,14 +80,9 @@ static tg_tensor *evaluate(const char *text, const char *names, const tg_operand
     if (formula->operand_count != count)
         return tgi_fail_null(TG_ERROR_ARGUMENT, "there are %d operands for %d names", count,
                              formula->operand_count);
-    for (int i = 0; i < formula->syntax.count; i++) {
-        const struct part *part = &formula->syntax.parts[i];
-        const tg_operand *operand =
-            formula->meanings[i].role == IS_OPERAND ? &operands[formula->meanings[i].operand] : NULL;
-        if (!operand || operand->is_number || value_of(operand->tensor, "tg_math", part->word)) continue;
-        *column = part->column;
-        return NULL;
-    }
+    for (int i = 0; i < count; i++)
+        if (!operands[i].is_number && !live_slot(operands[i].tensor))
+            return refuse_operand(formula, i, operands[i].tensor, column);
     hold_shared(&formula->shared);
     ON_EXIT(release_formula) struct formula *held = formula;
     return tgi_evaluate_formula(held, operands, TG_NO_DTYPE, column);
