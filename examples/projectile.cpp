@@ -1,5 +1,5 @@
-/* A simulation that was written for double is differentiated unchanged. Newton's method, with its first and
- * second derivatives, finds the angle at which a ball flies farthest through the air. */
+/* A simulation that was written for double is differentiated unchanged, with its loop. Its slope leads to the
+ * angle at which a ball flies farthest through the air. */
 #include <cmath>
 #include <cstdio>
 #include <tapegrad.hpp>
@@ -21,12 +21,8 @@ template <typename T> T range_of(T angle)
 int main()
 try {
     tg::Scope scope;
-    auto slope_of = [](const tg::Tensor &angle) { return tg::grad(range_of<tg::Tensor>, angle); };
-    tg::Tensor angle = tg_fill(TG_FLOAT64, TG_NO_DIMS, 0.5);
-    for (int step = 0; step < 5; step++) {
-        auto [slope, curvature] = tg::value_and_grad(slope_of, angle);
-        angle -= slope / curvature;
-    }
+    tg::Tensor angle = tg_fill(TG_FLOAT64, TG_NO_DIMS, 0.3);
+    for (int step = 0; step < 20; step++) angle += 0.005 * tg::grad(range_of<tg::Tensor>, angle);
     double best = angle.item(), range = range_of(best);
     std::printf("farthest at %.3f radians: %.2f m\n", best, range);
     return range > range_of(best - 0.01) && range > range_of(best + 0.01) ? 0 : 1;

@@ -163,7 +163,7 @@ static void write_activations(void)
         "# Activations\n\n<!-- Written by ./dev docs from the registry. -->\n\n"
         "The [formulas](formulas.md) say what each is; the kernels use forms that keep more digits. Where x is "
         "held above "
-        "-1000, that only\ngives the limit at -inf. Each plot has the value in solid blue and the slope in "
+        "-1000,\nthat only gives the limit at -inf. Each plot has the value in solid blue and the slope in "
         "dashed orange, on a grid "
         "of 1.\n"
         "NaN gives NaN, and an infinity gives the limit. [Extending](extending.md) shows how to add one, and\n"

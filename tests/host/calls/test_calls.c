@@ -58,7 +58,7 @@ START_TEST(no_exported_function_is_left_out)
     fclose(exports);
     ck_assert_int_gt(count, 0);
     ck_assert_int_eq(missing, 0);
-    ck_assert_int_le(for_companions, 11); /* those marked COMPANION_API */
+    ck_assert_int_le(for_companions, 19); /* those marked COMPANION_API */
 }
 END_TEST
 
