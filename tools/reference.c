@@ -70,9 +70,10 @@ static void write_inputs(FILE *page, const struct op *op)
 static void write_attrs(FILE *page, const struct op *op)
 {
     int count = activation_of(op) ? parameter_count(activation_of(op)) : op->attr_count;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0, shown = 0; i < count; i++) {
         const tg_attr *attr = &op->attrs[i].fallback;
-        fprintf(page, "%s`%s`", i ? ", " : "", attr->name);
+        if (op->attrs[i].is_inner) continue;
+        fprintf(page, "%s`%s`", shown++ ? ", " : "", attr->name);
         if (op->attrs[i].is_required) continue;
         if (attr->kind == TG_ATTR_NUMBER) fprintf(page, "=%g", attr->as.number);
         if (attr->kind == TG_ATTR_TEXT) fprintf(page, "=\"%s\"", attr->as.text);
