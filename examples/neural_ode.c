@@ -1,6 +1,6 @@
 /* A network learns the field in which a point spirals inwards. It sees only positions: its loss is how far the
- * Runge-Kutta method, run on its field, strays from short pieces of the path. Then it must draw the whole
- * spiral from the first point alone. */
+ * solution in its field strays from short pieces of the path. Then it must draw the whole spiral from the first
+ * point alone. */
 #include <tapegrad.h>
 
 #define TIME_STEP 0.1
@@ -8,38 +8,34 @@
 enum { WIDTH = 16, POINTS = 100, PIECE = 4, STEPS = 30 };
 enum { WEIGHTS1, BIAS1, WEIGHTS2, VARIABLES };
 
+static tg_tensor *times_of(int count) { return tg_scale(tg_range(TG_FLOAT64, 0, count, 1), TIME_STEP); }
+
 /* Three turns, as [POINTS, 2]. */
 static tg_tensor *spiral(void)
 {
-    tg_tensor *time = tg_scale(tg_range(TG_FLOAT64, 0, POINTS, 1), TIME_STEP), *angle = tg_scale(time, 2);
-    tg_tensor *radius = tg_exp(tg_scale(time, -0.15));
+    tg_tensor *time = times_of(POINTS), *angle = tg_scale(time, 2), *radius = tg_exp(tg_scale(time, -0.15));
     return tg_stack((tg_tensor *[]){tg_mul(radius, tg_cos(angle)), tg_mul(radius, tg_sin(angle))}, 2, 1);
 }
 
-static tg_tensor *velocity(tg_tensor *const *v, tg_tensor *points)
+static tg_tensor *velocity(tg_tensor *const *time_and_points, void *variables)
 {
-    return tg_matmul(tg_dense(points, v[WEIGHTS1], v[BIAS1], "tanh"), v[WEIGHTS2]);
+    tg_tensor **v = variables;
+    return tg_matmul(tg_dense(time_and_points[1], v[WEIGHTS1], v[BIAS1], "tanh"), v[WEIGHTS2]);
 }
 
-/* One step of the classical Runge-Kutta method. */
-static tg_tensor *advance(tg_tensor *const *v, tg_tensor *points)
+static tg_tensor *follow(tg_tensor *const *v, tg_tensor *points, int count)
 {
-    tg_tensor *k1 = velocity(v, points);
-    tg_tensor *k2 = velocity(v, tg_add(points, tg_scale(k1, TIME_STEP / 2)));
-    tg_tensor *k3 = velocity(v, tg_add(points, tg_scale(k2, TIME_STEP / 2)));
-    tg_tensor *k4 = velocity(v, tg_add(points, tg_scale(k3, TIME_STEP)));
-    return tg_add(points, tg_scale(tg_add(tg_add(k1, k4), tg_scale(tg_add(k2, k3), 2)), TIME_STEP / 6));
+    tg_ode_options options = {.relative_tolerance = 1e-5, .absolute_tolerance = 1e-5};
+    return tg_solve_ode(velocity, (void *)v, points, times_of(count), &options);
 }
 
 /* A piece starts at every point, and all advance together. */
 static tg_tensor *loss_of(tg_tensor *const *v, void *path)
 {
-    tg_tensor *points = tg_rows(path, 0, POINTS - PIECE), *losses[PIECE];
-    for (int i = 0; i < PIECE; i++) {
-        points = advance(v, points);
-        losses[i] = tg_mean_squared_error(points, tg_rows(path, i + 1, POINTS - PIECE));
-    }
-    return tg_add_n(losses, PIECE);
+    tg_tensor *places = tg_add(tg_expand_dims(tg_range(TG_INT32, 0, PIECE + 1, 1), 1),
+                               tg_range(TG_INT32, 0, POINTS - PIECE, 1));
+    tg_tensor *pieces = tg_gather(path, places, 0);
+    return tg_mean_squared_error(follow(v, tg_at(pieces, 0), PIECE + 1), pieces);
 }
 
 int main(void)
@@ -56,9 +52,7 @@ int main(void)
     double loss = 0;
     for (int step = 0; step < STEPS; step++) tg_minimize_function(lbfgs, loss_of, path, &loss);
 
-    tg_tensor *drawn[POINTS] = {tg_rows(path, 0, 1)};
-    for (int i = 1; i < POINTS; i++) drawn[i] = advance(v, drawn[i - 1]);
-    double error = tg_item(tg_max(tg_abs(tg_sub(tg_concat(drawn, POINTS, 0), path)), TG_ALL_AXES));
+    double error = tg_item(tg_max(tg_abs(tg_sub(follow(v, tg_at(path, 0), POINTS), path)), TG_ALL_AXES));
     printf("loss: %.1e\nlargest distance from the spiral over three turns: %.1e\n", loss, error);
 
     tg_optimizer_free(lbfgs);

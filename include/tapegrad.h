@@ -47,6 +47,7 @@
 #include "tapegrad/reductions.h"
 #include "tapegrad/registry.h"
 #include "tapegrad/shapes.h"
+#include "tapegrad/solvers.h"
 #include "tapegrad/tensor.h"
 #include "tapegrad/transforms.h"
 

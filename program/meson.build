@@ -9,7 +9,7 @@ sources += files(
 )
 cold_sources += files(
   'listing.c', 'lowering.c', 'print.c',
-  'control/residuals.c',
+  'control/closure.c', 'control/require.c', 'control/residuals.c',
   'formula/meaning.c', 'formula/syntax.c',
   'loops/builder.c', 'loops/fuse.c', 'loops/lower.c', 'loops/matrices.c', 'loops/pointwise.c', 'loops/walk.c',
   'native/avx2.c', 'native/generate.c', 'native/native.c', 'native/neon.c', 'native/schedule.c',

@@ -30,6 +30,14 @@ static void check_divisors(struct kernel *kernel)
     tgi_code(kernel, "if ($b == 0) return " OUT_OF_RANGE ";");
 }
 
+static void check_truths(struct kernel *kernel)
+{
+    LOOP(kernel, kernel->a->size, [A] = 1);
+    tgi_code(kernel, "if (!$a) return " BAD_NUMBERS ";");
+}
+
+static void copy_truths(struct kernel *kernel) { tgi_fill_result(kernel, "$a"); }
+
 static void cast(struct kernel *kernel)
 {
     tg_dtype to = kernel->y->dtype;
@@ -131,6 +139,7 @@ const struct writer tgi_map_writers[] = {
     {"logical_or", expression, "$a | $b"},
     {"logical_xor", expression, "!$a != !$b"},
     {"logical_not", expression, "!$a"},
+    {"require", copy_truths, .check = check_truths},
     {"where", expression, "v_select$_($a != 0, $b, $c)", "$a ? $b : $c"},
     {"digamma", polygamma},
     {"polygamma", polygamma},

@@ -205,6 +205,13 @@ static tg_tensor *solve_with(tg_tensor *a, tg_tensor *b, tg_tensor *factors, str
     return tgi_run(&lu_solve_op, (tg_tensor *[]){a, b, factors}, 3, &attrs);
 }
 
+tg_tensor *tgi_solve_or_nan(tg_tensor *a, tg_tensor *b)
+{
+    tg_tensor *factors = tgi_lu_factors(a), *sign = tg_at(tg_at(factors, 0), -1);
+    tg_tensor *x = solve_with(a, tg_expand_dims(b, 1), factors, (struct lu_solve){.allows_singular = true});
+    return tg_where(tg_equal(sign, tg_scalar(0)), tg_scalar((double)NAN), tg_squeeze(x, TG_DIMS(1)));
+}
+
 static tg_tensor *identity_for(const struct value *a)
 {
     return tg_eye(a->dtype, last_length(&a->shape), last_length(&a->shape));

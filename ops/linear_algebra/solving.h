@@ -19,6 +19,9 @@ static inline struct factors factors_at(const struct value *value, int64_t n, in
 
 tg_tensor *tgi_lu_factors(tg_tensor *a);
 
+/* tg_solve for one matrix and a vector of a real dtype, but a singular a gives NaNs. */
+tg_tensor *tgi_solve_or_nan(tg_tensor *a, tg_tensor *b);
+
 /* a^-T, for a node whose inputs are a and its factors. If it is allowed, a singular a gives other numbers. */
 tg_tensor *tgi_transposed_inverse(const struct node *node, bool allows_singular);
 

@@ -39,8 +39,7 @@ static const char *difference_of(const struct tracing *first, const struct traci
     return NULL;
 }
 
-/* A body stands for all steps, so it must do the same when it is traced again. */
-static tg_status trace_twice(struct tracing *tracing, const struct subject *subject)
+tg_status tgi_trace_twice(struct tracing *tracing, const struct subject *subject)
 {
     TRACING first = {0};
     if (tgi_trace(&first, tgi_cache_of_loops(), subject) || tgi_trace(tracing, tgi_cache_of_loops(), subject))
@@ -48,7 +47,7 @@ static tg_status trace_twice(struct tracing *tracing, const struct subject *subj
     if (first.splits_numbers != tracing->splits_numbers) {
         tgi_end_tracing(tracing);
         *tracing = (struct tracing){0};
-        return trace_twice(tracing, subject);
+        return tgi_trace_twice(tracing, subject);
     }
     const char *op = difference_of(&first, tracing);
     if (!op) return TG_OK;
@@ -79,7 +78,7 @@ static tg_status run_body(struct step_function body, int carry_count, int hidden
         tgi_describe_operands(given, body.input_count, carry_count, x_count, body.who);
     struct subject subject = {body, arguments, NULL, READS_NOTHING, carry_count, x_count};
     TRACING tracing = {0};
-    if (!arguments || trace_twice(&tracing, &subject)) return tg_error();
+    if (!arguments || tgi_trace_twice(&tracing, &subject)) return tg_error();
     const struct trace *trace = trace_of(&tracing);
     bool has_changed = false;
     for (int i = 0; i < carry_count; i++) {
@@ -338,7 +337,7 @@ static tg_status choose(tg_tensor *condition, struct step_function branch, tg_st
     TRACING when_false = {0};
     ASSIGNMENTS later = {0};
     tg_tensor *otherwise = values ? tg_logical_not(condition) : NULL;
-    if (!otherwise || trace_twice(&when_true, &subjects[0]) || trace_twice(&when_false, &subjects[1]) ||
+    if (!otherwise || tgi_trace_twice(&when_true, &subjects[0]) || tgi_trace_twice(&when_false, &subjects[1]) ||
         check_branches(trace_of(&when_true), trace_of(&when_false), branch.who) ||
         tgi_run_deferring(&when_true, call, condition, NULL, results, &later) ||
         tgi_run_deferring(&when_false, call, otherwise, NULL, results + count, &later))

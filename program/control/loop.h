@@ -54,6 +54,9 @@ tg_status tgi_assign_all(const struct assignments *later, const char *who);
 tg_status tgi_run_traced(const struct tracing *tracing, struct loop loop, tg_tensor *count,
                          tg_tensor *const *given, tg_tensor **outputs);
 
+/* tgi_trace for a body, which stands for all steps, and so must do the same when it is traced again. */
+tg_status tgi_trace_twice(struct tracing *tracing, const struct subject *subject);
+
 /* A step of the trace that changes state in another way than those; or NULL. */
 const struct step *tgi_lasting_change(const struct trace *trace);
 

@@ -14,7 +14,8 @@ endif
 calls = counting_allocator + files('calls/arguments.c', 'calls/core.c', 'calls/elementwise.c', 'calls/fourier.c',
               'calls/images.c', 'calls/layers.c', 'calls/linear_algebra.c', 'calls/nn.c',
               'calls/probe.c', 'calls/products.c',
-              'calls/programs.c', 'calls/reductions.c', 'calls/shapes.c', 'calls/test_calls.c', 'calls/train.c')
+              'calls/programs.c', 'calls/reductions.c', 'calls/shapes.c', 'calls/solvers.c',
+              'calls/test_calls.c', 'calls/train.c')
 if get_option('io')
   calls += files('calls/io.c')
   defines += ['-DHAS_IO', '-DSCRATCH="@0@"'.format(meson.current_build_dir())]

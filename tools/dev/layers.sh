@@ -10,6 +10,7 @@ LAYERS=(
     program/{trace,tracing,passes,loops,native,replay,control,transforms,formula} program
     nn
     train/{data,optimizers}
+    solvers
     extras/report
     extras/files/{streams,npy,idx,csv,torch,safetensors,dlpack} extras/files extras/files/checkpoints
     extras/export_c

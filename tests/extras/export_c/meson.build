@@ -9,6 +9,7 @@ test_programs += [
   {'name': 'export_steps', 'sources': files('steps.c'), 'dependencies': builder},
   {'name': 'export_loops', 'sources': files('loops.c'), 'dependencies': builder},
   {'name': 'export_matrices', 'sources': files('matrices.c'), 'dependencies': builder},
+  {'name': 'export_solvers', 'sources': files('solvers.c'), 'dependencies': builder},
   {'name': 'export_options', 'sources': files('options.c'), 'dependencies': builder},
   {'name': 'export_files', 'sources': files('files.c'), 'dependencies': builder},
 ]

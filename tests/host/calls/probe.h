@@ -24,7 +24,7 @@ void call_runtime(void), call_tensors(void), call_elementwise(void), call_activa
     call_reductions(void), call_products(void), call_linear_algebra(void), call_fourier(void),
     call_images(void), call_layers(void), call_gradients(void), call_programs(void), call_registry(void),
     call_random(void), call_data(void), call_optimizers(void), call_progress(void), call_models(void),
-    call_nn(void), call_files(void), call_exchange(void);
+    call_nn(void), call_solvers(void), call_files(void), call_exchange(void);
 
 /* ---- Calls ---- */
 

@@ -10,6 +10,7 @@ static void (*const groups[])(void) = {
     call_reductions, call_products,   call_linear_algebra, call_fourier,     call_images,
     call_layers,     call_gradients,  call_programs,       call_registry,    call_random,
     call_data,       call_optimizers, call_progress,       call_models,      call_nn,
+    call_solvers,
 #ifdef HAS_IO
     call_files,      call_exchange,
 #endif
