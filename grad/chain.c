@@ -5,7 +5,7 @@
 static inline void let_go(struct value *value) { release_value(tgi_thread(), value); }
 
 /* Does what the op's rule would, in whichever buffer is no longer needed. */
-static inline tg_status step_back(struct thread *thread, struct record *record, struct value *dy)
+tg_status tgi_step_back(struct thread *thread, struct record *record, struct value *dy)
 {
     const struct op *op = record->op;
     const struct value *slope = record->result_count > 1 ? &record->out[1] : NULL;
@@ -37,7 +37,8 @@ static inline tg_status step_back(struct thread *thread, struct record *record, 
 tg_status tgi_walk_chain(struct thread *thread, size_t start, struct value *dy)
 {
     while (thread->tape.length > start) {
-        if (step_back(thread, thread->tape.records->records[thread->tape.length - 1], dy)) return tg_error();
+        if (tgi_step_back(thread, thread->tape.records->records[thread->tape.length - 1], dy))
+            return tg_error();
         tgi_free_record(thread, --thread->tape.length);
     }
     return TG_OK;

@@ -17,6 +17,9 @@ static inline bool is_chain(const struct thread *thread, size_t start, uint64_t 
     return id == y_id && id != x_id;
 }
 
+/* Turns dy into the gradient of the input of one such op, whose record it spoils. */
+tg_status tgi_step_back(struct thread *thread, struct record *record, struct value *dy);
+
 /* Turns dy into the gradient of a chain's x, and uses the records up. */
 tg_status tgi_walk_chain(struct thread *thread, size_t start, struct value *dy);
 

@@ -1,6 +1,7 @@
 #include "grad/walk.h"
 
 #include "grad/ancestry.h"
+#include "grad/chain.h"
 #include "grad/rows.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
@@ -23,6 +24,7 @@ struct walk {
     bool uses_up_records;
     struct id_map by_id;
     struct entry *entries;
+    struct entry **results; /* past those of each record that is still to come; NULL for one with no entry */
     struct taken_rows taken;
     /* For the record at hand, one of each for each input, or result: */
     struct entry **entries_in;
@@ -72,10 +74,13 @@ static tg_status prepare(struct walk *walk)
         entries += (size_t)record->result_count;
     }
     if (tgi_reserve_keys(&walk->by_id, entries, request->who) ||
-        !(walk->entries = tgi_alloc(
-              1, entries * sizeof *walk->entries + widest * (6 * sizeof(void *) + sizeof(bool)), request->who)))
+        !(walk->entries = tgi_alloc(1,
+                                    entries * (sizeof *walk->entries + sizeof(void *)) +
+                                        widest * (6 * sizeof(void *) + sizeof(bool)),
+                                    request->who)))
         return TG_ERROR_MEMORY;
-    walk->entries_in = (void *)(walk->entries + entries);
+    walk->results = (void *)(walk->entries + entries);
+    walk->entries_in = walk->results + entries;
     walk->inputs = (void *)(walk->entries_in + widest);
     walk->sums = walk->inputs + widest, walk->dx = walk->sums + widest;
     walk->outputs = walk->dx + widest, walk->dys = walk->outputs + widest;
@@ -88,12 +93,15 @@ static void find_dependents(struct walk *walk)
     for (int i = 0; i < walk->request->count; i++) insert(walk, &walk->xs[i])->x = i;
     for (size_t step = walk->length; step-- > 0;) {
         struct record *record = record_at(walk, step);
+        if (!record) continue;
         bool depends = false;
-        for (int i = 0; record && !depends && i < record->count; i++)
-            depends = find(walk, &inputs_of(record)[i]);
-        for (int i = 0; depends && i < record->result_count; i++)
-            if (dtype_in(record->out[i].dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES))
-                insert(walk, &record->out[i])->is_result = true;
+        for (int i = 0; !depends && i < record->count; i++) depends = find(walk, &inputs_of(record)[i]);
+        for (const struct value *out = record->out; out < inputs_of(record); out++) {
+            struct entry *entry = *walk->results++ =
+                depends && dtype_in(out->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES) ? insert(walk, out)
+                                                                                          : NULL;
+            if (entry) entry->is_result = true;
+        }
     }
 }
 
@@ -221,6 +229,10 @@ static tg_status pass_back(struct walk *walk, struct record *record)
         in[0]->has_given_rows = true;
         return rows ? tgi_take_rows(&walk->taken, in[0]->x, rows, *walk->dys, walk->request->who) : tg_error();
     }
+    if ((op->flags & OP_REUSES_DY) && walk->uses_up_records && !thread->watcher && !thread->checks_numerics &&
+        (record->result_count == 1 || walk->dys[1] == TG_NO_TENSOR))
+        return tgi_step_back(thread, record, value_at(*walk->dys)) ? tg_error()
+                                                                   : accumulate(thread, *in, *walk->dys);
     for (int i = 0; i < record->count; i++) {
         if (in[i] && in[i]->gradient && widen_sum(thread, in[i])) return tg_error();
         walk->sums[i] = in[i] && !thread->checks_numerics ? in[i]->gradient : NULL;
@@ -242,9 +254,10 @@ static tg_status pass_back(struct walk *walk, struct record *record)
 
 static tg_status differentiate(struct walk *walk, struct record *record)
 {
+    struct entry *const *results = walk->results -= record->result_count;
     bool reaches_y = false, has_dy = false, has_rule = record->op->gradient;
     for (int i = 0; i < record->result_count; i++) {
-        const struct entry *out = find(walk, &record->out[i]);
+        const struct entry *out = results[i];
         reaches_y |= out && out->reaches_y;
         has_dy |= out && out->gradient;
         has_rule &= !(out && out->gradient) || dtype_in(record->out[i].dtype, DIFFERENTIABLE_DTYPES);
@@ -265,7 +278,7 @@ static tg_status differentiate(struct walk *walk, struct record *record)
                                       : "");
 
     for (int i = 0; i < record->result_count; i++) {
-        struct entry *out = find(walk, &record->out[i]);
+        struct entry *out = results[i];
         walk->dys[i] = TG_NO_TENSOR;
         if (!out || !out->gradient) continue;
         if (convert(walk->thread, out, record->out[i].dtype) ||

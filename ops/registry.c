@@ -16,11 +16,19 @@ struct registered {
 static struct registered *_Atomic first_registered;
 _Atomic unsigned tgi_registrations;
 
-static const struct op *_Atomic *place_of(const char *name)
+/* Names are too short for a call of strcmp to pay. */
+static inline bool is_named(const struct op *op, const char *name)
+{
+    const char *own = op->name;
+    while (*own && *own == *name) own++, name++;
+    return *own == *name;
+}
+
+static inline const struct op *_Atomic *place_of(const char *name)
 {
     unsigned hash = 0;
-    for (const char *c = name; *c; c++) hash = hash % TABLE_SIZE * 33 + (unsigned char)*c;
-    while (table[hash % TABLE_SIZE] && !same_text(table[hash % TABLE_SIZE]->name, name)) hash++;
+    for (const char *c = name; *c; c++) hash = hash * 33 + (unsigned char)*c;
+    while (table[hash % TABLE_SIZE] && !is_named(table[hash % TABLE_SIZE], name)) hash++;
     return &table[hash % TABLE_SIZE];
 }
 
@@ -41,8 +49,10 @@ static const struct op *find_registered(const char *name)
 const struct op *tgi_find_op(const char *name)
 {
     static os_once once = NEW_ONCE;
-    tgi_once(&once, fill_table);
     const struct op *op = *place_of(name);
+    if (op) return op;
+    tgi_once(&once, fill_table);
+    op = *place_of(name);
     return op ? op : find_registered(name);
 }
 

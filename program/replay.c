@@ -220,7 +220,8 @@ tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing,
     run->seconds = is_timed ? replay->seconds : NULL;
     for (const struct source *source = tracing->sources; source < tracing->sources + tracing->source_count;
          source++) {
-        if (trace->terms[source->term].origin == INPUT) bind_input(run, source->term, &source->value);
+        if (!source->is_local || trace->terms[source->term].origin == INPUT)
+            bind_input(run, source->term, &source->value);
         if (!source->is_written) continue;
         if (prepare_write(run->thread, value_at(source->tensor), tracing->who)) return tg_error();
         run->tensors[source->term] = source->tensor;

@@ -125,9 +125,13 @@ static inline int parameter_count(const struct activation *activation)
 
 static inline struct activation_use with_defaults(const struct activation *activation)
 {
-    struct activation_use use = {activation, .out_scale = (double)NAN, .out_offset = (double)NAN};
-    for (int i = 0; i < MOST_PARAMETERS; i++) use.parameters[i] = activation->attrs[i].fallback.as.number;
-    return use;
+    const struct attr *attrs = activation->attrs;
+    _Static_assert(MOST_PARAMETERS == 4, "a loop would stall the copy of its result");
+    return (struct activation_use){activation,
+                                   {attrs[0].fallback.as.number, attrs[1].fallback.as.number,
+                                    attrs[2].fallback.as.number, attrs[3].fallback.as.number},
+                                   (double)NAN,
+                                   (double)NAN};
 }
 
 /* Runs an op whose attributes start at `use`, once that is filled from an activation's name and attributes. */

@@ -2,7 +2,7 @@
 #include "ops/elements/transpose.h"
 #include "ops/matmul/tiles.h"
 
-enum { ROWS = 8, CHAINS = 4, MOST_STEPS = 1024, ROOM = 64 * LANES };
+enum { ROWS = 8, CHAINS = 4, WIDE = 8, MOST_STEPS = 1024, ROOM = 64 * LANES };
 
 /* A vector of columns of c, for a row-major b. */
 struct strip {
@@ -62,6 +62,25 @@ ALWAYS_INLINE void multiply_row(const struct product *p, struct strip strip, int
               (sums[0] + sums[1]) + (sums[2] + sums[3]) + strip.bias, lanes);
 }
 
+/* Several strips of one row share each element of a. */
+static void multiply_wide_row(const struct product *p, int64_t row, int64_t column)
+{
+    const real *a = (const real *)p->a.data + row * p->a.row_stride, *b = (const real *)p->b.data + column;
+    int64_t a_step = p->a.column_stride, b_step = p->b.row_stride;
+    vreal sums[WIDE] = {0};
+    for (int64_t left = p->k; left > 0; left--, a += a_step, b += b_step) {
+        vreal x = v_broadcast(*a);
+#pragma GCC unroll 8
+        for (int i = 0; i < WIDE; i++) sums[i] = v_fma(x, v_load(b + i * LANES), sums[i]);
+    }
+    const real *bias = p->bias;
+    real *c = (real *)p->c + row * p->c_stride;
+    bool accumulates = p->accumulates;
+#pragma GCC unroll 8
+    for (int i = 0; i < WIDE; i++, column += LANES)
+        store_sum(accumulates, c + column, bias ? sums[i] + v_load(bias + column) : sums[i], LANES);
+}
+
 ALWAYS_INLINE void multiply_strip(const struct product *p, int64_t column, bool is_whole)
 {
     struct strip strip = {(const real *)p->b.data + column, (real *)p->c + column, p->n - column,
@@ -79,6 +98,8 @@ ALWAYS_INLINE void multiply_strip(const struct product *p, int64_t column, bool 
 NEVER_INLINE static void multiply_strips(const struct product *p)
 {
     int64_t column = 0;
+    for (; FAVOURS_SPEED && p->m <= THIN_SIDE && column + WIDE * LANES <= p->n; column += WIDE * LANES)
+        for (int64_t row = 0; row < p->m; row++) multiply_wide_row(p, row, column);
     for (; column + LANES <= p->n; column += LANES) multiply_strip(p, column, true);
     if (column < p->n) multiply_strip(p, column, false);
 }
@@ -101,15 +122,11 @@ static bool multiply(const struct product *p)
                  2 * steps_for(p->n, p->m, p->k) <= min64(steps, MOST_STEPS) && p->n * m_stride <= ROOM;
     if (flips) {
         if (p->accumulates) SIBLING_LOOPS(transpose)->copy(room, m_stride, p->c, p->c_stride, p->m, p->n);
-        multiply_strips(&(struct product){p->dtype,
-                                          p->n,
-                                          p->m,
-                                          p->k,
-                                          {p->b.data, p->b.column_stride, p->b.row_stride},
-                                          {p->a.data, p->a.column_stride, 1},
-                                          room,
-                                          m_stride,
-                                          p->accumulates});
+        struct product flipped = *p;
+        flipped.m = p->n, flipped.n = p->m, flipped.c = room, flipped.c_stride = m_stride;
+        flipped.a = (struct matrix){p->b.data, p->b.column_stride, p->b.row_stride};
+        flipped.b = (struct matrix){p->a.data, p->a.column_stride, 1};
+        multiply_strips(&flipped);
         SIBLING_LOOPS(transpose)->copy(p->c, p->c_stride, room, m_stride, p->n, p->m);
     } else if (steps <= MOST_STEPS && p->b.column_stride == 1 && (p->b.row_stride != 1 || p->k < LANES)) {
         multiply_strips(p);

@@ -3,13 +3,18 @@
 #include "program/tracing/tracing.h"
 #include "runtime/tensors/slots.h"
 
-static inline bool has_attrs_of(const struct cue *cue, const struct call *call)
+/* Bytes that mean nothing may differ too. */
+NEVER_INLINE static bool has_equal_attrs(const struct cue *cue, const struct call *call)
 {
-    size_t size = call->op->attrs_size;
-    if (size == 0 || memcmp(cue->attrs, call->attrs, size) == 0) return true;
     union any_attrs attrs;
     tgi_copy_attrs(call->op, &attrs, call->attrs);
-    return memcmp(cue->attrs, &attrs, size) == 0;
+    return memcmp(cue->attrs, &attrs, call->op->attrs_size) == 0;
+}
+
+ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const struct call *call)
+{
+    size_t size = call->op->attrs_size;
+    return size == 0 || memcmp(cue->attrs, call->attrs, size) == 0 || has_equal_attrs(cue, call);
 }
 
 /* Sources that no cue takes are the script's own constants. */
@@ -24,23 +29,25 @@ static void take_constants(struct tracing *tracing, int count)
     }
 }
 
-static inline bool suits(const struct source *source, const struct term *term)
+ALWAYS_INLINE bool suits(const struct source *source, const struct term *term)
 {
     return source->is_local != term->varies &&
            (term->origin == CONSTANT ? have_same_elements(&source->value, &term->value)
                                      : is_described_alike(&source->value, &term->value));
 }
 
-NEVER_INLINE static bool takes_source(struct tracing *tracing, struct cue_input expected,
-                                      const struct value *value, tg_tensor *handle)
+ALWAYS_INLINE bool takes_source(struct tracing *tracing, struct cue_input expected, const struct value *value,
+                                tg_tensor *handle)
 {
-    if (!value || term_of(tracing, value) != NO_TERM || expected.source < tracing->source_count) return false;
-    take_constants(tracing, expected.source);
+    if (!value || is_described_by(tracing, value) || expected.source < tracing->source_count) return false;
+    size_t known = tracing->terms.count;
+    index_or_new(&tracing->terms, value->id, expected.term);
+    if (tracing->terms.count == known) return false;
+    if (tracing->source_count < expected.source) take_constants(tracing, expected.source);
     struct source *source = &tracing->sources[tracing->source_count++];
-    source->term = index_or_new(&tracing->terms, value->id, expected.term);
-    tgi_set_source(tracing, source, value, handle);
-    source->is_cued = true;
-    return suits(source, &trace_of(tracing)->terms[expected.term]);
+    set_source(tracing, source, value, handle);
+    source->term = expected.term, source->is_cued = true;
+    return suits(source, &tracing->script->routine->trace.terms[expected.term]);
 }
 
 ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)

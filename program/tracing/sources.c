@@ -34,25 +34,6 @@ tg_status tgi_make_room_for_sources(struct tracing *tracing, int count)
     return tgi_reserve_keys(&tracing->terms, (size_t)count, tracing->who);
 }
 
-void tgi_set_source(struct tracing *tracing, struct source *source, const struct value *value,
-                    tg_tensor *handle)
-{
-    source->value = *value;
-    source->is_named = source->is_written = source->is_cued = false;
-    source->is_argument = tracing->cue_count == 0;
-    source->is_local = !source->is_argument && is_local(tracing, value);
-    source->tensor = handle;
-    if (handle && live_slot(handle) && slot_at(handle)->is_variable && value_at(handle)->id == value->id) {
-        source->is_local = false, source->is_named = true;
-    } else if (source->is_local) {
-        source->tensor = NULL;
-        hold_buffer(value->buffer);
-    } else if (!source->is_argument && (!live_slot(handle) || is_inside(tracing, handle))) {
-        int place = tgi_look_up(&tracing->handles, value->id);
-        source->tensor = place < 0 ? NULL : tracing->named[place].tensor;
-    }
-}
-
 tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_tensor *handle, int *term)
 {
     if ((*term = value ? term_of(tracing, value) : NO_TERM) != NO_TERM) {
@@ -67,7 +48,7 @@ tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_t
         return TG_ERROR_MEMORY;
     struct source *source = &tracing->sources[tracing->source_count++];
     source->term = index_or_new(&tracing->terms, value->id, *term);
-    tgi_set_source(tracing, source, value, handle);
+    set_source(tracing, source, value, handle);
     tracing->trace.terms[*term].varies = !source->is_local;
     return TG_OK;
 }

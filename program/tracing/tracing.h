@@ -187,8 +187,24 @@ struct source *tgi_source_of(const struct tracing *tracing, int term);
 tg_status tgi_make_room_for_sources(struct tracing *tracing, int count);
 
 /* Sets a source from a value and its handle, which may be NULL. */
-void tgi_set_source(struct tracing *tracing, struct source *source, const struct value *value,
-                    tg_tensor *handle);
+ALWAYS_INLINE void set_source(const struct tracing *tracing, struct source *source, const struct value *value,
+                              tg_tensor *handle)
+{
+    const struct slot *slot = live_slot(handle);
+    bool is_variable = slot && slot->is_variable && slot->value.id == value->id,
+         is_argument = tracing->cue_count == 0;
+    bool is_own = !is_variable && !is_argument && is_local(tracing, value);
+    if (is_own) {
+        handle = NULL;
+        hold_buffer(value->buffer);
+    } else if (!is_variable && !is_argument && (!slot || is_inside(tracing, handle))) {
+        int place = tgi_look_up(&tracing->handles, value->id);
+        handle = place < 0 ? NULL : tracing->named[place].tensor;
+    }
+    source->value = *value, source->tensor = handle;
+    source->is_local = is_own, source->is_argument = is_argument, source->is_named = is_variable;
+    source->is_written = source->is_cued = false;
+}
 
 /* Sets the term of a value, which may be NULL, and makes it a source if it is new. */
 tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_tensor *handle, int *term);

@@ -174,8 +174,9 @@ ALWAYS_INLINE tg_status compute(struct call *call, int count)
 
 static inline bool wants_memo(const struct call *call)
 {
+    struct value memo;
     return call->op->memo && call->thread->tape.is_recording && call->result_count == 1 &&
-           call->view_start == NOT_A_VIEW && call->op->memo(call, &(struct value){0});
+           call->view_start == NOT_A_VIEW && call->op->memo(call, &memo);
 }
 
 static tg_status compute_with_memo(struct call *call)
@@ -211,7 +212,7 @@ ALWAYS_INLINE tg_tensor *run_into_new_tensor(struct call *call)
 
 static tg_tensor *run_in_place(struct call *call)
 {
-    struct value result = {0};
+    struct value result;
     call->out = &result;
     ON_EXIT(end_attempt) struct attempt attempt = {call, call->thread->tape.length};
     if (compute_one(call)) return NULL;
@@ -259,7 +260,7 @@ tg_tensor *tgi_run_unadapted(struct call *call)
     if (!op->compose && !call->is_in_place && !call->results && call->result_count == 1 &&
         !(op->flags & OP_WRITES_INPUTS))
         return run_into_new_tensor(call);
-    struct value few[2] = {0};
+    struct value few[2];
     size_t count = (size_t)call->result_count;
     SCOPED struct value *many = count > COUNT(few) ? tgi_alloc(count, sizeof *many, call->who) : NULL;
     if (count > COUNT(few) && !many) return NULL;
