@@ -40,13 +40,24 @@ static tg_status run_application(tg_tensor *const *inputs, tg_tensor **output, v
     return *output ? tgi_end_formula(formula, output, 1) : tg_error();
 }
 
+static tg_status ignore(UNUSED struct watcher *watcher, UNUSED const struct event *event) { return TG_OK; }
+
+/* An algorithm may differentiate the routine, even where nothing outside will. */
+static tg_status trace_for_derivatives(struct tracing *tracing, const struct subject *function)
+{
+    struct watcher watcher = {ignore, NEEDS_DERIVATIVES};
+    GUARDED guard = begin_guard(tgi_thread());
+    begin_watching(guard.thread, &watcher);
+    return tgi_trace_twice(tracing, function);
+}
+
 tg_tensor *tgi_run_algorithm(struct algorithm algorithm, struct step_function f, tg_tensor *const *like)
 {
     if (contains(like, f.input_count, NULL)) return NULL;
     SCOPED const struct value **arguments = tgi_describe_operands(like, f.input_count, 0, 0, f.who);
     struct subject function = {f, arguments, NULL, READS_NOTHING};
     TRACING tracing = {0};
-    if (!arguments || tgi_trace_twice(&tracing, &function)) return NULL;
+    if (!arguments || trace_for_derivatives(&tracing, &function)) return NULL;
     const struct trace *trace = trace_of(&tracing);
     if (trace->changes_state)
         return tgi_fail_null(TG_ERROR_ARGUMENT,

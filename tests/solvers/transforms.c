@@ -18,6 +18,10 @@ static tg_tensor *tangent_of_way(tg_tensor *const *a, void *way)
     return tg_value_and_tangent(value_of_way, way, a, 1, (tg_tensor *[]){number(1)}, NULL);
 }
 
+/* A solver differentiates its function all the same. */
+START_TEST(they_need_no_tape) { ASSERT_CLOSE(ways[_i].reciprocal(number(2)), ERROR, 0, 0.5); }
+END_TEST
+
 START_TEST(they_have_tangents_and_second_derivatives)
 {
     struct way way = ways[_i];
@@ -117,6 +121,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, a_refused_allocation_is_an_error, 0, PLAIN_WAYS);
+    ADD_FOR_ROWS(they_need_no_tape, ways);
     ADD_FOR_ROWS(they_have_tangents_and_second_derivatives, ways);
     ADD_FOR_ROWS(they_map_inside_and_outside_a_gradient, ways);
     ADD_FOR_ROWS(they_compile_and_still_fail_when_they_should, ways);
