@@ -21,7 +21,8 @@ struct integration {
     int64_t count, window;
 };
 
-/* LENGTH is that of the step to try next, and ROWS counts the rows of YS that are final. */
+/* LENGTH is that of the step to try next, and ROWS counts the rows of YS that are final. Counts are float64,
+ * so that they fuse with the rest. */
 enum { T, LENGTH, STEPS, STIFF_STEPS, IS_FINITE, ROWS, Y, SLOPE, YS, CARRY };
 
 /* ---- Error control ---- */
@@ -69,8 +70,9 @@ static tg_tensor *judge(const struct settings *settings, tg_tensor *y, const str
                         tg_tensor *length, tg_tensor **next)
 {
     int order = tgi_ode_methods[settings->method].error_order;
-    tg_tensor *end = tg_add(y, step->change),
-              *is_finite = next[IS_FINITE] = all_finite(tg_add(end, step->end_slope));
+    tg_tensor *end = tg_add(y, step->change);
+    tg_tensor *is_finite = next[IS_FINITE] =
+        TG_MATH(sum(0 * (end + step->end_slope)) == 0, end, step->end_slope);
     if (!order) {
         next[LENGTH] = tg_where(is_finite, number_like(length, settings->longest_step), tg_scalar(0));
         return is_finite;
@@ -90,9 +92,8 @@ static tg_tensor *next_step(const struct integration *self, tg_tensor *t, tg_ten
 {
     if (isfinite(self->settings.longest_step))
         length = tg_minimum(length, tg_scalar(self->settings.longest_step));
-    tg_tensor *rest = tg_sub(self->end, t), *is_last = tg_logical_and(tg_greater_equal(length, tg_abs(rest)),
-                                                                      tg_not_equal(rest, tg_scalar(0)));
-    return tg_where(is_last, rest, tg_sub(tg_add(t, tg_mul(self->direction, length)), t));
+    tg_tensor *rest = tg_sub(self->end, t), *direction = self->direction;
+    return TG_MATH(length >= abs(rest) && rest != 0 ? rest : t + direction * length - t, length, rest, t, direction);
 }
 
 static tg_tensor *interpolated(tg_tensor *y, const struct ode_step *step, int bend_count, tg_tensor *shares)
@@ -121,14 +122,13 @@ static tg_status advance(tg_tensor *const *carry, tg_tensor **next, void *contex
     /* A gradient must not pass through a rejected step, whose NaNs would spoil it. */
     if (keeps_derivatives(tgi_thread())) step = method->step(self->f, from, taken);
 
-    tg_tensor *times =
-        tg_gather(self->times, tg_add(carry[ROWS], tg_range(TG_INT64, 0, (double)self->window, 1)), 0);
+    tg_tensor *row = tg_cast(carry[ROWS], TG_INT64);
+    tg_tensor *times = tg_gather(self->times, tg_add(row, tg_range(TG_INT64, 0, (double)self->window, 1)), 0);
     tg_tensor *shares = tg_div(tg_sub(times, carry[T]), h),
               *are_reached = tg_logical_and(is_accepted, tg_less_equal(shares, tg_scalar(1)));
     shares = tg_expand_dims(tg_cast(tg_minimum(shares, tg_scalar(1)), dtype), 1);
-    next[YS] =
-        tg_slice_update_at(carry[YS], interpolated(from.y, &step, method->bend_count, shares), carry[ROWS], 0);
-    next[ROWS] = tg_add(carry[ROWS], tg_sum(tg_cast(are_reached, TG_INT64), TG_ALL_AXES));
+    next[YS] = tg_slice_update_at(carry[YS], interpolated(from.y, &step, method->bend_count, shares), row, 0);
+    next[ROWS] = tg_add(carry[ROWS], tg_sum(tg_cast(are_reached, TG_FLOAT64), TG_ALL_AXES));
 
     tg_tensor *repeats = tg_at(are_reached, -1), *moves = tg_logical_xor(is_accepted, repeats);
     next[T] = tg_where(moves, tg_add(carry[T], h), carry[T]);
@@ -136,7 +136,7 @@ static tg_status advance(tg_tensor *const *carry, tg_tensor **next, void *contex
     next[SLOPE] = tg_where(moves, step.end_slope, from.slope);
     next[LENGTH] = tg_where(repeats, carry[LENGTH], next[LENGTH]);
     next[STEPS] = tg_where(repeats, carry[STEPS], plus_one(carry[STEPS]));
-    next[STIFF_STEPS] = tg_add(carry[STIFF_STEPS], tg_cast(is_stiff, TG_INT64));
+    next[STIFF_STEPS] = tg_add(carry[STIFF_STEPS], tg_cast(is_stiff, TG_FLOAT64));
     return tg_error();
 }
 
@@ -154,10 +154,9 @@ static tg_tensor *can_move(tg_tensor *const *carry)
 static tg_tensor *goes_on(tg_tensor *const *carry, void *context)
 {
     const struct integration *self = context;
-    tg_tensor *left = tg_sub(tg_scalar((double)self->settings.limit), tg_cast(carry[STEPS], TG_FLOAT64));
-    tg_tensor *has_hope = tg_logical_or(
-        tg_less(carry[STIFF_STEPS], tg_scalar(STIFF_STEPS_TO_JUDGE)),
-        tg_greater(tg_mul(tg_scale(left, 2), carry[LENGTH]), tg_abs(tg_sub(self->end, carry[T]))));
+    tg_tensor *left = tg_sub(tg_scalar((double)self->settings.limit), carry[STEPS]);
+    tg_tensor *stiff = carry[STIFF_STEPS], *t = carry[T], *length = carry[LENGTH];
+    tg_tensor *has_hope = TG_MATH(stiff < STIFF_STEPS_TO_JUDGE || 2 * left * length > abs(self->end - t), stiff, STIFF_STEPS_TO_JUDGE, left, length, self->end, t);
     tg_tensor *is_able =
         tg_logical_and(tg_logical_and(has_hope, tg_greater(left, tg_scalar(0))), can_move(carry));
     return tg_logical_and(is_able, tg_logical_not(is_done(self, carry)));
@@ -204,7 +203,7 @@ static tg_status check_order(tg_tensor *times, tg_tensor *direction)
 static tg_tensor *integrate(struct closure *f, tg_tensor *const *inputs, const void *settings)
 {
     tg_tensor *y0 = inputs[0], *times = inputs[1], *t0 = tg_at(times, 0),
-              *zero = tg_zeros(TG_INT64, TG_NO_DIMS);
+              *zero = tg_zeros(TG_FLOAT64, TG_NO_DIMS);
     struct integration self = {f, *(const struct settings *)settings, .end = tg_at(times, -1),
                                .count = tg_size(times)};
     self.window = min64(2 + self.count / WIDEST_WINDOW, WIDEST_WINDOW);
