@@ -4,6 +4,8 @@ examples = {
   'pinn': [],
   'gaussian_process': [],
   'neural_ode': [],
+  'predator_prey': [meson.current_build_dir() / 'predator_prey.svg'],
+  'hmc': [],
   'gpt': [files('../LICENSE'), '100'],
   'lstm': ['200'],
   'custom_activation': [],
@@ -32,4 +34,8 @@ if get_option('io')
   learner = custom_target(output: ['learner.h', 'learner.c'],
                           command: [executable('export_c', 'export_c.c', dependencies: tapegrad_dep), '@OUTDIR@'])
   test('device', executable('device', 'device.c', learner, dependencies: libm), suite: 'examples')
+  ilqr = custom_target(output: ['ilqr.h', 'ilqr.c'],
+                       command: [executable('cartpole', 'cartpole.c', dependencies: tapegrad_dep), '@OUTDIR@'])
+  test('cartpole', executable('cartpole_device', 'cartpole_device.c', ilqr, dependencies: libm), suite: 'examples',
+       timeout: 1800)
 endif
