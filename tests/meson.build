@@ -8,8 +8,8 @@ test_support = declare_dependency(
 is_fork_slow = meson.is_cross_build() or get_option('b_sanitize') != 'none'
 unforked_folders = is_fork_slow ? ['ops', 'accuracy', 'behaviour', 'train/optimizers'] : []
 
-folders = ['runtime', 'ops', 'accuracy', 'grad', 'sweep', 'program', 'behaviour', 'nn', 'train/optimizers',
-           'train', 'solvers', 'host', 'cpp', 'extras/report', 'extras/mpi']
+folders = ['runtime', 'ops', 'accuracy', 'grad', 'sweep', 'program', 'program/native', 'behaviour', 'nn',
+           'train/optimizers', 'train', 'solvers', 'host', 'cpp', 'extras/report', 'extras/mpi']
 if get_option('io')
   folders += ['extras/files', 'extras/export_c'] + (has_onnx ? ['extras/onnx'] : [])
 endif

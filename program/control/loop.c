@@ -43,8 +43,6 @@ static void end_looping(const struct looping *self)
     release_buffer(tgi_heap(), self->memory);
 }
 
-static inline size_t room_for(size_t bytes) { return (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT); }
-
 static int carry_that_is(const struct trace *body, const struct carry *carries, int index)
 {
     for (int i = 0; i < index; i++)
@@ -60,10 +58,10 @@ static tg_status begin_looping(struct looping *self, const struct call *call)
     const struct value *const *in = call->in + 1;
     if (!(self->run = tgi_borrow_run(self->plan, call->who))) return TG_ERROR_MEMORY;
 
-    size_t lists = room_for((size_t)body->carry_count * sizeof *self->carries),
+    size_t lists = skewed_room((size_t)body->carry_count * sizeof *self->carries),
            bytes = lists + self->plan->arena_bytes;
     for (int i = 0; i < body->carry_count; i++)
-        bytes += room_for(bytes_of(in[i])) << (root_of(body, body->outputs[i])->home != IN_INPUT);
+        bytes += skewed_room(bytes_of(in[i])) << (root_of(body, body->outputs[i])->home != IN_INPUT);
     if (!(self->memory = tgi_new_buffer(call->thread->heap, bytes, call->who))) return TG_ERROR_MEMORY;
     self->carries = payload_of(self->memory);
     char *next = (char *)self->carries + lists;
@@ -76,8 +74,8 @@ static tg_status begin_looping(struct looping *self, const struct call *call)
             (struct carry){next, .bytes = bytes_of(in[i]),
                            .is_in_place = root->home == IN_INPUT && root->place == (size_t)body->inputs[i]};
         if (carry->bytes) memcpy(carry->now, in[i]->data, carry->bytes);
-        carry->spare = carry->now + room_for(carry->bytes);
-        next = carry->spare + (root->home == IN_INPUT ? 0 : room_for(carry->bytes));
+        carry->spare = carry->now + skewed_room(carry->bytes);
+        next = carry->spare + (root->home == IN_INPUT ? 0 : skewed_room(carry->bytes));
     }
     for (int i = 0; i < body->carry_count; i++)
         self->carries[i].taken_from = carry_that_is(body, self->carries, i);

@@ -26,24 +26,44 @@ static int fail_building(struct builder *builder)
     return stop_building(builder);
 }
 
-int tgi_add_expression(struct builder *builder, struct expression expression)
+static int append(struct builder *builder, const struct expression *expression)
 {
     struct nest *nest = builder->nest;
     if (builder->has_stopped || nest->count == MOST_EXPRESSIONS) return stop_building(builder);
-    struct key key = key_of(&expression);
-    uint64_t hash = mixed_bytes(0, &key, sizeof key);
-    int earlier = tgi_look_up(&builder->seen, hash);
-    if (earlier >= 0 && memcmp(key.words, key_of(&nest->expressions[earlier]).words, sizeof key) == 0)
-        return earlier;
     if ((size_t)nest->count == nest->capacity) {
+        size_t wanted = (size_t)max64(nest->count, builder->trace->step_count) + 1;
         struct expression *more =
-            tgi_grow(nest->expressions, &nest->capacity, (size_t)nest->count + 1, sizeof *more, builder->who);
+            tgi_grow(nest->expressions, &nest->capacity, wanted, sizeof *more, builder->who);
         if (!more) return fail_building(builder);
         nest->expressions = more;
     }
-    if (tgi_map(&builder->seen, hash, nest->count, builder->who)) return fail_building(builder);
-    nest->expressions[nest->count] = expression;
+    nest->expressions[nest->count] = *expression;
     return nest->count++;
+}
+
+int tgi_add_expression(struct builder *builder, struct expression expression)
+{
+    struct key key = key_of(&expression);
+    uint64_t hash = 0;
+    for (int i = 0; i < KEY_WORDS; i++) hash = mixed(hash, key.words[i]);
+    int index = tgi_look_up(&builder->seen, hash);
+    if (index >= 0 && memcmp(key.words, key_of(&builder->nest->expressions[index]).words, sizeof key) == 0)
+        return index;
+    index = append(builder, &expression);
+    return builder->has_stopped || tgi_map(&builder->seen, hash, index, builder->who) == TG_OK
+               ? index
+               : fail_building(builder);
+}
+
+/* Arithmetic is most of a large nest, and repeats only nearby, so a small table that forgets serves it. */
+static int add_arithmetic(struct builder *builder, enum opcode opcode, int a, int b, int c)
+{
+    int *recent = &builder->recent[hash_of(mixed(pair_of((int)opcode, a), pair_of(b, c)), RECENT_BITS)];
+    const struct expression *old = &builder->nest->expressions[*recent];
+    if (old->opcode == opcode && old->operands[0] == a && old->operands[1] == b && old->operands[2] == c)
+        return *recent;
+    bool is_truth = (opcode >= DO_EQUAL && opcode <= DO_NOT) || is_effect(opcode);
+    return *recent = append(builder, &(struct expression){opcode, {a, b, c}, is_truth});
 }
 
 int tgi_number(struct builder *builder, double number)
@@ -55,17 +75,45 @@ int tgi_number(struct builder *builder, double number)
                             .number = builder->nest->dtype == TG_FLOAT32 ? (double)(float)number : number});
 }
 
+/* What it is the negation of; or NO_OPERAND. */
+static int negated_in(const struct builder *builder, int x)
+{
+    return x != NO_OPERAND && builder->nest->expressions[x].opcode == DO_NEG
+               ? *builder->nest->expressions[x].operands
+               : NO_OPERAND;
+}
+
+/* Signs move outwards until a constant or a sum takes them in, which changes no bit of a number. Gives
+ * NO_OPERAND if there is none to move. */
+static int with_sign_moved(struct builder *builder, enum opcode opcode, int a, int b)
+{
+    int minus_a = negated_in(builder, a), minus_b = negated_in(builder, b);
+    if (opcode == DO_NEG)
+        return isnan(known_number(builder, a)) ? minus_a : tgi_number(builder, -known_number(builder, a));
+    if (opcode < DO_ADD || opcode > DO_DIV) return NO_OPERAND;
+    if (opcode <= DO_SUB) {
+        if (minus_b != NO_OPERAND) return of_two(builder, opcode == DO_ADD ? DO_SUB : DO_ADD, a, minus_b);
+        return minus_a != NO_OPERAND && opcode == DO_ADD ? of_two(builder, DO_SUB, b, minus_a) : NO_OPERAND;
+    }
+    if (minus_a == NO_OPERAND && minus_b == NO_OPERAND) return NO_OPERAND;
+    int other = minus_a == NO_OPERAND ? a : b;
+    bool is_absorbed = !isnan(known_number(builder, other));
+    if (is_absorbed) other = of_one(builder, DO_NEG, other);
+    int result = minus_a == NO_OPERAND ? of_two(builder, opcode, other, minus_b)
+                                       : of_two(builder, opcode, minus_a, other);
+    return is_absorbed ? result : of_one(builder, DO_NEG, result);
+}
+
 int tgi_operate(struct builder *builder, enum opcode opcode, int a, int b, int c)
 {
     if ((opcode == DO_ADD || opcode == DO_MUL) && a > b) return tgi_operate(builder, opcode, b, a, c);
     if ((opcode == DO_MUL || opcode == DO_DIV) && known_number(builder, b) == 1) return a;
     if (opcode == DO_MUL && known_number(builder, a) == 1) return b;
-    if (opcode == DO_NEG && !isnan(known_number(builder, a)))
-        return tgi_number(builder, -known_number(builder, a));
+    int simpler = with_sign_moved(builder, opcode, a, b);
+    if (simpler != NO_OPERAND) return simpler;
     const struct expression *first = &builder->nest->expressions[a];
     if (opcode == DO_SELECT && first->opcode == DO_NOT) return either(builder, *first->operands, c, b);
-    bool is_truth = (opcode >= DO_EQUAL && opcode <= DO_NOT) || is_effect(opcode);
-    return tgi_add_expression(builder, (struct expression){opcode, {a, b, c}, is_truth});
+    return add_arithmetic(builder, opcode, a, b, c);
 }
 
 static bool are_callees_equal(const struct callee *a, const struct callee *b)

@@ -5,6 +5,8 @@
 #include "program/loops/walk.h"
 #include "runtime/memory/id_map.h"
 
+enum { RECENT_BITS = 10 };
+
 struct builder {
     const struct trace *trace;
     struct nest *nest;
@@ -13,6 +15,7 @@ struct builder {
     bool has_stopped;     /* the trace has no nest, or memory has run out */
     tg_status status;
     struct id_map seen;
+    int recent[1 << RECENT_BITS];
     const char *who;
 };
 

@@ -81,7 +81,7 @@ struct expression {
     struct access access;
 };
 
-/* Every expression is needed by an effect, and no two are the same. */
+/* Every expression is needed by an effect or an expectation. */
 struct nest {
     tg_dtype dtype; /* float32 or float64 */
     int64_t rows, columns;

@@ -8,7 +8,9 @@ enum {
     MOST_WORK = 1 << 12,      /* places of all its steps for each turn... */
     MOST_TINY_WORK = 1 << 16, /* ...and without loops */
     LONGEST_SHORT_SUM = 16,
-    LONGEST_INNER_AXIS = 4 /* of a product in loops, past which its kernel is faster */
+    LEAST_SUMMED = 2048, /* elements that repay the totals of a long one */
+    LONGEST_INNER_AXIS =
+        4 /* of a product in loops. Past it, and with whole vectors in a row, its kernel is faster */
 };
 
 const struct op tgi_nest_op = {
@@ -27,6 +29,7 @@ struct note {
     int reads_inside, twin; /* of a root; and its term in the group's routine */
     int reads;              /* of a root, in all */
     bool feeds_kernel;      /* a step that can join no group reads it */
+    bool is_stray;          /* its step has joined a group in vain */
     bool was_refused;       /* its step was in a group that had no nest */
 };
 
@@ -46,7 +49,7 @@ struct fuser {
     struct step *moved;       /* likewise */
     int group, first, end, members;
     struct loops loops;
-    bool unrolls;
+    bool unrolls, shuns_strays;
     const char *who;
 };
 
@@ -119,12 +122,16 @@ static bool fit_reduction(const struct fuser *self, const struct step *step, con
 {
     int64_t size = value_in(self->trace, *step->out)->size, terms = walk->size / size,
             kept = kept_axes(&walk->target);
-    if (is_product(walk->rule)) return terms <= LONGEST_INNER_AXIS && limit_loops(loops, size);
+    if (is_product(walk->rule))
+        return terms <= LONGEST_INNER_AXIS && size > 1 &&
+               last_length(&value_in(self->trace, *step->out)->shape) < SHORTEST_LOOP &&
+               limit_loops(loops, size);
     if (terms == 1) return true;
     if (self->unrolls && terms <= LONGEST_SHORT_SUM && kept >= SHORTEST_LOOP &&
         walk->size / kept <= MOST_UNROLLED)
         return limit_loops(loops, kept);
-    return walk->rule != BY_MEAN && terms >= LONGEST_SHORT_SUM && cut_by_view(loops, &walk->target);
+    return walk->rule != BY_MEAN && terms >= LONGEST_SHORT_SUM &&
+           (walk->size >= LEAST_SUMMED || !self->judge) && cut_by_view(loops, &walk->target);
 }
 
 static bool fit_move(const struct fuser *self, const struct step *step, const struct walk *walk,
@@ -180,7 +187,9 @@ static bool fit_loops(const struct fuser *self, const struct step *step, const s
 static bool is_worth_trying(const struct fuser *self, const struct step *step)
 {
     const struct value *out = step->result_count ? value_in(self->trace, *step->out) : NULL;
-    if (!out || self->notes[*step->out].was_refused) return false;
+    if (!out || self->notes[*step->out].was_refused ||
+        (self->notes[*step->out].is_stray && (self->members == 0 || self->shuns_strays)))
+        return false;
     return self->members == 0 || self->loops.turns == 1 ||
            (!self->notes[*step->out].feeds_kernel && out->size % self->loops.turns == 0 &&
             out->size <= self->loops.widest);
@@ -256,6 +265,41 @@ static inline bool is_read_outside(const struct fuser *self, int term)
     return root->reads_inside < root->reads;
 }
 
+static void count_reads_inside(const struct fuser *self)
+{
+    for (int index = self->first; index < self->end; index++) {
+        const struct step *step = member_at(self, index);
+        for (int i = 0; step && !is_view(step) && i < step->count; i++)
+            if (step->in[i] != NO_TERM) note_on(self, self->trace->terms[step->in[i]].root)->reads_inside++;
+    }
+}
+
+/* Marks the members that share no value with another, and only make the loops touch more memory at once. */
+static bool finds_strays(const struct fuser *self)
+{
+    bool has_any = false;
+    for (int index = self->first; index < self->end; index++) {
+        const struct step *step = member_at(self, index);
+        if (!step || is_view(step)) continue;
+        bool is_stray = true;
+        for (int i = 0; i < step->count; i++) is_stray &= standing_of(self, step->in[i]) == BEFORE;
+        for (int i = 0; i < step->result_count; i++)
+            is_stray &= step->out[i] == NO_TERM || !note_on(self, step->out[i])->reads_inside;
+        has_any |= self->notes[*step->out].is_stray = is_stray;
+    }
+    return has_any;
+}
+
+static void gather_group(struct fuser *self, bool unrolls)
+{
+    for (int round = 0; round < 2; round++) {
+        self->shuns_strays = round;
+        grow_group(self, unrolls);
+        count_reads_inside(self);
+        if (!self->judge || self->members < 2 || self->loops.turns == 1 || !finds_strays(self)) return;
+    }
+}
+
 /* Each of the routine's terms keeps in `place` the term that it stands for. */
 static tg_status add_twins(struct fuser *self, struct trace *inner, int *terms, int count, bool are_results)
 {
@@ -280,11 +324,11 @@ static tg_status add_twins(struct fuser *self, struct trace *inner, int *terms, 
 
 static tg_status copy_members(struct fuser *self, struct trace *inner)
 {
+    if (tgi_reserve_trace(inner, self->members + self->members / 4, self->members, self->who))
+        return TG_ERROR_MEMORY;
     for (int index = self->first; index < self->end; index++) {
         const struct step *step = member_at(self, index);
         if (!step) continue;
-        for (int i = 0; !is_view(step) && i < step->count; i++)
-            if (step->in[i] != NO_TERM) note_on(self, self->trace->terms[step->in[i]].root)->reads_inside++;
         struct step *copy = tgi_add_step(inner, &(struct step){step->op, step->who, step->attrs, step->in,
                                                                step->out, step->count, step->result_count,
                                                                step->view_start, .record = -1});
@@ -314,6 +358,8 @@ static tg_status make_routine(struct fuser *self, struct step *step, struct rout
             inner.outputs[inner.output_count++] = i, step->out[step->result_count++] = outer;
         inner.terms[i].place = 0;
     }
+    tgi_survey(&inner);
+    if (tgi_plan_arena(&inner, true, ALL_DTYPES, &inner.nest_arena_bytes, self->who)) return TG_ERROR_MEMORY;
     return status_of(*routine = tgi_routine_of(&inner, self->who));
 }
 
@@ -381,7 +427,7 @@ static tg_status fuse_from_first(struct fuser *self)
 {
     for (int unrolls = 1; unrolls >= 0; unrolls--) {
         bool is_accepted = false;
-        grow_group(self, unrolls);
+        gather_group(self, unrolls);
         if (self->members < (self->judge ? 2 : 1)) break;
         if (try_group(self, &is_accepted)) return tg_error();
         if (is_accepted) return TG_OK;

@@ -1,6 +1,7 @@
 /* Functions of single elements. Those of a few instructions are written out, to the same bits as their kernels
  * give, and the rest are calls. */
 #include "ops/elementwise/elementwise.h"
+#include "ops/registry.h"
 #include "program/loops/builder.h"
 
 static int is_number(struct builder *builder, int x) { return of_two(builder, DO_EQUAL, x, x); }
@@ -26,7 +27,9 @@ static bool is_ordinary(const struct builder *builder, int x)
 
 static int expected_number(struct builder *builder, int x)
 {
-    if (isnan(known_number(builder, x))) builder->nest->expressions[x].expects_number = true;
+    struct expression *expected = &builder->nest->expressions[x];
+    if (expected->opcode == DO_NEG) expected = &builder->nest->expressions[*expected->operands];
+    if (isnan(known_number(builder, x))) expected->expects_number = true;
     return x;
 }
 
@@ -184,6 +187,8 @@ int tgi_lower_slope(struct builder *builder, const struct activation_use *use, i
         return of_two(builder, DO_DIV, tgi_number(builder, 0.5), x);
     case abs_index: return sign_of(builder, x);
     case relu_index: return relu_slope(builder, x);
+    case softplus_index:
+        return tgi_add_call(builder, DO_CALL, (struct callee){tgi_builtin_op("sigmoid")}, x, NO_OPERAND);
     default: return call_activation(builder, DO_SLOPE, use, x);
     }
 }

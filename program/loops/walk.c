@@ -225,18 +225,26 @@ bool tgi_find_walk(const struct trace *trace, const struct step *step, enum nest
     return walk->rule != NO_RULE;
 }
 
+/* The remainder; the quotient stays. Most need no division. */
+ALWAYS_INLINE int64_t take_digit(int64_t *number, int64_t base)
+{
+    int64_t whole = *number;
+    *number = whole < base ? 0 : whole / base;
+    return whole - *number * base;
+}
+
 bool tgi_look_through(struct domain domain, const struct strided *view, struct access *access)
 {
     int64_t offset = access->offset, down = access->row_stride, across = access->column_stride;
     *access = (struct access){.offset = view->start};
     for (int axis = view->rank - 1; axis >= 0; axis--) {
         int64_t length = view->length[axis], stride = view->stride[axis];
-        int64_t first = offset % length, row_step = down % length, column_step = across % length;
+        int64_t first = take_digit(&offset, length), row_step = take_digit(&down, length),
+                column_step = take_digit(&across, length);
         if (first + row_step * (domain.rows - 1) + column_step * (domain.columns - 1) >= length) return false;
         access->offset += first * stride;
         access->row_stride += row_step * stride;
         access->column_stride += column_step * stride;
-        offset /= length, down /= length, across /= length;
     }
     return true;
 }

@@ -78,6 +78,7 @@ static inline int64_t turns_of(struct domain domain) { return domain.rows * doma
 /* For a tensor whose first axes are the loops: where one of the elements of each turn is. */
 static inline struct access own_access(struct domain domain, int64_t size, int64_t element)
 {
+    if (turns_of(domain) == 1) return (struct access){.offset = element};
     int64_t unrolled = size / turns_of(domain);
     return (struct access){.offset = element,
                            .row_stride = domain.rows > 1 ? domain.columns * unrolled : 0,
@@ -86,6 +87,7 @@ static inline struct access own_access(struct domain domain, int64_t size, int64
 
 static inline bool is_own_access(struct domain domain, int64_t size, const struct access *access)
 {
+    if (turns_of(domain) == 1) return true;
     struct access own = own_access(domain, size, 0);
     return size % turns_of(domain) == 0 && access->offset < size / turns_of(domain) &&
            access->row_stride == own.row_stride && access->column_stride == own.column_stride;

@@ -201,12 +201,22 @@ static void repeat_until(struct code *code, enum word word, struct address end, 
     tgi_append_code(code, jump.at, jump.count);
 }
 
+static void prefetch(struct code *code, struct address at)
+{
+    struct operand place = in_memory(at);
+    struct bytes bytes = {0};
+    if (high_bits(0, place)) put(&bytes, 0x40 | high_bits(0, place));
+    put(&bytes, 0x0F), put(&bytes, 0x18);
+    put_operands(&bytes, 1, place);
+    tgi_append_code(code, bytes.at, bytes.count);
+}
+
 /* endbr64, for hosts that track indirect branches. */
 static void enter(struct code *code) { tgi_append_code(code, (const uint8_t[]){0xF3, 0x0F, 0x1E, 0xFA}, 4); }
 
 /* vzeroupper and ret. */
 static void leave(struct code *code) { tgi_append_code(code, (const uint8_t[]){0xC5, 0xF8, 0x77, 0xC3}, 4); }
 
-const struct encoder tgi_avx2_encoder = {32,         SPARE,        load,         store,     broadcast,
-                                         store_lane, copy_lane,    operate,      load_word, set_word,
-                                         add_number, add_multiple, repeat_until, enter,     leave};
+const struct encoder tgi_avx2_encoder = {32,           SPARE,        load,    store,     prefetch, broadcast,
+                                         store_lane,   copy_lane,    operate, load_word, set_word, add_number,
+                                         add_multiple, repeat_until, enter,   leave};

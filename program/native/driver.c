@@ -1,5 +1,6 @@
 /* Running a nest's stages block by block, and making its calls between them. */
 #include "ops/elements/convert.h"
+#include "ops/elements/strided.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/indexing/indexing.h"
 #include "program/native/stages.h"
@@ -31,7 +32,7 @@ struct job {
     const struct elementwise_loops *functions;
     const struct activation_loops *activations;
     char *frames; /* one for each worker */
-    struct total *totals;
+    double *totals;
     _Atomic bool is_unexpected;
 };
 
@@ -143,17 +144,38 @@ static void aim_shifts(const struct native *native, struct frame *frame)
     }
 }
 
+/* What is the same in every row, but lies apart, is brought together once for many of them. */
+static void copy_columns(const struct native *native, struct frame *frame)
+{
+    size_t size = dtype_size(native->dtype);
+    for (const struct duty *duty = native->duties[COLUMN_COPIES].first;
+         duty < native->duties[COLUMN_COPIES].end; duty++) {
+        const struct access *at = &duty->expression.access;
+        tgi_copy_runs((char *)frame + duty->home, (int64_t)size,
+                      element_at((void *)frame->buffers[at->buffer],
+                                 at->offset + frame->column * at->column_stride, native->dtype),
+                      at->column_stride * (int64_t)size, frame->column_end - frame->column, size);
+    }
+}
+
+/* Returns how many turns each row of the frame's columns takes. */
+static inline int64_t begin_strip(const struct native *native, struct frame *frame)
+{
+    int64_t width = frame->column_end - frame->column, lanes = native->lanes, rest = width & (lanes - 1);
+    frame->first_step = width < lanes ? 1 : rest ? rest : lanes;
+    return width > lanes && rest ? width - rest + lanes : width;
+}
+
 /* The frame's columns, in some rows. */
 static void run_strip(const struct job *job, struct frame *frame, struct partial_sums *sums, int64_t row,
                       int64_t row_end)
 {
     const struct native *native = job->native;
-    int64_t width = frame->column_end - frame->column, lanes = native->lanes, rest = width & (lanes - 1);
-    bool is_wide = width >= lanes;
-    int64_t turns = is_wide && rest ? width - rest + lanes : width;
+    int64_t turns = begin_strip(native, frame), lanes = native->lanes;
+    bool is_wide = turns >= lanes;
     int64_t height = has_duties(native, ROW_SUMS) || row_end - row == 1 ? 1 : native->block / turns;
-    frame->first_step = !is_wide ? 1 : rest ? rest : lanes;
-    frame->partial_sums = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
+    copy_columns(native, frame);
+    frame->column_base = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
     for (frame->row = row; frame->row < row_end; frame->row = frame->row_end) {
         frame->row_end = block_end(native, true, frame->row, min64(frame->row + height, row_end));
         aim_shifts(native, frame);
@@ -182,8 +204,8 @@ static void run_part(struct job *job, struct frame *frame, int64_t part)
             row_end = by_rows ? start_of_part(native, true, part + 1) : native->rows,
             first = by_rows ? 0 : start_of_part(native, false, part),
             end = by_rows ? native->columns : start_of_part(native, false, part + 1);
-    int64_t band = has_duties(native, COLUMN_SUMS) ? MOST_PARTIAL_TERMS
-                   : native->rows == 1             ? 1
+    int64_t band = count_of(native, COLUMN_SUMS) + count_of(native, COLUMN_COPIES) > 0 ? MOST_PARTIAL_TERMS
+                   : native->rows == 1                                                 ? 1
                                        : max64(native->block / round_up(end - first, native->lanes), 1);
     struct partial_sums sums = {native, frame, job->totals, part};
     if (native->total_count) tgi_begin_partial_sums(&sums);
@@ -203,9 +225,7 @@ static void run_parts(void *context, int64_t begin, int64_t end, int worker)
     struct job *job = context;
     struct frame *frame = (void *)(job->frames + (size_t)worker * (size_t)job->native->frame_bytes);
     begin_frame(job, frame);
-    if (job->native->block == 1) run_stages(job, frame, 1, false);
-    for (int64_t part = begin; job->native->block > 1 && part < end && is_as_expected(frame); part++)
-        run_part(job, frame, part);
+    for (int64_t part = begin; part < end && is_as_expected(frame); part++) run_part(job, frame, part);
     if (!is_as_expected(frame)) job->is_unexpected = true;
 }
 
@@ -227,23 +247,40 @@ static bool prepare_picks(const struct job *job)
     return true;
 }
 
+/* Most nests are so small that dividing their work would show. */
+static inline bool run_one_block(const struct job *job, struct frame *frame)
+{
+    const struct native *native = job->native;
+    begin_frame(job, frame);
+    frame->row = frame->column = 0, frame->row_end = native->rows, frame->column_end = native->columns;
+    run_stages(job, frame, native->rows * begin_strip(native, frame), native->columns > 1);
+    return is_as_expected(frame);
+}
+
+static bool run_all_parts(struct job *job, int workers)
+{
+    const struct native *native = job->native;
+    if (!prepare_picks(job)) return false;
+    if (native->total_count) tgi_begin_totals(native, job->totals);
+    if (workers > 1)
+        tgi_run_on_workers(run_parts, job, native->parts, 1, workers);
+    else
+        run_parts(job, 0, native->parts, 0);
+    return !job->is_unexpected && (!native->total_count || tgi_end_totals(native, job->totals, job->out));
+}
+
 tg_status tgi_run_native(const struct native *native, const struct call *call, bool *is_done)
 {
     struct job job;
-    if (!begin_job(&job, native, call->in, call->out) || !prepare_picks(&job)) return TG_OK;
+    if (!begin_job(&job, native, call->in, call->out)) return TG_OK;
     int workers = native->parts > 1 ? tgi_workers_for(native->parts, native->work) : 1;
     size_t frame_bytes = (size_t)workers * (size_t)native->frame_bytes,
-           bytes = frame_bytes + (size_t)native->total_count * sizeof *job.totals;
+           bytes = frame_bytes + 2 * (size_t)native->total_count * sizeof *job.totals;
     _Alignas(BLOCK_ALIGNMENT) char small[SMALL_BYTES];
     char *large = bytes > sizeof small ? tgi_alloc(1, bytes, call->who) : NULL;
     if (!(job.frames = bytes > sizeof small ? large : small)) return TG_ERROR_MEMORY;
     job.totals = (void *)(job.frames + frame_bytes);
-    if (native->total_count) tgi_begin_totals(native, job.totals);
-    if (workers > 1)
-        tgi_run_on_workers(run_parts, &job, native->parts, 1, workers);
-    else
-        run_parts(&job, 0, native->parts, 0);
-    *is_done = !job.is_unexpected && (!native->total_count || tgi_end_totals(native, job.totals, call->out));
+    *is_done = native->is_one_block ? run_one_block(&job, (void *)job.frames) : run_all_parts(&job, workers);
     if (large) tgi_free(large);
     return TG_OK;
 }

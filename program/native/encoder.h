@@ -35,6 +35,7 @@ struct encoder {
 
     void (*load)(struct code *code, int to, struct address from);
     void (*store)(struct code *code, struct address to, int from);
+    void (*prefetch)(struct code *code, struct address at);
     /* Fills the register with copies of a real, or of a byte. */
     void (*broadcast)(struct code *code, int to, struct address from, int bytes);
     /* A real, or its first byte. Lanes after the first must be stored in order, with nothing between. */

@@ -107,18 +107,20 @@ static struct address address_of(struct generator *self, int index)
         at.index = PLACE, by.row_stride = 0;
     by.row_stride *= size, by.column_stride *= at.scale ? 0 : size;
     move_base(self,
-              duty_of(x) == SHIFTS ? in_frame((size_t)self->schedule->placings[index].home)
-                                   : pointer_to(by.buffer),
+              duty_of(self->schedule->nest, x) == SHIFTS
+                  ? in_frame((size_t)self->schedule->placings[index].home)
+                  : pointer_to(by.buffer),
               &by);
     return at;
 }
 
-/* Of a carry, or of a reduction's partial sums. */
+/* Of a carry, partial sums or a copy. */
 static struct address home_of(struct generator *self, int index)
 {
     int32_t home = self->schedule->placings[index].home;
-    if (duty_of(&self->expressions[index]) != COLUMN_SUMS) return in_frame((size_t)home);
-    move_base(self, in_frame(offsetof(struct frame, partial_sums)), &(struct access){0});
+    enum duty_kind duty = duty_of(self->schedule->nest, &self->expressions[index]);
+    if (duty != COLUMN_SUMS && duty != COLUMN_COPIES) return in_frame((size_t)home);
+    move_base(self, in_frame(offsetof(struct frame, column_base)), &(struct access){0});
     return (struct address){BASE, home, COLUMN, self->code->real_size};
 }
 
@@ -172,6 +174,8 @@ static int fetch(struct generator *self, int index)
         load(self, reg, in_array(self, placing->array), self->is_wide);
     else if (!is_at_hand(self->schedule->nest, x))
         load(self, reg, in_frame((size_t)self->values[index].spill), self->is_wide);
+    else if (duty_of(self->schedule->nest, x) == COLUMN_COPIES)
+        load(self, reg, home_of(self, index), self->is_wide);
     else if (x->opcode == DO_LOAD)
         load(self, reg, address_of(self, index), self->is_wide && x->access.column_stride);
     else
@@ -323,7 +327,7 @@ static void find_next_uses(struct generator *self, int first, int end)
 static int state_of(const struct generator *self, const struct task *task)
 {
     const struct expression *x = &self->expressions[task->expression];
-    enum duty_kind duty = task->kind == EVALUATE ? duty_of(x) : NO_DUTY;
+    enum duty_kind duty = task->kind == EVALUATE ? duty_of(self->schedule->nest, x) : NO_DUTY;
     return duty == CARRIES                          ? x->operands[1]
            : duty == WHOLE_SUMS || duty == ROW_SUMS ? task->expression
                                                     : NO_OPERAND;
@@ -373,6 +377,23 @@ static void end_loops(const struct generator *self, size_t row_start, size_t tur
     encoder->repeat_until(self->code, ROW, in_frame(offsetof(struct frame, row_end)), row_start);
 }
 
+/* The last stage fetches the next block of each long array. A core would not run that far ahead by itself, and
+ * least of all during the calls. */
+static void prefetch_arrays(struct generator *self)
+{
+    enum { LEAST_BYTES = 128 << 10, BYTES_AHEAD = 2048 };
+    const struct nest *nest = self->schedule->nest;
+    for (int i = 0; nest->rows * nest->columns * self->code->real_size >= LEAST_BYTES && i < nest->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        if ((x->opcode != DO_LOAD && x->opcode != DO_STORE) || x->access.column_stride != 1 ||
+            duty_of(nest, x) != NO_DUTY || x->access.row_stride != (nest->rows > 1 ? nest->columns : 0))
+            continue;
+        struct address at = address_of(self, i);
+        at.offset += BYTES_AHEAD;
+        self->encoder->prefetch(self->code, at);
+    }
+}
+
 static void generate_stage(struct generator *self, int first, int end)
 {
     const struct encoder *encoder = self->encoder;
@@ -386,6 +407,7 @@ static void generate_stage(struct generator *self, int first, int end)
     begin_row(self);
     size_t turn_start = self->code->length;
     self->based.offset = NO_HOME;
+    if (self->is_wide && end == self->schedule->task_count) prefetch_arrays(self);
     for (int index = first; index < end; index++)
         do_task(self, &self->schedule->tasks[index], self->next_uses[index]);
     if (self->has_loops) end_loops(self, row_start, turn_start);

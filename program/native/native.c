@@ -93,7 +93,7 @@ static tg_status list_duties(const struct schedule *schedule)
     const struct nest *nest = schedule->nest;
     struct native *native = schedule->native;
     int counts[DUTY_KINDS + 1] = {0};
-    for (int i = 0; i < nest->count; i++) counts[duty_of(&nest->expressions[i])]++;
+    for (int i = 0; i < nest->count; i++) counts[duty_of(nest, &nest->expressions[i])]++;
     for (int kind = 0; kind < DUTY_KINDS; kind++) {
         struct duties *duties = &native->duties[kind];
         if (!(duties->first =
@@ -133,13 +133,15 @@ static void settle_duties(const struct schedule *schedule)
     const struct nest *nest = schedule->nest;
     struct native *native = schedule->native;
     int counts[DUTY_KINDS] = {0};
+    native->is_one_block =
+        native->parts == 1 &&
+        (native->columns == 1 || native->block >= native->rows * round_up(native->columns, native->lanes));
     for (int i = 0; i < nest->count; i++) {
         const struct expression *x = &nest->expressions[i];
-        enum duty_kind kind = duty_of(x);
+        enum duty_kind kind = duty_of(nest, x);
         if (kind == NO_DUTY) continue;
-        int64_t reals = kind == COLUMN_SUMS  ? min64(native->block, native->columns)
-                        : kind >= WHOLE_SUMS ? native->lanes
-                                             : 1;
+        int64_t reals = reals_at_home(native, kind);
+        native->is_one_block = false;
         struct duty *duty = &native->duties[kind].first[counts[kind]++];
         *duty = (struct duty){
             *x, .home = tgi_take_frame(native, max64(reals * (int64_t)dtype_size(native->dtype), 8)),

@@ -100,6 +100,8 @@ static void store(struct code *code, struct address to, int from)
     transfer(code, 0x3D800000, vector(from), to, 16);
 }
 
+static void prefetch(struct code *code, struct address at) { transfer(code, 0xF9800000, 0, at, 8); }
+
 static void broadcast(struct code *code, int to, struct address from, int bytes)
 {
     put(code, 0x4D40C000 | (uint32_t)__builtin_ctz((unsigned)bytes) << 10, vector(to), form(code, from), 0);
@@ -158,6 +160,6 @@ static void operate(struct code *code, enum opcode opcode, int to, const int *op
     }
 }
 
-const struct encoder tgi_neon_encoder = {16,         SPARE,        load,         store,     broadcast,
-                                         store_lane, copy_lane,    operate,      load_word, set_word,
-                                         add_number, add_multiple, repeat_until, enter,     leave};
+const struct encoder tgi_neon_encoder = {16,           SPARE,        load,    store,     prefetch, broadcast,
+                                         store_lane,   copy_lane,    operate, load_word, set_word, add_number,
+                                         add_multiple, repeat_until, enter,   leave};

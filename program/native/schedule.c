@@ -9,6 +9,7 @@ struct mark {
     bool follows_carry, outlives_stage, is_placed;
     bool shares_argument;          /* with an input, or with a call that puts it away */
     bool fills_vector;             /* as its batch does */
+    int depth;                     /* of its longest chain of operands */
     int32_t arguments[2];          /* of a call: their arrays */
     int first_effect, next_effect; /* of those that take its value */
 };
@@ -84,7 +85,7 @@ static int64_t block_for(const struct schedule *schedule, int arrays, bool is_se
 {
     const struct native *native = schedule->native;
     if (is_serial || !(schedule->nest->is_scan || has_vectors(schedule->nest))) return 1;
-    arrays += (int)(native->duties[COLUMN_SUMS].end - native->duties[COLUMN_SUMS].first);
+    arrays += count_of(native, COLUMN_SUMS) + count_of(native, COLUMN_COPIES);
     int64_t lanes = native->lanes,
             vectors = CACHED_BYTES / (lanes * (int64_t)dtype_size(native->dtype) * max64(arrays, 1));
     int64_t block = arrays ? min64(max64(vectors, 4) * lanes, LONGEST_BLOCK) : 1 << 16;
@@ -211,17 +212,26 @@ static void place(const struct scheduler *self, int index)
 }
 
 /* Vectors go depth first from the effects, which follows one unrolled element through before the next, and so
- * needs few registers. Single numbers keep the order of their steps, whose chains can be too long for that. */
+ * needs few registers. Single numbers, and chains too long to recurse through, keep the order of their steps.
+ */
 static void place_all(const struct scheduler *self)
 {
-    for (int i = 0; i < self->count; i++) self->marks[i].first_effect = NO_EXPRESSION;
+    enum { DEEPEST = 256 };
+    bool goes_deep = has_vectors(self->schedule->nest);
+    for (int i = 0; i < self->count; i++) {
+        struct mark *mark = &self->marks[i];
+        for (int k = 0; k < operand_count(&self->expressions[i]); k++)
+            mark->depth = (int)max64(mark->depth, self->marks[self->expressions[i].operands[k]].depth + 1);
+        goes_deep &= mark->depth <= DEEPEST;
+        mark->first_effect = NO_EXPRESSION;
+    }
     for (int i = self->count - 1; i >= 0; i--) {
         const struct expression *x = &self->expressions[i];
         if (!is_effect(x->opcode) || x->opcode == DO_NEXT) continue;
         self->marks[i].next_effect = self->marks[*x->operands].first_effect;
         self->marks[*x->operands].first_effect = i;
     }
-    for (int i = 0; has_vectors(self->schedule->nest) && i < self->count; i++)
+    for (int i = 0; goes_deep && i < self->count; i++)
         if (is_effect(self->expressions[i].opcode)) place(self, *self->expressions[i].operands);
     for (int round = 0; round < 2; round++)
         for (int i = 0; i < self->count; i++)

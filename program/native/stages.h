@@ -15,8 +15,7 @@ struct frame {
     int64_t row, row_end, column, column_end;
     int64_t first_step; /* from column to column. A short one makes vectors overlap; for single numbers, each is
                            so */
-    uintptr_t partial_sums; /* those for each column, as if the block started at column 0: the frame, less so
-                               many reals */
+    uintptr_t column_base; /* the frame, less a real for each column before the block's */
     uintptr_t buffers[];
 };
 
@@ -41,11 +40,21 @@ struct stage {
 struct duty {
     struct expression expression;
     struct access start; /* of a DO_NEXT's carry */
-    int32_t home;        /* of that carry, of partial sums, or of the pointer for a shift */
+    int32_t home;        /* of that carry, partial sums, a copy, or the pointer for a shift */
     int64_t first_total; /* of a reduction */
 };
 
-enum duty_kind { CARRIES, SHIFTS, PICKS, WHOLE_SUMS, ROW_SUMS, COLUMN_SUMS, DUTY_KINDS, NO_DUTY = DUTY_KINDS };
+enum duty_kind {
+    CARRIES,
+    SHIFTS,
+    PICKS,
+    COLUMN_COPIES,
+    WHOLE_SUMS,
+    ROW_SUMS,
+    COLUMN_SUMS,
+    DUTY_KINDS,
+    NO_DUTY = DUTY_KINDS
+};
 
 struct duties {
     struct duty *first, *end;
@@ -57,8 +66,9 @@ struct native {
     tg_dtype dtype;
     int lanes, input_count, output_count;
     int64_t rows, columns;
-    int64_t block; /* the most turns at a time */
-    bool overlaps; /* doing a turn twice does no harm */
+    int64_t block;     /* the most turns at a time */
+    bool overlaps;     /* doing a turn twice does no harm */
+    bool is_one_block; /* and has no duties */
     int32_t frame_bytes;
     struct stage *stages;
     struct batch *batches;
@@ -78,6 +88,17 @@ struct native {
 /* The most terms that a partial sum takes in its own dtype, and the most rows that share one. */
 enum { MOST_PARTIAL_TERMS = 64 };
 
+static inline int count_of(const struct native *native, enum duty_kind kind)
+{
+    return (int)(native->duties[kind].end - native->duties[kind].first);
+}
+
+static inline int64_t reals_at_home(const struct native *native, enum duty_kind kind)
+{
+    if (kind == COLUMN_SUMS || kind == COLUMN_COPIES) return min64(native->block, native->columns);
+    return kind >= WHOLE_SUMS ? native->lanes : 1;
+}
+
 static inline bool has_duties(const struct native *native, enum duty_kind kind)
 {
     return native->duties[kind].first != native->duties[kind].end;
@@ -94,11 +115,18 @@ static inline int copies_of_totals(const struct native *native, enum duty_kind k
     return kind == (native->splits_rows ? ROW_SUMS : COLUMN_SUMS) ? 1 : native->parts;
 }
 
-static inline enum duty_kind duty_of(const struct expression *x)
+static inline bool lies_apart(const struct nest *nest, const struct access *at)
+{
+    return nest->columns > 1 && at->column_stride != 0 && at->column_stride != 1;
+}
+
+static inline enum duty_kind duty_of(const struct nest *nest, const struct expression *x)
 {
     if (is_reduction(x->opcode))
         return x->access.column_stride ? COLUMN_SUMS : x->access.row_stride ? ROW_SUMS : WHOLE_SUMS;
     if (x->access.row_shift || x->access.column_shift) return SHIFTS;
+    if (nest->rows > 1 && x->access.row_stride == 0 && lies_apart(nest, &x->access) && !x->is_truth)
+        return COLUMN_COPIES;
     return x->access.is_picked ? PICKS : x->opcode == DO_NEXT ? CARRIES : NO_DUTY;
 }
 
@@ -148,7 +176,7 @@ static inline bool has_vectors(const struct nest *nest) { return nest->columns >
 /* A load of more than one instruction. */
 static inline bool is_assembled(const struct nest *nest, const struct expression *x)
 {
-    return x->is_truth || (has_vectors(nest) && x->access.column_stride != 0 && x->access.column_stride != 1);
+    return x->is_truth || (lies_apart(nest, &x->access) && duty_of(nest, x) != COLUMN_COPIES);
 }
 
 /* Whether it is in memory, and so takes a register only when it is needed. */

@@ -13,26 +13,39 @@ ALWAYS_INLINE double combined(enum opcode opcode, double a, double b)
     return isnan(a) || (opcode == DO_LARGEST ? a > b : a < b) ? a : b;
 }
 
-/* Knuth's sum of two, which finds what rounding has lost. */
-ALWAYS_INLINE void add_to_total(enum opcode opcode, struct total *total, double term)
+/* Each case has a loop of its own, for the compiler to vectorize. Sums of float64 are Knuth's, which find what
+ * rounding has lost. */
+static void add_to_totals(const struct native *native, enum opcode opcode, double *restrict totals,
+                          const void *restrict terms, tg_dtype dtype, int64_t count)
 {
-    double sum = combined(opcode, total->sum, term), taken = sum - total->sum;
-    if (opcode == DO_SUM) total->lost += (total->sum - (sum - taken)) + (term - taken);
-    total->sum = sum;
+    if (opcode != DO_SUM) {
+        for (int64_t i = 0; i < count; i++) totals[i] = combined(opcode, totals[i], real_at(terms, i, dtype));
+    } else if (dtype == TG_FLOAT32) {
+        for (int64_t i = 0; i < count; i++) totals[i] += (double)((const float *)terms)[i];
+    } else {
+        for (int64_t i = 0; i < count; i++) {
+            double term = ((const double *)terms)[i], sum = totals[i] + term, taken = sum - totals[i];
+            totals[native->total_count + i] += (totals[i] - (sum - taken)) + (term - taken);
+            totals[i] = sum;
+        }
+    }
 }
 
-static inline int64_t partial_count(const struct native *native, enum duty_kind kind)
+static void clear(enum opcode opcode, void *sums, tg_dtype dtype, int64_t count)
 {
-    return kind == COLUMN_SUMS ? min64(native->block, native->columns) : native->lanes;
+    if (opcode == DO_SUM)
+        memset(sums, 0, (size_t)count * dtype_size(dtype));
+    else
+        for (int64_t i = 0; i < count; i++) set_real_at(sums, i, dtype, start_of(opcode));
 }
 
-void tgi_begin_totals(const struct native *native, struct total *totals)
+void tgi_begin_totals(const struct native *native, double *totals)
 {
+    clear(DO_SUM, totals + native->total_count, TG_FLOAT64, native->total_count);
     for (enum duty_kind kind = WHOLE_SUMS; kind < DUTY_KINDS; kind++)
         for (const struct duty *duty = native->duties[kind].first; duty < native->duties[kind].end; duty++)
-            for (int64_t i = 0, count = totals_in(native, kind) * copies_of_totals(native, kind); i < count;
-                 i++)
-                totals[duty->first_total + i] = (struct total){start_of(duty->expression.opcode)};
+            clear(duty->expression.opcode, totals + duty->first_total, TG_FLOAT64,
+                  totals_in(native, kind) * copies_of_totals(native, kind));
 }
 
 void tgi_begin_partial_sums(struct partial_sums *sums)
@@ -40,23 +53,8 @@ void tgi_begin_partial_sums(struct partial_sums *sums)
     const struct native *native = sums->native;
     for (enum duty_kind kind = WHOLE_SUMS; kind < DUTY_KINDS; kind++)
         for (const struct duty *duty = native->duties[kind].first; duty < native->duties[kind].end; duty++)
-            for (int64_t i = 0, count = partial_count(native, kind); i < count; i++)
-                set_real_at((char *)sums->frame + duty->home, i, native->dtype,
-                            start_of(duty->expression.opcode));
-}
-
-ALWAYS_INLINE void empty_into(struct total *totals, bool are_lanes, void *partials, int64_t count,
-                              enum opcode opcode, tg_dtype dtype)
-{
-    double all = start_of(opcode);
-    for (int64_t i = 0; i < count; i++) {
-        if (are_lanes)
-            all = combined(opcode, all, real_at(partials, i, dtype));
-        else
-            add_to_total(opcode, &totals[i], real_at(partials, i, dtype));
-        set_real_at(partials, i, dtype, start_of(opcode));
-    }
-    if (are_lanes) add_to_total(opcode, totals, all);
+            clear(duty->expression.opcode, (char *)sums->frame + duty->home, native->dtype,
+                  reals_at_home(native, kind));
 }
 
 void tgi_add_partial_sums(struct partial_sums *sums, enum duty_kind kind)
@@ -64,37 +62,47 @@ void tgi_add_partial_sums(struct partial_sums *sums, enum duty_kind kind)
     const struct native *native = sums->native;
     const struct frame *frame = sums->frame;
     int64_t first = kind == ROW_SUMS ? frame->row : kind == COLUMN_SUMS ? frame->column : 0;
-    int64_t count = kind == COLUMN_SUMS ? frame->column_end - frame->column : native->lanes;
     if (copies_of_totals(native, kind) > 1) first += sums->part * totals_in(native, kind);
     for (const struct duty *duty = native->duties[kind].first; duty < native->duties[kind].end; duty++) {
-        struct total *totals = sums->totals + duty->first_total + first;
+        enum opcode opcode = duty->expression.opcode;
+        double *totals = sums->totals + duty->first_total + first, all = start_of(opcode);
         void *partials = (char *)sums->frame + duty->home;
-        if (duty->expression.opcode == DO_SUM) /* which gets a loop of its own */
-            empty_into(totals, kind != COLUMN_SUMS, partials, count, DO_SUM, native->dtype);
-        else
-            empty_into(totals, kind != COLUMN_SUMS, partials, count, duty->expression.opcode, native->dtype);
+        int64_t count = kind == COLUMN_SUMS ? frame->column_end - frame->column : native->lanes;
+        if (kind == COLUMN_SUMS) {
+            add_to_totals(native, opcode, totals, partials, native->dtype, count);
+        } else {
+            for (int lane = 0; lane < count; lane++)
+                all = combined(opcode, all, real_at(partials, lane, native->dtype));
+            add_to_totals(native, opcode, totals, &all, TG_FLOAT64, 1);
+        }
+        clear(opcode, partials, native->dtype, count);
     }
     if (kind == WHOLE_SUMS) sums->terms = 0;
 }
 
-bool tgi_end_totals(const struct native *native, struct total *totals, const struct value *out)
+static bool write_totals(const struct native *native, enum duty_kind kind, const struct expression *x,
+                         double *totals, void *results)
+{
+    int64_t count = totals_in(native, kind), stride = x->access.row_stride + x->access.column_stride;
+    double *lost = totals + native->total_count;
+    for (int part = 1; part < copies_of_totals(native, kind); part++) {
+        add_to_totals(native, x->opcode, totals, totals + part * count, TG_FLOAT64, count);
+        for (int64_t i = 0; i < count; i++) lost[i] += lost[part * count + i];
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (x->expects_number && isnan(totals[i])) return false;
+        set_real_at(results, x->access.offset + i * stride, native->dtype,
+                    isfinite(lost[i]) && lost[i] != 0 ? totals[i] + lost[i] : totals[i]);
+    }
+    return true;
+}
+
+bool tgi_end_totals(const struct native *native, double *totals, const struct value *out)
 {
     for (enum duty_kind kind = WHOLE_SUMS; kind < DUTY_KINDS; kind++)
-        for (const struct duty *duty = native->duties[kind].first; duty < native->duties[kind].end; duty++) {
-            const struct expression *x = &duty->expression;
-            int64_t count = totals_in(native, kind), stride = x->access.row_stride + x->access.column_stride;
-            for (int64_t i = 0; i < count; i++) {
-                struct total *total = &totals[duty->first_total + i];
-                for (int part = 1; part < copies_of_totals(native, kind); part++) {
-                    add_to_total(x->opcode, total, total[part * count].sum);
-                    total->lost += total[part * count].lost;
-                }
-                if (x->expects_number && isnan(total->sum)) return false;
-                set_real_at(out[x->access.buffer - native->input_count].data, x->access.offset + i * stride,
-                            native->dtype,
-                            x->opcode == DO_SUM && isfinite(total->sum) ? total->sum + total->lost
-                                                                        : total->sum);
-            }
-        }
+        for (const struct duty *duty = native->duties[kind].first; duty < native->duties[kind].end; duty++)
+            if (!write_totals(native, kind, &duty->expression, totals + duty->first_total,
+                              out[duty->expression.access.buffer - native->input_count].data))
+                return false;
     return true;
 }

@@ -5,26 +5,24 @@
 
 #include "program/native/stages.h"
 
-struct total {
-    double sum, lost;
-};
+/* The totals are doubles, and are followed by as many for what rounding has lost. */
 
 /* Those of one part of the work. */
 struct partial_sums {
     const struct native *native;
     struct frame *frame;
-    struct total *totals;
+    double *totals;
     int64_t part;
     int64_t terms; /* that the whole sums have, counting each lane as its fullest */
 };
 
-void tgi_begin_totals(const struct native *native, struct total *totals);
+void tgi_begin_totals(const struct native *native, double *totals);
 void tgi_begin_partial_sums(struct partial_sums *sums);
 
 /* Empties them into the totals for the frame's row or columns. */
 void tgi_add_partial_sums(struct partial_sums *sums, enum duty_kind kind);
 
 /* Writes the results. False if one is a NaN that was not expected. */
-bool tgi_end_totals(const struct native *native, struct total *totals, const struct value *out);
+bool tgi_end_totals(const struct native *native, double *totals, const struct value *out);
 
 #endif

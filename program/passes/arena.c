@@ -124,9 +124,11 @@ static int end_of_life(const struct trace *trace, const struct term *term)
 static void settle(struct planner *planner, int index, int span)
 {
     struct term *term = &planner->trace->terms[index];
+    size_t bytes = storage_of(&term->value) + !term->value.size;
     if (!span)
-        span = take_span(
-            planner, (size_t)round_up((int64_t)storage_of(&term->value) + !term->value.size, BLOCK_ALIGNMENT));
+        span = take_span(planner, planner->dtypes == ALL_DTYPES
+                                      ? skewed_room(bytes)
+                                      : (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT));
     term->home = IN_ARENA;
     term->place = planner->spans[span].start;
     int end = planner->reuses ? end_of_life(planner->trace, term) : NEVER;

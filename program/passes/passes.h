@@ -48,6 +48,15 @@ static inline void replace_steps(struct trace *trace, struct step *steps, int co
  * two share a place. */
 tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, size_t *bytes, const char *who);
 
+/* Room for a tensor among others. Sizes are often multiples of a page, and a loop through many such arrays at
+ * once would find them all in the same sets of the cache. */
+static inline size_t skewed_room(size_t bytes)
+{
+    enum { LEAST_SKEWED = 8 << 10, SKEW = 9 * BLOCK_ALIGNMENT };
+    return (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT) +
+           (bytes >= LEAST_SKEWED && bytes % 2048 == 0 ? SKEW : 0);
+}
+
 /* The step that computes the term, if it runs the kernel of that built-in op; else NULL. */
 struct step *tgi_producer(const struct trace *trace, int term, const struct op *op);
 

@@ -22,14 +22,10 @@ static tg_status has_machine_code(struct routine *routine, bool *is_accepted, co
 
 /* The body of a loop becomes machine code as a whole if it can, before any pass makes steps that only kernels
  * know. */
-static tg_status improve(struct plan *plan, const struct routine *routine, const char *who)
+static tg_status improve(struct plan *plan, const char *who)
 {
     struct trace *trace = &plan->trace;
     bool fuses = (tgi_passes >> FUSING_PASS & 1) && tgi_can_make_native();
-    if (routine->trace.nest_rows) {
-        tgi_survey(trace);
-        return tgi_make_native(&routine->trace, &plan->native, &plan->bytes, who);
-    }
     if (fuses && trace->is_body &&
         (tgi_run_passes(trace, tgi_passes & SIMPLIFYING_PASSES, who) ||
          tgi_make_native(trace, &plan->native, &plan->bytes, who)))
@@ -44,7 +40,12 @@ static tg_status improve(struct plan *plan, const struct routine *routine, const
 static tg_status make_plan(struct plan *plan, const struct routine *routine, const char *who)
 {
     struct trace *trace = &plan->trace;
-    if (tgi_copy_trace(trace, &routine->trace, who) || improve(plan, routine, who) ||
+    if (routine->trace.nest_rows) { /* its trace is ready, and is only borrowed */
+        *trace = routine->trace, trace->storage = (struct storage){0};
+        plan->arena_bytes = trace->nest_arena_bytes, plan->bytes = routine->trace.storage.bytes;
+        return tgi_make_native(trace, &plan->native, &plan->bytes, who);
+    }
+    if (tgi_copy_trace(trace, &routine->trace, who) || improve(plan, who) ||
         tgi_plan_arena(trace, tgi_passes >> ARENA_PASS & 1, ALL_DTYPES, &plan->arena_bytes, who))
         return tg_error();
     plan->bytes += routine->trace.storage.bytes + trace->storage.bytes;

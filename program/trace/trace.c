@@ -32,9 +32,22 @@ struct step *tgi_add_step(struct trace *trace, const struct step *given)
     return &steps[trace->step_count++];
 }
 
+tg_status tgi_reserve_trace(struct trace *trace, int term_count, int step_count, const char *who)
+{
+    struct term *terms =
+        tgi_with_room(&trace->storage, trace->terms, term_count, &trace->term_capacity, sizeof *terms, who);
+    if (!terms) return TG_ERROR_MEMORY;
+    trace->terms = terms;
+    struct step *steps =
+        tgi_with_room(&trace->storage, trace->steps, step_count, &trace->step_capacity, sizeof *steps, who);
+    if (steps) trace->steps = steps;
+    return status_of(steps);
+}
+
 tg_status tgi_copy_start(struct trace *to, const struct trace *from, int term_count, int step_count,
                          const char *who)
 {
+    if (tgi_reserve_trace(to, term_count, step_count, who)) return TG_ERROR_MEMORY;
     for (int i = 0; i < term_count; i++) {
         if (tgi_add_term(to, value_in(from, i), COMPUTED, who) == NO_TERM) return TG_ERROR_MEMORY;
         to->terms[i] = from->terms[i];

@@ -63,7 +63,9 @@ struct trace {
     int carry_count, row_count, residual_count;
     bool is_body, is_recorded;
 
-    int64_t nest_rows, nest_columns; /* for steps that were fused: the lengths of their loops. Else 0 */
+    /* For steps that were fused, which have had all their passes: the lengths of their loops. Else 0. */
+    int64_t nest_rows, nest_columns;
+    size_t nest_arena_bytes;
 
     bool may_fail, changes_state, calls_user; /* in any step, or, the last, in its gradient rule */
     struct storage storage;
@@ -76,6 +78,9 @@ int tgi_add_term(struct trace *trace, const struct value *value, enum origin ori
  * steps.
  */
 struct step *tgi_add_step(struct trace *trace, const struct step *step);
+
+/* Makes room for so many in all, so that a long one need not grow by doubling. */
+tg_status tgi_reserve_trace(struct trace *trace, int term_count, int step_count, const char *who);
 
 /* Fills a trace that starts as zeros with the first terms and steps of another, whose constants it borrows. */
 tg_status tgi_copy_start(struct trace *to, const struct trace *from, int term_count, int step_count,

@@ -1,6 +1,10 @@
 /* What machine code must keep of the kernels' behaviour, and when it steps aside. */
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "program/program.h"
 #include "runtime/platform/pool.h"
@@ -47,6 +51,37 @@ START_TEST(long_sums_keep_their_digits)
         ASSERT_NOTHING_WRONG(
             wrong_tensor(y, tg_fill(TG_FLOAT64, tg_shape(y), exact), dtype == TG_FLOAT32 ? 2e-6 : 4e-15, 0));
     }
+}
+END_TEST
+
+STEP(pulls, tg_sum(tg_square(tg_sub(tg_expand_dims(*x, 1), *x)), TG_DIMS(0)))
+
+/* With x[i][k] = i + k, the sum over i of (i - j)^2 is a known cubic. */
+START_TEST(pairs_of_short_rows_are_summed_in_one_nest)
+{
+    enum { N = 203 };
+    tg_tensor *j = tg_expand_dims(tg_range(TG_FLOAT64, 0, N, 1), 1),
+              *x = tg_add(j, LIST_OF(TG_FLOAT64, 0, 1, 2));
+    tg_tensor *expected = tg_shift(tg_mul(j, tg_linear(j, N, -N * (N - 1))), (N - 1.0) * N * (2 * N - 1) / 6);
+    ASSERT_COPY(run_fused(pulls, x, 1), tg_broadcast_to(expected, tg_shape(x)));
+}
+END_TEST
+
+static tg_status long_chain(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    *y = *x;
+    for (int i = 0; i < 3000; i++) *y = tg_shift(*y, 1);
+    return tg_error();
+}
+
+START_TEST(a_long_chain_is_one_nest)
+{
+    tg_program *program = tg_compile(long_chain, NULL, 1, 1);
+    ASSERT_COPY(run_on(program, tg_range(TG_FLOAT32, 0, 29, 1)), tg_range(TG_FLOAT32, 3000, 3029, 1));
+    LATEST latest = tgi_latest_of(program, __func__);
+    ck_assert_int_eq(tgi_plan_of(latest.script->routine, __func__)->trace.step_count,
+                     tgi_can_make_native() ? 1 : 3000);
+    tg_program_free(program);
 }
 END_TEST
 
@@ -230,9 +265,29 @@ START_TEST(code_is_never_writable_and_goes_with_its_program)
 }
 END_TEST
 
+static bool refuses_code;
+
+/* Stands in for the C library's, as a host with a policy against executable memory would answer. */
+int mprotect(void *addr, size_t len, int prot)
+{
+    if (!refuses_code || !(prot & PROT_EXEC)) return (int)syscall(SYS_mprotect, addr, len, prot);
+    errno = EACCES;
+    return -1;
+}
+
+START_TEST(a_host_that_refuses_code_gets_the_kernels)
+{
+    refuses_code = true;
+    ASSERT_NEAR(run_fused(own_formula, LIST_OF(TG_FLOAT64, -0.625, 1), 0), 1.375, 1.375 * cosh(1.625));
+    ck_assert(!tgi_can_make_native());
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(long_sums_keep_their_digits, long_sums);
+    tcase_add_test(cases, pairs_of_short_rows_are_summed_in_one_nest);
+    tcase_add_test(cases, a_long_chain_is_one_nest);
     ADD_FOR_ROWS(threads_change_no_bit, large_steps);
     tcase_add_loop_test(cases, a_gradient_of_zero_stops_nan_and_infinity, 0, 2);
     tcase_add_test(cases, tiny_matrices_fail_and_take_care_as_large_ones_do);
@@ -241,4 +296,5 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_while_ends_by_its_condition_or_fails_at_its_limit);
     tcase_add_loop_test(cases, a_long_scan_goes_either_way_with_an_unrounded_scalar, 0, 2);
     tcase_add_test(cases, code_is_never_writable_and_goes_with_its_program);
+    tcase_add_test(cases, a_host_that_refuses_code_gets_the_kernels);
 }

@@ -85,6 +85,7 @@ static void avx2_memory(int reg, struct address at)
     encoder->broadcast(&code, reg, at, 1), MEANS("vpbroadcastb ymm%d, byte ptr %s", reg, place);
     encoder->broadcast(&code, reg, at, code.real_size),
         MEANS("vbroadcasts%c ymm%d, %s", code.real_size == 4 ? 's' : 'd', reg, place);
+    encoder->prefetch(&code, at), MEANS("prefetcht0 %s", place);
     avx2_lanes(reg, at, place, 1);
     avx2_lanes(reg, at, place, code.real_size);
     encoder->load_word(&code, at.index, at, 8), MEANS("mov %s, %s", words[at.index], place);
@@ -174,6 +175,7 @@ static void neon_memory(int reg, struct address at)
     char real = size == 4 ? 's' : 'd';
     encoder->load(&code, reg, at), REACHES(at, 16, "ldr q%d", v(reg));
     encoder->store(&code, at, reg), REACHES(at, 16, "str q%d", v(reg));
+    encoder->prefetch(&code, at), REACHES(at, 8, "prfm pldl1keep");
     encoder->broadcast(&code, reg, at, 1), REACHES(at, 0, "ld1r {v%d.16b}", v(reg));
     encoder->broadcast(&code, reg, at, size), REACHES(at, 0, "ld1r {v%d.%d%c}", v(reg), 16 / size, real);
     encoder->store_lane(&code, at, reg, 0, size), REACHES(at, size, "str %c%d", real, v(reg));
