@@ -8,6 +8,7 @@
 
 #include "program/program.h"
 #include "runtime/platform/pool.h"
+#include "tests/helpers/allocator.h"
 #include "tests/program/running.h"
 
 static int calls;
@@ -265,6 +266,26 @@ START_TEST(code_is_never_writable_and_goes_with_its_program)
 }
 END_TEST
 
+STEP(two_nests, tg_add(tg_sum(tg_exp(tg_mul(tg_expand_dims(*x, 1), *x)), TG_DIMS(0)),
+                       tg_sum(tg_sin(tg_roll(tg_rows(*x, 0, 3), 1, 0)), TG_ALL_AXES)))
+
+START_TEST(a_refused_allocation_leaks_nothing)
+{
+    use_counting_allocator();
+    tg_tensor *x = drawn_tensor(TG_FLOAT64, TG_DIMS(150), -1, 1), *expected = eagerly(two_nests, x), *y = NULL;
+    for (long allowed = 0, before = blocks_alive(); !y; allowed++) {
+        tg_program *program = tg_compile(two_nests, NULL, 1, 1);
+        refuse_allocation_after(allowed);
+        y = run_on(program, x);
+        stop_refusing();
+        if (!y) ASSERT_ERROR(TG_ERROR_MEMORY, "out of memory");
+        tg_program_free(program);
+        if (!y) ck_assert_int_le(blocks_alive(), before);
+    }
+    ASSERT_NOTHING_WRONG(wrong_tensor(y, expected, 1e-14, 0));
+}
+END_TEST
+
 static bool refuses_code;
 
 /* Stands in for the C library's, as a host with a policy against executable memory would answer. */
@@ -296,5 +317,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_while_ends_by_its_condition_or_fails_at_its_limit);
     tcase_add_loop_test(cases, a_long_scan_goes_either_way_with_an_unrounded_scalar, 0, 2);
     tcase_add_test(cases, code_is_never_writable_and_goes_with_its_program);
+    tcase_add_test(cases, a_refused_allocation_leaks_nothing);
     tcase_add_test(cases, a_host_that_refuses_code_gets_the_kernels);
 }

@@ -1,5 +1,5 @@
 foreach name : ['cases', 'random']
-  test_programs += {'name': 'native_' + name, 'sources': files(name + '.c')}
+  test_programs += {'name': 'native_' + name, 'sources': files(name + '.c') + counting_allocator}
 endforeach
 
 if not meson.is_cross_build()

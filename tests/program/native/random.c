@@ -207,6 +207,12 @@ static tg_tensor *total_of(tg_tensor *x) { return tg_sum(x, TG_ALL_AXES); }
 static tg_status add_gradients(struct drawing *self, tg_tensor *const *inputs, tg_tensor **outputs)
 {
     tg_tensor *loss = tg_add(total_of(tg_sin(outputs[0])), total_of(outputs[1]));
+    if (self->seed % 6 == 1) { /* to the second order */
+        tg_tensor *slope = NULL;
+        loss = tg_add(loss, total_of(tg_sin(*inputs)));
+        if (tg_gradients(loss, TG_NO_TENSOR, inputs, 1, &slope)) return tg_error();
+        loss = total_of(tg_softsign(slope));
+    }
     if (self->seed % 3)
         return tg_backward_with(loss, TG_NO_TENSOR, inputs, INPUTS, outputs + RESULTS, TG_UNCONNECTED_ZEROS);
     for (int i = 0; i < INPUTS; i++) outputs[RESULTS + i] = TG_NO_TENSOR;
