@@ -114,11 +114,13 @@ void tgi_add_helpers(struct exporter *exporter, const char *code);
 struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem,
                                const char *parameters);
 
+void tgi_say_call(struct text *run, const char *name, const char *arguments, bool may_fail);
+
 /* ---- steps.c ---- */
 
 step_filter tgi_is_exported;
 
-/* Refuses what cannot be exported, and gives each computed term its place. */
+/* Refuses what cannot be exported, fuses, and gives each computed term its place. */
 tg_status tgi_prepare_frame(struct exporter *exporter, struct frame *frame);
 
 /* Those of the current frame that are steady, or the others. */

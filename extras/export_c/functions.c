@@ -76,11 +76,21 @@ struct phrase tgi_add_function(struct exporter *exporter, const char *result, co
     if (is_new) {
         tgi_add_helpers(exporter, parameters);
         tgi_add_helpers(exporter, text_of(body));
-        tgi_say(functions, "KERNEL %s %s(%s)\n{", result, name.text, parameters);
+        add_phrase(functions, PHRASE("KERNEL %s %s(", result, name.text));
+        add_phrase(functions, parameters);
+        tgi_say(functions, ")\n{");
         tgi_add_text(functions, text_of(body), body->length);
         tgi_say(functions, "}\n");
     }
     body->length = 0;
     tgi_add_text(body, "", 0);
     return name;
+}
+
+void tgi_say_call(struct text *run, const char *name, const char *arguments, bool may_fail)
+{
+    for (int i = 0; i < run->depth; i++) add_phrase(run, "    ");
+    add_phrase(run, PHRASE("%s%s(", may_fail ? "if ((failure = " : "", name));
+    add_phrase(run, arguments);
+    add_phrase(run, may_fail ? ")) != 0) return failure;\n" : ");\n");
 }

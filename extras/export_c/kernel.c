@@ -170,8 +170,7 @@ void tgi_call_kernel(struct kernel *kernel)
     const char *op = kernel->step->op->name;
     struct phrase name = tgi_add_function(exporter, may_fail ? "int" : "void", op, parameters);
     tgi_say(&exporter->parts[RUN_BODY], "/* %s = %s(%s) */", described(kernel->y).text, op, inputs);
-    tgi_say(&exporter->parts[RUN_BODY], may_fail ? "if ((failure = %s(%s)) != 0) return failure;" : "%s(%s);",
-            name.text, arguments);
+    tgi_say_call(&exporter->parts[RUN_BODY], name.text, arguments, may_fail);
 }
 
 void tgi_write_kernel(struct exporter *exporter, const struct step *step, const struct writer *writer)

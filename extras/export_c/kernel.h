@@ -17,6 +17,9 @@
 enum index { Y, A, B, C, FREE_INDEX, INDEX_COUNT = FREE_INDEX + 3 };
 enum { MOST_LOOPS = 2 * TG_MAX_RANK + 1 };
 
+/* From this many terms on, float32 sums are kept in a double. */
+enum { MANY_TERMS = 4096 };
+
 struct kernel_loop {
     int64_t length, strides[INDEX_COUNT];
 };

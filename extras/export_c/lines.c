@@ -3,9 +3,6 @@
 #include "ops/elements/strided.h"
 #include "ops/reductions/reduce.h"
 
-/* From this many terms on, float32 sums are kept in a double. */
-enum { MANY_TERMS = 4096 };
-
 static inline const char *sum_type(int64_t terms) { return terms >= MANY_TERMS ? "double" : "$T"; }
 
 /* ---- Reductions ---- */

@@ -1,5 +1,5 @@
 /* Scans, whiles and branches, as C's own. A body is written once, in a frame of its own. */
-#include "extras/export_c/exporter.h"
+#include "extras/export_c/nests.h"
 #include "program/control/loop.h"
 
 /* A constant that stays the same in each step is one inside too, so that what follows from it is computed now.
@@ -15,14 +15,14 @@ static tg_status lower_body(struct frame *body)
         bool stays = i >= trace->carry_count + (loop->is_call ? 0 : trace->row_count);
         input->is_steady = stays && !loop->is_call;
         if (stays && operand->origin == CONSTANT)
-            input->origin = CONSTANT, input->value.data = operand->value.data;
+            input->origin = CONSTANT, input->value.data = operand->value.data, input->varies = operand->varies;
     }
     return tgi_run_passes(
         trace, SIMPLIFYING_PASSES | 1 << TRANSPOSES_PASS | (loop->is_call ? 0 : 1 << STEADY_PASS), EXPORTER);
 }
 
-/* NULL after a failure. */
-static const struct frame *new_body(struct exporter *exporter, const struct step *step)
+/* NULL after a failure. A body that is one nest needs no more. */
+static const struct frame *new_body(struct exporter *exporter, const struct step *step, struct nest *nest)
 {
     struct frame *body = tgi_alloc(1, sizeof *body, EXPORTER);
     if (body) {
@@ -32,7 +32,10 @@ static const struct frame *new_body(struct exporter *exporter, const struct step
                                .next = exporter->bodies};
         exporter->bodies = body;
     }
-    if (!body || lower_body(body) || tgi_prepare_frame(exporter, body)) exporter->status = tg_error();
+    bool is_call = ((const struct loop *)step->attrs)->is_call;
+    if (!body || lower_body(body) || (!is_call && tgi_find_scan_nest(exporter, &body->lowered.trace, nest)) ||
+        (nest->count == 0 && tgi_prepare_frame(exporter, body)))
+        exporter->status = tg_error();
     return exporter->status ? NULL : body;
 }
 
@@ -100,22 +103,31 @@ static void write_call(struct exporter *exporter, const struct frame *body)
     tgi_say(run, "}");
 }
 
+static inline const char *counter_type(const struct loop *loop)
+{
+    return loop->length > INT32_MAX ? "int64_t" : "int";
+}
+
+/* Gives an expression for the number of steps. */
+static struct phrase count_steps(struct exporter *exporter, const struct frame *body)
+{
+    const struct loop *loop = body->loop->attrs;
+    if (*body->loop->in == NO_TERM) return tgi_phrase("%lld", (long long)loop->length);
+    struct phrase steps = tgi_phrase("steps%d", body->number);
+    tgi_add_helpers(exporter, "steps_within");
+    tgi_say(&exporter->parts[RUN_BODY], "%s %s = (%s)steps_within(*(%s), %lld);", counter_type(loop),
+            steps.text, counter_type(loop), ADDRESS(exporter, *body->loop->in), (long long)loop->length);
+    clear_rest(exporter, body, steps.text);
+    return steps;
+}
+
 static void write_scan(struct exporter *exporter, const struct frame *body)
 {
     const struct loop *loop = body->loop->attrs;
     struct text *run = &exporter->parts[RUN_BODY];
-    const char *type = loop->length > INT32_MAX ? "int64_t" : "int";
-    struct phrase counter = tgi_phrase("step%d", body->number),
-                  steps = tgi_phrase("%lld", (long long)loop->length);
-    if (*body->loop->in != NO_TERM) {
-        tgi_add_helpers(exporter, "steps_within");
-        tgi_say(run, "%s steps%d = (%s)steps_within(*(%s), %s);", type, body->number, type,
-                ADDRESS(exporter, *body->loop->in), steps.text);
-        steps = tgi_phrase("steps%d", body->number);
-        clear_rest(exporter, body, steps.text);
-    }
+    struct phrase counter = tgi_phrase("step%d", body->number), steps = count_steps(exporter, body);
     struct phrase first = loop->reverse ? tgi_phrase("%s - 1", steps.text) : tgi_phrase("0");
-    tgi_say(run, "for (%s %s = %s; %s %s; %s%s) {", type, counter.text, first.text, counter.text,
+    tgi_say(run, "for (%s %s = %s; %s %s; %s%s) {", counter_type(loop), counter.text, first.text, counter.text,
             loop->reverse ? ">= 0" : PHRASE("< %s", steps.text), counter.text, loop->reverse ? "--" : "++");
     write_body(exporter, body, PHRASE("%s == %s", counter.text, first.text));
     tgi_say(run, "}");
@@ -126,12 +138,21 @@ void tgi_write_loop(struct exporter *exporter, const struct step *step)
     const struct loop *loop = step->attrs;
     struct text *run = &exporter->parts[RUN_BODY];
     tgi_say(run, "/* %s */", loop->is_call ? *step->in == NO_TERM ? "call" : "branch" : step->op->name);
+    ON_EXIT(tgi_free_nest) struct nest nest = {0};
+    const struct frame *body = loop->length > 0 || loop->is_while ? new_body(exporter, step, &nest) : NULL;
+    if (body && nest.count > 0) {
+        tgi_write_scan_nest(
+            exporter, body, &nest,
+            (struct scan_form){count_steps(exporter, body).text,
+                               loop->is_while ? ADDRESS(exporter, step->out[step->result_count - 1]) : NULL,
+                               loop->reverse});
+        return;
+    }
     for (int i = 0; i < loop->body->trace.carry_count; i++) {
         size_t bytes = bytes_of(value_for(exporter, step->out[i]));
         if (bytes)
             tgi_say(run, "memcpy(%s, %s, %zu);", ADDRESS(exporter, step->out[i]),
                     ADDRESS(exporter, step->in[1 + i]), bytes);
     }
-    const struct frame *body = loop->length > 0 || loop->is_while ? new_body(exporter, step) : NULL;
     if (body) (loop->is_while ? write_while : loop->is_call ? write_call : write_scan)(exporter, body);
 }

@@ -1,7 +1,8 @@
 /* Ops that make each element from that place of their inputs. */
 #include "extras/export_c/kernel.h"
-#include "ops/activations/activation.h"
+#include "extras/export_c/nests.h"
 #include "ops/elements/convert.h"
+#include "ops/registry.h"
 
 static void map(struct kernel *kernel, const char *expression)
 {
@@ -169,3 +170,16 @@ const struct writer tgi_map_writers[] = {
     {"ceil", math_function},
     {NULL},
 };
+
+struct phrase tgi_call_code(const struct callee *callee, bool is_slope)
+{
+    struct activation_use use = {activation_of(callee->op)};
+    memcpy(use.parameters, callee->parameters, sizeof use.parameters);
+    if (use.activation)
+        return tgi_phrase("%s.%s", tgi_point_phrase(&use, "$a").text, is_slope ? "slope" : "value");
+    const struct writer *writer = tgi_map_writers;
+    while (writer->name && !same_text(writer->name, callee->op->name)) writer++;
+    if (writer->write == math_function)
+        return tgi_phrase("%s$f($a%s)", writer->name, callee->op->input_count > 1 ? ", $b" : "");
+    return tgi_phrase("%s", writer->write == expression ? writer->code : "");
+}

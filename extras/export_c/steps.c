@@ -1,6 +1,6 @@
 /* Which steps can be exported, and who writes each. */
 #include "extras/export_c/kernel.h"
-#include "ops/activations/activation.h"
+#include "extras/export_c/nests.h"
 #include "ops/registry.h"
 #include "program/control/loop.h"
 
@@ -68,7 +68,7 @@ tg_status tgi_prepare_frame(struct exporter *exporter, struct frame *frame)
         if (check_term(trace, lowered->arguments[i], "inputs")) return tg_error();
     for (int i = 0; i < trace->output_count; i++)
         if (check_term(trace, trace->outputs[i], "outputs")) return tg_error();
-    return tgi_plan_storage(exporter, frame);
+    return tgi_fuse_frame(exporter, frame) ? tg_error() : tgi_plan_storage(exporter, frame);
 }
 
 void tgi_write_steps(struct exporter *exporter, bool steady)
@@ -79,6 +79,8 @@ void tgi_write_steps(struct exporter *exporter, bool steady)
         if (step->is_steady != steady || is_view(step)) continue;
         if (changes_state(step->op))
             tgi_write_action(exporter, step);
+        else if (step->op == &tgi_nest_op)
+            tgi_write_nest(exporter, step);
         else if (is_loop(step->op))
             tgi_write_loop(exporter, step);
         else

@@ -115,7 +115,7 @@ extern const struct op tgi_nest_op;
 typedef tg_status nest_judge(struct routine *routine, bool *is_accepted, const char *who);
 
 /* Replaces groups of steps by tgi_nest_op's, after tgi_run_passes, and leaves the survey fresh. Steady steps
- * stay. With no judge, it takes every group that has an exact nest, single steps too. */
-tg_status tgi_fuse(struct trace *trace, nest_judge *judge, const char *who);
+ * stay. */
+tg_status tgi_fuse(struct trace *trace, enum nest_kind kind, nest_judge *judge, const char *who);
 
 #endif

@@ -43,6 +43,7 @@ struct loops {
 
 struct fuser {
     struct trace *trace;
+    enum nest_kind kind;
     nest_judge *judge;
     struct note *notes;       /* for each term */
     enum standing *standings; /* for each step from the group's first */
@@ -53,7 +54,6 @@ struct fuser {
     const char *who;
 };
 
-static inline enum nest_kind kind_of(const struct fuser *self) { return self->judge ? QUICK_NEST : EXACT_NEST; }
 static inline struct domain domain_of(const struct loops *loops)
 {
     return (struct domain){loops->rows, loops->turns / loops->rows};
@@ -208,7 +208,7 @@ static bool is_complete_at_end(const struct fuser *self, const struct step *step
 static enum standing join(struct fuser *self, const struct step *step)
 {
     struct walk walk;
-    if (!tgi_find_walk(self->trace, step, kind_of(self), &walk)) return BEFORE;
+    if (!tgi_find_walk(self->trace, step, self->kind, &walk)) return BEFORE;
     struct loops loops = self->loops;
     bool is_tiny = walk.widest <= TINY_SIZE;
     if (self->members == 0) loops = (struct loops){1, is_tiny ? 1 : walk.size, .dtype = walk.dtype};
@@ -364,15 +364,6 @@ static tg_status make_routine(struct fuser *self, struct step *step, struct rout
     return status_of(*routine = tgi_routine_of(&inner, self->who));
 }
 
-static tg_status has_exact_nest(struct routine *routine, bool *is_accepted, const char *who)
-{
-    struct nest nest = {0};
-    tg_status status = tgi_lower_to_nest(&routine->trace, EXACT_NEST, &nest, who);
-    *is_accepted = nest.count > 0;
-    tgi_free_nest(&nest);
-    return status;
-}
-
 /* ---- Putting it in the steps' place ---- */
 
 static void count_reads(const struct fuser *self, const struct step *step, int change)
@@ -409,7 +400,7 @@ static tg_status try_group(struct fuser *self, bool *is_accepted)
     struct routine *routine = NULL;
     tg_status status = make_routine(self, &step, &routine);
     SCOPED int *lists = step.in;
-    if (!status) status = (self->judge ? self->judge : has_exact_nest)(routine, is_accepted, self->who);
+    if (!status) status = self->judge(routine, is_accepted, self->who);
     if (!status && *is_accepted) {
         struct storage *storage = &self->trace->storage;
         if (!(step.in = store_array(storage, step.count + step.result_count, sizeof(int), lists, self->who)) ||
@@ -448,8 +439,7 @@ static void take_notes(struct fuser *self)
     for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
         struct walk walk;
         count_reads(self, step, 1);
-        if (is_view(step) || (tgi_find_walk(trace, step, kind_of(self), &walk) && walk.rule < BY_MATMUL))
-            continue;
+        if (is_view(step) || (tgi_find_walk(trace, step, self->kind, &walk) && walk.rule < BY_MATMUL)) continue;
         for (int i = 0; i < step->count; i++)
             if (step->in[i] != NO_TERM) self->notes[trace->terms[step->in[i]].root].feeds_kernel = true;
     }
@@ -457,14 +447,14 @@ static void take_notes(struct fuser *self)
         if (trace->outputs[i] != NO_TERM) self->notes[trace->terms[trace->outputs[i]].root].reads++;
 }
 
-tg_status tgi_fuse(struct trace *trace, nest_judge *judge, const char *who)
+tg_status tgi_fuse(struct trace *trace, enum nest_kind kind, nest_judge *judge, const char *who)
 {
     size_t steps = (size_t)trace->step_count, terms = (size_t)trace->term_count;
     SCOPED struct step *moved =
         tgi_alloc(1, steps * (sizeof(struct step) + sizeof(enum standing)) + terms * sizeof(struct note), who);
     if (!moved) return TG_ERROR_MEMORY;
     struct note *notes = (void *)(moved + steps);
-    struct fuser self = {trace, judge, notes, (void *)(notes + terms), moved, .who = who};
+    struct fuser self = {trace, kind, judge, notes, (void *)(notes + terms), moved, .who = who};
     take_notes(&self);
     while (self.first < trace->step_count && trace->steps[self.first].is_steady) self.first++;
     while (self.first < trace->step_count)

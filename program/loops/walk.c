@@ -191,6 +191,10 @@ static bool has_rule(const struct trace *trace, const struct step *step, enum ne
         walk->rule = BY_PROBING;
     bool needs_quick =
         rule == BY_MEAN || rule == BY_COFACTORS || (walk->rule >= BY_ROLLING && walk->rule <= BY_SCATTERING);
+    /* A large row can swamp the others in a determinant. Of two rows of float64 neither does, in any real case.
+     */
+    const struct value *first = value_in(trace, *step->in);
+    needs_quick |= (rule == BY_DET || rule == BY_LOG_DET) && first->size > (first->dtype == TG_FLOAT64 ? 4 : 1);
     return kind == QUICK_NEST || !needs_quick;
 }
 

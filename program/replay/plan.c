@@ -31,7 +31,7 @@ static tg_status improve(struct plan *plan, const char *who)
          tgi_make_native(trace, &plan->native, &plan->bytes, who)))
         return tg_error();
     return tgi_run_passes(trace, tgi_passes, who) ||
-                   (fuses && !plan->native && tgi_fuse(trace, has_machine_code, who))
+                   (fuses && !plan->native && tgi_fuse(trace, QUICK_NEST, has_machine_code, who))
                ? tg_error()
                : TG_OK;
 }

@@ -7,10 +7,10 @@ DEVICE_SOURCES=(-Ibuild/examples examples/device.c build/examples/learner.c)
 dev_export() {
     local checked="clang -fsanitize=address,undefined -fno-sanitize-recover=all" status=0 program
     need clang libclang-rt-dev g++
-    build release tests/test_export_{sweep,ops,values,steps,loops,matrices} examples/learner.c
+    build release tests/test_export_{sweep,ops,values,steps,loops,fusion,matrices} examples/learner.c
     TAPEGRAD_TEST_COMPILERS=$checked build/tests/test_export_sweep &
     TAPEGRAD_TEST_COMPILERS="gcc -O1;$checked" build/tests/test_export_ops || status=1
-    for program in steps loops matrices; do
+    for program in steps loops fusion matrices; do
         TAPEGRAD_TEST_COMPILERS="gcc -O3 -march=native;$checked" "build/tests/test_export_$program" || status=1
     done
     TAPEGRAD_TEST_COMPILERS="gcc -O3 -march=native;clang -O2 -funsafe-math-optimizations;$checked" \

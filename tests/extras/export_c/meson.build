@@ -8,6 +8,7 @@ test_programs += [
   {'name': 'export_values', 'sources': files('values.c'), 'dependencies': builder},
   {'name': 'export_steps', 'sources': files('steps.c'), 'dependencies': builder},
   {'name': 'export_loops', 'sources': files('loops.c'), 'dependencies': builder},
+    {'name': 'export_fusion', 'sources': files('fusion.c'), 'dependencies': builder},
   {'name': 'export_matrices', 'sources': files('matrices.c'), 'dependencies': builder},
   {'name': 'export_solvers', 'sources': files('solvers.c'), 'dependencies': builder},
   {'name': 'export_options', 'sources': files('options.c'), 'dependencies': builder},
