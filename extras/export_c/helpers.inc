@@ -92,7 +92,7 @@ ALWAYS_INLINE real largest_of(const real *x, int count, real least)
 }
 
 /* A product takes b a panel at a time, on the stack. Six rows as wide as that fill the vector registers. */
-#define PANEL_BYTES (SIMD_BYTES > 32 ? 128 : 64)
+#define PANEL_BYTES (SIMD_BYTES > 32 ? 128 : SIMD_BYTES > 0 ? 64 : 32)
 #define PANEL_DEPTH (SIMD_BYTES > 0 ? 64 : 16)
 
 /* y [m, n] = a [m, k] times b [k, n], with their strides. */
@@ -104,7 +104,7 @@ struct product {
 /* Its sums stay in registers. Those past the last column are only there to fill vectors. */
 ALWAYS_INLINE void multiply_tile(real *y, const real *a, const real *b, struct product p, int rows, int columns)
 {
-    real sums[8 * PANEL_BYTES / sizeof(real)];
+    real sums[6 * (PANEL_BYTES > 64 ? PANEL_BYTES : 64) / sizeof(real)]; /* a convolution's are 64 bytes wide */
     for (int i = 0; i < rows; i++)
         for (int j = 0; j < columns; j++) sums[i * columns + j] = p.adds && j < p.n ? y[i * p.y_down + j] : 0;
     for (int step = 0; step < p.k; step++)
