@@ -36,8 +36,8 @@ static tg_status scan(const struct job *job, int64_t start, int64_t count)
 {
     const struct call *call = job->call;
     const struct trace *body = &job->body->trace;
-    SCOPED struct value *out =
-        tgi_alloc((size_t)(1 + call->count + call->result_count), sizeof *out + sizeof(void *), call->who);
+    SCOPED struct value *out = tgi_alloc(1 + (size_t)call->count + (size_t)call->result_count,
+                                         sizeof *out + sizeof(void *), call->who);
     if (!out) return TG_ERROR_MEMORY;
     struct value *rows = out + call->result_count;
     const struct value **in = (void *)(rows + call->count);

@@ -302,7 +302,8 @@ tg_tensor *tgi_evaluate_formula(const struct formula *formula, const tg_operand 
     int count = formula->syntax.count;
     SCOPED struct cell *cells = tgi_alloc((size_t)count, sizeof *cells, "formula");
     if (!cells) return NULL;
-    struct evaluation self = {formula, cells, tgi_thread(), number_dtype, column};
+    struct evaluation self = {formula, cells, tgi_thread(), number_dtype};
+    self.column = column;
     bool are_all_small = true;
     GUARDED scope = begin_guard(self.thread);
     for (int i = 0; i < count; i++) {

@@ -12,6 +12,7 @@ struct binder {
     struct formula *formula;
     const char *names[MOST_NAMES];
     bool is_used[MOST_NAMES];
+    int count;
     int *column;
 };
 
@@ -70,15 +71,16 @@ static tg_status read_names(struct binder *self)
                 TG_ERROR_ARGUMENT,
                 "an operand's name must be an identifier, or several joined by . or ->, but one is '%.*s'",
                 (int)min64((int64_t)strcspn(start, ","), 80), start);
-        if (formula->operand_count == MOST_NAMES)
+        if (self->count == MOST_NAMES)
             return tg_fail(TG_ERROR_ARGUMENT, "there are more than %d operands", MOST_NAMES);
-        for (int i = 0; i < formula->operand_count; i++)
+        for (int i = 0; i < self->count; i++)
             if (same_text(self->names[i], room))
                 return tg_fail(TG_ERROR_ARGUMENT, "operand '%.80s' is given twice", room);
-        self->names[formula->operand_count++] = room;
+        self->names[self->count++] = room;
         if (!*end) break;
         next = end + 1;
     }
+    formula->operand_count = self->count;
     return TG_OK;
 }
 
@@ -90,13 +92,13 @@ static tg_status bind_name(struct binder *self, const struct part *part, struct 
         bool is_flag; /* only for an attribute */
     } known[] = {{"pi", FORMULA_PI}, {"inf", HUGE_VAL}, {"true", 1, true}, {"false", 0, true}};
     const char *nearest = NULL;
-    for (int i = 0; i < self->formula->operand_count; i++) {
+    for (int i = 0; i < self->count; i++) {
         if (!same_text(self->names[i], part->word)) continue;
         *meaning = (struct meaning){IS_OPERAND, i};
         self->is_used[i] = true;
         return TG_OK;
     }
-    for (int i = 0; i < self->formula->operand_count; i++)
+    for (int i = 0; i < self->count; i++)
         nearest = nearer(part->word, nearest, self->names[i]);
     for (int i = 0; i < COUNT(known) && (part->label || !known[i].is_flag); i++) {
         *meaning = (struct meaning){IS_FIXED, .number = known[i].number};
@@ -287,7 +289,7 @@ static tg_status bind_all(struct binder *self, const char *text, const char *nam
     for (int i = 0; i < syntax->count; i++)
         if (bind_part(self, i)) return tg_error();
     *self->column = 0;
-    for (int i = 0; i < formula->operand_count; i++)
+    for (int i = 0; i < self->count; i++)
         if (!self->is_used[i]) return tg_fail(TG_ERROR_ARGUMENT, "'%.80s' is not used", self->names[i]);
     tgi_stop_counting(storage);
     return TG_OK;

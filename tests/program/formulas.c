@@ -8,7 +8,9 @@
 #include "tests/helpers/allocator.h"
 #include "tests/program/running.h"
 
-/* Those of a = 2, b = 3 and c = 5 that the text names, as numbers or as tensors. */
+#define BLOCK ((int64_t)BLOCK_LENGTH)
+
+/* Those of A = 2, B = 3 and C = 5 that the text names, as numbers or as tensors. */
 static tg_tensor *with_abc(const char *text, bool are_numbers)
 {
     static const char *const names[] = {"A", "B", "C"};
@@ -159,7 +161,7 @@ static char *repeated(const char *start, const char *middle, const char *end, in
 
 START_TEST(limits_hold_to_the_last_character)
 {
-    tg_operand x = {"x", .tensor = tg_ones(TG_FLOAT32, TG_DIMS(3 * BLOCK_LENGTH))}, many[65];
+    tg_operand x = {"x", .tensor = tg_ones(TG_FLOAT32, TG_DIMS(3 * BLOCK))}, many[65];
     ASSERT_EXACTLY(tg_at(tg_math(repeated("x+", "x ", "", 2047), &x, 1), -1), 2048);
     ASSERT_NULL_WITH(tg_math(repeated("x+", "x", "", 2048), &x, 1), TG_ERROR_ARGUMENT,
                      "more than 4096 characters");
@@ -246,8 +248,7 @@ END_TEST
 
 /* ---- Fused. f = x sin(a x) + w e^-x, whose derivatives are worked out by hand. ---- */
 
-static const int64_t lengths[] = {3, BLOCK_LENGTH - 1, 4 * BLOCK_LENGTH, 5 * BLOCK_LENGTH + 1,
-                                  40 * BLOCK_LENGTH - 1};
+static const int64_t lengths[] = {3, BLOCK - 1, 4 * BLOCK, 5 * BLOCK + 1, 40 * BLOCK - 1};
 
 static double frequency;
 
@@ -314,8 +315,7 @@ STEP(drift, lone_wave(*x))
 START_TEST(formulas_compile_map_and_scan)
 {
     double tolerance = 1e-12;
-    tg_tensor *x = drawn_tensor(TG_FLOAT64, TG_DIMS(2, 4 * BLOCK_LENGTH), -2, 2), *y = NULL,
-              *two = tg_scalar(2);
+    tg_tensor *x = drawn_tensor(TG_FLOAT64, TG_DIMS(2, 4 * BLOCK), -2, 2), *y = NULL, *two = tg_scalar(2);
     tg_program *program = tg_compile(slope_step, NULL, 1, 1);
     for (int i = 1; i < 5; i++) {
         frequency = i;
@@ -333,7 +333,7 @@ END_TEST
 START_TEST(neither_a_length_nor_a_number_costs_a_plan)
 {
     tg_release_cache();
-    for (int64_t length = 4 * BLOCK_LENGTH; length < 9 * BLOCK_LENGTH; length += 777) {
+    for (int64_t length = 4 * BLOCK; length < 9 * BLOCK; length += 777) {
         frequency = (double)length;
         tg_tensor *x = tg_ones(TG_FLOAT32, length % 2 ? TG_DIMS(length) : TG_DIMS(2, length));
         ck_assert_ptr_nonnull(lone_slope(x));
@@ -354,7 +354,7 @@ END_TEST
 
 START_TEST(a_fused_run_keeps_the_rules_of_its_ops)
 {
-    tg_tensor *x = tg_tile(TG_VECTOR(-4, 0, 4, NAN), TG_DIMS(4 * BLOCK_LENGTH)), *w = tg_ones_like(x),
+    tg_tensor *x = tg_tile(TG_VECTOR(-4, 0, 4, NAN), TG_DIMS(4 * BLOCK)), *w = tg_ones_like(x),
               *gradient = NULL;
     tg_tape_begin();
     tg_tensor *masked = TG_MATH(x > 0 ? sqrt(x) * 2 : 0, x),
@@ -379,7 +379,7 @@ END_TEST
 
 START_TEST(a_refused_allocation_is_an_error_and_no_leak)
 {
-    tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(4 * BLOCK_LENGTH + 1)), *xs[] = {x, TG_VECTOR(1)}, *gradients[2];
+    tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(4 * BLOCK + 1)), *xs[] = {x, TG_VECTOR(1)}, *gradients[2];
     use_counting_allocator();
     long blocks = -1;
     for (long allowed = -1, has_refused = true; has_refused; allowed++) {
@@ -402,7 +402,7 @@ static void *slope_in_thread(void *x) { return lone_slope(x); }
 START_TEST(threads_give_the_same_bits)
 {
     frequency = 1.5;
-    tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(64 * BLOCK_LENGTH + 5), -2, 2);
+    tg_tensor *x = drawn_tensor(TG_FLOAT32, TG_DIMS(64 * BLOCK + 5), -2, 2);
     tg_set_threads(1);
     tg_tensor *expected = lone_slope(x);
     tg_set_threads(3);
