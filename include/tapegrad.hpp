@@ -303,8 +303,8 @@ template <typename F> tg_tensor *call_unary(tg_tensor *x, void *f)
     return call<F, std::tuple<Tensor>>(&x, f);
 }
 
-template <typename Signature> struct Signature_of;
-template <typename Signature> struct Signature_of<std::function<Signature>> {
+template <typename Signature> struct SignatureOf;
+template <typename Signature> struct SignatureOf<std::function<Signature>> {
     using type = Signature;
 };
 } // namespace detail
@@ -402,7 +402,32 @@ private:
     Owner<tg_program, tg_program_free> program_;
 };
 
-template <typename F> Program(F f) -> Program<typename detail::Signature_of<decltype(std::function(f))>::type>;
+template <typename F> Program(F f) -> Program<typename detail::SignatureOf<decltype(std::function(f))>::type>;
+
+/* ---- The solvers. slope takes t and y, and the other functions z. ---- */
+
+template <typename F>
+Tensor solve_ode(F slope, const Tensor &y0, const Tensor &times, const tg_ode_options &options = {})
+{
+    return detail::own(tg_solve_ode(detail::call<F, std::tuple<Tensor, Tensor>>, &slope, y0, times, &options));
+}
+
+template <typename F> Tensor find_root(F residual, const Tensor &guess, const tg_solver_options &options = {})
+{
+    return detail::own(tg_find_root(detail::call_unary<F>, &residual, guess, &options));
+}
+
+template <typename F>
+Tensor least_squares(F residuals, const Tensor &guess, const tg_solver_options &options = {})
+{
+    return detail::own(tg_least_squares(detail::call_unary<F>, &residuals, guess, &options));
+}
+
+template <typename F>
+Tensor conjugate_gradient(F multiply, const Tensor &b, const tg_solver_options &options = {})
+{
+    return detail::own(tg_conjugate_gradient(detail::call_unary<F>, &multiply, b, &options));
+}
 
 } // namespace tg
 

@@ -98,8 +98,7 @@ static tg_status bind_name(struct binder *self, const struct part *part, struct 
         self->is_used[i] = true;
         return TG_OK;
     }
-    for (int i = 0; i < self->count; i++)
-        nearest = nearer(part->word, nearest, self->names[i]);
+    for (int i = 0; i < self->count; i++) nearest = nearer(part->word, nearest, self->names[i]);
     for (int i = 0; i < COUNT(known) && (part->label || !known[i].is_flag); i++) {
         *meaning = (struct meaning){IS_FIXED, .number = known[i].number};
         if (same_text(known[i].name, part->word)) return TG_OK;

@@ -138,6 +138,18 @@ static tg_tensor *by_cond(tg_tensor *x)
     return tg_cond(tg_ones(TG_BOOL, TG_NO_DIMS), step, step, NULL, (tg_tensor *[]){x}, 1, &x, 1), x;
 }
 
+static tg_tensor *decay(tg_tensor *const *ty, UNUSED void *context) { return tg_neg(plain(ty[1])); }
+static tg_tensor *from_target(tg_tensor *z, void *target)
+{
+    return may_throw_untidily(), tg_sub(tg_sinh(z), target);
+}
+static tg_tensor *stretched(tg_tensor *z, void *factors) { return may_throw_untidily(), tg_mul(z, factors); }
+static tg_tensor *by_ode(tg_tensor *x) { return tg_solve_ode(decay, NULL, x, TG_VECTOR(0, 1), NULL); }
+static tg_tensor *by_root(tg_tensor *x) { return tg_find_root(from_target, x, x, NULL); }
+static tg_tensor *by_squares(tg_tensor *x) { return tg_least_squares(from_target, x, x, NULL); }
+static tg_tensor *by_conjugates(tg_tensor *x) { return tg_conjugate_gradient(stretched, tg_exp(x), x, NULL); }
+static tg_tensor *by_formula(tg_tensor *x) { return TG_MATH(own_op(2 * x) * own(x), x); }
+
 static tg_tensor *by_custom_gradient(tg_tensor *x)
 {
     return tg_custom_gradient(forward, backward, NULL, &x, 1);
@@ -213,6 +225,11 @@ static const struct way {
     {                             \
 #name, by_##name, nesting \
     }
+    WAY(ode, STANDS_ALONE),
+    WAY(root, STANDS_ALONE),
+    WAY(squares, STANDS_ALONE),
+    WAY(conjugates, STANDS_ALONE),
+    WAY(formula, NESTS),
     WAY(grad, NESTS),
     WAY(value_and_grad, NESTS),
     WAY(grads, NESTS),

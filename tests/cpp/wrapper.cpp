@@ -190,6 +190,26 @@ START_TEST(programs_and_optimizers_train)
 }
 END_TEST
 
+START_TEST(solvers_take_lambdas_and_give_gradients)
+{
+    auto decayed = [](Tensor rate) {
+        return tg::solve_ode([&](Tensor t, Tensor y) { return -rate * t * y; }, wide(1),
+                             tg_linspace(TG_FLOAT64, 0, 1, 2))[1];
+    };
+    assert_near(tg::grad(decayed, wide(2)), {-std::exp(-1.0) / 2});
+    auto root = [](Tensor a) { return tg::find_root([&](Tensor z) { return z * z - a; }, wide(1)); };
+    assert_near(tg::grad(root, wide(4)), {0.25});
+    Tensor data = tg_cast(TG_VECTOR(1, 2, 6), TG_FLOAT64);
+    assert_near(tg::least_squares([&](Tensor z) { return z - data; }, wide(0)), {3});
+    assert_near(tg::conjugate_gradient([&](Tensor z) { return data * z; }, data * data), {1, 2, 6});
+    assert_throws(
+        [] {
+            return tg::find_root([](Tensor z) { return z * z + 1; }, wide(1), {0, 3});
+        },
+        TG_ERROR_NUMERIC, "tg_find_root");
+}
+END_TEST
+
 START_TEST(a_tensor_owns_what_is_new_and_refers_to_the_rest)
 {
     tg::Model model = tg_model_new(1);
@@ -276,6 +296,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, lambdas_and_templates_are_differentiated);
     tcase_add_test(cases, scans_take_and_give_bundles);
     tcase_add_test(cases, programs_and_optimizers_train);
+    tcase_add_test(cases, solvers_take_lambdas_and_give_gradients);
     tcase_add_test(cases, a_tensor_owns_what_is_new_and_refers_to_the_rest);
     tcase_add_test(cases, a_million_steps_hold_level_memory);
     tcase_add_test(cases, a_failure_throws_and_an_exception_comes_out);
