@@ -131,7 +131,7 @@ static bool fit_reduction(const struct fuser *self, const struct step *step, con
         walk->size / kept <= MOST_UNROLLED)
         return limit_loops(loops, kept);
     return walk->rule != BY_MEAN && terms >= LONGEST_SHORT_SUM &&
-           (walk->size >= LEAST_SUMMED || kind_of(self) == EXACT_NEST) && cut_by_view(loops, &walk->target);
+           (walk->size >= LEAST_SUMMED || self->kind == EXACT_NEST) && cut_by_view(loops, &walk->target);
 }
 
 static bool fit_move(const struct fuser *self, const struct step *step, const struct walk *walk,
@@ -296,7 +296,7 @@ static void gather_group(struct fuser *self, bool unrolls)
         self->shuns_strays = round;
         grow_group(self, unrolls);
         count_reads_inside(self);
-        if (kind_of(self) == EXACT_NEST || self->members < 2 || self->loops.turns == 1 || !finds_strays(self))
+        if (self->kind == EXACT_NEST || self->members < 2 || self->loops.turns == 1 || !finds_strays(self))
             return;
     }
 }
