@@ -190,9 +190,4 @@ static inline bool is_line(const struct op *op)
     return activation_of(op) && activation_of(op)->index == linear_index;
 }
 
-struct activation_loops {
-    struct loop_set at[ACTIVATION_COUNT];
-};
-DECLARE_LOOPS(activation)
-
 #endif

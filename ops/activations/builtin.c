@@ -3,11 +3,6 @@
 #include "ops/activations/texts.h"
 #include "ops/registry.h"
 
-static struct loop_set builtin_loops(const struct activation *activation, int target, tg_dtype dtype)
-{
-    return activation_loops_for(target, dtype)->at[activation->index];
-}
-
 static struct kernel_set kernel_sets[ACTIVATION_COUNT];
 
 static inline tg_tensor *run_with(const struct activation *activation, tg_tensor *x, int count, double alpha,
@@ -36,13 +31,19 @@ static inline tg_tensor *run_with(const struct activation *activation, tg_tensor
      ((traits)&TAKES_COMPLEX ? COMPLEX_DTYPES : 0))
 
 #define ACTIVATION(name, arguments, formula, traits, ...)                                                      \
+    TABLE_OF(struct loop_set, name##_activation)                                                               \
+    static struct loop_set name##_loop_set(UNUSED const struct activation *activation, int target,             \
+                                           tg_dtype dtype)                                                     \
+    {                                                                                                          \
+        return *name##_activation_table[target][dtype == TG_FLOAT64];                                          \
+    }                                                                                                          \
     static const struct input name##_input = {                                                                 \
         "x", DTYPES_FOR(traits), (traits) & (SAME_SLOPE_AT_OUTPUT | SAME_SLOPE_EVERYWHERE) ? 0 : INPUT_SAVED}; \
     static const struct activation name##_activation = {                                                       \
         ACTIVATION_OP(&name##_activation, #name, formula, &name##_input,                                       \
                       (traits)&SAME_SLOPE_AT_OUTPUT ? OP_SAVES_OUTPUT : 0),                                    \
         .kernels = &kernel_sets[name##_index],                                                                 \
-        .loops = builtin_loops,                                                                                \
+        .loops = name##_loop_set,                                                                              \
         .index = name##_index,                                                                                 \
         .work = (traits)&EXPONENTIAL ? 0.4 : 0.12,                                                             \
         __VA_ARGS__};                                                                                          \

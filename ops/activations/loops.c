@@ -90,8 +90,6 @@ UNUSED NEVER_INLINE static void gradient_from(value_and_slope_loop *both, const 
         else                                                                                                   \
             run(name##_at, traits, GRADIENT, (struct arrays){x, dy, .slope = dx}, (int64_t)count, parameters); \
     }                                                                                                          \
-    enum { name##_is_costly = ((traits)&EXPONENTIAL) != 0 };
+    DEFINE_ENTRY(struct loop_set, name##_activation) = {name##_forward, name##_gradient,                       \
+                                                        (traits)&EXPONENTIAL ? name##_both : NULL};
 #include "ops/activations/activation_formulas.h"
-
-#define LOOP_SET(name) {name##_forward, name##_gradient, name##_is_costly ? name##_both : NULL},
-DEFINE_LOOPS(activation) = {{FOR_EACH_ACTIVATION(LOOP_SET)}};

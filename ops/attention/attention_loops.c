@@ -93,8 +93,8 @@ ALWAYS_INLINE void scale_column(const struct tile *t, real *array, int64_t rows,
 }
 
 /* c = a b or c += a b, with c [m, n] dense. A column is better found as a row. */
-static void multiply(const struct tile *t, real *c, int64_t m, int64_t n, int64_t k, struct matrix a,
-                     struct matrix b, bool accumulates)
+static void multiply_tile(const struct tile *t, real *c, int64_t m, int64_t n, int64_t k, struct matrix a,
+                          struct matrix b, bool accumulates)
 {
     struct product product = {REAL_DTYPE, m, n, k, a, b, NULL, n, accumulates};
     if (n == 1)
@@ -109,24 +109,24 @@ static void multiply(const struct tile *t, real *c, int64_t m, int64_t n, int64_
 static void multiply_keys(const struct tile *t, real *to, int operand, int64_t depth, const real *columns)
 {
     const real *rows = (const real *)t->head->in[operand] + t->first_key * depth;
-    multiply(t, to, t->keys, t->width, depth, row_major(rows, depth, false),
-             row_major(columns, t->width, false), false);
+    multiply_tile(t, to, t->keys, t->width, depth, row_major(rows, depth, false),
+                  row_major(columns, t->width, false), false);
 }
 
 /* Adds the keys at hand of an operand to the sums, with weights [keys, width]. */
 static void add_keys(const struct tile *t, int operand, int64_t depth, const real *weights)
 {
     const real *rows = (const real *)t->head->in[operand] + t->first_key * depth;
-    multiply(t, t->sums, depth, t->width, t->keys, row_major(rows, depth, true),
-             row_major(weights, t->width, false), true);
+    multiply_tile(t, t->sums, depth, t->width, t->keys, row_major(rows, depth, true),
+                  row_major(weights, t->width, false), true);
 }
 
 /* Adds rows [queries, depth] to the keys at hand of an operand's gradient, if that is wanted. */
 static void add_to_keys(const struct tile *t, int operand, int64_t depth, const real *weights, const real *rows)
 {
     if (t->head->dx[operand])
-        multiply(t, (real *)t->head->dx[operand] + t->first_key * depth, t->keys, depth, t->queries,
-                 row_major(weights, t->width, false), row_major(rows, depth, false), true);
+        multiply_tile(t, (real *)t->head->dx[operand] + t->first_key * depth, t->keys, depth, t->queries,
+                      row_major(weights, t->width, false), row_major(rows, depth, false), true);
 }
 
 /* ---- Scores ---- */

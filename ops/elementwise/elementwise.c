@@ -187,7 +187,7 @@ static inline tg_dtype choose_loop(struct job *job, const struct elementwise *fa
         job->loop = family->complex_numbers;
         return TG_COMPLEX128;
     }
-    job->in_rows = elementwise_loops(dtype)->at[family->real];
+    job->in_rows = real_loop_of(family, dtype);
     return dtype == TG_FLOAT64 ? TG_FLOAT64 : TG_FLOAT32;
 }
 
@@ -226,15 +226,16 @@ tg_status tgi_elementwise_kernel(const struct call *call)
         is_plain = operand->dtype == out->dtype && (operand->size == out->size || operand->size == 1);
     }
     if (is_plain)
-        elementwise_loops(out->dtype)->at[family->real](in, out->data, 1, out->size);
+        real_loop_of(family, out->dtype)(in, out->data, 1, out->size);
     else
         run_job(call, family);
     return TG_OK;
 }
 
-void tgi_combine(enum real_loop loop, const struct value *a, const struct value *b, struct value *out)
+void tgi_combine(const struct elementwise *family, const struct value *a, const struct value *b,
+                 struct value *out)
 {
-    const struct op op = {.family = &(const struct elementwise){loop, CHEAP}};
+    const struct op op = {.family = family};
     tgi_elementwise_kernel(
         &(struct call){.op = &op, .in = (const struct value *[]){a, b}, .count = 2, .out = out});
 }

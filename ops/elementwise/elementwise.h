@@ -21,68 +21,29 @@ struct row_operand {
 typedef void rows_loop(const struct row_operand *in, void *out, int64_t rows, int64_t columns);
 
 /* The loops that are written over vectors of reals. */
-enum real_loop {
-    NO_REAL_LOOP,
-    LOOP_EXP,
-    LOOP_EXPM1,
-    LOOP_LOG,
-    LOOP_LOG1P,
-    LOOP_LOG2,
-    LOOP_LOG10,
-    LOOP_RSQRT,
-    LOOP_RECIPROCAL,
-    LOOP_SIN,
-    LOOP_COS,
-    LOOP_TAN,
-    LOOP_ASIN,
-    LOOP_ACOS,
-    LOOP_ATAN,
-    LOOP_SINH,
-    LOOP_COSH,
-    LOOP_ASINH,
-    LOOP_ACOSH,
-    LOOP_ATANH,
-    LOOP_ERF,
-    LOOP_ERFC,
-    LOOP_LGAMMA,
-    LOOP_FLOOR,
-    LOOP_CEIL,
-    LOOP_ROUND,
-    LOOP_NEG,
-    LOOP_SIGN,
-    LOOP_IS_NAN,
-    LOOP_IS_INF,
-    LOOP_IS_FINITE,
-    LOOP_ADD,
-    LOOP_SUB,
-    LOOP_MUL,
-    LOOP_DIV,
-    LOOP_DIV_NO_NAN,
-    LOOP_CHAIN_MUL,
-    LOOP_CHAIN_MUL_EITHER,
-    LOOP_CHAIN_MUL_BESIDE,
-    LOOP_CHAIN_DIV,
-    LOOP_POW,
-    LOOP_MAXIMUM,
-    LOOP_MINIMUM,
-    LOOP_SQUARED_DIFFERENCE,
-    LOOP_FLOOR_DIV,
-    LOOP_MOD,
-    LOOP_ATAN2,
-    LOOP_HYPOT,
-    LOOP_LOGADDEXP,
-    LOOP_EQUAL,
-    LOOP_NOT_EQUAL,
-    LOOP_LESS,
-    LOOP_LESS_EQUAL,
-    LOOP_GREATER,
-    LOOP_GREATER_EQUAL,
-    LOOP_WHERE,
-    REAL_LOOP_COUNT
-};
+/* clang-format off */
+#define FOR_EACH_REAL_LOOP(apply) \
+    apply(LOOP_EXP) apply(LOOP_EXPM1) apply(LOOP_LOG) apply(LOOP_LOG1P) apply(LOOP_LOG2) apply(LOOP_LOG10) \
+    apply(LOOP_RSQRT) apply(LOOP_RECIPROCAL) apply(LOOP_SIN) apply(LOOP_COS) apply(LOOP_TAN) \
+    apply(LOOP_ASIN) apply(LOOP_ACOS) apply(LOOP_ATAN) apply(LOOP_SINH) apply(LOOP_COSH) apply(LOOP_ASINH) \
+    apply(LOOP_ACOSH) apply(LOOP_ATANH) apply(LOOP_ERF) apply(LOOP_ERFC) apply(LOOP_LGAMMA) \
+    apply(LOOP_FLOOR) apply(LOOP_CEIL) apply(LOOP_ROUND) apply(LOOP_NEG) apply(LOOP_SIGN) apply(LOOP_IS_NAN) \
+    apply(LOOP_IS_INF) apply(LOOP_IS_FINITE) apply(LOOP_ADD) apply(LOOP_SUB) apply(LOOP_MUL) apply(LOOP_DIV) \
+    apply(LOOP_DIV_NO_NAN) apply(LOOP_CHAIN_MUL) apply(LOOP_CHAIN_MUL_EITHER) apply(LOOP_CHAIN_MUL_BESIDE) \
+    apply(LOOP_CHAIN_DIV) apply(LOOP_POW) apply(LOOP_MAXIMUM) apply(LOOP_MINIMUM) \
+    apply(LOOP_SQUARED_DIFFERENCE) apply(LOOP_FLOOR_DIV) apply(LOOP_MOD) apply(LOOP_ATAN2) apply(LOOP_HYPOT) \
+    apply(LOOP_LOGADDEXP) apply(LOOP_EQUAL) apply(LOOP_NOT_EQUAL) apply(LOOP_LESS) apply(LOOP_LESS_EQUAL) \
+    apply(LOOP_GREATER) apply(LOOP_GREATER_EQUAL) apply(LOOP_WHERE)
+/* clang-format on */
+#define REAL_LOOP_INDEX(name) name,
+enum real_loop { NO_REAL_LOOP, FOR_EACH_REAL_LOOP(REAL_LOOP_INDEX) REAL_LOOP_COUNT };
+
+typedef rows_loop *rows_entry;
+#define REAL_LOOP_TABLE(name) TABLE_OF(rows_entry, name)
+FOR_EACH_REAL_LOOP(REAL_LOOP_TABLE)
+#define NO_REAL_LOOP_table NULL
 
 struct elementwise_loops {
-    rows_loop *at[REAL_LOOP_COUNT];
     elementwise_loop *complex64_mul, *complex128_mul; /* in the float64 table alone */
 };
 DECLARE_LOOPS(elementwise)
@@ -91,7 +52,8 @@ DECLARE_LOOPS(elementwise)
 static inline void chain_mul_elements(tg_dtype dtype, const void *dy, const void *factor, void *dx,
                                       int64_t count)
 {
-    elementwise_loops(dtype)->at[LOOP_CHAIN_MUL]((struct row_operand[]){{dy}, {factor}}, dx, 1, count);
+    (*LOOP_CHAIN_MUL_table[current_target()][dtype == TG_FLOAT64])((struct row_operand[]){{dy}, {factor}}, dx,
+                                                                   1, count);
 }
 
 /* Rough nanoseconds for each element. */
@@ -102,6 +64,7 @@ enum result_dtype { GIVES_SAME, GIVES_BOOL, GIVES_PART, GIVES_COMPLEX };
 
 /* An element-wise op's family. With no loop for them, bools are computed as float32. */
 struct elementwise {
+    const rows_entry *const (*table)[2]; /* of the next */
     enum real_loop real;
     double work;
     elementwise_loop *whole, *complex_numbers;
@@ -110,20 +73,28 @@ struct elementwise {
     elementwise_loop *int32, *bools, *complex64;
 };
 
+#define TABLE_OF_FIRST(loop, ...) loop##_table
+#define ELEMENTWISE_FAMILY(...) (&(const struct elementwise){TABLE_OF_FIRST(__VA_ARGS__, ), __VA_ARGS__})
+
+static inline rows_loop *real_loop_of(const struct elementwise *family, tg_dtype dtype)
+{
+    return *family->table[current_target()][dtype == TG_FLOAT64];
+}
+
 tg_status tgi_elementwise_shape(struct call *call);
 tg_status tgi_elementwise_kernel(const struct call *call);
 
 /* For other kernels: one of the cheap loops over two real values that broadcast to out. out may be a. */
-void tgi_combine(enum real_loop loop, const struct value *a, const struct value *b, struct value *out);
+void tgi_combine(const struct elementwise *family, const struct value *a, const struct value *b,
+                 struct value *out);
+#define COMBINE(loop, a, b, out) tgi_combine(ELEMENTWISE_FAMILY(loop, CHEAP), a, b, out)
 
 /* For an op's initializer: the dtypes that it has loops for, and then its struct elementwise. */
 #define ELEMENTWISE(...) ELEMENTWISE_BY(tgi_promote, __VA_ARGS__)
-#define ELEMENTWISE_BY(adapter, dtypes, op_flags, ...)                                                      \
-    .native_dtypes = (dtypes), .adapt = (adapter), .flags = OP_ELEMENTWISE | OP_READS_HALVES | (op_flags),  \
-    .shape = tgi_elementwise_shape, .kernel = tgi_elementwise_kernel, .family = &(const struct elementwise) \
-    {                                                                                                       \
-        __VA_ARGS__                                                                                         \
-    }
+#define ELEMENTWISE_BY(adapter, dtypes, op_flags, ...)                                                     \
+    .native_dtypes = (dtypes), .adapt = (adapter), .flags = OP_ELEMENTWISE | OP_READS_HALVES | (op_flags), \
+    .shape = tgi_elementwise_shape, .kernel = tgi_elementwise_kernel,                                      \
+    .family = ELEMENTWISE_FAMILY(__VA_ARGS__)
 
 /* Defines an inner loop over elements of a type, from an expression in x, or in a and b. */
 #define UNARY_LOOP(name, type, expression)                            \

@@ -141,6 +141,9 @@ ALWAYS_INLINE vreal v_logaddexp(vreal a, vreal b)
 
 static real log_gamma(real x) { return (real)log_gamma_of((double)x); }
 
+/* musl's gives a number for some negative x. */
+static real area_cosine(real x) { return x < 1 ? (real)NAN : LIBM(acosh)(x); }
+
 OWN_MATH(exp)
 OWN_MATH(log)
 OWN_MATH(log2)
@@ -157,7 +160,7 @@ MATH_UP_TO(LARGE_EXPONENT, expm1)
 MATH_UP_TO(LARGE_EXPONENT, sinh)
 MATH_UP_TO(LARGE_EXPONENT, cosh)
 MATH_UP_TO(LARGE, asinh)
-MATH_UP_TO(LARGE, acosh)
+MATH_UNLESS(v_abs(x) > (real)LARGE, acosh, area_cosine)
 
 UNARY(rsqrt_loop, 1 / v_sqrt(x))
 UNARY(reciprocal_loop, 1 / x)
@@ -273,64 +276,60 @@ static void complex128_mul_loop(const void *const *in, void *out, int64_t count)
 }
 #endif
 
-DEFINE_LOOPS(elementwise) = {
-    .at[LOOP_EXP] = exp_loop,
-    .at[LOOP_EXPM1] = expm1_loop,
-    .at[LOOP_LOG] = log_loop,
-    .at[LOOP_LOG1P] = log1p_loop,
-    .at[LOOP_LOG2] = log2_loop,
-    .at[LOOP_LOG10] = log10_loop,
-    .at[LOOP_RSQRT] = rsqrt_loop,
-    .at[LOOP_RECIPROCAL] = reciprocal_loop,
-    .at[LOOP_SIN] = sin_loop,
-    .at[LOOP_COS] = cos_loop,
-    .at[LOOP_TAN] = tan_loop,
-    .at[LOOP_ASIN] = asin_loop,
-    .at[LOOP_ACOS] = acos_loop,
-    .at[LOOP_ATAN] = atan_loop,
-    .at[LOOP_SINH] = sinh_loop,
-    .at[LOOP_COSH] = cosh_loop,
-    .at[LOOP_ASINH] = asinh_loop,
-    .at[LOOP_ACOSH] = acosh_loop,
-    .at[LOOP_ATANH] = atanh_loop,
-    .at[LOOP_ERF] = erf_loop,
-    .at[LOOP_ERFC] = erfc_loop,
-    .at[LOOP_LGAMMA] = lgamma_loop,
-    .at[LOOP_FLOOR] = floor_loop,
-    .at[LOOP_CEIL] = ceil_loop,
-    .at[LOOP_ROUND] = round_loop,
-    .at[LOOP_NEG] = neg_loop,
-    .at[LOOP_SIGN] = sign_loop,
-    .at[LOOP_IS_NAN] = is_nan_loop,
-    .at[LOOP_IS_INF] = is_inf_loop,
-    .at[LOOP_IS_FINITE] = is_finite_loop,
-    .at[LOOP_WHERE] = where_loop,
-    .at[LOOP_ADD] = add_loop,
-    .at[LOOP_SUB] = sub_loop,
-    .at[LOOP_MUL] = mul_loop,
-    .at[LOOP_DIV] = div_loop,
-    .at[LOOP_DIV_NO_NAN] = div_no_nan_loop,
-    .at[LOOP_CHAIN_MUL] = chain_mul_loop,
-    .at[LOOP_CHAIN_MUL_EITHER] = chain_mul_either_loop,
-    .at[LOOP_CHAIN_MUL_BESIDE] = chain_mul_beside_loop,
-    .at[LOOP_CHAIN_DIV] = chain_div_loop,
-    .at[LOOP_MAXIMUM] = maximum_loop,
-    .at[LOOP_MINIMUM] = minimum_loop,
-    .at[LOOP_SQUARED_DIFFERENCE] = squared_difference_loop,
-    .at[LOOP_FLOOR_DIV] = floor_div_loop,
-    .at[LOOP_MOD] = mod_loop,
-    .at[LOOP_ATAN2] = atan2_loop,
-    .at[LOOP_HYPOT] = hypot_loop,
-    .at[LOOP_LOGADDEXP] = logaddexp_loop,
-    .at[LOOP_EQUAL] = equal_loop,
-    .at[LOOP_NOT_EQUAL] = not_equal_loop,
-    .at[LOOP_LESS] = less_loop,
-    .at[LOOP_LESS_EQUAL] = less_equal_loop,
-    .at[LOOP_GREATER] = greater_loop,
-    .at[LOOP_GREATER_EQUAL] = greater_equal_loop,
-    .at[LOOP_POW] = pow_loop,
-#if PRECISION == 64
-    .complex64_mul = complex64_mul_loop,
-    .complex128_mul = complex128_mul_loop,
-#endif
-};
+DEFINE_ENTRY(rows_entry, LOOP_EXP) = exp_loop;
+DEFINE_ENTRY(rows_entry, LOOP_EXPM1) = expm1_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LOG) = log_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LOG1P) = log1p_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LOG2) = log2_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LOG10) = log10_loop;
+DEFINE_ENTRY(rows_entry, LOOP_RSQRT) = rsqrt_loop;
+DEFINE_ENTRY(rows_entry, LOOP_RECIPROCAL) = reciprocal_loop;
+DEFINE_ENTRY(rows_entry, LOOP_SIN) = sin_loop;
+DEFINE_ENTRY(rows_entry, LOOP_COS) = cos_loop;
+DEFINE_ENTRY(rows_entry, LOOP_TAN) = tan_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ASIN) = asin_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ACOS) = acos_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ATAN) = atan_loop;
+DEFINE_ENTRY(rows_entry, LOOP_SINH) = sinh_loop;
+DEFINE_ENTRY(rows_entry, LOOP_COSH) = cosh_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ASINH) = asinh_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ACOSH) = acosh_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ATANH) = atanh_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ERF) = erf_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ERFC) = erfc_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LGAMMA) = lgamma_loop;
+DEFINE_ENTRY(rows_entry, LOOP_FLOOR) = floor_loop;
+DEFINE_ENTRY(rows_entry, LOOP_CEIL) = ceil_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ROUND) = round_loop;
+DEFINE_ENTRY(rows_entry, LOOP_NEG) = neg_loop;
+DEFINE_ENTRY(rows_entry, LOOP_SIGN) = sign_loop;
+DEFINE_ENTRY(rows_entry, LOOP_IS_NAN) = is_nan_loop;
+DEFINE_ENTRY(rows_entry, LOOP_IS_INF) = is_inf_loop;
+DEFINE_ENTRY(rows_entry, LOOP_IS_FINITE) = is_finite_loop;
+DEFINE_ENTRY(rows_entry, LOOP_WHERE) = where_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ADD) = add_loop;
+DEFINE_ENTRY(rows_entry, LOOP_SUB) = sub_loop;
+DEFINE_ENTRY(rows_entry, LOOP_MUL) = mul_loop;
+DEFINE_ENTRY(rows_entry, LOOP_DIV) = div_loop;
+DEFINE_ENTRY(rows_entry, LOOP_DIV_NO_NAN) = div_no_nan_loop;
+DEFINE_ENTRY(rows_entry, LOOP_CHAIN_MUL) = chain_mul_loop;
+DEFINE_ENTRY(rows_entry, LOOP_CHAIN_MUL_EITHER) = chain_mul_either_loop;
+DEFINE_ENTRY(rows_entry, LOOP_CHAIN_MUL_BESIDE) = chain_mul_beside_loop;
+DEFINE_ENTRY(rows_entry, LOOP_CHAIN_DIV) = chain_div_loop;
+DEFINE_ENTRY(rows_entry, LOOP_MAXIMUM) = maximum_loop;
+DEFINE_ENTRY(rows_entry, LOOP_MINIMUM) = minimum_loop;
+DEFINE_ENTRY(rows_entry, LOOP_SQUARED_DIFFERENCE) = squared_difference_loop;
+DEFINE_ENTRY(rows_entry, LOOP_FLOOR_DIV) = floor_div_loop;
+DEFINE_ENTRY(rows_entry, LOOP_MOD) = mod_loop;
+DEFINE_ENTRY(rows_entry, LOOP_ATAN2) = atan2_loop;
+DEFINE_ENTRY(rows_entry, LOOP_HYPOT) = hypot_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LOGADDEXP) = logaddexp_loop;
+DEFINE_ENTRY(rows_entry, LOOP_EQUAL) = equal_loop;
+DEFINE_ENTRY(rows_entry, LOOP_NOT_EQUAL) = not_equal_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LESS) = less_loop;
+DEFINE_ENTRY(rows_entry, LOOP_LESS_EQUAL) = less_equal_loop;
+DEFINE_ENTRY(rows_entry, LOOP_GREATER) = greater_loop;
+DEFINE_ENTRY(rows_entry, LOOP_GREATER_EQUAL) = greater_equal_loop;
+DEFINE_ENTRY(rows_entry, LOOP_POW) = pow_loop;
+
+DEFINE_LOOPS(elementwise) = {BY_PRECISION(NULL, complex64_mul_loop), BY_PRECISION(NULL, complex128_mul_loop)};

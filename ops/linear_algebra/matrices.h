@@ -4,6 +4,7 @@
 
 #include <float.h>
 
+#include "ops/elements/reals.h"
 #include "ops/matmul/gemm.h"
 
 static inline int64_t rows_of(const tg_dims *shape) { return shape->at[shape->count - 2]; }
@@ -20,11 +21,6 @@ static inline int64_t matrices_in(const tg_dims *shape) { return product_of(shap
 static inline void *matrix_at(const struct value *value, int64_t index)
 {
     return element_at(value->data, index * rows_of(&value->shape) * last_length(&value->shape), value->dtype);
-}
-
-static inline double real_at(const void *data, int64_t index, tg_dtype dtype)
-{
-    return dtype == TG_FLOAT64 ? ((const double *)data)[index] : (double)((const float *)data)[index];
 }
 
 static inline void set_real(void *data, int64_t index, tg_dtype dtype, double x)

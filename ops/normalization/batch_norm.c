@@ -64,8 +64,8 @@ static tg_tensor *moved_towards(tg_tensor *running, tg_tensor *statistic, tg_ten
 /* A NaN or an infinity would stay in the statistics for good, so a batch that brings one does not count. */
 static tg_status update(const struct running *running, tg_tensor *moments, double n, const char *who)
 {
-    tg_tensor *of[MOMENT_COUNT];
-    if (tg_unstack(tg_reshape(moments, TG_DIMS(MOMENT_COUNT, tg_size(running->mean))), 0, of, MOMENT_COUNT))
+    tg_tensor *of[NORM_MOMENTS];
+    if (tg_unstack(tg_reshape(moments, TG_DIMS(NORM_MOMENTS, tg_size(running->mean))), 0, of, NORM_MOMENTS))
         return tg_error();
     tg_tensor *mean = moved_towards(running->mean, tg_add(of[CENTER], of[REST]), of[UNIT], running->momentum);
     tg_tensor *variance = moved_towards(

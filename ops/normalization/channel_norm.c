@@ -91,16 +91,16 @@ static void *moment_at(const struct channels *c, const struct value *moments, st
 
 static struct moments read_moments(const struct channels *c, const struct value *moments, struct set set)
 {
-    double of[MOMENT_COUNT];
-    for (int i = 0; i < MOMENT_COUNT; i++) of[i] = read_real(moment_at(c, moments, set, i), 0, c->dtype);
+    double of[NORM_MOMENTS];
+    for (int i = 0; i < NORM_MOMENTS; i++) of[i] = read_real(moment_at(c, moments, set, i), 0, c->dtype);
     return (struct moments){of[UNIT], of[CENTER], of[REST], of[VARIANCE]};
 }
 
 static void write_moments(const struct channels *c, const struct value *moments, struct set set,
                           struct moments m)
 {
-    double of[MOMENT_COUNT] = {m.unit, m.center, m.rest, m.variance};
-    for (int i = 0; i < MOMENT_COUNT; i++) write_real(moment_at(c, moments, set, i), 0, c->dtype, of[i]);
+    double of[NORM_MOMENTS] = {m.unit, m.center, m.rest, m.variance};
+    for (int i = 0; i < NORM_MOMENTS; i++) write_real(moment_at(c, moments, set, i), 0, c->dtype, of[i]);
     set_group(c, set, UNIT, m.unit);
     set_group(c, set, CENTER, m.center);
 }
@@ -123,7 +123,7 @@ static tg_tensor *in_sets(const struct call *call, struct channel_sets sets)
 static tg_status channel_moments_shape(struct call *call)
 {
     const struct channel_sets *sets = call->attrs;
-    call->out->shape = TG_DIMS(MOMENT_COUNT, sets->slabs, 1, sets->groups, 1);
+    call->out->shape = TG_DIMS(NORM_MOMENTS, sets->slabs, 1, sets->groups, 1);
     return TG_OK;
 }
 
@@ -156,9 +156,9 @@ static tg_status channel_moments_kernel(const struct call *call)
 
 static tg_tensor *channel_moments_formula(const struct call *call)
 {
-    tg_tensor *moments[MOMENT_COUNT];
+    tg_tensor *moments[NORM_MOMENTS];
     tgi_moments_in_ops(in_sets(call, sets_of(call->out)), TG_DIMS(1, 3), true, moments);
-    return tg_stack(moments, MOMENT_COUNT, 0);
+    return tg_stack(moments, NORM_MOMENTS, 0);
 }
 
 const struct op tgi_channel_moments_op = {
@@ -198,8 +198,8 @@ static struct channels begin_tables(const struct value *x, const void *scale, co
     }
     for (struct set set = {0}; set.slab < c.slabs; set = next_set(&c, set)) {
         struct moments m = read_moments(&c, given, set);
-        double of[MOMENT_COUNT] = {m.unit, m.center, m.rest, factor_of(&m, attrs->epsilon)};
-        for (int i = 0; i < MOMENT_COUNT; i++) set_group(&c, set, i, of[i]);
+        double of[NORM_MOMENTS] = {m.unit, m.center, m.rest, factor_of(&m, attrs->epsilon)};
+        for (int i = 0; i < NORM_MOMENTS; i++) set_group(&c, set, i, of[i]);
     }
     return c;
 }
@@ -254,8 +254,8 @@ static tg_status scale_channels_kernel(const struct call *call) { return find_y(
 
 static tg_tensor *normalize_channels_formula(const struct call *call)
 {
-    tg_tensor *moments[MOMENT_COUNT];
-    if (tg_unstack(call->inputs[3], 0, moments, MOMENT_COUNT)) return NULL;
+    tg_tensor *moments[NORM_MOMENTS];
+    if (tg_unstack(call->inputs[3], 0, moments, NORM_MOMENTS)) return NULL;
     tg_tensor *z = tgi_standardized_in_ops(in_sets(call, sets_of(call->in[3])), TG_DIMS(1, 3), true, moments,
                                            ((const struct channel_norm *)call->attrs)->epsilon);
     return scaled_and_offset(tg_reshape(z, call->in[0]->shape), call->inputs[1], call->inputs[2]);

@@ -6,7 +6,7 @@
 
 static tg_tensor *mean_along(tg_tensor *x, tg_dims axes) { return tg_mean_with(x, axes, true); }
 
-void tgi_moments_in_ops(tg_tensor *x, tg_dims axes, bool centers, tg_tensor *moments[MOMENT_COUNT])
+void tgi_moments_in_ops(tg_tensor *x, tg_dims axes, bool centers, tg_tensor *moments[NORM_MOMENTS])
 {
     tg_dtype dtype = x ? value_at(x)->dtype : TG_FLOAT32;
     tg_tape_pause();
@@ -23,7 +23,7 @@ void tgi_moments_in_ops(tg_tensor *x, tg_dims axes, bool centers, tg_tensor *mom
 }
 
 tg_tensor *tgi_standardized_in_ops(tg_tensor *x, tg_dims axes, bool centers,
-                                   tg_tensor *const moments[MOMENT_COUNT], double epsilon)
+                                   tg_tensor *const moments[NORM_MOMENTS], double epsilon)
 {
     tg_tensor *least = tg_scale(moments[UNIT], sqrt(epsilon));
     tg_tensor *factor = tg_reciprocal(tgi_hypot(tg_sqrt(moments[VARIANCE]), least));
@@ -76,7 +76,7 @@ static void run_parts(void *context, int64_t begin, int64_t end, int worker)
         if (all->dy) work.dy = const_element_at(all->dy, start, job->dtype);
         work.result = element_if_given(all->result, start, job->dtype);
         work.table = element_if_given(all->table, slab * TABLE_ROWS * all->columns, job->dtype);
-        work.moments = element_if_given(all->moments, row * MOMENT_COUNT, job->dtype);
+        work.moments = element_if_given(all->moments, row * NORM_MOMENTS, job->dtype);
         work.sums = element_if_given(all->sums, part * 2 * all->columns, job->dtype);
         if (work.sums) memset(work.sums, 0, 2 * (size_t)all->columns * dtype_size(job->dtype));
         job->loop(&work);

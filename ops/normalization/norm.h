@@ -23,7 +23,7 @@ struct moments {
 };
 
 /* Their places in an array. The loops take the inverse of the deviation in place of the variance. */
-enum { UNIT, CENTER, REST, VARIANCE, MOMENT_COUNT, FACTOR = VARIANCE };
+enum { UNIT, CENTER, REST, VARIANCE, NORM_MOMENTS, FACTOR = VARIANCE };
 
 /* Enough to find the unit, the center, and the center's last bit. Most data need one. */
 enum { MOST_PASSES = 4 };
@@ -55,11 +55,11 @@ static inline double factor_of(const struct moments *m, double epsilon)
 /* ---- The same in ordinary ops ---- */
 
 /* Along the axes, which stay. They are constants to the tape. Unless it `centers`, the mean counts as 0. */
-void tgi_moments_in_ops(tg_tensor *x, tg_dims axes, bool centers, tg_tensor *moments[MOMENT_COUNT]);
+void tgi_moments_in_ops(tg_tensor *x, tg_dims axes, bool centers, tg_tensor *moments[NORM_MOMENTS]);
 
 /* (x - mean) / sqrt(variance + epsilon). The moments only bring x into range, so the gradients are whole. */
 tg_tensor *tgi_standardized_in_ops(tg_tensor *x, tg_dims axes, bool centers,
-                                   tg_tensor *const moments[MOMENT_COUNT], double epsilon);
+                                   tg_tensor *const moments[NORM_MOMENTS], double epsilon);
 
 static inline tg_tensor *scaled_and_offset(tg_tensor *x, tg_tensor *scale, tg_tensor *offset)
 {
@@ -77,7 +77,7 @@ struct channel_sets {
     int64_t slabs, groups;
 };
 
-/* [MOMENT_COUNT, slabs, 1, groups, 1], a constant to the tape. */
+/* [NORM_MOMENTS, slabs, 1, groups, 1], a constant to the tape. */
 tg_tensor *tgi_channel_moments(tg_tensor *x, struct channel_sets sets);
 
 /* The moments are those of x. */
@@ -104,7 +104,7 @@ tg_tensor *tgi_run_norm(const struct op *op, tg_tensor **inputs, void *attrs);
 /* ---- Loops ---- */
 
 /* A table has so many rows, with an element for each column. */
-enum { SCALE = MOMENT_COUNT, OFFSET, MEAN_SLOPE, MEAN_PRODUCT, TABLE_ROWS };
+enum { SCALE = NORM_MOMENTS, OFFSET, MEAN_SLOPE, MEAN_PRODUCT, TABLE_ROWS };
 
 /* For [rows, columns]. With z = (x unit - center - rest) factor, the result is y = z scale + offset, or else
  * dx = (dy scale - mean slope - z mean product) factor unit. */
@@ -115,7 +115,7 @@ struct norm_work {
     void *sums;  /* [2, columns], to which a loop adds dy and dy z, or z and z z */
     void *table; /* for the loops over columns */
     /* For the loops over rows: */
-    void *moments; /* [rows, MOMENT_COUNT], or NULL if no gradient will need them */
+    void *moments; /* [rows, NORM_MOMENTS], or NULL if no gradient will need them */
     const void *scale, *offset;
     double epsilon;
     bool centers;

@@ -120,17 +120,17 @@ static void find_moments(const struct norm_work *work, const real *x, real *foun
 static void rows(const struct norm_work *work)
 {
     enum { FEW = 8, SHORT = 256 };
-    real own[FEW * MOMENT_COUNT];
+    real own[FEW * NORM_MOMENTS];
     int64_t length = work->columns, most = length <= SHORT ? FEW : 1;
     for (int64_t first = 0; first < work->rows; first += most) {
         int64_t count = min64(most, work->rows - first);
         const real *x = (const real *)work->x + first * length;
-        real *moments = work->moments ? (real *)work->moments + first * MOMENT_COUNT : own;
-        for (int64_t i = 0; i < count; i++) find_moments(work, x + i * length, moments + i * MOMENT_COUNT);
+        real *moments = work->moments ? (real *)work->moments + first * NORM_MOMENTS : own;
+        for (int64_t i = 0; i < count; i++) find_moments(work, x + i * length, moments + i * NORM_MOMENTS);
         for (int64_t i = 0; i < count; i++)
             along_row(store_y, &(struct row){x + i * length, NULL, work->scale, work->offset,
                                              (real *)work->result + (first + i) * length, NULL, length,
-                                             standard_of(moments + i * MOMENT_COUNT)});
+                                             standard_of(moments + i * NORM_MOMENTS)});
     }
 }
 
@@ -144,7 +144,7 @@ static void rows_gradient(const struct norm_work *work)
 {
     int64_t length = work->columns;
     for (int64_t i = 0; i < work->rows; i++) {
-        const real *moments = (const real *)work->moments + i * MOMENT_COUNT;
+        const real *moments = (const real *)work->moments + i * NORM_MOMENTS;
         struct row row = {(const real *)work->x + i * length,
                           (const real *)work->dy + i * length,
                           work->scale,

@@ -27,7 +27,7 @@ static bool describe_moments(const struct call *call, struct value *memo)
 {
     const tg_dims *shape = &call->out->shape;
     describe_like(memo, call->out);
-    memo->shape = TG_DIMS(product_of(shape, 0, shape->count - 1), MOMENT_COUNT);
+    memo->shape = TG_DIMS(product_of(shape, 0, shape->count - 1), NORM_MOMENTS);
     return true;
 }
 
@@ -56,7 +56,7 @@ static tg_status backward_kernel(const struct call *call)
 static tg_tensor *normalize_rows_formula(const struct call *call)
 {
     const struct row_norm *attrs = call->attrs;
-    tg_tensor *x = call->inputs[0], *moments[MOMENT_COUNT];
+    tg_tensor *x = call->inputs[0], *moments[NORM_MOMENTS];
     tgi_moments_in_ops(x, TG_DIMS(-1), attrs->centers, moments);
     return scaled_and_offset(tgi_standardized_in_ops(x, TG_DIMS(-1), attrs->centers, moments, attrs->epsilon),
                              call->inputs[1], call->inputs[2]);

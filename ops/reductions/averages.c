@@ -28,7 +28,7 @@ static void multiply(const struct value *x, double factor, const struct value *p
     struct value from = flat_reals(x), to = flat_reals(product),
                  scalar = {&element, .size = 1, .dtype = to.dtype};
     tgi_fill(&element, to.dtype, 1, factor);
-    tgi_combine(LOOP_MUL, &from, &scalar, &to);
+    COMBINE(LOOP_MUL, &from, &scalar, &to);
 }
 
 /* Described as `like` is, with elements for tgi_free; they are NULL on failure. */
@@ -55,7 +55,7 @@ static tg_status centre(const struct job *job, const struct value *x, struct val
     for (int pass = 0; pass < 2 && x->size > 0; pass++, x = centered) {
         if (tgi_reduce(COMBINE_SUM, x, job->reduced, &means, job->call->who)) return tg_error();
         reduce_loops(x->dtype)->finish(means.data, means.size, terms_of(job->call), false, 0);
-        tgi_combine(LOOP_SUB, x, &means, centered);
+        COMBINE(LOOP_SUB, x, &means, centered);
     }
     return TG_OK;
 }

@@ -76,8 +76,8 @@ static tg_status backward_kernel(const struct call *call)
     const struct value *x = call->in[0], *dy = call->in[2];
     struct value y = *call->in[1], weights = *dy, gradient = *call->out;
     y.shape = weights.shape = tgi_kept_shape(&x->shape, ((const struct reduction *)call->attrs)->reduced);
-    tgi_combine(LOOP_DIV_NO_NAN, &y, x, &gradient);
-    tgi_combine(LOOP_CHAIN_MUL, &weights, &gradient, &gradient);
+    COMBINE(LOOP_DIV_NO_NAN, &y, x, &gradient);
+    COMBINE(LOOP_CHAIN_MUL, &weights, &gradient, &gradient);
 
     double *room = NULL;
     for (int64_t i = 0; i < y.size; i++) {

@@ -3,6 +3,7 @@
 #define TAPEGRAD_OPS_REDUCTIONS_REDUCE_H
 
 #include "ops/attrs.h"
+#include "ops/elements/reals.h"
 #include "ops/simd/dispatch.h"
 
 /* The squares are summed, and only those of reals. */
@@ -42,11 +43,6 @@ static inline tg_tensor *run_reduction(const struct op *op, tg_tensor *x, tg_dim
 }
 
 /* Of a float32 or float64 array. */
-static inline double real_at(const void *data, int64_t index, tg_dtype dtype)
-{
-    return dtype == TG_FLOAT32 ? (double)((const float *)data)[index] : ((const double *)data)[index];
-}
-
 static inline void set_real_at(void *data, int64_t index, tg_dtype dtype, double x)
 {
     if (dtype == TG_FLOAT32)

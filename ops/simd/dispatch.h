@@ -28,6 +28,17 @@
 #define EXPANDED_TABLE_NAME(name, target, precision) LOOP_TABLE_NAME(name, target, precision)
 #define DEFINE_LOOPS(name) const struct name##_loops EXPANDED_TABLE_NAME(name, TARGET, PRECISION)
 
+/* The linker keeps all of a table or none. So where most programs use few of the loops, each has a table of its
+ * own, by target and precision: TABLE_OF(type, x) declares x_table, and DEFINE_ENTRY(type, x) = ... fills it.
+ */
+#define ENTRY_NAMES(name, target) , tgi_##name##_##target##_32, tgi_##name##_##target##_64
+// NOLINTBEGIN(bugprone-macro-parentheses): they are declarations
+#define TABLE_OF(type, name)                                                   \
+    INTERNAL const type tgi_##name##_first FOR_EACH_TARGET(ENTRY_NAMES, name); \
+    UNUSED static const type *const name##_table[][2] = {FOR_EACH_TARGET(LOOP_TABLES, name)};
+#define DEFINE_ENTRY(type, name) const type EXPANDED_TABLE_NAME(name, TARGET, PRECISION)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* In a file of loops: another file's table, for the same target and precision. */
 #define SIBLING_LOOPS(name) (&EXPANDED_TABLE_NAME(name, TARGET, PRECISION))
 

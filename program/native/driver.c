@@ -29,8 +29,7 @@ struct job {
     const struct native *native;
     const struct value *const *in;
     const struct value *out;
-    const struct elementwise_loops *functions;
-    const struct activation_loops *activations;
+    int target;
     char *frames; /* one for each worker */
     double *totals;
     _Atomic bool is_unexpected;
@@ -46,8 +45,7 @@ static inline bool begin_job(struct job *job, const struct native *native, const
         const tg_kernel *selected = kernels->selected[target][float_index(native->dtype)];
         if (selected && selected != &kernels->own[target][float_index(native->dtype)]) return false;
     }
-    *job = (struct job){native, in, out, elementwise_loops_for(target, native->dtype),
-                        activation_loops_for(target, native->dtype)};
+    *job = (struct job){native, in, out, target};
     return target != portable_target;
 }
 
@@ -73,17 +71,18 @@ static inline bool is_as_expected(const struct frame *frame)
 static void activate(const struct job *job, const struct batch *batch, const void *x, void *y, void *slopes,
                      int64_t count)
 {
-    const struct loop_set *loops = &job->activations->at[activation_of(batch->callee.op)->index];
+    const struct activation *activation = activation_of(batch->callee.op);
+    struct loop_set loops = activation->loops(activation, job->target, job->native->dtype);
     const double *parameters = batch->callee.parameters;
-    if (batch->gives_slopes && loops->both) {
-        loops->both(x, y, slopes, count, parameters);
+    if (batch->gives_slopes && loops.both) {
+        loops.both(x, y, slopes, count, parameters);
         return;
     }
     if (batch->gives_slopes) {
         tgi_fill(slopes, job->native->dtype, count, 1);
-        loops->gradient(x, slopes, slopes, (size_t)count, parameters, NULL);
+        loops.gradient(x, slopes, slopes, (size_t)count, parameters, NULL);
     }
-    if (batch->gives_values) loops->forward(x, y, (size_t)count, parameters, NULL);
+    if (batch->gives_values) loops.forward(x, y, (size_t)count, parameters, NULL);
 }
 
 static inline void run_batch(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
@@ -101,8 +100,7 @@ static inline void run_batch(const struct job *job, const struct batch *batch, c
         if (activation_of(op))
             activate(job, batch, x, first, second, count);
         else
-            job->functions->at[((const struct elementwise *)op->family)->real](
-                (struct row_operand[]){{x}, {second}}, first, 1, count);
+            real_loop_of(op->family, native->dtype)((struct row_operand[]){{x}, {second}}, first, 1, count);
         if (left > 1) frame = element_at(frame, native->block, native->dtype);
     }
 }
