@@ -6,6 +6,10 @@ meson.override_dependency('tapegrad', declare_dependency(
 meson.override_dependency('tapegrad-jemalloc',
                           declare_dependency(dependencies: tapegrad_dep, link_args: jemalloc_link_args))
 
+if not meson.is_subproject()
+  meson.add_dist_script('bundle/generate.py')
+endif
+
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(libraries.get_shared_lib(), name: 'Tapegrad', filebase: 'tapegrad',
                    description: 'Tensors with tape-based gradients')

@@ -1,6 +1,32 @@
 #include "runtime/os/code.h"
 
-#if defined(_WIN32) || defined(__wasi__)
+#if defined(_WIN32)
+#include <stdatomic.h>
+#include <windows.h>
+
+static _Atomic bool is_refused;
+
+bool tgi_is_code_refused(void) { return is_refused; }
+
+void *tgi_map_code(const void *code, size_t *bytes)
+{
+    SYSTEM_INFO system;
+    GetSystemInfo(&system);
+    size_t length = *bytes;
+    *bytes = (size_t)round_up((int64_t)length, system.dwPageSize);
+    void *copy = VirtualAlloc(NULL, *bytes, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE);
+    if (!copy) return NULL;
+    memcpy(copy, code, length);
+    if (VirtualProtect(copy, *bytes, PAGE_EXECUTE_READ, &(DWORD){0}) &&
+        FlushInstructionCache(GetCurrentProcess(), copy, length))
+        return copy;
+    is_refused = true;
+    VirtualFree(copy, 0, MEM_RELEASE);
+    return NULL;
+}
+
+void tgi_unmap_code(void *code, UNUSED size_t bytes) { VirtualFree(code, 0, MEM_RELEASE); }
+#elif defined(__wasi__)
 bool tgi_is_code_refused(void) { return true; }
 void *tgi_map_code(UNUSED const void *code, UNUSED size_t *bytes) { return NULL; }
 void tgi_unmap_code(UNUSED void *code, UNUSED size_t bytes) {}

@@ -1,4 +1,5 @@
 /* The handles of objects. calls/ tries each function with bad handles. */
+#include "runtime/platform/base.h"
 #include "tests/helpers/support.h"
 
 enum { MANY = 1000 };
@@ -40,7 +41,7 @@ END_TEST
 
 START_TEST(running_out_of_handles_is_an_error_until_one_is_freed)
 {
-    enum { MOST = (1 << 20) - 1 };
+    enum { MOST = (1 << (HAS_WIDE_POINTERS ? 20 : 14)) - 1 };
     static tg_generator *generators[MOST];
     int made = 0;
     for (int i = 0; i < MOST; i++) made += (generators[i] = tg_generator_new(0)) != NULL;

@@ -23,7 +23,7 @@ START_TEST(what_never_was_a_tensor_is_not_followed)
 {
     tg_tensor *x = TG_VECTOR(1);
     const uintptr_t numbers[] = {2, 4096, UINTPTR_MAX, (uintptr_t)tg_data(x),
-                                 (uintptr_t)x + (UINT64_C(1) << 60)};
+                                 (uintptr_t)x + UINTPTR_MAX / 16 + 1};
     for (int i = 0; i < COUNT(numbers); i++) {
         ASSERT_NULL_WITH(tg_data((tg_tensor *)numbers[i]), TG_ERROR_ARGUMENT, "never was one");
         tg_dispose((tg_tensor *)numbers[i]);

@@ -1,6 +1,6 @@
 /* Out of memory at each allocation in turn: the error says so, nothing leaks and nothing changes. */
-#include <stdlib.h>
 
+#include "runtime/os/allocators.h"
 #include "runtime/tensors/thread.h"
 #include "tests/ops/random/seeded.h"
 
@@ -8,19 +8,15 @@ static long allocations_left, blocks;
 
 static void *allocate(size_t size, size_t alignment, void *context)
 {
-    (void)context;
-    void *block = NULL;
-    if (allocations_left-- == 0 || posix_memalign(&block, alignment, size)) return NULL;
-    blocks++;
+    void *block = allocations_left-- == 0 ? NULL : tgi_system_allocator.allocate(size, alignment, context);
+    blocks += block != NULL;
     return block;
 }
 
 static void release(void *block, size_t size, void *context)
 {
-    (void)size;
-    (void)context;
     blocks--;
-    free(block);
+    tgi_system_allocator.release(block, size, context);
 }
 
 /* What the calls work on, and may change only when they succeed. */

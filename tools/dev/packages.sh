@@ -16,10 +16,19 @@ apt_get() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
 }
 
-# Installs those of the packages that are missing. Without apt it can only name them.
+what_to_install() {
+    case $OSTYPE in
+    darwin*) echo "run: brew install bash meson ninja pkgconf sleef libzip utf8proc" ;;
+    msys* | cygwin*) echo "run: pacman -S make python mingw-w64-ucrt-x86_64-{gcc,meson,pkgconf,zlib,libzip,libutf8proc}" ;;
+    *) echo "install GCC or Clang, Meson, Ninja and Make, and any of the libraries in docs/building.md" ;;
+    esac
+}
+
+# Installs those of the packages that are missing. Off Debian it stops only if the build's own tools are.
 install_packages() {
-    if ! command -v apt-get >/dev/null; then
-        say "this needs your system's equivalents of these Debian packages: $*"
+    if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+        type meson ninja "${CC:-cc}" >/dev/null 2>&1 || die "a compiler, Meson or Ninja is missing; $(what_to_install)"
+        say "this is not Debian, so nothing is installed; there it would use: $*"
         return
     fi
     local package missing=()

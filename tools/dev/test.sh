@@ -31,8 +31,11 @@ run_tests_on_every_target() {
     run_tests "$1" "$targets" "${@:2}"
 }
 
+# Without Linux, Check or the libraries for files, Meson has no tests, but the bundle has most.
 dev_test() {
     need locales
+    configure release
+    [[ -d build/tests ]] || exec ./dev ports here
     run_tests_on_every_target release "$@"
 }
 

@@ -40,7 +40,7 @@ static bool take_count(const char **at, int64_t *count)
     skip_spaces(at);
     const char *start = *at;
     for (*count = 0; **at >= '0' && **at <= '9'; ++*at) {
-        if (*count > MAX_ELEMENTS) return false;
+        if (*count > INT64_MAX / 100) return false;
         *count = *count * 10 + (**at - '0');
     }
     return *at > start;

@@ -7,9 +7,14 @@
 
 #define FIXTURE SOURCE_ROOT "/tests/extras/files/checkpoint_v1.safetensors"
 
-static char path[] = "/tmp/tapegrad-checkpoint-XXXXXX";
+static char path[1024];
 
-static void make_file(void) { close(mkstemp(path)); }
+static void make_file(void)
+{
+    snprintf(path, sizeof path, "%s/tapegrad-checkpoint-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    close(mkstemp(path));
+}
+
 static void remove_file(void) { unlink(path); }
 
 /* ---- A run with every kind of item ---- */

@@ -80,7 +80,7 @@ static const struct {
     {"<U0", "(99999999999,)", BYTES(""), "no dtype"},
     {"<f4", "(2,)", BYTES("1234567"), "cut short: shape [2] needs 8 bytes, but 7"},
     {"<f4", "(2,)", BYTES("123456789"), "too long"},
-    {"<f8", "(1000000, 1000000)", BYTES("1"), "cut short"},
+    {"<f8", "(10000, 10000)", BYTES("1"), "cut short"},
     {"<f8", "(0, 4294967296, 4294967296)", BYTES(""), "too many elements"},
     {"<f8", "(99999999999999999999999,)", BYTES(""), "not a dict"},
     {"<f4", "(-1,)", BYTES(""), "not a dict"},

@@ -97,6 +97,38 @@ START_TEST(quantized_tensors_keep_scale_and_offset)
 }
 END_TEST
 
+START_TEST(escapes_are_decoded_and_space_is_ignored)
+{
+    const char *path =
+        safetensors_file("{ \"__metadata__\" : { \"k\\u00e9\\/\" : \"\\ud83d\\ude00\\u732B\\t\\\"\\u0001\" } "
+                         ",\r\n \"x\" : { \"more\" : [ true , "
+                         "false , null , -1.5e3 , { } ] , \"shape\" : [ 1e0 ] , \"dtype\" : \"U8\" , "
+                         "\"data_offsets\" : [ 0 , 1 ] } } ",
+                         (struct bytes)BYTES("\7"));
+    const char *key = "k\u00E9/", *text = "\U0001F600\u732B\t\"\1", *name = "x";
+    for (int turn = 0; turn < 2; turn++) {
+        tg_safetensors *file = tg_safetensors_open(path);
+        tg_tensor *x = tg_safetensors_load(file, name);
+        ASSERT_EXACTLY(x, 7);
+        ck_assert_str_eq(tg_safetensors_metadata(file, key), text);
+        tg_safetensors_close(file);
+        ASSERT_OK(tg_save_named_with(path, &name, &x, 1, &key, &text, 1));
+    }
+}
+END_TEST
+
+START_TEST(a_path_is_utf8_and_a_second_save_replaces_the_first)
+{
+    const char *path = scratch_path("\u732B \u00E9\U0001F600.npy");
+    int others = count_scratch_files();
+    ASSERT_OK(tg_save(path, TG_VECTOR(1, 2, 3)));
+    ASSERT_OK(tg_save(path, TG_VECTOR(0x1.14141ap0))); /* whose bytes end a line */
+    ASSERT_EXACTLY(tg_load(path), 0x1.14141ap0);
+    ck_assert_int_eq(count_scratch_files(), others + 1);
+    ASSERT_NULL_WITH(tg_load(scratch_path("\u72AC \u00E9\U0001F600.npy")), TG_ERROR_FILE, "No such file");
+}
+END_TEST
+
 START_TEST(a_file_may_hold_nothing)
 {
     const char *path = scratch_path("saved");
@@ -116,6 +148,19 @@ static const struct {
     const char *json, *cause;
 } damaged[] = {
     {"{\"x\":", "not valid JSON"},
+    {"{\"x", "not valid JSON"},
+    {"{\"x\":1,}", "not valid JSON at its byte 7"},
+    {"{\"x\":[1 2]}", "not valid JSON at its byte 8"},
+    {"{\"x\":0x1}", "not valid JSON"},
+    {"{} 1", "not valid JSON"},
+    {"{\"\\q\":1}", "not valid JSON"},
+    {"{\"\\u12\":1}", "not valid JSON"},
+    {"{\"\\ud83dx\":1}", "not valid JSON"},
+    {"{\"a\\u0000b\":1}", "not valid JSON"},
+    {"{\"\xC0\x80\":1}", "not UTF-8"},
+    {"{\"\xED\xA0\x80\":1}", "not UTF-8"},
+    {"{\"x\":{\"dtype\":[]}}", "'x' has no dtype"},
+    {"{" ENTRY("x", "F32", "[1]", "0,4") "}", "shape of tensor 'x'"},
     {"{" ENTRY("x", "F32", "", "0,4") "," ENTRY("x", "F32", "0", "4,4") "}", "duplicate"},
     {"{\"x\":[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]}", "max_nesting"},
     {"{\"x\":1}", "'x' has no dtype"},
@@ -255,6 +300,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, writes_the_format_widest_first);
     tcase_add_loop_test(cases, each_dtype_comes_back, TG_FLOAT32, TG_BOOL + 1);
     tcase_add_loop_test(cases, quantized_tensors_keep_scale_and_offset, TG_QUINT8, TG_QINT16 + 1);
+    tcase_add_test(cases, escapes_are_decoded_and_space_is_ignored);
+    tcase_add_test(cases, a_path_is_utf8_and_a_second_save_replaces_the_first);
     tcase_add_test(cases, a_file_may_hold_nothing);
     ADD_FOR_ROWS(refuses_damaged_headers, damaged);
     tcase_add_test(cases, limits_can_be_moved);

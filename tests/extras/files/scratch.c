@@ -14,7 +14,7 @@ static int visit_files(bool removes)
     int count = 0;
     for (const struct dirent *entry = NULL; listing && (entry = readdir(listing));) {
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
-        if (removes) unlinkat(dirfd(listing), entry->d_name, 0);
+        if (removes) remove(scratch_path(entry->d_name));
         count++;
     }
     if (listing) closedir(listing);
@@ -82,8 +82,8 @@ const char *npy_file(int version, const char *dict, struct bytes elements)
 
 const char *safetensors_file(const char *json, struct bytes data)
 {
-    size_t length = strlen(json);
-    struct bytes parts[] = {{(const char *)&length, 8}, {json, length}, data};
+    uint64_t length = strlen(json);
+    struct bytes parts[] = {{(const char *)&length, 8}, {json, strlen(json)}, data};
     return file_of_parts(parts, COUNT(parts));
 }
 

@@ -86,6 +86,7 @@ static void *load_often(void *file)
 START_TEST(threads_share_an_archive)
 {
     tg_safetensors *file = tg_safetensors_open(files[0]);
+    ck_assert_ptr_nonnull(file);
     pthread_t thread;
     ck_assert_int_eq(pthread_create(&thread, NULL, load_often, file), 0);
     load_often(file);

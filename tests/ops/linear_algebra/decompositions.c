@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "runtime/os/lapack.h"
+#include "runtime/platform/base.h"
 #include "tests/ops/linear_algebra/residuals.h"
 
 static const struct size {
@@ -217,7 +218,8 @@ START_TEST(empty_matrices_are_valid_and_other_shapes_are_not)
     ASSERT_FAILS_WITH(tg_eigh(empty, &s, &u), TG_ERROR_SHAPE, "eigh: the shape must be [..., n, n]");
     ck_assert(!s && !u);
     ASSERT_FAILS_WITH(tg_qr(TG_VECTOR(1), &u, &s), TG_ERROR_SHAPE, "qr: the shape must be [..., m, n]");
-    ASSERT_SHAPE(tg_eigenvalues(tg_zeros(TG_FLOAT32, TG_DIMS(0, 33000, 33000))), TG_FLOAT32, TG_DIMS(0, 33000));
+    int64_t side = HAS_WIDE_POINTERS ? 33000 : 11000;
+    ASSERT_SHAPE(tg_eigenvalues(tg_zeros(TG_FLOAT32, TG_DIMS(0, side, side))), TG_FLOAT32, TG_DIMS(0, side));
 }
 END_TEST
 
