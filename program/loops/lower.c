@@ -221,13 +221,11 @@ static bool shift_access(struct domain domain, const struct step *step, const st
     struct around_axis around = around_axis(&x->shape, axis_in(step));
     int64_t shift = (around.length - *(const int64_t *)tgi_attr_field(step->op, step->attrs, "shift")) %
                     around.length * around.inner;
-    if (around.outer == domain.rows) {
-        at->column_shift = shift / at->column_stride;
-        return shift % at->column_stride == 0;
-    }
-    if (around.outer > 1) return false;
-    at->row_shift = shift / at->row_stride;
-    return shift % at->row_stride == 0;
+    bool is_along_row = around.outer == domain.rows;
+    int64_t stride = is_along_row ? at->column_stride : at->row_stride;
+    if (stride == 0 || shift % stride != 0 || (!is_along_row && around.outer > 1)) return false;
+    *(is_along_row ? &at->column_shift : &at->row_shift) = shift / stride;
+    return true;
 }
 
 static bool pick_access(const struct lowering *self, int indices, struct access *at)

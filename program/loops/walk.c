@@ -45,7 +45,7 @@ static const struct {
 static enum rule rule_of(const struct op *op)
 {
     static const struct op *_Atomic ops[COUNT(named_rules)];
-    if (activation_of(op)) return BY_ACTIVATION;
+    if (op->kernel == tgi_activation_kernel) return BY_ACTIVATION;
     if (op->kernel == tgi_elementwise_kernel && ((const struct elementwise *)op->family)->real)
         return BY_FUNCTION;
     for (int i = 0; i < COUNT(ops); i++) {

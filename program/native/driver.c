@@ -97,7 +97,7 @@ static inline void run_batch(const struct job *job, const struct batch *batch, c
         const void *x = !batch->reads_input ? first
                                             : const_element_at(job->in[batch->input.buffer]->data,
                                                                batch->input.offset + column, native->dtype);
-        if (activation_of(op))
+        if (op->kernel == tgi_activation_kernel)
             activate(job, batch, x, first, second, count);
         else
             real_loop_of(op->family, native->dtype)((struct row_operand[]){{x}, {second}}, first, 1, count);

@@ -10,9 +10,9 @@ struct native;
 /* False under TAPEGRAD_NATIVE=0, on the portable target, and once the host has refused executable memory. */
 bool tgi_can_make_native(void);
 
-/* For the trace of a tgi_nest_op or the body of a loop. *native stays NULL if that has no nest, or if kernels
+/* For the trace of a tgi_nest_op or the body of a loop. *made stays NULL if that has no nest, or if kernels
  * would be faster. Adds the memory that it keeps to *bytes. */
-tg_status tgi_make_native(const struct trace *trace, struct native **native, size_t *bytes, const char *who);
+tg_status tgi_make_native(const struct trace *trace, struct native **made, size_t *bytes, const char *who);
 void tgi_free_native(struct native *native);
 
 /* These leave the results undefined unless they set *is_done. */

@@ -73,7 +73,7 @@ static tg_status add_instructions(struct run *run, int index, struct value *out,
                         (void *)(in + step->count),
                         in,
                         step->count,
-                        step->has_live_attrs ? live_attrs[step->traced] : step->attrs,
+                        live_attrs && step->has_live_attrs ? live_attrs[step->traced] : step->attrs,
                         out,
                         step->result_count,
                         .view_start = NOT_A_VIEW};
@@ -91,8 +91,8 @@ static tg_status add_instructions(struct run *run, int index, struct value *out,
     return TG_OK;
 }
 
-/* The results of a step lie side by side, as a call has them. */
-static tg_status fill_run(struct run *run, void *const *live_attrs, const char *who)
+/* Returns room for its values; or NULL. */
+static struct value *make_lists(struct run *run, const char *who)
 {
     const struct trace *trace = &run->plan->trace;
     int value_count = 0, most_instructions = 0;
@@ -109,7 +109,16 @@ static tg_status fill_run(struct run *run, void *const *live_attrs, const char *
         !(run->tensors =
               store_array(storage, trace->changes_state ? trace->term_count : 0, sizeof(void *), NULL, who)) ||
         !(run->instructions = store_array(storage, most_instructions, sizeof *run->instructions, NULL, who)))
-        return TG_ERROR_MEMORY;
+        return NULL;
+    return next;
+}
+
+/* The results of a step lie side by side, as a call has them. */
+static tg_status fill_run(struct run *run, void *const *live_attrs, const char *who)
+{
+    const struct trace *trace = &run->plan->trace;
+    struct value *next = make_lists(run, who);
+    if (!next) return TG_ERROR_MEMORY;
     for (int i = 0; i < trace->term_count; i++) {
         const struct term *term = &trace->terms[i];
         run->bindings[i] = (struct binding){NULL, term->offset, term->next_view,

@@ -60,15 +60,16 @@ static void avx2_arithmetic(int d, int a, int b, int c)
 
 static void avx2_lanes(int reg, struct address at, const char *place, int bytes)
 {
-    for (int start = 0; start < 32; start += code.real_size) {
+    for (int lane = 0, start = 0; start < 32; lane++, start += code.real_size) {
         char before[48] = "";
         int from = start < 16 ? reg : 15;
         if (start == 16) snprintf(before, sizeof before, "vextractf128 xmm15, ymm%d, 1; ", reg);
-        encoder->store_lane(&code, at, reg, start / code.real_size, bytes);
+        encoder->store_lane(&code, at, reg, lane, bytes);
         if (start % 16 == 0 && bytes > 1)
             MEANS("%svmovs%c %s, xmm%d", before, bytes == 4 ? 's' : 'd', place, from);
         else
-            MEANS("%svpextr%c %s, xmm%d, %d", before, "?b??d???q"[bytes], place, from, start % 16 / bytes);
+            MEANS("%svpextr%c %s, xmm%d, %d", before, "?b??d???q"[bytes], place, from,
+                  start % 16 >> __builtin_ctz((unsigned)bytes));
     }
 }
 
@@ -177,9 +178,10 @@ static void neon_memory(int reg, struct address at)
     encoder->store(&code, at, reg), REACHES(at, 16, "str q%d", v(reg));
     encoder->prefetch(&code, at), REACHES(at, 8, "prfm pldl1keep");
     encoder->broadcast(&code, reg, at, 1), REACHES(at, 0, "ld1r {v%d.16b}", v(reg));
-    encoder->broadcast(&code, reg, at, size), REACHES(at, 0, "ld1r {v%d.%d%c}", v(reg), 16 / size, real);
+    encoder->broadcast(&code, reg, at, size),
+        REACHES(at, 0, "ld1r {v%d.%d%c}", v(reg), size == 4 ? 4 : 2, real);
     encoder->store_lane(&code, at, reg, 0, size), REACHES(at, size, "str %c%d", real, v(reg));
-    for (int lane = 0; lane < 16 / size; lane++) {
+    for (int lane = 0; lane * size < 16; lane++) {
         encoder->store_lane(&code, at, reg, lane, 1), REACHES(at, 0, "st1 {v%d.b}[%d]", v(reg), lane * size);
         if (lane)
             encoder->store_lane(&code, at, reg, lane, size),
