@@ -25,7 +25,7 @@ static tg_tensor *move(tg_tensor *const *state_and_force, void *context)
     (void)context;
     tg_tensor *x = state_and_force[0], *u = state_and_force[1], *s = tg_sin(tg_at(x, 1)),
               *c = tg_cos(tg_at(x, 1));
-    tg_tensor *push = TG_MATH((u + 0.2 * s * (0.5 * x[3] ^ 2 - 9.81 * c)) / (1 + 0.2 * s ^ 2), x, u, s, c);
+    tg_tensor *push = TG_MATH((u + 0.2 * s * (0.5 * x[3]^2 - 9.81 * c)) / (1 + 0.2 * s^2), x, u, s, c);
     tg_tensor *turn = TG_MATH((9.81 * s - c * push) / 0.5, s, c, push);
     tg_tensor *speeds =
         tg_add(tg_rows(x, 2, 2), tg_scale(tg_stack((tg_tensor *[]){push, turn}, 2, 0), TIME_STEP));
@@ -47,11 +47,11 @@ static tg_status look_back(tg_tensor *const *in, tg_tensor **out, void *context)
               *jacobians[2];
     tg_jacobians(move, context, &in[2], 2, NULL, jacobians);
     tg_tensor *a = jacobians[0], *b = jacobians[1];
-    tg_tensor *curvature = TG_MATH(r + b @w @b, r, b, w), *coupling = TG_MATH(b @w @a, b, w, a);
-    tg_tensor *k = out[2] = TG_MATH(-(r * u + v @b) / curvature, r, u, v, b, curvature);
+    tg_tensor *curvature = TG_MATH(r + b @ w @ b, r, b, w), *coupling = TG_MATH(b @ w @ a, b, w, a);
+    tg_tensor *k = out[2] = TG_MATH(-(r * u + v @ b) / curvature, r, u, v, b, curvature);
     tg_tensor *gain = out[3] = TG_MATH(-coupling / curvature, coupling, curvature);
-    out[0] = TG_MATH(q * x + v @a + k * coupling, q, x, v, a, k, coupling);
-    out[1] = tg_add(TG_MATH(diagonal_matrix(q) + transpose(a) @w @a, q, a, w),
+    out[0] = TG_MATH(q * x + v @ a + k * coupling, q, x, v, a, k, coupling);
+    out[1] = tg_add(TG_MATH(diagonal_matrix(q) + transpose(a) @ w @ a, q, a, w),
                     tg_mul(tg_expand_dims(gain, 1), coupling));
     return tg_error();
 }
@@ -62,7 +62,7 @@ static tg_status steer(tg_tensor *const *in, tg_tensor **out, void *context)
     tg_tensor *x = in[0], *cost = in[1], *q = weights(), *r = tg_scalar(EFFORT);
     tg_tensor *u = out[2] = tg_add(in[3], tg_matmul(in[4], tg_sub(x, in[2])));
     out[0] = move((tg_tensor *[]){x, u}, context);
-    out[1] = TG_MATH(cost + q @x ^ 2 + r * u ^ 2, cost, q, x, r, u);
+    out[1] = TG_MATH(cost + q @ x^2 + r * u^2, cost, q, x, r, u);
     return tg_error();
 }
 

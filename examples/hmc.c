@@ -28,7 +28,7 @@ static tg_tensor *potential(tg_tensor *q, void *context)
     tg_tensor *z = tg_rows(q, 2, SCHOOLS), *spread = tg_exp(tg_at(q, 1));
     tg_tensor *misfit =
         TG_MATH((q[0] + spread * z - data->scores) / data->errors, q, spread, z, data->scores, data->errors);
-    return TG_MATH(sum(misfit ^ 2 + z ^ 2) / 2 + q[0] ^ 2 / 50 + log1p((spread / 5) ^ 2) - q[1], misfit, z, q,
+    return TG_MATH(sum(misfit^2 + z^2) / 2 + q[0]^2 / 50 + log1p((spread / 5)^2) - q[1], misfit, z, q,
                    spread);
 }
 

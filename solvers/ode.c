@@ -1,11 +1,11 @@
-/* tg_solve_ode: one loop that tries a step, judges it, and writes y for a window of the asked times. A step
+/* tg_solve_ode: a loop that tries a batch of steps, and then writes y for a window of the asked times. A batch
  * that spans more times than a window holds is taken again for the next window. */
 #include <math.h>
 
 #include "program/control/require.h"
 #include "solvers/ode_methods.h"
 
-enum { WIDEST_WINDOW = 16, STIFF_STEPS_TO_JUDGE = 500 };
+enum { LIGHT_BATCH = 32, LIGHT_SIZE = 64, STIFF_STEPS_TO_JUDGE = 500 };
 
 struct settings {
     int64_t method, limit;
@@ -18,12 +18,15 @@ struct integration {
     struct settings settings;
     tg_tensor *times; /* and then the last one again, for a window's length */
     tg_tensor *end, *direction;
-    int64_t count, window;
+    int64_t count, batch, window;
 };
 
-/* LENGTH is that of the step to try next, and ROWS counts the rows of YS that are final. Counts are float64,
- * so that they fuse with the rest. */
-enum { T, LENGTH, STEPS, STIFF_STEPS, IS_FINITE, ROWS, Y, SLOPE, YS, CARRY };
+/* LENGTH is that of the step to try next, and REACHED is the direction times the end of the last accepted one.
+ * The counts of steps are floats, so that a whole step fuses. ROWS counts the rows of YS that are final. */
+enum { T, LENGTH, STEPS, STIFF_STEPS, IS_FINITE, REACHED, Y, SLOPE, STEP_CARRY, ROWS = STEP_CARRY, YS, CARRY };
+
+/* What a step leaves for the interpolation: REACHED again, its t and h, and its y, change and bends. */
+enum { ENDS, SPANS, CURVES, PIECES };
 
 /* ---- Error control ---- */
 
@@ -80,70 +83,13 @@ static tg_tensor *judge(const struct settings *settings, tg_tensor *y, const str
     tg_tensor *error = tg_div(step->error, allowed_error(settings, tg_maximum(tg_abs(y), tg_abs(end))));
     tg_tensor *square =
         tg_where(is_finite, tg_scale(dot(error, error), 1 / fmax((double)tg_size(y), 1)), tg_scalar(INFINITY));
-    tg_tensor *factor = tg_clip(tg_scale(tg_pow(square, tg_scalar(-0.5 / order)), 0.9), 0.2, 10);
+    tg_tensor *factor =
+        TG_MATH(clip(0.9 * maximum(square, 1e-12)^(-0.5 / order), min = 0.2, max = 10), square, order);
     next[LENGTH] = tg_mul(length, factor);
     return tg_less_equal(square, tg_scalar(1));
 }
 
-/* ---- The loop ---- */
-
-/* It ends at the last time or before, unless it starts there, and at a t that needs no rounding. */
-static tg_tensor *next_step(const struct integration *self, tg_tensor *t, tg_tensor *length)
-{
-    if (isfinite(self->settings.longest_step))
-        length = tg_minimum(length, tg_scalar(self->settings.longest_step));
-    tg_tensor *rest = tg_sub(self->end, t), *direction = self->direction;
-    return TG_MATH(length >= abs(rest) && rest != 0 ? rest : t + direction * length - t, length, rest, t, direction);
-}
-
-static tg_tensor *interpolated(tg_tensor *y, const struct ode_step *step, int bend_count, tg_tensor *shares)
-{
-    tg_tensor *rest = tg_sub(tg_scalar(1), shares), *sum = step->bends[bend_count - 1];
-    for (int i = bend_count - 1; i >= 0; i--)
-        sum = tg_add(i > 0 ? step->bends[i - 1] : step->change, tg_mul(i % 2 ? shares : rest, sum));
-    return tg_add(y, tg_mul(shares, sum));
-}
-
-static tg_status advance(tg_tensor *const *carry, tg_tensor **next, void *context)
-{
-    const struct integration *self = context;
-    const struct ode_method *method = &tgi_ode_methods[self->settings.method];
-    tg_dtype dtype = tg_dtype_of(carry[Y]);
-    struct ode_point from = {tg_cast(carry[T], dtype), carry[Y], carry[SLOPE]};
-
-    tg_tape_pause();
-    tg_tensor *h = next_step(self, carry[T], carry[LENGTH]);
-    struct ode_step step = method->step(self->f, from, tg_cast(h, dtype));
-    tg_tensor *is_accepted = judge(&self->settings, from.y, &step, tg_minimum(tg_abs(h), carry[LENGTH]), next);
-    tg_tensor *is_stiff =
-        method->tells_stiffness ? tg_logical_and(is_accepted, step.is_stiff) : tg_zeros(TG_BOOL, TG_NO_DIMS);
-    tg_tensor *taken = tg_cast(tg_where(is_accepted, h, tg_scalar(0)), dtype);
-    tg_tape_resume();
-    /* A gradient must not pass through a rejected step, whose NaNs would spoil it. */
-    if (keeps_derivatives(tgi_thread())) step = method->step(self->f, from, taken);
-
-    tg_tensor *row = tg_cast(carry[ROWS], TG_INT64);
-    tg_tensor *times = tg_gather(self->times, tg_add(row, tg_range(TG_INT64, 0, (double)self->window, 1)), 0);
-    tg_tensor *shares = tg_div(tg_sub(times, carry[T]), h),
-              *are_reached = tg_logical_and(is_accepted, tg_less_equal(shares, tg_scalar(1)));
-    shares = tg_expand_dims(tg_cast(tg_minimum(shares, tg_scalar(1)), dtype), 1);
-    next[YS] = tg_slice_update_at(carry[YS], interpolated(from.y, &step, method->bend_count, shares), row, 0);
-    next[ROWS] = tg_add(carry[ROWS], tg_sum(tg_cast(are_reached, TG_FLOAT64), TG_ALL_AXES));
-
-    tg_tensor *repeats = tg_at(are_reached, -1), *moves = tg_logical_xor(is_accepted, repeats);
-    next[T] = tg_where(moves, tg_add(carry[T], h), carry[T]);
-    next[Y] = tg_where(moves, tg_add(from.y, step.change), from.y);
-    next[SLOPE] = tg_where(moves, step.end_slope, from.slope);
-    next[LENGTH] = tg_where(repeats, carry[LENGTH], next[LENGTH]);
-    next[STEPS] = tg_where(repeats, carry[STEPS], plus_one(carry[STEPS]));
-    next[STIFF_STEPS] = tg_add(carry[STIFF_STEPS], tg_cast(is_stiff, TG_FLOAT64));
-    return tg_error();
-}
-
-static tg_tensor *is_done(const struct integration *self, tg_tensor *const *carry)
-{
-    return tg_greater_equal(carry[ROWS], tg_scalar((double)self->count));
-}
+/* ---- A step ---- */
 
 static tg_tensor *can_move(tg_tensor *const *carry)
 {
@@ -151,20 +97,130 @@ static tg_tensor *can_move(tg_tensor *const *carry)
 }
 
 /* A stiff problem goes on only while the steps that are left would do at the present pace. */
-static tg_tensor *goes_on(tg_tensor *const *carry, void *context)
+static tg_tensor *steps_on(const struct integration *self, tg_tensor *const *carry)
+{
+    tg_tensor *left = tg_sub(tg_scalar((double)self->settings.limit), carry[STEPS]),
+              *stiff = carry[STIFF_STEPS];
+    tg_tensor *length = carry[LENGTH], *rest = tg_sub(tg_mul(self->direction, self->end), carry[REACHED]);
+    tg_tensor *is_easy = tg_less(stiff, tg_scalar(STIFF_STEPS_TO_JUDGE)), *moves = can_move(carry);
+    return TG_MATH(rest > 0 && left > 0 && moves && (is_easy || 2 * left * length > rest),
+                   rest, left, moves, is_easy, length);
+}
+
+/* It ends at the last time or before, unless it starts there, and at a t that needs no rounding. */
+static tg_tensor *next_step(const struct integration *self, tg_tensor *t, tg_tensor *length)
+{
+    if (isfinite(self->settings.longest_step))
+        length = tg_minimum(length, tg_scalar(self->settings.longest_step));
+    tg_tensor *rest = tg_sub(self->end, t), *direction = self->direction;
+    return TG_MATH(length >= abs(rest) && rest != 0 ? rest : t + direction * length - t,
+                   length, rest, t, direction);
+}
+
+/* Those that are left in a batch when the solver has stopped have no length, and change nothing. */
+static tg_status try_step(tg_tensor *const *carry, tg_tensor **next, void *context)
 {
     const struct integration *self = context;
-    tg_tensor *left = tg_sub(tg_scalar((double)self->settings.limit), carry[STEPS]);
-    tg_tensor *stiff = carry[STIFF_STEPS], *t = carry[T], *length = carry[LENGTH];
-    tg_tensor *has_hope = TG_MATH(stiff < STIFF_STEPS_TO_JUDGE || 2 * left * length > abs(self->end - t), stiff, STIFF_STEPS_TO_JUDGE, left, length, self->end, t);
-    tg_tensor *is_able =
-        tg_logical_and(tg_logical_and(has_hope, tg_greater(left, tg_scalar(0))), can_move(carry));
-    return tg_logical_and(is_able, tg_logical_not(is_done(self, carry)));
+    const struct ode_method *method = &tgi_ode_methods[self->settings.method];
+    tg_dtype dtype = tg_dtype_of(carry[Y]);
+    tg_tensor *t = carry[T], *zero = tg_scalar(0), **pieces = next + STEP_CARRY;
+    struct ode_point from = {tg_cast(t, dtype), carry[Y], carry[SLOPE]};
+
+    tg_tape_pause();
+    tg_tensor *is_tried = steps_on(self, carry),
+              *h = tg_where(is_tried, next_step(self, t, carry[LENGTH]), zero);
+    struct ode_step step = method->step(self->f, from, tg_cast(h, dtype));
+    tg_tensor *is_accepted = tg_logical_and(
+        is_tried, judge(&self->settings, from.y, &step, tg_minimum(tg_abs(h), carry[LENGTH]), next));
+    next[LENGTH] = tg_where(is_tried, next[LENGTH], carry[LENGTH]);
+    next[IS_FINITE] = tg_logical_or(tg_logical_and(is_tried, next[IS_FINITE]),
+                                    tg_logical_and(tg_logical_not(is_tried), carry[IS_FINITE]));
+    next[STEPS] = tg_where(is_tried, plus_one(carry[STEPS]), carry[STEPS]);
+    next[STIFF_STEPS] = carry[STIFF_STEPS];
+    if (method->tells_stiffness)
+        next[STIFF_STEPS] = tg_where(tg_logical_and(is_accepted, step.is_stiff), plus_one(carry[STIFF_STEPS]),
+                                     carry[STIFF_STEPS]);
+    tg_tensor *reached =
+        TG_MATH(self->direction * (h == self->end - t ? self->end : t + h), self->direction, h, self->end, t);
+    next[REACHED] = pieces[ENDS] = tg_where(is_accepted, reached, carry[REACHED]);
+    tg_tensor *taken = tg_where(is_accepted, h, zero);
+    tg_tape_resume();
+
+    /* A gradient must not pass through a rejected step, whose NaNs would spoil it. */
+    if (keeps_derivatives(tgi_thread())) step = method->step(self->f, from, tg_cast(taken, dtype));
+    next[T] = tg_add(t, taken);
+    next[Y] = tg_where(is_accepted, tg_add(from.y, step.change), from.y);
+    next[SLOPE] = tg_where(is_accepted, step.end_slope, from.slope);
+    pieces[SPANS] = tg_stack((tg_tensor *[]){t, tg_where(is_accepted, h, tg_scalar(1))}, 2, 0);
+    tg_tensor *curve[] = {from.y, step.change, step.bends[0], step.bends[1], step.bends[2]};
+    pieces[CURVES] = tg_stack(curve, 2 + method->bend_count, 0);
+    return tg_error();
+}
+
+/* ---- A batch. Its steps are one scan with no indexing, which small problems run as one machine loop. ---- */
+
+static tg_tensor *column(tg_tensor *x, int64_t index) { return tg_slice(x, TG_DIMS(0, index), TG_DIMS(-1, 1)); }
+
+/* y at each time, from the span and the curve of its step. */
+static tg_tensor *interpolated(tg_tensor *times, tg_tensor *spans, tg_tensor *curves, int count, tg_dtype dtype)
+{
+    tg_tensor *shares = tg_div(tg_sub(tg_expand_dims(times, 1), column(spans, 0)), column(spans, 1));
+    shares =
+        tg_expand_dims(tg_cast(tg_minimum(shares, tg_scalar(2)), dtype), 1); /* those not reached stay finite */
+    tg_tensor *rest = tg_sub(tg_scalar(1), shares), *sum = column(curves, count - 1);
+    for (int i = count - 2; i >= 0; i--) sum = tg_add(column(curves, i), tg_mul(i % 2 ? rest : shares, sum));
+    return tg_squeeze(sum, TG_DIMS(1));
+}
+
+/* Rows for times that the batch does not reach are written again later. */
+static tg_status advance(tg_tensor *const *carry, tg_tensor **next, void *context)
+{
+    const struct integration *self = context;
+    tg_tensor *pieces[PIECES], *last = tg_fill(TG_INT64, TG_NO_DIMS, (double)self->batch - 1);
+    memcpy(next, carry, STEP_CARRY * sizeof(void *));
+    if (!last ||
+        tg_scan(try_step, context, next, STEP_CARRY, NULL, 0, pieces, PIECES, &(tg_scan_options){self->batch}))
+        return tg_error();
+
+    tg_tensor *times =
+        tg_gather(self->times, tg_add(carry[ROWS], tg_range(TG_INT64, 0, (double)self->window, 1)), 0);
+    tg_tensor *onward = tg_mul(self->direction, times), *are_reached = tg_less_equal(onward, next[REACHED]);
+    tg_tensor *steps_before =
+        tg_sum(tg_cast(tg_less(pieces[ENDS], tg_expand_dims(onward, 1)), TG_FLOAT64), TG_DIMS(1));
+    tg_tensor *steps = tg_minimum(tg_cast(steps_before, TG_INT64), last);
+    tg_tensor *ys = interpolated(times, tg_gather(pieces[SPANS], steps, 0), tg_gather(pieces[CURVES], steps, 0),
+                                 (int)tg_dim(pieces[CURVES], 1), tg_dtype_of(carry[Y]));
+    next[YS] = tg_slice_update_at(carry[YS], ys, carry[ROWS], 0);
+    next[ROWS] = tg_add(carry[ROWS], tg_sum(tg_cast(are_reached, TG_INT64), TG_ALL_AXES));
+
+    tg_tensor *repeats = tg_at(are_reached, -1);
+    for (int i = 0; i < STEP_CARRY; i++) next[i] = tg_where(repeats, carry[i], next[i]);
+    return tg_error();
+}
+
+static tg_tensor *is_done(const struct integration *self, tg_tensor *const *carry)
+{
+    return tg_greater_equal(carry[ROWS], tg_fill(TG_INT64, TG_NO_DIMS, (double)self->count));
+}
+
+static tg_tensor *goes_on(tg_tensor *const *carry, void *self)
+{
+    return tg_logical_and(steps_on(self, carry), tg_logical_not(is_done(self, carry)));
+}
+
+/* A batch may run on past the end, which only a light slope can afford. */
+static int64_t batch_for(const struct closure *f)
+{
+    const struct trace *trace = &f->routine->trace;
+    bool is_light = true;
+    for (int i = 0; i < trace->term_count; i++) is_light &= value_in(trace, i)->size <= LIGHT_SIZE;
+    for (int i = 0; i < trace->step_count; i++) is_light &= !routine_in(&trace->steps[i]);
+    return is_light ? LIGHT_BATCH : 1;
 }
 
 /* ---- Failures ---- */
 
-enum { CAN_MOVE = ROWS, END, REPORT };
+enum { CAN_MOVE = REACHED, END, REPORT };
 
 static tg_status explain_stop(const char *who, const double *report)
 {
@@ -202,11 +258,11 @@ static tg_status check_order(tg_tensor *times, tg_tensor *direction)
 
 static tg_tensor *integrate(struct closure *f, tg_tensor *const *inputs, const void *settings)
 {
-    tg_tensor *y0 = inputs[0], *times = inputs[1], *t0 = tg_at(times, 0),
-              *zero = tg_zeros(TG_FLOAT64, TG_NO_DIMS);
+    tg_tensor *y0 = inputs[0], *times = inputs[1], *t0 = tg_at(times, 0), *zero = number_like(t0, 0);
     struct integration self = {f, *(const struct settings *)settings, .end = tg_at(times, -1),
                                .count = tg_size(times)};
-    self.window = min64(2 + self.count / WIDEST_WINDOW, WIDEST_WINDOW);
+    self.batch = batch_for(f);
+    self.window = min64(2 + self.batch * self.count / 16, min64(self.count + 1, 12 + 4 * self.batch));
     self.times = tg_concat((tg_tensor *[]){times, tg_broadcast_to(self.end, TG_DIMS(self.window))}, 2, 0);
     struct ode_point start = {tg_cast(t0, tg_dtype_of(y0)), y0};
     if (!(start.slope = slope_at(f, start.t, y0)) || !self.times) return NULL;
@@ -216,8 +272,18 @@ static tg_tensor *integrate(struct closure *f, tg_tensor *const *inputs, const v
     tg_tensor *length = check_order(times, self.direction) ? NULL : first_length(&self, t0, start);
     tg_tape_resume();
     tg_tensor *ys = tg_zeros(tg_dtype_of(y0), TG_DIMS(self.count + self.window, tg_size(y0)));
-    tg_tensor *carry[CARRY] = {t0, length, zero, zero, tg_ones(TG_BOOL, TG_NO_DIMS), zero, y0, start.slope, ys};
-    if (tg_while(goes_on, advance, &self, carry, CARRY, self.settings.limit + self.count / self.window + 1))
+    tg_tensor *carry[CARRY] = {t0,
+                               length,
+                               zero,
+                               zero,
+                               tg_ones(TG_BOOL, TG_NO_DIMS),
+                               number_like(t0, -HUGE_VAL),
+                               y0,
+                               start.slope,
+                               tg_zeros(TG_INT64, TG_NO_DIMS),
+                               ys};
+    if (tg_while(goes_on, advance, &self, carry, CARRY,
+                 self.settings.limit / self.batch + self.count / self.window + 2))
         return NULL;
     tg_tensor *report[REPORT] = {carry[T],         carry[LENGTH],   carry[STEPS], carry[STIFF_STEPS],
                                  carry[IS_FINITE], can_move(carry), self.end};

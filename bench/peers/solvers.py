@@ -6,7 +6,7 @@ from jax.scipy.sparse.linalg import cg
 from peers.models import Array
 
 NAMES = ("lotka_volterra", "conjugate_gradient")
-ODE_TOLERANCE = 1e-8
+ODE_TOLERANCE = 1e-8  # the gradient errs by 3e-7 of its norm
 LINEAR_TOLERANCE = 1e-8
 
 

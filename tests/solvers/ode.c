@@ -40,6 +40,19 @@ START_TEST(y_is_right_at_any_times)
 }
 END_TEST
 
+START_TEST(a_large_y_is_right_too)
+{
+    tg_tensor *c = tg_linspace(TG_FLOAT64, 1, 2, 100), *times = tg_linspace(TG_FLOAT64, 0, 1, 300),
+              *y0 = tg_reciprocal(c);
+    tg_tensor *expected = tg_reciprocal(tg_add(c, tg_expand_dims(tg_square(times), 1)));
+    tg_tape_begin();
+    tg_tensor *ys = tg_solve_ode(bell, NULL, y0, times, &methods[_i]);
+    ASSERT_NOTHING_WRONG(wrong_tensor(ys, expected, 1e-6, 0));
+    tg_tensor *slopes = tg_sum(tg_square(tg_mul(c, expected)), TG_DIMS(0));
+    ASSERT_NOTHING_WRONG(wrong_tensor(backward_by(ys, y0), slopes, 1e-6, 0));
+}
+END_TEST
+
 /* With such loose tolerances, all steps are the longest. The times fall between them. */
 START_TEST(each_method_has_its_order)
 {
@@ -256,6 +269,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(y_is_right_at_any_times, methods);
+    ADD_FOR_ROWS(a_large_y_is_right_too, methods);
     ADD_FOR_ROWS(each_method_has_its_order, methods);
     ADD_FOR_ROWS(lotka_volterra_and_its_gradient, methods);
     tcase_add_test(cases, van_der_pol_needs_the_stiff_method);
