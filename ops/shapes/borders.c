@@ -39,19 +39,49 @@ static void copy_inside_border(const struct call *call, const tg_dims *before)
     tgi_scatter_view(call->out->data, &view, call->in[0]->data);
 }
 
+/* Sets `count` places from `first` on along one axis. */
+static void fill_side(const struct value *out, int axis, int64_t first, int64_t count, const void *element)
+{
+    struct around_axis y = around_axis(&out->shape, axis);
+    size_t size = dtype_size(out->dtype);
+    int64_t row = y.inner * (int64_t)size, slab = y.length * row;
+    char *side = (char *)out->data + first * row;
+    if (count == 0) return;
+    tgi_repeat(side, element, size, count * y.inner);
+    if (y.outer > 1) tgi_copy_runs(side + slab, slab, side, 0, y.outer - 1, (size_t)(count * row));
+}
+
+/* Where the inside comes in short runs, setting that too costs less than stepping over it. */
+static void fill_border(const struct call *call, const struct pad *attrs, const void *element)
+{
+    enum { SHORT_RUN_BYTES = 128 };
+    const struct value *x = call->in[0], *out = call->out;
+    int last = out->shape.count - 1;
+    while (last > 0 && out->shape.at[last] == x->shape.at[last]) last--;
+    if (last < 0 ||
+        product_of(&x->shape, last, x->shape.count) * (int64_t)dtype_size(x->dtype) < SHORT_RUN_BYTES) {
+        tgi_repeat(out->data, element, dtype_size(out->dtype), out->size);
+        return;
+    }
+    for (int axis = 0; axis <= last; axis++) {
+        fill_side(out, axis, 0, attrs->before.at[axis], element);
+        fill_side(out, axis, attrs->before.at[axis] + x->shape.at[axis], attrs->after.at[axis], element);
+    }
+}
+
 static tg_status pad_kernel(const struct call *call)
 {
     const struct pad *attrs = call->attrs;
     const struct value *out = call->out;
-    if (out->dtype == TG_STRING) {
-        tgi_repeat(out->data, &(const char *){""}, sizeof(char *), out->size);
-    } else if (dtype_in(out->dtype, QUANTIZED_DTYPES)) {
-        int16_t code = 0;
-        tgi_quantize(&code, out->dtype, out->quantization, &(float){(float)attrs->value}, 1);
-        tgi_repeat(out->data, &code, dtype_size(out->dtype), out->size);
-    } else {
-        tgi_fill(out->data, out->dtype, out->size, attrs->value);
-    }
+    union {
+        const char *text;
+        double parts[2];
+    } element = {""};
+    if (dtype_in(out->dtype, QUANTIZED_DTYPES))
+        tgi_quantize(&element, out->dtype, out->quantization, &(float){(float)attrs->value}, 1);
+    else if (out->dtype != TG_STRING)
+        tgi_fill(&element, out->dtype, 1, attrs->value);
+    fill_border(call, attrs, &element);
     copy_inside_border(call, &attrs->before);
     return TG_OK;
 }

@@ -255,6 +255,21 @@ START_TEST(a_transpose_moves_the_very_bits_at_every_edge)
 }
 END_TEST
 
+START_TEST(a_border_is_whole_around_long_rows)
+{
+    for (int64_t sides = 0; sides < 64; sides++) {
+        tg_dims before = {3}, after = {3}, shape = TG_DIMS(sides % 3, 2, 33);
+        tg_tensor *x = drawn_tensor(TG_FLOAT32, shape, 0, 1);
+        for (int axis = 0; axis < 3; axis++) {
+            before.at[axis] = sides >> axis & 1, after.at[axis] = 2 * (sides >> (axis + 3) & 1);
+            shape.at[axis] += before.at[axis] + after.at[axis];
+        }
+        ASSERT_COPY(tg_pad(x, before, after, (double)sides),
+                    tg_slice_update(tg_fill(TG_FLOAT32, shape, (double)sides), x, before));
+    }
+}
+END_TEST
+
 START_TEST(a_complex64_needs_only_the_alignment_of_its_parts)
 {
     enum { ROWS = 64, COLUMNS = 16 };
@@ -278,5 +293,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, moved_codes_keep_their_meaning);
     tcase_add_test(cases, indexing_ops_have_their_values);
     tcase_add_loop_test(cases, a_transpose_moves_the_very_bits_at_every_edge, 0, 2);
+    tcase_add_test(cases, a_border_is_whole_around_long_rows);
     tcase_add_test(cases, a_complex64_needs_only_the_alignment_of_its_parts);
 }
