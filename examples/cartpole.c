@@ -52,7 +52,7 @@ static tg_status look_back(tg_tensor *const *in, tg_tensor **out, void *context)
     tg_tensor *gain = out[3] = TG_MATH(-coupling / curvature, coupling, curvature);
     out[0] = TG_MATH(q * x + v @ a + k * coupling, q, x, v, a, k, coupling);
     out[1] = tg_add(TG_MATH(diagonal_matrix(q) + transpose(a) @ w @ a, q, a, w),
-                    tg_mul(tg_expand_dims(gain, 1), coupling));
+                                            tg_mul(tg_expand_dims(gain, 1), coupling));
     return tg_error();
 }
 

@@ -71,7 +71,7 @@ int main(void)
 
     tg_tensor *draws = tg_transpose(tg_rows(chain[0], WARM_UP, DRAWS), TG_ALL_AXES);
     double mean = tg_item(TG_MATH(mean(draws[0]), draws)),
-           spread = tg_item(TG_MATH(mean(exp(draws[1])), draws));
+                          spread = tg_item(TG_MATH(mean(exp(draws[1])), draws));
     printf("accepted: %.0f%%\nmean: %.2f, expected %.2f\nspread: %.2f, expected %.2f\n",
            100 * tg_item(tg_mean(tg_cast(chain[1], TG_FLOAT32), TG_ALL_AXES)), mean, EXPECTED_MEAN, spread,
            EXPECTED_SPREAD);

@@ -17,10 +17,10 @@ static tg_status conjugate_iteration(tg_tensor *const *carry, tg_tensor **next, 
     const struct system *self = context;
     tg_tensor *p = carry[DIRECTION], *ap = apply(self->multiply, p), *curvature = dot(p, ap);
     tg_tensor *alpha = tg_div_no_nan(carry[SQUARED_NORM], curvature);
-    next[Z] = tg_add(carry[Z], tg_mul(alpha, p));
     tg_tensor *r = next[RESIDUAL] = tg_sub(carry[RESIDUAL], tg_mul(alpha, ap));
     next[RESIDUAL_NORM] = tg_sqrt(next[SQUARED_NORM] = dot(r, r));
     next[DIRECTION] = tg_add(r, tg_mul(tg_div(next[SQUARED_NORM], carry[SQUARED_NORM]), p));
+    next[Z] = tg_add(carry[Z], tg_mul(alpha, p));
     next[STRETCH] = tg_maximum(carry[STRETCH], tg_div_no_nan(tg_scalar(1), alpha));
 
     tg_tensor *verdict = verdict_if(tg_less_equal(next[RESIDUAL_NORM], tg_scalar(self->tolerance)), IS_SOLVED,

@@ -108,7 +108,7 @@ static tg_status iterate(tg_tensor *const *carry, tg_tensor **next, void *contex
 tg_status tgi_iterate(tg_step_function *iteration, void *context, tg_tensor **carry, int count, int64_t limit)
 {
     carry[VERDICT] = verdict_of(GOES_ON);
-    carry[ITERATIONS] = tg_zeros(TG_INT64, TG_NO_DIMS);
+    carry[ITERATIONS] = tg_zeros(TG_FLOAT64, TG_NO_DIMS);
     carry[RESIDUAL_NORM] = number_like(carry[Z], 0);
     return tg_while(goes_on, iterate, &(struct iterating){iteration, context, limit}, carry, count, limit);
 }

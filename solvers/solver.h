@@ -48,7 +48,7 @@ enum verdict {
     IS_NOT_LINEAR
 };
 
-/* How an iteration's carry starts. */
+/* How an iteration's carry starts. The first two are float64, so that they fuse with the rest. */
 enum { VERDICT, ITERATIONS, RESIDUAL_NORM, Z, OWN_CARRY };
 
 /* Repeats the iteration until a verdict or the limit, and counts for it. Sets the carry before Z itself. */
@@ -57,7 +57,7 @@ tg_status tgi_iterate(tg_step_function *iteration, void *context, tg_tensor **ca
 /* The carry's z if it is solved; else a failure that says how far it came. */
 tg_tensor *tgi_solution_in(tg_tensor *const *carry);
 
-static inline tg_tensor *verdict_of(enum verdict verdict) { return tg_fill(TG_INT32, TG_NO_DIMS, verdict); }
+static inline tg_tensor *verdict_of(enum verdict verdict) { return tg_fill(TG_FLOAT64, TG_NO_DIMS, verdict); }
 
 static inline tg_tensor *verdict_if(tg_tensor *condition, enum verdict verdict, tg_tensor *otherwise)
 {
