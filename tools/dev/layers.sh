@@ -26,7 +26,7 @@ lint_layers() {
         function complain(text) { print FILENAME ":" FNR ": " text; has_failed = 1 }
         BEGIN { for (i = split(layers, names); i > 0; i--) rank[names[i]] = i; rank["examples"] = 0 }
         BEGIN { rank["runtime/os"] = rank["runtime/platform"] }
-        FILENAME ~ /^(tests|tools|bench)\// { nextfile }
+        FILENAME ~ /^(tests|tools|bench|packaging)\// { nextfile }
         FNR == 1 && !((own = folder_of(FILENAME)) in rank) { complain("its folder is not in LAYERS"); nextfile }
         /^ *# *include *"/ {
             split($0, quoted, "\"")
