@@ -420,7 +420,7 @@ static tg_status fuse_from_first(struct fuser *self)
     for (int unrolls = 1; unrolls >= 0; unrolls--) {
         bool is_accepted = false;
         gather_group(self, unrolls);
-        if (self->members < (self->judge ? 2 : 1)) break;
+        if (self->members < 2) break;
         if (try_group(self, &is_accepted)) return tg_error();
         if (is_accepted) return TG_OK;
         if (unrolls && self->loops.turns > 1) continue;
