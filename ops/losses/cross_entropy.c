@@ -94,7 +94,7 @@ static int64_t run_softmax(const struct job *job, enum softmax_loop loop, int64_
 
 static inline double loss_of(const struct job *job, const void *logarithms, int64_t label)
 {
-    double smoothing = job->attrs->label_smoothing, own = read_real(logarithms, label, job->dtype);
+    double smoothing = job->attrs->label_smoothing, own = real_at(logarithms, label, job->dtype);
     if (smoothing == 0) return 0 - own;
     return -smoothing * job->loops->sum(logarithms, job->classes, 1 / (double)job->classes) -
            (smoothing < 1 ? (1 - smoothing) * own : 0);
@@ -139,12 +139,12 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
 static inline void subtract_label(const struct job *job, void *row, int64_t label, double scale)
 {
     enum { FEW_CLASSES = 16 }; /* are summed sooner than a vector could be loaded after that write */
-    double difference = read_real(row, label, job->dtype) - scale;
+    double difference = real_at(row, label, job->dtype) - scale;
     if (fabs(difference) < SURE * fabs(scale)) {
         write_real(row, label, job->dtype, 0);
         difference = job->classes > FEW_CLASSES ? job->loops->sum(row, job->classes, -1) : 0;
         for (int64_t i = 0; job->classes <= FEW_CLASSES && i < job->classes; i++)
-            difference -= read_real(row, i, job->dtype);
+            difference -= real_at(row, i, job->dtype);
     }
     write_real(row, label, job->dtype, difference);
 }
@@ -156,13 +156,13 @@ static void find_gradients(void *context, int64_t begin, int64_t end, int worker
     const struct job job = *(const struct job *)context;
     bool has_own_weights = job.attrs->reduction == TG_REDUCE_NONE;
     double smoothing = job.attrs->label_smoothing, ignore_label = job.attrs->ignore_label;
-    double common = has_own_weights ? 1 : read_real(job.dy->data, 0, job.dtype) * job.share;
+    double common = has_own_weights ? 1 : real_at(job.dy->data, 0, job.dtype) * job.share;
     for (int64_t first = begin * job.part_rows; first < end * job.part_rows; first += job.part_rows) {
         void *dx = element_at(job.result, first * job.classes, job.dtype);
         int64_t rows = run_softmax(&job, SOFTMAX, first, dx, common);
         for (int64_t i = 0; i < rows; i++, dx = element_at(dx, job.classes, job.dtype)) {
             int64_t label = class_of(job.labels, first + i, ignore_label);
-            double own = has_own_weights ? read_real(job.dy->data, first + i, job.dtype) : 1,
+            double own = has_own_weights ? real_at(job.dy->data, first + i, job.dtype) : 1,
                    weight = own * common;
             if (label < 0 || weight == 0) {
                 memset(dx, 0, (size_t)job.classes * dtype_size(job.dtype));
@@ -171,7 +171,7 @@ static void find_gradients(void *context, int64_t begin, int64_t end, int worker
             subtract_label(&job, dx, label, common);
             if (smoothing == 0 && !has_own_weights) continue;
             job.loops->rescale(dx, job.classes, own, weight * smoothing / (double)job.classes);
-            write_real(dx, label, job.dtype, read_real(dx, label, job.dtype) + weight * smoothing);
+            write_real(dx, label, job.dtype, real_at(dx, label, job.dtype) + weight * smoothing);
         }
     }
 }

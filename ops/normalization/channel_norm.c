@@ -80,7 +80,7 @@ static double mean_of_set(const struct channels *c, struct set set, int which)
     const double *totals = c->totals + (2 * set.slab + which) * c->work.columns;
     double sum = 0;
     for (int64_t i = set.group * c->group_size; i < (set.group + 1) * c->group_size; i++)
-        if (totals[i] != 0) sum += totals[i] * read_real(table_row(c, set.slab, SCALE), i, c->dtype);
+        if (totals[i] != 0) sum += totals[i] * real_at(table_row(c, set.slab, SCALE), i, c->dtype);
     return sum / (double)(c->work.rows * c->group_size);
 }
 
@@ -92,7 +92,7 @@ static void *moment_at(const struct channels *c, const struct value *moments, st
 static struct moments read_moments(const struct channels *c, const struct value *moments, struct set set)
 {
     double of[NORM_MOMENTS];
-    for (int i = 0; i < NORM_MOMENTS; i++) of[i] = read_real(moment_at(c, moments, set, i), 0, c->dtype);
+    for (int i = 0; i < NORM_MOMENTS; i++) of[i] = real_at(moment_at(c, moments, set, i), 0, c->dtype);
     return (struct moments){of[UNIT], of[CENTER], of[REST], of[VARIANCE]};
 }
 
@@ -217,7 +217,7 @@ static void find_parameter_gradients(const struct channels *c, void *const *dx)
 {
     int64_t columns = c->work.columns;
     for (int64_t i = 0; i < columns; i++) {
-        double of_offset = 0, of_scale = 0, scale = read_real(table_row(c, 0, SCALE), i, c->dtype);
+        double of_offset = 0, of_scale = 0, scale = real_at(table_row(c, 0, SCALE), i, c->dtype);
         for (int64_t slab = 0; slab < c->slabs; slab++) {
             of_offset += c->totals[2 * slab * columns + i];
             of_scale += c->totals[(2 * slab + 1) * columns + i];

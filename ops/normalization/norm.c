@@ -98,7 +98,7 @@ tg_status tgi_run_norm_loop(norm_loop *loop, const struct norm_work *work, int64
     memset(totals, 0, (size_t)(slabs * width) * sizeof *totals);
     for (int64_t part = 0; part < slabs * job.parts; part++) {
         double *total = totals + part / job.parts * width;
-        for (int64_t i = 0; i < width; i++) total[i] += read_real(job.work.sums, part * width + i, dtype);
+        for (int64_t i = 0; i < width; i++) total[i] += real_at(job.work.sums, part * width + i, dtype);
     }
     tgi_free(job.work.sums);
     return TG_OK;
