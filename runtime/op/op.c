@@ -172,11 +172,12 @@ ALWAYS_INLINE tg_status compute(struct call *call, int count)
                : TG_OK;
 }
 
+/* An empty result needs no kernel, which a memo that is not empty would make run. */
 static inline bool wants_memo(const struct call *call)
 {
     struct value memo;
     return call->op->memo && call->thread->tape.is_recording && call->result_count == 1 &&
-           call->view_start == NOT_A_VIEW && call->op->memo(call, &memo);
+           call->out->size > 0 && call->view_start == NOT_A_VIEW && call->op->memo(call, &memo);
 }
 
 static tg_status compute_with_memo(struct call *call)

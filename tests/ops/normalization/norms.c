@@ -210,8 +210,19 @@ START_TEST(groups_must_divide_the_channels)
 }
 END_TEST
 
+START_TEST(empty_rows_have_empty_gradients)
+{
+    tg_tensor *x = tg_zeros(TG_FLOAT32, TG_DIMS(2, 0, 6)), *rows = tg_swap_axes(x, 1, 2), *none = TG_NO_TENSOR;
+    tg_tape_begin();
+    ASSERT_COPY(gradient_by(tg_rms_norm(rows, none, 1e-5), rows), rows);
+    ASSERT_COPY(gradient_by(tg_layer_norm(rows, none, none, 1e-5), rows), rows);
+    ASSERT_COPY(backward_by(tg_group_norm(x, none, none, 3, 1e-5), x), x);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, empty_rows_have_empty_gradients);
     tcase_add_loop_test(cases, each_matches_naive_loops, 0, COUNT(sizes) * KIND_COUNT);
     ADD_FOR_ROWS(any_two_numbers_become_minus_one_and_one, pairs);
     tcase_add_loop_test(cases, gradients_keep_their_range, LAYER, EVALUATION);
