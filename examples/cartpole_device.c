@@ -1,10 +1,9 @@
 /* Plans a swing-up from another start with the iteration that cartpole.c has exported, and without the library.
  */
+#include <ilqr.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "ilqr.h"
 
 enum { STATE = 4, HORIZON = 100, ITERATIONS = 100 };
 

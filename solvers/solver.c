@@ -119,8 +119,7 @@ static tg_status explain(const char *who, const double *carry)
         [GOES_ON] = "the tolerance is not reached within the limit",
         [MEETS_NAN] = "the function or its derivative gives a NaN or an infinity",
         [IS_SINGULAR] = "the Jacobian is singular",
-        [HAS_STALLED] = "no step comes closer, so the Jacobian is nearly singular, or the function is not "
-                        "smooth to within the tolerance",
+        [HAS_STALLED] = "no step comes closer: the Jacobian is nearly singular, or the function not smooth",
         [IS_INDEFINITE] = "the map is not positive definite",
         [IS_ASYMMETRIC] = "the map is not symmetric",
         [IS_NOT_LINEAR] = "the map is not linear, or too ill-conditioned for its dtype",

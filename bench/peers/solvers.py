@@ -19,5 +19,6 @@ def lotka_volterra(rates: Array, y0: Array, times: Array) -> Array:
 def conjugate_gradient(absorption: Array, b: Array) -> Array:
     def diffusion(u: Array) -> Array:
         padded = jnp.pad(u, 1)
-        return (absorption + 4) * u - padded[:-2, 1:-1] - padded[2:, 1:-1] - padded[1:-1, :-2] - padded[1:-1, 2:]
+        return ((absorption + 4) * u - padded[:-2, 1:-1] - padded[2:, 1:-1]
+                - padded[1:-1, :-2] - padded[1:-1, 2:])
     return cg(diffusion, b, tol=LINEAR_TOLERANCE)[0]

@@ -309,6 +309,32 @@ static tg_status run_step_body(tg_tensor *const *inputs, tg_tensor **outputs, vo
     return TG_OK;
 }
 
+/* A solver traces its function twice, and both must do the same to get any further. */
+static tg_tensor *run_body_again(tg_tensor *x, void *start)
+{
+    machine.next = *(const uint8_t **)start;
+    return run_body_on(x, NULL);
+}
+
+static tg_tensor *run_slope(tg_tensor *const *t_and_y, void *start)
+{
+    return run_body_again(t_and_y[1], start);
+}
+
+static tg_tensor *solve(tg_tensor *x, tg_tensor *times)
+{
+    tg_solver_options options = {below(2) ? any_number() : 0, 1 + below(4)};
+    tg_ode_options ode = {(tg_ode_method)below(4), options.tolerance, .step = any_number(), options.limit};
+    int solver = below(4);
+    const uint8_t *start = machine.next;
+    switch (solver) {
+    case 0: return tg_solve_ode(run_slope, &start, x, times, &ode);
+    case 1: return tg_find_root(run_body_again, &start, x, &options);
+    case 2: return tg_least_squares(run_body_again, &start, x, &options);
+    default: return tg_conjugate_gradient(run_body_again, &start, x, &options);
+    }
+}
+
 /* A body that reads its results, as store does, is refused, so a program's leaves them alone. */
 static void transform(void)
 {
@@ -326,6 +352,9 @@ static void transform(void)
         break;
     case 4: check_status(tg_program_set_checking(program, below(2))); break;
     case 5: tg_program_free(program); break;
+    case 9:
+        if (tg_size(x) <= 16) store(solve(x, tangent));
+        break;
     default:
         tg_tape_pause();
         for (int run = 0; run < 2 && tg_error() == TG_OK; run++) {
