@@ -13,8 +13,8 @@ static tg_tensor *times_of(int count) { return tg_scale(tg_range(TG_FLOAT64, 0, 
 /* Three turns, as [POINTS, 2]. */
 static tg_tensor *spiral(void)
 {
-    tg_tensor *time = times_of(POINTS), *angle = tg_scale(time, 2), *radius = tg_exp(tg_scale(time, -0.15));
-    return tg_stack((tg_tensor *[]){tg_mul(radius, tg_cos(angle)), tg_mul(radius, tg_sin(angle))}, 2, 1);
+    tg_tensor *t = times_of(POINTS);
+    return TG_MATH(transpose(exp(-0.15 * t) * stack(cos(2 * t), sin(2 * t))), t);
 }
 
 static tg_tensor *velocity(tg_tensor *const *time_and_points, void *variables)
@@ -52,7 +52,8 @@ int main(void)
     double loss = 0;
     for (int step = 0; step < STEPS; step++) tg_minimize_function(lbfgs, loss_of, path, &loss);
 
-    double error = tg_item(tg_max(tg_abs(tg_sub(follow(v, tg_at(path, 0), POINTS), path)), TG_ALL_AXES));
+    tg_tensor *drawn = follow(v, tg_at(path, 0), POINTS);
+    double error = tg_item(TG_MATH(max(abs(drawn - path)), drawn, path));
     printf("loss: %.1e\nlargest distance from the spiral over three turns: %.1e\n", loss, error);
 
     tg_optimizer_free(lbfgs);
