@@ -76,7 +76,7 @@ static tg_status prepare(struct walk *walk)
     if (tgi_reserve_keys(&walk->by_id, entries, request->who) ||
         !(walk->entries = tgi_alloc(1,
                                     entries * (sizeof *walk->entries + sizeof(void *)) +
-                                        widest * (6 * sizeof(void *) + sizeof(bool)),
+                                        widest * (6 * sizeof(void *) + 2 * sizeof(bool)),
                                     request->who)))
         return TG_ERROR_MEMORY;
     walk->results = (void *)(walk->entries + entries);
@@ -88,21 +88,27 @@ static tg_status prepare(struct walk *walk)
     return TG_OK;
 }
 
-static void find_dependents(struct walk *walk)
+static tg_status find_dependents(struct walk *walk)
 {
     for (int i = 0; i < walk->request->count; i++) insert(walk, &walk->xs[i])->x = i;
     for (size_t step = walk->length; step-- > 0;) {
         struct record *record = record_at(walk, step);
         if (!record) continue;
-        bool depends = false;
-        for (int i = 0; !depends && i < record->count; i++) depends = find(walk, &inputs_of(record)[i]);
-        for (const struct value *out = record->out; out < inputs_of(record); out++) {
-            struct entry *entry = *walk->results++ =
-                depends && dtype_in(out->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES) ? insert(walk, out)
-                                                                                          : NULL;
+        const struct op *op = record->op;
+        bool depends = false, *reached = walk->wanted + record->count;
+        for (int i = 0; (!depends || op->reaches) && i < record->count; i++)
+            depends |= walk->wanted[i] = find(walk, &inputs_of(record)[i]) != NULL;
+        if (depends && op->reaches && op->reaches(attrs_of(record), walk->wanted, reached, record->who))
+            return tg_error();
+        for (int i = 0; i < record->result_count; i++) {
+            const struct value *out = &record->out[i];
+            bool moves = depends && (!op->reaches || reached[i]) &&
+                         dtype_in(out->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES);
+            struct entry *entry = *walk->results++ = moves ? insert(walk, out) : NULL;
             if (entry) entry->is_result = true;
         }
     }
+    return TG_OK;
 }
 
 /* ---- One record's rule ---- */
@@ -132,11 +138,6 @@ COLD static enum finiteness worst_that_went_in(const struct record *record, tg_t
     for (int i = 0; i < record->result_count; i++)
         if (dys[i] != TG_NO_TENSOR) worst = (enum finiteness)max64(worst, tgi_finiteness(value_at(dys[i])));
     return worst;
-}
-
-static inline bool checks_numerics(const struct thread *thread)
-{
-    return thread->checks_numerics && thread->op_depth == 0 && !thread->tracer;
 }
 
 /* Leaves the rule's results in walk->dx, each with a handle of its own. */
@@ -325,7 +326,7 @@ static tg_status walk_back(struct walk *walk)
 {
     struct thread *thread = walk->thread;
     const struct backward_request *request = walk->request;
-    find_dependents(walk);
+    if (find_dependents(walk)) return tg_error();
     for (int i = 0; i < request->y_count; i++) {
         struct entry *y = find(walk, value_at(request->ys[i]));
         if (!y) continue;

@@ -120,7 +120,7 @@ static tg_tensor *initial_value(const struct model *model, const struct name *na
 COLD static const struct entry *make(struct layer *layer, const struct name *name, const struct recipe *recipe)
 {
     /* Unwatched, so that to a program that is being captured it is a tensor from outside like any other. */
-    if (recipe->initial && tell(tgi_thread(), STARTS_VARIABLE, layer->who, recipe->initial)) return NULL;
+    if (tell(tgi_thread(), STARTS_VARIABLE, layer->who, recipe->initial)) return NULL;
     struct guard unseen = tgi_begin_unseen(tgi_thread());
     tg_tensor *variable = tg_variable(initial_value(layer->model, name, recipe));
     tgi_unwind(&unseen);

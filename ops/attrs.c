@@ -152,3 +152,19 @@ void tgi_copy_attrs(const struct op *op, void *to, const void *from)
             memcpy(field_in(to, attr), field, attr->size);
     }
 }
+
+void tgi_mask_attrs(const struct op *op, void *mask, const void *fields)
+{
+    memset(mask, 0, op->attrs_size);
+    for (int i = 0; i < op->attr_count; i++) {
+        const struct attr *attr = &op->attrs[i];
+        if (attr->type != ATTR_DIMS) {
+            memset(field_in(mask, attr), -1, attr->size);
+            continue;
+        }
+        tg_dims *dims = field_in(mask, attr);
+        int count = ((const tg_dims *)((const char *)fields + attr->offset))->count;
+        dims->count = -1;
+        for (int axis = 0; axis < count && axis < TG_MAX_RANK; axis++) dims->at[axis] = -1;
+    }
+}

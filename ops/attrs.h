@@ -98,6 +98,9 @@ static inline void *field_in(void *fields, const struct attr *attr) { return (ch
 /* Copies what the table describes and leaves zeros elsewhere, so that equal attributes have equal bytes. */
 void tgi_copy_attrs(const struct op *op, void *to, const void *from);
 
+/* Sets the bytes that tgi_copy_attrs would copy to all ones, and the others to zeros. */
+void tgi_mask_attrs(const struct op *op, void *mask, const void *fields);
+
 /* The field of an op's struct that has the attribute; NULL if it has none of that name. */
 void *tgi_attr_field(const struct op *op, void *fields, const char *name);
 

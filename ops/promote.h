@@ -14,8 +14,8 @@ tg_tensor *tgi_promote(struct call *call);
 bool tgi_is_on_weak_scalars(const struct call *call);
 tg_tensor *tgi_run_on_doubles(const struct call *call);
 
-/* Makes a weak scalar of a float64 one. */
-extern const struct op tgi_weaken_op;
+/* The second makes a weak scalar of a float64 one. */
+extern const struct op tgi_cast_op, tgi_weaken_op;
 
 static inline tg_tensor *weakened(tg_tensor *x) { return tgi_run(&tgi_weaken_op, &x, 1, NULL); }
 

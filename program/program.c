@@ -31,6 +31,7 @@ static void free_workspace(struct workspace *workspace)
     }
     release_buffer(tgi_heap(), workspace->arena);
     tgi_free(workspace->kept);
+    tgi_free(workspace->places.places);
     tgi_free(workspace);
 }
 

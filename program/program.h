@@ -17,7 +17,8 @@ struct workspace {
     struct cache cache;
     struct block *arena;
     struct block *scratch; /* see heap->stash */
-    struct kept *kept;
+    struct kept *kept;     /* with no buffer once it is dropped */
+    struct id_map places;
     size_t kept_count, kept_capacity;
     uint64_t drops; /* counts what has left `kept` */
 };

@@ -7,9 +7,8 @@
 
 static struct kept *kept_under(const struct workspace *workspace, uint64_t key)
 {
-    for (struct kept *kept = workspace->kept; kept < workspace->kept + workspace->kept_count; kept++)
-        if (kept->key == key) return kept;
-    return NULL;
+    int index = tgi_look_up(&workspace->places, key);
+    return index >= 0 && workspace->kept[index].buffer ? &workspace->kept[index] : NULL;
 }
 
 static void drop_kept(struct workspace *workspace, uint64_t key)
@@ -17,20 +16,33 @@ static void drop_kept(struct workspace *workspace, uint64_t key)
     struct kept *kept = kept_under(workspace, key);
     if (!kept) return;
     release_buffer(tgi_heap(), kept->buffer);
-    *kept = workspace->kept[--workspace->kept_count];
+    kept->buffer = NULL;
     workspace->drops++;
+}
+
+/* Closes the gaps that dropped ones have left, and grows unless that frees half. */
+static tg_status make_room_to_keep(struct workspace *workspace, const char *who)
+{
+    size_t count = 0;
+    clear_map(&workspace->places);
+    for (const struct kept *kept = workspace->kept; kept < workspace->kept + workspace->kept_count; kept++)
+        if (kept->buffer)
+            index_or_new(&workspace->places, kept->key, (int)count), workspace->kept[count++] = *kept;
+    workspace->kept_count = count;
+    if (2 * count < workspace->kept_capacity) return TG_OK;
+    struct kept *list = tgi_grow(workspace->kept, &workspace->kept_capacity, 1, sizeof *list, who);
+    if (list) workspace->kept = list;
+    return status_of(list);
 }
 
 static struct kept *add_kept(struct workspace *workspace, uint64_t key, size_t bytes, const char *who)
 {
-    if (workspace->kept_count == workspace->kept_capacity) {
-        struct kept *list = tgi_grow(workspace->kept, &workspace->kept_capacity, 1, sizeof *list, who);
-        if (!list) return NULL;
-        workspace->kept = list;
-    }
-    struct block *buffer = tgi_new_buffer(tgi_heap(), bytes, who);
-    if (buffer) workspace->kept[workspace->kept_count++] = (struct kept){key, buffer};
-    return buffer ? &workspace->kept[workspace->kept_count - 1] : NULL;
+    if ((workspace->kept_count == workspace->kept_capacity && make_room_to_keep(workspace, who)) ||
+        tgi_map(&workspace->places, key, (int)workspace->kept_count, who))
+        return NULL;
+    struct kept *kept = &workspace->kept[workspace->kept_count++];
+    *kept = (struct kept){key, tgi_new_buffer(tgi_heap(), bytes, who)};
+    return kept->buffer ? kept : NULL;
 }
 
 /* The owner of a wrapped buffer can write to it unseen. */
@@ -43,9 +55,7 @@ static void find_keys(const struct replay *replay, const struct tracing *tracing
 {
     const struct trace *trace = &replay->run->plan->trace;
     for (int i = 0; i < trace->term_count; i++)
-        keys[i] = trace->terms[i].origin == CONSTANT && trace->terms[i].readers
-                      ? mixed_bytes(1, value_in(trace, i)->data, storage_of(value_in(trace, i)))
-                      : 0;
+        keys[i] = mixed(mixed(1, (uintptr_t)trace), (uint64_t)i); /* a constant is its plan's own */
     for (int i = 0; i < replay->feed_count; i++) {
         const struct source *source = &tracing->sources[replay->feeds[i]];
         keys[source->term] = mixed(2, version_of(tracing, source));

@@ -2,8 +2,11 @@
  *
  * A body describes one step. It is not called for each step: its ops are traced by their shapes, and planned
  * once, with or without tg_compile. It may use tensors from outside, which get gradients, and it may draw and
- * assign to variables. It may not read elements. It is traced twice, and if it does something else the second
- * time, say by counting in its context, that is TG_ERROR_ARGUMENT with the op that differs.
+ * assign to variables. Those are written when the loop has ended, and not if it fails. It may not read
+ * elements, in a custom gradient either, nor step an optimizer. The gradient of a tensor from outside is dense,
+ * and is zeros for a branch that is not taken, so look an embedding up before the loop. A body is traced twice,
+ * and if it does something else the second time, say by counting in its context, that is TG_ERROR_ARGUMENT with
+ * the op that differs.
  *
  * All of this has gradients of any order and tangents, maps with tg_vmap, nests, compiles, and exports to C. On
  * failure all results, the carry too, are NULL. */

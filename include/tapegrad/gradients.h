@@ -37,7 +37,7 @@ TG_API tg_status tg_value_and_grads(tg_function *f, void *context, tg_tensor *co
  * marked first. Tapes nest: what an inner one records, its backward pass included, stays on the outer one.
  *
  * The tape holds values, not handles: a write gives a handle a new value, and an x means its current one. An
- * in-place activation is recorded; an assignment is not. */
+ * in-place activation is recorded, and a gradient through an assignment is refused. */
 
 /* Begins a tape, which cannot fail, and ends one without taking gradients. */
 TG_API void tg_tape_begin(void);

@@ -35,7 +35,8 @@ TG_API tg_tensor *tg_log_abs_det(tg_tensor *a);
  * Vectors are a free choice where values are equal or singular values are zero, up to rounding, and in q from a
  * column of a that depends on those before it. A loss that follows that choice has NaN for a gradient. So has
  * one in which values and vectors make up for each other there, as in v sqrt(values) v^T. A loss of only the
- * other vectors keeps its gradient, as does one of the values alone, or of u vt. */
+ * other vectors keeps its gradient, as does one of the values alone, or of u vt; but second derivatives of the
+ * values are NaN there. */
 
 /* a = q r, where q [..., m, k] has orthonormal columns and r [..., k, n] is upper triangular. */
 TG_API tg_status tg_qr(tg_tensor *a, tg_tensor **q, tg_tensor **r);

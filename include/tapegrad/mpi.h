@@ -17,7 +17,7 @@
 TG_BEGIN_DECLARATIONS
 
 /* Gives every rank's tensors, variables or not, the values that they have on root. They must have the same
- * float, complex, integer or bool dtypes and the same shapes on all ranks. Like an assignment, the write is not
+ * float, complex, integer or bool dtypes and the same shapes on all ranks. The write is not
  * recorded. */
 TG_API tg_status tg_mpi_broadcast(tg_tensor *const *tensors, int count, int root, MPI_Comm communicator);
 

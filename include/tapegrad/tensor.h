@@ -89,7 +89,7 @@ TG_API tg_status tg_quantization_of(tg_tensor *x, double *scale, int *offset);
 TG_API const void *tg_data(tg_tensor *x);
 
 /* The elements, for the caller to write before x is next used. Copies them first if they are shared, so
- * clones and the tape keep the old value. Like an assignment, the write is not recorded. Not for strings. */
+ * clones and the tape keep the old value. The write is not recorded. Not for strings. */
 TG_API void *tg_mutable_data(tg_tensor *x);
 
 /* The only element of x; NaN on failure. Complex and quantized elements are read as by tg_read. */

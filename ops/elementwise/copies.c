@@ -80,14 +80,14 @@ static void cast_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
     *dx = tg_cast(dy, node->in[0].dtype);
 }
 
-static const struct op cast_op = {"cast",
-                                  "x in another dtype; floats truncate and saturate, integers wrap",
-                                  INPUTS({"x", NUMERIC_DTYPES, 0}),
-                                  ATTRS(cast, cast_attrs),
-                                  .traits = IS_POINTWISE | IS_LINEAR,
-                                  .shape = cast_shape,
-                                  .kernel = cast_kernel,
-                                  .gradient = cast_gradient};
+const struct op tgi_cast_op = {"cast",
+                               "x in another dtype; floats truncate and saturate, integers wrap",
+                               INPUTS({"x", NUMERIC_DTYPES, 0}),
+                               ATTRS(cast, cast_attrs),
+                               .traits = IS_POINTWISE | IS_LINEAR,
+                               .shape = cast_shape,
+                               .kernel = cast_kernel,
+                               .gradient = cast_gradient};
 
 static tg_status weaken_shape(struct call *call)
 {
@@ -111,8 +111,8 @@ const struct op tgi_weaken_op = {"weaken",
                                  .formula = weaken_formula,
                                  .gradient = cast_gradient};
 
-const struct op *const tgi_copy_ops[] = {&clone_op, &stop_gradient_op, &zeros_like_op, &ones_like_op,
-                                         &cast_op,  &detach_op,        &tgi_weaken_op, NULL};
+const struct op *const tgi_copy_ops[] = {&clone_op,    &stop_gradient_op, &zeros_like_op, &ones_like_op,
+                                         &tgi_cast_op, &detach_op,        &tgi_weaken_op, NULL};
 
 tg_tensor *tg_clone(tg_tensor *x) { return run_unary(&clone_op, x); }
 tg_tensor *tg_stop_gradient(tg_tensor *x) { return run_unary(&stop_gradient_op, x); }
@@ -128,4 +128,4 @@ tg_tensor *tg_detach(tg_tensor *x)
 
 tg_tensor *tg_zeros_like(tg_tensor *x) { return run_unary(&zeros_like_op, x); }
 tg_tensor *tg_ones_like(tg_tensor *x) { return run_unary(&ones_like_op, x); }
-tg_tensor *tg_cast(tg_tensor *x, tg_dtype dtype) { return tgi_run(&cast_op, &x, 1, &(struct cast){dtype}); }
+tg_tensor *tg_cast(tg_tensor *x, tg_dtype dtype) { return tgi_run(&tgi_cast_op, &x, 1, &(struct cast){dtype}); }

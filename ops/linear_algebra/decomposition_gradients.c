@@ -148,12 +148,25 @@ static tg_tensor *svd_gradient(struct parts y, struct parts dy, const struct val
     return tg_matmul(u, inner);
 }
 
+/* Where values tie, the gradient of the values alone is right, but its own needs a derivative of dy that no
+ * rule sees. So a zero is added there whose slope is NaN. */
+static tg_tensor *values_gradient(enum method method, struct parts y, tg_tensor *dy, const struct value *a)
+{
+    tg_tensor *right = method == EIGH ? transposed(y.left) : y.right, *z = tg_matmul(y.left, right);
+    tg_tensor *gaps =
+        tg_where(diagonal_places(a), method == EIGH ? tg_scalar((double)INFINITY) : as_row(y.values),
+                 tg_sub(as_row(y.values), as_column(y.values)));
+    tg_tensor *has_tie = tg_max_with(is_noise(gaps, as_row(largest_of(y.values)), a), TG_DIMS(-2, -1), true);
+    tg_tensor *slope = tg_cast(tg_where(has_tie, tg_scalar((double)NAN), tg_scalar(0)), a->dtype);
+    return tg_add(tg_matmul(tg_mul(y.left, as_row(dy)), right),
+                  tgi_chain_mul(tg_sub(z, tg_stop_gradient(z)), slope));
+}
+
 tg_tensor *tgi_decomposition_gradient(enum method method, struct parts y, struct parts dy,
                                       const struct value *a)
 {
     if (a->size == 0) return TG_NO_TENSOR;
     if (method == QR) return qr_gradient(y, dy, a);
     if (is_used(dy.left) || is_used(dy.right)) return (method == EIGH ? eigh_gradient : svd_gradient)(y, dy, a);
-    return tg_matmul_with(tg_mul(y.left, as_row(dy.values)), method == EIGH ? y.left : y.right, false,
-                          method == EIGH);
+    return values_gradient(method, y, dy.values, a);
 }

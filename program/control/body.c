@@ -47,28 +47,44 @@ tg_status tgi_run_derived(struct subject *subject, struct loop loop, tg_tensor *
     return TG_OK;
 }
 
-void tgi_spread(const struct trace *body, bool *marks, bool is_derivative)
+static inline bool is_marked(const bool *marks, int term) { return term != NO_TERM && marks[term]; }
+
+static tg_status spread_through(const struct trace *body, const struct step *step, bool *marks,
+                                bool is_derivative)
+{
+    int first = 0;
+    while (first < step->count && !is_marked(marks, step->in[first])) first++;
+    if (first == step->count || (is_derivative && step->is_paused)) return TG_OK;
+    SCOPED bool *reached = NULL;
+    if (is_derivative && step->op->reaches) {
+        if (!(reached = tgi_alloc((size_t)step->result_count + (size_t)step->count, sizeof(bool), step->who)))
+            return TG_ERROR_MEMORY;
+        bool *in = reached + step->result_count;
+        for (int i = 0; i < step->count; i++) in[i] = is_marked(marks, step->in[i]);
+        if (step->op->reaches(step->attrs, in, reached, step->who)) return tg_error();
+    }
+    for (int i = 0; i < step->result_count; i++)
+        if (step->out[i] != NO_TERM && (!reached || reached[i]) &&
+            (!is_derivative ||
+             dtype_in(value_in(body, step->out[i])->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES)))
+            marks[step->out[i]] = true;
+    return TG_OK;
+}
+
+tg_status tgi_spread(const struct trace *body, bool *marks, bool is_derivative)
 {
     for (bool has_grown = true; has_grown;) {
-        for (const struct step *step = body->steps; step < body->steps + body->step_count; step++) {
-            bool is_marked = false;
-            for (int i = 0; i < step->count; i++) is_marked |= step->in[i] != NO_TERM && marks[step->in[i]];
-            for (int i = 0; is_marked && !(is_derivative && step->is_paused) && i < step->result_count; i++)
-                if (step->out[i] != NO_TERM &&
-                    (!is_derivative ||
-                     dtype_in(value_in(body, step->out[i])->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES)))
-                    marks[step->out[i]] = true;
-        }
+        for (const struct step *step = body->steps; step < body->steps + body->step_count; step++)
+            if (spread_through(body, step, marks, is_derivative)) return tg_error();
         has_grown = false;
         for (int i = 0; i < body->carry_count; i++)
             if (marks[body->outputs[i]] && !marks[body->inputs[i]]) has_grown = marks[body->inputs[i]] = true;
     }
+    return TG_OK;
 }
 
 /* ---- From what a user's function does. Each variable that it writes and each generator becomes a further
  * carry, and a weak scalar travels as a float64. ---- */
-
-static inline bool is_assignment(const struct op *op) { return op == &tgi_assign_op || op == &tgi_replace_op; }
 
 const struct step *tgi_lasting_change(const struct trace *trace)
 {

@@ -39,18 +39,24 @@ static const char *difference_of(const struct tracing *first, const struct traci
     return NULL;
 }
 
+/* The outermost body's second tracing checks the inner ones too. */
 tg_status tgi_trace_twice(struct tracing *tracing, const struct subject *subject)
 {
-    TRACING first = {0};
-    if (tgi_trace(&first, tgi_cache_of_loops(), subject) || tgi_trace(tracing, tgi_cache_of_loops(), subject))
-        return tg_error();
-    if (first.splits_numbers != tracing->splits_numbers) {
+    enum { MOST_TRIES = 8 };
+    struct cache *cache = tgi_cache_of_loops();
+    const struct tracing *outer = (const struct tracing *)tgi_thread()->tracer;
+    if (outer && outer->subject->reading == READS_NOTHING && !outer->subject->is_derived)
+        return tgi_trace(tracing, cache, subject);
+    const char *op = NULL;
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        unsigned novelties = cache->novelties;
         tgi_end_tracing(tracing);
         *tracing = (struct tracing){0};
-        return tgi_trace_twice(tracing, subject);
+        TRACING first = {0};
+        if (tgi_trace(&first, cache, subject) || tgi_trace(tracing, cache, subject)) return tg_error();
+        if (!(op = difference_of(&first, tracing))) return TG_OK;
+        if (cache->novelties == novelties) break;
     }
-    const char *op = difference_of(&first, tracing);
-    if (!op) return TG_OK;
     return tg_fail(TG_ERROR_ARGUMENT,
                    "%s: the body does something else when it is traced again, at '%s'. It is not called for "
                    "each step, so make what changes a carry or an x",
@@ -214,6 +220,8 @@ tg_status tg_scan(tg_step_function *body, void *context, tg_tensor **carry, int 
     tg_scan_options known = options ? *options : (tg_scan_options){0};
     if (!are_operands(carry, carry_count, __func__, "carry") || !are_operands(xs, x_count, __func__, "xs") ||
         !tgi_is_array(ys, y_count, __func__, "ys") || (!body && tgi_fail_missing(__func__, "body")) ||
+        (!options && x_count == 0 &&
+         tg_fail(TG_ERROR_ARGUMENT, "%s: with no xs, 'options' must give the length", __func__)) ||
         (known.length = length_of(xs, x_count, known.length, __func__)) < 0)
         return fail_with_results(carry, carry_count, ys, y_count);
     struct scanning self = {{body, context, carry_count + x_count, carry_count + y_count, __func__},

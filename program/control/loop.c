@@ -52,6 +52,12 @@ static int carry_that_is(const struct trace *body, const struct carry *carries, 
     return -1;
 }
 
+static inline bool works_in_place(const struct trace *body, int carry)
+{
+    const struct term *root = root_of(body, body->outputs[carry]);
+    return root->home == IN_INPUT && root->place == (size_t)body->inputs[carry];
+}
+
 static tg_status begin_looping(struct looping *self, const struct call *call)
 {
     const struct trace *body = &self->plan->trace;
@@ -61,21 +67,18 @@ static tg_status begin_looping(struct looping *self, const struct call *call)
     size_t lists = skewed_room((size_t)body->carry_count * sizeof *self->carries),
            bytes = lists + self->plan->arena_bytes;
     for (int i = 0; i < body->carry_count; i++)
-        bytes += skewed_room(bytes_of(in[i])) << (root_of(body, body->outputs[i])->home != IN_INPUT);
+        bytes += skewed_room(bytes_of(in[i])) << !works_in_place(body, i);
     if (!(self->memory = tgi_new_buffer(call->thread->heap, bytes, call->who))) return TG_ERROR_MEMORY;
     self->carries = payload_of(self->memory);
     char *next = (char *)self->carries + lists;
     place_run(self->run, next, call->thread);
     next += self->plan->arena_bytes;
     for (int i = 0; i < body->carry_count; i++) {
-        const struct term *root = root_of(body, body->outputs[i]);
         struct carry *carry = &self->carries[i];
-        *carry =
-            (struct carry){next, .bytes = bytes_of(in[i]),
-                           .is_in_place = root->home == IN_INPUT && root->place == (size_t)body->inputs[i]};
+        *carry = (struct carry){next, .bytes = bytes_of(in[i]), .is_in_place = works_in_place(body, i)};
         if (carry->bytes) memcpy(carry->now, in[i]->data, carry->bytes);
         carry->spare = carry->now + skewed_room(carry->bytes);
-        next = carry->spare + (root->home == IN_INPUT ? 0 : skewed_room(carry->bytes));
+        next = carry->spare + (carry->is_in_place ? 0 : skewed_room(carry->bytes));
     }
     for (int i = 0; i < body->carry_count; i++)
         self->carries[i].taken_from = carry_that_is(body, self->carries, i);
@@ -173,6 +176,20 @@ static tg_status loop_kernel(const struct call *call)
     return TG_OK;
 }
 
+static tg_status loop_reaches(const void *attrs, const bool *in, bool *out, const char *who)
+{
+    const struct loop *loop = attrs;
+    const struct trace *body = &loop->body->trace;
+    SCOPED bool *marks = tgi_alloc((size_t)body->term_count, sizeof(bool), who);
+    if (!marks) return TG_ERROR_MEMORY;
+    memset(marks, 0, (size_t)body->term_count);
+    for (int i = 0; i < body->input_count; i++) marks[body->inputs[i]] = in[1 + i];
+    if (tgi_spread(body, marks, true)) return tg_error();
+    for (int i = 0; i < body->output_count + loop->is_while; i++)
+        out[i] = i < body->output_count && marks[i < body->carry_count ? body->inputs[i] : body->outputs[i]];
+    return TG_OK;
+}
+
 static const struct attr loop_attrs[] = {INNER_ATTR(loop, body),        NUMBER_ATTR(loop, length, 0),
                                          NUMBER_ATTR(loop, reverse, 0), INNER_ATTR(loop, is_call),
                                          INNER_ATTR(loop, recomputes),  INNER_ATTR(loop, is_while)};
@@ -180,7 +197,7 @@ static const struct attr loop_attrs[] = {INNER_ATTR(loop, body),        NUMBER_A
 #define LOOPS(more_flags)                                                                                 \
     INPUTS({"count", WHOLE_DTYPES, INPUT_OPTIONAL | INPUT_SAVED}, {"operands", ALL_DTYPES, INPUT_SAVED}), \
         ATTRS(loop, loop_attrs), .flags = OP_SAVES_OUTPUT | OP_HOLDS_SHARED | (more_flags),               \
-                                 .shape = loop_shape, .kernel = loop_kernel
+                                 .shape = loop_shape, .kernel = loop_kernel, .reaches = loop_reaches
 
 const struct op tgi_scan_op = {"scan", LOOPS(OP_TELLS_PATHS), .adapt = tgi_run_scan,
                                .gradient = tgi_scan_gradient};

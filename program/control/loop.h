@@ -66,8 +66,8 @@ const struct value **tgi_describe_operands(tg_tensor *const *operands, int count
                                            const char *who);
 
 /* Marks each term that follows from a marked one in some step of the loop. With `is_derivative`, only along
- * paths that a tape would see. */
-void tgi_spread(const struct trace *body, bool *marks, bool is_derivative);
+ * paths that a tape would see, which can fail if the body has loops. */
+tg_status tgi_spread(const struct trace *body, bool *marks, bool is_derivative);
 
 /* The adapter of a scan: on a tape, it keeps residuals. */
 tg_tensor *tgi_run_scan(struct call *call);

@@ -54,12 +54,12 @@ static bool gets_gradient(const struct reversal *self, int input)
     return self->moves[term] && self->flows[is_carry(body, input) ? body->outputs[input] : term];
 }
 
-static void analyze(struct reversal *self)
+static tg_status analyze(struct reversal *self)
 {
     const struct trace *body = self->interpreter.trace;
     const struct node *node = self->node;
     for (int i = 0; i < body->input_count; i++) self->moves[body->inputs[i]] = node->wanted[1 + i];
-    tgi_spread(body, self->moves, true);
+    if (tgi_spread(body, self->moves, true)) return tg_error();
     for (int i = 0; i < body->output_count; i++) {
         self->flows[body->outputs[i]] |= node->dys[i] != TG_NO_TENSOR;
         self->dy_count += !is_carry(body, i) && node->dys[i] != TG_NO_TENSOR;
@@ -73,6 +73,7 @@ static void analyze(struct reversal *self)
     }
     for (int i = 0; i < body->input_count; i++)
         if (is_row(body, i) && gets_gradient(self, i)) self->xs[self->x_count++] = i;
+    return TG_OK;
 }
 
 /* ---- The new body ---- */
@@ -251,8 +252,7 @@ void tgi_scan_gradient(const struct node *node, UNUSED tg_tensor *dy, tg_tensor 
     struct reversal self = {{body, run_if_recomputed, .keeps_all = true}, node, .xs = (int *)(results + room)};
     self.moves = memset(self.xs + room, 0, 3 * terms), self.flows = self.moves + terms,
     self.reaches = self.flows + terms;
-    analyze(&self);
-    if (self.x_count > 0 && run_reversed(&self, operands, results)) {
+    if (analyze(&self) || (self.x_count > 0 && run_reversed(&self, operands, results))) {
         tgi_clear_results(dx, node->count);
         return;
     }

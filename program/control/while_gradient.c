@@ -116,7 +116,12 @@ static void run_derivative(const struct node *node, struct derivative of, tg_ten
     if (!inputs) return;
     *inputs = steps;
     for (int i = 0; i < total; i++) inputs[1 + i] = i < count ? node->inputs[1 + i] : node->dys[i - count];
-    tgi_run_all(&derivative_op, inputs, 1 + total, &of, dx + 1, count);
+    /* A watcher may run the op later, when the context of a user's backward function is gone. */
+    if (of.body->trace.calls_user && tgi_thread()->watcher) {
+        if (evaluate(of, steps, inputs + 1, dx + 1, node->who)) tgi_clear_results(dx, node->count);
+    } else {
+        tgi_run_all(&derivative_op, inputs, 1 + total, &of, dx + 1, count);
+    }
 }
 
 static void derivative_gradient(const struct node *node, UNUSED tg_tensor *dy, tg_tensor **dx)

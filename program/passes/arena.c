@@ -185,11 +185,6 @@ static void house_outputs(struct trace *trace)
     }
 }
 
-static inline bool assigns(const struct step *step)
-{
-    return step->op == &tgi_assign_op || step->op == &tgi_replace_op;
-}
-
 /* Puts a result where `old` lies, if it follows from that in place. A variable must stay as it is if anything
  * fails, so nothing else may come between the first such step and the one, `end`, that writes it. */
 static void house_in_input(struct trace *trace, int result, int old, int end)
@@ -211,7 +206,7 @@ static void house_in_input(struct trace *trace, int result, int old, int end)
     /* What was assigned before may lie there too. */
     const struct step *writer =
         trace->terms[old].origin == WRITTEN ? &trace->steps[trace->terms[old].step] : NULL;
-    const struct term *assigned = writer && assigns(writer) ? root_of(trace, writer->in[1]) : NULL;
+    const struct term *assigned = writer && is_assignment(writer->op) ? root_of(trace, writer->in[1]) : NULL;
     if (assigned && assigned->home == IN_INPUT && assigned->last_use >= next) return;
     for (term = trace->terms[result].root; term != old;
          term = trace->terms[*trace->steps[trace->terms[term].step].in].root)
@@ -224,7 +219,7 @@ static void house_updates(struct trace *trace)
         house_in_input(trace, trace->outputs[i], trace->inputs[i], NEVER);
     for (int index = 0; index < trace->step_count; index++) {
         const struct step *step = &trace->steps[index];
-        if (!assigns(step)) continue;
+        if (!is_assignment(step->op)) continue;
         int written_again = trace->terms[*step->out].overwritten;
         if (written_again == NEVER || root_of(trace, step->in[1])->last_use < written_again)
             house_in_input(trace, step->in[1], *step->in, index);

@@ -4,7 +4,11 @@
 #include "program/trace/interpreter.h"
 #include "runtime/platform/target.h"
 
-enum { MOST_OF_PROGRAM = 64, MOST_OF_LOOPS = 256 };
+enum { MOST_OF_PROGRAM = 64, MOST_OF_LOOPS = 256, MOST_VARIANTS = 4 };
+
+/* What a thread keeps of its loops is not counted as live, so it is bounded: beyond the few that one call
+ * needs. */
+enum { LEAST_OF_LOOPS = 8, MOST_LOOP_BYTES = 16 << 20, LARGEST_LOOP_CONSTANT = 4096 };
 
 /* ---- The list ---- */
 
@@ -24,15 +28,28 @@ static inline int capacity_of(const struct cache *cache)
     return cache->is_programs ? MOST_OF_PROGRAM : MOST_OF_LOOPS;
 }
 
+static inline size_t bytes_kept(const struct script *script)
+{
+    return script->routine ? script->routine->trace.storage.bytes : 0;
+}
+
+static inline bool is_overfull(const struct cache *cache)
+{
+    return cache->count > capacity_of(cache) ||
+           (!cache->is_programs && cache->count > LEAST_OF_LOOPS && cache->bytes > MOST_LOOP_BYTES);
+}
+
 /* No script is freed while a tracing may be following it. */
 static void trim(struct cache *cache)
 {
-    cache->count = 0, cache->has_dead = false;
+    cache->count = 0, cache->bytes = 0, cache->has_dead = false;
     for (struct script **link = &cache->scripts, *script = NULL; (script = *link);) {
-        if (!script->is_dead && cache->count < capacity_of(cache)) {
-            cache->count++, link = &script->next;
+        cache->count++, cache->bytes += bytes_kept(script);
+        if (!script->is_dead && !is_overfull(cache)) {
+            link = &script->next;
             continue;
         }
+        cache->count--, cache->bytes -= bytes_kept(script);
         *link = script->next;
         free_contents(script);
         tgi_free(script);
@@ -165,6 +182,8 @@ static tg_status recall(struct tracing *tracing, bool *serves)
                   index_or_new(&tracing->terms, slot->value.id, kept->term) == kept->term;
         if (*serves) source->value = slot->value;
     }
+    for (int i = 0; *serves && i < script->assumption_count; i++)
+        if (assume(tracing->thread, script->assumptions[i], tracing->who)) return tg_error();
     if (*serves)
         tracing->cue_count = script->cue_count;
     else
@@ -214,7 +233,9 @@ static bool loosen(struct tracing *tracing, const struct script *kin)
          source++) {
         const struct term *was = old ? &old->terms[source->term] : NULL;
         bool differs = was && was->origin == CONSTANT && !have_same_elements(&source->value, &was->value);
-        bool is_live = !source->is_local || source->value.dtype == TG_STRING ||
+        bool is_large = !tracing->cache->is_programs && !tracing->subject->is_derived && source->is_cued &&
+                        storage_of(&source->value) > LARGEST_LOOP_CONSTANT;
+        bool is_live = !source->is_local || is_large || source->value.dtype == TG_STRING ||
                        (was ? differs || was->origin != CONSTANT
                             : tracing->splits_numbers && source->is_cued && source->value.is_weak);
         new->terms[source->term].origin = is_live ? INPUT : CONSTANT;
@@ -271,18 +292,36 @@ static struct script *add_script(struct tracing *tracing, uint64_t key)
     script->splits_numbers |= script->has_split = tracing->splits_numbers;
     if ((script->parent = tracing->subject->parent)) hold_shared(&script->parent->shared);
     if (!cache->is_programs) tgi_stop_counting(&script->storage);
-    cache->has_dead |= ++cache->count > capacity_of(cache);
+    cache->count++, cache->bytes += bytes_kept(script);
+    cache->has_dead |= is_overfull(cache);
     return cache->scripts = script;
+}
+
+static tg_status keep_obstacle(struct tracing *tracing, uint64_t key)
+{
+    if (tracing->subject->reading == READS_NOTHING)
+        return tg_fail(TG_ERROR_DTYPE, "%s: the function cannot be planned, because '%s' %s", tracing->who,
+                       tracing->obstacle.who, tracing->obstacle.does);
+    free_contents(&tracing->draft);
+    tracing->draft = (struct script){.obstacle = tracing->obstacle};
+    return add_script(tracing, key) ? tgi_list_inputs(&tracing->trace, tracing->who) : TG_ERROR_MEMORY;
 }
 
 static tg_status keep_trace(struct tracing *tracing, uint64_t key)
 {
     struct cache *cache = tracing->cache;
     struct script *kin = NULL;
+    int variants = 0;
     for (struct script *script = next_with(cache->scripts, key); script && !kin;
          script = next_with(script->next, key)) {
         if (tracing->splits_numbers && !script->has_split) kill(cache, script);
         if (script->routine && !tracing->subject->finish && is_akin(tracing, script)) kin = script;
+        variants += script->routine && cache->is_programs && !tracing->subject->has_live_attrs &&
+                    tgi_first_difference(&tracing->trace, &script->routine->trace) == NO_STEP;
+    }
+    if (!kin && variants >= MOST_VARIANTS) {
+        tracing->obstacle = (struct obstacle){"f", "keeps changing an attribute under a tape or a transform"};
+        return keep_obstacle(tracing, key);
     }
     if (!kin && !admits(cache, 16)) return tgi_list_inputs(&tracing->trace, tracing->who);
     bool is_looser = loosen(tracing, kin);
@@ -297,17 +336,8 @@ static tg_status keep_trace(struct tracing *tracing, uint64_t key)
     }
     if (make_routine(tracing) || !(tracing->script = add_script(tracing, key))) return tg_error();
     if (kin) kill(cache, kin);
+    tgi_cache_of_loops()->novelties += kin || tracing->splits_numbers;
     return TG_OK;
-}
-
-static tg_status keep_obstacle(struct tracing *tracing, uint64_t key)
-{
-    if (tracing->subject->reading == READS_NOTHING)
-        return tg_fail(TG_ERROR_DTYPE, "%s: the function cannot be planned, because '%s' %s", tracing->who,
-                       tracing->obstacle.who, tracing->obstacle.does);
-    free_contents(&tracing->draft);
-    tracing->draft = (struct script){.obstacle = tracing->obstacle};
-    return add_script(tracing, key) ? tgi_list_inputs(&tracing->trace, tracing->who) : TG_ERROR_MEMORY;
 }
 
 /* For runs that do not call the function, and for exports. */

@@ -15,6 +15,10 @@ struct cache {
     struct source *sources;
     size_t source_capacity;
     struct id_map terms;
+    /* Of the thread's own: counts what makes two tracings differ through no fault of their function, such as a
+     * number that has become live, or a layer that has made its variables. */
+    unsigned novelties;
+    size_t bytes;    /* of the routines */
     unsigned misses; /* since it has been full */
 };
 

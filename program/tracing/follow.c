@@ -3,18 +3,22 @@
 #include "program/tracing/tracing.h"
 #include "runtime/tensors/slots.h"
 
-/* Bytes that mean nothing may differ too. */
-NEVER_INLINE static bool has_equal_attrs(const struct cue *cue, const struct call *call)
+ALWAYS_INLINE uint32_t word_in(const void *bytes, size_t at)
 {
-    union any_attrs attrs;
-    tgi_copy_attrs(call->op, &attrs, call->attrs);
-    return memcmp(cue->attrs, &attrs, call->op->attrs_size) == 0;
+    uint32_t word = 0;
+    memcpy(&word, (const char *)bytes + at, sizeof word);
+    return word;
 }
 
 ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const struct call *call)
 {
-    size_t size = call->op->attrs_size;
-    return size == 0 || memcmp(cue->attrs, call->attrs, size) == 0 || has_equal_attrs(cue, call);
+    const unsigned char *kept = cue->attrs, *given = call->attrs, *mask = cue->mask;
+    size_t size = call->op->attrs_size, at = 0;
+    uint32_t differs = 0;
+    for (; at + sizeof differs <= size; at += sizeof differs)
+        differs |= word_in(kept, at) ^ (word_in(given, at) & word_in(mask, at));
+    for (; at < size; at++) differs |= (uint32_t)(kept[at] ^ (given[at] & mask[at]));
+    return !differs;
 }
 
 /* Sources that no cue takes are the script's own constants. */
@@ -132,6 +136,20 @@ static tg_status restore_records(const struct tracing *tracing)
     return TG_OK;
 }
 
+tg_status tgi_store_cue(struct tracing *tracing, struct cue *cue)
+{
+    struct storage *storage = &tracing->draft.storage;
+    const char *who = tracing->who;
+    void *mask = tgi_store(storage, cue->op->attrs_size, NULL, who);
+    if (!mask || !(cue->attrs = tgi_store_attrs(storage, cue->op, cue->attrs, who)) ||
+        !(cue->in = store_array(storage, cue->count, sizeof *cue->in, cue->in, who)) ||
+        !(cue->out = store_array(storage, cue->result_count, sizeof(int), cue->out, who)))
+        return TG_ERROR_MEMORY;
+    tgi_mask_attrs(cue->op, mask, cue->attrs);
+    cue->mask = mask;
+    return TG_OK;
+}
+
 static tg_status copy_cues(struct tracing *tracing, const struct cue *cues)
 {
     struct script *draft = &tracing->draft;
@@ -141,10 +159,7 @@ static tg_status copy_cues(struct tracing *tracing, const struct cue *cues)
         if (!room) return TG_ERROR_MEMORY;
         struct cue *cue = &(draft->cues = room)[draft->cue_count];
         *cue = cues[draft->cue_count];
-        if (!(cue->attrs = tgi_store_attrs(&draft->storage, cue->op, cue->attrs, tracing->who)) ||
-            !(cue->in = store_array(&draft->storage, cue->count, sizeof *cue->in, cue->in, tracing->who)) ||
-            !(cue->out = store_array(&draft->storage, cue->result_count, sizeof(int), cue->out, tracing->who)))
-            return TG_ERROR_MEMORY;
+        if (tgi_store_cue(tracing, cue)) return TG_ERROR_MEMORY;
     }
     return TG_OK;
 }

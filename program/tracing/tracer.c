@@ -1,6 +1,6 @@
 /* Writing down steps and cues, and refusing what no plan could repeat. */
 #include "ops/activations/activation.h"
-#include "program/tracing/tracing.h"
+#include "program/tracing/cache.h"
 
 /* ---- Steps ---- */
 
@@ -74,16 +74,13 @@ static struct cue *begin_cue(struct tracing *tracing, const struct call *call)
     struct cue *cue = &(draft->cues = cues)[draft->cue_count];
     *cue = (struct cue){call->op,
                         call->who,
-                        tgi_store_attrs(&draft->storage, call->op, call->attrs, call->who),
+                        call->attrs,
                         .count = call->count,
                         .result_count = call->result_count,
                         .pauses = extra_pauses(tracing),
                         .old_tape_length = tape_length_of(tracing),
                         .is_recording = call->thread->tape.is_recording};
-    if (!cue->attrs ||
-        !(cue->in = store_array(&draft->storage, call->count, sizeof *cue->in, NULL, call->who)) ||
-        !(cue->out = store_array(&draft->storage, call->result_count, sizeof(int), NULL, call->who)))
-        return NULL;
+    if (tgi_store_cue(tracing, cue)) return NULL;
     for (int i = 0; i < call->count; i++) {
         int known = tracing->source_count;
         if (tgi_find_term(tracing, call->in[i], call->inputs ? call->inputs[i] : NULL, &cue->in[i].term))
@@ -208,8 +205,10 @@ static tg_status allow_reading(struct tracing *tracing, const struct event *even
                                   : trace_of(tracing)->terms[term].varies;
     if (varies && !may_call_back(tracing) && tracing->subject->reading != READS_ANYTHING)
         return refuse(tracing, event->who,
-                      "cannot read elements that may change from run to run; make the tensor an output, and "
-                      "move this call out of 'f'");
+                      tracing->subject->reading == READS_NOTHING
+                          ? "cannot read elements; carry the tensor out, or branch on it with tg_cond"
+                          : "cannot read elements that may change from run to run; make the tensor an output, "
+                            "and move this call out of 'f'");
     if (varies)
         tracing->obstacle =
             (struct obstacle){tracing->callback_depth ? tracing->callback : event->who, "reads elements"};
@@ -260,7 +259,9 @@ static tg_status notice(struct watcher *watcher, const struct event *event)
     struct tracing *tracing = (struct tracing *)watcher;
     switch (event->kind) {
     case READS_ELEMENTS: return allow_reading(tracing, event);
-    case STARTS_VARIABLE: return tgi_peek(tracing, event->tensor, event->who);
+    case STARTS_VARIABLE:
+        tgi_cache_of_loops()->novelties++;
+        return event->tensor ? tgi_peek(tracing, event->tensor, event->who) : TG_OK;
     case CANNOT_REPLAY: return allow_anything(tracing, event);
     case USES_TENSOR:
         if (is_inside(tracing, event->tensor)) return TG_OK;

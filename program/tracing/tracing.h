@@ -33,7 +33,7 @@ struct cue_input {
 struct cue {
     const struct op *op;
     const char *who;
-    const void *attrs; /* as they were given */
+    const void *attrs, *mask; /* as they were given, and which of their bytes mean something */
     struct cue_input *in;
     int *out;
     int count, result_count;
@@ -227,6 +227,9 @@ tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **fir
 
 /* Takes the first cue's inputs, if they are the call's. */
 bool tgi_takes_arguments(struct tracing *tracing, const struct call *call);
+
+/* Gives a cue copies of its attributes and of its lists, which may be NULL, in the draft's storage. */
+tg_status tgi_store_cue(struct tracing *tracing, struct cue *cue);
 
 tg_status tgi_stop_following(struct tracing *tracing);
 

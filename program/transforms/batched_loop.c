@@ -1,5 +1,6 @@
 /* A mapped loop is a loop of a mapped body; and any step can be mapped by a loop. */
 #include "ops/attrs.h"
+#include "ops/promote.h"
 #include "program/control/loop.h"
 #include "program/transforms/batching.h"
 
@@ -41,7 +42,7 @@ tg_status tgi_batch_loop(const struct batched_step *batch, bool *is_done)
     if (!marks) return TG_ERROR_MEMORY;
     memset(marks, 0, 2 * (size_t)body->term_count);
     for (int i = 0; i < body->input_count; i++) marks[body->inputs[i]] = is_batched(batch, 1 + i);
-    tgi_spread(body, marks, false);
+    if (tgi_spread(body, marks, false)) return tg_error();
     if (!(*is_done = !is_batched(batch, 0) && !(loop.is_while && marks[*body->inputs]))) return TG_OK;
 
     uint64_t variant = (uint64_t)length;
@@ -83,16 +84,20 @@ static tg_status run_on_example(tg_tensor *const *inputs, tg_tensor **outputs, v
     const struct one_example *self = context;
     const struct step *step = self->batch->step;
     tg_tensor **results = self->lists + step->count;
-    for (int i = 0; i < step->count; i++)
-        self->lists[i] = self->places[i] < 0 ? TG_NO_TENSOR : inputs[self->places[i]];
+    for (int i = 0; i < step->count; i++) {
+        tg_tensor *x = self->places[i] < 0 ? TG_NO_TENSOR : inputs[self->places[i]];
+        bool is_weak = is_batched(self->batch, i) &&
+                       value_in(self->batch->batcher->interpreter.trace, step->in[i])->is_weak &&
+                       value_at(x)->dtype == TG_FLOAT64;
+        self->lists[i] = is_weak ? weakened(x) : x;
+    }
     memcpy(results, self->batch->results, (size_t)step->result_count * sizeof(void *));
     GUARDED formula = tgi_begin_formula(step->who);
     if (tgi_run_step(NULL, step, self->lists, results, false) ||
         tgi_end_formula(formula, results, step->result_count))
         return tg_error();
     for (int i = 0; i < step->result_count; i++)
-        if (!self->batch->results[i])
-            *outputs++ = value_at(results[i])->is_weak ? tg_cast(results[i], TG_FLOAT32) : results[i];
+        if (!self->batch->results[i]) *outputs++ = results[i];
     return TG_OK;
 }
 

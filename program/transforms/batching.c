@@ -5,6 +5,7 @@
 #include "ops/attrs.h"
 #include "ops/fused.h"
 #include "ops/indexing/indexing.h"
+#include "ops/promote.h"
 #include "ops/unbroadcast.h"
 #include "program/control/loop.h"
 
@@ -230,6 +231,19 @@ static tg_status run_rule(const struct batched_step *batch)
                                                                        : tgi_scan_examples(batch);
 }
 
+/* A batch of weak scalars is float64, and is rounded only for an op that would read them as float32. */
+static tg_status round_weak_inputs(const struct batched_step *batch)
+{
+    const struct step *step = batch->step;
+    bool keeps_digits = is_loop(step->op) || (step->op == &tgi_cast_op && !is_view(step)) ||
+                        (*step->out != NO_TERM && described(batch, *step->out)->is_weak);
+    for (int i = 0; !keeps_digits && i < step->count; i++)
+        if (is_batched(batch, i) && described(batch, step->in[i])->is_weak &&
+            !(batch->inputs[i] = tg_cast(batch->inputs[i], TG_FLOAT32)))
+            return tg_error();
+    return TG_OK;
+}
+
 tg_status tgi_run_batched(struct interpreter *interpreter, const struct step *step, tg_tensor **inputs,
                           tg_tensor **results, bool is_last_use)
 {
@@ -240,6 +254,7 @@ tg_status tgi_run_batched(struct interpreter *interpreter, const struct step *st
     for (int i = 0; i < step->result_count; i++)
         if (step->out[i] != NO_TERM) batcher->is_batched[step->out[i]] = has_batch;
     if (!has_batch) return tgi_run_step(interpreter, step, inputs, results, is_last_use);
-    if (is_loop(step->op) && tgi_batch_loop(&batch, &is_done)) return tg_error();
+    if (step->op == &tgi_weaken_op) return status_of(*results = tg_clone(*inputs));
+    if (round_weak_inputs(&batch) || (is_loop(step->op) && tgi_batch_loop(&batch, &is_done))) return tg_error();
     return is_done ? TG_OK : run_rule(&batch);
 }

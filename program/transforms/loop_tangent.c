@@ -59,7 +59,7 @@ tg_status tgi_loop_tangent(const struct call *call, tg_tensor **in, tg_tensor **
     struct moving_body self = {body, call->who, places, places + 2 * count};
     bool *moves = memset(places + room, 0, (size_t)body->term_count);
     for (int i = 0; i < count; i++) moves[body->inputs[i]] = in[1 + i] != TG_NO_TENSOR;
-    tgi_spread(body, moves, true);
+    if (tgi_spread(body, moves, true)) return tg_error();
 
     int carry_count = place(body, body->inputs, moves, 0, carries, self.in, count, 0);
     int rows_end = place(body, body->inputs, moves, carries, moving, self.in, count, carry_count);

@@ -1,8 +1,16 @@
 /* f runs on the first example, and is watched. If it was nothing but ops and draws, those run again on all
  * examples together; if not, its results stand, and it is called for the others. */
 #include "grad/unseen.h"
+#include "ops/promote.h"
 #include "ops/random/generator.h"
 #include "program/transforms/batching.h"
+
+/* What one example takes of a generator. */
+struct turn {
+    tg_generator *generator;
+    int64_t words, taken;
+    int draws_left;
+};
 
 struct mapping {
     struct batcher batcher; /* first, so that its function can find the rest */
@@ -15,6 +23,7 @@ struct mapping {
     struct trace trace;
     struct id_map terms;
     struct held_values sources; /* of the trace's inputs */
+    struct turn *turns;         /* which end at one with no generator */
     int tape_depth, pauses, scope_depth;
     bool has_lost_track;
 };
@@ -152,24 +161,40 @@ static tg_status loop(struct mapping *mapping, tg_tensor **outputs)
 
 /* ---- All together ---- */
 
+static struct turn *turn_of(struct turn *turns, const struct drawing *drawing)
+{
+    while (turns->generator && turns->generator != drawing->generator) turns++;
+    return turns;
+}
+
+static struct turn *list_turns(const struct trace *trace, const char *who)
+{
+    struct turn *turns =
+        tgi_alloc(trace->changes_state ? (size_t)trace->step_count + 1 : 1, sizeof *turns, who);
+    if (turns) turns->generator = NULL;
+    for (const struct step *step = trace->steps; turns && step < trace->steps + trace->step_count; step++) {
+        if (step->op != &tgi_draw_op) continue;
+        const struct drawing *drawing = step->attrs;
+        struct turn *turn = turn_of(turns, drawing);
+        if (!turn->generator) turn[0] = (struct turn){drawing->generator}, turn[1].generator = NULL;
+        turn->words += drawing->words, turn->draws_left++;
+    }
+    return turns;
+}
+
 /* Each example draws what it would if they took turns. The first has had its turn, and the others take theirs
  * at the generator's last draw, so until then it stands where the second begins. */
-static tg_tensor *positions_of(const struct mapping *mapping, const struct step *draw)
+static tg_tensor *positions_of(const struct mapping *mapping, const struct drawing *drawing)
 {
-    const struct trace *trace = &mapping->trace;
-    tg_generator *generator = ((const struct drawing *)draw->attrs)->generator;
-    int64_t length = mapping->batcher.length, before = 0, each = 0;
-    bool is_last = true;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
-        const struct drawing *drawing = step->attrs;
-        if (step->op != &tgi_draw_op || drawing->generator != generator) continue;
-        each += drawing->words, before += step < draw ? drawing->words : 0, is_last &= step <= draw;
-    }
-    tg_tensor *second =
-        take_words(generator, is_last ? (int64_t)((uint64_t)each * (uint64_t)(length - 1)) : 0, TG_NO_TENSOR);
-    tg_tensor *turn = tgi_position_after(tg_zeros(TG_INT64, TG_NO_DIMS), each);
+    struct turn *turn = turn_of(mapping->turns, drawing);
+    int64_t length = mapping->batcher.length, before = turn->taken;
+    turn->taken += drawing->words;
+    tg_tensor *second = take_words(
+        turn->generator, --turn->draws_left ? 0 : (int64_t)((uint64_t)turn->words * (uint64_t)(length - 1)),
+        TG_NO_TENSOR);
+    tg_tensor *stride = tgi_position_after(tg_zeros(TG_INT64, TG_NO_DIMS), turn->words);
     return tg_add(tgi_position_after(second, before),
-                  tg_mul(tg_range(TG_INT64, -1, (double)length - 1, 1), turn));
+                  tg_mul(tg_range(TG_INT64, -1, (double)length - 1, 1), stride));
 }
 
 static tg_status run_step(struct interpreter *interpreter, const struct step *step, tg_tensor **inputs,
@@ -178,7 +203,7 @@ static tg_status run_step(struct interpreter *interpreter, const struct step *st
     const struct mapping *mapping = (struct mapping *)interpreter;
     if (step->op != &tgi_draw_op) return tgi_run_batched(interpreter, step, inputs, results, is_last_use);
     mapping->batcher.is_batched[*step->out] = true;
-    return status_of(*results = positions_of(mapping, step));
+    return status_of(*results = positions_of(mapping, step->attrs));
 }
 
 static tg_status run_together(struct mapping *mapping, tg_tensor **outputs)
@@ -187,7 +212,8 @@ static tg_status run_together(struct mapping *mapping, tg_tensor **outputs)
     const char *who = mapping->function->who;
     SCOPED tg_tensor **inputs =
         tgi_alloc(1, (size_t)trace->input_count * sizeof(void *) + (size_t)trace->term_count, who);
-    if (!inputs) return TG_ERROR_MEMORY;
+    SCOPED struct turn *turns = mapping->turns = inputs ? list_turns(trace, who) : NULL;
+    if (!turns) return TG_ERROR_MEMORY;
     bool *is_batched = mapping->batcher.is_batched =
         memset(inputs + trace->input_count, 0, (size_t)trace->term_count);
     int count = 0;
@@ -197,10 +223,13 @@ static tg_status run_together(struct mapping *mapping, tg_tensor **outputs)
         if (!(inputs[count] = tgi_handle_to(tgi_thread(), &mapping->sources.at[count], who)))
             return TG_ERROR_MEMORY;
     if (tgi_evaluate_trace(&mapping->batcher.interpreter, inputs, outputs, who)) return tg_error();
-    for (int i = 0; i < trace->output_count; i++)
-        if (trace->outputs[i] != NO_TERM && !is_batched[trace->outputs[i]] &&
-            !(outputs[i] = for_each_example(outputs[i], mapping->batcher.length)))
+    for (int i = 0; i < trace->output_count; i++) {
+        int term = trace->outputs[i];
+        if (term != NO_TERM &&
+            !(outputs[i] = is_batched[term] ? cast_if_other(outputs[i], value_in(trace, term)->dtype)
+                                            : for_each_example(outputs[i], mapping->batcher.length)))
             return tg_error();
+    }
     return TG_OK;
 }
 

@@ -2,12 +2,6 @@
 
 #include "runtime/tensors/slots.h"
 
-/* Only what the user called is checked: the ops inside a formula may pass through infinity on purpose. */
-static inline bool checks_numerics(const struct thread *thread)
-{
-    return thread->checks_numerics && thread->op_depth == 0 && !thread->tracer;
-}
-
 COLD static tg_status check_result(const struct call *call, const struct value *result)
 {
     enum finiteness went_in = ALL_FINITE;

@@ -167,6 +167,9 @@ struct op {
      * inputs'. TG_NO_TENSOR stands for zeros. May be NULL. */
     tg_status (*tangent)(const struct call *call, tg_tensor **in, tg_tensor **out);
 
+    /* Marks the results to which a derivative can come from the marked inputs. If it is NULL, that is all. */
+    tg_status (*reaches)(const void *attrs, const bool *in, bool *out, const char *who);
+
     /* Whether it reads of its first input only the rows which the second lists. May be NULL. */
     bool (*picks_rows)(const void *attrs);
 
@@ -202,10 +205,16 @@ static inline bool is_promoted(const struct input *input, const struct value *va
     return value && !((input->flags & INPUT_INDEXES) && dtype_in(value->dtype, WHOLE_DTYPES));
 }
 
+/* Only what the user called is checked: the ops inside a formula may pass through infinity on purpose. */
+static inline bool checks_numerics(const struct thread *thread)
+{
+    return thread->checks_numerics && thread->op_depth == 0 && !thread->tracer;
+}
+
 static inline void restore_host(const struct host_floats *host) { restore_floats(*host); }
 
 /* For results that have their buffers. */
-static inline tg_status run_kernel(const struct call *call)
+ALWAYS_INLINE tg_status run_kernel(const struct call *call)
 {
     ON_EXIT(restore_host) struct host_floats host = hide_exceptions();
     return call->op->kernel(call); // NOLINT(clang-analyzer-core.CallAndMessage): an op with none gives a view
@@ -257,6 +266,7 @@ static inline tg_status rename_tensor(struct thread *thread, tg_tensor *x)
 /* Gives its first input the elements of its second, which has that dtype and shape. No gradient passes through
  * the first of these ops. The second is an op in place on a tensor from outside, as a trace has it. */
 extern const struct op tgi_assign_op, tgi_replace_op;
+static inline bool is_assignment(const struct op *op) { return op == &tgi_assign_op || op == &tgi_replace_op; }
 COLD tg_tensor *tgi_fail_assignment(const char *who);
 
 /* The rule of an op that is flat wherever it has a slope. */

@@ -37,11 +37,13 @@ static inline uint64_t hash_of(uint64_t key, int bits)
     return key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - bits);
 }
 
-/* For hashing a sequence. */
+/* For hashing a sequence. Each bit reaches all others, so equal hashes may stand for equal sequences. */
 static inline uint64_t mixed(uint64_t hash, uint64_t word)
 {
-    hash = (hash ^ word) * UINT64_C(0xBF58476D1CE4E5B9);
-    return hash ^ hash >> 32;
+    hash = hash * UINT64_C(0x9E3779B97F4A7C15) + word;
+    hash = (hash ^ hash >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
+    hash = (hash ^ hash >> 27) * UINT64_C(0x94D049BB133111EB);
+    return hash ^ hash >> 31;
 }
 
 static inline uint64_t mixed_bytes(uint64_t hash, const void *bytes, size_t count)

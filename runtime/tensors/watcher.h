@@ -17,7 +17,7 @@ enum event_kind {
     HAS_FAILED,      /* an op, perhaps because of the elements that it was given */
     USES_TENSOR,     /* takes a tensor's value other than as an op's input */
     READS_ELEMENTS,  /* hands a tensor's elements to C code */
-    STARTS_VARIABLE, /* needs them too, but only this once */
+    STARTS_VARIABLE, /* needs its elements too, if it names a tensor, but only this once */
     REPLACES_VALUE,  /* an op in place is about to give the tensor its result */
     DISPOSES,
     READS_RECORDS, /* of the tape, other than in a backward pass */

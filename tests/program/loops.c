@@ -235,6 +235,8 @@ START_TEST(lengths_conditions_and_branches_must_agree)
                       "the lengths must be equal");
     ASSERT_FAILS_WITH(tg_cond(yes, growing, by_number, NULL, xs, 1, ys, 1), TG_ERROR_SHAPE,
                       "output 0 is float32[4] if true and float32[2] if false");
+    ASSERT_NULL_WITH((tg_scan(by_number, NULL, (tg_tensor *[]){*xs}, 1, NULL, 0, ys, 1, NULL), *ys),
+                     TG_ERROR_ARGUMENT, "must give the length");
     ASSERT_FAILS_WITH(tg_cond(*xs, growing, growing, NULL, xs, 1, ys, 1), TG_ERROR_DTYPE,
                       "'condition' must be one bool");
     ASSERT_FAILS_WITH(tg_while(is_below_100, by_number, NULL, xs, 1, 5), TG_ERROR_SHAPE,
@@ -367,8 +369,155 @@ START_TEST(several_threads_run_one_program)
 }
 END_TEST
 
+/* ---- Within other things ---- */
+
+static tg_status twins(tg_tensor *const *in, tg_tensor **out, void *context)
+{
+    (void)context;
+    out[0] = out[1] = tg_add(in[0], in[2]);
+    out[2] = tg_sub(in[2], in[1]);
+    return tg_error();
+}
+
+START_TEST(two_carries_may_be_given_one_tensor)
+{
+    tg_tensor *carry[3];
+    for (int i = 0; i < 3; i++) carry[i] = tg_fill(every_float_dtype[_i], TG_DIMS(70), i + 1);
+    ASSERT_OK(tg_scan(twins, NULL, carry, 3, NULL, 0, NULL, 0, &(tg_scan_options){3}));
+    for (int i = 0; i < 3; i++)
+        ASSERT_COPY(carry[i], tg_fill(every_float_dtype[_i], TG_DIMS(70), i < 2 ? 2 : -8));
+}
+END_TEST
+
+STEP(by_clock, tg_assign(v, tg_shift(v, 1)) ? NULL : tg_mul(*x, v))
+STEP(by_clock_five_times, after_steps(by_clock, *x, 5, true))
+STEP(by_memory, tg_assign(v, tg_add(v, *x)) ? NULL : tg_mul(*x, v))
+
+START_TEST(only_a_gradient_that_would_pass_through_an_assignment_is_refused)
+{
+    v = tg_variable(TG_VECTOR(0));
+    tg_program *program = tg_compile(by_clock_five_times, NULL, 1, 1);
+    tg_tensor *x = TG_VECTOR(1), *y = x;
+    tg_tape_begin();
+    for (int i = 0; _i == 0 && i < 5; i++)
+        ASSERT_OK(tg_cond(LIST_OF(TG_BOOL, i % 2), by_clock, by_clock, NULL, &y, 1, &y, 1));
+    if (_i > 0) y = _i == 1 ? after_steps(by_clock, x, 5, true) : run_on(program, x);
+    ASSERT_EXACTLY(gradient_by(gradient_by(tg_square(y), x), x), 2 * 120 * 120);
+    ASSERT_NULL_WITH(backward_by(after_steps(by_memory, x, 5, _i), x), TG_ERROR_GRADIENT,
+                     "through an assignment");
+    tg_program_free(program);
+    tg_dispose(v);
+}
+END_TEST
+
+static tg_program *inner;
+static tg_model *model;
+
+STEP(running_inner, run_on(inner, *x))
+STEP(normalized, tg_nn_batch_norm(model, "norm", *x))
+
+START_TEST(the_librarys_own_first_times_are_no_mistake_of_the_body)
+{
+    inner = tg_compile(by_number, NULL, 1, 1);
+    model = tg_model_new(1);
+    ASSERT_CLOSE(after_steps(normalized, TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 1), 1, 5), 2, false), 1e-3, 0, -1, 1);
+    tg_tape_begin();
+    for (number = 2; number < 6; number++)
+        ASSERT_EXACTLY(after_steps(running_inner, TG_VECTOR(1), 3, false), pow(number, 3));
+    tg_tape_end();
+    tg_model_free(model);
+    tg_program_free(inner);
+}
+END_TEST
+
+static tg_status rung(tg_tensor *const *x, tg_tensor **y, void *context)
+{
+    int depth = *(int *)context;
+    calls++;
+    if (depth == 0) return (*y = tg_neg(*x)) ? TG_OK : tg_error();
+    return tg_cond(tg_greater(*x, tg_scalar(depth)), by_number, rung, &(int){depth - 1}, x, 1, y, 1);
+}
+
+START_TEST(a_ladder_of_branches_is_traced_in_linear_time)
+{
+    tg_tensor *y = NULL;
+    number = 2;
+    ASSERT_OK(rung((tg_tensor *[]){TG_VECTOR(0.5)}, &y, &(int){14}));
+    ASSERT_EXACTLY(y, -0.5);
+    ck_assert_int_lt(calls, 300);
+}
+END_TEST
+
+static tg_tensor *as_it_is(tg_frame *frame) { return frame->inputs[0]; }
+
+static void scaled_slope(const tg_frame *frame, tg_tensor *dy, tg_tensor **dx)
+{
+    *dx = tg_scale(dy, *(double *)frame->context);
+}
+
+STEP(with_own_slope, tg_custom_gradient(as_it_is, scaled_slope, context, (tg_tensor *[]){tg_shift(*x, 40)}, 1))
+
+static tg_tensor *slope_while_the_context_lasts(tg_tensor *x)
+{
+    tg_tensor *y = x;
+    number = 2;
+    tg_tape_begin();
+    tg_while(is_below_100, with_own_slope, &number, &y, 1, 9);
+    y = backward_by(y, x);
+    number = 0;
+    return y;
+}
+
+STEP(sloping, slope_while_the_context_lasts(*x))
+
+START_TEST(no_backward_function_is_called_after_its_tape_has_ended)
+{
+    tg_program *program = tg_compile(sloping, NULL, 1, 1);
+    tg_tensor *xs = TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 1), 0, 70), *ys = NULL;
+    ASSERT_EXACTLY(run_on(program, tg_at(xs, 0)), 8);
+    ASSERT_OK(tg_vmap(sloping, NULL, &xs, NULL, 1, &ys, 1));
+    ASSERT_EXACTLY(ys, 8, 2);
+    tg_program_free(program);
+}
+END_TEST
+
+static tg_tensor *is_before(tg_tensor *const *carry, void *context)
+{
+    (void)context;
+    return tg_less(carry[0], carry[1]);
+}
+
+static tg_status ticking(tg_tensor *const *in, tg_tensor **out, void *context)
+{
+    (void)context;
+    out[0] = tg_add(in[0], tg_scalar(0.1)), out[1] = in[1];
+    return tg_error();
+}
+
+static tg_tensor *time_past(tg_tensor *end)
+{
+    tg_tensor *carry[] = {tg_where(tg_greater(end, tg_scalar(1)), tg_scalar(0.7), tg_scalar(0.1)), end};
+    return tg_while(is_before, ticking, NULL, carry, 2, 9) ? NULL : tg_mul(*carry, tg_ones_like(end));
+}
+
+STEP(timing, time_past(*x))
+
+START_TEST(mapped_scalars_keep_their_digits)
+{
+    tg_tensor *ends = LIST_OF(TG_FLOAT64, 0.25, 1.05), *times = NULL;
+    ASSERT_OK(tg_vmap(timing, NULL, &ends, NULL, 1, &times, 1));
+    ASSERT_CLOSE(times, 1e-15, 0, 0.3, 1.1);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    ADD_FOR_ROWS(two_carries_may_be_given_one_tensor, every_float_dtype);
+    tcase_add_loop_test(cases, only_a_gradient_that_would_pass_through_an_assignment_is_refused, 0, 3);
+    tcase_add_test(cases, the_librarys_own_first_times_are_no_mistake_of_the_body);
+    tcase_add_test(cases, a_ladder_of_branches_is_traced_in_linear_time);
+    tcase_add_test(cases, no_backward_function_is_called_after_its_tape_has_ended);
+    tcase_add_test(cases, mapped_scalars_keep_their_digits);
     tcase_add_test(cases, a_scan_goes_either_way_and_leaves_its_tensors_alone);
     tcase_add_test(cases, a_scalar_carry_takes_the_dtype_that_the_body_gives_it);
     tcase_add_test(cases, each_call_sees_the_numbers_and_tensors_of_its_time);

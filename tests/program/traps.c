@@ -595,8 +595,72 @@ START_TEST(an_input_that_f_also_reaches_from_outside_is_one_value)
 }
 END_TEST
 
+/* ---- What plans keep ---- */
+
+STEP(by_conjugates, tg_sub(tg_matmul(*x, tg_mul(w, TG_VECTOR(1, 2, 3, 4))),
+                           tg_matmul(*x, tg_mul(w, TG_VECTOR(1, -2, -3, -4)))))
+STEP(by_codes,
+     tg_mul(*x, tg_mul(w, tg_dequantize(tg_quantize(tg_ones(TG_FLOAT32, TG_DIMS(4)), TG_QINT8, number, 0)))))
+
+START_TEST(constants_that_are_nearly_alike_are_kept_apart)
+{
+    tg_tensor *x = w = tg_ones(TG_FLOAT32, TG_DIMS(4));
+    program = tg_compile(by_conjugates, NULL, 1, 1);
+    ASSERT_EXACTLY(run_on(program, tg_clone(x)), 18);
+    tg_program_free(program);
+    program = tg_compile(by_codes, NULL, 1, 1);
+    for (number = 0.625; number < 1; number += 0.125) {
+        double nearest = number * round(1 / number);
+        ASSERT_EXACTLY(run_on(program, tg_clone(x)), nearest, nearest, nearest, nearest);
+    }
+    tg_program_free(program);
+}
+END_TEST
+
+static tg_model *model;
+
+STEP(nesting_on_a_tape, (tg_tape_begin(), through_program(*x)))
+STEP(dropping, tg_nn_dropout(model, *x, 0.5))
+
+START_TEST(an_outer_program_follows_the_mode_that_an_inner_one_assumes)
+{
+    model = tg_model_new(1);
+    checks = false;
+    start(dropping, 1);
+    tg_program *outer = tg_compile(nesting_on_a_tape, NULL, 1, 1);
+    ASSERT_OK(tg_program_set_checking(outer, false));
+    tg_tensor *x = tg_ones(TG_FLOAT32, TG_DIMS(100));
+    ASSERT_OK(tg_model_set_training(model, true));
+    tg_tape_begin();
+    run_on(program, x);
+    tg_tape_end();
+    ASSERT_EXACTLY(tg_max(run_on(outer, x), TG_ALL_AXES), 2);
+    ASSERT_OK(tg_model_set_training(model, false));
+    ASSERT_COPY(run_on(outer, x), x);
+    tg_program_free(outer);
+    tg_model_free(model);
+    finish();
+}
+END_TEST
+
+STEP(a_padding, tg_pad(*x, TG_DIMS(1), TG_DIMS(0), number))
+
+START_TEST(under_a_tape_an_attribute_that_keeps_changing_ends_the_planning)
+{
+    start(a_padding, 1);
+    tg_tape_begin();
+    for (number = 0; number < 9; number++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(5)), number, 5);
+    ck_assert_ptr_nonnull(strstr(printed(program), "keeps changing an attribute"));
+    tg_tape_end();
+    finish();
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, constants_that_are_nearly_alike_are_kept_apart);
+    tcase_add_test(cases, an_outer_program_follows_the_mode_that_an_inner_one_assumes);
+    tcase_add_test(cases, under_a_tape_an_attribute_that_keeps_changing_ends_the_planning);
     tcase_add_loop_test(cases, an_input_that_f_also_reaches_from_outside_is_one_value, 0, 2);
     tcase_add_loop_test(cases, the_first_run_is_one_step_and_later_ones_replay, 0, 2);
     tcase_add_loop_test(cases, each_shape_and_dtype_has_a_plan, 0, 2);

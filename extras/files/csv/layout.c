@@ -47,7 +47,9 @@ static void note_number(struct profile *row, const struct cell *cell)
     row->lacks[QUOTED] |= !cell->is_quoted || holds(cell, ',');
     row->lacks[WHOLE] |= holds(cell, '.') || holds(cell, ',') || value != floor(value);
     row->lacks[YEARS] |= row->lacks[WHOLE] || value < 1800 || value > 2200;
-    size_t shortest = value == 1 && row->step == 1 ? 2 : row->uneven ? 6 : 3; /* shorter ones are chance */
+    size_t shortest = value == 1 && row->step == 1 && !row->lacks[WHOLE] ? 2
+                      : row->uneven                                      ? 6
+                                                                         : 3; /* shorter ones are chance */
     row->lacks[SEQUENCE] =
         row->numbers < shortest || (row->rises + 1 < row->numbers && row->falls + 1 < row->numbers);
 }

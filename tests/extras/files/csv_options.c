@@ -158,6 +158,12 @@ START_TEST(checks_its_arguments)
 }
 END_TEST
 
+START_TEST(fractions_that_start_at_zero_and_one_are_a_row)
+{
+    ASSERT_EXACTLY(read_table("0.00,1.00\n0.50,0.75\n1.00,0.25\n", NULL).values, 0, 1, 0.5, 0.75, 1, 0.25);
+}
+END_TEST
+
 START_TEST(a_header_of_numbers_is_not_taken_for_a_row)
 {
     const char *towns = "town,2020,2021\nx,1.5,2.5\ny,3.5,4.5\n", *frame = ",0,1\n0,1.5,2.5\n";
@@ -331,6 +337,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, converts_a_named_encoding);
     tcase_add_test(cases, checks_its_arguments);
     tcase_add_test(cases, a_header_of_numbers_is_not_taken_for_a_row);
+    tcase_add_test(cases, fractions_that_start_at_zero_and_one_are_a_row);
     ADD_FOR_ROWS(a_first_line_is_a_row_only_if_it_is_like_the_rest, first_lines);
     tcase_add_test(cases, a_blank_in_one_column_is_a_missing_value);
     tcase_add_test(cases, labels_of_one_value_are_one_class);

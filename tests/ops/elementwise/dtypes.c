@@ -58,6 +58,10 @@ START_TEST(a_scalar_follows_the_other_operand)
     ASSERT_EXACTLY(tg_cast(tg_scalar(0.1), F64), 0.1);
     ASSERT_SHAPE(tg_add(LIST_OF(F16, 1), tg_neg(tg_scalar(2))), F16,
                  TG_DIMS(1)); /* as does what scalars make */
+    tg_tensor *y = LIST_OF(F64, 1);
+    ASSERT_EXACTLY(tg_add(y, tg_mul(tg_scale(tg_scalar(0.1), 0.5), y)), 1 + 0.1 * 0.5);
+    ASSERT_EXACTLY(tg_mul(tg_square(tg_scalar(1.05e-34)), y), 1.05e-34 * 1.05e-34);
+    ASSERT_EXACTLY(tg_mul(tg_square(tg_scalar(2e30)), y), 2e30 * 2e30);
 }
 END_TEST
 

@@ -179,8 +179,26 @@ START_TEST(values_that_are_close_are_no_tie_and_a_tie_spares_its_batch)
 }
 END_TEST
 
+static tg_tensor *squared_values(tg_tensor *t, void *offset)
+{
+    tg_tensor *a = tg_add(tg_scale(tg_eye(TG_FLOAT64, 2, 2), *(double *)offset),
+                          tg_mul(t, TENSOR_OF(TG_FLOAT64, TG_DIMS(2, 2), 0, 1, 1, 0)));
+    return tg_sum(tg_square(*(double *)offset > 1 ? tg_singular_values(a) : tg_eigenvalues(a)), TG_ALL_AXES);
+}
+
+/* The loss is 2 t^2 and a constant. */
+START_TEST(the_curvature_of_values_is_right_or_nan)
+{
+    double offset = _i;
+    ASSERT_NEAR(tg_hessian(squared_values, &offset, LIST_OF(TG_FLOAT64, 0.25)), 4);
+    ASSERT_EXACTLY(tg_jacobian(squared_values, &offset, LIST_OF(TG_FLOAT64, 0)), 0);
+    ASSERT_EXACTLY(tg_hessian(squared_values, &offset, LIST_OF(TG_FLOAT64, 0)), NAN);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_loop_test(cases, the_curvature_of_values_is_right_or_nan, 0, 3);
     ADD_FOR_ROWS(a_gradient_is_right_or_nan, losses);
     tcase_add_loop_test(cases, a_second_order_is_right_or_nan, 0, 4);
     tcase_add_test(cases, values_that_are_close_are_no_tie_and_a_tie_spares_its_batch);
