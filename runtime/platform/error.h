@@ -20,7 +20,7 @@ void tgi_restore_error(const struct earlier_error *earlier);
 
 /* For what tg_mute_error_handler returns: that setting is back when the block is left. */
 static inline void restore_muting(const bool *was_muted) { tg_mute_error_handler(*was_muted); }
-#define MUTING ON_EXIT(restore_muting) UNUSED bool
+#define MUTING ON_EXIT(restore_muting) bool
 
 /* Fails for a pointer argument that is NULL. */
 COLD tg_status tgi_fail_missing(const char *who, const char *argument);
