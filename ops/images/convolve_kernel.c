@@ -190,7 +190,7 @@ static tg_status sum_filters(struct job *job)
                           .shape = TG_DIMS(job->workers, job->patch_size, job->fold, columns)};
     if (!(parts.data = job->data[FILTER] = tgi_alloc(1, bytes_of(&parts), job->who))) return TG_ERROR_MEMORY;
     tgi_run_on_workers(compute_filters, job, job->workers, 1, job->workers);
-    tg_status status = tgi_reduce(COMBINE_SUM, &parts, 1 << 0 | 1 << 2, &sum, job->who);
+    tg_status status = tgi_reduce(&tgi_by_sum, &parts, 1 << 0 | 1 << 2, &sum, job->who);
     tgi_free(parts.data);
     return status;
 }

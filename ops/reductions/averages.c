@@ -53,7 +53,7 @@ static tg_status centre(const struct job *job, const struct value *x, struct val
     struct value means = *room;
     means.shape = tgi_kept_shape(&x->shape, job->reduced);
     for (int pass = 0; pass < 2 && x->size > 0; pass++, x = centered) {
-        if (tgi_reduce(COMBINE_SUM, x, job->reduced, &means, job->call->who)) return tg_error();
+        if (tgi_reduce(&tgi_by_sum, x, job->reduced, &means, job->call->who)) return tg_error();
         reduce_loops(x->dtype)->finish(means.data, means.size, terms_of(job->call), false, 0);
         COMBINE(LOOP_SUB, x, &means, centered);
     }
@@ -71,7 +71,7 @@ static tg_status estimate(struct job *job, double scale, const struct value *out
     if (scale != 1) multiply(x, scale, &terms);
     tg_status status = average.centres ? centre(job, scale != 1 ? &terms : x, &terms, out) : TG_OK;
     if (status == TG_OK)
-        status = tgi_reduce(average.squares ? COMBINE_SQUARES : COMBINE_SUM, needs_room ? &terms : x,
+        status = tgi_reduce(average.squares ? &tgi_by_squares : &tgi_by_sum, needs_room ? &terms : x,
                             job->reduced, out, job->call->who);
     if (status == TG_OK)
         job->out_of_range =

@@ -77,8 +77,7 @@ static tg_status extreme_kernel(const struct call *call)
     struct value extremes = {.size = call->out->size, .dtype = x->dtype};
     if (!(extremes.data = tgi_alloc((size_t)extremes.size, dtype_size(x->dtype), call->who)))
         return TG_ERROR_MEMORY;
-    tg_status status =
-        tgi_reduce(*(const enum combiner *)call->op->family, x, 1U << axis, &extremes, call->who);
+    tg_status status = tgi_reduce(call->op->family, x, 1U << axis, &extremes, call->who);
     struct search search = {x, around_axis(&x->shape, axis), extremes.data, call->out->data};
     if (status == TG_OK)
         parallel_for(find_places, &search, extremes.size, 16, 4 + 0.3 * (double)search.lines.length);
@@ -94,7 +93,7 @@ static const struct op argmax_op = {"argmax",
                                     .traits = WORKS_ALONG_AXES,
                                     .shape = extreme_shape,
                                     .kernel = extreme_kernel,
-                                    .family = &(const enum combiner){COMBINE_MAX}};
+                                    .family = &tgi_by_max};
 static const struct op argmin_op = {"argmin",
                                     "the int32 index of the first smallest, or first NaN",
                                     INPUTS({"x", ORDERED_DTYPES, 0}),
@@ -103,7 +102,7 @@ static const struct op argmin_op = {"argmin",
                                     .traits = WORKS_ALONG_AXES,
                                     .shape = extreme_shape,
                                     .kernel = extreme_kernel,
-                                    .family = &(const enum combiner){COMBINE_MIN}};
+                                    .family = &tgi_by_min};
 
 const struct op *const tgi_extreme_ops[] = {&argmax_op, &argmin_op, NULL};
 

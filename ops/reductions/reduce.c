@@ -12,7 +12,7 @@
 enum { PARTS = 16, FEW_ITEMS = 4, LEAST_CUT_SIZE = 1 << 17 };
 
 struct pass {
-    enum combiner combiner;
+    const struct combining *by;
     struct around_axis x;
     const void *from;
     void *to;
@@ -21,18 +21,30 @@ struct pass {
 };
 
 /* Even the narrowest vectors hold many bytes, so these are not compiled for each target. */
-WHOLE_LOOPS(bytes, uint8_t, uint8_t, uint32_t);
-WHOLE_LOOPS(truths, uint8_t, bool, uint32_t);
+WHOLE_LOOPS(bytes, uint8_t, uint8_t, uint32_t)
+WHOLE_LOOPS(truths, uint8_t, bool, uint32_t)
 
-const struct combining_loops *tgi_combining_loops(tg_dtype dtype)
+#define COMBINING(name, combiner)                                                        \
+    TABLE_OF(struct combining_loops, reals_##name)                                       \
+    TABLE_OF(struct combining_loops, wholes_##name)                                      \
+    static const struct combining_loops name##_of_bytes = LOOPS_NAMED(bytes_##name),     \
+                                        name##_of_truths = LOOPS_NAMED(truths_##name);   \
+    const struct combining tgi_by_##name = {                                             \
+        combiner,         &tgi_by_##name,   reals_##name##_table, wholes_##name##_table, \
+        &name##_of_bytes, &name##_of_truths}
+
+COMBINING(sum, COMBINE_SUM);
+COMBINING(prod, COMBINE_PROD);
+COMBINING(max, COMBINE_MAX);
+COMBINING(min, COMBINE_MIN);
+TABLE_OF(struct combining_loops, reals_squares)
+const struct combining tgi_by_squares = {COMBINE_SQUARES, &tgi_by_sum, reals_squares_table};
+
+/* For a real, integer or bool dtype. Sums and products have its total_dtype. */
+static const struct combining_loops *loops_of(const struct combining *by, tg_dtype dtype)
 {
-    switch (dtype) {
-    case TG_BOOL: return &truths;
-    case TG_UINT8: return &bytes;
-    case TG_INT32: return reduce_loops(TG_FLOAT32)->wholes;
-    case TG_INT64: return reduce_loops(TG_FLOAT64)->wholes;
-    default: return reduce_loops(dtype)->reals;
-    }
+    if (dtype == TG_BOOL || dtype == TG_UINT8) return dtype == TG_BOOL ? by->truths : by->bytes;
+    return (dtype_in(dtype, INDEX_DTYPES) ? by->wholes : by->reals)[current_target()][dtype_size(dtype) == 8];
 }
 
 /* An item is one strip of columns, in one part of one outer index. */
@@ -40,11 +52,11 @@ static void reduce_items(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const struct pass *pass = context;
-    const struct combining_loops *loops = tgi_combining_loops(pass->from_dtype);
+    const struct combining_loops *loops = loops_of(pass->by, pass->from_dtype);
     int64_t length = pass->x.length, inner = pass->x.inner;
     if (inner == 1 && pass->parts == 1) {
-        loops->rows[pass->combiner](const_element_at(pass->from, begin * length, pass->from_dtype),
-                                    element_at(pass->to, begin, pass->to_dtype), end - begin, length);
+        loops->rows(const_element_at(pass->from, begin * length, pass->from_dtype),
+                    element_at(pass->to, begin, pass->to_dtype), end - begin, length);
         return;
     }
     /* Items may be a few elements each, and then cannot afford a division. */
@@ -60,9 +72,9 @@ static void reduce_items(void *context, int64_t begin, int64_t end, int worker)
         const void *x = const_element_at(pass->from, first * inner + column, pass->from_dtype);
         void *y = element_at(pass->to, result * inner + column, pass->to_dtype);
         if (inner == 1)
-            loops->rows[pass->combiner](x, y, 1, rows);
+            loops->rows(x, y, 1, rows);
         else
-            loops->columns[pass->combiner](x, y, count, rows, inner);
+            loops->columns(x, y, count, rows, inner);
         if (++strip < pass->strips) continue;
         strip = 0;
         result++;
@@ -81,7 +93,7 @@ static void go_on_from(struct pass *pass, const void *results)
 {
     pass->from = results;
     pass->from_dtype = pass->to_dtype;
-    if (pass->combiner == COMBINE_SQUARES) pass->combiner = COMBINE_SUM;
+    pass->by = pass->by->of_results;
 }
 
 static tg_status run_pass(struct pass pass, const char *who)
@@ -104,16 +116,16 @@ static tg_status run_pass(struct pass pass, const char *who)
     return TG_OK;
 }
 
-tg_status tgi_reduce(enum combiner combiner, const struct value *x, axis_set reduced, const struct value *out,
-                     const char *who)
+tg_status tgi_reduce(const struct combining *by, const struct value *x, axis_set reduced,
+                     const struct value *out, const char *who)
 {
     if (x->size == 0) {
         tgi_fill(out->data, out->dtype, out->size,
-                 combiner == COMBINE_PROD || combiner == COMBINE_MIN); /* min is `all` */
+                 by->combiner == COMBINE_PROD || by->combiner == COMBINE_MIN); /* min is `all` */
         return TG_OK;
     }
-    if (x->size == out->size && combiner == COMBINE_SQUARES)
-        return run_pass((struct pass){combiner, {x->size, 1, 1}, x->data, out->data, x->dtype, x->dtype}, who);
+    if (x->size == out->size && by->combiner == COMBINE_SQUARES)
+        return run_pass((struct pass){by, {x->size, 1, 1}, x->data, out->data, x->dtype, x->dtype}, who);
     if (x->size == out->size) {
         tgi_convert(out->data, out->dtype, x->data, x->dtype, x->size);
         return TG_OK;
@@ -121,7 +133,7 @@ tg_status tgi_reduce(enum combiner combiner, const struct value *x, axis_set red
 
     /* Complex numbers are only summed, and that as pairs of reals. */
     int64_t parts = dtype_in(x->dtype, COMPLEX_DTYPES) ? 2 : 1, size = x->size * parts, outer = 1;
-    struct pass pass = {combiner, .from = x->data, .from_dtype = part_dtype(x->dtype),
+    struct pass pass = {by, .from = x->data, .from_dtype = part_dtype(x->dtype),
                         .to_dtype = part_dtype(out->dtype)};
     void *earlier = NULL;
     tg_status status = TG_OK;

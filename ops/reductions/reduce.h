@@ -7,7 +7,24 @@
 #include "ops/simd/dispatch.h"
 
 /* The squares are summed, and only those of reals. */
-enum combiner { COMBINE_SUM, COMBINE_PROD, COMBINE_MAX, COMBINE_MIN, COMBINE_SQUARES, COMBINER_COUNT };
+enum combiner { COMBINE_SUM, COMBINE_PROD, COMBINE_MAX, COMBINE_MIN, COMBINE_SQUARES };
+
+/* These need a length of at least 1. Reals are combined pairwise. */
+struct combining_loops {
+    /* y[i] combines row i of x, for count rows. */
+    void (*rows)(const void *x, void *y, int64_t count, int64_t length);
+    /* y[j] combines column j of x, for count columns whose elements are stride apart. */
+    void (*columns)(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
+};
+
+/* A combiner with its loops. Each is an object of its own, so that a program links only those that it uses. */
+struct combining {
+    enum combiner combiner;
+    const struct combining *of_results;
+    const struct combining_loops *const (*reals)[2], *const (*wholes)[2]; /* by target and width */
+    const struct combining_loops *bytes, *truths;
+};
+INTERNAL const struct combining tgi_by_sum, tgi_by_prod, tgi_by_max, tgi_by_min, tgi_by_squares;
 
 struct reduction {
     tg_dims axes;
@@ -29,8 +46,8 @@ int64_t tgi_reduced_count(const tg_dims *shape, axis_set reduced);
 
 /* Combines x along the axes into out, which is not empty. It has x's dtype, or for a sum or product the
  * total_dtype of that. */
-tg_status tgi_reduce(enum combiner combiner, const struct value *x, axis_set reduced, const struct value *out,
-                     const char *who);
+tg_status tgi_reduce(const struct combining *by, const struct value *x, axis_set reduced,
+                     const struct value *out, const char *who);
 
 /* A tensor shaped like the node's result, with the reduced axes put back at length 1. */
 tg_tensor *tgi_with_reduced_axes(const struct node *node, tg_tensor *x);
@@ -59,19 +76,7 @@ enum { STRIP_COLUMNS = 512 };
 
 enum out_of_range { SOME_NOT_FINITE = 1, SOME_TOO_SMALL = 2 };
 
-/* These need a length of at least 1. Reals are combined pairwise. */
-struct combining_loops {
-    /* y[i] combines row i of x, for count rows. */
-    void (*rows[COMBINER_COUNT])(const void *x, void *y, int64_t count, int64_t length);
-    /* y[j] combines column j of x, for count columns whose elements are stride apart. */
-    void (*columns[COMBINER_COUNT])(const void *x, void *y, int64_t count, int64_t length, int64_t stride);
-};
-
-/* For a real, integer or bool dtype. Sums and products have its total_dtype. */
-const struct combining_loops *tgi_combining_loops(tg_dtype dtype);
-
 struct reduce_loops {
-    const struct combining_loops *reals, *wholes; /* the integers that are as wide */
     /* The first place in each row, or column, that holds NaN or its element of `wanted`. There must be one. */
     void (*find_in_rows)(const void *x, const void *wanted, int32_t *places, int64_t count, int64_t length);
     void (*find_in_columns)(const void *x, const void *wanted, int32_t *places, int64_t count, int64_t length,

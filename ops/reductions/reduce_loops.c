@@ -143,11 +143,17 @@ COMBINER(max, v_maximum, itself, -HUGE_VAL, max)
 COMBINER(min, v_minimum, itself, HUGE_VAL, min)
 COMBINER(squares, v_add, squared, 0, sum)
 
-static const struct combining_loops reals = {
-    {sum_rows, prod_rows, max_rows, min_rows, squares_rows},
-    {sum_columns, prod_columns, max_columns, min_columns, squares_columns}};
+WHOLE_LOOPS(wholes, real_mask, real_mask, real_bits)
 
-WHOLE_LOOPS(wholes, real_mask, real_mask, real_bits);
+DEFINE_ENTRY(struct combining_loops, reals_sum) = LOOPS_NAMED(sum);
+DEFINE_ENTRY(struct combining_loops, reals_prod) = LOOPS_NAMED(prod);
+DEFINE_ENTRY(struct combining_loops, reals_max) = LOOPS_NAMED(max);
+DEFINE_ENTRY(struct combining_loops, reals_min) = LOOPS_NAMED(min);
+DEFINE_ENTRY(struct combining_loops, reals_squares) = LOOPS_NAMED(squares);
+DEFINE_ENTRY(struct combining_loops, wholes_sum) = LOOPS_NAMED(wholes_sum);
+DEFINE_ENTRY(struct combining_loops, wholes_prod) = LOOPS_NAMED(wholes_prod);
+DEFINE_ENTRY(struct combining_loops, wholes_max) = LOOPS_NAMED(wholes_max);
+DEFINE_ENTRY(struct combining_loops, wholes_min) = LOOPS_NAMED(wholes_min);
 
 ALWAYS_INLINE vmask matches(vreal x, vreal wanted) { return (x == wanted) | v_is_nan(x); }
 
@@ -210,4 +216,4 @@ static unsigned finish(void *sums, int64_t count, double divisor, bool takes_roo
     return (v_any(not_finite) ? SOME_NOT_FINITE : 0U) | (v_any(too_small) ? SOME_TOO_SMALL : 0U);
 }
 
-DEFINE_LOOPS(reduce) = {&reals, &wholes, find_in_rows, find_in_columns, finish};
+DEFINE_LOOPS(reduce) = {find_in_rows, find_in_columns, finish};

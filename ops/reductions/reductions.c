@@ -52,8 +52,8 @@ static tg_status extreme_shape(struct call *call)
 
 static tg_status reduction_kernel(const struct call *call)
 {
-    return tgi_reduce(*(const enum combiner *)call->op->family, call->in[0],
-                      ((const struct reduction *)call->attrs)->reduced, call->out, call->who);
+    return tgi_reduce(call->op->family, call->in[0], ((const struct reduction *)call->attrs)->reduced,
+                      call->out, call->who);
 }
 
 tg_tensor *tgi_with_reduced_axes(const struct node *node, tg_tensor *x)
@@ -76,27 +76,27 @@ static void extreme_gradient(const struct node *node, tg_tensor *dy, tg_tensor *
     *dx = tgi_chain_mul(tgi_chain_mul(tgi_with_reduced_axes(node, dy), share), is_extreme);
 }
 
-#define REDUCTION(name, summary, dtypes, input_flags, how, ...)                                              \
-    static const struct op name##_op = {#name,                                                               \
-                                        summary,                                                             \
-                                        INPUTS({"x", dtypes, input_flags}),                                  \
-                                        ATTRS(reduction, tgi_reduction_attrs),                               \
-                                        COMPUTES_IN((dtypes) & ~HALF_DTYPES),                                \
-                                        .traits = WORKS_ALONG_AXES | ((how) == COMBINE_SUM ? IS_LINEAR : 0), \
-                                        .kernel = reduction_kernel,                                          \
-                                        .family = &(const enum combiner){how},                               \
+#define REDUCTION(name, summary, dtypes, input_flags, how, op_traits, ...)        \
+    static const struct op name##_op = {#name,                                    \
+                                        summary,                                  \
+                                        INPUTS({"x", dtypes, input_flags}),       \
+                                        ATTRS(reduction, tgi_reduction_attrs),    \
+                                        COMPUTES_IN((dtypes) & ~HALF_DTYPES),     \
+                                        .traits = WORKS_ALONG_AXES | (op_traits), \
+                                        .kernel = reduction_kernel,               \
+                                        .family = &(how),                         \
                                         __VA_ARGS__}
 
-REDUCTION(sum, "the sum; int32 for bool and uint8", NUMERIC_DTYPES, 0, COMBINE_SUM, .shape = accumulating_shape,
-          .gradient = sum_gradient);
-REDUCTION(prod, "the product; int32 for bool and uint8", ORDERED_DTYPES, INPUT_SAVED, COMBINE_PROD,
+REDUCTION(sum, "the sum; int32 for bool and uint8", NUMERIC_DTYPES, 0, tgi_by_sum, IS_LINEAR,
+          .shape = accumulating_shape, .gradient = sum_gradient);
+REDUCTION(prod, "the product; int32 for bool and uint8", ORDERED_DTYPES, INPUT_SAVED, tgi_by_prod, 0,
           .flags = OP_SAVES_OUTPUT, .shape = accumulating_shape, .gradient = tgi_prod_gradient);
-REDUCTION(max, "the largest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MAX,
+REDUCTION(max, "the largest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, tgi_by_max, 0,
           .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient);
-REDUCTION(min, "the smallest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, COMBINE_MIN,
+REDUCTION(min, "the smallest; ties share the gradient", ORDERED_DTYPES, INPUT_SAVED, tgi_by_min, 0,
           .flags = OP_SAVES_OUTPUT, .shape = extreme_shape, .gradient = extreme_gradient);
-REDUCTION(all, "whether all are true", BOOL_DTYPE, 0, COMBINE_MIN, .shape = tgi_reduction_shape);
-REDUCTION(any, "whether any is true", BOOL_DTYPE, 0, COMBINE_MAX, .shape = tgi_reduction_shape);
+REDUCTION(all, "whether all are true", BOOL_DTYPE, 0, tgi_by_min, 0, .shape = tgi_reduction_shape);
+REDUCTION(any, "whether any is true", BOOL_DTYPE, 0, tgi_by_max, 0, .shape = tgi_reduction_shape);
 
 const struct op *const tgi_reduction_ops[] = {&sum_op, &prod_op, &max_op, &min_op, &all_op, &any_op, NULL};
 

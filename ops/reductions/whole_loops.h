@@ -33,14 +33,16 @@
         }                                                                                                 \
     }
 
-/* Defines a struct combining_loops. The totals, of sums and products, are unsigned so that they wrap. */
-#define WHOLE_LOOPS(name, element, term, total)                                \
-    WHOLE_COMBINER(name##_sum, element, term, total, a + b)                    \
-    WHOLE_COMBINER(name##_prod, element, term, total, (a * b))                 \
-    WHOLE_COMBINER(name##_max, element, term, element, a > b ? a : b)          \
-    WHOLE_COMBINER(name##_min, element, term, element, a < b ? a : b)          \
-    static const struct combining_loops name = {                               \
-        {name##_sum_rows, name##_prod_rows, name##_max_rows, name##_min_rows}, \
-        {name##_sum_columns, name##_prod_columns, name##_max_columns, name##_min_columns}}
+#define LOOPS_NAMED(name)           \
+    {                               \
+        name##_rows, name##_columns \
+    }
+
+/* Defines the loops name_sum and so on. The totals, of sums and products, are unsigned so that they wrap. */
+#define WHOLE_LOOPS(name, element, term, total)                       \
+    WHOLE_COMBINER(name##_sum, element, term, total, a + b)           \
+    WHOLE_COMBINER(name##_prod, element, term, total, (a * b))        \
+    WHOLE_COMBINER(name##_max, element, term, element, a > b ? a : b) \
+    WHOLE_COMBINER(name##_min, element, term, element, a < b ? a : b)
 
 #endif
