@@ -33,6 +33,11 @@ if meson.is_subproject() and optimization == '0'
   library_args += '-O3'
 endif
 
+# GCC would follow each loop that it vectorizes with a narrower copy, which doubles the size for a few elements' sake.
+if optimization == '3' and cc.get_id() == 'gcc'
+  library_args += '--param=vect-epilogues-nomask=0'
+endif
+
 vector_targets = []
 foreach name : {'x86_64': ['avx2', 'avx512'], 'aarch64': ['neon']}.get(host_machine.cpu_family(), [])
   if name in get_option('targets')

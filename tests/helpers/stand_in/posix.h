@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/os/libc.h"
+
 int skip_case(void);
 
 #if defined(_WIN32) || defined(__wasi__)
