@@ -141,7 +141,7 @@ struct errors measure(const struct activation *activation, tg_dtype dtype, uint6
 enum { RUN = 128 };
 #define RESOLUTION 0.004 /* ULP */
 
-#if defined(__x86_64__) && !defined(__clang__)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 __attribute__((target_clones("avx2", "default")))
 #endif
 static bool
