@@ -1,6 +1,7 @@
 /* tg_math, and the formulas that each thread has parsed. */
 #include "ops/registry.h"
 #include "program/formula/formula.h"
+#include "program/tracing/tracing.h"
 #include "runtime/platform/text.h"
 
 enum { BUCKET_BITS = 6, MOST_KEPT = 1024 };
@@ -88,9 +89,10 @@ static tg_tensor *evaluate(const char *text, const char *names, const tg_operand
     return tgi_evaluate_formula(held, operands, TG_NO_DTYPE, column);
 }
 
-/* A NULL tensor stands for an earlier failure, which comes before any other. */
+/* A NULL tensor, or a tracing that has failed, stands for an earlier failure, which comes before any other. */
 static bool can_start(const char *formula, const tg_operand *operands, int count)
 {
+    if (tg_error() && has_refused(tgi_thread())) return false;
     if (!tgi_is_array(operands, count, "tg_math", "operands")) return false;
     for (int i = 0; i < count; i++)
         if (!operands[i].is_number && !operands[i].tensor && tg_error()) return false;

@@ -13,18 +13,18 @@ static bool is_worth_folding(const struct trace *trace, const struct step *step)
     return needed <= allowed && !changes_state(step->op) && !step->has_live_attrs && !routine_in(step);
 }
 
-/* A step that fails stays, to fail when it runs. */
-static bool computes(const struct call *call)
+/* Leaves no error, since a step that fails stays, to fail when it runs. */
+static tg_status try_step(const struct call *call)
 {
     ON_EXIT(tgi_restore_error) struct earlier_error earlier;
     tgi_set_error_aside(&earlier);
     MUTING was_muted = tg_mute_error_handler(true);
     bool is_empty = true;
     for (int i = 0; i < call->result_count; i++) is_empty &= call->out[i].size == 0;
-    bool has_failed = (call->op->check && call->op->check(call)) || (!is_empty && run_kernel(call));
-    tg_mute_error_handler(was_muted);
+    tg_status status = call->op->check ? call->op->check(call) : TG_OK;
+    if (status == TG_OK && !is_empty) status = run_kernel(call);
     tg_error_clear();
-    return !has_failed;
+    return status;
 }
 
 static tg_status fold(struct trace *trace, struct step *step, struct value *room, const char *who)
@@ -34,7 +34,9 @@ static tg_status fold(struct trace *trace, struct step *step, struct value *room
             return TG_ERROR_MEMORY;
     struct call call = tgi_call_of(step, &trace->terms->value, sizeof *trace->terms,
                                    (void *)(room + step->result_count), room);
-    if (computes(&call)) step->op = NULL;
+    tg_status status = try_step(&call);
+    if (status == TG_ERROR_MEMORY) return tg_fail(status, "%s: out of memory", who);
+    if (status == TG_OK) step->op = NULL;
     for (int i = 0; step->op && i < step->result_count; i++)
         if (step->out[i] != NO_TERM) trace->terms[step->out[i]].origin = COMPUTED;
     return TG_OK;
