@@ -2,8 +2,6 @@
 #include <float.h>
 #include <math.h>
 
-#include <math.h>
-
 #include "extras/export_c/exporter.h"
 #include "ops/random/generator.h"
 #include "runtime/platform/text.h"

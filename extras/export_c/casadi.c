@@ -122,13 +122,13 @@ static void write_function(struct exporter *exporter, const struct function *sel
     add_phrase(text, ")) return 1;\n");
     for (int i = self->input_count; i < self->count; i++) {
         const struct port *port = &self->ports[i];
-        if (port->argument >= 0 && port->rows * port->columns > 0)
+        long long size = port->rows * port->columns;
+        if (port->argument >= 0 && size > 0)
             tgi_say(text,
                     "for (int i = 0; res[%d] && i < %lld; i++) res[%d][i] = room->argument%d[ROW_MAJOR(i, "
                     "%lld, %lld, %lld)];",
-                    i - self->input_count, (long long)(port->rows * port->columns), i - self->input_count,
-                    port->argument, (long long)port->lengths[0], (long long)port->lengths[1],
-                    (long long)port->lengths[2]);
+                    i - self->input_count, size, i - self->input_count, port->argument,
+                    (long long)port->lengths[0], (long long)port->lengths[1], (long long)port->lengths[2]);
     }
     tgi_say(text, "return 0;\n}\n");
 }

@@ -245,38 +245,55 @@ static struct phrase loop_over(const char *counter, int64_t count)
     return tgi_phrase("for (int %s = 0; %s < %lld; %s++) ", counter, counter, (long long)count, counter);
 }
 
-enum stage { STARTS, ENDS_BLOCK, ENDS };
+/* These start and end the reductions whose totals last for a row, or else the others. */
+static inline bool lasts(const struct nest *nest, const struct expression *e, bool for_row)
+{
+    return is_reduction(e->opcode) && for_row == (tally_of(nest, e) == IN_BLOCKS && e->access.row_stride);
+}
 
-/* For the reductions whose totals last for a row, or for the others. */
-static void print_tallies(const struct printer *self, enum stage stage, bool in_row)
+static void start_tallies(const struct printer *self, bool for_row)
 {
     const struct nest *nest = self->nest;
     for (int i = 0; i < nest->count; i++) {
         const struct expression *e = &nest->expressions[i];
-        enum tally tally = tally_of(nest, e);
-        if (!is_reduction(e->opcode) ||
-            (stage != ENDS_BLOCK && in_row != (tally == IN_BLOCKS && e->access.row_stride)))
-            continue;
-        struct phrase element = element_for(self, &e->access), columns = loop_over("column", nest->columns);
-        if (stage == STARTS && tally == IN_BLOCKS)
+        if (!lasts(nest, e, for_row)) continue;
+        if (tally_of(nest, e) == IN_BLOCKS)
             tgi_say(self->body, "%s terms%d[%d];\n%s total%d = %s;", self->type, i,
                     (int)min64(nest->columns, BLOCK),
                     is_long_sum(nest, e, rows_into(nest, e) * nest->columns) ? "double" : self->type, i,
                     start_of(e));
-        else if (stage == STARTS && tally == IN_DOUBLES)
+        else if (tally_of(nest, e) == IN_DOUBLES)
             tgi_say(self->body, "double total%d[%d] = {0};", i, (int)nest->columns);
-        else if (stage == STARTS)
+        else
             tgi_say(self->body, "%s%s%s = %s;", e->access.row_stride ? loop_over("row", nest->rows).text : "",
-                    columns.text, element.text, start_of(e));
-        else if (stage == ENDS_BLOCK && tally == IN_BLOCKS)
-            combine(self, e, e->opcode == DO_SUM ? "" : "for (int i = 0; i < count; i++) ",
-                    PHRASE("total%d", i),
-                    e->opcode == DO_SUM ? PHRASE("dot%s(terms%d, NULL, count)", self->suffix, i)
-                                        : PHRASE("terms%d[i]", i));
-        else if (stage == ENDS && tally != IN_THE_BUFFER)
-            tgi_say(self->body, "%s%s = (%s)total%d%s;", tally == IN_DOUBLES ? columns.text : "", element.text,
-                    self->type, i, tally == IN_DOUBLES ? "[column]" : "");
+                    loop_over("column", nest->columns).text, element_for(self, &e->access).text, start_of(e));
     }
+}
+
+static void end_tallies(const struct printer *self, bool for_row)
+{
+    const struct nest *nest = self->nest;
+    for (int i = 0; i < nest->count; i++) {
+        const struct expression *e = &nest->expressions[i];
+        bool is_array = tally_of(nest, e) == IN_DOUBLES;
+        if (lasts(nest, e, for_row) && tally_of(nest, e) != IN_THE_BUFFER)
+            tgi_say(self->body, "%s%s = (%s)total%d%s;",
+                    is_array ? loop_over("column", nest->columns).text : "", element_for(self, &e->access).text,
+                    self->type, i, is_array ? "[column]" : "");
+    }
+}
+
+static void end_block(const struct printer *self)
+{
+    for (int i = 0; i < self->nest->count; i++) {
+        const struct expression *e = &self->nest->expressions[i];
+        if (!is_reduction(e->opcode) || tally_of(self->nest, e) != IN_BLOCKS) continue;
+        if (e->opcode == DO_SUM)
+            combine(self, e, "", PHRASE("total%d", i), PHRASE("dot%s(terms%d, NULL, count)", self->suffix, i));
+        else
+            combine(self, e, "for (int i = 0; i < count; i++) ", PHRASE("total%d", i), PHRASE("terms%d[i]", i));
+    }
+    tgi_say(self->body, "}");
 }
 
 static void print_loops(const struct printer *self)
@@ -284,9 +301,9 @@ static void print_loops(const struct printer *self)
     const struct nest *nest = self->nest;
     long long columns = nest->columns;
     bool in_blocks = has_blocks(nest);
-    print_tallies(self, STARTS, false);
+    start_tallies(self, false);
     if (nest->rows > 1) tgi_say(self->body, "%s{", loop_over("row", nest->rows).text);
-    print_tallies(self, STARTS, true);
+    start_tallies(self, true);
     if (in_blocks)
         tgi_say(self->body,
                 "for (int first = 0, count = 0; first < %lld; first += count) {\ncount = %lld - first < %d ? "
@@ -297,11 +314,10 @@ static void print_loops(const struct printer *self)
         tgi_say(self->body, "%s{", loop_over("column", columns).text);
     print_turn(self);
     if (in_blocks || columns > 1) tgi_say(self->body, "}");
-    print_tallies(self, ENDS_BLOCK, true);
-    if (in_blocks) tgi_say(self->body, "}");
-    print_tallies(self, ENDS, true);
+    if (in_blocks) end_block(self);
+    end_tallies(self, true);
     if (nest->rows > 1) tgi_say(self->body, "}");
-    print_tallies(self, ENDS, false);
+    end_tallies(self, false);
 }
 
 static void print_scan(const struct printer *self, const struct scan_form *form)

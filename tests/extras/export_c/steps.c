@@ -299,7 +299,8 @@ START_TEST(the_header_tells_the_truth)
     const char *header = exported_text("step0.h"), *source = exported_text("step0.c");
     ck_assert_ptr_nonnull(
         strstr(header, "input0   float32[32, 2]\n * input1   int32[32]\n * output0  float32[]\n"));
-    ck_assert_ptr_nonnull(strstr(source, "/* float32[32, 3] = affine(float32[32, 16], float32[16, 3], float32[3]) */"));
+    ck_assert_ptr_nonnull(
+        strstr(source, "/* float32[32, 3] = affine(float32[32, 16], float32[16, 3], float32[3]) */"));
     ck_assert_msg(!strstr(source, "tanh") && !strstr(source, "_f64"), "it has only the helpers that it uses");
     /* Each of the 99 weights has two moments. */
     ck_assert_int_ge(strtol(strstr(header, "Flash:") + strlen("Flash:"), NULL, 10), sizeof(float[3][99]));
