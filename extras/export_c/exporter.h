@@ -130,6 +130,10 @@ void tgi_write_steps(struct exporter *exporter, bool steady);
 
 void tgi_write_loop(struct exporter *exporter, const struct step *step);
 
+/* ---- twins.c ---- */
+
+tg_status tgi_merge_twin_scans(struct trace *trace);
+
 /* ---- storage.c ---- */
 
 /* Gives each computed term its place, above all of the outer frame's. */

@@ -13,7 +13,7 @@ helpers = custom_target(input: [helper_sources, formula_files], output: 'gathere
 # It runs once for an export, so it is built for size.
 objects += static_library('exporter', 'actions.c', 'casadi.c', 'draws.c', 'export.c', 'functions.c', 'header.c',
   'kernel.c', 'lines.c', 'loops.c', 'maps.c', 'matrices.c', 'moves.c', 'names.c', 'nests.c', 'products.c', 'state.c',
-  'steps.c', 'storage.c', 'text.c', helpers, pic: true,
+  'steps.c', 'storage.c', 'text.c', 'twins.c', helpers, pic: true,
   c_args: library_args + (get_option('optimization') == '3' ? ['-Os'] : []), implicit_include_directories: false,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
 ).extract_all_objects(recursive: false)

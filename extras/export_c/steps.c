@@ -68,7 +68,8 @@ tg_status tgi_prepare_frame(struct exporter *exporter, struct frame *frame)
         if (check_term(trace, lowered->arguments[i], "inputs")) return tg_error();
     for (int i = 0; i < trace->output_count; i++)
         if (check_term(trace, trace->outputs[i], "outputs")) return tg_error();
-    return tgi_fuse_frame(exporter, frame) ? tg_error() : tgi_plan_storage(exporter, frame);
+    if (tgi_merge_twin_scans(&frame->lowered.trace) || tgi_fuse_frame(exporter, frame)) return tg_error();
+    return tgi_plan_storage(exporter, frame);
 }
 
 void tgi_write_steps(struct exporter *exporter, bool steady)

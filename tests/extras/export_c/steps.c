@@ -188,6 +188,13 @@ START_TEST(training_goes_on)
             }
             expect_run(batch, 2e-5, 2e-5, NULL);
         }
+        if (training->loss == recurrent) {
+            char file[16];
+            snprintf(file, sizeof file, "step%d.c", (int)(training - trainings));
+            int scans = 0;
+            for (const char *at = exported_text(file); (at = strstr(at, "/* scan */")); at++) scans++;
+            ck_assert_msg(scans == 2, "it scans once each way, and not %d times", scans);
+        }
         free_model();
     }
     build_and_compare();
