@@ -144,6 +144,9 @@ static real log_gamma(real x) { return (real)log_gamma_of((double)x); }
 /* musl's gives a number for some negative x. */
 static real area_cosine(real x) { return x < 1 ? (real)NAN : LIBM(acosh)(x); }
 
+/* MinGW's erfcf loses digits in the tail. */
+static real wide_erfc(real x) { return (real)erfc((double)x); }
+
 OWN_MATH(exp)
 OWN_MATH(log)
 OWN_MATH(log2)
@@ -154,7 +157,7 @@ OWN_MATH(tan)
 OWN_MATH(atan)
 OWN_MATH(erf)
 ESTIMATED(log1p, log1p_estimate(x), v_by_libm(LIBM(log1p), x))
-ESTIMATED(erfc, erfc_estimate(x), v_by_libm(LIBM(erfc), x))
+ESTIMATED(erfc, erfc_estimate(x), v_by_libm(wide_erfc, x))
 MATH_UNLESS((x < 0) | (x > (real)LARGE), lgamma, log_gamma)
 MATH_UP_TO(LARGE_EXPONENT, expm1)
 MATH_UP_TO(LARGE_EXPONENT, sinh)

@@ -25,10 +25,25 @@ void tgi_once(os_once *once, void (*function)(void))
 
 static void *(*_Atomic thread_work)(void *number);
 
-static unsigned __stdcall start_work(void *number) { return thread_work(number) != NULL; }
+/* MinGW's mathematics runs on the x87, which a new thread has at a lower precision than main has. */
+static _Atomic unsigned short x87_mode;
+
+static unsigned __stdcall start_work(void *number)
+{
+#ifdef __SSE2__
+    unsigned short mode = x87_mode;
+    __asm__ volatile("fldcw %0" : : "m"(mode));
+#endif
+    return thread_work(number) != NULL;
+}
 
 int tgi_start_threads(void *(*work)(void *number), int first, int end)
 {
+#ifdef __SSE2__
+    unsigned short mode = 0;
+    __asm__ volatile("fnstcw %0" : "=m"(mode));
+    x87_mode = mode;
+#endif
     thread_work = work;
     for (uintptr_t thread = 0; first < end; first++) {
         if (!(thread = _beginthreadex(NULL, 0, start_work, (void *)(intptr_t)first, 0, NULL))) break;

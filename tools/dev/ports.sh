@@ -102,13 +102,15 @@ dev_ports() {
 }
 
 dev_web() {
+    local objects
     need make chromium
     need_wasm
     dev_bundle
-    make_port wasm build-ports/wasm/example.exe "$WASM_COMPILER"
+    make_port wasm build-ports/wasm/example.exe "$WASM_COMPILER" LDFLAGS="$WASM_STACK"
+    mapfile -t objects < <(basename -s .c build/bundle/*.c | sed 's|.*|build-ports/wasm/&.o|')
     mkdir -p build/web
     cp examples/web_fit.html build/web/index.html
-    $WASM_COMPILER -O2 -s -mexec-model=reactor -Ibuild/bundle examples/web_fit.c build-ports/wasm/tapegrad_*.o \
+    $WASM_COMPILER -O2 -s -mexec-model=reactor -Ibuild/bundle examples/web_fit.c "${objects[@]}" \
         "$WASM_STACK" -Wl,--export=start,--export=add_point,--export=train,--export=fit -o build/web/web_fit.wasm
     python3 tools/dev/check_page.py build/web || die "the page did not draw the fit"
     say "to see it: python3 -m http.server --bind 127.0.0.1 --directory build/web"

@@ -51,7 +51,7 @@ $(OUT)/tests.exe: $(objects) $(library)
 
 $(OUT)/%.log: $(OUT)/tests.exe
 	mkdir -p $@.files
-	TMPDIR=$@.files tools/ports/run_cases.sh $* $(RUN) $< >$@
+	TEST_FOLDER=$@.files tools/ports/run_cases.sh $* $(RUN) $< >$@
 	rm -rf $@.files
 
 -include $(objects:.o=.d)

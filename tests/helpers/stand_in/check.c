@@ -47,6 +47,9 @@ void add_tests(TCase *cases)
 TCase *tcase_create(const char *name)
 {
     static TCase cases;
+    static char folder[1024]; /* Wine would take TMPDIR for itself */
+    snprintf(folder, sizeof folder, "TMPDIR=%s", getenv("TEST_FOLDER") ? getenv("TEST_FOLDER") : ".");
+    putenv(folder);
     fprintf(report(), "target %s\n", name);
     return &cases;
 }

@@ -39,6 +39,25 @@ FILE *own_tmpfile(void)
 
 #ifdef _WIN32
 #undef fclose
+#undef sinl
+#undef cosl
+
+/* Of x and that many more quarter turns. Products with the pieces of pi / 2 are exact up to 1e13. */
+static long double sine(long double x, int more)
+{
+    static const double pieces[] = {0x1.921fap+0, 0x1.5444p-20,  0x1.68c2p-39,
+                                    0x1.a626p-58, 0x1.98a2cp-77, 0x1.01b839a25204ap-96};
+    if (!(fabsl(x) <= 1e13L)) return more ? cosl(x) : sinl(x);
+    long double turns = rintl(x / M_PI_2);
+    for (int i = 0; turns != 0 && i < 6; i++) x -= turns * pieces[i];
+    long long quarter = (long long)turns + more;
+    return (quarter & 2 ? -1 : 1) * (quarter & 1 ? cosl(x) : sinl(x));
+}
+
+long double own_sinl(long double x) { return sine(x, 0); }
+long double own_cosl(long double x) { return sine(x, 1); }
+double own_sin(double x) { return (double)sine(x, 0); }
+double own_cos(double x) { return (double)sine(x, 1); }
 
 static struct memory_stream {
     FILE *file;
