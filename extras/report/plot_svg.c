@@ -48,10 +48,18 @@ static void print_label(const struct canvas *canvas, const char *label, int limi
     print(canvas, "</text>\n");
 }
 
+/* Correctly rounded, which pow is not everywhere. */
+static double power_of_ten(int exponent)
+{
+    char text[16];
+    tgi_format(text, sizeof text, "1e%d", exponent);
+    return tgi_parse_double(text, NULL);
+}
+
 /* Up to eight ticks of 1, 2 or 5 times a power of ten, no finer than finest, that enclose low and high. */
 static struct axis axis_around(double low, double high, double finest)
 {
-    double rough = fmax(high / 6 - low / 6, finest), power = pow(10, floor(log10(rough)));
+    double rough = fmax(high / 6 - low / 6, finest), power = power_of_ten((int)floor(log10(rough)));
     double tick = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);
     double first = floor(low / tick);
     return (struct axis){tick, first, fmax(ceil(high / tick), first + 1), false};
