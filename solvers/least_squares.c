@@ -10,7 +10,10 @@
 
 #define LEAST_GAIN 1e-4
 #define RIDGE (16 * DBL_EPSILON) /* keeps the normal equations regular */
-enum { MOST_TRIALS = 100 };
+enum {
+    MOST_TRIALS = 100,
+    MOST_POLISHES = 100 /* along a level valley, rounding would lead them on for ever */
+};
 
 /* A radius of 0 is yet to be chosen. */
 enum { RADIUS = OWN_CARRY, SCALES, POLISHES, FIT_CARRY };
@@ -120,7 +123,8 @@ static tg_status linearize(struct fit *self, tg_tensor *const *carry, tg_tensor 
 {
     tg_tensor *residuals = NULL, *jacobian = NULL;
     if (tg_jacobians(tgi_apply, self->f, &carry[Z], 1, &residuals, &jacobian)) return tg_error();
-    self->z = carry[Z], self->polishes = carry[POLISHES], self->residuals = wide(residuals);
+    self->z = carry[Z], self->polishes = tg_greater(carry[POLISHES], tg_scalar(0)),
+    self->residuals = wide(residuals);
     next[SCALES] = tg_maximum(carry[SCALES], self->columns = tg_norm(wide(jacobian), TG_DIMS(0)));
     self->scales = tg_where(tg_equal(next[SCALES], tg_scalar(0)), tg_scalar(1), next[SCALES]);
     tg_tensor *scaled = tg_div(wide(jacobian), self->scales),
@@ -130,7 +134,8 @@ static tg_status linearize(struct fit *self, tg_tensor *const *carry, tg_tensor 
     self->gauss_newton = tgi_solve_or_nan(self->normal, self->gradient = tg_matmul(self->residuals, scaled));
     tg_tensor *size = wide(next[RESIDUAL_NORM] = norm(residuals));
     self->reach = norm(tg_mul(self->columns, wide(self->z)));
-    return status_of(self->sway = tg_mul(size, tg_add(size, self->reach)));
+    self->sway = tg_mul(size, tg_add(size, self->reach));
+    return tg_error();
 }
 
 /* Whether the gradient is within the tolerance, for residuals of that norm. A column may have vanished at the
@@ -156,13 +161,16 @@ static tg_status fit_iteration(tg_tensor *const *carry, tg_tensor **next, void *
     if (tg_while(searches_on, try_step, self, search, SEARCH_CARRY, MOST_TRIALS)) return tg_error();
     next[Z] = tg_where(gains(search), moved(self, search[STEP]), self->z);
     next[RADIUS] = tg_where(gains(search), search[TRUSTED], zero);
-    next[POLISHES] = tg_logical_or(self->polishes, tg_logical_not(gains(search)));
+    next[POLISHES] =
+        tg_where(tg_logical_or(self->polishes, tg_logical_not(gains(search))), plus_one(carry[POLISHES]), zero);
 
     tg_tensor *undamped = tg_div(self->gauss_newton, self->scales);
-    tg_tensor *verdict =
-        verdict_if(tg_logical_or(is_flat(self, size), is_within(undamped, z, self->tolerance, 1)), IS_SOLVED,
-                   verdict_of(HAS_STALLED));
+    double rounding = 16 * epsilon_of(tg_dtype_of(self->z));
+    tg_tensor *verdict = verdict_if(
+        tg_logical_or(is_flat(self, size), is_within(undamped, z, self->tolerance, rounding / self->tolerance)),
+        IS_SOLVED, verdict_of(HAS_STALLED));
     tg_tensor *stays = is_within(tg_sub(next[Z], self->z), self->z, self->tolerance, self->tolerance);
+    stays = tg_logical_or(stays, tg_greater(next[POLISHES], tg_scalar(MOST_POLISHES)));
     verdict = verdict_if(tg_logical_not(tg_logical_and(self->polishes, stays)), GOES_ON, verdict);
     verdict = verdict_if(is_within(undamped, z, self->tolerance, self->tolerance), IS_SOLVED, verdict);
     verdict = tg_where(tg_is_finite(self->sway), verdict, verdict_of(MEETS_NAN));
@@ -180,7 +188,7 @@ static tg_tensor *gradient_at(struct closure *f, tg_tensor *z, UNUSED tg_tensor 
 static tg_tensor *fit_adjoint(struct closure *f, tg_tensor *z, tg_tensor *dz,
                               UNUSED const tg_solver_options *options)
 {
-    return tg_solve(tg_hessian(half_sum, f, z), tg_neg(dz));
+    return tgi_solve_adjoint(tg_hessian(half_sum, f, z), dz);
 }
 
 static tg_tensor *least_squares(struct closure *f, tg_tensor *const *guess, const void *settings)
@@ -190,7 +198,7 @@ static tg_tensor *least_squares(struct closure *f, tg_tensor *const *guess, cons
     tg_tensor *carry[FIT_CARRY] = {[Z] = *guess,
                                    tg_zeros(TG_FLOAT64, TG_NO_DIMS),
                                    tg_zeros(TG_FLOAT64, tg_shape(*guess)),
-                                   tg_zeros(TG_BOOL, TG_NO_DIMS)};
+                                   tg_zeros(TG_FLOAT64, TG_NO_DIMS)};
     tg_tape_pause();
     tgi_iterate(fit_iteration, &(struct fit){f, options->tolerance}, carry, FIT_CARRY, options->limit);
     tg_tape_resume();

@@ -1,1 +1,1 @@
-cold_sources += files('conjugate_gradient.c', 'least_squares.c', 'ode.c', 'ode_methods.c', 'roots.c', 'solver.c')
+cold_sources += files('conjugate_gradient.c', 'least_squares.c', 'ode.c', 'ode_methods.c', 'ode_probe.c', 'roots.c', 'solver.c')

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "program/control/require.h"
-#include "solvers/ode_methods.h"
+#include "solvers/ode_probe.h"
 
 enum { LIGHT_BATCH = 32, LIGHT_SIZE = 64, STIFF_STEPS_TO_JUDGE = 500 };
 
@@ -19,11 +19,26 @@ struct integration {
     tg_tensor *times; /* and then the last one again, for a window's length */
     tg_tensor *end, *direction;
     int64_t count, batch, window;
+    const struct ode_probe *probe; /* NULL unless a derivative may be asked for */
 };
 
 /* LENGTH is that of the step to try next, and REACHED is the direction times the end of the last accepted one.
  * The counts of steps are floats, so that a whole step fuses. ROWS counts the rows of YS that are final. */
-enum { T, LENGTH, STEPS, STIFF_STEPS, IS_FINITE, REACHED, Y, SLOPE, STEP_CARRY, ROWS = STEP_CARRY, YS, CARRY };
+enum {
+    T,
+    LENGTH,
+    STEPS,
+    STIFF_STEPS,
+    IS_FINITE,
+    REACHED,
+    Y,
+    SLOPE,
+    PROBE,
+    STEP_CARRY,
+    ROWS = STEP_CARRY,
+    YS,
+    CARRY
+};
 
 /* What a step leaves for the interpolation: REACHED again, its t and h, and its y, change and bends. */
 enum { ENDS, SPANS, CURVES, PIECES };
@@ -67,22 +82,43 @@ static tg_tensor *first_length(const struct integration *self, tg_tensor *t, str
     return tg_maximum(tg_cast(length, tg_dtype_of(t)), tg_scale(shortest_step(t), 100));
 }
 
-/* Whether to accept a step. Sets LENGTH and IS_FINITE. The length is not the one that t has rounded up, or it
- * might never shrink. */
-static tg_tensor *judge(const struct settings *settings, tg_tensor *y, const struct ode_step *step,
-                        tg_tensor *length, tg_tensor **next)
+static tg_tensor *mean_square(tg_tensor *x, tg_tensor *y)
 {
+    return tg_scale(dot(x, x), 1 / fmax((double)tg_size(y), 1));
+}
+
+/* The probe's squared error, over what is allowed: ten times as much as of y, and more as it outgrows y. It
+ * starts again where the derivative is not finite. */
+static tg_tensor *judge_probe(const struct integration *self, struct ode_point from, tg_tensor *h,
+                              tg_tensor *unit, tg_tensor **probe)
+{
+    struct ode_step step = tgi_step_probe(self->probe, from, h, *probe);
+    tg_tensor *end = tg_add(*probe, step.change), *size = mean_square(tg_div(end, unit), end),
+              *error = mean_square(tg_div(step.error, unit), end);
+    tg_tensor *is_finite = tg_is_finite(tg_add(size, error));
+    *probe = tg_where(is_finite, end, tg_scalar(0));
+    tg_tensor *allowed = tg_shift(tg_scale(size, 100 * pow(self->settings.relative_tolerance, 2)), 100);
+    return tg_where(is_finite, tg_div(error, allowed), tg_scalar(0));
+}
+
+/* Whether to accept a step. Sets LENGTH and IS_FINITE, and moves PROBE on. The length is not the one that t has
+ * rounded up, or it might never shrink. */
+static tg_tensor *judge(const struct integration *self, struct ode_point from, tg_tensor *h,
+                        const struct ode_step *step, tg_tensor *length, tg_tensor **next)
+{
+    const struct settings *settings = &self->settings;
     int order = tgi_ode_methods[settings->method].error_order;
-    tg_tensor *end = tg_add(y, step->change);
+    tg_tensor *end = tg_add(from.y, step->change);
     tg_tensor *is_finite = next[IS_FINITE] =
         TG_MATH(sum(0 * (end + step->end_slope)) == 0, end, step->end_slope);
     if (!order) {
         next[LENGTH] = tg_where(is_finite, number_like(length, settings->longest_step), tg_scalar(0));
         return is_finite;
     }
-    tg_tensor *error = tg_div(step->error, allowed_error(settings, tg_maximum(tg_abs(y), tg_abs(end))));
-    tg_tensor *square =
-        tg_where(is_finite, tg_scale(dot(error, error), 1 / fmax((double)tg_size(y), 1)), tg_scalar(INFINITY));
+    tg_tensor *unit = allowed_error(settings, tg_maximum(tg_abs(from.y), tg_abs(end))),
+              *square = mean_square(tg_div(step->error, unit), end);
+    if (self->probe) square = tg_maximum(square, judge_probe(self, from, h, unit, &next[PROBE]));
+    square = tg_where(tg_logical_and(is_finite, tg_equal(square, square)), square, tg_scalar(HUGE_VAL));
     tg_tensor *factor =
         TG_MATH(clip(0.9 * maximum(square, 1e-12)^(-0.5 / order), min = 0.2, max = 10), square, order);
     next[LENGTH] = tg_mul(length, factor);
@@ -129,9 +165,12 @@ static tg_status try_step(tg_tensor *const *carry, tg_tensor **next, void *conte
     tg_tape_pause();
     tg_tensor *is_tried = steps_on(self, carry),
               *h = tg_where(is_tried, next_step(self, t, carry[LENGTH]), zero);
-    struct ode_step step = method->step(self->f, from, tg_cast(h, dtype));
-    tg_tensor *is_accepted = tg_logical_and(
-        is_tried, judge(&self->settings, from.y, &step, tg_minimum(tg_abs(h), carry[LENGTH]), next));
+    tg_tensor *own_h = tg_cast(h, dtype);
+    struct ode_step step = method->step(self->f, from, own_h);
+    next[PROBE] = carry[PROBE];
+    tg_tensor *is_accepted =
+        tg_logical_and(is_tried, judge(self, from, own_h, &step, tg_minimum(tg_abs(h), carry[LENGTH]), next));
+    next[PROBE] = tg_where(is_accepted, next[PROBE], carry[PROBE]);
     next[LENGTH] = tg_where(is_tried, next[LENGTH], carry[LENGTH]);
     next[IS_FINITE] = tg_logical_or(tg_logical_and(is_tried, next[IS_FINITE]),
                                     tg_logical_and(tg_logical_not(is_tried), carry[IS_FINITE]));
@@ -267,7 +306,13 @@ static tg_tensor *integrate(struct closure *f, tg_tensor *const *inputs, const v
     struct ode_point start = {tg_cast(t0, tg_dtype_of(y0)), y0};
     if (!(start.slope = slope_at(f, start.t, y0)) || !self.times) return NULL;
 
+    const struct ode_method *method = &tgi_ode_methods[self.settings.method];
+    ON_EXIT(tgi_end_probe) struct ode_probe probe = {f, method};
+    if (keeps_derivatives(tgi_thread()) && method->error_order && !f->routine->trace.calls_user)
+        self.probe = &probe;
     tg_tape_pause();
+    tg_tensor *size = tg_scale(allowed_error(&self.settings, tg_abs(y0)), 1 / self.settings.relative_tolerance);
+    tg_tensor *first_probe = self.probe ? tgi_begin_probe(&probe, size) : zero;
     self.direction = tg_where(tg_less(self.end, t0), number_like(t0, -1), number_like(t0, 1));
     tg_tensor *length = check_order(times, self.direction) ? NULL : first_length(&self, t0, start);
     tg_tape_resume();
@@ -280,6 +325,7 @@ static tg_tensor *integrate(struct closure *f, tg_tensor *const *inputs, const v
                                number_like(t0, -HUGE_VAL),
                                y0,
                                start.slope,
+                               first_probe,
                                tg_zeros(TG_INT64, TG_NO_DIMS),
                                ys};
     if (tg_while(goes_on, advance, &self, carry, CARRY,

@@ -68,7 +68,7 @@ static struct ode_step dormand_prince(struct closure *f, struct ode_point from, 
     tg_tensor *k[MOST_STAGES] = {0}, *changes[MOST_STAGES] = {0};
     struct ode_step step = explicit_step(f, from, h, stages, COUNT(stages), k, changes);
     step.bends[2] = tg_mul(h, weighted(quartic, k));
-    step.error = tg_mul(h, weighted(errors, k));
+    step.error = tg_expand_dims(tg_mul(h, weighted(errors, k)), 0);
     /* The last two stages share a time, so they show h times the largest eigenvalue. The method is stable up
      * to 3.3. */
     tg_tensor *rise = tg_mul(h, tg_sub(k[6], k[5])), *run = tg_sub(changes[6], changes[5]);
@@ -102,6 +102,9 @@ static struct ode_step rosenbrock(struct closure *f, struct ode_point from, tg_t
     tg_tensor *jacobians[2], *u[MOST_STAGES] = {0}, *change = NULL;
     if (tg_jacobians(tgi_apply, f, (tg_tensor *[]){from.t, from.y}, 2, NULL, jacobians))
         return (struct ode_step){0};
+    /* Where it is infinite, steps would have no effect. With zeros they are explicit, and still controlled. */
+    for (int i = 0; i < COUNT(jacobians); i++)
+        jacobians[i] = tg_where(tg_is_inf(jacobians[i]), tg_scalar(0), jacobians[i]);
     int64_t n = tg_size(from.y);
     tg_tensor *matrix = tg_sub(tg_scale(tg_eye(tg_dtype_of(h), n, n), 1 / gamma), tg_mul(h, jacobians[1]));
     tg_tensor *drift = tg_mul(tg_square(h), jacobians[0]);
@@ -113,9 +116,18 @@ static struct ode_step rosenbrock(struct closure *f, struct ode_point from, tg_t
         if (d[i] != 0) right = tg_add(right, tg_scale(drift, d[i]));
         u[i] = tgi_solve_or_nan(matrix, right); /* a plan factors it once */
     }
-    change = tg_add(change, u[5]);
-    return (struct ode_step){
-        change, {weighted(bends[0], u), weighted(bends[1], u)}, slope_after(f, from, h, change), u[5]};
+    struct ode_step step = {tg_add(change, u[5]), {weighted(bends[0], u), weighted(bends[1], u)}};
+    step.end_slope = slope_after(f, from, h, step.change);
+
+    /* A stiff problem pulls a step's end onto the solution however long it is, but not the curve that leads
+     * there. That is tried a quarter of the way along, since its error may change sign in the middle. */
+    tg_tensor *end = step.change, *first = step.bends[0], *second = step.bends[1];
+    tg_tensor *slope = slope_after(f, from, tg_scale(h, 0.25),
+                                   TG_MATH(end / 4 + 3 / 16 * first + 3 / 64 * second, end, first, second));
+    tg_tensor *defect = tgi_solve_or_nan(
+        matrix, TG_MATH(h * slope - end - first / 2 - 5 / 16 * second, h, slope, end, first, second));
+    step.error = tg_stack((tg_tensor *[]){u[5], defect}, 2, 0);
+    return step;
 }
 
 const struct ode_method tgi_ode_methods[] = {

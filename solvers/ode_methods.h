@@ -15,7 +15,7 @@ enum { MOST_BENDS = 3 };
  */
 struct ode_step {
     tg_tensor *change, *bends[MOST_BENDS], *end_slope;
-    tg_tensor *error;    /* an estimate, if the method adapts */
+    tg_tensor *error;    /* rows of estimates, if the method adapts */
     tg_tensor *is_stiff; /* whether stability held the step short, if the method can tell */
 };
 

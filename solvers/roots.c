@@ -29,15 +29,13 @@ static tg_tensor *helps(const struct newton *self, tg_tensor *const *search)
                    tg_where(self->is_small, tg_scalar(1), tg_shift(tg_scale(search[SHARE], -0.25), 1)));
 }
 
-static tg_tensor *meets_only_rounding(const struct newton *self, tg_tensor *const *search)
+static tg_tensor *searches_on(tg_tensor *const *search, void *context)
 {
-    return tg_logical_and(self->is_small, tg_greater_equal(search[CONTRACTION], tg_scalar(1)));
-}
-
-static tg_tensor *searches_on(tg_tensor *const *search, void *self)
-{
-    tg_tensor *has_found = tg_logical_or(helps(self, search), meets_only_rounding(self, search));
-    return tg_logical_and(tg_logical_not(has_found), tg_greater(search[SHARE], tg_scalar(LEAST_SHARE)));
+    const struct newton *self = context;
+    tg_tensor *moves = tg_any(tg_not_equal(moved(self, search[SHARE]), self->z), TG_ALL_AXES);
+    tg_tensor *can_go_on = tg_logical_and(tg_greater(search[SHARE], tg_scalar(LEAST_SHARE)),
+                                          tg_logical_or(moves, tg_greater(search[SHARE], tg_scalar(1))));
+    return tg_logical_and(tg_logical_not(helps(self, search)), can_go_on);
 }
 
 static tg_status halve(tg_tensor *const *search, tg_tensor **next, void *context)
@@ -62,15 +60,18 @@ static tg_status newton_iteration(tg_tensor *const *carry, tg_tensor **next, voi
     tg_tensor *is_exact = tg_equal(next[RESIDUAL_NORM] = norm(residual), tg_scalar(0));
 
     tg_tensor *search[SEARCH_CARRY] = {tg_where(is_exact, tg_scalar(0), number_like(z, 2)),
-                                       number_like(z, NAN)};
+                                       number_like(z, (double)NAN)};
     if (tg_while(searches_on, halve, self, search, SEARCH_CARRY, MOST_HALVINGS)) return tg_error();
     next[Z] = tg_where(helps(self, search), moved(self, search[SHARE]), z);
 
-    /* A small step alone proves nothing where the function is steep. */
+    /* A small step alone proves nothing where the function is steep. It contracts by less than 1 / e towards a
+     * root of any multiplicity, and by more away from a pole. If no share of it helps, it is only rounding. */
     tg_tensor *converges =
-        tg_logical_and(is_within(step, z, tolerance, tolerance), tg_less(search[CONTRACTION], tg_scalar(0.5)));
+        tg_logical_and(is_within(step, z, tolerance, tolerance), tg_less(search[CONTRACTION], tg_scalar(0.35)));
+    tg_tensor *is_rounding =
+        tg_logical_and(self->is_small, tg_greater_equal(search[CONTRACTION], tg_scalar(1)));
     tg_tensor *verdict = verdict_if(helps(self, search), GOES_ON, verdict_of(HAS_STALLED));
-    verdict = verdict_if(tg_logical_or(converges, meets_only_rounding(self, search)), IS_SOLVED, verdict);
+    verdict = verdict_if(tg_logical_or(converges, is_rounding), IS_SOLVED, verdict);
     verdict = tg_where(all_finite(step), verdict, verdict_of(IS_SINGULAR));
     verdict = tg_where(tg_logical_and(all_finite(residual), all_finite(self->jacobian)), verdict,
                        verdict_of(MEETS_NAN));
@@ -85,7 +86,7 @@ static tg_tensor *root_adjoint(struct closure *f, tg_tensor *z, tg_tensor *dz,
 {
     tg_tensor *jacobian = NULL;
     tg_jacobians(tgi_apply, f, &z, 1, NULL, &jacobian);
-    return tg_solve(tg_transpose(jacobian, TG_ALL_AXES), tg_neg(dz));
+    return tgi_solve_adjoint(tg_transpose(jacobian, TG_ALL_AXES), dz);
 }
 
 static tg_tensor *find_root(struct closure *f, tg_tensor *const *guess, const void *settings)

@@ -132,3 +132,16 @@ tg_tensor *tgi_solution_in(tg_tensor *const *carry)
 {
     return tgi_require(tg_equal(carry[VERDICT], verdict_of(IS_SOLVED)), explain, carry, Z) ? NULL : carry[Z];
 }
+
+static tg_status explain_singular(const char *who, UNUSED const double *numbers)
+{
+    return tg_fail(TG_ERROR_NUMERIC,
+                   "%s: the solution has no gradient, because the Jacobian or Hessian is singular there", who);
+}
+
+tg_tensor *tgi_solve_adjoint(tg_tensor *matrix, tg_tensor *dz)
+{
+    tg_tensor *u = tgi_solve_or_nan(matrix, tg_neg(dz));
+    tg_tensor *is_regular = tg_logical_or(all_finite(u), tg_logical_not(all_finite(dz)));
+    return tgi_require(is_regular, explain_singular, &is_regular, 1) ? NULL : u;
+}

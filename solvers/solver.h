@@ -57,6 +57,9 @@ tg_status tgi_iterate(tg_step_function *iteration, void *context, tg_tensor **ca
 /* The carry's z if it is solved; else a failure that says how far it came. */
 tg_tensor *tgi_solution_in(tg_tensor *const *carry);
 
+/* The u with matrix u = -dz; or a failure, if the solution has no gradient. */
+tg_tensor *tgi_solve_adjoint(tg_tensor *matrix, tg_tensor *dz);
+
 static inline tg_tensor *verdict_of(enum verdict verdict) { return tg_fill(TG_FLOAT64, TG_NO_DIMS, verdict); }
 
 static inline tg_tensor *verdict_if(tg_tensor *condition, enum verdict verdict, tg_tensor *otherwise)

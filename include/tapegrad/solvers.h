@@ -45,13 +45,14 @@ typedef struct tg_solver_options {
 TG_API tg_tensor *tg_find_root(tg_unary_function *residual, void *context, tg_tensor *guess,
                                const tg_solver_options *options);
 
-/* The z, downhill from the guess, that makes the sum of residuals(z)^2 least: Levenberg-Marquardt. The
+/* The z, downhill from the guess, where the sum of residuals(z)^2 falls no further: Levenberg-Marquardt. The
  * tolerance is for z, and the limit is 1,000 by default. */
 TG_API tg_tensor *tg_least_squares(tg_unary_function *residuals, void *context, tg_tensor *guess,
                                    const tg_solver_options *options);
 
 /* The z with multiply(z) = b, for a symmetric positive definite map that is never formed. The tolerance is for
- * the norm of b - multiply(z), and the limit is by default 100 and 10 more for each element. */
+ * the norm of b - multiply(z), beyond what rounding z and the product adds, and the limit is by default 100 and
+ * 10 more for each element. */
 TG_API tg_tensor *tg_conjugate_gradient(tg_unary_function *multiply, void *context, tg_tensor *b,
                                         const tg_solver_options *options);
 

@@ -31,6 +31,13 @@ static tg_tensor *rounded(tg_tensor *z, UNUSED void *context)
     return tg_shift(tg_scale(tg_shift(z, 0.1), 3), -0.3);
 }
 
+static tg_tensor *pole(tg_tensor *z, UNUSED void *context)
+{
+    return tg_shift(tg_reciprocal(tg_shift(z, -1)), -1);
+}
+static tg_tensor *steep(tg_tensor *z, void *scale) { return tg_shift(tg_exp(tg_div(z, scale)), -10); }
+static tg_tensor *narrow_valley(tg_tensor *z, void *scale) { return tg_shift(tg_square(tg_div(z, scale)), 1); }
+
 static const struct root {
     tg_unary_function *residual;
     double a, guess, root, error;
@@ -44,6 +51,8 @@ static const struct root {
     {square_less, 0, 1, 0, 1e-15, "the root is double"},
     {square_less, 0, 0, 0, 0, "the guess is a root with a singular Jacobian"},
     {rounded, 0, 1, 0, 1e-15, "rounding keeps the residual from 0"},
+    {pole, 0, 1 + 1e-12, 2, 1e-14, "steps are tiny beside a pole"},
+    {steep, 1e-12, 0, 2.302585092994046e-12, 1e-22, "a tiny step overshoots"},
 };
 
 START_TEST(hard_roots_are_found)
@@ -80,6 +89,12 @@ START_TEST(no_root_is_an_error)
     ASSERT_NULL_WITH(tg_find_root(square_less, number(-1), number(0.3), NULL), TG_ERROR_NUMERIC, "singular");
     ASSERT_NULL_WITH(tg_find_root(exponential, number(0), number(0), NULL), TG_ERROR_NUMERIC,
                      "limit; stopped in iteration 100");
+    ASSERT_NULL_WITH(tg_find_root(narrow_valley, number(1e-12), number(3e-12), NULL), TG_ERROR_NUMERIC,
+                     "singular");
+    tg_tensor *zero = number(0);
+    tg_tape_begin();
+    ASSERT_NULL_WITH(backward_by(tg_find_root(square_less, zero, number(0), NULL), zero), TG_ERROR_NUMERIC,
+                     "the solution has no gradient");
     ASSERT_NULL_WITH(tg_find_root(logarithm, NULL, number(-1), NULL), TG_ERROR_NUMERIC, "a NaN");
     ASSERT_NULL_WITH(tg_find_root(root_less, number(1), number(0), NULL), TG_ERROR_NUMERIC, "an infinity");
     ASSERT_NULL_WITH(tg_find_root(root_less, DOUBLES(1, 2), number(1), NULL), TG_ERROR_SHAPE,
@@ -181,6 +196,21 @@ START_TEST(fits_have_nists_certified_values)
 }
 END_TEST
 
+/* Scaling the data scales the first parameter of each model, and leaves the others. */
+START_TEST(the_gradients_of_nists_fits_follow_from_their_scaling)
+{
+    const struct regression *row = &regressions[_i];
+    tg_tensor *scale = number(1), *start = list_from(TG_FLOAT64, row->starts[1], row->parameters);
+    tg_tape_begin();
+    struct data data = {row->model, list_from(TG_FLOAT64, row->x, row->points),
+                        tg_mul(scale, list_from(TG_FLOAT64, row->y, row->points))};
+    tg_tensor *b = tg_div(tg_least_squares(misfit, &data, start, NULL),
+                          list_from(TG_FLOAT64, row->certified, row->parameters));
+    for (int i = 0; i < row->parameters; i++) ASSERT_CLOSE(gradient_by(tg_at(b, i), scale), 0, 1e-6, i == 0);
+    tg_tape_end();
+}
+END_TEST
+
 static tg_tensor *off_the_circle(tg_tensor *angle, void *point)
 {
     return tg_sub(STACK(tg_cos(angle), tg_sin(angle)), point);
@@ -200,9 +230,11 @@ START_TEST(the_gradient_of_a_fit_is_right_with_large_residuals)
 }
 END_TEST
 
-static tg_tensor *walled(tg_tensor *z, UNUSED void *context)
+static tg_tensor *walled(tg_tensor *z, void *wall) { return tg_where(tg_greater(z, wall), z, tg_scalar(NAN)); }
+
+static tg_tensor *redundant(tg_tensor *p, UNUSED void *context)
 {
-    return tg_where(tg_greater(z, tg_scalar(1)), z, tg_scalar(NAN));
+    return tg_sub(tg_mul(tg_prod(p, TG_ALL_AXES), DOUBLES(0, 1, 2, 3, 4)), DOUBLES(2, -3, 5, 1, 9));
 }
 
 START_TEST(a_fit_may_be_singular_but_not_unfinished)
@@ -214,8 +246,11 @@ START_TEST(a_fit_may_be_singular_but_not_unfinished)
     ASSERT_CLOSE(tg_least_squares(rounded, NULL, number(1e-30), NULL), 0, 1e-15, 0);
     ASSERT_CLOSE(tg_least_squares(arc, NULL, number(1e-30), NULL), 1e-10, 0, 1);
     ASSERT_CLOSE(tg_least_squares(rounded, NULL, number(2), NULL), 0, 1e-15, 0);
-    ASSERT_NULL_WITH(tg_least_squares(walled, NULL, number(2), NULL), TG_ERROR_NUMERIC,
-                     "tg_least_squares: no step comes closer");
+    ASSERT_CLOSE(tg_prod(tg_least_squares(redundant, NULL, DOUBLES(1, 2), NULL), TG_ALL_AXES), 1e-9, 0,
+                 46.0 / 30);
+    for (int i = 0; i < 2; i++)
+        ASSERT_NULL_WITH(tg_least_squares(walled, number(i ? 1e-12 : 1), number(i ? 2e-12 : 2), NULL),
+                         TG_ERROR_NUMERIC, "tg_least_squares: no step comes closer");
     ASSERT_NULL_WITH(tg_least_squares(logarithm, NULL, number(-1), NULL), TG_ERROR_NUMERIC, "a NaN");
     ASSERT_NULL_WITH(tg_least_squares(arc, NULL, number(9), &(tg_solver_options){.limit = 2}), TG_ERROR_NUMERIC,
                      "limit; stopped in iteration 2");
@@ -282,6 +317,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, the_adjoint_of_a_root_is_transposed);
     tcase_add_test(cases, no_root_is_an_error);
     tcase_add_loop_test(cases, fits_have_nists_certified_values, 0, 3 * COUNT(regressions));
+    ADD_FOR_ROWS(the_gradients_of_nists_fits_follow_from_their_scaling, regressions);
     tcase_add_test(cases, the_gradient_of_a_fit_is_right_with_large_residuals);
     tcase_add_test(cases, a_fit_may_be_singular_but_not_unfinished);
     tcase_add_loop_test(cases, conjugate_gradients_solve_on_a_grid, 0, 2);

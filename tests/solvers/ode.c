@@ -189,6 +189,61 @@ START_TEST(a_stiff_stretch_that_the_limit_allows_is_solved)
 }
 END_TEST
 
+/* y = cos t */
+static tg_tensor *pulled(tg_tensor *const *at, void *k)
+{
+    tg_tensor *t = at[0], *y = at[1], *pull = k;
+    return TG_MATH(-pull * (y - cos(t)) - sin(t), pull, y, t);
+}
+
+START_TEST(a_stiff_solution_is_right_between_the_steps)
+{
+    tg_tensor *times = tg_linspace(TG_FLOAT64, 0, 10, 101);
+    for (int power = 2; power <= 10; power += 2)
+        ASSERT_FOR(wrong_tensor(tg_solve_ode(pulled, number(pow(10, power)), number(1), times, &stiff),
+                                tg_cos(times), 0, 1e-7),
+                   "1e%d", power);
+}
+END_TEST
+
+static tg_tensor *filling(tg_tensor *const *at, UNUSED void *context)
+{
+    return tg_linear(tg_sqrt(at[1]), -1, 1);
+}
+static tg_tensor *root_of_time(tg_tensor *const *at, UNUSED void *context) { return tg_sqrt(at[0]); }
+
+/* The first has t = -2 (sqrt y + log(1 - sqrt y)). */
+START_TEST(a_jacobian_may_be_infinite_at_the_start)
+{
+    tg_tensor *y0 = number(0);
+    tg_tape_begin();
+    ASSERT_CLOSE(tg_solve_ode(filling, NULL, y0, DOUBLES(0, 2 * log(2) - 1), &methods[_i]), 1e-6, 0, 0, 0.25);
+    ASSERT_CLOSE(tg_solve_ode(root_of_time, NULL, y0, DOUBLES(0, 9), &methods[_i]), 1e-6, 0, 0, 18);
+    tg_tape_end();
+}
+END_TEST
+
+/* A pendulum at rest, beside a clock with a ripple whose size is 0. */
+static tg_tensor *resting(tg_tensor *const *at, void *context)
+{
+    tg_tensor *t = at[0], *y = at[1], *k = context;
+    return STACK(tg_at(y, 1), TG_MATH(-sin(y[0]), y), TG_MATH(1 + k * cos(5 * t), k, t));
+}
+
+START_TEST(gradients_are_right_where_y_shows_no_error)
+{
+    tg_tensor *xs[] = {DOUBLES(0, 0, 0), number(0)}, *gradients[2];
+    tg_tape_begin();
+    tg_tensor *y = tg_at(tg_solve_ode(resting, xs[1], xs[0], DOUBLES(0, 20), &methods[_i]), 1);
+    ASSERT_OK(tg_backward(y, DOUBLES(1, 0, 1), xs, 2, gradients));
+    ASSERT_CLOSE(gradients[0], 1e-4, 0, cos(20), sin(20), 1);
+    ASSERT_CLOSE(gradients[1], 1e-4, 0, sin(100) / 5);
+    tg_tape_begin();
+    y = tg_at(tg_solve_ode(decay, number(1), xs[1], DOUBLES(0, 10), &methods[_i]), 1);
+    ASSERT_CLOSE(backward_by(y, xs[1]), 0, 1e-7, exp(-10));
+}
+END_TEST
+
 static tg_tensor *constant(UNUSED tg_tensor *const *at, UNUSED void *context) { return tg_scalar(0.1); }
 
 START_TEST(a_slope_may_ignore_y_and_y_may_be_empty)
@@ -278,6 +333,9 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(gradients_reach_y0_and_the_times, methods);
     tcase_add_loop_test(cases, a_nan_that_a_shorter_step_cures_spoils_no_gradient, 0, 2);
     tcase_add_test(cases, a_stiff_stretch_that_the_limit_allows_is_solved);
+    tcase_add_test(cases, a_stiff_solution_is_right_between_the_steps);
+    tcase_add_loop_test(cases, a_jacobian_may_be_infinite_at_the_start, 0, 2);
+    ADD_FOR_ROWS(gradients_are_right_where_y_shows_no_error, methods);
     ADD_FOR_ROWS(a_slope_may_ignore_y_and_y_may_be_empty, methods);
     tcase_add_test(cases, float64_times_keep_their_digits_beside_a_float32_y);
     ADD_FOR_ROWS(a_failure_says_how_far_it_came, methods);
