@@ -187,7 +187,8 @@ TG_UNARY(isnan, tg_is_nan(x)) TG_UNARY(isinf, tg_is_inf(x)) TG_UNARY(isfinite, t
 TG_UNARY(signbit, TG_MATH(x < 0 || 1 / x < 0, x))
 TG_UNARY(exp2, TG_MATH(2^x, x))
 TG_UNARY(cbrt, TG_MATH(sign(x) * abs(x)^(1 / 3), x))
-TG_UNARY(tgamma, TG_MATH(x > 0 ? exp(lgamma(x)) : sign(sin(pi * x)) * exp(lgamma(x)), x))
+TG_UNARY(tgamma, TG_MATH(x == 0 ? 1 / x : x < 0 && x == floor(x) ? inf - inf
+                        : (x > 0 ? 1 : sign(sin(pi * x))) * exp(lgamma(x)), x))
 TG_UNARY(trunc, TG_MATH(x < 0 ? ceil(x) : floor(x), x))
 TG_UNARY(round, TG_MATH(abs(x - round(x)) == 0.5 ? stop_gradient(x) + sign(x) / 2 : round(x), x))
 TG_BINARY(pow, tg_pow(x, y)) TG_BINARY(atan2, tg_atan2(x, y))

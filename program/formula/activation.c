@@ -1,6 +1,7 @@
 /* Activations that users register as formulas. Such an op has no kernel: it runs its formula. */
 #include "ops/activations/activation.h"
 
+#include "grad/walk.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "program/formula/formula.h"
@@ -19,10 +20,9 @@ static tg_tensor *evaluate(const struct formula *formula, tg_tensor *x, const do
     tg_operand operands[1 + MOST_PARAMETERS] = {{.tensor = x}};
     for (int i = 0; i < MOST_PARAMETERS; i++)
         operands[1 + i] = (tg_operand){.is_number = true, .number = parameters[i]};
-    tg_dtype dtype = value_at(x)->dtype;
-    /* Weak numbers would make "x > 0 ? 1 : 0.1" a float32. */
-    return cast_if_other(
-        tgi_evaluate_formula(formula, operands, dtype == TG_FLOAT64 ? dtype : TG_NO_DTYPE, column), dtype);
+    tg_tensor *y = cast_if_other(tgi_evaluate_formula(formula, operands, column), value_at(x)->dtype);
+    /* The tie gives a formula such as "x > 0 ? 1 : 0" a slope of 0. */
+    return keeps_derivatives(tgi_thread()) ? tgi_run(&tgi_tie_op, (tg_tensor *[]){y, x}, 2, NULL) : y;
 }
 
 /* As in a built-in one, 16-bit floats and codes are computed in float32 and rounded once. */

@@ -24,7 +24,7 @@ struct evaluation {
     const struct formula *formula;
     struct cell *cells;
     struct thread *thread;
-    tg_dtype number_dtype;
+    tg_dtype float_dtype; /* to which the float operands would be promoted; or float32 */
     int *column;
 };
 
@@ -46,10 +46,9 @@ static inline bool is_input(const struct evaluation *self, int index)
     return index != NO_PART && !part_at(self, index)->label;
 }
 
-static tg_tensor *tensor_of(const struct evaluation *self, const struct cell *cell)
+static inline tg_tensor *tensor_of(const struct cell *cell)
 {
-    if (cell->tensor) return cell->tensor;
-    return self->number_dtype ? tg_fill(self->number_dtype, TG_NO_DIMS, cell->number) : tg_scalar(cell->number);
+    return cell->tensor ? cell->tensor : tg_scalar(cell->number);
 }
 
 /* ---- One op ---- */
@@ -93,12 +92,11 @@ static tg_tensor *with_number(const struct evaluation *self, enum arithmetic ari
     }
 }
 
-static tg_tensor *element_of(const struct evaluation *self, const struct cell *x, const struct cell *index)
+static tg_tensor *element_of(const struct cell *x, const struct cell *index)
 {
-    if (index->tensor) return tg_gather(tensor_of(self, x), index->tensor, 0);
+    if (index->tensor) return tg_gather(tensor_of(x), index->tensor, 0);
     double n = index->number;
-    if (isfinite(n) && fabs(n) < 0x1p53 && (double)(int64_t)n == n)
-        return tg_at(tensor_of(self, x), (int64_t)n);
+    if (isfinite(n) && fabs(n) < 0x1p53 && (double)(int64_t)n == n) return tg_at(tensor_of(x), (int64_t)n);
     return tgi_fail_null(TG_ERROR_ARGUMENT, "an index must be a whole number, but is %g", n);
 }
 
@@ -116,6 +114,30 @@ static tg_status read_live_attrs(const struct evaluation *self, int index, void 
     return tgi_read_attrs(self->formula, index, &self->cells->number, sizeof *self->cells, attrs);
 }
 
+/* Beside nothing but truths and integers, an op would round numbers to float32, and would add truths as `or`.
+ */
+static void choose_dtypes(const struct evaluation *self, int index, tg_tensor **inputs, int count)
+{
+    const struct meaning *meaning = meaning_at(self, index);
+    if (!(meaning->op->flags & OP_ELEMENTWISE) || contains(inputs, count, NULL)) return;
+    dtype_set strong = 0;
+    tg_dtype integers = TG_NO_DTYPE;
+    for (int i = 0; i < count; i++) {
+        const struct value *value = inputs[i] == TG_NO_TENSOR ? NULL : value_at(inputs[i]);
+        if (value && !value->is_weak) strong |= TG_DTYPE_BIT(value->dtype);
+        if (value && (value->dtype == TG_INT32 || value->dtype == TG_INT64)) integers = value->dtype;
+    }
+    if (!strong || (strong & ~(dtype_set)WHOLE_DTYPES)) return;
+    for (int i = 0, at = part_at(self, index)->first; is_input(self, at); i++, at = part_at(self, at)->next) {
+        if (integers && keeps_integers(meaning->arithmetic) && meaning_at(self, at)->is_integer)
+            inputs[i] = tg_fill(integers, TG_NO_DIMS, self->cells[at].number);
+        else if (value_at(inputs[i])->is_weak
+                     ? self->float_dtype == TG_FLOAT64 || (!integers && self->float_dtype != TG_FLOAT32)
+                     : meaning->arithmetic && strong == BOOL_DTYPE)
+            inputs[i] = tg_cast(inputs[i], self->float_dtype);
+    }
+}
+
 static tg_tensor *run_op(const struct evaluation *self, int index)
 {
     const struct meaning *meaning = meaning_at(self, index);
@@ -130,9 +152,10 @@ static tg_tensor *run_op(const struct evaluation *self, int index)
     if (count > COUNT(few) && !many) return NULL;
     tg_tensor **inputs = many ? many : few;
     for (int i = 0, at = part_at(self, index)->first; i < count; i++) {
-        inputs[i] = is_input(self, at) ? tensor_of(self, &self->cells[at]) : TG_NO_TENSOR;
+        inputs[i] = is_input(self, at) ? tensor_of(&self->cells[at]) : TG_NO_TENSOR;
         if (at != NO_PART) at = part_at(self, at)->next;
     }
+    choose_dtypes(self, index, inputs, count);
     return tgi_run(op, inputs, count, &attrs);
 }
 
@@ -141,7 +164,7 @@ static tg_status run_part(const struct evaluation *self, int index)
 {
     const struct meaning *meaning = meaning_at(self, index);
     int left = part_at(self, index)->first, right = part_at(self, left)->next;
-    tg_tensor *y = meaning->role == IS_INDEXING     ? element_of(self, &self->cells[left], &self->cells[right])
+    tg_tensor *y = meaning->role == IS_INDEXING     ? element_of(&self->cells[left], &self->cells[right])
                    : meaning->arithmetic > NEGATION ? with_number(self, meaning->arithmetic, left, right)
                                                     : TG_NO_TENSOR;
     if (y == TG_NO_TENSOR) y = run_op(self, index);
@@ -172,7 +195,8 @@ static void gather(struct region *region, int index)
         region->ops[region->op_count++] = index;
         region->hash = mixed(region->hash, meaning->hash);
     } else if (meaning->role == IS_FIXED) {
-        region->hash = mixed_bytes(mixed(region->hash, 1), &meaning->number, sizeof meaning->number);
+        region->hash = mixed_bytes(mixed(region->hash, meaning->is_integer ? 3 : 1), &meaning->number,
+                                   sizeof meaning->number);
     } else {
         region->leaves[region->leaf_count++] = index;
         region->hash = mixed(region->hash, 2);
@@ -188,7 +212,7 @@ static void list_inputs(struct region *region, bool takes_rows)
     for (int i = 0; i < region->leaf_count; i++) {
         const struct cell *cell = &region->evaluation->cells[region->leaves[i]];
         if (is_row(cell) != takes_rows) continue;
-        tg_tensor *x = tensor_of(region->evaluation, cell);
+        tg_tensor *x = tensor_of(cell);
         int place = 0;
         while (place < region->input_count && region->inputs[place] != x) place++;
         if (place == region->input_count) region->inputs[region->input_count++] = x;
@@ -217,7 +241,7 @@ static tg_status settle(const struct evaluation *self, int index)
 {
     struct cell *cell = &self->cells[index];
     if (!cell->parts) return TG_OK;
-    struct region region = {self, .hash = self->number_dtype};
+    struct region region = {self, .hash = self->float_dtype};
     gather(&region, index);
     list_inputs(&region, true);
     bool has_one_tensor = true;
@@ -296,13 +320,26 @@ static tg_status take_part(const struct evaluation *self, int index, bool are_al
     return waits ? TG_OK : run_part(self, index);
 }
 
-tg_tensor *tgi_evaluate_formula(const struct formula *formula, const tg_operand *operands,
-                                tg_dtype number_dtype, int *column)
+static tg_dtype float_dtype_of(const tg_operand *operands, int count)
+{
+    tg_dtype dtype = TG_NO_DTYPE;
+    for (int i = 0; i < count; i++) {
+        const struct value *value = operands[i].is_number ? NULL : value_at(operands[i].tensor);
+        if (!value || value->is_weak || !dtype_in(value->dtype, DIFFERENTIABLE_DTYPES)) continue;
+        tg_dtype own = value->dtype == TG_COMPLEX128  ? TG_FLOAT64
+                       : value->dtype == TG_COMPLEX64 ? TG_FLOAT32
+                                                      : value->dtype;
+        dtype = dtype && dtype != own ? tgi_promote_dtypes(dtype, own) : own;
+    }
+    return dtype ? dtype : TG_FLOAT32;
+}
+
+tg_tensor *tgi_evaluate_formula(const struct formula *formula, const tg_operand *operands, int *column)
 {
     int count = formula->syntax.count;
     SCOPED struct cell *cells = tgi_alloc((size_t)count, sizeof *cells, "formula");
     if (!cells) return NULL;
-    struct evaluation self = {formula, cells, tgi_thread(), number_dtype};
+    struct evaluation self = {formula, cells, tgi_thread(), float_dtype_of(operands, formula->operand_count)};
     self.column = column;
     bool are_all_small = true;
     GUARDED scope = begin_guard(self.thread);
@@ -317,6 +354,6 @@ tg_tensor *tgi_evaluate_formula(const struct formula *formula, const tg_operand 
     if (settle(&self, count - 1)) return NULL;
     const struct cell *whole = &cells[count - 1];
     tg_tensor *y = whole->tensor && formula->meanings[count - 1].role == IS_OPERAND ? tg_clone(whole->tensor)
-                                                                                    : tensor_of(&self, whole);
+                                                                                    : tensor_of(whole);
     return y ? tgi_end_scope_with(self.thread, y) : NULL;
 }

@@ -18,10 +18,16 @@ enum role {
 
 enum arithmetic { NO_ARITHMETIC, NEGATION, ADDITION, SUBTRACTION, MULTIPLICATION, DIVISION, POWER };
 
+static inline bool keeps_integers(enum arithmetic arithmetic)
+{
+    return arithmetic && arithmetic <= MULTIPLICATION;
+}
+
 struct meaning {
     enum role role;
     int operand;
     double number;
+    bool is_integer; /* as a part is */
 
     const struct op *op;
     enum arithmetic arithmetic; /* what it does with numbers */
@@ -58,8 +64,7 @@ COLD tg_status tgi_fail_in_formula(const char *text, int column, bool was_muted,
 
 /* ---- evaluation.c ---- */
 
-/* For live tensors. The formula's numbers become tensors of that dtype, or tg_scalar's for TG_NO_DTYPE. */
-tg_tensor *tgi_evaluate_formula(const struct formula *formula, const tg_operand *operands,
-                                tg_dtype number_dtype, int *column);
+/* For live tensors. */
+tg_tensor *tgi_evaluate_formula(const struct formula *formula, const tg_operand *operands, int *column);
 
 #endif

@@ -86,7 +86,7 @@ static tg_tensor *evaluate(const char *text, const char *names, const tg_operand
             return refuse_operand(formula, i, operands[i].tensor, column);
     hold_shared(&formula->shared);
     ON_EXIT(release_formula) struct formula *held = formula;
-    return tgi_evaluate_formula(held, operands, TG_NO_DTYPE, column);
+    return tgi_evaluate_formula(held, operands, column);
 }
 
 /* A NULL tensor, or a tracing that has failed, stands for an earlier failure, which comes before any other. */

@@ -234,9 +234,11 @@ static tg_status bind_op(struct formula *formula, int index)
         meaning->input_count += !parts[at].label;
     }
     if (meaning->arithmetic && has_fixed_inputs) {
-        *meaning = (struct meaning){
-            IS_FIXED,
-            .number = tgi_calculate(meaning->arithmetic, meanings[part->first].number, meanings[last].number)};
+        const struct meaning *a = &meanings[part->first], *b = &meanings[last];
+        double number = tgi_calculate(meaning->arithmetic, a->number, b->number);
+        *meaning = (struct meaning){IS_FIXED, .number = number,
+                                    keeps_integers(meaning->arithmetic) && a->is_integer && b->is_integer &&
+                                        fabs(number) <= INT32_MAX};
         return TG_OK;
     }
     if (tgi_check_input_count(op, meaning->input_count)) return TG_ERROR_ARGUMENT;
@@ -257,7 +259,9 @@ static tg_status bind_part(struct binder *self, int index)
     struct meaning *meaning = &self->formula->meanings[index];
     *self->column = part->column;
     switch (part->kind) {
-    case NUMBER_PART: *meaning = (struct meaning){IS_FIXED, .number = part->number}; return TG_OK;
+    case NUMBER_PART:
+        *meaning = (struct meaning){IS_FIXED, .number = part->number, part->is_integer};
+        return TG_OK;
     case NAME_PART: return bind_name(self, part, meaning);
     case INDEX_PART: *meaning = (struct meaning){IS_INDEXING, .input_count = 2}; return TG_OK;
     case TEXT_PART:

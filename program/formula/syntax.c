@@ -125,7 +125,9 @@ static int read_value(struct parser *parser)
     if (is_digit(start[*start == '.'])) {
         char *rest = NULL;
         int number = add(parser, NUMBER_PART, column, NULL, NO_PART);
-        parser->syntax->parts[number].number = tgi_parse_double(start, &rest);
+        struct part *part = &parser->syntax->parts[number];
+        part->number = tgi_parse_double(start, &rest);
+        part->is_integer = rest == start + strspn(start, "0123456789") && part->number <= INT32_MAX;
         parser->next = after_spaces(rest);
         return number;
     }

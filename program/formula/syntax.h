@@ -25,6 +25,7 @@ struct part {
     const char *word;
     const char *label; /* of an argument that is given by name; or NULL */
     double number;
+    bool is_integer; /* it is written in digits alone, and fits an int32 */
 };
 
 /* The caller gives room: for a text of n characters, n parts and 2 n + 1 bytes of words. */

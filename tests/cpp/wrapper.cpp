@@ -258,9 +258,14 @@ START_TEST(a_failure_throws_and_an_exception_comes_out)
     assert_throws([&] { return tg::scan([](Tensor z) { return z[0]; }, x, 2); }, TG_ERROR_SHAPE, "carry");
     assert_throws([] { return tg::Optimizer(tg_sgd(nullptr, 1, 1)); }, TG_ERROR_ARGUMENT, "variables");
     assert_throws([] { return Tensor(nullptr); }, TG_ERROR_ARGUMENT, "NULL");
-    tg::Program program(
-        [](Tensor z) -> Tensor { throw tg::Error(TG_ERROR_FILE, (z * 2).item() > 0 ? "" : ""); });
+    tg::Program program([](Tensor z) -> Tensor { return (z * 2).item(); });
     assert_throws([&] { return program(x[0]); }, TG_ERROR_ARGUMENT, "cannot read");
+}
+END_TEST
+
+START_TEST(the_gamma_function_has_its_poles)
+{
+    ck_assert(tgamma(Tensor(0)).item() == HUGE_VAL && std::isnan(tgamma(Tensor(-2)).item()));
 }
 END_TEST
 
@@ -300,5 +305,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_tensor_owns_what_is_new_and_refers_to_the_rest);
     tcase_add_test(cases, a_million_steps_hold_level_memory);
     tcase_add_test(cases, a_failure_throws_and_an_exception_comes_out);
+    tcase_add_test(cases, the_gamma_function_has_its_poles);
     tcase_add_test(cases, an_exception_at_any_allocation_leaks_nothing);
 }

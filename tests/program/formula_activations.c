@@ -122,6 +122,7 @@ START_TEST(it_takes_codes_scalars_and_four_attributes)
     ASSERT_EXACTLY(tg_at(tg_activate(tg_fill(TG_FLOAT32, TG_DIMS(20000), 2), "nesting"), 0), 22);
     ASSERT_EXACTLY(tg_activate(LIST_OF(TG_FLOAT64, -1, 1), "gate"), 0.1, 1);
     ASSERT_EXACTLY(tg_cast(tg_activate(tg_scalar(-1), "gate"), TG_FLOAT64), 0.1);
+    ASSERT_EXACTLY(tg_activation_gradient(TG_VECTOR(-1, 1), TG_VECTOR(1, 1), "gate", NULL, 0), 0, 0);
     tg_tensor *codes = tg_activate_with(tg_quantize(TG_VECTOR(-1, 2), TG_QINT8, 0.5, 0), "cubic",
                                         &(tg_attr)WITH_NUMBER("out_scale", 2), 1);
     ASSERT_SHAPE(codes, TG_QINT8, TG_DIMS(2));

@@ -61,6 +61,7 @@ static const struct {
                 {"A * pi", 6.283185307179586},
                 {"A - inf", -HUGE_VAL},
                 {"A * 0.1", 0.2},
+                {"(A > 1) - (B > 1) - (C > 1)", -1},
                 {".5e1 + A * 1. + 0x10", 23},
                 {"\tmaximum( A ,B )\n", 3},
                 {"linear(A, beta = -1, alpha = 2 * 3)", 11},
@@ -77,6 +78,23 @@ START_TEST(the_grammar_means_what_it_does_on_paper)
         ASSERT_FOR(wrong_values(tg_cast(y, TG_FLOAT64), &meanings[i / 2].value, 1, 1e-15, 0), "%s, %d",
                    meanings[i / 2].text, i % 2);
     }
+}
+END_TEST
+
+START_TEST(numbers_follow_the_formulas_tensors)
+{
+    tg_tensor *x = LIST_OF(TG_FLOAT64, 0, 2), *half = LIST_OF(TG_FLOAT16, 0, 2), *i = LIST_OF(TG_INT32, 1, 0),
+              *large = LIST_OF(TG_INT64, 16777218);
+    tg_tensor *many = tg_fill(TG_FLOAT64, TG_DIMS(10 * BLOCK), 2);
+    double tenth = 0.1;
+    ASSERT_EXACTLY(TG_MATH((x > 1 ? 0.1 : 0.2) * 1, x), 0.2, 0.1);
+    ASSERT_EXACTLY(TG_MATH((x > 1) * tenth + 0 * x, x, tenth), 0, 0.1);
+    ASSERT_EXACTLY(TG_MATH(((many > 1) * tenth + 0 * many)[-1], many, tenth), 0.1);
+    ASSERT_SHAPE(TG_MATH(half * (half > 1 ? 1 : 0.1), half), TG_FLOAT16, TG_DIMS(2));
+    ASSERT_EXACTLY(TG_MATH(x[-2 * i + i + 1], x, i), 0, 2);
+    ASSERT_EXACTLY(TG_MATH(large + 1, large), 16777219);
+    ASSERT_EXACTLY(TG_MATH(i / 2 + i * 4e9 * 0, i), 0.5, 0);
+    ASSERT_SHAPE(TG_MATH(i * 2.0, i), TG_FLOAT32, TG_DIMS(2));
 }
 END_TEST
 
@@ -422,6 +440,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, the_grammar_means_what_it_does_on_paper);
+    tcase_add_test(cases, numbers_follow_the_formulas_tensors);
     tcase_add_test(cases, a_mistake_is_told_once_with_its_place);
     tcase_add_test(cases, operands_are_checked);
     tcase_add_test(cases, limits_hold_to_the_last_character);
