@@ -64,18 +64,22 @@ static real floor_div(real a, real b)
 
 /* ---- Sums and products ---- */
 
-/* In several chains, which a compiler may keep in vectors. b may be NULL for ones. */
-ALWAYS_INLINE real dot(const real *a, const real *b, int count)
+/* In several chains, which a compiler may keep in vectors. */
+ALWAYS_INLINE real add_in_chains(const real *a, const real *b, bool multiplies, int count)
 {
     enum { CHAINS = 16 };
     real sums[CHAINS] = {0}, sum = 0;
     int whole = count - count % CHAINS;
     for (int i = 0; i < whole; i += CHAINS)
-        for (int j = 0; j < CHAINS; j++) sums[j] = b ? v_fma(a[i + j], b[i + j], sums[j]) : sums[j] + a[i + j];
+        for (int j = 0; j < CHAINS; j++) sums[j] = multiplies ? v_fma(a[i + j], b[i + j], sums[j]) : sums[j] + a[i + j];
     for (int j = 0; whole > 0 && j < CHAINS; j++) sum += sums[j];
-    for (int i = whole; i < count; i++) sum += b ? a[i] * b[i] : a[i];
+    for (int i = whole; i < count; i++) sum += multiplies ? a[i] * b[i] : a[i];
     return sum;
 }
+
+ALWAYS_INLINE real dot(const real *a, const real *b, int count) { return add_in_chains(a, b, true, count); }
+ALWAYS_INLINE real total_of(const real *a, int count) { return add_in_chains(a, a, false, count); }
+ALWAYS_INLINE real total_of_squares(const real *a, int count) { return add_in_chains(a, a, true, count); }
 
 /* Likewise. It passes over NaN. */
 ALWAYS_INLINE real largest_of(const real *x, int count, real least)

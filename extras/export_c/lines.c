@@ -41,6 +41,11 @@ static void extreme(struct kernel *kernel)
     tgi_code(kernel, "$y = %s;", code_for_dtype(kernel));
 }
 
+static const char *total_for(const char *term)
+{
+    return same_text(term, "$a") ? "total_of" : "total_of_squares";
+}
+
 /* In doubles, for some neighbouring results at a time. A run of terms is added up in parts that are short
  * enough. */
 static void add_up_many(struct kernel *kernel, int64_t divisor)
@@ -60,7 +65,7 @@ static void add_up_many(struct kernel *kernel, int64_t divisor)
     int64_t run = last->strides[A] == 1 ? divisor_of(last->length, 512) : 1;
     if (run >= 16) {
         *last = (struct kernel_loop){last->length / run, {[A] = run}};
-        tgi_code(kernel, "sums[0] += dot$_(&$a, %s, %d);", same_text(term, "$a") ? "NULL" : "&$a", (int)run);
+        tgi_code(kernel, "sums[0] += %s$_(&$a, %d);", total_for(term), (int)run);
     } else {
         LOOP(kernel, lanes, [A] = 1, [FREE_INDEX] = 1);
         tgi_code(kernel, "sums[@4] += %s;", term);
@@ -84,8 +89,7 @@ static void add_up(struct kernel *kernel, int64_t divisor)
     const struct kernel_loop *last = kernel->loop_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
     if (last && last->strides[Y] == 0 && last->length >= 16) {
         kernel->loop_count--;
-        tgi_code(kernel, "$y += dot$_(&$a, %s, %lld);", same_text(term, "$a") ? "NULL" : "&$a",
-                 (long long)last->length);
+        tgi_code(kernel, "$y += %s$_(&$a, %lld);", total_for(term), (long long)last->length);
     } else {
         tgi_code(kernel, "$y += %s;", term);
     }
@@ -204,7 +208,7 @@ static void softmax(struct kernel *kernel)
     tgi_fill_result(kernel, "v_exp$_($y)");
     struct around_axis x = add_line_loops(kernel, SAME_LENGTH);
     if (x.inner == 1 && x.length < MANY_TERMS) {
-        tgi_code(kernel, "$T sum = dot$_(&$y, NULL, %d);", (int)x.length);
+        tgi_code(kernel, "$T sum = total_of$_(&$y, %d);", (int)x.length);
     } else {
         int outer = tgi_code(kernel, "%s sum = 0;", sum_type(x.length));
         add_loop_along(kernel, x);

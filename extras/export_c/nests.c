@@ -289,7 +289,7 @@ static void end_block(const struct printer *self)
         const struct expression *e = &self->nest->expressions[i];
         if (!is_reduction(e->opcode) || tally_of(self->nest, e) != IN_BLOCKS) continue;
         if (e->opcode == DO_SUM)
-            combine(self, e, "", PHRASE("total%d", i), PHRASE("dot%s(terms%d, NULL, count)", self->suffix, i));
+            combine(self, e, "", PHRASE("total%d", i), PHRASE("total_of%s(terms%d, count)", self->suffix, i));
         else
             combine(self, e, "for (int i = 0; i < count; i++) ", PHRASE("total%d", i), PHRASE("terms%d[i]", i));
     }

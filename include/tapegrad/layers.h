@@ -54,7 +54,8 @@ typedef struct tg_attention_options {
 
 /* The mask is TG_NO_TENSOR, or broadcasts to the scores [..., queries, keys]. A bool one is true where a query
  * may look; a float one is added, and has a gradient. A query that sees nothing gives zeros, and a key that no
- * query sees may hold anything. Memory is linear in the steps, except in a backward pass that is itself
+ * query sees may hold anything. A value that is not finite, and that only some queries see, may make the others
+ * NaN too. Memory is linear in the steps, except in a backward pass that is itself
  * recorded. */
 TG_API tg_tensor *tg_attention_with(tg_tensor *q, tg_tensor *k, tg_tensor *v, tg_tensor *mask,
                                     const tg_attention_options *options);

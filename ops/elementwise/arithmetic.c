@@ -60,14 +60,19 @@ BINARY_LOOP(complex_add, double complex, a + b)
 BINARY_LOOP(complex_sub, double complex, a - b)
 BINARY_LOOP(complex_div, double complex, a / b)
 
+/* What the vector loops leave is multiplied here, since beside them GCC would contract it against its flags. */
 static void complex_mul(const void *const *in, void *out, int64_t count)
 {
-    elementwise_loops(TG_FLOAT64)->complex128_mul(in, out, count);
+    const double complex *a = in[0], *b = in[1];
+    for (int64_t i = elementwise_loops(TG_FLOAT64)->complex128_mul(in, out, count); i < count; i++)
+        ((double complex *)out)[i] = a[i] * b[i];
 }
 
 static void complex64_mul(const void *const *in, void *out, int64_t count)
 {
-    elementwise_loops(TG_FLOAT64)->complex64_mul(in, out, count);
+    const float complex *a = in[0], *b = in[1];
+    for (int64_t i = elementwise_loops(TG_FLOAT64)->complex64_mul(in, out, count); i < count; i++)
+        ((float complex *)out)[i] = (float complex)((double complex)a[i] * (double complex)b[i]);
 }
 
 static tg_status check_divisors(const struct call *call)

@@ -43,8 +43,10 @@ typedef rows_loop *rows_entry;
 FOR_EACH_REAL_LOOP(REAL_LOOP_TABLE)
 #define NO_REAL_LOOP_table NULL
 
+/* In the float64 table alone. They return how many of the first products they have found. */
 struct elementwise_loops {
-    elementwise_loop *complex64_mul, *complex128_mul; /* in the float64 table alone */
+    int64_t (*complex64_mul)(const void *const *in, void *out, int64_t count);
+    int64_t (*complex128_mul)(const void *const *in, void *out, int64_t count);
 };
 DECLARE_LOOPS(elementwise)
 

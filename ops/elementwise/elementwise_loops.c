@@ -1,5 +1,3 @@
-#include <complex.h>
-
 #include "ops/elementwise/functions.h"
 #include "ops/elementwise/rows.h"
 
@@ -247,8 +245,8 @@ ALWAYS_INLINE vreal v_load_parts(const void *from, int64_t at, bool is_narrow)
     return parts;
 }
 
-/* The plain product is right unless it has a NaN. C's own, which follows Annex G, takes the rest. */
-ALWAYS_INLINE void multiply_complex(const void *const *in, void *out, int64_t count, bool is_narrow)
+/* The plain product is right unless it has a NaN. Returns how many come before the first such vector. */
+ALWAYS_INLINE int64_t multiply_complex(const void *const *in, void *out, int64_t count, bool is_narrow)
 {
     const void *as = in[0], *bs = in[1];
     int64_t i = 0;
@@ -262,20 +260,16 @@ ALWAYS_INLINE void multiply_complex(const void *const *in, void *out, int64_t co
         else
             v_store((real *)out + 2 * i, product);
     }
-    for (; is_narrow && i < count; i++)
-        ((float complex *)out)[i] = (float complex)((double complex)((const float complex *)as)[i] *
-                                                    (double complex)((const float complex *)bs)[i]);
-    for (; i < count; i++)
-        ((double complex *)out)[i] = ((const double complex *)as)[i] * ((const double complex *)bs)[i];
+    return i;
 }
 
-static void complex64_mul_loop(const void *const *in, void *out, int64_t count)
+static int64_t complex64_mul_loop(const void *const *in, void *out, int64_t count)
 {
-    multiply_complex(in, out, count, true);
+    return multiply_complex(in, out, count, true);
 }
-static void complex128_mul_loop(const void *const *in, void *out, int64_t count)
+static int64_t complex128_mul_loop(const void *const *in, void *out, int64_t count)
 {
-    multiply_complex(in, out, count, false);
+    return multiply_complex(in, out, count, false);
 }
 #endif
 

@@ -59,6 +59,7 @@ static const struct latitude {
 } latitudes[] = {
     /* A weight of 0 times a NaN may be left out or computed. */
     {"attention attention_with lstm gru", NOT_FINITE, 1, SAME_WHERE_FINITE},
+    {"attention", ON(LAST_NAN), 0, SAME_WHERE_FINITE}, /* a value that a later query sees */
     /* There is no derivative at these. */
     {"pow", ON(NEGATIVE) | ON(ZERO), 2, SAME_WHERE_FINITE},
     /* Rounding, times a large input, is all that there is to these. */
