@@ -13,9 +13,7 @@ enum { RATES = 4, SPECIES = 2, COUNTS = 46, DRAWN = 301 };
 static tg_tensor *growth(tg_tensor *const *time_and_y, void *rates)
 {
     tg_tensor *prey = tg_at(time_and_y[1], 0), *predators = tg_at(time_and_y[1], 1), *k = rates;
-    return tg_stack((tg_tensor *[]){TG_MATH(prey * (k[0] - k[1] * predators), prey, predators, k),
-                                    TG_MATH(predators * (k[3] * prey - k[2]), prey, predators, k)},
-                    SPECIES, 0);
+    return TG_MATH(stack(prey * (k[0] - k[1] * predators), predators * (k[3] * prey - k[2])), prey, predators, k);
 }
 
 /* At evenly spaced times, as [count, SPECIES]. */

@@ -60,12 +60,10 @@ static void custom_gradient(const struct node *node, tg_tensor *dy, tg_tensor **
     const struct custom *custom = node->attrs;
     ON_EXIT(tgi_free_unseen) struct unseen unseen = tgi_new_unseen(false);
     /* The user's function may dispose what it is given, so it must not get the walk's own handle to dy. */
-    tg_tensor *own =
-        custom->backward
-            ? tgi_handle_to(tgi_thread(), value_at(dy), node->who)
-            : tgi_fail_null(TG_ERROR_GRADIENT,
-                            "gradient function not found for '%s', which was registered with no 'backward'",
-                            node->who);
+    tg_tensor *own = custom->backward ? tgi_handle_to(tgi_thread(), value_at(dy), node->who) : NULL;
+    if (!custom->backward)
+        tg_fail(TG_ERROR_GRADIENT,
+                "gradient function not found for '%s', which was registered with no 'backward'", node->who);
     if (!own || tgi_open_callback(&unseen, node->who)) {
         tgi_clear_results(dx, node->count);
         return;
@@ -131,7 +129,7 @@ static tg_tensor *call_forward(struct forward_frame *call, tg_forward_function *
     struct thread *thread = tgi_thread();
     for (int i = 0; i < call->frame.input_count; i++)
         if (hold_tensor(call, call->frame.inputs[i], call->who, "inputs") ||
-            tgi_map(&call->unseen.known, call->held.at[i].id, 0, call->who))
+            tgi_map(&call->unseen.known, value_at(call->frame.inputs[i])->id, 0, call->who))
             return NULL;
     set_pauses(thread, thread->tape.pauses + 1);
     tg_tensor *result = NULL;

@@ -23,7 +23,7 @@ struct backward_request {
 
 static inline int results_of(const struct backward_request *request)
 {
-    return request->count << request->takes_rows;
+    return request->takes_rows ? 2 * request->count : request->count;
 }
 
 /* Up to this many xs are described on the stack. */

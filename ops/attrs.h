@@ -62,11 +62,13 @@ struct attr {
              : ATTR_FLAG, tg_dims \
              : ATTR_DIMS, default \
              : ATTR_BYTES)
+// NOLINTBEGIN(bugprone-sizeof-expression): an attribute may be a pointer
 #define TYPED_ATTR(owner, field, of_type, ...)                                               \
     {                                                                                        \
         .fallback.name = #field, .type = (of_type), .offset = offsetof(struct owner, field), \
         .size = sizeof FIELD_OF(owner, field), __VA_ARGS__                                   \
     }
+// NOLINTEND(bugprone-sizeof-expression)
 #define ATTR(owner, field, ...) TYPED_ATTR(owner, field, TYPE_OF(FIELD_OF(owner, field)), __VA_ARGS__)
 
 #define NUMBER_ATTR(owner, field, value) ATTR(owner, field, .fallback.as.number = (value))

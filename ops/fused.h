@@ -20,9 +20,9 @@ tg_tensor *tgi_backward_formula(const struct call *call);
 
 static inline const struct op *forward_op(const struct call *backward) { return backward->op->family; }
 
-static inline void find_gradient_data(const struct call *backward, void **dx)
+static inline void find_gradient_data(const struct call *backward, void *dx[MOST_INPUTS])
 {
-    for (int i = 0; i < backward->result_count; i++) dx[i] = backward->out[i].data;
+    for (int i = 0; i < MOST_INPUTS; i++) dx[i] = result_data(backward, i);
 }
 
 /* For the initializers of the two ops. */

@@ -62,7 +62,7 @@ static void print_plan(FILE *stream, const struct plan *plan, const double *seco
         const struct step *step = &trace->steps[index];
         if (is_view(step)) continue;
         char share[16] = "";
-        if (total > 0) tgi_format(share, sizeof share, "%.1f%%", 100 * seconds[index] / total);
+        if (seconds && total > 0) tgi_format(share, sizeof share, "%.1f%%", 100 * seconds[index] / total);
         fprintf(stream, "%6s %-6s %*s", share, step->is_steady ? "steady" : "", indent, "");
         print_terms(stream, trace, step->out, step->result_count, true);
         fprintf(stream, "%s%s(", step->result_count ? " = " : "", step->op->name);

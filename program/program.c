@@ -170,6 +170,6 @@ tg_status tg_run(tg_program *program, tg_tensor *const *inputs, tg_tensor **outp
     tg_tensor **results = many ? many : few;
     if ((room > COUNT(few) && !many) || run(self, inputs, (void *)(results + count), results))
         return tgi_clear_results(outputs, count);
-    for (int i = 0; i < count; i++) outputs[i] = results[i];
+    if (count > 0) memcpy(outputs, results, (size_t)count * sizeof(void *));
     return TG_OK;
 }

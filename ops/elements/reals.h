@@ -9,7 +9,7 @@ static inline double real_at(const void *data, int64_t index, tg_dtype dtype)
     return dtype == TG_FLOAT32 ? (double)((const float *)data)[index] : ((const double *)data)[index];
 }
 
-static inline void write_real(void *data, int64_t index, tg_dtype dtype, double value)
+static inline void set_real_at(void *data, int64_t index, tg_dtype dtype, double value)
 {
     if (dtype == TG_FLOAT32)
         ((float *)data)[index] = (float)value;

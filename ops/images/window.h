@@ -45,9 +45,11 @@ struct window_attrs {
 attr_parser tgi_parse_padding;
 
 /* The rows of attributes for a struct window. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the field is a designator
 #define MADE_WINDOW_ATTRS(owner, field)                                                                \
     INNER_ATTR(owner, field.images), INNER_ATTR(owner, field.channels), INNER_ATTR(owner, field.axes), \
         INNER_ATTR(owner, field.rank)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Fails unless dims holds `count` numbers from `least` up. */
 tg_status tgi_check_settings(const tg_dims *dims, int count, int64_t least, const char *who, const char *name);

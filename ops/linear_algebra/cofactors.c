@@ -168,7 +168,8 @@ static void store(const struct elimination *e, void *to, tg_dtype dtype, struct 
             int64_t row = e->rows.order[i], column = e->columns.order[j];
             run_at(x, i)[j] -= dot(run_at(e->ldu, j) + j + 1, run_at(x, i) + j + 1, n - j - 1);
             struct scaled y = scaled_times(factor, run_at(x, i)[j]);
-            set_real(to, row * n + column, dtype, times_power(y.number, y.exponent - power_at(e, row, column)));
+            set_real_at(to, row * n + column, dtype,
+                        times_power(y.number, y.exponent - power_at(e, row, column)));
         }
 }
 

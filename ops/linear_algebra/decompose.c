@@ -26,7 +26,7 @@ static bool is_finite(const struct decomposition *d)
 
 NEVER_INLINE static void negate(void *x, int64_t first, int64_t step, int64_t count, tg_dtype dtype)
 {
-    for (int64_t i = first; count-- > 0; i += step) set_real(x, i, dtype, -real_at(x, i, dtype));
+    for (int64_t i = first; count-- > 0; i += step) set_real_at(x, i, dtype, -real_at(x, i, dtype));
 }
 
 /* So that the signs depend on neither the way, the dtype nor the CPU. */

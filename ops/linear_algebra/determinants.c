@@ -87,7 +87,7 @@ static enum problem find_cofactors(struct worker *worker, int64_t index, UNUSED 
     for (int64_t i = 0; i < n * n; i++) {
         double x = real_at(inverse, i, worker->dtype);
         largest = larger(largest, isnan(x) ? (double)INFINITY : fabs(x));
-        set_real(cofactors, i, worker->dtype, pivots.determinant.number * x);
+        set_real_at(cofactors, i, worker->dtype, pivots.determinant.number * x);
     }
     /* The determinant and the inverse can be out of range where the cofactors are not. */
     bool is_in_range = pivots.determinant.exponent == 0 && largest > 1e-20 && isfinite(largest);
@@ -138,9 +138,9 @@ static enum problem find_determinant(struct worker *worker, int64_t index, UNUSE
     struct scaled y = pivots.are_uneven && has_uneven_rows(call->in[0], index)
                           ? tgi_careful_determinant(worker, index)
                           : pivots.determinant;
-    set_real(call->out->data, index, worker->dtype,
-             is_logarithm(call->op) ? log(fabs(y.number)) + y.exponent * M_LN2
-                                    : times_power(y.number, y.exponent));
+    set_real_at(call->out->data, index, worker->dtype,
+                is_logarithm(call->op) ? log(fabs(y.number)) + y.exponent * M_LN2
+                                       : times_power(y.number, y.exponent));
     return NO_PROBLEM;
 }
 

@@ -23,14 +23,6 @@ static inline void *matrix_at(const struct value *value, int64_t index)
     return element_at(value->data, index * rows_of(&value->shape) * last_length(&value->shape), value->dtype);
 }
 
-static inline void set_real(void *data, int64_t index, tg_dtype dtype, double x)
-{
-    if (dtype == TG_FLOAT64)
-        ((double *)data)[index] = x;
-    else
-        ((float *)data)[index] = (float)x;
-}
-
 static inline double epsilon_of(tg_dtype dtype)
 {
     return dtype == TG_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON;

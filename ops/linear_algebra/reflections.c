@@ -86,7 +86,7 @@ static void store(void *to, tg_dtype dtype, struct runs from, bool as_rows)
     int64_t across = as_rows ? from.length : 1, along = as_rows ? 1 : from.count;
     for (int64_t j = 0; j < from.count; j++)
         for (int64_t i = 0; i < from.length; i++)
-            set_real(to, j * across + i * along, dtype, run_at(from, j)[i]);
+            set_real_at(to, j * across + i * along, dtype, run_at(from, j)[i]);
 }
 
 /* ---- The three ---- */
@@ -102,8 +102,8 @@ static void qr(const struct decomposition *d, double *space)
             double diagonal = j >= first && j < end ? find_reflection(&all, j) : 0;
             if (j < end) reflect(&all, j, a, max64(first, j + 1), end);
             for (int64_t i = first; i < end; i++)
-                set_real(d->parts[RIGHT], j * d->n + i, d->dtype,
-                         i < j ? 0 : times_power(i == j ? diagonal : run_at(a, i)[j], exponent));
+                set_real_at(d->parts[RIGHT], j * d->n + i, d->dtype,
+                            i < j ? 0 : times_power(i == j ? diagonal : run_at(a, i)[j], exponent));
         }
     }
     set_identity(q);
@@ -169,8 +169,8 @@ static bool find_values(const struct decomposition *d, const struct band *band, 
         swap_runs(run_at(band->left, j), run_at(band->left, next), band->left.length);
         swap_runs(run_at(band->right, j), run_at(band->right, next), band->right.length);
         for (int64_t i = 0; values[j] < 0 && i < band->right.length; i++) run_at(band->right, j)[i] *= -1;
-        set_real(d->parts[VALUES], j, d->dtype,
-                 times_power(band->is_symmetric ? values[j] : fabs(values[j]), exponent));
+        set_real_at(d->parts[VALUES], j, d->dtype,
+                    times_power(band->is_symmetric ? values[j] : fabs(values[j]), exponent));
     }
     return true;
 }

@@ -143,7 +143,7 @@ bool tgi_diagonalize(const struct band *band, double tolerance)
             last--;
             continue;
         }
-        if (++sweeps > 10 * PATIENCE + band->side) return false;
+        if (++sweeps > INT64_C(10) * PATIENCE + band->side) return false;
 
         /* A new block is swept from its larger end, which keeps the digits of a graded matrix. */
         if (last < old_first) is_reversed = fabs(d[first]) < fabs(d[last]);

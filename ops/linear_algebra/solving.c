@@ -60,7 +60,7 @@ static bool replace_zero_pivots(void *lu, int64_t n, tg_dtype dtype)
             noise +=
                 fabs(real_at(lu, j * n + k, dtype) * real_at(lu, k * n + j, dtype)) * least_pivot_share(dtype);
         if (pivot != 0 && !(fabs(pivot) < noise)) continue;
-        set_real(lu, j * n + j, dtype, 1);
+        set_real_at(lu, j * n + j, dtype, 1);
         is_singular = true;
     }
     return is_singular;
@@ -73,7 +73,7 @@ static enum problem factor_one(struct worker *worker, int64_t index, UNUSED cons
     struct factors factors = factors_at(worker->call->out, n, index);
     triangles_loops(a->dtype)->negate(factors.lu, matrix_at(a, index), n * n);
     int sign = tgi_factor_lu(worker, factors.lu, n, factors.order);
-    set_real(factors.sign, 0, a->dtype, replace_zero_pivots(factors.lu, n, a->dtype) ? 0 : sign);
+    set_real_at(factors.sign, 0, a->dtype, replace_zero_pivots(factors.lu, n, a->dtype) ? 0 : sign);
     return NO_PROBLEM;
 }
 

@@ -89,6 +89,6 @@ bool tgi_factor_cholesky(struct worker *worker, void *a, int64_t n)
 
 int tgi_factor_lu(struct worker *worker, void *a, int64_t n, void *order)
 {
-    for (int64_t i = 0; i < n; i++) set_real(order, i, worker->dtype, (double)i);
+    for (int64_t i = 0; i < n; i++) set_real_at(order, i, worker->dtype, (double)i);
     return lu_columns(worker, a, n, 0, n, order);
 }

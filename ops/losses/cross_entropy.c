@@ -111,7 +111,7 @@ static void find_losses(void *context, int64_t begin, int64_t end, int worker)
             int64_t label = class_of(job->labels, first + i, job->attrs->ignore_label);
             double loss =
                 label < 0 ? 0 : loss_of(job, element_at(logarithms, i * job->classes, job->dtype), label);
-            if (job->result) write_real(job->result, first + i, job->dtype, loss);
+            if (job->result) set_real_at(job->result, first + i, job->dtype, loss);
             sum += loss * job->share;
         }
         job->sums[part] = sum;
@@ -130,7 +130,7 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
     tgi_run_on_workers(find_losses, &job, job.parts, 1, workers);
     double total = isnan(job.share) ? job.share : 0;
     for (int64_t part = 0; part < job.parts; part++) total += job.sums[part];
-    if (!job.result) write_real(call->out->data, 0, job.dtype, total);
+    if (!job.result) set_real_at(call->out->data, 0, job.dtype, total);
     tgi_free(job.scratch);
     return TG_OK;
 }
@@ -141,12 +141,12 @@ static inline void subtract_label(const struct job *job, void *row, int64_t labe
     enum { FEW_CLASSES = 16 }; /* are summed sooner than a vector could be loaded after that write */
     double difference = real_at(row, label, job->dtype) - scale;
     if (fabs(difference) < SURE * fabs(scale)) {
-        write_real(row, label, job->dtype, 0);
+        set_real_at(row, label, job->dtype, 0);
         difference = job->classes > FEW_CLASSES ? job->loops->sum(row, job->classes, -1) : 0;
         for (int64_t i = 0; job->classes <= FEW_CLASSES && i < job->classes; i++)
             difference -= real_at(row, i, job->dtype);
     }
-    write_real(row, label, job->dtype, difference);
+    set_real_at(row, label, job->dtype, difference);
 }
 
 /* A row's gradient is its weight times the probabilities less the smoothed label. */
@@ -171,7 +171,7 @@ static void find_gradients(void *context, int64_t begin, int64_t end, int worker
             subtract_label(&job, dx, label, common);
             if (smoothing == 0 && !has_own_weights) continue;
             job.loops->rescale(dx, job.classes, own, weight * smoothing / (double)job.classes);
-            write_real(dx, label, job.dtype, real_at(dx, label, job.dtype) + weight * smoothing);
+            set_real_at(dx, label, job.dtype, real_at(dx, label, job.dtype) + weight * smoothing);
         }
     }
 }

@@ -71,7 +71,7 @@ static struct set next_set(const struct channels *c, struct set set)
 static void set_group(const struct channels *c, struct set set, int row, double number)
 {
     for (int64_t i = 0; i < c->group_size; i++)
-        write_real(table_row(c, set.slab, row), set.group * c->group_size + i, c->dtype, number);
+        set_real_at(table_row(c, set.slab, row), set.group * c->group_size + i, c->dtype, number);
 }
 
 /* The mean of a set's first or second terms, each times its channel's scale. */
@@ -100,7 +100,7 @@ static void write_moments(const struct channels *c, const struct value *moments,
                           struct moments m)
 {
     double of[NORM_MOMENTS] = {m.unit, m.center, m.rest, m.variance};
-    for (int i = 0; i < NORM_MOMENTS; i++) write_real(moment_at(c, moments, set, i), 0, c->dtype, of[i]);
+    for (int i = 0; i < NORM_MOMENTS; i++) set_real_at(moment_at(c, moments, set, i), 0, c->dtype, of[i]);
     set_group(c, set, UNIT, m.unit);
     set_group(c, set, CENTER, m.center);
 }
@@ -222,9 +222,9 @@ static void find_parameter_gradients(const struct channels *c, void *const *dx)
             of_offset += c->totals[2 * slab * columns + i];
             of_scale += c->totals[(2 * slab + 1) * columns + i];
         }
-        if (dx[1]) write_real(dx[1], i, c->dtype, of_scale);
-        if (dx[2]) write_real(dx[2], i, c->dtype, of_offset);
-        if (dx[3]) write_real(dx[3], i, c->dtype, of_offset == 0 ? 0 : -of_offset * scale);
+        if (dx[1]) set_real_at(dx[1], i, c->dtype, of_scale);
+        if (dx[2]) set_real_at(dx[2], i, c->dtype, of_offset);
+        if (dx[3]) set_real_at(dx[3], i, c->dtype, of_offset == 0 ? 0 : -of_offset * scale);
     }
 }
 

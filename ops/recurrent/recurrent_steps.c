@@ -127,8 +127,9 @@ static void *allocate(struct job *job, void **const *arrays, const int64_t *coun
 {
     int64_t total = 0;
     for (int i = 0; i < count; i++) total += round_up(counts[i], BLOCK_ALIGNMENT);
-    void *block = tgi_alloc(as_size(total * (int64_t)dtype_size(job->dtype) + job->parts * (int64_t)job->scratch_bytes), 1,
-                            job->who);
+    void *block =
+        tgi_alloc(as_size(total * (int64_t)dtype_size(job->dtype) + job->parts * (int64_t)job->scratch_bytes),
+                  1, job->who);
     job->scratch = block;
     for (int i = 0; block && i < count; i++) {
         *arrays[i] = job->scratch;

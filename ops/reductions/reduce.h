@@ -60,14 +60,6 @@ static inline tg_tensor *run_reduction(const struct op *op, tg_tensor *x, tg_dim
 }
 
 /* Of a float32 or float64 array. */
-static inline void set_real_at(void *data, int64_t index, tg_dtype dtype, double x)
-{
-    if (dtype == TG_FLOAT32)
-        ((float *)data)[index] = (float)x;
-    else
-        ((double *)data)[index] = x;
-}
-
 /* Keeps a loop with few steps, or the leftovers of a vectorized one, from being written out step by step. */
 #define ROLLED _Pragma("GCC unroll 1")
 

@@ -32,12 +32,12 @@
  * own, by target and precision: TABLE_OF(type, x) declares x_table, and DEFINE_ENTRY(type, x) = ... fills it.
  */
 #define ENTRY_NAMES(name, target) , tgi_##name##_##target##_32, tgi_##name##_##target##_64
-// NOLINTBEGIN(bugprone-macro-parentheses): they are declarations
+// NOLINTBEGIN(bugprone-macro-parentheses, misc-misplaced-const): they declare constants of any type
 #define TABLE_OF(type, name)                                                   \
     INTERNAL const type tgi_##name##_first FOR_EACH_TARGET(ENTRY_NAMES, name); \
     UNUSED static const type *const name##_table[][2] = {FOR_EACH_TARGET(LOOP_TABLES, name)};
 #define DEFINE_ENTRY(type, name) const type EXPANDED_TABLE_NAME(name, TARGET, PRECISION)
-// NOLINTEND(bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses, misc-misplaced-const)
 
 /* In a file of loops: another file's table, for the same target and precision. */
 #define SIBLING_LOOPS(name) (&EXPANDED_TABLE_NAME(name, TARGET, PRECISION))

@@ -32,12 +32,13 @@ tg_status tgi_run_derived(struct subject *subject, struct loop loop, tg_tensor *
                                                                   loop.is_call ? 0 : subject->row_count, who);
     subject->arguments = arguments, subject->is_body = subject->is_derived = subject->is_fixed = true;
     TRACING tracing = {0};
-    if (!arguments || tgi_trace(&tracing, tgi_cache_of_loops(), subject)) return tg_error();
+    if (!arguments || tgi_trace(&tracing, tgi_cache_of_loops(), subject) || !routine_of(&tracing))
+        return tg_error();
 
     /* A user's backward function may have taken more from outside. */
     const struct trace *body = &(loop.body = routine_of(&tracing))->trace;
     SCOPED tg_tensor **all =
-        tgi_alloc((size_t)(2 + body->input_count + body->output_count), sizeof(void *), who);
+        tgi_alloc(2 + (size_t)body->input_count + (size_t)body->output_count, sizeof(void *), who);
     if (!all || (body->input_count > count && tgi_source_tensors(&tracing, count, all + 1 + count)))
         return tg_error();
     tg_tensor **made = all + 1 + body->input_count;
@@ -263,6 +264,22 @@ static tg_status move_generator(const struct state *state, tg_tensor *before, tg
             : take_words(state->generator, (int64_t)((uint64_t)steps * (uint64_t)state->words), TG_NO_TENSOR));
 }
 
+/* From the pure body's results, which have the states after the carries, to the traced function's outputs. */
+static tg_status restore_outputs(const struct purifier *self, bool is_call, tg_tensor *const *given,
+                                 tg_tensor *const *results, tg_tensor **outputs)
+{
+    const struct trace *trace = self->interpreter.trace;
+    int carries = self->carry_count;
+    for (int i = 0, next = carries + self->state_count; i < trace->output_count; i++) {
+        const struct value *made = value_in(trace, trace->outputs[i]);
+        tg_tensor *y = made ? results[i < carries ? i : next++] : TG_NO_TENSOR;
+        bool is_weak = i < carries ? value_at(given[i])->is_weak : made && made->is_weak;
+        if (is_weak) y = i < carries || is_call ? weakened(y) : tg_cast(y, TG_FLOAT32);
+        if (!(outputs[i] = y)) return tg_error();
+    }
+    return TG_OK;
+}
+
 tg_status tgi_run_deferring(const struct tracing *tracing, struct loop loop, tg_tensor *count,
                             tg_tensor *const *given, tg_tensor **outputs, struct assignments *later)
 {
@@ -297,15 +314,9 @@ tg_status tgi_run_deferring(const struct tracing *tracing, struct loop loop, tg_
                               .carry_count = carry_count,
                               .row_count = loop.is_call ? input_count - carry_count : trace->row_count,
                               .parent = routine_of(tracing)};
-    if (tgi_run_derived(&subject, loop, operands, results)) return tg_error();
-
-    for (int i = 0, next = carry_count; i < trace->output_count; i++) {
-        const struct value *made = value_in(trace, trace->outputs[i]);
-        tg_tensor *y = made ? results[i < carries ? i : next++] : TG_NO_TENSOR;
-        bool is_weak = i < carries ? value_at(given[i])->is_weak : made && made->is_weak;
-        if (!(outputs[i] = !is_weak ? y : i < carries || loop.is_call ? weakened(y) : tg_cast(y, TG_FLOAT32)))
-            return tg_error();
-    }
+    if (tgi_run_derived(&subject, loop, operands, results) ||
+        restore_outputs(&self, loop.is_call, given, results, outputs))
+        return tg_error();
     int64_t steps = loop.is_while || count != TG_NO_TENSOR ? -1 : loop.length;
     for (int i = carries; i < carry_count; i++) {
         const struct state *state = &states[i - carries];

@@ -123,7 +123,6 @@ static void implicit_gradient(const struct node *node, tg_tensor *dz, tg_tensor 
         if (node->wanted[i]) dx[i] = *gradients++;
 }
 
-// NOLINTBEGIN(bugprone-sizeof-expression): two attributes are pointers
 static const struct op implicit_op = {"implicit",
                                       INPUTS({"z", REAL_DTYPES, 0}, {"parameters", ALL_DTYPES, INPUT_SAVED}),
                                       ATTR_ROWS(implicit, INNER_ATTR(implicit, routine),
@@ -132,7 +131,6 @@ static const struct op implicit_op = {"implicit",
                                       .kernel = copy_solution,
                                       .gradient = implicit_gradient,
                                       .formula = share_solution};
-// NOLINTEND(bugprone-sizeof-expression)
 
 tg_tensor *tgi_implicit(const struct equation *equation, struct closure *f, tg_tensor *z, tg_tensor *given,
                         const tg_solver_options *options)

@@ -145,6 +145,12 @@ static tg_tensor *regrouped(tg_tensor *x, int64_t parts, int64_t length, bool jo
     return tg_reshape(x, shape);
 }
 
+static tg_tensor *joined(tg_tensor *most, tg_tensor *rest, struct loop of_rest)
+{
+    if (most == TG_NO_TENSOR || of_rest.length == 0) return most;
+    return tg_concat(of_rest.reverse ? (tg_tensor *[]){rest, most} : (tg_tensor *[]){most, rest}, 2, 0);
+}
+
 /* A scan of parts, which keeps only their carries, and then the few steps that are left over. `lists` has room.
  */
 static tg_status scan_in_parts(struct scanning self, tg_tensor **given, tg_tensor **outputs, tg_tensor **lists)
@@ -171,14 +177,8 @@ static tg_status scan_in_parts(struct scanning self, tg_tensor **given, tg_tenso
             return tg_error();
     self.loop.length = rest;
     if (run_body(self.body, carries, 0, self.loop, lists, outputs, &later)) return tg_error();
-    for (int i = carries; i < self.body.output_count; i++) {
-        tg_tensor *most = regrouped(results[i], parts, part, true);
-        if (most != TG_NO_TENSOR)
-            outputs[i] =
-                rest == 0 ? most
-                          : tg_concat((tg_tensor *[]){reverse ? outputs[i] : most, reverse ? most : outputs[i]},
-                                      2, 0);
-    }
+    for (int i = carries; i < self.body.output_count; i++)
+        outputs[i] = joined(regrouped(results[i], parts, part, true), outputs[i], self.loop);
     return contains(outputs, self.body.output_count, NULL) ? tg_error() : tgi_assign_all(&later, self.body.who);
 }
 
@@ -228,7 +228,7 @@ tg_status tg_scan(tg_step_function *body, void *context, tg_tensor **carry, int 
                             carry_count,
                             {.length = known.length, .reverse = known.reverse}};
     SCOPED tg_tensor **given =
-        tgi_alloc((size_t)(self.body.input_count + self.body.output_count), 2 * sizeof(void *), __func__);
+        tgi_alloc((size_t)self.body.input_count + (size_t)self.body.output_count, 2 * sizeof(void *), __func__);
     if (!given) return fail_with_results(carry, carry_count, ys, y_count);
     tg_tensor **outputs = given + self.body.input_count;
     for (int i = 0; i < self.body.input_count; i++) given[i] = i < carry_count ? carry[i] : xs[i - carry_count];

@@ -13,8 +13,8 @@ enum thrift { KEEPS_ALL, KEEPS_COSTLY, KEEPS_CARRIES };
 static bool is_cheap(const struct op *op)
 {
     if (op->attrs == tgi_reduction_attrs || (op->traits & WORKS_PER_SAMPLE)) return false;
-    if (activation_of(op)) return activation_of(op)->work <= CHEAP;
     if (op->kernel == tgi_elementwise_kernel) return ((const struct elementwise *)op->family)->work <= CHEAP;
+    if (activation_of(op)) return activation_of(op)->work <= CHEAP;
     return (op->traits & IS_LINEAR) && !(op->traits & MAY_FAIL);
 }
 
@@ -30,9 +30,28 @@ static bool is_made_again(const struct trace *body, const struct step *step, enu
 {
     const struct value *out = value_in(body, *step->out);
     if (has_steady_inputs(step, is_steady) || thrift == KEEPS_CARRIES || (out && out->is_weak)) return true;
-    if (is_view(step))
+    if (out && is_view(step))
         return step->count == 1 && (thrift == KEEPS_COSTLY || out->size == value_in(body, *step->in)->size);
     return thrift == KEEPS_COSTLY && is_cheap(step->op);
+}
+
+static void choose_for_step(const struct trace *body, struct step *step, enum thrift thrift,
+                            const bool *is_steady, bool *reaches, bool *is_kept)
+{
+    bool has_rule = false, is_needed = false;
+    for (int i = 0; step->record >= 0 && i < step->result_count; i++)
+        has_rule |= step->out[i] != NO_TERM && reaches[step->out[i]];
+    for (int i = 0; i < step->result_count; i++)
+        if (step->out[i] != NO_TERM)
+            is_needed |= is_kept[step->out[i]] |= has_rule && saves_result(step->op, i);
+    step->is_recomputed = is_needed && is_made_again(body, step, thrift, is_steady);
+    for (int i = 0; step->is_recomputed && i < step->result_count; i++)
+        if (step->out[i] != NO_TERM) is_kept[step->out[i]] = false;
+    for (int i = 0; i < step->count; i++) {
+        if (step->in[i] == NO_TERM) continue;
+        reaches[step->in[i]] |= has_rule;
+        is_kept[step->in[i]] |= step->is_recomputed || (has_rule && saves_input(step->op, i));
+    }
 }
 
 /* Marks the terms that the rules read and the steps that find them again. Returns the bytes of the others, for
@@ -43,22 +62,8 @@ static size_t choose(const struct trace *body, enum thrift thrift, const bool *i
     memset(reaches, 0, (size_t)body->term_count);
     memset(is_kept, 0, (size_t)body->term_count);
     for (int i = 0; i < body->output_count; i++) reaches[body->outputs[i]] = true;
-    for (struct step *step = body->steps + body->step_count; step-- > body->steps;) {
-        bool has_rule = false, is_needed = false;
-        for (int i = 0; step->record >= 0 && i < step->result_count; i++)
-            has_rule |= step->out[i] != NO_TERM && reaches[step->out[i]];
-        for (int i = 0; i < step->result_count; i++)
-            if (step->out[i] != NO_TERM)
-                is_needed |= is_kept[step->out[i]] |= has_rule && saves_result(step->op, i);
-        step->is_recomputed = is_needed && is_made_again(body, step, thrift, is_steady);
-        for (int i = 0; step->is_recomputed && i < step->result_count; i++)
-            if (step->out[i] != NO_TERM) is_kept[step->out[i]] = false;
-        for (int i = 0; i < step->count; i++) {
-            if (step->in[i] == NO_TERM) continue;
-            reaches[step->in[i]] |= has_rule;
-            is_kept[step->in[i]] |= step->is_recomputed || (has_rule && saves_input(step->op, i));
-        }
-    }
+    for (struct step *step = body->steps + body->step_count; step-- > body->steps;)
+        choose_for_step(body, step, thrift, is_steady, reaches, is_kept);
     size_t bytes = 0;
     for (int i = body->carry_count; i < body->input_count; i++) is_kept[body->inputs[i]] = false;
     for (int i = 0; i < body->term_count; i++)

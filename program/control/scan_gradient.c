@@ -26,21 +26,23 @@ static inline bool is_row(const struct trace *body, int input)
     return !is_carry(body, input) && input < body->carry_count + body->row_count;
 }
 
+static void mark_inputs(const struct trace *body, const struct step *step, bool *marks, bool passes_flats)
+{
+    bool is_marked = false;
+    for (int i = 0; step->record >= 0 && i < step->result_count; i++)
+        is_marked |= step->out[i] != NO_TERM && marks[step->out[i]] &&
+                     dtype_in(value_in(body, step->out[i])->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES);
+    if (!is_marked || (!passes_flats && step->op->gradient == tgi_zero_gradient)) return;
+    int count = passes_flats || step->op->gradient != tgi_pass_gradient ? step->count : 1;
+    for (int i = 0; i < count; i++)
+        if (step->in[i] != NO_TERM) marks[step->in[i]] = true;
+}
+
 static void trace_back(const struct trace *body, bool *marks, bool passes_flats)
 {
     for (bool has_grown = true; has_grown;) {
-        for (const struct step *step = body->steps + body->step_count; step-- > body->steps;) {
-            bool is_marked = false;
-            for (int i = 0; step->record >= 0 && i < step->result_count; i++)
-                is_marked |=
-                    step->out[i] != NO_TERM && marks[step->out[i]] &&
-                    dtype_in(value_in(body, step->out[i])->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES);
-            is_marked &= passes_flats || step->op->gradient != tgi_zero_gradient;
-            for (int i = 0;
-                 is_marked && i < (passes_flats || step->op->gradient != tgi_pass_gradient ? step->count : 1);
-                 i++)
-                if (step->in[i] != NO_TERM) marks[step->in[i]] = true;
-        }
+        for (const struct step *step = body->steps + body->step_count; step-- > body->steps;)
+            mark_inputs(body, step, marks, passes_flats);
         has_grown = false;
         for (int i = 0; i < body->carry_count; i++)
             if (marks[body->inputs[i]] && !marks[body->outputs[i]]) has_grown = marks[body->outputs[i]] = true;
@@ -167,7 +169,8 @@ static tg_status reversed_body(tg_tensor *const *inputs, tg_tensor **outputs, vo
     tg_status status = tgi_begin_interpreting(&self->interpreter, NULL, who);
     SCOPED tg_tensor **tensors = self->interpreter.tensors;
     SCOPED tg_tensor **lists =
-        status ? NULL : tgi_alloc((size_t)(body->input_count + body->output_count), 3 * sizeof(void *), who);
+        status ? NULL
+               : tgi_alloc((size_t)body->input_count + (size_t)body->output_count, 3 * sizeof(void *), who);
     if (!lists) return TG_ERROR_MEMORY;
     tg_tensor *const *residuals = inputs + self->carried + self->summed, *const *given = residuals +
                                                                                          body->residual_count +
@@ -238,7 +241,7 @@ void tgi_scan_gradient(const struct node *node, UNUSED tg_tensor *dy, tg_tensor 
 {
     const struct trace *body = &((const struct loop *)node->attrs)->body->trace;
     size_t terms = (size_t)body->term_count,
-           room = (size_t)(1 + 2 * body->input_count + 2 * body->output_count);
+           room = 1 + 2 * (size_t)body->input_count + 2 * (size_t)body->output_count;
     SCOPED tg_tensor **operands =
         tgi_alloc(1, room * (2 * sizeof(void *) + sizeof(int)) + 3 * terms, node->who);
     if (!operands || !body->is_recorded) {

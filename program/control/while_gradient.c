@@ -71,7 +71,7 @@ static tg_status derivative_kernel(const struct call *call)
     GUARDED unseen = tgi_begin_unseen(thread);
     thread->who = call->who, thread->op_depth++;
     SCOPED tg_tensor **inputs =
-        tgi_alloc((size_t)(call->count + call->result_count), sizeof(void *), call->who);
+        tgi_alloc((size_t)call->count + (size_t)call->result_count, sizeof(void *), call->who);
     if (!inputs) return TG_ERROR_MEMORY;
     tg_tensor **results = inputs + call->count;
     for (int i = 1; i < call->count; i++)

@@ -22,7 +22,7 @@ tg_status tgi_run_formula_of(const struct trace *trace, const struct step *step,
                              tg_tensor **results)
 {
     SCOPED struct value *out =
-        tgi_alloc((size_t)(step->count + step->result_count), sizeof *out + sizeof(void *), step->who);
+        tgi_alloc((size_t)step->count + (size_t)step->result_count, sizeof *out + sizeof(void *), step->who);
     if (!out) return TG_ERROR_MEMORY;
     const struct value **in = (void *)(out + step->result_count);
     struct call call = tgi_call_of(step, &trace->terms->value, sizeof *trace->terms, in, out);

@@ -77,7 +77,7 @@ int tgi_add_term(struct trace *trace, const struct value *value, enum origin ori
 /* Copies the step with its attributes and lists. Lists that are NULL start as NO_TERM. It may move the other
  * steps.
  */
-struct step *tgi_add_step(struct trace *trace, const struct step *step);
+struct step *tgi_add_step(struct trace *trace, const struct step *given);
 
 /* Makes room for so many in all, so that a long one need not grow by doubling. */
 tg_status tgi_reserve_trace(struct trace *trace, int term_count, int step_count, const char *who);

@@ -307,6 +307,13 @@ static tg_status keep_obstacle(struct tracing *tracing, uint64_t key)
     return add_script(tracing, key) ? tgi_list_inputs(&tracing->trace, tracing->who) : TG_ERROR_MEMORY;
 }
 
+static void take_live_attrs(struct script *script, const struct trace *trace)
+{
+    for (int i = 0; script->live_attrs && i < trace->step_count; i++)
+        if (script->live_attrs[i])
+            memcpy(script->live_attrs[i], trace->steps[i].attrs, trace->steps[i].op->attrs_size);
+}
+
 static tg_status keep_trace(struct tracing *tracing, uint64_t key)
 {
     struct cache *cache = tracing->cache;
@@ -327,11 +334,7 @@ static tg_status keep_trace(struct tracing *tracing, uint64_t key)
     bool is_looser = loosen(tracing, kin);
     if (kin && !is_looser &&
         (!tracing->draft.can_be_followed || (kin->can_be_followed && has_same_cues(kin, &tracing->draft)))) {
-        for (int i = 0; kin->live_attrs && i < tracing->trace.step_count; i++)
-            if (kin->live_attrs[i])
-                memcpy(kin->live_attrs[i], tracing->trace.steps[i].attrs,
-                       tracing->trace.steps[i].op->attrs_size);
-        tracing->script = kin;
+        take_live_attrs(tracing->script = kin, &tracing->trace);
         return TG_OK;
     }
     if (make_routine(tracing) || !(tracing->script = add_script(tracing, key))) return tg_error();
@@ -361,6 +364,20 @@ static void remember(struct tracing *tracing)
 
 /* ---- The whole ---- */
 
+/* `first` is the latest script with that key, or NULL. */
+static inline tg_status call_function(struct tracing *tracing, struct script *first, uint64_t key)
+{
+    tracing->splits_numbers = first && first->splits_numbers;
+    while (first && !first->can_be_followed) first = next_with(first->next, key);
+    tracing->script = tracing->rivals = first;
+    if ((first && tgi_make_room_for_sources(tracing, first->source_count)) || tgi_call_traced(tracing))
+        return tg_error();
+    if (tracing->obstacle.who) return keep_obstacle(tracing, key);
+    if (!is_following(tracing) && keep_trace(tracing, key)) return tg_error();
+    if (tracing->script && tracing->cache->is_programs) remember(tracing);
+    return TG_OK;
+}
+
 tg_status tgi_trace(struct tracing *tracing, struct cache *cache, const struct subject *subject)
 {
     struct thread *thread = tgi_thread();
@@ -384,16 +401,7 @@ tg_status tgi_trace(struct tracing *tracing, struct cache *cache, const struct s
         if (!(tracing->script = script->routine ? script : NULL)) continue;
         if (recall(tracing, &serves)) return tg_error();
     }
-    if (!serves) {
-        tracing->splits_numbers = first && first->splits_numbers;
-        while (first && !first->can_be_followed) first = next_with(first->next, key);
-        tracing->script = tracing->rivals = first;
-        if ((first && tgi_make_room_for_sources(tracing, first->source_count)) || tgi_call_traced(tracing))
-            return tg_error();
-        if (tracing->obstacle.who) return keep_obstacle(tracing, key);
-        if (!is_following(tracing) && keep_trace(tracing, key)) return tg_error();
-        if (tracing->script && cache->is_programs) remember(tracing);
-    }
+    if (!serves && call_function(tracing, first, key)) return tg_error();
     if (tracing->script) put_first(cache, tracing->script);
     return TG_OK;
 }

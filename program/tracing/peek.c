@@ -78,7 +78,8 @@ static tg_status settle(struct tracing *tracing, int term, const char *who)
     GUARDED unseen = tgi_begin_unseen(tracing->thread);
     if (tracing->trace.terms[term].origin != INPUT) {
         const struct step *step = &tracing->trace.steps[tracing->trace.terms[term].step];
-        SCOPED tg_tensor **lists = tgi_alloc((size_t)(step->count + step->result_count), sizeof(void *), who);
+        SCOPED tg_tensor **lists =
+            tgi_alloc((size_t)step->count + (size_t)step->result_count, sizeof(void *), who);
         return lists ? compute(tracing, step, lists, who) : TG_ERROR_MEMORY;
     }
     const tg_tensor *x = source_tensor(tracing, term, who);

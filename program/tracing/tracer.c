@@ -31,7 +31,7 @@ static tg_status add_step(struct tracing *tracing, struct call *call)
         if (call->thread->tape.is_recording && dtype_in(out->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES))
             step->record = tape_length_of(tracing);
         if (out->dtype == TG_STRING) tracing->obstacle = (struct obstacle){call->who, "computes with strings"};
-        if (written_count(step) && !is_described_alike(out, call->in[i]))
+        if (written_count(step) && call->in[i] && !is_described_alike(out, call->in[i]))
             tracing->obstacle = (struct obstacle){call->who, "changes the scale of a variable"};
     }
     give_absent_results_ids(call);
@@ -114,7 +114,7 @@ static tg_tensor *run_as_cue(struct tracing *tracing, struct call *call, tg_tens
 {
     struct cue *cue = begin_cue(tracing, call);
     SCOPED void *attrs = cue ? tgi_alloc(1, call->op->attrs_size, call->who) : NULL;
-    if (!attrs && tgi_refuse(tracing, TG_ERROR_MEMORY)) return NULL;
+    if (!attrs) return tgi_refuse(tracing, TG_ERROR_MEMORY), NULL;
     if (call->attrs) call->attrs = memcpy(attrs, cue->attrs, call->op->attrs_size);
     tracing->call_depth++;
     tg_tensor *first = run(call);
@@ -152,7 +152,7 @@ static tg_tensor *replace_inside(const struct call *call)
 static tg_tensor *split_numbers(const struct call *call, bool *is_split)
 {
     const struct activation_use *use = call->attrs;
-    if (!is_line(call->op) || call->is_in_place || !dtype_in(call->in[0]->dtype, REAL_DTYPES) ||
+    if (!use || !is_line(call->op) || call->is_in_place || !dtype_in(call->in[0]->dtype, REAL_DTYPES) ||
         !isnan(use->out_scale) || !isnan(use->out_offset))
         return NULL;
     double factor = use->parameters[0], term = use->parameters[1];

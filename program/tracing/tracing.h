@@ -137,7 +137,10 @@ struct tracing {
 
 static inline bool is_following(const struct tracing *tracing) { return tracing->script != NULL; }
 
-static inline bool has_refused(const struct thread *thread) { return thread->tracer && ((const struct tracing *)thread->tracer)->refusal; }
+static inline bool has_refused(const struct thread *thread)
+{
+    return thread->tracer && ((const struct tracing *)thread->tracer)->refusal;
+}
 
 static inline const struct trace *trace_of(const struct tracing *tracing)
 {

@@ -104,7 +104,7 @@ static tg_status run_on_example(tg_tensor *const *inputs, tg_tensor **outputs, v
 tg_status tgi_scan_examples(const struct batched_step *batch)
 {
     const struct step *step = batch->step;
-    size_t room = (size_t)(1 + step->count + step->result_count);
+    size_t room = 1 + (size_t)step->count + (size_t)step->result_count;
     SCOPED tg_tensor **operands = tgi_alloc(room, 2 * sizeof(void *) + sizeof(int), step->who);
     if (!operands) return TG_ERROR_MEMORY;
     int *places = (int *)(operands + 2 * room), rows = 0, wanted = 0;

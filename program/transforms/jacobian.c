@@ -100,7 +100,8 @@ static tg_status find_matrices(struct pass *pass, int64_t largest, tg_tensor **m
         for (int i = 0; i < pass->count; i++) parts[i * count + part] = matrices[i];
     }
     for (int i = 0; count > 1 && i < pass->count; i++)
-        if (matrices[i] != TG_NO_TENSOR && !(matrices[i] = tg_concat(parts + i * count, count, 0)))
+        if (matrices[i] != TG_NO_TENSOR &&
+            !(matrices[i] = tg_concat(&parts[(size_t)i * (size_t)count], count, 0)))
             return tg_error();
     return TG_OK;
 }

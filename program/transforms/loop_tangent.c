@@ -19,9 +19,9 @@ static tg_status moving_body(tg_tensor *const *inputs, tg_tensor **outputs, void
 {
     const struct moving_body *self = context;
     int count = self->body->input_count, results = self->body->output_count;
-    SCOPED tg_tensor **xs = tgi_alloc((size_t)(count + results), 2 * sizeof(void *), self->who);
+    SCOPED tg_tensor **xs = tgi_alloc((size_t)count + (size_t)results, 2 * sizeof(void *), self->who);
     if (!xs) return TG_ERROR_MEMORY;
-    tg_tensor **made = xs + 2 * count;
+    tg_tensor **made = xs + count + count;
     for (int i = 0; i < 2 * count; i++) xs[i] = self->in[i] < 0 ? TG_NO_TENSOR : inputs[self->in[i]];
     if (tgi_find_tangents(&(struct step_function){evaluate, context, count, results, self->who}, xs, xs + count,
                           made))
@@ -33,16 +33,24 @@ static tg_status moving_body(tg_tensor *const *inputs, tg_tensor **outputs, void
     return TG_OK;
 }
 
-/* Gives places from `next` on to some of the terms, and then to the tangents of those. Returns the next free
- * one. */
-static int place(const struct trace *body, const int *terms, const bool *moves, int first, int end, int *places,
-                 int count, int next)
+struct placer {
+    const struct trace *body;
+    const bool *moves;
+    int *places, count; /* of the terms, whose tangents' places follow theirs */
+    int done, used;
+};
+
+/* Gives places to the terms up to `end`, and then to the tangents of those. Returns how many are then used. */
+static int place(struct placer *self, const int *terms, int end)
 {
-    for (int i = first; i < end; i++) places[i] = next++;
-    for (int i = first; i < end; i++)
-        places[count + i] =
-            moves[terms[i]] && dtype_in(value_in(body, terms[i])->dtype, DIFFERENTIABLE_DTYPES) ? next++ : -1;
-    return next;
+    for (int i = self->done; i < end; i++) self->places[i] = self->used++;
+    for (int i = self->done; i < end; i++) {
+        bool has_tangent =
+            self->moves[terms[i]] && dtype_in(value_in(self->body, terms[i])->dtype, DIFFERENTIABLE_DTYPES);
+        self->places[self->count + i] = has_tangent ? self->used++ : -1;
+    }
+    self->done = end;
+    return self->used;
 }
 
 tg_status tgi_loop_tangent(const struct call *call, tg_tensor **in, tg_tensor **out)
@@ -56,16 +64,16 @@ tg_status tgi_loop_tangent(const struct call *call, tg_tensor **in, tg_tensor **
         tgi_alloc(1, room * (sizeof(void *) + sizeof(int)) + (size_t)body->term_count, call->who);
     if (!operands) return TG_ERROR_MEMORY;
     int *places = (int *)(operands + room);
-    struct moving_body self = {body, call->who, places, places + 2 * count};
+    struct moving_body self = {body, call->who, places, places + count + count};
     bool *moves = memset(places + room, 0, (size_t)body->term_count);
     for (int i = 0; i < count; i++) moves[body->inputs[i]] = in[1 + i] != TG_NO_TENSOR;
     if (tgi_spread(body, moves, true)) return tg_error();
 
-    int carry_count = place(body, body->inputs, moves, 0, carries, self.in, count, 0);
-    int rows_end = place(body, body->inputs, moves, carries, moving, self.in, count, carry_count);
-    int input_count = place(body, body->inputs, moves, moving, count, self.in, count, rows_end);
-    place(body, body->inputs, moves, 0, carries, self.out, results, 0);
-    int output_count = place(body, body->outputs, moves, carries, results, self.out, results, carry_count);
+    struct placer inputs = {body, moves, self.in, count}, outputs = {body, moves, self.out, results};
+    int carry_count = place(&inputs, body->inputs, carries), rows_end = place(&inputs, body->inputs, moving),
+        input_count = place(&inputs, body->inputs, count);
+    place(&outputs, body->inputs, carries);
+    int output_count = place(&outputs, body->outputs, results);
     *operands = *call->inputs;
     for (int i = 0; i < count; i++) {
         operands[1 + self.in[i]] = call->inputs[1 + i];

@@ -285,7 +285,8 @@ static tg_status follow_quietly(struct follower *follower, const struct call *ca
     MUTING was_muted = tg_mute_error_handler(true);
     ON_EXIT(tgi_restore_error) struct earlier_error earlier;
     tgi_set_error_aside(&earlier);
-    SCOPED tg_tensor **ts = tgi_alloc((size_t)(call->count + call->result_count), sizeof(void *), call->who);
+    SCOPED tg_tensor **ts =
+        tgi_alloc((size_t)call->count + (size_t)call->result_count, sizeof(void *), call->who);
     if (!ts) return TG_ERROR_MEMORY;
     tg_tensor **out = ts + call->count;
     for (int i = 0; i < call->result_count; i++) out[i] = TG_NO_TENSOR;
@@ -375,7 +376,7 @@ tg_tensor *tg_value_and_tangent(tg_function *f, void *context, tg_tensor *const 
         !tgi_is_array(tangents, count, __func__, "tangents"))
         return NULL;
     GUARDED formula = tgi_begin_formula(__func__);
-    tg_tensor *made[2];
+    tg_tensor *made[2] = {0};
     struct step_function function = {tgi_call_for_one, &(struct one_output){f, context, __func__}, count, 1,
                                      __func__};
     if (tgi_find_tangents(&function, xs, tangents, made) || !differentiable_value(*made, __func__, "f(xs)"))

@@ -302,7 +302,8 @@ ALWAYS_INLINE bool needs_adapting(const struct call *call, int count)
     dtype_set dtypes = 0;
     bool are_weak = true;
     for (int i = 0; i < count; i++) {
-        if (!is_promoted(i == 0 ? call->op->inputs : input_at(call->op, i), call->in[i])) continue;
+        if (!call->in[i] || !is_promoted(i == 0 ? call->op->inputs : input_at(call->op, i), call->in[i]))
+            continue;
         dtypes |= TG_DTYPE_BIT(call->in[i]->dtype);
         are_weak &= call->in[i]->is_weak;
     }
@@ -337,14 +338,18 @@ static tg_tensor *run(struct call *call)
     if (call->count > COUNT(few) && !many) return NULL;
     *few = NULL;
     call->in = many ? many : few;
-    if (!resolve_inputs(call, many ? many : few, call->count)) return NULL;
-    return call->thread->tracer ? call->thread->tracer->intercept(call, dispatch) : dispatch(call);
+    struct tracer *tracer = call->thread->tracer;
+    tg_tensor *first = !resolve_inputs(call, many ? many : few, call->count) ? NULL
+                       : tracer                                              ? tracer->intercept(call, dispatch)
+                                                                             : dispatch(call);
+    call->in = NULL;
+    return first;
 }
 
 /* The commonest cases are compiled without the loops. */
 ALWAYS_INLINE tg_tensor *run_on_few(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
-    const struct value *values[2];
+    const struct value *values[2] = {0};
     struct call call = call_of(op, inputs, count, attrs);
     call.in = values;
     if (!resolve_inputs(&call, values, count)) return NULL;

@@ -12,8 +12,8 @@
 #define INTERNAL extern NOT_EXPORTED
 #define NEVER_INLINE __attribute__((noinline))
 #define UNUSED __attribute__((unused))
-#define ON_EXIT(function) __attribute__((cleanup(function), unused)) /* of the variable's block, however left \
-                                                                      */
+/* Of the variable's block, however that is left. */
+#define ON_EXIT(function) __attribute__((cleanup(function), unused))
 #define COLD __attribute__((cold, noinline))
 
 /* Exported for libtapegrad-onnx and libtapegrad-mpi alone, which the soname ties to this release. */

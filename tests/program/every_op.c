@@ -79,7 +79,7 @@ static void audit_shape_rule(const struct call *call)
 static void audit_formula(struct auditor *auditor, const struct call *call)
 {
     struct call again = with_own_attrs(call, call->out);
-    tg_tensor *results[MOST];
+    tg_tensor *results[MOST] = {0};
     if (call->op->memo && !is_pointwise(call->op)) again.result_count = 1;
     for (int i = 0; i < again.result_count; i++) results[i] = is_there(&call->out[i]) ? NULL : TG_NO_TENSOR;
     again.is_in_place = false, again.results = again.result_count > 1 ? results : NULL;

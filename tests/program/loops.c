@@ -51,7 +51,7 @@ STEP(by_weight, tg_mul(*x, w))
 
 START_TEST(each_call_sees_the_numbers_and_tensors_of_its_time)
 {
-    for (number = 1; number < 6; number++) {
+    for (int i = 1; (number = i) < 6; i++) {
         w = TG_VECTOR(number + 1);
         ASSERT_EXACTLY(after_steps(by_number, TG_VECTOR(1), 3, false), pow(number, 3));
         ASSERT_EXACTLY(after_steps(by_weight, TG_VECTOR(1), 3, false), pow(number + 1, 3));
@@ -422,7 +422,7 @@ START_TEST(the_librarys_own_first_times_are_no_mistake_of_the_body)
     model = tg_model_new(1);
     ASSERT_CLOSE(after_steps(normalized, TENSOR_OF(TG_FLOAT32, TG_DIMS(2, 1), 1, 5), 2, false), 1e-3, 0, -1, 1);
     tg_tape_begin();
-    for (number = 2; number < 6; number++)
+    for (int i = 2; (number = i) < 6; i++)
         ASSERT_EXACTLY(after_steps(running_inner, TG_VECTOR(1), 3, false), pow(number, 3));
     tg_tape_end();
     tg_model_free(model);

@@ -479,7 +479,7 @@ START_TEST(without_checking_numbers_stay_as_they_were)
 {
     checks = false;
     start(a_factor, 1);
-    for (number = 2; number < 5; number++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(1, 2)), 2, 4);
+    for (int i = 2; (number = i) < 5; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(1, 2)), 2, 4);
     finish();
 }
 END_TEST
@@ -609,7 +609,7 @@ START_TEST(constants_that_are_nearly_alike_are_kept_apart)
     ASSERT_EXACTLY(run_on(program, tg_clone(x)), 18);
     tg_program_free(program);
     program = tg_compile(by_codes, NULL, 1, 1);
-    for (number = 0.625; number < 1; number += 0.125) {
+    for (int i = 5; (number = i / 8.0) < 1; i++) {
         double nearest = number * round(1 / number);
         ASSERT_EXACTLY(run_on(program, tg_clone(x)), nearest, nearest, nearest, nearest);
     }
@@ -649,7 +649,7 @@ START_TEST(under_a_tape_an_attribute_that_keeps_changing_ends_the_planning)
 {
     start(a_padding, 1);
     tg_tape_begin();
-    for (number = 0; number < 9; number++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(5)), number, 5);
+    for (int i = 0; (number = i) < 9; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(5)), number, 5);
     ck_assert_ptr_nonnull(strstr(printed(program), "keeps changing an attribute"));
     tg_tape_end();
     finish();

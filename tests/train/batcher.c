@@ -94,8 +94,8 @@ START_TEST(a_state_for_other_data_is_refused)
     tg_batcher *batcher = tg_batcher_in_order(DATA_SET, 2, BATCH_SIZE);
     ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){24, BATCH_SIZE, 0, 1}),
                       TG_ERROR_ARGUMENT, "24 rows");
-    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){ROWS, 6, 0, 1}),
-                      TG_ERROR_ARGUMENT, "batches of 6");
+    ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){ROWS, 6, 0, 1}), TG_ERROR_ARGUMENT,
+                      "batches of 6");
     ASSERT_FAILS_WITH(tg_batcher_set_state(batcher, &(tg_batcher_state){ROWS, BATCH_SIZE, 0, -1}),
                       TG_ERROR_ARGUMENT, "position");
     ASSERT_FAILS_WITH(tg_batcher_get_state(batcher, NULL), TG_ERROR_ARGUMENT, "'state'");

@@ -87,7 +87,7 @@ port_macos() {
         quietly micromamba create -y -p "$ZIG_FOLDER" -c conda-forge zig
     fi
     for cpu in aarch64 x86_64; do
-        make_port "macos-$cpu" link "zig cc -target $cpu-macos -g0 -DHAS_LAPACK"
+        make_port "macos-$cpu" link "zig cc -target $cpu-macos -g0 -DHAS_LAPACK" || return
     done
 }
 

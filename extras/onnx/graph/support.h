@@ -11,8 +11,7 @@ struct gaps {
     int count, summed;
 };
 
-void tgi_onnx_note_gap(struct gaps *gaps, const char *where, const char *format, ...)
-    TG_FORMATS(3, 4);
+void tgi_onnx_note_gap(struct gaps *gaps, const char *where, const char *format, ...) TG_FORMATS(3, 4);
 
 /* The dtype of an element type; TG_NO_DTYPE after noting that there is none. */
 tg_dtype tgi_onnx_supported_dtype(struct gaps *gaps, const char *where, int64_t type);

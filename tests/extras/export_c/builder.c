@@ -177,7 +177,7 @@ static double bound_for(tg_tensor *x, double bound)
 static void compare(void)
 {
     for (const struct expected_run *run = expected; run < expected + self.expected_count; run++) {
-        tg_tensor *got[MOST_ARGUMENTS], *const *want = run->outputs;
+        tg_tensor *got[MOST_ARGUMENTS] = {0}, *const *want = run->outputs;
         ck_assert_int_eq(read_run(want, run->count, got), run->failure);
         for (int i = 0; i < run->count && !run->failure; i++)
             if (want[i] != TG_NO_TENSOR)

@@ -303,7 +303,7 @@ END_TEST
 #define PILED(output)                                                                        \
     NODE("Loop", "'n', ''", "'y'",                                                           \
          BRANCH("body", INPUT("i", 7) INPUT("c", 9) NODE("Cast", "'i'", "'f'", INT("to", 1)) \
-                            NODE("Mul", "'f', 'x'", "'row'", "") OUTPUT("c") output))
+                            NODE("Mul", "'f', 'x'", "'row'", "") OUTPUT("c") output ""))
 #define ROW_OF_TWO \
     " output { name: 'row' type { tensor_type { elem_type: 1 shape { dim { dim_value: 2 } } } } }"
 
