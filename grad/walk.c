@@ -22,6 +22,9 @@ struct walk {
     size_t start, length;    /* of the records that can lie between an x and a y */
     struct places ancestors; /* which those are, unless the tape is ending and they are all of its own */
     bool uses_up_records;
+    /* The records' own ids are mostly close together, and index an array. The map has the others. */
+    uint64_t first_id, span;
+    int *by_offset, entry_count;
     struct id_map by_id;
     struct entry *entries;
     struct entry **results; /* past those of each record that is still to come; NULL for one with no entry */
@@ -34,14 +37,20 @@ struct walk {
 
 static inline struct entry *find(const struct walk *walk, const struct value *value)
 {
-    int index = is_there(value) ? place_in_map(&walk->by_id, value->id)->index : -1;
+    uint64_t offset = value->id - walk->first_id;
+    int index = !is_there(value)      ? -1
+                : offset < walk->span ? walk->by_offset[offset]
+                                      : place_in_map(&walk->by_id, value->id)->index;
     return index < 0 ? NULL : &walk->entries[index];
 }
 
 static inline struct entry *insert(struct walk *walk, const struct value *value)
 {
-    int next = (int)walk->by_id.count, index = index_or_new(&walk->by_id, value->id, next);
-    if (index == next) walk->entries[index] = (struct entry){.x = -1};
+    uint64_t offset = value->id - walk->first_id;
+    if (offset < walk->span && walk->by_offset[offset] < 0) walk->by_offset[offset] = walk->entry_count;
+    int index = offset < walk->span ? walk->by_offset[offset]
+                                    : index_or_new(&walk->by_id, value->id, walk->entry_count);
+    if (index == walk->entry_count) walk->entries[walk->entry_count++] = (struct entry){.x = -1};
     return &walk->entries[index];
 }
 
@@ -67,16 +76,24 @@ static tg_status prepare(struct walk *walk)
         return TG_ERROR_MEMORY;
     walk->length = request->ends_tape ? walk->thread->tape.length - walk->start : walk->ancestors.count;
     size_t widest = 0, entries = (size_t)request->count;
+    uint64_t lowest = UINT64_MAX, highest = 0;
     for (size_t step = 0; step < walk->length; step++) {
         const struct record *record = record_at(walk, step);
         if (!record) continue;
         widest = (size_t)max64((int64_t)widest, max64(record->count, record->result_count));
         entries += (size_t)record->result_count;
+        for (int i = 0; i < record->result_count; i++) {
+            uint64_t id = record->out[i].id;
+            lowest = id < lowest ? id : lowest, highest = id > highest ? id : highest;
+        }
     }
-    if (tgi_reserve_keys(&walk->by_id, entries, request->who) ||
+    if (highest >= lowest && highest - lowest < 8 * (uint64_t)entries)
+        walk->first_id = lowest, walk->span = highest - lowest + 1;
+    size_t offset_bytes = (size_t)walk->span * sizeof(int);
+    if (tgi_reserve_keys(&walk->by_id, walk->span ? (size_t)request->count : entries, request->who) ||
         !(walk->entries = tgi_alloc(1,
                                     entries * (sizeof *walk->entries + sizeof(void *)) +
-                                        widest * (6 * sizeof(void *) + 2 * sizeof(bool)),
+                                        widest * (6 * sizeof(void *) + 2 * sizeof(bool)) + offset_bytes,
                                     request->who)))
         return TG_ERROR_MEMORY;
     walk->results = (void *)(walk->entries + entries);
@@ -84,7 +101,8 @@ static tg_status prepare(struct walk *walk)
     walk->inputs = (void *)(walk->entries_in + widest);
     walk->sums = walk->inputs + widest, walk->dx = walk->sums + widest;
     walk->outputs = walk->dx + widest, walk->dys = walk->outputs + widest;
-    walk->wanted = (void *)(walk->dys + widest);
+    walk->by_offset = memset(walk->dys + widest, -1, offset_bytes);
+    walk->wanted = (void *)(walk->by_offset + walk->span);
     return TG_OK;
 }
 
@@ -360,6 +378,7 @@ tg_status tgi_walk_graph(struct thread *thread, const struct backward_request *r
 {
     ON_EXIT(free_walk)
     struct walk walk = {thread, request, xs, start, .uses_up_records = uses_up_records(thread, request)};
+    HIDING hiding = begin_hiding(thread);
     GUARDED guard = begin_guard(thread);
     if (prepare(&walk) || walk_back(&walk)) return tg_error();
     return tgi_end_formula(guard, request->gradients, results_of(request));

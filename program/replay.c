@@ -210,7 +210,7 @@ static inline void put_stash_away(struct heap *const *heap) { (*heap)->stash = N
 static inline tg_status run_all(struct replay *replay, const struct tracing *tracing)
 {
     const struct run *run = replay->run;
-    ON_EXIT(restore_host) struct host_floats host = hide_exceptions();
+    HIDING hiding = begin_hiding(run->thread);
     if (replay->kept_count > 0 && refresh_kept(replay, tracing)) return tg_error();
     ON_EXIT(put_stash_away) struct heap *heap = run->thread->heap;
     heap->stash = &replay->workspace->scratch;

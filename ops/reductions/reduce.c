@@ -9,7 +9,7 @@
 
 /* A pass with few results is cut into this many parts along its length, so that threads can share it. The
  * cut depends on the shape alone, which keeps the bits the same for any number of threads. */
-enum { PARTS = 16, FEW_ITEMS = 4, LEAST_CUT_SIZE = 1 << 17 };
+enum { PARTS = 16, FEW_ITEMS = 4, LEAST_CUT_SIZE = 1 << 17, FEW_TERMS = 1 << 14 };
 
 struct pass {
     const struct combining *by;
@@ -128,6 +128,17 @@ tg_status tgi_reduce(const struct combining *by, const struct value *x, axis_set
         return run_pass((struct pass){by, {x->size, 1, 1}, x->data, out->data, x->dtype, x->dtype}, who);
     if (x->size == out->size) {
         tgi_convert(out->data, out->dtype, x->data, x->dtype, x->size);
+        return TG_OK;
+    }
+
+    /* Most reductions are small, and over the first axes, as for the gradient of a bias. */
+    if (x->size <= FEW_TERMS && (reduced & (reduced + 1)) == 0 && out->size <= STRIP_COLUMNS &&
+        dtype_in(x->dtype, REAL_DTYPES)) {
+        const struct combining_loops *loops = loops_of(by, x->dtype);
+        if (out->size == 1)
+            loops->rows(x->data, out->data, 1, x->size);
+        else
+            loops->columns(x->data, out->data, out->size, (int)x->size / (int)out->size, out->size);
         return TG_OK;
     }
 

@@ -63,14 +63,16 @@ ALWAYS_INLINE vreal v_splat(double x) { return v_broadcast((real)x); }
 ALWAYS_INLINE vreal v_load(const real *from) { return *(const unaligned_vreal *)from; }
 ALWAYS_INLINE void v_store(real *to, vreal x) { *(unaligned_vreal *)to = x; }
 
-/* Set in the lanes below count. */
-ALWAYS_INLINE vmask v_first_lanes(int64_t count)
+ALWAYS_INLINE vmask v_lane_numbers(void)
 {
     static const real_mask numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     vmask lanes;
     memcpy(&lanes, numbers, sizeof lanes);
-    return lanes < (real_mask)count;
+    return lanes;
 }
+
+/* Set in the lanes below count. */
+ALWAYS_INLINE vmask v_first_lanes(int64_t count) { return v_lane_numbers() < (real_mask)count; }
 
 ALWAYS_INLINE vreal v_each(real (*f)(real), vreal x)
 {
@@ -153,6 +155,21 @@ ALWAYS_INLINE vreal v_across(vreal (*combine)(vreal, vreal), vreal x)
 #pragma GCC unroll 4
     for (int distance = LANES / 2; distance > 0; distance /= 2) x = combine(x, v_exchange(x, distance));
     return x;
+}
+
+/* Lane i gets the sum of the lanes of x[i]. Spoils x. */
+ALWAYS_INLINE vreal v_sum_each(vreal x[LANES])
+{
+#pragma GCC unroll 4
+    for (int distance = 1; distance < LANES; distance *= 2) {
+        vmask is_odd = (v_lane_numbers() & distance) != 0;
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < LANES / 2; i++)
+            if (i < LANES / 2 / distance)
+                x[i] = v_select(is_odd, x[2 * i + 1], x[2 * i]) +
+                       v_exchange(v_select(is_odd, x[2 * i], x[2 * i + 1]), distance);
+    }
+    return *x;
 }
 
 ALWAYS_INLINE vreal v_add(vreal a, vreal b) { return a + b; }

@@ -40,8 +40,9 @@ ALWAYS_INLINE bool suits(const struct source *source, const struct term *term)
                                      : is_described_alike(&source->value, &term->value));
 }
 
-ALWAYS_INLINE bool takes_source(struct tracing *tracing, struct cue_input expected, const struct value *value,
-                                tg_tensor *handle)
+/* On its own, or GCC would take it for a rare case of the many that come before, and copy bytes slowly. */
+NEVER_INLINE static bool takes_source(struct tracing *tracing, struct cue_input expected,
+                                      const struct value *value, tg_tensor *handle)
 {
     if (!value || is_described_by(tracing, value) || expected.source < tracing->source_count) return false;
     size_t known = tracing->terms.count;

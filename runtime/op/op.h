@@ -213,10 +213,31 @@ static inline bool checks_numerics(const struct thread *thread)
 
 static inline void restore_host(const struct host_floats *host) { restore_floats(*host); }
 
+/* Reading the floating-point mode takes as long as a small kernel, so a pass or a plan does it once for all. */
+struct hiding {
+    struct thread *thread; /* NULL if it was hiding before */
+    struct host_floats host;
+};
+#define HIDING ON_EXIT(end_hiding) struct hiding
+
+static inline struct hiding begin_hiding(struct thread *thread)
+{
+    if (thread->hides_exceptions) return (struct hiding){0};
+    thread->hides_exceptions = true;
+    return (struct hiding){thread, hide_exceptions()};
+}
+
+static inline void end_hiding(const struct hiding *hiding)
+{
+    if (!hiding->thread) return;
+    hiding->thread->hides_exceptions = false;
+    restore_floats(hiding->host);
+}
+
 /* For results that have their buffers. */
 ALWAYS_INLINE tg_status run_kernel(const struct call *call)
 {
-    ON_EXIT(restore_host) struct host_floats host = hide_exceptions();
+    HIDING hiding = begin_hiding(call->thread);
     return call->op->kernel(call); // NOLINT(clang-analyzer-core.CallAndMessage): an op with none gives a view
 }
 

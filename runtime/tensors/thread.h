@@ -41,8 +41,9 @@ struct thread {
     struct watcher *watcher; /* the innermost, or NULL */
     struct tracer *tracer;   /* the outermost of those, if it has ops described in place of computed */
     bool checks_numerics;
-    int op_depth;    /* of ops and gradient rules that are running other ops */
-    const char *who; /* what the user called, while that is running other ops; else NULL */
+    bool hides_exceptions; /* of floats, already, for many kernels */
+    int op_depth;          /* of ops and gradient rules that are running other ops */
+    const char *who;       /* what the user called, while that is running other ops; else NULL */
     uint64_t next_id;
     struct slot *free_slots;
     int free_slot_count;
