@@ -12,7 +12,7 @@ cold_sources += files(
   'control/closure.c', 'control/require.c', 'control/residuals.c',
   'formula/meaning.c', 'formula/syntax.c',
   'loops/builder.c', 'loops/fuse.c', 'loops/lower.c', 'loops/matrices.c', 'loops/pointwise.c', 'loops/walk.c',
-  'native/avx2.c', 'native/generate.c', 'native/native.c', 'native/neon.c', 'native/schedule.c',
+  'native/generate.c', 'native/native.c', 'native/neon.c', 'native/schedule.c', 'native/x86.c',
   'passes/arena.c', 'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c', 'passes/packing.c',
   'passes/passes.c', 'passes/repeated.c', 'passes/steady.c', 'passes/transposes.c',
   'replay/plan.c', 'trace/routine.c', 'tracing/peek.c',

@@ -130,8 +130,9 @@ static bool fit_reduction(const struct fuser *self, const struct step *step, con
     if (self->unrolls && terms <= LONGEST_SHORT_SUM && kept >= SHORTEST_LOOP &&
         walk->size / kept <= MOST_UNROLLED)
         return limit_loops(loops, kept);
+    int64_t least = LEAST_SUMMED + min64(size, 128) * 128; /* each total costs more */
     return walk->rule != BY_MEAN && terms >= LONGEST_SHORT_SUM &&
-           (walk->size >= LEAST_SUMMED || self->kind == EXACT_NEST) && cut_by_view(loops, &walk->target);
+           (walk->size >= least || self->kind == EXACT_NEST) && cut_by_view(loops, &walk->target);
 }
 
 static bool fit_move(const struct fuser *self, const struct step *step, const struct walk *walk,

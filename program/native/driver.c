@@ -46,6 +46,9 @@ static inline bool begin_job(struct job *job, const struct native *native, const
         if (selected && selected != &kernels->own[target][float_index(native->dtype)]) return false;
     }
     *job = (struct job){native, in, out, target};
+#if defined(HAS_TARGET_AVX2)
+    if (native->block == 1) job->target = avx2_target; /* a part of a wider vector would wait for its store */
+#endif
     return target != portable_target;
 }
 
@@ -91,7 +94,7 @@ static inline void run_batch(const struct job *job, const struct batch *batch, c
     const struct op *op = batch->callee.op;
     int64_t column = ((const struct frame *)(void *)frame)->column;
     bool is_full = turns == native->block;
-    int64_t count = batch->fills_vector ? native->lanes : is_full ? turns * batch->count : turns;
+    int64_t count = (batch->fills_vector ? native->lanes : turns) * (is_full ? batch->count : 1);
     for (int left = is_full ? 1 : batch->count; left > 0; left--) {
         char *first = frame + batch->first, *second = frame + batch->second;
         const void *x = !batch->reads_input ? first
@@ -100,7 +103,8 @@ static inline void run_batch(const struct job *job, const struct batch *batch, c
         if (op->kernel == tgi_activation_kernel)
             activate(job, batch, x, first, second, count);
         else
-            real_loop_of(op->family, native->dtype)((struct row_operand[]){{x}, {second}}, first, 1, count);
+            (*((const struct elementwise *)op->family)->table[job->target][native->dtype == TG_FLOAT64])(
+                (struct row_operand[]){{x}, {second}}, first, 1, count);
         if (left > 1) frame = element_at(frame, native->block, native->dtype);
     }
 }
@@ -128,13 +132,14 @@ static int64_t block_end(const struct native *native, bool is_row, int64_t first
     return end;
 }
 
-static void aim_shifts(const struct native *native, struct frame *frame)
+/* As they are in that column of the frame's row. */
+static void aim_shifts(const struct native *native, struct frame *frame, int64_t column)
 {
     for (const struct duty *duty = native->duties[SHIFTS].first; duty < native->duties[SHIFTS].end; duty++) {
         const struct access *at = &duty->expression.access;
         int64_t rows = at->row_shift - (frame->row + at->row_shift < native->rows ? 0 : native->rows),
-                columns = at->column_shift -
-                          (frame->column + at->column_shift < native->columns ? 0 : native->columns);
+                columns =
+                    at->column_shift - (column + at->column_shift < native->columns ? 0 : native->columns);
         uintptr_t pointer =
             frame->buffers[at->buffer] +
             (uintptr_t)(rows * at->row_stride + columns * at->column_stride) * dtype_size(native->dtype);
@@ -164,10 +169,16 @@ static inline int64_t begin_strip(const struct native *native, struct frame *fra
     return width > lanes && rest ? width - rest + lanes : width;
 }
 
-/* The frame's columns, in some rows. */
-static void run_strip(const struct job *job, struct frame *frame, struct partial_sums *sums, int64_t row,
-                      int64_t row_end)
+struct area {
+    int64_t row, row_end, column, column_end;
+    bool ignores_wraps; /* of columns, so that each is shifted as the middle one is */
+};
+
+/* The frame's columns, in the area's rows. */
+static void run_strip(const struct job *job, struct frame *frame, struct partial_sums *sums,
+                      const struct area *area)
 {
+    int64_t row = area->row, row_end = area->row_end;
     const struct native *native = job->native;
     int64_t turns = begin_strip(native, frame), lanes = native->lanes;
     bool is_wide = turns >= lanes;
@@ -176,7 +187,7 @@ static void run_strip(const struct job *job, struct frame *frame, struct partial
     frame->column_base = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
     for (frame->row = row; frame->row < row_end; frame->row = frame->row_end) {
         frame->row_end = block_end(native, true, frame->row, min64(frame->row + height, row_end));
-        aim_shifts(native, frame);
+        aim_shifts(native, frame, area->ignores_wraps ? native->columns / 2 : frame->column);
         int64_t all_turns = turns * (frame->row_end - frame->row);
         run_stages(job, frame, all_turns, is_wide);
         if (has_duties(native, ROW_SUMS)) tgi_add_partial_sums(sums, ROW_SUMS);
@@ -185,6 +196,40 @@ static void run_strip(const struct job *job, struct frame *frame, struct partial
             tgi_add_partial_sums(sums, WHOLE_SUMS);
     }
     if (has_duties(native, COLUMN_SUMS)) tgi_add_partial_sums(sums, COLUMN_SUMS);
+}
+
+static void run_area(const struct job *job, struct frame *frame, struct partial_sums *sums, struct area area)
+{
+    const struct native *native = job->native;
+    for (frame->column = area.column; area.row < area.row_end && frame->column < area.column_end;
+         frame->column = frame->column_end) {
+        int64_t end = min64(frame->column + native->block, area.column_end);
+        int64_t width =
+            (area.ignores_wraps ? end : block_end(native, false, frame->column, end)) - frame->column;
+        if (width > native->lanes && !native->overlaps) width &= ~(int64_t)(native->lanes - 1);
+        frame->column_end = frame->column + width;
+        run_strip(job, frame, sums, &area);
+    }
+}
+
+/* Vectors that start past a wrap straddle the lines of the cache. So inner rows go in whole, which reads a
+ * little of their neighbours, and then the few columns beyond the wraps are done again. */
+static void run_band(const struct job *job, struct frame *frame, struct partial_sums *sums, struct area band)
+{
+    const struct native *native = job->native;
+    int64_t middle = native->columns / 2, start = 0, end = block_end(native, false, middle, native->columns);
+    for (int64_t next = 0; next <= middle; next = block_end(native, false, next, native->columns)) start = next;
+    int64_t beyond = native->columns - (end - start), inner = max64(band.row, 1),
+            inner_end = min64(band.row_end, native->rows - 1);
+    if (!native->overlaps || beyond == 0 || 4 * beyond > native->columns || inner >= inner_end) {
+        run_area(job, frame, sums, band);
+        return;
+    }
+    run_area(job, frame, sums, (struct area){band.row, inner, band.column, band.column_end});
+    run_area(job, frame, sums, (struct area){inner, inner_end, band.column, band.column_end, true});
+    run_area(job, frame, sums, (struct area){inner, inner_end, band.column, min64(start, band.column_end)});
+    run_area(job, frame, sums, (struct area){inner, inner_end, max64(end, band.column), band.column_end});
+    run_area(job, frame, sums, (struct area){inner_end, band.row_end, band.column, band.column_end});
 }
 
 static int64_t start_of_part(const struct native *native, bool is_row, int64_t part)
@@ -208,13 +253,7 @@ static void run_part(struct job *job, struct frame *frame, int64_t part)
     struct partial_sums sums = {native, frame, job->totals, part};
     if (native->total_count) tgi_begin_partial_sums(&sums);
     for (; row < row_end; row += band)
-        for (frame->column = first; frame->column < end; frame->column = frame->column_end) {
-            int64_t width = block_end(native, false, frame->column, min64(frame->column + native->block, end)) -
-                            frame->column;
-            if (width > native->lanes && !native->overlaps) width &= ~(int64_t)(native->lanes - 1);
-            frame->column_end = frame->column + width;
-            run_strip(job, frame, &sums, row, min64(row + band, row_end));
-        }
+        run_band(job, frame, &sums, (struct area){row, min64(row + band, row_end), first, end});
     if (has_duties(native, WHOLE_SUMS)) tgi_add_partial_sums(&sums, WHOLE_SUMS);
 }
 

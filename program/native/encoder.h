@@ -5,13 +5,14 @@
 
 #include "program/loops/form.h"
 
-/* Starts as zeros, but for the last two. */
 struct code {
+    const struct encoder *encoder;
+    int vector_bytes; /* the encoder's; or, for AVX-512, half of that */
+    int real_size;    /* 4 or 8 */
+    const char *who;
     uint8_t *bytes; /* for tgi_free */
     size_t length, capacity;
     bool has_failed; /* for lack of memory; it then takes no more */
-    int real_size;   /* 4 or 8 */
-    const char *who;
 };
 
 void tgi_append_code(struct code *code, const void *bytes, size_t count);
@@ -27,7 +28,7 @@ struct address {
     int scale;
 };
 
-enum { WIDEST_VECTOR = 32, MOST_REGISTERS = 24 };
+enum { WIDEST_VECTOR = 64, MOST_REGISTERS = 32 };
 
 struct encoder {
     int vector_bytes;
@@ -40,6 +41,7 @@ struct encoder {
     void (*broadcast)(struct code *code, int to, struct address from, int bytes);
     /* A real, or its first byte. Lanes after the first must be stored in order, with nothing between. */
     void (*store_lane)(struct code *code, struct address to, int from, int lane, int bytes);
+    /* Likewise in order, into a register that was filled with the first, and from one that is filled. */
     void (*copy_lane)(struct code *code, int to, int from, int lane);
     /* From DO_ADD to DO_SELECT, but for DO_NEG, DO_ABS and DO_NOT. A truth is a lane of ones or of zeros. */
     void (*operate)(struct code *code, enum opcode opcode, int to, const int *operands);
@@ -56,6 +58,6 @@ struct encoder {
     void (*leave)(struct code *code);
 };
 
-extern const struct encoder tgi_avx2_encoder, tgi_neon_encoder;
+extern const struct encoder tgi_avx2_encoder, tgi_avx512_encoder, tgi_neon_encoder;
 
 #endif

@@ -455,11 +455,11 @@ static void align_code(struct code *code, int64_t multiple)
     tgi_append_code(code, zeros, (size_t)round_up((int64_t)code->length, multiple) - code->length);
 }
 
-tg_status tgi_generate(struct schedule *schedule, const struct encoder *encoder, struct code *code)
+tg_status tgi_generate(struct schedule *schedule, struct code *code)
 {
     const struct nest *nest = schedule->nest;
     struct native *native = schedule->native;
-    struct generator self = {schedule, nest->expressions, encoder, code, .has_loops = native->block > 1};
+    struct generator self = {schedule, nest->expressions, code->encoder, code, .has_loops = native->block > 1};
     if (!(self.values =
               store_array(&schedule->storage, nest->count, sizeof *self.values, NULL, schedule->who)) ||
         !(self.next_uses = store_array(&schedule->storage, schedule->task_count, sizeof *self.next_uses, NULL,

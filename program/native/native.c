@@ -7,14 +7,23 @@
 
 enum { MOST_PARTS = 64, SHORTEST_PART = 256 };
 
-/* A CPU with AVX-512 runs the code for AVX2. */
 static const struct encoder *own_encoder(void)
 {
 #if defined(HAS_TARGET_NEON)
     return &tgi_neon_encoder;
+#elif defined(HAS_TARGET_AVX512) && !defined(TAPEGRAD_EMULATE_AVX512)
+    return current_target() == avx512_target ? &tgi_avx512_encoder : &tgi_avx2_encoder;
 #else
     return &tgi_avx2_encoder;
 #endif
+}
+
+/* The widest vectors only delay single numbers, and leave too many of those at the end of a short row. */
+static int vector_bytes_for(const struct nest *nest, const struct encoder *encoder)
+{
+    int64_t row_bytes = nest->columns * (int64_t)dtype_size(nest->dtype);
+    bool suits_widest = row_bytes % WIDEST_VECTOR == 0 || row_bytes >= 16 * (int64_t)WIDEST_VECTOR;
+    return encoder->vector_bytes == WIDEST_VECTOR && !suits_widest ? WIDEST_VECTOR / 2 : encoder->vector_bytes;
 }
 
 bool tgi_can_make_native(void)
@@ -29,9 +38,9 @@ bool tgi_can_make_native(void)
 
 int32_t tgi_take_frame(struct native *native, int64_t bytes)
 {
-    int32_t start = (int32_t)round_up(native->frame_bytes, bytes >= WIDEST_VECTOR ? WIDEST_VECTOR
-                                                           : bytes >= 16          ? 16
-                                                                                  : 8);
+    int64_t alignment = 8;
+    while (alignment < WIDEST_VECTOR && 2 * alignment <= bytes) alignment *= 2;
+    int32_t start = (int32_t)round_up(native->frame_bytes, alignment);
     native->frame_bytes = start + (int32_t)bytes;
     return start;
 }
@@ -154,7 +163,7 @@ static void settle_duties(const struct schedule *schedule)
 
 /* ---- The whole ---- */
 
-static tg_status compile(struct schedule *schedule)
+static tg_status compile(struct schedule *schedule, struct code code)
 {
     struct native *native = schedule->native;
     tgi_take_frame(native, (int64_t)(sizeof(struct frame) +
@@ -165,8 +174,7 @@ static tg_status compile(struct schedule *schedule)
         return TG_ERROR_MEMORY;
     divide_work(schedule);
     settle_duties(schedule);
-    struct code code = {.real_size = (int)dtype_size(native->dtype), .who = schedule->who};
-    tg_status status = tgi_generate(schedule, own_encoder(), &code);
+    tg_status status = tgi_generate(schedule, &code);
     native->frame_bytes = (int32_t)round_up(native->frame_bytes, BLOCK_ALIGNMENT);
     native->code_bytes = code.length;
     if (status == TG_OK) native->code = tgi_map_code(code.bytes, &native->code_bytes);
@@ -179,14 +187,17 @@ tg_status tgi_make_native(const struct trace *trace, struct native **made, size_
     ON_EXIT(restore_host) struct host_floats host = hide_exceptions();
     ON_EXIT(tgi_free_nest) struct nest nest = {0};
     if (tgi_lower_to_nest(trace, QUICK_NEST, &nest, who)) return tg_error();
-    int lanes = own_encoder()->vector_bytes / (nest.dtype == TG_FLOAT64 ? 8 : 4);
-    if (nest.count == 0 || !can_encode(&nest) || !beats_kernels(trace, &nest, lanes)) return TG_OK;
+    if (nest.count == 0) return TG_OK;
+    const struct encoder *encoder = own_encoder();
+    struct code code = {encoder, vector_bytes_for(&nest, encoder), (int)dtype_size(nest.dtype), who};
+    int lanes = code.vector_bytes / code.real_size;
+    if (!can_encode(&nest) || !beats_kernels(trace, &nest, lanes)) return TG_OK;
     struct native *native = tgi_alloc(1, sizeof *native, who);
     if (!native) return TG_ERROR_MEMORY;
     *native = (struct native){
         .dtype = nest.dtype, lanes, trace->input_count, trace->output_count, nest.rows, nest.columns};
     struct schedule schedule = {trace, &nest, native, .who = who};
-    tg_status status = compile(&schedule);
+    tg_status status = compile(&schedule, code);
     tgi_free_storage(&schedule.storage);
     if (!native->code) {
         tgi_free_native(native);

@@ -1,7 +1,7 @@
 /* AArch64. A word is the register of its number, and x16 and x17 help with addresses. */
 #include "program/native/encoder.h"
 
-enum { SPARE = MOST_REGISTERS - 1, FORMED = 16, NUMBER = 17, ZERO = 31 };
+enum { SPARE = 23, FORMED = 16, NUMBER = 17, ZERO = 31 };
 
 /* An instruction with its three fields of registers. */
 static void put(struct code *code, uint32_t bits, int d, int n, int m)

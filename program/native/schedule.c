@@ -3,7 +3,7 @@
 
 #include "program/native/stages.h"
 
-enum { NO_EXPRESSION = -1, CACHED_BYTES = 20 << 10, LONGEST_BLOCK = 512 };
+enum { NO_EXPRESSION = -1, CACHED_BYTES = 20 << 10, LONGEST_BLOCK = 256, FEW_CALLS = 4 };
 
 struct mark {
     bool follows_carry, outlives_stage, is_placed;
@@ -130,7 +130,7 @@ static void add_batch(const struct scheduler *self, const struct listed_call *ca
         *(self->expressions[calls[i].expression].opcode == DO_SLOPE ? &batch->gives_slopes
                                                                     : &batch->gives_values) = true;
     }
-    batch->fills_vector = native->block == 1 && batch->count == 1;
+    batch->fills_vector = native->block == 1 && batch->count <= FEW_CALLS;
     const struct expression *argument = &self->expressions[*calls->operands];
     batch->reads_input =
         batch->count == 1 && calls->operands[1] == NO_OPERAND && lies_ready(self->schedule, argument);

@@ -25,7 +25,7 @@ struct batch {
     struct callee callee;
     int count;
     bool gives_values, gives_slopes;
-    bool fills_vector; /* with its one number, since a vector's load would have to wait for a shorter store */
+    bool fills_vector; /* with each number, since a vector's load would have to wait for a shorter store */
     bool reads_input;  /* its one argument lies ready at `input`, and is not copied to its array */
     struct access input;
     int32_t first, second;
@@ -192,6 +192,6 @@ int32_t tgi_take_frame(struct native *native, int64_t bytes);
 tg_status tgi_schedule(struct schedule *schedule);
 
 /* Writes the pool and the stages. */
-tg_status tgi_generate(struct schedule *schedule, const struct encoder *encoder, struct code *code);
+tg_status tgi_generate(struct schedule *schedule, struct code *code);
 
 #endif

@@ -1,6 +1,7 @@
 #include "program/native/totals.h"
 
-#include "ops/reductions/reduce.h"
+#include "ops/elements/convert.h"
+#include "ops/elements/reals.h"
 
 static inline double start_of(enum opcode opcode)
 {
@@ -13,21 +14,25 @@ ALWAYS_INLINE double combined(enum opcode opcode, double a, double b)
     return isnan(a) || (opcode == DO_LARGEST ? a > b : a < b) ? a : b;
 }
 
-/* Each case has a loop of its own, for the compiler to vectorize. Sums of float64 are Knuth's, which find what
- * rounding has lost. */
+/* Knuth's sum, which finds what rounding has lost. */
+ALWAYS_INLINE void add_exactly(double *total, double *lost, double term)
+{
+    double sum = *total + term, taken = sum - *total;
+    *lost += (*total - (sum - taken)) + (term - taken);
+    *total = sum;
+}
+
+/* Each case has a loop of its own, for the compiler to vectorize. */
 static void add_to_totals(const struct native *native, enum opcode opcode, double *restrict totals,
                           const void *restrict terms, tg_dtype dtype, int64_t count)
 {
+    double *restrict lost = totals + native->total_count;
     if (opcode != DO_SUM) {
         for (int64_t i = 0; i < count; i++) totals[i] = combined(opcode, totals[i], real_at(terms, i, dtype));
     } else if (dtype == TG_FLOAT32) {
         for (int64_t i = 0; i < count; i++) totals[i] += (double)((const float *)terms)[i];
     } else {
-        for (int64_t i = 0; i < count; i++) {
-            double term = ((const double *)terms)[i], sum = totals[i] + term, taken = sum - totals[i];
-            totals[native->total_count + i] += (totals[i] - (sum - taken)) + (term - taken);
-            totals[i] = sum;
-        }
+        for (int64_t i = 0; i < count; i++) add_exactly(&totals[i], &lost[i], ((const double *)terms)[i]);
     }
 }
 
@@ -37,6 +42,21 @@ static void clear(enum opcode opcode, void *sums, tg_dtype dtype, int64_t count)
         memset(sums, 0, (size_t)count * dtype_size(dtype));
     else
         for (int64_t i = 0; i < count; i++) set_real_at(sums, i, dtype, start_of(opcode));
+}
+
+/* The sum of a vector's lanes, which it clears. */
+static inline double take_lanes(void *vector, tg_dtype dtype, int lanes)
+{
+    typedef float floats __attribute__((vector_size(16), may_alias));
+    typedef double doubles __attribute__((vector_size(16), may_alias));
+    if (dtype == TG_FLOAT32) {
+        floats sum = {0};
+        for (floats *group = vector; lanes > 0; lanes -= 4) sum += *group, *group++ = (floats){0};
+        return (double)(sum[0] + sum[2]) + (double)(sum[1] + sum[3]);
+    }
+    doubles sum = {0};
+    for (doubles *group = vector; lanes > 0; lanes -= 2) sum += *group, *group++ = (doubles){0};
+    return sum[0] + sum[1];
 }
 
 void tgi_begin_totals(const struct native *native, double *totals)
@@ -67,6 +87,11 @@ void tgi_add_partial_sums(struct partial_sums *sums, enum duty_kind kind)
         enum opcode opcode = duty->expression.opcode;
         double *totals = sums->totals + duty->first_total + first, all = start_of(opcode);
         void *partials = (char *)sums->frame + duty->home;
+        if (kind != COLUMN_SUMS && opcode == DO_SUM) {
+            add_exactly(totals, totals + native->total_count,
+                        take_lanes(partials, native->dtype, native->lanes));
+            continue;
+        }
         int64_t count = kind == COLUMN_SUMS ? frame->column_end - frame->column : native->lanes;
         if (kind == COLUMN_SUMS) {
             add_to_totals(native, opcode, totals, partials, native->dtype, count);
@@ -89,12 +114,18 @@ static bool write_totals(const struct native *native, enum duty_kind kind, const
         add_to_totals(native, x->opcode, totals, totals + part * count, TG_FLOAT64, count);
         for (int64_t i = 0; i < count; i++) lost[i] += lost[part * count + i];
     }
+    int64_t nans = 0;
     for (int64_t i = 0; i < count; i++) {
-        if (x->expects_number && isnan(totals[i])) return false;
-        set_real_at(results, x->access.offset + i * stride, native->dtype,
-                    isfinite(lost[i]) && lost[i] != 0 ? totals[i] + lost[i] : totals[i]);
+        double mended = totals[i] + lost[i];
+        totals[i] = isnan(mended) ? totals[i] : mended; /* an infinite total has lost a NaN */
+        nans += isnan(totals[i]) ? 1 : 0;
     }
-    return true;
+    results = element_at(results, x->access.offset, native->dtype);
+    if (stride == 1 && count > 1)
+        tgi_convert(results, native->dtype, totals, TG_FLOAT64, count);
+    else
+        for (int64_t i = 0; i < count; i++) set_real_at(results, i * stride, native->dtype, totals[i]);
+    return !x->expects_number || nans == 0;
 }
 
 bool tgi_end_totals(const struct native *native, double *totals, const struct value *out)

@@ -220,14 +220,14 @@ struct hiding {
 };
 #define HIDING ON_EXIT(end_hiding) struct hiding
 
-static inline struct hiding begin_hiding(struct thread *thread)
+ALWAYS_INLINE struct hiding begin_hiding(struct thread *thread)
 {
     if (thread->hides_exceptions) return (struct hiding){0};
     thread->hides_exceptions = true;
     return (struct hiding){thread, hide_exceptions()};
 }
 
-static inline void end_hiding(const struct hiding *hiding)
+ALWAYS_INLINE void end_hiding(const struct hiding *hiding)
 {
     if (!hiding->thread) return;
     hiding->thread->hides_exceptions = false;

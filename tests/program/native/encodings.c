@@ -1,6 +1,7 @@
 /* Prints assembly in which each of an encoder's instructions stands twice: as its bytes in the section .ours,
  * and by name in .theirs. encodings.sh has binutils say whether they are the same. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "program/native/encoder.h"
 
@@ -31,39 +32,70 @@ static void operate(enum opcode opcode, int to, int a, int b, int c)
 
 static const char *const words[WORD_COUNT] = {"rdi", "rsi", "r8", "rcx", "r11", "r9", "r10", "rax", "rdx"};
 
-static void avx2_arithmetic(int d, int a, int b, int c)
+static char y; /* the letter of a vector register */
+
+static void avx2_choices(const char *p, int d, int a, int b, int c)
 {
-    static const char *const names[] = {
-        [DO_ADD] = "add",     [DO_SUB] = "sub",    [DO_MUL] = "mul",          [DO_DIV] = "div",
-        [DO_EQUAL] = "cmpeq", [DO_LESS] = "cmplt", [DO_LESS_EQUAL] = "cmple", [DO_AND] = "and",
-        [DO_OR] = "or",       [DO_XOR] = "xor"};
-    const char *p = code.real_size == 4 ? "ps" : "pd";
-    for (enum opcode opcode = 0; opcode < COUNT(names); opcode++)
-        if (names[opcode])
-            operate(opcode, d, a, b, 0), MEANS("v%s%s ymm%d, ymm%d, ymm%d", names[opcode], p, d, a, b);
+    static const char *const relations[] = {"eq", "lt", "le"};
+    for (int i = 0; i < COUNT(relations); i++)
+        operate(DO_EQUAL + i, d, a, b, 0), MEANS("vcmp%s%s ymm%d, ymm%d, ymm%d", relations[i], p, d, a, b);
     for (enum opcode opcode = DO_MAX; opcode <= DO_MIN; opcode++) {
         operate(opcode, d, a, b, 0);
         MEANS("vcmpunord%s ymm15, ymm%d, ymm%d; v%s%s ymm%d, ymm%d, ymm%d; vor%s ymm%d, ymm%d, ymm15", p, a, a,
               opcode == DO_MAX ? "max" : "min", p, d, a, b, p, d, d);
     }
-    operate(DO_SQRT, d, a, 0, 0), MEANS("vsqrt%s ymm%d, ymm%d", p, d, a);
     operate(DO_SELECT, d, a, b, c), MEANS("vblendv%s ymm%d, ymm%d, ymm%d, ymm%d", p, d, c, b, a);
-    operate(DO_OR, d, a, a, 0), MEANS("vmovaps ymm%d, ymm%d", d, a);
-    operate(DO_FMA, d, a, b, c),
-        MEANS("vmovaps ymm%d, ymm%d; vfmadd231%s ymm%d, ymm%d, ymm%d", d, c, p, d, a, b);
-    operate(DO_FMA, c, a, b, c), MEANS("vfmadd231%s ymm%d, ymm%d, ymm%d", p, c, a, b);
-    operate(DO_FMA, a, a, b, c), MEANS("vfmadd213%s ymm%d, ymm%d, ymm%d", p, a, b, c);
-    operate(DO_FMA, b, a, b, c), MEANS("vfmadd213%s ymm%d, ymm%d, ymm%d", p, b, a, c);
     for (int lane = 0; lane < 32 / code.real_size; lane++)
         encoder->copy_lane(&code, d, a, lane), MEANS("vblend%s ymm%d, ymm%d, ymm%d, %d", p, d, d, a, 1 << lane);
 }
 
-static void avx2_lanes(int reg, struct address at, const char *place, int bytes)
+static void avx512_choices(const char *p, int d, int a, int b, int c)
 {
-    for (int lane = 0, start = 0; start < 32; lane++, start += code.real_size) {
+    static const char *const relations[] = {"eq", "lt", "le"};
+    char q = code.real_size == 4 ? 'd' : 'q';
+    for (int i = 0; i < COUNT(relations); i++)
+        operate(DO_EQUAL + i, d, a, b, 0),
+            MEANS("vcmp%s%s k1, %cmm%d, %cmm%d; vpmovm2%c %cmm%d, k1", relations[i], p, y, a, y, b, q, y, d);
+    for (enum opcode opcode = DO_MAX; opcode <= DO_MIN; opcode++) {
+        operate(opcode, d, a, b, 0);
+        MEANS("vcmpunord%s k1, %cmm%d, %cmm%d; v%s%s %cmm31, %cmm%d, %cmm%d; vblendm%s %cmm%d{k1}, %cmm31, "
+              "%cmm%d",
+              p, y, a, y, a, opcode == DO_MAX ? "max" : "min", p, y, y, a, y, b, p, y, d, y, y, a);
+    }
+    operate(DO_SELECT, d, a, b, c),
+        MEANS("vmovaps %cmm%d, %cmm%d; vpternlogd %cmm%d, %cmm%d, %cmm%d, 0xCA", y, d, y, a, y, d, y, b, y, c);
+    operate(DO_SELECT, b, a, b, c), MEANS("vpternlogd %cmm%d, %cmm%d, %cmm%d, 0xE2", y, b, y, a, y, c);
+    operate(DO_SELECT, c, a, b, c), MEANS("vpternlogd %cmm%d, %cmm%d, %cmm%d, 0xB8", y, c, y, a, y, b);
+    encoder->copy_lane(&code, d, a, 1), MEANS("valign%c %cmm%d, %cmm%d, %cmm%d, 1", q, y, d, y, a, y, d);
+}
+
+static void x86_arithmetic(int d, int a, int b, int c)
+{
+    static const char *const names[] = {[DO_ADD] = "add", [DO_SUB] = "sub", [DO_MUL] = "mul", [DO_DIV] = "div",
+                                        [DO_AND] = "and", [DO_OR] = "or",   [DO_XOR] = "xor"};
+    const char *p = code.real_size == 4 ? "ps" : "pd";
+    for (enum opcode opcode = 0; opcode < COUNT(names); opcode++)
+        if (names[opcode])
+            operate(opcode, d, a, b, 0),
+                MEANS("v%s%s %cmm%d, %cmm%d, %cmm%d", names[opcode], p, y, d, y, a, y, b);
+    operate(DO_SQRT, d, a, 0, 0), MEANS("vsqrt%s %cmm%d, %cmm%d", p, y, d, y, a);
+    operate(DO_OR, d, a, a, 0), MEANS("vmovaps %cmm%d, %cmm%d", y, d, y, a);
+    operate(DO_FMA, d, a, b, c),
+        MEANS("vmovaps %cmm%d, %cmm%d; vfmadd231%s %cmm%d, %cmm%d, %cmm%d", y, d, y, c, p, y, d, y, a, y, b);
+    operate(DO_FMA, c, a, b, c), MEANS("vfmadd231%s %cmm%d, %cmm%d, %cmm%d", p, y, c, y, a, y, b);
+    operate(DO_FMA, a, a, b, c), MEANS("vfmadd213%s %cmm%d, %cmm%d, %cmm%d", p, y, a, y, b, y, c);
+    operate(DO_FMA, b, a, b, c), MEANS("vfmadd213%s %cmm%d, %cmm%d, %cmm%d", p, y, b, y, a, y, c);
+    (encoder == &tgi_avx2_encoder ? avx2_choices : avx512_choices)(p, d, a, b, c);
+}
+
+static void x86_lanes(int reg, struct address at, const char *place, int bytes)
+{
+    for (int lane = 0, start = 0; start < code.vector_bytes; lane++, start += code.real_size) {
         char before[48] = "";
-        int from = start < 16 ? reg : 15;
-        if (start == 16) snprintf(before, sizeof before, "vextractf128 xmm15, ymm%d, 1; ", reg);
+        int from = start < 16 ? reg : encoder->spare;
+        if (start > 0 && start % 16 == 0)
+            snprintf(before, sizeof before, "vextractf%s xmm%d, %cmm%d, %d; ",
+                     encoder == &tgi_avx2_encoder ? "128" : "32x4", from, y, reg, start / 16);
         encoder->store_lane(&code, at, reg, lane, bytes);
         if (start % 16 == 0 && bytes > 1)
             MEANS("%svmovs%c %s, xmm%d", before, bytes == 4 ? 's' : 'd', place, from);
@@ -73,7 +105,7 @@ static void avx2_lanes(int reg, struct address at, const char *place, int bytes)
     }
 }
 
-static void avx2_memory(int reg, struct address at)
+static void x86_memory(int reg, struct address at)
 {
     char place[48];
     if (at.scale)
@@ -81,19 +113,19 @@ static void avx2_memory(int reg, struct address at)
                  at.offset);
     else
         snprintf(place, sizeof place, "[%s + %d]", words[at.base], at.offset);
-    encoder->load(&code, reg, at), MEANS("vmovups ymm%d, %s", reg, place);
-    encoder->store(&code, at, reg), MEANS("vmovups %s, ymm%d", place, reg);
-    encoder->broadcast(&code, reg, at, 1), MEANS("vpbroadcastb ymm%d, byte ptr %s", reg, place);
+    encoder->load(&code, reg, at), MEANS("vmovups %cmm%d, %s", y, reg, place);
+    encoder->store(&code, at, reg), MEANS("vmovups %s, %cmm%d", place, y, reg);
+    encoder->broadcast(&code, reg, at, 1), MEANS("vpbroadcastb %cmm%d, byte ptr %s", y, reg, place);
     encoder->broadcast(&code, reg, at, code.real_size),
-        MEANS("vbroadcasts%c ymm%d, %s", code.real_size == 4 ? 's' : 'd', reg, place);
+        MEANS("vbroadcasts%c %cmm%d, %s", code.real_size == 4 ? 's' : 'd', y, reg, place);
     encoder->prefetch(&code, at), MEANS("prefetcht0 %s", place);
-    avx2_lanes(reg, at, place, 1);
-    avx2_lanes(reg, at, place, code.real_size);
+    x86_lanes(reg, at, place, 1);
+    x86_lanes(reg, at, place, code.real_size);
     encoder->load_word(&code, at.index, at, 8), MEANS("mov %s, %s", words[at.index], place);
     encoder->load_word(&code, at.index, at, 4), MEANS("movsxd %s, dword ptr %s", words[at.index], place);
 }
 
-static void avx2_words(enum word to, enum word from, int number)
+static void x86_words(enum word to, enum word from, int number)
 {
     encoder->set_word(&code, to, number), MEANS("mov %s, %d", words[to], number);
     encoder->add_number(&code, to, number), MEANS("add %s, %d", words[to], number);
@@ -204,8 +236,13 @@ int main(int argc, char **argv)
 {
     static const int offsets[] = {0, 8, -4, 127, 128, -129, 4096, 65536, 70004, -70000},
                      scales[] = {0, 1, 4, 8};
-    bool is_neon = argc > 1 && same_text(argv[1], "aarch64");
-    encoder = is_neon ? &tgi_neon_encoder : &tgi_avx2_encoder;
+    if (argc != 3) return 2;
+    bool is_neon = same_text(argv[1], "neon");
+    code.encoder = encoder = is_neon                      ? &tgi_neon_encoder
+                             : same_text(argv[1], "avx2") ? &tgi_avx2_encoder
+                                                          : &tgi_avx512_encoder;
+    code.vector_bytes = (int)strtol(argv[2], NULL, 10);
+    y = code.vector_bytes == 64 ? 'z' : 'y';
     if (!is_neon) puts(".intel_syntax noprefix");
     encoder->enter(&code);
     encoder->repeat_until(&code, ROW, (struct address){FRAME, 40}, 0);
@@ -216,10 +253,10 @@ int main(int argc, char **argv)
         for (int i = 0, count = encoder->spare; i < 180; i++) {
             struct address at = {i % WORD_COUNT, offsets[i % COUNT(offsets)], i / 7 % WORD_COUNT,
                                  scales[i / 45]};
-            (is_neon ? neon_arithmetic : avx2_arithmetic)(i % count, (i + 1 + i / count % 3) % count,
-                                                          (i + 4 + i / 31) % count, (i + 11) % count);
-            (is_neon ? neon_memory : avx2_memory)(i % count, at);
-            (is_neon ? neon_words : avx2_words)(at.base, at.index, at.offset);
+            (is_neon ? neon_arithmetic : x86_arithmetic)(i % count, (i + 1 + i / count % 3) % count,
+                                                         (i + 4 + i / 31) % count, (i + 11) % count);
+            (is_neon ? neon_memory : x86_memory)(i % count, at);
+            (is_neon ? neon_words : x86_words)(at.base, at.index, at.offset);
         }
     tgi_free(code.bytes);
     return code.has_failed;
