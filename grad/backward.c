@@ -89,7 +89,7 @@ static inline tg_status find_gradients(struct thread *thread, const struct backw
         !is_chain(thread, start, xs->id, value_at(*request->ys)->id))
         return tgi_walk_graph(thread, request, xs, start);
 
-    tg_tensor *gradient = *request->gradients = take_dy(thread, request, 0);
+    tg_tensor *gradient = *request->gradients = take_dy(thread, request, 0, true);
     if (gradient && tgi_walk_chain(thread, start, value_at(gradient)) == TG_OK) return TG_OK;
     tgi_dispose(thread, gradient);
     return tg_error();

@@ -3,6 +3,7 @@
 #define TAPEGRAD_GRAD_REQUEST_H
 
 #include "grad/tape.h"
+#include "runtime/tensors/slots.h"
 
 struct backward_request {
     const char *who;
@@ -48,15 +49,21 @@ static inline bool uses_up_records(const struct thread *thread, const struct bac
     return request->ends_tape && !thread->tape.is_recording;
 }
 
-/* A dy, with a handle of the pass's own. From here on, the pass needs its y only to record its results. */
-static inline tg_tensor *take_dy(struct thread *thread, const struct backward_request *request, int index)
+/* A dy, with a handle of the pass's own. From here on, the pass needs its y only to record its results. A pass
+ * that no watcher sees, and whose first kernel is all that reads dy, may borrow the elements. */
+ALWAYS_INLINE tg_tensor *take_dy(struct thread *thread, const struct backward_request *request, int index,
+                                 bool borrows)
 {
     tg_tensor *y = request->ys[index], *dy = request->dys[index];
     bool disposes_y = request->disposes_y && uses_up_records(thread, request) && !thread->watcher;
     if (dy != TG_NO_TENSOR && !value_at(dy)->is_weak) {
         /* y goes first, so that it leaves no entry in the scope. Its release callback may dispose dy. */
         if (disposes_y) tgi_dispose(thread, y);
-        return value_of(dy, request->who, "dy") ? share_tensor(thread, dy, request->who) : NULL;
+        if (!value_of(dy, request->who, "dy")) return NULL;
+        struct slot *slot = borrows ? reserve_slot(thread, request->who) : NULL;
+        if (!slot) return borrows ? NULL : share_tensor(thread, dy, request->who);
+        slot->value = *value_at(dy), slot->value.buffer = NULL;
+        return publish_slot(thread, slot);
     }
     const struct value *value = value_at(y);
     tg_tensor *made = dy == TG_NO_TENSOR ? tg_ones(value->dtype, value->shape) : tg_cast(dy, value->dtype);

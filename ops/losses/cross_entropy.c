@@ -7,6 +7,7 @@
 #include "ops/elements/reals.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/fused.h"
+#include "ops/indexing/indexing.h"
 #include "ops/losses/losses.h"
 #include "ops/softmax/softmax.h"
 #include "runtime/platform/pool.h"
@@ -17,7 +18,7 @@
 
 /* The rows go in parts that depend on the shape alone. */
 struct job {
-    const struct loss *attrs;
+    struct loss attrs;
     const struct value *logits, *labels, *dy;
     tg_dtype dtype;
     int64_t classes, part_rows, parts;
@@ -31,7 +32,7 @@ struct job {
 static inline int64_t class_of(const struct value *labels, int64_t row, double ignore_label)
 {
     int64_t label = whole_at(labels->data, row, labels->dtype);
-    return (double)label == ignore_label ? -1 : label;
+    return !isnan(ignore_label) && (double)label == ignore_label ? -1 : label;
 }
 
 static tg_status class_cross_entropy_shape(struct call *call)
@@ -45,6 +46,7 @@ static tg_status class_cross_entropy_check(const struct call *call)
 {
     const struct value *labels = call->in[1];
     int64_t classes = last_length(&call->in[0]->shape);
+    if (dtype_in(labels->dtype, INDEX_DTYPES) && tgi_are_in_range(labels, classes)) return TG_OK;
     for (int64_t row = 0; row < labels->size; row++) {
         int64_t label = whole_at(labels->data, row, labels->dtype);
         if ((label < 0 || label >= classes) &&
@@ -55,10 +57,11 @@ static tg_status class_cross_entropy_check(const struct call *call)
     return TG_OK;
 }
 
-static struct job job_for(const struct value *logits, const struct value *labels, const struct loss *attrs)
+ALWAYS_INLINE struct job job_for(const struct value *logits, const struct value *labels,
+                                 const struct loss *attrs)
 {
     enum { PART_ELEMENTS = 4096 };
-    struct job job = {attrs,
+    struct job job = {*attrs,
                       logits,
                       labels,
                       .dtype = logits->dtype,
@@ -81,8 +84,8 @@ static struct job job_for(const struct value *logits, const struct value *labels
 static int workers_for(const struct job *job) { return tgi_workers_for(job->parts, (double)job->logits->size); }
 
 /* Runs a loop on a part's rows, and returns how many those are. */
-static int64_t run_softmax(const struct job *job, enum softmax_loop loop, int64_t first, void *result,
-                           double scale)
+ALWAYS_INLINE int64_t run_softmax(const struct job *job, enum softmax_loop loop, int64_t first, void *result,
+                                  double scale)
 {
     int64_t rows = min64(job->part_rows, job->labels->size - first);
     const void *logits = element_at(job->logits->data, first * job->classes, job->dtype);
@@ -92,30 +95,54 @@ static int64_t run_softmax(const struct job *job, enum softmax_loop loop, int64_
     return rows;
 }
 
-static inline double loss_of(const struct job *job, const void *logarithms, int64_t label)
+ALWAYS_INLINE double loss_of(const struct job *job, const void *logarithms, int64_t label)
 {
-    double smoothing = job->attrs->label_smoothing, own = real_at(logarithms, label, job->dtype);
+    double smoothing = job->attrs.label_smoothing, own = real_at(logarithms, label, job->dtype);
     if (smoothing == 0) return 0 - own;
     return -smoothing * job->loops->sum(logarithms, job->classes, 1 / (double)job->classes) -
            (smoothing < 1 ? (1 - smoothing) * own : 0);
 }
 
-static void find_losses(void *context, int64_t begin, int64_t end, int worker)
+/* With few classes the work on each row's label is most of all, so the usual kind of job is compiled apart. */
+static inline bool is_usual(const struct job *job)
 {
-    const struct job copy = *(const struct job *)context, *job = &copy;
+    return job->dtype == TG_FLOAT32 && job->attrs.reduction != TG_REDUCE_NONE &&
+           job->attrs.label_smoothing == 0 && isnan(job->attrs.ignore_label);
+}
+
+ALWAYS_INLINE struct job as_usual(const struct job *job)
+{
+    struct job usual = *job;
+    usual.dtype = TG_FLOAT32,
+    usual.attrs = (struct loss){.reduction = TG_REDUCE_SUM, .ignore_label = (double)NAN};
+    return usual;
+}
+
+ALWAYS_INLINE void find_losses_of(struct job copy, int64_t begin, int64_t end, int worker)
+{
+    const struct job *job = &copy;
     void *logarithms = element_at(job->scratch, worker * job->part_rows * job->classes, job->dtype);
     for (int64_t part = begin; part < end; part++) {
         int64_t first = part * job->part_rows, rows = run_softmax(job, LOG_SOFTMAX, first, logarithms, 1);
         double sum = 0;
         for (int64_t i = 0; i < rows; i++) {
-            int64_t label = class_of(job->labels, first + i, job->attrs->ignore_label);
+            int64_t label = class_of(job->labels, first + i, job->attrs.ignore_label);
             double loss =
                 label < 0 ? 0 : loss_of(job, element_at(logarithms, i * job->classes, job->dtype), label);
-            if (job->result) set_real_at(job->result, first + i, job->dtype, loss);
+            if (job->attrs.reduction == TG_REDUCE_NONE) set_real_at(job->result, first + i, job->dtype, loss);
             sum += loss * job->share;
         }
         job->sums[part] = sum;
     }
+}
+
+static void find_losses(void *context, int64_t begin, int64_t end, int worker)
+{
+    const struct job *job = context;
+    if (is_usual(job))
+        find_losses_of(as_usual(job), begin, end, worker);
+    else
+        find_losses_of(*job, begin, end, worker);
 }
 
 static tg_status class_cross_entropy_kernel(const struct call *call)
@@ -126,7 +153,7 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
     if (!(job.scratch = tgi_alloc(as_size(room + 2 * job.parts), dtype_size(job.dtype), call->who)))
         return TG_ERROR_MEMORY;
     job.sums = element_at(job.scratch, room, job.dtype);
-    if (job.attrs->reduction == TG_REDUCE_NONE) job.result = call->out->data;
+    if (job.attrs.reduction == TG_REDUCE_NONE) job.result = call->out->data;
     tgi_run_on_workers(find_losses, &job, job.parts, 1, workers);
     double total = isnan(job.share) ? job.share : 0;
     for (int64_t part = 0; part < job.parts; part++) total += job.sums[part];
@@ -136,26 +163,24 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
 }
 
 /* Takes 1 from the label's place in a row of probabilities, all of which are scaled. */
-static inline void subtract_label(const struct job *job, void *row, int64_t label, double scale)
+ALWAYS_INLINE void subtract_label(const struct job *job, void *row, int64_t label, double scale)
 {
     enum { FEW_CLASSES = 16 }; /* are summed sooner than a vector could be loaded after that write */
     double difference = real_at(row, label, job->dtype) - scale;
     if (fabs(difference) < SURE * fabs(scale)) {
-        set_real_at(row, label, job->dtype, 0);
+        if (job->classes > FEW_CLASSES) set_real_at(row, label, job->dtype, 0);
         difference = job->classes > FEW_CLASSES ? job->loops->sum(row, job->classes, -1) : 0;
         for (int64_t i = 0; job->classes <= FEW_CLASSES && i < job->classes; i++)
-            difference -= real_at(row, i, job->dtype);
+            difference -= i == label ? 0 : real_at(row, i, job->dtype);
     }
     set_real_at(row, label, job->dtype, difference);
 }
 
 /* A row's gradient is its weight times the probabilities less the smoothed label. */
-static void find_gradients(void *context, int64_t begin, int64_t end, int worker)
+ALWAYS_INLINE void find_gradients_of(struct job job, int64_t begin, int64_t end)
 {
-    (void)worker;
-    const struct job job = *(const struct job *)context;
-    bool has_own_weights = job.attrs->reduction == TG_REDUCE_NONE;
-    double smoothing = job.attrs->label_smoothing, ignore_label = job.attrs->ignore_label;
+    bool has_own_weights = job.attrs.reduction == TG_REDUCE_NONE;
+    double smoothing = job.attrs.label_smoothing, ignore_label = job.attrs.ignore_label;
     double common = has_own_weights ? 1 : real_at(job.dy->data, 0, job.dtype) * job.share;
     for (int64_t first = begin * job.part_rows; first < end * job.part_rows; first += job.part_rows) {
         void *dx = element_at(job.result, first * job.classes, job.dtype);
@@ -174,6 +199,15 @@ static void find_gradients(void *context, int64_t begin, int64_t end, int worker
             set_real_at(dx, label, job.dtype, real_at(dx, label, job.dtype) + weight * smoothing);
         }
     }
+}
+
+static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int worker)
+{
+    const struct job *job = context;
+    if (is_usual(job))
+        find_gradients_of(as_usual(job), begin, end);
+    else
+        find_gradients_of(*job, begin, end);
 }
 
 static tg_status backward_kernel(const struct call *call)

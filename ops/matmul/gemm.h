@@ -12,7 +12,7 @@ struct matrix {
 
 static inline struct matrix row_major(const void *data, int64_t columns, bool is_transposed)
 {
-    return is_transposed ? (struct matrix){data, 1, columns} : (struct matrix){data, columns, 1};
+    return (struct matrix){data, is_transposed ? 1 : columns, is_transposed ? columns : 1};
 }
 
 /* c = activation(a b + bias), or c += a b, for a [m, k] and b [k, n]. m and n are not 0. */

@@ -36,16 +36,20 @@ static tg_status matmul_shape(struct call *call)
     if (a_rank == 0 || b_rank == 0) return tgi_fail_shapes(call, "neither may be a scalar", 0, 1);
     attrs->transpose_a &= a_rank > 1;
     attrs->transpose_b &= b_rank > 1;
-    struct operand a = operand_of(&call->in[0]->shape, true), b = operand_of(&call->in[1]->shape, false);
-    if ((attrs->transpose_a ? a.rows : a.columns) != (attrs->transpose_b ? b.columns : b.rows))
+    const int64_t *a = call->in[0]->shape.at + a_rank - 1,
+                  *b = call->in[1]->shape.at + b_rank - 1; /* the last axes */
+    if (a[-attrs->transpose_a] != b[-(b_rank > 1 && !attrs->transpose_b)])
         return tgi_fail_shapes(call, "the inner lengths must be equal", 0, 1);
 
     tg_dims *shape = &call->out->shape;
-    *shape = a.batch;
-    if (!tgi_broadcast_shapes(shape, &b.batch))
-        return tgi_fail_shapes(call, "the batch axes must broadcast", 0, 1);
-    if (a_rank > 1) shape->at[shape->count++] = attrs->transpose_a ? a.columns : a.rows;
-    if (b_rank > 1) shape->at[shape->count++] = attrs->transpose_b ? b.rows : b.columns;
+    shape->count = a_rank > 2 ? a_rank - 2 : 0;
+    if (b_rank > 2) {
+        struct operand other = operand_of(&call->in[1]->shape, false);
+        if (!tgi_broadcast_shapes(shape, &other.batch))
+            return tgi_fail_shapes(call, "the batch axes must broadcast", 0, 1);
+    }
+    if (a_rank > 1) shape->at[shape->count++] = a[-!attrs->transpose_a];
+    if (b_rank > 1) shape->at[shape->count++] = b[-attrs->transpose_b];
     return TG_OK;
 }
 
@@ -122,30 +126,30 @@ static tg_status multiply_batch(struct batch *batch, int64_t count, const char *
 
 static const struct op packed_matmul_op, packed_affine_op;
 
-ALWAYS_INLINE struct product first_product(const struct call *call)
+/* In place, since to copy what has just been written would take as long as a small product does. */
+ALWAYS_INLINE void find_first_product(struct product *product, const struct call *call)
 {
     const struct matmul *attrs = call->attrs;
     const tg_dims *a = &call->in[0]->shape, *b = &call->in[1]->shape;
     int64_t a_rows = a->count > 1 ? a->at[a->count - 2] : 1, a_columns = last_length(a),
             b_columns = b->count > 1 ? last_length(b) : 1;
-    int64_t n = attrs->transpose_b ? b->at[b->count - 2] : b_columns;
-    struct product product = {call->out->dtype,
-                              attrs->transpose_a ? a_columns : a_rows,
-                              n,
-                              attrs->transpose_a ? a_rows : a_columns,
-                              row_major(call->in[0]->data, a_columns, attrs->transpose_a),
-                              row_major(call->in[1]->data, b_columns, attrs->transpose_b),
-                              call->out->data,
-                              n};
+    memset(product, 0, sizeof *product);
+    product->dtype = call->out->dtype;
+    product->m = attrs->transpose_a ? a_columns : a_rows;
+    product->n = product->c_stride = attrs->transpose_b ? b->at[b->count - 2] : b_columns;
+    product->k = attrs->transpose_a ? a_rows : a_columns;
+    product->a = row_major(call->in[0]->data, a_columns, attrs->transpose_a);
+    product->b = row_major(call->in[1]->data, b_columns, attrs->transpose_b);
+    product->c = call->out->data;
     /* Against one b, a batch of a is one tall matrix. */
-    if (a->count > 2 && b->count <= 2 && !attrs->transpose_a) product.m = call->out->size / n;
-    if (call->op == &packed_matmul_op) mark_packed(&product);
-    return product;
+    if (a->count > 2 && b->count <= 2 && !attrs->transpose_a) product->m = call->out->size / product->n;
+    if (call->op == &packed_matmul_op) mark_packed(product);
 }
 
 static tg_status matmul_kernel(const struct call *call)
 {
-    struct product product = first_product(call);
+    struct product product;
+    find_first_product(&product, call);
     if (product.m * product.n == call->out->size) return tgi_multiply(&product, call->who);
 
     struct operand a = operand_of(&call->in[0]->shape, true), b = operand_of(&call->in[1]->shape, false);
@@ -158,7 +162,9 @@ static tg_status matmul_kernel(const struct call *call)
 static tg_tensor *as_matrix(tg_tensor *x)
 {
     const tg_dims *shape = x ? &value_at(x)->shape : NULL;
-    return x ? reshaped_if_other(x, TG_DIMS(product_of(shape, 0, shape->count - 1), last_length(shape))) : NULL;
+    return !x || shape->count == 2
+               ? x
+               : tg_reshape(x, TG_DIMS(product_of(shape, 0, shape->count - 1), last_length(shape)));
 }
 
 enum { ROWS = TG_MAX_RANK, INNER, COLUMNS };
@@ -180,6 +186,8 @@ static tg_tensor *product_for(const tg_dims *shape, tg_tensor *a, tg_tensor *b, 
 {
     if (!a || !b) return NULL;
     const tg_dims *a_shape = &value_at(a)->shape, *b_shape = &value_at(b)->shape;
+    if (a_shape->count == 2 && b_shape->count == 2 && shape->count == 2)
+        return tg_matmul_with(a, b, transpose_a, transpose_b);
     int64_t count = product_of(shape, 0, shape->count - 2);
     tg_dims batch = operand_of(a_shape, true).batch, other = operand_of(b_shape, false).batch;
     tgi_broadcast_shapes(&batch, &other);
@@ -298,26 +306,27 @@ static tg_status dense_shape(struct call *call)
     return TG_OK;
 }
 
-static struct product affine_product(const struct call *call)
+ALWAYS_INLINE void find_affine_product(struct product *product, const struct call *call)
 {
     const struct activation_use *use = call->attrs;
-    int64_t k = call->in[1]->shape.at[0], n = call->in[1]->shape.at[1];
-    return (struct product){call->out->dtype,
-                            call->out->size / n,
-                            n,
-                            k,
-                            row_major(call->in[0]->data, k, false),
-                            row_major(call->in[1]->data, n, false),
-                            call->out->data,
-                            n,
-                            .bias = call->in[2] ? call->in[2]->data : NULL,
-                            .use = use->activation ? use : NULL};
+    const tg_dims *shape = &call->out->shape;
+    memset(product, 0, sizeof *product);
+    product->dtype = call->out->dtype;
+    product->m = product_of(shape, 0, shape->count - 1);
+    product->n = product->c_stride = call->in[1]->shape.at[1];
+    product->k = call->in[1]->shape.at[0];
+    product->a = row_major(call->in[0]->data, product->k, false);
+    product->b = row_major(call->in[1]->data, product->n, false);
+    product->c = call->out->data;
+    product->bias = call->in[2] ? call->in[2]->data : NULL;
+    product->use = use->activation ? use : NULL;
+    if (call->op == &packed_affine_op) mark_packed(product);
 }
 
 static tg_status affine_kernel(const struct call *call)
 {
-    struct product product = affine_product(call);
-    if (call->op == &packed_affine_op) mark_packed(&product);
+    struct product product;
+    find_affine_product(&product, call);
     return tgi_multiply(&product, call->who);
 }
 
@@ -373,7 +382,11 @@ struct packed_form tgi_packed_product(const struct call *call)
     if ((call->op != &matmul_op && call->op != &affine_op) || call->in[1]->shape.count != 2 ||
         call->out->size == 0)
         return (struct packed_form){0};
-    struct product product = call->op == &matmul_op ? first_product(call) : affine_product(call);
+    struct product product;
+    if (call->op == &matmul_op)
+        find_first_product(&product, call);
+    else
+        find_affine_product(&product, call);
     return tgi_packed_form(call->op == &matmul_op ? &packed_matmul_op : &packed_affine_op, &product);
 }
 

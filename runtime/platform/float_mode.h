@@ -28,11 +28,11 @@ static inline struct host_floats hide_exceptions(void)
     return (struct host_floats){mode};
 }
 
-/* Writing the register is slow, so the flags that all arithmetic raises stay. */
+/* To write the register is quick while that changes nothing, so the flag that all arithmetic raises stays. */
 static inline void restore_floats(struct host_floats host)
 {
-    enum { DENORMAL_UNDERFLOW_INEXACT = 0x32 };
-    if ((get_float_mode() ^ host.mode) & ~(float_mode)DENORMAL_UNDERFLOW_INEXACT) set_float_mode(host.mode);
+    enum { INEXACT = 0x20 };
+    set_float_mode(host.mode | INEXACT);
 }
 #elif defined(__aarch64__)
 enum { FLUSH_SUBNORMALS = 1 << 24 }; /* FPCR's FZ */

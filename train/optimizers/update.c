@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "ops/elements/convert.h"
+#include "ops/elements/reals.h"
 #include "runtime/platform/float_mode.h"
 #include "runtime/platform/pool.h"
 #include "train/optimizers/optimizer.h"
@@ -17,13 +18,13 @@ struct job {
 };
 
 /* `place` is where the gradient has the variable's element `first`. */
-static inline struct update_arrays arrays_from(const struct job *job, int64_t first, int64_t place)
+static inline void find_arrays(struct update_arrays *arrays, const struct job *job, int64_t first,
+                               int64_t place)
 {
-    struct update_arrays arrays = {element_at(job->arrays.weights, first, job->dtype),
-                                   element_at(job->gradient->data, place, part_dtype(job->gradient->dtype))};
+    arrays->weights = element_at(job->arrays.weights, first, job->dtype);
+    arrays->gradient = element_at(job->gradient->data, place, part_dtype(job->gradient->dtype));
     for (int i = 0; i < MOMENT_COUNT; i++)
-        if (job->arrays.moments[i]) arrays.moments[i] = element_at(job->arrays.moments[i], first, job->dtype);
-    return arrays;
+        arrays->moments[i] = element_if_given(job->arrays.moments[i], first, job->dtype);
 }
 
 /* A weight that is not the rounding of its float32 copy was written from outside, so the copy yields. */
@@ -42,8 +43,9 @@ static void refresh_copy(float *copy, const uint16_t *weights, tg_dtype dtype, i
 static void update_run(const struct job *job, int64_t first, int64_t place, int64_t length)
 {
     tg_dtype dtype = job->variable->dtype;
+    struct update_arrays arrays;
     if (!dtype_in(dtype, HALF_DTYPES)) {
-        struct update_arrays arrays = arrays_from(job, first, place);
+        find_arrays(&arrays, job, first, place);
         update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, length);
         return;
     }
@@ -51,7 +53,7 @@ static void update_run(const struct job *job, int64_t first, int64_t place, int6
     for (int64_t i = 0; i < length; i += PIECE_FLOATS) {
         int64_t count = min64(PIECE_FLOATS, length - i);
         uint16_t *weights = element_at(job->variable->data, first + i, dtype);
-        struct update_arrays arrays = arrays_from(job, first + i, place + i);
+        find_arrays(&arrays, job, first + i, place + i);
         refresh_copy(arrays.weights, weights, dtype, count);
         tgi_convert(gradient.floats, TG_FLOAT32, arrays.gradient, job->gradient->dtype, count);
         arrays.gradient = gradient.floats;
@@ -89,7 +91,7 @@ static double normal_epsilon(double epsilon, tg_dtype dtype)
 }
 
 static void update_variable(const struct optimizer *optimizer, gradient_list gradients, int index,
-                            struct coefficients coefficients)
+                            struct coefficients *coefficients, double epsilon)
 {
     enum { GRAIN = 64 }; /* whole vectors and cache lines */
     const double nanoseconds_per_real = 0.5;
@@ -97,9 +99,9 @@ static void update_variable(const struct optimizer *optimizer, gradient_list gra
     const struct value *variable = value_at(optimizer->variables[index]);
     void *copy = data_of(&state[FLOAT32_COPY]);
     tg_dtype dtype = part_dtype(state_dtype(variable->dtype));
-    coefficients.epsilon = normal_epsilon(coefficients.epsilon, dtype);
+    coefficients->epsilon = normal_epsilon(epsilon, dtype);
     struct job job = {optimizer->method.rule,
-                      &coefficients,
+                      coefficients,
                       {.weights = copy ? copy : variable->data},
                       dtype,
                       variable,
@@ -126,6 +128,7 @@ static void update_variables(struct thread *thread, struct optimizer *optimizer,
 {
     const struct method *method = &optimizer->method;
     struct coefficients coefficients = *common;
+    double epsilon = 0;
     const struct member *adjusted_for = NULL; /* most are at the step, and in the group, of the one before */
     for (int i = 0; i < optimizer->count; i++) {
         if (!gradients[i]) continue;
@@ -136,9 +139,9 @@ static void update_variables(struct thread *thread, struct optimizer *optimizer,
             coefficients.rate *= member->group.rate_factor;
             coefficients.weight_decay = member->group.weight_decay;
             if (method->adjust) method->adjust(method, (double)member->steps, &coefficients);
-            adjusted_for = member;
+            adjusted_for = member, epsilon = coefficients.epsilon;
         }
-        update_variable(optimizer, gradients, i, coefficients);
+        update_variable(optimizer, gradients, i, &coefficients, epsilon);
         commit_write(thread, value_at(optimizer->variables[i]));
     }
     optimizer->steps++;
