@@ -71,6 +71,17 @@ static tg_status through_formula(const struct lowering *lowering, const struct s
     return formula ? evaluate(lowering, &formula->trace, inputs, results) : tg_error();
 }
 
+/* A body that took a memo no longer reads it once it is lowered too, but has an input for it. */
+static tg_status stand_in_for_memos(const struct trace *trace, const struct step *loop, tg_tensor **inputs)
+{
+    for (int i = 0; i < loop->count; i++) {
+        if (loop->in[i] == NO_TERM || inputs[i] != TG_NO_TENSOR) continue;
+        const struct value *memo = value_in(trace, loop->in[i]);
+        if (!(inputs[i] = tg_zeros(memo->dtype, memo->shape))) return tg_error();
+    }
+    return TG_OK;
+}
+
 static tg_status lower_step(struct interpreter *interpreter, const struct step *traced, tg_tensor **inputs,
                             tg_tensor **results, UNUSED bool is_last_use)
 {
@@ -83,6 +94,7 @@ static tg_status lower_step(struct interpreter *interpreter, const struct step *
         results[1] = TG_NO_TENSOR, step.result_count = 1;
     bool stays = is_view(&step) ||
                  (!has_slope && (activation_of(step.op) || lowering->keeps(interpreter->trace, &step)));
+    if (is_loop(step.op) && stand_in_for_memos(interpreter->trace, &step, inputs)) return tg_error();
     if (!stays && is_loop(step.op)) return evaluate(lowering, &routine_in(&step)->trace, inputs + 1, results);
     return stays || !step.op->formula ? tgi_run_step(interpreter, &step, inputs, results, false)
                                       : through_formula(lowering, &step, inputs, results);

@@ -137,6 +137,8 @@ static tg_status check_entries(const struct exporter *exporter)
 {
     if (exporter->entry_count > MOST_ORDERS)
         return refuse("there can be a step, its Jacobians, and theirs, but no more");
+    if (tgi_may_be_taken(exporter->name) || same_text(exporter->name, "main"))
+        return refuse(PHRASE("'name' becomes that of a function, so it must not be '%s'", exporter->name));
     if (exporter->options.weights_file) return refuse("the weights must be in the source, and not in a file");
     for (const struct entry_point *entry = exporter->entries; entry < exporter->entries + exporter->entry_count;
          entry++) {
@@ -151,14 +153,14 @@ static tg_status check_entries(const struct exporter *exporter)
 tg_status tgi_write_casadi(struct exporter *exporter)
 {
     if (check_entries(exporter)) return tg_error();
-    tgi_say(
-        &exporter->parts[CASADI],
-        "/* Exported by Tapegrad. Build it with %s.c into a shared library, for CasADi's external(\"%s\", "
-        "path). */\n"
-        "#include \"%s.h\"\n\n#ifdef _WIN32\n#define API __declspec(dllexport)\n#else\n#define API\n#endif\n\n"
-        "/* The place in a row-major [a, b, c] of element i of a column-major one. */\n"
-        "#define ROW_MAJOR(i, a, b, c) ((i %% a * b + i / a %% b) * c + i / a / b)\n",
-        exporter->name, exporter->name, exporter->name);
+    tgi_say(&exporter->parts[CASADI],
+            "/* Exported by Tapegrad. Build it with %s.c into a shared library, for CasADi's external(\"%s\", "
+            "path). */\n"
+            "#include <math.h>\n#include <string.h>\n\n#include \"%s.h\"\n\n#ifdef _WIN32\n#define API "
+            "__declspec(dllexport)\n#else\n#define API\n#endif\n\n"
+            "/* The place in a row-major [a, b, c] of element i of a column-major one. */\n"
+            "#define ROW_MAJOR(i, a, b, c) ((i %% a * b + i / a %% b) * c + i / a / b)\n",
+            exporter->name, exporter->name, exporter->name);
     tgi_check_header(exporter, CASADI, "_casadi.c");
     struct function functions[MOST_ORDERS] = {0};
     tg_status status = TG_OK;

@@ -184,6 +184,7 @@ void tgi_seal_weights(struct exporter *exporter);
 
 /* Fail unless it can name the files, or a function. */
 tg_status tgi_check_export_name(const char *name);
+bool tgi_may_be_taken(const char *name); /* by C, C++ or their libraries */
 tg_status tgi_check_identifier(const char *name, const char *what);
 
 /* An identifier like that text, which neither C, C++ nor the exporter has a use for, and which is new in its

@@ -52,7 +52,7 @@ static bool ends_with(const char *text, const char *end)
 }
 
 /* What starts with a capital and no small letter after it may be a macro, and what ends with _t a type. */
-static bool may_be_taken(const char *name)
+bool tgi_may_be_taken(const char *name)
 {
     return strstr(taken, PHRASE(" %s ", name)) || (is_upper(name[0]) && name[1] && !is_lower(name[1])) ||
            ends_with(name, "_t") || ends_with(name, "_size") || ends_with(name, "_fingerprint");
@@ -84,7 +84,7 @@ struct phrase tgi_safe_name(struct exporter *exporter, const char *scope, const 
     bool is_new = false;
     for (int number = 1;; number++) {
         struct phrase name = number == 1 ? stem : tgi_phrase("%s_%d", stem.text, number);
-        if (may_be_taken(name.text)) name = tgi_phrase("%s_", name.text);
+        if (tgi_may_be_taken(name.text)) name = tgi_phrase("%s_", name.text);
         tgi_number_for(exporter, &exporter->names, with_text(with_text(1, scope), name.text), &is_new);
         if (is_new || exporter->status) return name;
     }

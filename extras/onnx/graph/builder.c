@@ -35,8 +35,11 @@ tg_status tgi_onnx_find_slot(struct loader *loader, const struct frame *frame, c
 tg_status tgi_onnx_keep_constant(struct loader *loader, const struct frame *frame, tg_tensor *x,
                                  Onnx__TensorProto *proto, int *slot)
 {
-    bool is_kept = x && tgi_onnx_add_slot(loader->graph, (struct slot){.proto = proto}, slot) == TG_OK &&
-                   (loader->graph->slots[*slot].tensor = tg_keep(x));
+    bool is_kept =
+        x &&
+        tgi_onnx_add_slot(loader->graph, (struct slot){.proto = proto, .is_int8 = proto && is_int8(proto)},
+                          slot) == TG_OK &&
+        (loader->graph->slots[*slot].tensor = tg_keep(x));
     tg_scope_end();
     if (!is_kept) return tg_error();
     return frame->function ? tgi_onnx_spend(loader, bytes_in(x) / BYTES_PER_PART) : TG_OK;

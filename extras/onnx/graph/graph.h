@@ -16,6 +16,7 @@ struct slot {
     bool is_read;         /* on the host, or decides what is */
     bool is_captured;     /* by a block, from outside it */
     bool is_statistic, is_parameter; /* to some node */
+    bool is_int8;                    /* held as int32 */
     bool is_node;                    /* a Constant */
     bool is_weight;                  /* its tensor belongs to the weights */
 };

@@ -132,10 +132,12 @@ static int merged_by(const struct separator *self, const Onnx__NodeProto *node)
         !*node->output[0])
         return NO_SLOT;
     int place = place_in(&self->initializers, *node->input);
-    bool is_same_layer =
-        place != NO_SLOT && names_no_layer(*node->output) &&
-        is_call_of(first_layer_with(self, *node->input).text, first_layer_with(self, *node->output).text);
-    return is_same_layer ? NO_SLOT : place;
+    if (place == NO_SLOT || !names_no_layer(*node->output)) return place;
+    struct layer_name later = first_layer_with(self, *node->output), bias;
+    tgi_format(bias.text, sizeof bias.text, "%s.bias", later.text);
+    struct layer_name first = first_layer_with(self, *node->input);
+    bool has_own_bias = !same_text(first.text, later.text) && place_in(&self->users, bias.text) != NO_SLOT;
+    return !has_own_bias && is_call_of(first.text, later.text) ? NO_SLOT : place;
 }
 
 /* The newer one merges small weights with no trace but that another layer reads them. */

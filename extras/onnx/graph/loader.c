@@ -8,6 +8,42 @@ enum { DEEPEST_NESTING = 32 }; /* of functions, branches and loops */
 
 /* ---- Nodes ---- */
 
+static bool is_among(const struct node *node, const char *names)
+{
+    char word[64];
+    tgi_format(word, sizeof word, " %s ", node->row->name);
+    return strstr(names, word);
+}
+
+static bool takes_int8(const struct graph *graph, const struct node *node, int input)
+{
+    return input < node->count && node->in[input] != NO_SLOT && graph->slots[node->in[input]].is_int8;
+}
+
+/* Held as int32, it would not wrap around. So it may be moved and compared, but not computed with. */
+static void follow_int8(struct loader *loader, const struct node *node)
+{
+    enum { ZERO_POINT = 2, RESULT_ZERO_POINT = 7 };
+    struct graph *graph = loader->graph;
+    const Onnx__AttributeProto *type = find_attribute(node->attributes, node->attribute_count, "output_dtype");
+    if (is_among(node, " CastLike ")
+            ? takes_int8(graph, node, 1)
+            : is_among(node, " Abs Add Div Einsum Mul Neg Pow Sub ") && takes_int8(graph, node, 0))
+        tgi_onnx_note_gap(&loader->gaps, tgi_onnx_node_label(node->proto).text, "%s with INT8",
+                          node->row->name);
+    bool gives_int8 =
+        is_among(node, " QuantizeLinear ")
+            ? takes_int8(graph, node, ZERO_POINT) || (type && type->i == ONNX__TENSOR_PROTO__DATA_TYPE__INT8)
+        : is_among(node, " QLinearConv QLinearMatMul ") ? takes_int8(graph, node, RESULT_ZERO_POINT)
+        : is_among(node, " Where ")
+            ? takes_int8(graph, node, 1)
+            : takes_int8(graph, node, 0) &&
+                  !is_among(node, " ArgMax ArgMin Cast CastLike ConvInteger DequantizeLinear Equal Greater "
+                                  "GreaterOrEqual Less LessOrEqual MatMulInteger NonZero Shape Size ");
+    for (int i = 0; i < (is_among(node, " Split ") ? node->out_count : 1); i++)
+        if (i < node->out_count && node->out[i] != NO_SLOT) graph->slots[node->out[i]].is_int8 = gives_int8;
+}
+
 static tg_status add_operator(struct loader *loader, struct frame *frame, const struct site *site,
                               const struct operator_row *row)
 {
@@ -30,7 +66,9 @@ static tg_status add_operator(struct loader *loader, struct frame *frame, const 
         tgi_onnx_add_constant(loader, frame, value->t, tgi_onnx_node_label(proto).text, &node->in[count]))
         return tg_error();
     for (int i = 0; i < out_count; i++) node->out[i] = *proto->output[i] ? graph->slot_count + i : NO_SLOT;
-    return tgi_onnx_add_outputs(loader, frame, proto, varies);
+    if (tgi_onnx_add_outputs(loader, frame, proto, varies)) return tg_error();
+    follow_int8(loader, node);
+    return TG_OK;
 }
 
 /* A weight stays one under a second name. */
@@ -60,9 +98,10 @@ static tg_status add_constant_node(struct loader *loader, struct frame *frame, c
     int slot = NO_SLOT;
     if (value->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR) {
         if (tgi_onnx_add_constant(loader, frame, value->t, where.text, &slot)) return tg_error();
-        /* PyTorch has this name for what was never a parameter. */
-        if (!frame->function && !strstr(site->proto->output[0], "Constant_output_") && *site->proto->output[0])
-            loader->graph->slots[slot].name = site->proto->output[0];
+        /* PyTorch has names such as "/fc/Constant_2_output_0" for what was never a parameter. */
+        const char *name = site->proto->output[0], *stem = strstr(name, "Constant_");
+        if (!frame->function && !(stem && strstr(stem, "_output_")) && *name)
+            loader->graph->slots[slot].name = name;
         loader->graph->slots[slot].is_node = true;
     } else {
         tg_scope_begin();

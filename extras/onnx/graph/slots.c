@@ -67,7 +67,8 @@ static const char *weight_name(const struct graph *graph, int slot)
     return slot != NO_SLOT && graph->slots[slot].is_weight ? graph->slots[slot].name : NULL;
 }
 
-/* By what the file says, or else by its bias, which the next node may add. */
+/* By its bias, which the next node may add, or else by what the file says. A path lacks the modules that were
+ * not called themselves, such as lists. */
 static struct layer_name layer_at(const struct graph *graph, int index)
 {
     const struct node *node = graph->nodes[index],
@@ -78,7 +79,11 @@ static struct layer_name layer_at(const struct graph *graph, int index)
                                        : NULL;
     const char *dot = bias ? strrchr(bias, '.') : NULL;
     struct layer_name layer = tgi_onnx_layer_of(node->proto);
-    if (!*layer.text && dot && same_text(dot, ".bias"))
+    size_t length = strlen(layer.text);
+    const char *last = strrchr(layer.text, '.');
+    if (last) length = strlen(++last);
+    if (dot && same_text(dot, ".bias") && (size_t)(dot - bias) >= length &&
+        strncmp(dot - length, last ? last : layer.text, length) == 0)
         tgi_format(layer.text, sizeof layer.text, "%.*s", (int)(dot - bias), bias);
     return layer;
 }
@@ -89,8 +94,10 @@ static tg_status name_by_layer(struct graph *graph, int index, const struct name
 {
     const struct node *node = graph->nodes[index];
     for (int i = 0; i < node->count; i++) {
-        const char *own = has_bit(node->row->parameters, i) ? weight_name(graph, node->in[i]) : NULL;
-        if (!own || !names_no_layer(own)) continue;
+        const char *own = weight_name(graph, node->in[i]);
+        if (!own || !names_no_layer(own) ||
+            !(has_bit(node->row->parameters, i) || strncmp(own, "onnx::", strlen("onnx::")) == 0))
+            continue;
         char name[LONGEST_NAME + 1];
         struct layer_name layer = layer_at(graph, index);
         if (!*layer.text || tgi_format(name, sizeof name, "%s.%s", printable(layer.text), own) > LONGEST_NAME ||

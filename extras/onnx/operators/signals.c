@@ -41,7 +41,8 @@ static tg_tensor *run_dft(struct use *use)
 
 static tg_tensor *run_stft(struct use *use)
 {
-    tg_tensor *x = unpacked(use, use->in[0]), *window = use->in[2];
+    /* PyTorch's exporters leave the last axis out. */
+    tg_tensor *x = rank_of(use->in[0]) == 2 ? use->in[0] : unpacked(use, use->in[0]), *window = use->in[2];
     int64_t step = length_from(use, 1), length = is_present(window) ? tg_size(window) : length_from(use, 3);
     if (!x) return NULL;
     if (length < 1 || length > tg_dim(x, -1))

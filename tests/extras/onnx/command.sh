@@ -76,6 +76,33 @@ int main(void)
 END
 "${@:3}" -std=c99 main.c out/net.c out/net_casadi.c -lm -o main
 ./main
+fails_with "must not be 'int'" model.onnx out/int --jacobian
+
+# The Jacobian is a loop that takes what the norm's kernel has kept. With two elements the norm is their sign, up to
+# an epsilon: (d, -d) / sqrt(d^2 + 1) for half their difference d, whose slope at d = 0 is 1.
+"${encoder[@]}" >norm.onnx <<END
+opset_import { version: 18 }
+graph {
+    input { name: 'x' type { tensor_type { elem_type: 1 shape { dim: [{ dim_value: 1 }, { dim_value: 2 }] } } } }
+    initializer { name: 'w' data_type: 1 dims: 2 float_data: [1, 1] }
+    node { op_type: 'LayerNormalization' input: ['x', 'w'] output: 'y' attribute { name: 'epsilon' type: FLOAT f: 1 } }
+    output { name: 'y' type { tensor_type { elem_type: 1 } } }
+}
+END
+"$command" norm.onnx out/net --hessian
+cat >main.c <<'END'
+#include "out/net.h"
+
+int main(void)
+{
+    static net_state state;
+    float slopes[4];
+    net_init(&state);
+    return net_jacobian(&state, (const float[]){3, 3}, slopes) || slopes[0] != 0.5F || slopes[1] != -0.5F;
+}
+END
+"${@:3}" -std=c99 main.c out/net.c -lm -o main
+./main
 write_model Identity
 "$command" model.onnx out/net --hessian
 

@@ -10,6 +10,7 @@
 #define ENTRY(key, value) " external_data { key: '" key "' value: '" value "' }"
 #define EXTERNAL(location, ...) \
     WITH_W("data_type: 1 dims: 2 data_location: EXTERNAL" ENTRY("location", location) __VA_ARGS__)
+#define CODES " initializer { name: 'w' data_type: 3 int32_data: -128 }"
 #define GIVES(op, name) NODE(op, "'x'", "'" name "'", "") OUTPUT(name)
 
 static const struct refusal {
@@ -41,6 +42,12 @@ static const struct refusal {
      "more than 8 axes"},
     {GRAPH(18, "sparse_initializer { values { name: 'y' } }" OUTPUT("y")),
      "not supported: sparse initializers"},
+    {GRAPH(18, X_TO_Y NODE("Transpose", "'w'", "'t'", "") NODE("Neg", "'t'", "'y'", "") CODES),
+     "Neg with INT8"},
+    {GRAPH(18, X_TO_Y NODE("CastLike", "'x', 'w'", "'y'", "") CODES), "CastLike with INT8"},
+    {GRAPH(18,
+           X_TO_Y NODE("QuantizeLinear", "'x', 'x', 'w'", "'q'", "") NODE("Add", "'q', 'q'", "'y'", "") CODES),
+     "Add with INT8"},
     {WITH_W("data_type: 5"), "the element type INT16 (initializer 'w')"},
     {WITH_W("data_type: 1 dims: 3 float_data: [1, 2]"), "'w' has more or fewer elements"},
     {WITH_W("data_type: 1 dims: 1000000000000 raw_data: 'abcd'"), "'w' has more or fewer elements"},

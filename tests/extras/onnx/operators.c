@@ -173,6 +173,8 @@ static const struct example {
      EXPECT(2, 4)},
     {GIVES(13, "MaxPool", "'x'", INTS("kernel_shape", 3) INTS("pads", 1, 0) TEXT("auto_pad", ""), ROW),
      EXPECT(2, 4, 8)},
+    {GIVES(17, "STFT", "'x', 'two', '', 'two'", "", FLOATS("x", "1, 4", 1, 2, 4, 8) INT64S("two", "", 2)),
+     EXPECT(3, 0, -1, 0, 12, 0, -4, 0)},
     {GIVES(13, "Cast", "'any'", INT("to", 9),
            INT64S("x", "2, 0", ) NODE("ReduceMax", "'x'", "'any'", INTS("axes", 1))),
      EXPECT(0, 0)},

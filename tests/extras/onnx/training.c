@@ -107,12 +107,12 @@ END_TEST
 
 START_TEST(constant_nodes_are_weights_and_codes_are_written_back)
 {
-    tg_onnx *model = tg_onnx_load(encoded(
-        GRAPH(13, X_TO_Y CONSTANT("scales", "2", 1, 10) CONSTANT("w", "2", 1, 2) CONSTANT("three", "1", 3)
-                      CONSTANT("/Constant_output_0", "2", 0,
-                               0) " initializer { name: 'codes' data_type: 3 dims: 2 int32_data: [-128, 127] "
-                                  "}" NODE("DequantizeLinear", "'codes', 'scales'", "'d'", INT("axis", 0))
-                                      NODE("Sum", "'x', 'd', 'w', 'three', '/Constant_output_0'", "'y'", ""))));
+    tg_onnx *model = tg_onnx_load(encoded(GRAPH(
+        13, X_TO_Y CONSTANT("scales", "2", 1, 10) CONSTANT("w", "2", 1, 2) CONSTANT("three", "1", 3)
+                CONSTANT("/Constant_2_output_0", "2", 0,
+                         0) " initializer { name: 'codes' data_type: 3 dims: 2 int32_data: [-128, 127] "
+                            "}" NODE("DequantizeLinear", "'codes', 'scales'", "'d'", INT("axis", 0))
+                                NODE("Sum", "'x', 'd', 'w', 'three', '/Constant_2_output_0'", "'y'", ""))));
     tg_model *weights = tg_onnx_weights(model);
     assert_strings(tg_model_names(weights), "scales|w");
     ck_assert_int_eq(tg_model_trainable_count(weights), 1);
@@ -145,6 +145,12 @@ exports[] = {
                       LAYER("a", "onnx::MatMul_8", "fc.bias", "b", AT("/fc"))
                           LAYER("b", "onnx::MatMul_9", "fc.bias", "y", AT("/fc_1"))),
      "onnx::MatMul_7|net.0.bias|onnx::MatMul_8|fc.bias|net.0.onnx::MatMul_7|fc.onnx::MatMul_8"},
+    /* The first is in a list that is never called. */
+    {FROM_PYTORCH("onnx::MatMul_7", MERGED("onnx::MatMul_7", "onnx::MatMul_8") MERGED("net.0.bias", "fc.bias")
+                                        LAYER("x", "onnx::MatMul_7", "net.0.bias", "a", AT("/0"))
+                                            LAYER("a", "onnx::MatMul_8", "fc.bias", "b", AT("/fc"))
+                                                LAYER("b", "onnx::MatMul_8", "fc.bias", "y", AT("/fc_1"))),
+     "onnx::MatMul_7|net.0.bias|onnx::MatMul_8|fc.bias|net.0.onnx::MatMul_7|fc.onnx::MatMul_8"},
     {FROM_PYTORCH("val_2", LAYER("x", "val_2", "net.0.bias", "a", "", SCOPE("net.0"))
                                LAYER("a", "val_2", "net.0.bias", "b", IN("fc"))
                                    LAYER("b", "val_2", "net.0.bias", "y", IN("fc"))),
@@ -168,6 +174,21 @@ START_TEST(a_pattern_has_all_of_its_layer_and_nothing_of_another)
     tg_tensor *x = TG_VECTOR(1, 2);
     ASSERT_OK(tg_onnx_run(model, &x, &x));
     ASSERT_EXACTLY(x, 3 * (3 * 2 + 3) + 3, 3 * (3 * 3 + 3) + 3);
+    tg_onnx_free(model);
+}
+END_TEST
+
+START_TEST(a_layer_that_is_named_like_a_second_call_is_its_own)
+{
+    tg_onnx *model = tg_onnx_load(encoded(FROM_PYTORCH(
+        "onnx::MatMul_7",
+        MERGED("onnx::MatMul_7", "onnx::MatMul_8") MERGED("net.0.bias", "net.0_1.bias")
+            FLOATS("onnx::Mul_9", "2", 1, 1) LAYER("x", "onnx::MatMul_7", "net.0.bias", "a", AT("/net/net.0"))
+                LAYER("a", "onnx::MatMul_8", "net.0_1.bias", "b", AT("/net/net.0_1"))
+                    NODE("Mul", "'b', 'onnx::Mul_9'", "'y'", "name: '/norm/Mul'"))));
+    assert_strings(tg_model_names(tg_onnx_weights(model)),
+                   "onnx::MatMul_7|net.0.bias|onnx::Mul_9|onnx::MatMul_8|net.0_1.bias|net.0.onnx::MatMul_7|net."
+                   "0_1.onnx::MatMul_8|norm.onnx::Mul_9");
     tg_onnx_free(model);
 }
 END_TEST
@@ -219,6 +240,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, constant_nodes_are_weights_and_codes_are_written_back);
     ADD_FOR_ROWS(a_pattern_has_all_of_its_layer_and_nothing_of_another, exports);
     tcase_add_test(cases, long_names_that_start_alike_stay_apart);
+    tcase_add_test(cases, a_layer_that_is_named_like_a_second_call_is_its_own);
     tcase_add_test(cases, a_compiled_function_cannot_write_a_file);
     tcase_add_test(cases, any_allocation_of_a_tensor_may_fail);
 }
