@@ -113,7 +113,9 @@ endif
 
 # Programs are compiled again for each minor release, so the soname names both numbers.
 soversion = '.'.join([meson.project_version().split('.')[0], meson.project_version().split('.')[1]])
-libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args,
+# Outside the kernels, GCC would write out each loop over axes, or over what a vector leaves, eight or sixteen times.
+few_copies = optimization == '3' and cc.get_id() == 'gcc' ? ['--param=max-completely-peel-times=4'] : []
+libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args + few_copies,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
   link_args: link_args, version: meson.project_version(), soversion: soversion,
   install: true)

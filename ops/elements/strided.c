@@ -43,8 +43,8 @@ void tgi_copy_runs(void *to, int64_t to_step, const void *from, int64_t from_ste
 }
 
 /* Steps are in bytes. */
-ALWAYS_INLINE void copy_elements(char *restrict to, int64_t to_step, const char *restrict from,
-                                 int64_t from_step, int64_t count, int64_t size)
+ALWAYS_INLINE void copy_sized(char *restrict to, int64_t to_step, const char *restrict from, int64_t from_step,
+                              int64_t count, int64_t size)
 {
     if (to_step == size && from_step == 0)
 #pragma GCC unroll 4
@@ -54,6 +54,18 @@ ALWAYS_INLINE void copy_elements(char *restrict to, int64_t to_step, const char 
     else
 #pragma GCC unroll 4
         for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, (size_t)size);
+}
+
+NEVER_INLINE static void copy_elements(char *to, int64_t to_step, const char *from, int64_t from_step,
+                                       int64_t count, int64_t size)
+{
+    switch (size) {
+    case 1: copy_sized(to, to_step, from, from_step, count, 1); break;
+    case 2: copy_sized(to, to_step, from, from_step, count, 2); break;
+    case 4: copy_sized(to, to_step, from, from_step, count, 4); break;
+    case 8: copy_sized(to, to_step, from, from_step, count, 8); break;
+    default: copy_sized(to, to_step, from, from_step, count, 16);
+    }
 }
 
 struct copy {
@@ -78,7 +90,7 @@ ALWAYS_INLINE void copy_block(const struct copy *copy, struct side to, struct si
     const char *source = copy->from + from.start;
     /* A wrapped complex64 need not be aligned as a double is. */
     bool passes_for_reals = (size == sizeof(float) || size == sizeof(double)) &&
-                            ((uintptr_t)source | (uintptr_t)target) % (uintptr_t)size == 0;
+                            (((uintptr_t)source | (uintptr_t)target) & (uintptr_t)(size - 1)) == 0;
     if (to.column_step == size && from.column_step == size && columns * size >= 4)
         tgi_copy_runs(target, to.row_step, source, from.row_step, rows, (size_t)(columns * size));
     else if (rows == 1)
@@ -88,9 +100,7 @@ ALWAYS_INLINE void copy_block(const struct copy *copy, struct side to, struct si
             ->copy(target, to.row_step / size, source, from.column_step / size, columns, rows);
     else
         for (int64_t j = 0; j < columns; j++, target += to.column_step, source += from.column_step)
-#pragma GCC unroll 4
-            for (int64_t i = 0; i < rows; i++)
-                memcpy(target + i * to.row_step, source + i * from.row_step, (size_t)size);
+            copy_elements(target, to.row_step, source, from.row_step, rows, size);
 }
 
 /* How many whole rows are best copied together. */
@@ -102,9 +112,11 @@ static inline int64_t rows_at_once(const struct strided *view, int64_t size)
     return view->stride[last - 1] == 1 && view->stride[last] > 1 ? TRANSPOSED_ROWS : 1;
 }
 
-ALWAYS_INLINE void copy_sized(const struct copy *copy, int64_t begin, int64_t end, int64_t size)
+static void copy_range(void *context, int64_t begin, int64_t end, UNUSED int worker)
 {
+    const struct copy *copy = context;
     const struct strided *view = copy->view;
+    int64_t size = (int64_t)view->element_size;
     int last = view->rank - 1;
     int64_t index[COUNT(view->length)], row_start = view->start, rest = begin;
     for (int axis = last; axis >= 0; axis--) {
@@ -133,19 +145,6 @@ ALWAYS_INLINE void copy_sized(const struct copy *copy, int64_t begin, int64_t en
             row_start -= view->length[axis] * view->stride[axis];
             index[axis] = 0;
         }
-    }
-}
-
-static void copy_range(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const struct copy *copy = context;
-    switch (copy->view->element_size) {
-    case 1: copy_sized(copy, begin, end, 1); break;
-    case 2: copy_sized(copy, begin, end, 2); break;
-    case 4: copy_sized(copy, begin, end, 4); break;
-    case 8: copy_sized(copy, begin, end, 8); break;
-    default: copy_sized(copy, begin, end, 16);
     }
 }
 

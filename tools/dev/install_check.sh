@@ -2,6 +2,7 @@
 # Uses the last commit as a user would, outside the checkout: from its tarball, installed, and as a subproject.
 
 MOST_STRIPPED_BYTES=2500000
+MOST_EXAMPLE_BYTES=400000
 
 # check_exports FILE NAME PREFIX
 check_exports() {
@@ -40,6 +41,7 @@ install_from_tarball() {
         --auto-features=enabled
     quietly meson test -C source/build --no-suite examples
     quietly meson install -C source/build
+    mv source/bundle install/bundle/
     rm -r source
 }
 
@@ -53,8 +55,9 @@ check_pkg_config() {
     check_example "pkg-config" ./example
     cc -std=c11 "${strict[@]}" example.c "${jemalloc[@]}" -o example
     check_example "pkg-config, with jemalloc" ./example
-    cc -std=c11 "${strict[@]}" example.c "${static[@]}" -o example
-    LD_LIBRARY_PATH='' check_example "pkg-config, static" ./example
+    cc -std=c11 "${strict[@]}" -s example.c "${static[@]}" -Wl,--gc-sections -o example
+    LD_LIBRARY_PATH='' check_example "pkg-config, static, in $(stat -c %s example) bytes" ./example
+    (($(stat -c %s example) <= MOST_EXAMPLE_BYTES)) || die "that is more than $MOST_EXAMPLE_BYTES"
     c++ -std=c++17 "${strict[@]}" -x c++ example.c "${plain[@]}" -o example
     check_example "as C++17" ./example
     cc -shared -fPIC example.c "${plain[@]}" -o example.so
@@ -99,6 +102,22 @@ check_cmake() {
     say "CMake honours versions and components"
 }
 
+check_bundle() {
+    cp example.c install/bundle/
+    quietly cmake -S install/bundle -B with-bundle -G Ninja -DCMAKE_C_FLAGS=-DTAPEGRAD_PORTABLE
+    quietly ninja -C with-bundle
+    check_example "the tarball's bundle, with CMake and cc -static" with-bundle/example
+}
+
+# As MSVC would read them, but for the C library's own.
+check_headers() {
+    mkdir empty
+    touch empty/std{bool,def,int,io}.h
+    cc -E -dD -undef -nostdinc -Iempty -Iprefix/include -D_MSC_VER -D_WIN32 prefix/include/tapegrad.h >headers.i
+    ! grep -E '__(attribute|builtin|extension|typeof)|\(\{|_Atomic|_Complex' headers.i || die "MSVC lacks that"
+    say "the headers need no extension of GCC's"
+}
+
 # check_subproject CHECKOUT
 check_subproject() {
     cp example.c install/meson/
@@ -141,5 +160,7 @@ dev_install_check() {
     PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_mpi "$checkout"
     PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib check_onnx "$checkout"
     check_cmake "$checkout"
+    check_bundle
+    check_headers
     check_subproject "$checkout"
 }

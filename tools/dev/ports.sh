@@ -47,7 +47,18 @@ port_windows() {
     # Its services would start anew for each program, and hold that one's output open.
     wineserver -p60 || true
     wine wineboot >/dev/null 2>&1
-    make_port windows test x86_64-w64-mingw32-gcc-posix TEST_FLAGS='-pthread -static' RUN=wine
+    make_port windows test x86_64-w64-mingw32-gcc-posix TEST_FLAGS='-pthread -static' RUN=wine && check_dll
+}
+
+# Meson builds it with no dependency, and the README's first program links it.
+check_dll() {
+    local folder=build-ports/dll
+    [[ -f $folder/build.ninja ]] || quietly meson setup $folder --cross-file tools/ports/mingw.ini \
+        --auto-features=disabled -Dtargets=avx2 -Dexamples=false -Dwerror=true
+    quietly ninja -C $folder "$SHARED_LIBRARY"
+    quietly x86_64-w64-mingw32-gcc -Iinclude build-ports/windows/example.c $folder/libtapegrad.dll.a -o $folder/example.exe
+    [[ $(wine $folder/example.exe) == 'float32[4] [1, 1, 0.13533528, 1]'* ]] || die "the DLL gave something else"
+    say "the example runs with the DLL"
 }
 
 port_armhf() {

@@ -4,6 +4,7 @@ OPTIMIZATION ?= -O2
 TEST_FLAGS ?=  # for compiling and linking the tests, which get more than the bundle does
 RUN ?=         # what starts a program
 LEFT_OUT ?=    # patterns of tests
+MOST_SKIPPED_PERCENT := 5 # of the cases, for want of a package or of a feature of the system
 
 BUNDLE := build/bundle
 library := $(patsubst $(BUNDLE)/%.c,$(OUT)/%.o,$(wildcard $(BUNDLE)/*.c))
@@ -23,7 +24,7 @@ test: link $(ONLY:%=$(OUT)/%.log)
 	@test "$$($(RUN) $(OUT)/example.exe | tr -d '\r')" = 'float32[4] [1, 1, 0.13533528, 1]'
 	@awk '$$1 == "count" { passed += $$2; skipped += $$3; failed += $$4; next } { print } \
 	    END { printf "%d passed, %d skipped, %d failed\n", passed, skipped, failed; \
-	          exit failed || !passed }' $(filter %.log,$^)
+	          exit failed || !passed || "$(ONLY)" == "$(names)" && 100 * skipped > $(MOST_SKIPPED_PERCENT) * passed }' $(filter %.log,$^)
 
 $(OUT)/%.o: $(BUNDLE)/%.c
 	@mkdir -p $(@D)
