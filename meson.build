@@ -33,9 +33,14 @@ if meson.is_subproject() and optimization == '0'
   library_args += '-O3'
 endif
 
-# GCC would follow each loop that it vectorizes with a narrower copy, which doubles the size for a few elements' sake.
-if optimization == '3' and cc.get_id() == 'gcc'
-  library_args += '--param=vect-epilogues-nomask=0'
+# Much of GCC's -O3 only makes copies of a loop, such as a narrower one for what a vector leaves, and of its padding
+# only that before loops pays.
+trims_gcc = optimization == '3' and cc.get_id() == 'gcc'
+if trims_gcc
+  library_args += ['--param=vect-epilogues-nomask=0', '-fno-split-loops', '-fno-split-paths', '-fno-peel-loops',
+                   '-fno-version-loops-for-strides', '-fno-loop-unroll-and-jam', '-fno-predictive-commoning',
+                   '-fno-ipa-cp-clone', '-fno-align-functions', '-fno-align-jumps', '-fno-align-labels']
+  library_args += cc.get_supported_arguments('-malign-data=abi')
 endif
 
 vector_targets = []
@@ -58,7 +63,7 @@ optional_deps = {
 }
 
 # Each folder adds to these. Loop sources are compiled once for each target and precision. Cold sources
-# are on the path of no op, replay or loop over elements, so they are compiled for size.
+# have no loop over elements, and take no share of a small op's time, so they are compiled for size.
 sources = []
 loop_sources = []
 cold_sources = []
@@ -104,7 +109,7 @@ objects += static_library('cold', cold_sources, pic: true,
 
 # Thread destructors and the pool's workers outlive dlclose, so the code must too. Apple never unloads a library
 # with thread-local data, and a DLL pins itself.
-link_args = is_linux ? ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'] : []
+link_args = is_linux ? ['-Wl,--gc-sections', '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'] : []
 link_args += is_windows ? ['-static-libgcc'] : []
 # The tables of ops hold thousands of pointers, whose relocations take a bit each if the loader reads them packed.
 if cc.has_header_symbol('features.h', '__GLIBC__') and cc.has_header_symbol('elf.h', 'DT_RELR')
@@ -113,8 +118,8 @@ endif
 
 # Programs are compiled again for each minor release, so the soname names both numbers.
 soversion = '.'.join([meson.project_version().split('.')[0], meson.project_version().split('.')[1]])
-# Outside the kernels, GCC would write out each loop over axes, or over what a vector leaves, eight or sixteen times.
-few_copies = optimization == '3' and cc.get_id() == 'gcc' ? ['--param=max-completely-peel-times=4'] : []
+# Outside the loop sources, all that pays of -O3 is vectorizing.
+few_copies = trims_gcc ? ['-O2', '-fvect-cost-model=dynamic', '-funswitch-loops'] : []
 libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args + few_copies,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
   link_args: link_args, version: meson.project_version(), soversion: soversion,

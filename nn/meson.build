@@ -1,4 +1,2 @@
-sources += files(
-  'attention.c', 'convolutions.c', 'dense.c', 'layer.c', 'model.c', 'names.c', 'norms.c', 'recurrent.c',
-  'training.c', 'write_steps.c',
-)
+sources += files('dense.c', 'layer.c', 'names.c', 'write_steps.c')
+cold_sources += files('attention.c', 'convolutions.c', 'model.c', 'norms.c', 'recurrent.c', 'training.c')

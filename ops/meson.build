@@ -1,4 +1,5 @@
-sources += files('attrs.c', 'call.c', 'promote.c', 'registry.c', 'unbroadcast.c')
+sources += files('call.c', 'promote.c', 'unbroadcast.c')
+cold_sources += files('attrs.c', 'registry.c')
 
 # Each folder adds {'x': 'Title'} for each of its lists tgi_x_ops. The reference has them in this order.
 op_families = {}

@@ -1,2 +1,1 @@
-sources += files('progress.c')
-cold_sources += files('label.c', 'plot.c', 'plot_svg.c')
+cold_sources += files('label.c', 'plot.c', 'plot_svg.c', 'progress.c')

@@ -1,3 +1,4 @@
-sources += files('cross_entropy.c', 'losses.c')
+sources += files('cross_entropy.c')
+cold_sources += files('losses.c')
 loop_sources += files('loss_loops.c')
 op_families += {'loss': 'Losses'}

@@ -1,3 +1,4 @@
-sources += files('contract.c', 'einsum.c', 'gemm.c', 'matmul.c', 'packing.c')
+sources += files('gemm.c', 'matmul.c', 'packing.c')
+cold_sources += files('contract.c', 'einsum.c')
 loop_sources += files('gemm_loops.c', 'small_loops.c', 'thin_loops.c', 'tile_loops.c')
 op_families += {'matmul': 'Matrix products', 'einsum': 'Sums of products', 'packing': 'Packed weights'}

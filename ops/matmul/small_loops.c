@@ -74,9 +74,10 @@ ALWAYS_INLINE void multiply_wide_row(const struct product *p, int64_t row, int64
             sums[i] = v_fma(v_broadcast(*a), v_load(b + i % strips * LANES), sums[i]);
             if (i % strips == strips - 1) a += a_step, b += b_step;
         }
-    for (; left > 0; left--, a += a_step, b += b_step)
+    for (; left > 0; left--, a += a_step, b += b_step) {
 #pragma GCC unroll 8
         for (int i = 0; i < strips; i++) sums[i] = v_fma(v_broadcast(*a), v_load(b + i * LANES), sums[i]);
+    }
 #pragma GCC unroll 8
     for (int i = WIDE - 1; i >= strips; i--) sums[i - strips] += sums[i];
     const real *bias = p->bias;
@@ -156,6 +157,14 @@ ALWAYS_INLINE void add_products(vreal *sums, const real *row, int64_t stride, in
     }
 }
 
+ALWAYS_INLINE void store_column(bool accumulates, real *c, int64_t stride, vreal column, int64_t rows)
+{
+    if (stride == 1)
+        store_sum(accumulates, c, column, rows);
+    else
+        for (int64_t i = 0; i < rows; i++, c += stride) *c = accumulates ? *c + column[i] : column[i];
+}
+
 /* For short rows of a, and columns of b, that each lie together. */
 static void multiply_by_dots(const struct product *p)
 {
@@ -170,10 +179,7 @@ static void multiply_by_dots(const struct product *p)
             for (int64_t k = rows == LANES ? whole : 0; k < p->k; k += LANES)
                 add_products(sums, a + k, stride, rows, x + k, min64(p->k - k, LANES));
             vreal column = v_sum_each(sums) + (p->bias ? ((const real *)p->bias)[j] : 0);
-            real *c = (real *)p->c + first * c_stride + j;
-            if (c_stride == 1) store_sum(p->accumulates, c, column, rows);
-            for (int64_t i = 0; c_stride != 1 && i < rows; i++, c += c_stride)
-                *c = p->accumulates ? *c + column[i] : column[i];
+            store_column(p->accumulates, (real *)p->c + first * c_stride + j, c_stride, column, rows);
         }
     }
 }

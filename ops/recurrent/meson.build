@@ -1,3 +1,4 @@
-sources += files('recurrent.c', 'recurrent_steps.c')
+sources += files('recurrent_steps.c')
+cold_sources += files('recurrent.c')
 loop_sources += files('cell_loops.c')
 op_families += {'recurrent': 'Recurrent layers'}

@@ -18,6 +18,11 @@ endforeach
 # vector stores into a call to memset.
 tuning = cc.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure', '-fno-tree-loop-distribute-patterns'] : []
 
+# They call no one back, so nothing unwinds through them.
+if not get_option('debug') and get_option('b_sanitize') == 'none' and is_linux
+  tuning += ['-fno-exceptions', '-fno-asynchronous-unwind-tables', '-fno-unwind-tables']
+endif
+
 loop_objects = []
 foreach name, target : targets
   foreach precision : ['32', '64']

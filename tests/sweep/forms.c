@@ -26,7 +26,7 @@ enum { EXAMPLES = 3 };
 /* Maps the chosen input, or all of them for -1. The others are the last example's. */
 static void map_over(struct tally *tally, struct sweep_case *c, struct run *runs, int chosen)
 {
-    tg_tensor *inputs[MOST_CASE_INPUTS], *outputs[MOST_CASE_OUTPUTS], *parts[MOST_CASE_OUTPUTS][EXAMPLES];
+    tg_tensor *inputs[MOST_CASE_INPUTS] = {0}, *outputs[MOST_CASE_OUTPUTS], *parts[MOST_CASE_OUTPUTS][EXAMPLES];
     bool is_mapped[MOST_CASE_INPUTS] = {0};
     for (int i = 0; i < c->input_count; i++) {
         tg_tensor *each[] = {runs[0].inputs[i], runs[1].inputs[i], runs[2].inputs[i]};

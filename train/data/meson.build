@@ -1,1 +1,2 @@
-sources += files('accuracy.c', 'batcher.c', 'standardization.c')
+sources += files('accuracy.c')
+cold_sources += files('batcher.c', 'standardization.c')

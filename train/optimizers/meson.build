@@ -1,4 +1,3 @@
-sources += files(
-  'accumulate.c', 'groups.c', 'guards.c', 'lbfgs.c', 'line_search.c', 'methods.c', 'optimizer.c', 'schedule.c', 'step.c', 'update.c',
-)
+sources += files('guards.c', 'lbfgs.c', 'step.c', 'update.c')
+cold_sources += files('accumulate.c', 'groups.c', 'line_search.c', 'methods.c', 'optimizer.c', 'schedule.c')
 loop_sources += files('update_loops.c')
