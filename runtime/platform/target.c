@@ -64,8 +64,8 @@ tg_status tg_set_target(const char *target)
     if (!is_given(target, __func__, "target")) return TG_ERROR_ARGUMENT;
     int index = tgi_target_named(target);
     if (index < 0)
-        return tg_fail(TG_ERROR_ARGUMENT, "%s: this CPU has no target '%s'; its best is '%s'", __func__, target,
-                       names[best_target()]);
+        return tg_fail(TG_ERROR_ARGUMENT, "%s: on this CPU, this build has no target '%s'; its best is '%s'",
+                       __func__, target, names[best_target()]);
     tgi_chosen_target = index;
     return TG_OK;
 }

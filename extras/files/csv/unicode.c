@@ -25,10 +25,10 @@ tg_status tgi_decode_source(struct source *source, const char *encoding, bool *i
     return text ? TG_OK : TG_ERROR_MEMORY;
 }
 #else
-tg_status tgi_decode_source(struct source *source, UNUSED const char *encoding, bool *is_valid)
+tg_status tgi_decode_source(struct source *source, const char *encoding, bool *is_valid)
 {
-    *is_valid = false;
-    return tgi_fail_without(source->who, "a CSV file with an encoding", "iconv");
+    *is_valid = same_text(encoding, "UTF-8") || same_text(encoding, "utf-8");
+    return *is_valid ? TG_OK : tgi_fail_without(source->who, "a CSV file that is not UTF-8", "iconv");
 }
 #endif
 
