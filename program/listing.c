@@ -244,7 +244,7 @@ static tg_status show_step(struct listing *listing, const struct step *step)
 static tg_status show_steps(struct listing *listing)
 {
     const struct trace *trace = listing->trace;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         if (show_step(listing, step)) return tg_error();
     return TG_OK;
 }
@@ -332,7 +332,7 @@ static tg_status show_program(const struct lowered *lowered, struct listing *lis
 
 static tg_status check_pure(const struct trace *trace)
 {
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         if (changes_state(step->op))
             return tg_fail(TG_ERROR_ARGUMENT, "%s: the step must change no state, but runs '%s'", who,
                            step->who);

@@ -193,7 +193,7 @@ tg_status tgi_lower(const struct script *script, step_filter *keeps, pass_set pa
         if (!source->is_argument && settle_source(source, lowered, term, who)) return tg_error();
         term++;
     }
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         for (int i = 0; i < written_count(step); i++)
             lowered->variables[step->out[i]] = lowered->variables[step->in[i]];
     return tgi_run_passes(trace, passes, who);

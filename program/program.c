@@ -106,7 +106,7 @@ static struct obstacle obstacle_to_op(const struct tracing *tracing)
 {
     const struct trace *trace = trace_of(tracing);
     const struct step *found = tgi_lasting_change(trace);
-    for (const struct step *step = trace->steps; !found && step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; !found && step < end_of_steps(trace); step++) {
         const tg_tensor *x = step->op->picks_rows && trace->terms[*step->in].origin == INPUT
                                  ? tgi_source_of(tracing, *step->in)->tensor
                                  : NULL;

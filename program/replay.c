@@ -25,9 +25,11 @@ static tg_status make_room_to_keep(struct workspace *workspace, const char *who)
 {
     size_t count = 0;
     clear_map(&workspace->places);
-    for (const struct kept *kept = workspace->kept; kept < workspace->kept + workspace->kept_count; kept++)
-        if (kept->buffer)
-            index_or_new(&workspace->places, kept->key, (int)count), workspace->kept[count++] = *kept;
+    for (size_t i = 0; i < workspace->kept_count; i++) {
+        struct kept kept = workspace->kept[i];
+        if (kept.buffer)
+            index_or_new(&workspace->places, kept.key, (int)count), workspace->kept[count++] = kept;
+    }
     workspace->kept_count = count;
     if (2 * count < workspace->kept_capacity) return TG_OK;
     struct kept *list = tgi_grow(workspace->kept, &workspace->kept_capacity, 1, sizeof *list, who);
@@ -60,8 +62,7 @@ static void find_keys(const struct replay *replay, const struct tracing *tracing
         const struct source *source = &tracing->sources[replay->feeds[i]];
         keys[source->term] = mixed(2, version_of(tracing, source));
     }
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && step->is_steady;
-         step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace) && step->is_steady; step++) {
         uint64_t key = mixed_bytes(mixed((uintptr_t)step->op, (uint64_t)current_target()), step->attrs,
                                    step->op->attrs_size);
         for (int i = 0; i < step->count; i++) {
@@ -147,8 +148,7 @@ static tg_status find_feeds(struct replay *replay, const struct tracing *tracing
         !(replay->seconds = store_array(storage, trace->step_count, sizeof(double), NULL, tracing->who)))
         return TG_ERROR_MEMORY;
     replay->kept_count = kept_count;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && step->is_steady;
-         step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace) && step->is_steady; step++)
         for (int i = 0; !is_view(step) && i < step->count; i++)
             if (step->in[i] != NO_TERM) feeds[trace->terms[step->in[i]].root] = true;
     for (int i = 0; i < tracing->source_count; i++)
@@ -228,8 +228,7 @@ tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing,
     struct run *run = replay->run;
     const struct trace *trace = &run->plan->trace;
     run->seconds = is_timed ? replay->seconds : NULL;
-    for (const struct source *source = tracing->sources; source < tracing->sources + tracing->source_count;
-         source++) {
+    for (const struct source *source = tracing->sources; source < end_of_sources(tracing); source++) {
         if (!source->is_local || trace->terms[source->term].origin == INPUT)
             bind_input(run, source->term, &source->value);
         if (!source->is_written) continue;

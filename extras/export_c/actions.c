@@ -101,8 +101,7 @@ static void add_optimizer(struct exporter *exporter, struct optimizer *optimizer
 void tgi_add_optimizers(struct exporter *exporter)
 {
     const struct trace *trace = current_trace(exporter);
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && !exporter->status;
-         step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace) && !exporter->status; step++) {
         if (step->op != &tgi_update_op) continue;
         struct optimizer *optimizer = optimizer_at(step);
         if (!optimizer)

@@ -385,7 +385,7 @@ static void call_nest(const struct printer *self, const struct trace *trace, con
 static struct printer printer_for(struct exporter *exporter, const struct trace *trace, const struct nest *nest)
 {
     char ops[LONGEST_NAME] = "";
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         if (!is_view(step)) tgi_append(ops, sizeof ops, "%s%s", *ops ? ", " : "", step->op->name);
     tgi_say(&exporter->parts[RUN_BODY], "/* %s%s */", ops, strlen(ops) == sizeof ops - 1 ? "..." : "");
     return (struct printer){

@@ -75,8 +75,7 @@ tg_status tgi_prepare_frame(struct exporter *exporter, struct frame *frame)
 void tgi_write_steps(struct exporter *exporter, bool steady)
 {
     const struct trace *trace = current_trace(exporter);
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count && !exporter->status;
-         step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace) && !exporter->status; step++) {
         if (step->is_steady != steady || is_view(step)) continue;
         if (changes_state(step->op))
             tgi_write_action(exporter, step);

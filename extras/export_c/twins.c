@@ -14,7 +14,7 @@ static bool are_twins(const struct trace *a, const struct trace *b, const int *t
 /* The term that those steps, from `first` on, only hand on. */
 static int before_clones(const struct trace *trace, int first, int term)
 {
-    for (const struct step *step = trace->steps + trace->step_count; step-- > trace->steps + first;)
+    for (const struct step *step = end_of_steps(trace); step-- > trace->steps + first;)
         if (is_view(step) && *step->out == term &&
             is_described_alike(value_in(trace, *step->in), value_in(trace, term)))
             term = *step->in;
@@ -69,7 +69,7 @@ static void replace_term(int *terms, int count, int old, int new)
 static void take_place(struct trace *trace, struct step *first, struct step *second)
 {
     for (int i = 0; i < first->result_count; i++) {
-        for (struct step *step = second + 1; step < trace->steps + trace->step_count; step++)
+        for (struct step *step = second + 1; step < end_of_steps(trace); step++)
             replace_term(step->in, step->count, second->out[i], first->out[i]);
         replace_term(trace->outputs, trace->output_count, second->out[i], first->out[i]);
         second->out[i] = first->out[i];
@@ -80,7 +80,7 @@ static void take_place(struct trace *trace, struct step *first, struct step *sec
 
 tg_status tgi_merge_twin_scans(struct trace *trace)
 {
-    for (struct step *second = trace->steps; second < trace->steps + trace->step_count; second++) {
+    for (struct step *second = trace->steps; second < end_of_steps(trace); second++) {
         const struct loop *loop = second->attrs;
         if (second->op != &tgi_scan_op || loop->is_call || !loop->body->trace.is_recorded) continue;
         for (struct step *first = trace->steps; second->op && first < second; first++) {

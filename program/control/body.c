@@ -75,7 +75,7 @@ static tg_status spread_through(const struct trace *body, const struct step *ste
 tg_status tgi_spread(const struct trace *body, bool *marks, bool is_derivative)
 {
     for (bool has_grown = true; has_grown;) {
-        for (const struct step *step = body->steps; step < body->steps + body->step_count; step++)
+        for (const struct step *step = body->steps; step < end_of_steps(body); step++)
             if (spread_through(body, step, marks, is_derivative)) return tg_error();
         has_grown = false;
         for (int i = 0; i < body->carry_count; i++)
@@ -89,8 +89,7 @@ tg_status tgi_spread(const struct trace *body, bool *marks, bool is_derivative)
 
 const struct step *tgi_lasting_change(const struct trace *trace)
 {
-    for (const struct step *step = trace->steps;
-         trace->changes_state && step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; trace->changes_state && step < end_of_steps(trace); step++)
         if (changes_state(step->op) && step->op != &tgi_draw_op && !is_assignment(step->op)) return step;
     return NULL;
 }
@@ -146,7 +145,7 @@ static tg_status run_purely(struct interpreter *interpreter, const struct step *
 /* The term that has the last value of a variable. */
 static int last_of(const struct trace *trace, int term)
 {
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         if (is_assignment(step->op) && *step->in == term) term = *step->out;
     return term;
 }
@@ -190,8 +189,7 @@ static void find_states(struct purifier *self, const struct tracing *tracing)
         const struct source *source = tgi_source_of(tracing, trace->inputs[i]);
         if (source->is_written) self->states[self->state_count++] = (struct state){i, .tensor = source->tensor};
     }
-    for (const struct step *step = trace->steps;
-         trace->changes_state && step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; trace->changes_state && step < end_of_steps(trace); step++) {
         if (step->op != &tgi_draw_op) continue;
         const struct drawing *drawing = step->attrs;
         struct state *state = state_of(self, drawing->generator);

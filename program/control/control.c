@@ -9,7 +9,7 @@
 /* The first step that reads a term; else the last. */
 static const char *reader_of(const struct trace *trace, int term)
 {
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         for (int i = 0; i < step->count; i++)
             if (step->in[i] == term) return step->who;
     return "an output";

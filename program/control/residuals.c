@@ -62,7 +62,7 @@ static size_t choose(const struct trace *body, enum thrift thrift, const bool *i
     memset(reaches, 0, (size_t)body->term_count);
     memset(is_kept, 0, (size_t)body->term_count);
     for (int i = 0; i < body->output_count; i++) reaches[body->outputs[i]] = true;
-    for (struct step *step = body->steps + body->step_count; step-- > body->steps;)
+    for (struct step *step = end_of_steps(body); step && step-- > body->steps;)
         choose_for_step(body, step, thrift, is_steady, reaches, is_kept);
     size_t bytes = 0;
     for (int i = body->carry_count; i < body->input_count; i++) is_kept[body->inputs[i]] = false;
@@ -82,7 +82,7 @@ static tg_status add_residuals(struct trace *body, const struct subject *subject
     bool *reaches = is_steady + terms, *is_kept = reaches + terms;
     for (size_t i = 0; i < terms; i++)
         is_steady[i] = body->terms[i].is_steady || body->terms[i].origin == CONSTANT;
-    for (const struct step *step = body->steps; step < body->steps + body->step_count; step++)
+    for (const struct step *step = body->steps; step < end_of_steps(body); step++)
         for (int i = 0; i < step->result_count; i++)
             if (step->out[i] != NO_TERM) is_steady[step->out[i]] = has_steady_inputs(step, is_steady);
     size_t thrifty = choose(body, KEEPS_COSTLY, is_steady, reaches, is_kept);

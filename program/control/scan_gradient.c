@@ -41,7 +41,7 @@ static void mark_inputs(const struct trace *body, const struct step *step, bool 
 static void trace_back(const struct trace *body, bool *marks, bool passes_flats)
 {
     for (bool has_grown = true; has_grown;) {
-        for (const struct step *step = body->steps + body->step_count; step-- > body->steps;)
+        for (const struct step *step = end_of_steps(body); step && step-- > body->steps;)
             mark_inputs(body, step, marks, passes_flats);
         has_grown = false;
         for (int i = 0; i < body->carry_count; i++)
@@ -106,7 +106,7 @@ static tg_status add_records(const struct reversal *self, const char *who)
         values[i] = *value_at(tensors[i]);
     }
     struct value *out = values + body->term_count;
-    for (const struct step *step = body->steps; step < body->steps + body->step_count; step++) {
+    for (const struct step *step = body->steps; step < end_of_steps(body); step++) {
         struct call call = tgi_call_of(step, values, sizeof *values, (void *)(out + widest), out);
         if (step->record >= 0 && tgi_add_record(thread, &call)) return TG_ERROR_MEMORY;
     }

@@ -437,7 +437,7 @@ static void take_notes(struct fuser *self)
 {
     const struct trace *trace = self->trace;
     memset(self->notes, 0, (size_t)trace->term_count * sizeof *self->notes);
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         struct walk walk;
         count_reads(self, step, 1);
         if (is_view(step) || (tgi_find_walk(trace, step, self->kind, &walk) && walk.rule < BY_MATMUL)) continue;

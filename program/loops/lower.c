@@ -380,7 +380,7 @@ static bool has_tiny_outputs(const struct trace *body)
 /* Where the user masks something, NaN is to be expected. */
 static bool masks(const struct trace *trace)
 {
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++)
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         if (step->op->kernel == tgi_elementwise_kernel &&
             ((const struct elementwise *)step->op->family)->real == LOOP_WHERE &&
             same_text(step->who, step->op->name))

@@ -67,7 +67,7 @@ static bool beats_kernels(const struct trace *trace, const struct nest *nest, in
     for (const struct expression *x = nest->expressions; x < nest->expressions + nest->count; x++)
         if ((x->opcode == DO_LOAD || x->opcode == DO_STORE) && x->access.column_stride && is_assembled(nest, x))
             moves += 2 * (int64_t)lanes;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         int64_t size = value_in(trace, *step->out)->size, widest = size;
         bool is_even = dtype_in(value_in(trace, *step->out)->dtype, REAL_DTYPES);
         for (int i = 0; i < step->count; i++) {
@@ -87,7 +87,7 @@ static tg_status list_activations(const struct schedule *schedule)
     const struct trace *trace = schedule->trace;
     const struct activation *found[ACTIVATION_COUNT + 1] = {0};
     int count = 0;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         const struct activation_use *use = tgi_activation_in(step->op, step->attrs);
         int index = 0;
         while (use && index < count && found[index] != use->activation) index++;

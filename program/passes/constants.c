@@ -46,7 +46,7 @@ tg_status tgi_fold_constants(struct trace *trace, const char *who)
 {
     SCOPED struct value *room = tgi_alloc((size_t)tgi_widest_step(trace), 2 * sizeof *room, who);
     if (!room) return TG_ERROR_MEMORY;
-    for (struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         if (!step->op || !is_worth_folding(trace, step)) continue;
         if (is_view(step)) {
             const struct value *whole = value_in(trace, *step->in);

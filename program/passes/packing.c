@@ -23,7 +23,7 @@ static inline uint64_t key_of(const struct step *step, struct packed_form form)
 
 static tg_status count_uses(const struct trace *trace, struct id_map *uses, const char *who)
 {
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         struct packed_form form = packed_form_of(trace, step);
         if (!form.op) continue;
         int count = trace->terms[step->in[1]].is_steady || trace->terms[step->in[1]].origin == CONSTANT
@@ -60,8 +60,7 @@ tg_status tgi_pack_weights(struct trace *trace, const char *who)
     struct step *steps = count_uses(trace, &uses, who) ? NULL : tgi_alloc(capacity, sizeof *steps, who),
                 *next = steps;
     tg_status status = status_of(steps);
-    for (struct step *step = trace->steps; steps && status == TG_OK && step < trace->steps + trace->step_count;
-         step++) {
+    for (struct step *step = trace->steps; steps && status == TG_OK && step < end_of_steps(trace); step++) {
         struct packed_form form = packed_form_of(trace, step);
         if (form.op && tgi_look_up(&uses, key_of(step, form)) >= LEAST_USES)
             status = use_packed(trace, step, form, &packed, &next);

@@ -74,7 +74,7 @@ tg_status tgi_run_passes(struct trace *trace, pass_set passes, const char *who)
                  {CONSTANTS_PASS, tgi_fold_constants},   {DEAD_PASS, tgi_drop_dead_steps},
                  {EPILOGUES_PASS, tgi_fold_epilogues},   {STEADY_PASS, tgi_mark_steady_steps},
                  {PACKING_PASS, tgi_pack_weights},       {STEADY_PASS, tgi_mark_steady_steps}};
-    for (struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         if (step->has_live_attrs && step->op->kernel) step->view_start = NOT_A_VIEW;
         if (is_view(step)) step->count = 1; /* the others matter only to a tape */
     }

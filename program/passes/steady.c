@@ -19,7 +19,7 @@ static bool is_worth_keeping(const struct trace *trace, const struct step *step)
 
 tg_status tgi_mark_steady_steps(struct trace *trace, UNUSED const char *who)
 {
-    for (struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         if (!step->op) continue;
         step->is_steady = !changes_state(step->op) && (trace->is_body || !may_fail(step)) &&
                           !step->has_live_attrs && is_worth_keeping(trace, step);

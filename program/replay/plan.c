@@ -49,7 +49,7 @@ static tg_status make_plan(struct plan *plan, const struct routine *routine, con
         tgi_plan_arena(trace, tgi_passes >> ARENA_PASS & 1, ALL_DTYPES, &plan->arena_bytes, who))
         return tg_error();
     plan->bytes += routine->trace.storage.bytes + trace->storage.bytes;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         const struct plan *inner = routine_in(step) ? tgi_plan_of(routine_in(step), who) : NULL;
         if (routine_in(step) && !inner) return tg_error();
         if (inner) plan->bytes += inner->bytes;

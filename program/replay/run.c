@@ -98,7 +98,7 @@ static struct value *make_lists(struct run *run, const char *who)
     int value_count = 0, most_instructions = 0;
     for (int i = 0; i < trace->term_count; i++)
         value_count += trace->terms[i].origin == INPUT || trace->terms[i].origin == CONSTANT;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         value_count += step->result_count;
         most_instructions +=
             !is_view(step) + (step->op->check != NULL) + (is_view(step) ? 0 : can_overwrite(trace, step));

@@ -105,6 +105,12 @@ bool tgi_have_same_attrs(const struct step *a, const struct step *b);
  * the count of steps if it is in the outputs. NO_STEP if they do not. */
 int tgi_first_difference(const struct trace *a, const struct trace *b);
 
+/* An empty list may be NULL, to which C lets nothing be added. */
+static inline struct step *end_of_steps(const struct trace *trace)
+{
+    return trace->steps ? trace->steps + trace->step_count : NULL;
+}
+
 static inline struct value *value_in(const struct trace *trace, int term)
 {
     return term == NO_TERM ? NULL : &trace->terms[term].value;

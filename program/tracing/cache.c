@@ -229,8 +229,7 @@ static bool loosen(struct tracing *tracing, const struct script *kin)
         tracing->draft.can_be_followed &= !step->has_live_attrs;
         is_looser |= differs;
     }
-    for (const struct source *source = tracing->sources; source < tracing->sources + tracing->source_count;
-         source++) {
+    for (const struct source *source = tracing->sources; source < end_of_sources(tracing); source++) {
         const struct term *was = old ? &old->terms[source->term] : NULL;
         bool differs = was && was->origin == CONSTANT && !have_same_elements(&source->value, &was->value);
         bool is_large = !tracing->cache->is_programs && !tracing->subject->is_derived && source->is_cued &&

@@ -127,7 +127,7 @@ static tg_status restore_records(const struct tracing *tracing)
     for (int i = 0; i < tracing->source_count; i++)
         values[tracing->sources[i].term].id = tracing->sources[i].value.id;
     struct value *out = values + trace->term_count;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         if (step->record < 0 || step->record >= tape_length_of(tracing)) continue;
         struct call call = tgi_call_of(step, values, sizeof *values, (void *)(out + widest), out);
         give_absent_results_ids(&call);

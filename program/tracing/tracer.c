@@ -348,9 +348,9 @@ static void stop_tracing(struct tracing *const *stopping)
 {
     struct tracing *tracing = *stopping;
     tgi_unwind(&tracing->outer);
-    for (const struct shadow *shadow = tracing->shadows; shadow < tracing->shadows + tracing->shadow_count;
-         shadow++)
-        if (live_slot(shadow->tensor)) value_at(shadow->tensor)->id = shadow->id;
+    for (int i = 0; i < tracing->shadow_count; i++)
+        if (live_slot(tracing->shadows[i].tensor))
+            value_at(tracing->shadows[i].tensor)->id = tracing->shadows[i].id;
 }
 
 tg_status tgi_call_traced(struct tracing *tracing)

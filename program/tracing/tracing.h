@@ -135,6 +135,11 @@ struct tracing {
     struct cache *cache;
 };
 
+static inline struct source *end_of_sources(const struct tracing *tracing)
+{
+    return tracing->sources ? tracing->sources + tracing->source_count : NULL;
+}
+
 static inline bool is_following(const struct tracing *tracing) { return tracing->script != NULL; }
 
 static inline bool has_refused(const struct thread *thread)

@@ -172,7 +172,7 @@ static struct turn *list_turns(const struct trace *trace, const char *who)
     struct turn *turns =
         tgi_alloc(trace->changes_state ? (size_t)trace->step_count + 1 : 1, sizeof *turns, who);
     if (turns) turns->generator = NULL;
-    for (const struct step *step = trace->steps; turns && step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; turns && step < end_of_steps(trace); step++) {
         if (step->op != &tgi_draw_op) continue;
         const struct drawing *drawing = step->attrs;
         struct turn *turn = turn_of(turns, drawing);

@@ -312,7 +312,7 @@ static int run_all_fenced(tg_program *program)
     LATEST latest = tgi_latest_of(program, __func__);
     const struct trace *trace = &tgi_plan_of(latest.script->routine, __func__)->trace;
     int count = 0;
-    for (const struct step *step = trace->steps; step < trace->steps + trace->step_count; step++) {
+    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         if (!routine_in(step) || !((const struct plan *)routine_in(step)->plan)->native) continue;
         run_fenced(trace, step, false);
         run_fenced(trace, step, true);
