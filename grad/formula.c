@@ -22,7 +22,7 @@ void tgi_gradient_of_formula(const struct node *node, UNUSED tg_tensor *dy, tg_t
     }
     if (wanted == 0) return;
     union any_attrs attrs;
-    memcpy(&attrs, node->attrs, node->op->attrs_size);
+    if (node->attrs) memcpy(&attrs, node->attrs, node->op->attrs_size);
     struct value out[MOST_INPUTS];
     tg_tensor *results[MOST_INPUTS], *ys[MOST_INPUTS], *dys[MOST_INPUTS];
     for (int i = 0; i < count; i++)
@@ -54,7 +54,7 @@ void tgi_gradient_by_backward(const struct node *node, tg_tensor *dy, tg_tensor 
         if (node->wanted[i]) dx[i] = NULL;
     }
     union any_attrs attrs;
-    memcpy(&attrs, node->attrs, node->op->attrs_size);
+    if (node->attrs) memcpy(&attrs, node->attrs, node->op->attrs_size);
     tgi_run_all(node->op->backward, operands, FORWARD_INPUTS + node->count, &attrs, dx, node->count);
 }
 

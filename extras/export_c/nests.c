@@ -50,7 +50,7 @@ static enum tally tally_of(const struct nest *nest, const struct expression *e)
 
 static bool has_blocks(const struct nest *nest)
 {
-    for (const struct expression *e = nest->expressions; e < nest->expressions + nest->count; e++)
+    for (const struct expression *e = nest->expressions; e < end_of_expressions(nest); e++)
         if (is_reduction(e->opcode) && tally_of(nest, e) == IN_BLOCKS) return true;
     return false;
 }
@@ -66,7 +66,7 @@ static bool suits_c(const struct trace *trace, const struct nest *nest)
 {
     bool has_loops = nest->rows * nest->columns > 1;
     int sums = 0;
-    for (const struct expression *e = nest->expressions; e < nest->expressions + nest->count; e++) {
+    for (const struct expression *e = nest->expressions; e < end_of_expressions(nest); e++) {
         if (is_call(e->opcode) && !tgi_call_code(&nest->callees[e->callee], e->opcode == DO_SLOPE).text[0])
             return false;
         if (has_loops && has_access(e->opcode) &&
@@ -360,8 +360,7 @@ static void call_nest(const struct printer *self, const struct trace *trace, con
     struct text parameters = {&exporter->status}, arguments = {&exporter->status},
                 *run = &exporter->parts[RUN_BODY];
     bool is_reached[MOST_BUFFERS] = {0}, may_fail = form && form->taken;
-    for (const struct expression *e = self->nest->expressions; e < self->nest->expressions + self->nest->count;
-         e++) {
+    for (const struct expression *e = self->nest->expressions; e < end_of_expressions(self->nest); e++) {
         if (has_access(e->opcode)) is_reached[e->access.buffer] = true;
         may_fail |= e->opcode == DO_REQUIRE;
     }

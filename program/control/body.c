@@ -10,8 +10,9 @@ const struct value **tgi_describe_operands(tg_tensor *const *operands, int count
 {
     struct thread *thread = tgi_thread();
     const struct value **list = tgi_alloc((size_t)count, sizeof(void *) + sizeof(struct value), who);
+    if (!list) return NULL;
     struct value *values = (void *)(list + count);
-    for (int i = 0; list && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         describe_like(&values[i], value_at(operands[i]));
         values[i].id = new_id(thread);
         list[i] = &values[i];

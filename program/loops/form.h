@@ -92,6 +92,11 @@ struct nest {
     size_t capacity, callee_capacity;
 };
 
+static inline const struct expression *end_of_expressions(const struct nest *nest)
+{
+    return nest->expressions ? nest->expressions + nest->count : NULL;
+}
+
 static inline bool is_effect(enum opcode opcode) { return opcode >= DO_STORE; }
 static inline bool is_reduction(enum opcode opcode) { return opcode >= DO_SUM && opcode <= DO_SMALLEST; }
 static inline bool is_call(enum opcode opcode) { return opcode == DO_CALL || opcode == DO_SLOPE; }

@@ -51,7 +51,7 @@ int32_t tgi_take_frame(struct native *native, int64_t bytes)
 static bool can_encode(const struct nest *nest)
 {
     enum { FARTHEST = INT32_MAX / 16 };
-    for (const struct expression *x = nest->expressions; x < nest->expressions + nest->count; x++)
+    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
         if (x->access.offset > FARTHEST || llabs(x->access.row_stride) > FARTHEST ||
             llabs(x->access.column_stride) > FARTHEST / 16 ||
             (x->opcode == DO_ADD_TO && x->access.column_stride != 1))
@@ -64,7 +64,7 @@ static bool can_encode(const struct nest *nest)
 static bool beats_kernels(const struct trace *trace, const struct nest *nest, int lanes)
 {
     int64_t moves = 0, saved = 0;
-    for (const struct expression *x = nest->expressions; x < nest->expressions + nest->count; x++)
+    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
         if ((x->opcode == DO_LOAD || x->opcode == DO_STORE) && x->access.column_stride && is_assembled(nest, x))
             moves += 2 * (int64_t)lanes;
     for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
@@ -125,7 +125,7 @@ static void divide_work(const struct schedule *schedule)
     struct native *native = schedule->native;
     double each = 0; /* for a vector */
     bool scatters = false;
-    for (const struct expression *x = nest->expressions; x < nest->expressions + nest->count; x++) {
+    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++) {
         each += is_call(x->opcode) ? 3 : x->opcode == DO_LOAD || x->opcode == DO_STORE ? 0.4 : 0.12;
         scatters |= x->opcode == DO_ADD_TO;
     }

@@ -90,7 +90,7 @@ tg_status tgi_list_inputs(struct trace *trace, const char *who)
 
 void tgi_free_trace(struct trace *trace)
 {
-    if (trace->storage.bytes == 0) return;
+    if (trace->storage.bytes == 0) return; /* empty, or borrowed */
     tgi_free_storage(&trace->storage);
     tgi_free(trace->terms);
     tgi_free(trace->steps);

@@ -18,6 +18,7 @@ void *tgi_alloc(size_t count, size_t size, const char *who)
 {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
+    bytes += bytes == 0; /* a leak checker takes no pointer past a block for one to it */
     struct heap *heap = tgi_heap();
     struct block *block = heap->stash ? take_from_stash(heap, bytes) : NULL;
     if (!block) block = get_block(heap, bytes, who);
