@@ -124,14 +124,17 @@ bool tgi_diagonalize(const struct band *band, double tolerance)
 {
     /* In sweeps since a value was found. Up to PATIENCE, a block's small values are sought to their own
      * precision, and after that to a few roundings of its largest: between values that close, a sweep can
-     * change nothing. */
+     * change nothing. For values of one size the two are the same, so those need no patience. */
     enum { UNSHIFTED = 4, PATIENCE = 30 };
     const double *d = band->diagonal, *e = band->above;
-    double largest = 0;
+    double largest = 0, least = 0;
     bool is_reversed = false;
     for (int64_t last = band->side - 1, old_first = band->side, old_last = 0, sweeps = 0; last > 0;) {
-        double floor = sweeps < PATIENCE ? DBL_MIN / DBL_EPSILON : DBL_EPSILON * largest * (double)sweeps / 10;
-        double least = largest = fabs(d[last]);
+        double roundings = least > largest / 2 ? (double)sweeps / 2
+                           : sweeps < PATIENCE ? 0
+                                               : (double)sweeps / 10;
+        double floor = larger(DBL_MIN / DBL_EPSILON, DBL_EPSILON * largest * roundings);
+        least = largest = fabs(d[last]);
         int64_t first = last;
         for (; first > 0 && !is_negligible(band, first - 1, tolerance, floor); first--) {
             largest = larger(largest, larger(fabs(d[first - 1]), fabs(e[first - 1])));

@@ -6,7 +6,15 @@
 #define VECTOR_REGISTERS 16
 #endif
 
-ALWAYS_INLINE vreal v_fma(vreal a, vreal b, vreal c) { return a * b + c; }
+ALWAYS_INLINE vreal v_fma(vreal a, vreal b, vreal c)
+{
+#if VECTOR_BYTES == 64 /* in place of AVX-512, it must round as machine code does */
+    for (int i = 0; i < LANES; i++) c[i] = BY_PRECISION(__builtin_fmaf, __builtin_fma)(a[i], b[i], c[i]);
+    return c;
+#else
+    return a * b + c;
+#endif
+}
 ALWAYS_INLINE vreal v_select(vmask mask, vreal a, vreal b)
 {
     return (vreal)((mask & (vmask)a) | (~mask & (vmask)b));
