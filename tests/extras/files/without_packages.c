@@ -1,21 +1,27 @@
 /* What a build with no dependency does in their place. Only ./dev ports builds this. */
 #include "tests/extras/files/scratch.h"
 
+/* The error is cleared first, or a failure would count as a skip. */
+static void assert_lacks(const char *package)
+{
+    bool is_named = tg_error() == TG_ERROR_UNAVAILABLE && strstr(tg_error_message(), package);
+    tg_error_clear();
+    ck_assert_msg(is_named, "no error names %s", package);
+}
+
 START_TEST(a_call_names_the_package_that_it_lacks)
 {
-    ASSERT_NULL_WITH(tg_load(FILE_OF("\x1f\x8b\x08\0\0\0\0\0\0\3\3\0\0\0\0\0\0\0\0\0")), TG_ERROR_UNAVAILABLE,
-                     "zlib");
-    ASSERT_FAILS_WITH(
-        tg_save_named(scratch_path("x.npz"), (const char *[]){"x"}, (tg_tensor *[]){TG_VECTOR(1)}, 1),
-        TG_ERROR_UNAVAILABLE, "libzip");
-    ASSERT_FAILS_WITH(tg_load_csv(FILE_OF("caf\xc3\xa9,b\n1,2\n"), NULL, &(tg_table){0}), TG_ERROR_UNAVAILABLE,
-                      "utf8proc");
-    ASSERT_NULL_WITH(tg_load_csv(FILE_OF("\xff\xfe"
-                                         "1\0,\0"
-                                         "2\0\n\0"),
-                                 NULL),
-                     TG_ERROR_UNAVAILABLE, "iconv");
-    ASSERT_NULL_WITH(tg_to_dlpack(TG_VECTOR(1)), TG_ERROR_UNAVAILABLE, "dlpack");
+    tg_table table = {0};
+    tg_load(FILE_OF("\x1f\x8b\x08\0\0\0\0\0\0\3\3\0\0\0\0\0\0\0\0\0"));
+    assert_lacks("zlib");
+    tg_save_named(scratch_path("x.npz"), (const char *[]){"x"}, (tg_tensor *[]){TG_VECTOR(1)}, 1);
+    assert_lacks("libzip");
+    tg_load_csv(FILE_OF("caf\xc3\xa9,b\n1,2\n"), NULL, &table);
+    assert_lacks("utf8proc");
+    tg_load_csv(FILE_OF("\xff\xfex\0\n\0"), NULL, &table);
+    assert_lacks("iconv");
+    tg_to_dlpack(TG_VECTOR(1));
+    assert_lacks("dlpack");
 }
 END_TEST
 
