@@ -24,7 +24,7 @@ make_port() {
     local further
     read -ra further <<<"${PORTS_MAKE:-}"
     say "port: $1"
-    make -s -j "$(getconf _NPROCESSORS_ONLN)" -f tools/ports/Makefile "$2" OUT="build-ports/$1" CC="$(cached "$3")" \
+    make -k -s -j "$(getconf _NPROCESSORS_ONLN)" -f tools/ports/Makefile "$2" OUT="build-ports/$1" CC="$(cached "$3")" \
         LEFT_OUT="${NOT_PORTABLE[*]} ${left_out[*]}" "${@:4}" "${further[@]}"
 }
 

@@ -2,9 +2,11 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#ifdef __GLIBC__
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#endif
 
 #include "program/program.h"
 #include "runtime/platform/pool.h"
@@ -286,6 +288,7 @@ START_TEST(a_refused_allocation_leaks_nothing)
 }
 END_TEST
 
+#ifdef __GLIBC__
 static bool refuses_code;
 
 /* Stands in for the C library's, as a host with a policy against executable memory would answer. */
@@ -303,6 +306,7 @@ START_TEST(a_host_that_refuses_code_gets_the_kernels)
     ck_assert(!tgi_can_make_native());
 }
 END_TEST
+#endif
 
 void add_tests(TCase *cases)
 {
@@ -318,5 +322,7 @@ void add_tests(TCase *cases)
     tcase_add_loop_test(cases, a_long_scan_goes_either_way_with_an_unrounded_scalar, 0, 2);
     tcase_add_test(cases, code_is_never_writable_and_goes_with_its_program);
     tcase_add_test(cases, a_refused_allocation_leaks_nothing);
+#ifdef __GLIBC__
     tcase_add_test(cases, a_host_that_refuses_code_gets_the_kernels);
+#endif
 }
