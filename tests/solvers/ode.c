@@ -86,20 +86,27 @@ START_TEST(lotka_volterra_and_its_gradient)
 }
 END_TEST
 
-static tg_tensor *van_der_pol(tg_tensor *const *at, UNUSED void *context)
+static tg_tensor *van_der_pol(tg_tensor *const *at, void *mu)
 {
     tg_tensor *x = tg_at(at[1], 0), *v = tg_at(at[1], 1);
-    return STACK(v, tg_sub(tg_mul(tg_shift(tg_scale(tg_square(x), -1000), 1000), v), x));
+    return STACK(v, tg_sub(tg_mul(tg_mul(mu, tg_linear(tg_square(x), -1, 1)), v), x));
 }
 
 START_TEST(van_der_pol_needs_the_stiff_method)
 {
-    tg_tensor *y0 = DOUBLES(2, 0), *times = DOUBLES(0, 500, 1000, 2000);
-    ASSERT_CLOSE(tg_solve_ode(van_der_pol, NULL, y0, times,
-                              &(tg_ode_options){TG_ODE_ROSENBROCK, 1e-7, 1e-9, .limit = 5000}),
-                 1e-5, 0, 2, 0, 1.5967689510324, -1.0303911878704e-3, -1.8636462547852, 7.5354308654765e-4,
+    tg_tensor *mu = number(1000), *y0 = DOUBLES(2, 0), *times = DOUBLES(0, 500, 1000, 2000);
+    tg_tape_begin();
+    tg_tensor *ys = tg_solve_ode(van_der_pol, mu, y0, times,
+                                 &(tg_ode_options){TG_ODE_ROSENBROCK, 1e-7, 1e-9, .limit = 5000});
+    ASSERT_CLOSE(ys, 1e-5, 0, 2, 0, 1.5967689510324, -1.0303911878704e-3, -1.8636462547852, 7.5354308654765e-4,
                  1.7061677321704, -8.9280970102491e-4);
-    ck_assert_ptr_null(tg_solve_ode(van_der_pol, NULL, y0, times, NULL));
+    ASSERT_CLOSE(backward_by(tg_at(tg_at(ys, 1), 0), mu), 1e-6, 0, 5.1519448e-4);
+    /* A jump multiplies the gradient's error by 1e5. */
+    tg_tape_begin();
+    ys = tg_solve_ode(van_der_pol, mu, y0, DOUBLES(0, 1000),
+                      &(tg_ode_options){TG_ODE_ROSENBROCK, 1e-10, 1e-12, .limit = 50000});
+    ASSERT_CLOSE(backward_by(tg_at(tg_at(ys, 1), 0), mu), 1e-4, 0, -7.53194269e-4);
+    ck_assert_ptr_null(tg_solve_ode(van_der_pol, mu, y0, times, NULL));
     ck_assert_msg(strstr(tg_error_message(), "tg_solve_ode: stopped at t = 0."), "%s", tg_error_message());
     ASSERT_ERROR(TG_ERROR_NUMERIC, "TG_ODE_ROSENBROCK");
 }
@@ -147,6 +154,10 @@ START_TEST(arenstorfs_orbit_closes)
     tg_ode_options options = {.relative_tolerance = 1e-11, .absolute_tolerance = 1e-11};
     tg_tensor *ys = tg_solve_ode(three_bodies, NULL, y0, DOUBLES(0, 17.0652165601579626), &options);
     ASSERT_NOTHING_WRONG(wrong_tensor(tg_at(ys, 1), y0, 0, 1e-6));
+    tg_tape_begin();
+    ys = tg_solve_ode(three_bodies, NULL, y0, DOUBLES(0, 5), &options);
+    ASSERT_CLOSE(backward_by(tg_at(tg_reshape(ys, TG_DIMS(8)), 4), y0), 1e-6, 0, -859.483942129, 566.077247229,
+                 -3.59042655454, 5.15644913904);
 }
 END_TEST
 
