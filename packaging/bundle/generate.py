@@ -29,7 +29,12 @@ TARGETS = {
 WITH_INSTRUCTIONS = """\
 #ifdef __clang__
 #include <immintrin.h>
+/* These versions can have AVX-512 without its widest registers, as zig asks them to. */
+#if VECTOR_BYTES == 64 && __clang_major__ >= 18 && __clang_major__ <= 21 && !defined(__apple_build_version__)
+#pragma clang attribute push(__attribute__((target("{0},evex512"))), apply_to = function)
+#else
 #pragma clang attribute push(__attribute__((target("{0}"))), apply_to = function)
+#endif
 #else
 #pragma GCC target("{0}")
 #pragma GCC optimize("schedule-insns", "sched-pressure", "no-tree-loop-distribute-patterns")

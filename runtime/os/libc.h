@@ -42,6 +42,12 @@ static inline double log_gamma_of(double x)
 #endif
 }
 
+/* MinGW's own know only 66 bits of pi, so angles.c passes these on to Windows. */
+#if defined(_WIN32) && defined(__x86_64__)
+double sin(double x) __asm__("tgi_sin"), cos(double x) __asm__("tgi_cos"), tan(double x) __asm__("tgi_tan");
+float sinf(float x) __asm__("tgi_sinf"), cosf(float x) __asm__("tgi_cosf"), tanf(float x) __asm__("tgi_tanf");
+#endif
+
 /* Spares hot data a load through the table of addresses, which Windows does not have. */
 #ifdef _WIN32
 #define NOT_EXPORTED

@@ -44,7 +44,7 @@ END_TEST
 /* So many that comparing each name with each would not end. */
 START_TEST(holds_many_names)
 {
-    enum { MANY = 20000 };
+    enum { MANY = sizeof(void *) == 8 ? 20000 : 16000 }; /* each part is an object */
     tg_model *model = tg_model_new(1);
     int wrong = 0;
     for (int i = 0; i < 2 * MANY; i++) {

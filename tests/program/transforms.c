@@ -203,7 +203,8 @@ START_TEST(recomputed_blocks_draw_the_same_and_peak_at_under_a_quarter)
         ASSERT_OK(tg_generator_get_state(generator, &states[i]));
         ck_assert_uint_eq(states[i], states[0]);
         ASSERT_NOTHING_WRONG(wrong_tensor(gradients[i], gradients[0], 1e-4, 1e-2));
-        if (i > 0) ck_assert_uint_lt(peaks[i], peaks[0] / 4);
+        ck_assert_msg(i == 0 || peaks[i] < peaks[0] / 4, "form %d took %zu of %zu bytes", i, peaks[i],
+                      peaks[0]);
     }
     tg_program_free(program);
     tg_generator_free(generator);

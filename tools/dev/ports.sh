@@ -43,6 +43,8 @@ port_windows() {
     need gcc-mingw-w64-x86-64-posix wine wine64
     left_out=("${WITH_FORK[@]}")
     export WINEPREFIX=$PWD/build-ports/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' LC_ALL=C.UTF-8
+    WINEPATH=$(dirname "$(x86_64-w64-mingw32-gcc-posix -print-file-name=libwinpthread-1.dll)")
+    export WINEPATH
     mkdir -p "$WINEPREFIX"
     # Its services would start anew for each program, and hold that one's output open.
     wineserver -p60 || true
@@ -69,7 +71,7 @@ port_armhf() {
 
 port_x86() {
     need gcc-i686-linux-gnu libc6-dev-i386-cross
-    make_port x86 test i686-linux-gnu-gcc LDFLAGS=-static
+    make_port x86 test "i686-linux-gnu-gcc -Wno-psabi" LDFLAGS=-static
 }
 
 need_wasm() {

@@ -56,8 +56,6 @@ static long double sine(long double x, int more)
 
 long double own_sinl(long double x) { return sine(x, 0); }
 long double own_cosl(long double x) { return sine(x, 1); }
-double own_sin(double x) { return (double)sine(x, 0); }
-double own_cos(double x) { return (double)sine(x, 1); }
 
 static struct memory_stream {
     FILE *file;

@@ -25,11 +25,8 @@ int own_fclose(FILE *stream);
 
 /* MinGW's know only 66 bits of pi, too few for expected values. */
 long double own_sinl(long double x), own_cosl(long double x);
-double own_sin(double x), own_cos(double x);
 #define sinl own_sinl
 #define cosl own_cosl
-#define sin own_sin
-#define cos own_cos
 #endif
 
 /* Only glibc's reports that it is full, and one so small is meant to be. */
