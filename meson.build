@@ -66,6 +66,7 @@ optional_deps = {
 # have no loop over elements, and take no share of a small op's time, so they are compiled for size.
 sources = []
 loop_sources = []
+calling_loop_sources = [] # those that may call a user's activation
 cold_sources = []
 subdir('include')
 subdir('runtime')

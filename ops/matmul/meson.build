@@ -1,4 +1,5 @@
 sources += files('gemm.c', 'matmul.c', 'packing.c')
 cold_sources += files('contract.c', 'einsum.c')
-loop_sources += files('gemm_loops.c', 'small_loops.c', 'thin_loops.c', 'tile_loops.c')
+loop_sources += files('tile_loops.c')
+calling_loop_sources += files('gemm_loops.c', 'small_loops.c', 'thin_loops.c')
 op_families += {'matmul': 'Matrix products', 'einsum': 'Sums of products', 'packing': 'Packed weights'}

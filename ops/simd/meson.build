@@ -18,19 +18,20 @@ endforeach
 # vector stores into a call to memset.
 tuning = cc.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure', '-fno-tree-loop-distribute-patterns'] : []
 
-# They call no one back, so nothing unwinds through them.
-if not get_option('debug') and get_option('b_sanitize') == 'none' and is_linux
-  tuning += ['-fno-exceptions', '-fno-asynchronous-unwind-tables', '-fno-unwind-tables']
-endif
+# A user's activation may throw, so only the loops that can call one keep their unwind tables.
+is_lean = not get_option('debug') and get_option('b_sanitize') == 'none' and is_linux
+no_unwinding = is_lean ? ['-fno-exceptions', '-fno-asynchronous-unwind-tables', '-fno-unwind-tables'] : []
 
 loop_objects = []
 foreach name, target : targets
   foreach precision : ['32', '64']
-    loop_objects += static_library(name + '_' + precision, loop_sources, pic: true,
-      implicit_include_directories: false,
-      c_args: library_args + target[2] + tuning + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
-                                          '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision],
-      include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
-    ).extract_all_objects(recursive: false)
+    args = library_args + target[2] + tuning + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
+                                                '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision]
+    foreach suffix, kind : {'': [loop_sources, no_unwinding], '_calling': [calling_loop_sources, []]}
+      loop_objects += static_library(name + '_' + precision + suffix, kind[0], pic: true,
+        implicit_include_directories: false, c_args: args + kind[1],
+        include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
+      ).extract_all_objects(recursive: false)
+    endforeach
   endforeach
 endforeach
