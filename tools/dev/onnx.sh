@@ -18,7 +18,10 @@ interop_onnx() {
     run_with_onnx_runtime public_models.py extras/onnx/{try_model,tapegrad-onnx}
 }
 
-bench_onnx() { run_with_onnx_runtime speed.py extras/onnx/time_model; }
+bench_onnx() {
+    command -v npm >/dev/null || need npm
+    run_with_onnx_runtime speed.py extras/onnx/time_model
+}
 
 interop_casadi() {
     local python=${CASADI_PYTHON:-${PYTHON:-python3}}

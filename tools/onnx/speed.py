@@ -1,4 +1,4 @@
-"""Times compiled inference of models from PyTorch beside ONNX Runtime, each on one thread at batch 1.
+"""Times compiled inference of PyTorch's and two public models beside ONNX Runtime, each on one thread at batch 1.
 
 Usage: python tools/onnx/speed.py BUILD_FOLDER
 """
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import public_models
 import torch
 import torchvision
 from torch import nn
@@ -40,31 +41,41 @@ def export(model: Any, shape: tuple[int, ...], path: Path) -> None:
     torch.onnx.export(model.eval(), (torch.randn(shape),), path, input_names=["x"], dynamo=False)
 
 
-def time_theirs(path: Path, x: Any) -> tuple[float, Any]:
-    """With its input and output bound beforehand, which leaves Python the least to do."""
+def time_theirs(path: Path, feeds: dict[str, Any]) -> tuple[float, Any]:
+    """With its inputs and outputs bound beforehand, which leaves Python the least to do."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
-    y = session.run(None, {"x": x})[0]
+    ys = session.run(None, feeds)
     binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_ortvalue_output(session.get_outputs()[0].name, onnxruntime.OrtValue.ortvalue_from_numpy(y))
+    for name, x in feeds.items():
+        binding.bind_cpu_input(name, x)
+    for output, y in zip(session.get_outputs(), ys):
+        binding.bind_ortvalue_output(output.name, onnxruntime.OrtValue.ortvalue_from_numpy(y))
     timer = timeit.Timer(lambda: session.run_with_iobinding(binding))
     runs = math.ceil(0.05 / min(timer.repeat(3, 1)))
-    return min(timer.repeat(10, runs)) / runs, y
+    return min(timer.repeat(10, runs)) / runs, ys[0]
+
+
+def compare(name: str, build: Path, path: Path, feeds: dict[str, Any], pins: list[str], folder: Path) -> None:
+    for input_name, x in feeds.items():
+        np.save(folder / f"{input_name}.npy", x)
+    ours = float(subprocess.check_output([build / "extras/onnx/time_model", path, *pins], cwd=folder))
+    theirs, y = time_theirs(path, feeds)
+    np.testing.assert_allclose(np.load(folder / "result.npy"), y, rtol=1e-3, atol=1e-3 * np.abs(y).max())
+    print(f"| {name} | {ours * 1e6:,.1f} µs | {theirs * 1e6:,.1f} µs | {theirs / ours:.2f}× |", flush=True)
 
 
 def main(build: Path, folder: Path) -> None:
+    onnxruntime.set_default_logger_severity(3)
     print("| Model | Tapegrad | ONNX Runtime | Ratio |\n|---|---|---|---|")
-    path, inputs, outputs = folder / "model.onnx", folder / "x.npy", folder / "y.npy"
     for name, (make, shape) in MODELS.items():
         torch.manual_seed(0)
-        export(make(), shape, path)
-        np.save(inputs, torch.randn(shape).numpy())
-        ours = float(subprocess.check_output([build / "extras/onnx/time_model", path, inputs, outputs]))
-        theirs, y = time_theirs(path, np.load(inputs))
-        np.testing.assert_allclose(np.load(outputs), y, rtol=1e-3, atol=1e-3 * np.abs(y).max())
-        print(f"| {name} | {ours * 1e6:,.1f} µs | {theirs * 1e6:,.1f} µs | {theirs / ours:.2f}× |", flush=True)
+        export(make(), shape, folder / "model.onnx")
+        compare(name, build, folder / "model.onnx", {"x": torch.randn(shape).numpy()}, [], folder)
+    for package, member, inputs, pins in public_models.MODELS:
+        path = public_models.fetched(package, member, build)
+        compare(path.stem, build, path, public_models.feeds_of(inputs, pins), list(pins), folder)
 
 
 if __name__ == "__main__":
