@@ -11,6 +11,7 @@ cold_sources += files(
   'native/neon.c', 'native/schedule.c', 'native/x86.c', 'passes/arena.c', 'passes/constants.c', 'passes/dead.c',
   'passes/epilogues.c', 'passes/packing.c', 'passes/passes.c', 'passes/repeated.c', 'passes/steady.c',
   'passes/transposes.c', 'print.c', 'replay/plan.c', 'trace/interpreter.c', 'trace/routine.c', 'trace/trace.c',
+  'trace/traced.c',
   'tracing/peek.c', 'tracing/sources.c', 'tracing/tracer.c', 'transforms/batched_loop.c', 'transforms/batching.c',
   'transforms/jacobian.c', 'transforms/loop_tangent.c', 'transforms/vmap.c',
 )

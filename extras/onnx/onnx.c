@@ -1,7 +1,9 @@
 /* The public functions of a loaded model. */
+#include <stdlib.h>
 #include <tapegrad/onnx.h>
 
 #include "extras/onnx/graph/graph.h"
+#include "program/trace/traced.h"
 #include "runtime/platform/object.h"
 
 static struct graph *graph_of(tg_onnx *model, const char *who)
@@ -113,6 +115,28 @@ static bool are_tensors(tg_tensor *const *inputs, int count, const char *who)
     return true;
 }
 
+static tg_status run_model(tg_tensor *const *inputs, tg_tensor **outputs, void *model)
+{
+    return tgi_onnx_run_graph(graph_of(model, "tg_onnx_run"), inputs, outputs);
+}
+
+/* A compiled step then checks the inputs and the weights, and not each node. Only a pin changes a graph, and it
+ * changes the number of inputs. */
+static tg_status trace_model(tg_onnx *model, const struct graph *graph, tg_tensor *const *inputs,
+                             tg_tensor **outputs)
+{
+    int count = 0;
+    tg_tensor **operands = tgi_onnx_alloc((size_t)graph->slot_count + 1, sizeof(void *));
+    if (!operands) return TG_ERROR_MEMORY;
+    for (; count < graph->port_counts[INPUTS]; count++) operands[count] = inputs[count];
+    for (const struct slot *slot = graph->slots; slot < graph->slots + graph->slot_count; slot++)
+        if (slot->tensor && !slot->elements) operands[count++] = slot->tensor;
+    tg_status status =
+        tgi_trace_as_one(run_model, model, operands, count, outputs, graph->port_counts[OUTPUTS]);
+    free(operands);
+    return status;
+}
+
 tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outputs)
 {
     const struct graph *graph = graph_of(model, __func__);
@@ -121,7 +145,9 @@ tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outp
     tg_status status = are_tensors(inputs, graph->port_counts[INPUTS], __func__) ? TG_OK : tg_error();
     if (status == TG_OK) {
         bool was_muted = tg_mute_error_handler(true);
-        status = tgi_onnx_report(tgi_onnx_run_graph(graph, inputs, outputs), __func__, NULL, was_muted);
+        status = tgi_is_traced() ? trace_model(model, graph, inputs, outputs)
+                                 : tgi_onnx_run_graph(graph, inputs, outputs);
+        status = tgi_onnx_report(status, __func__, NULL, was_muted);
     }
     for (int i = 0; status && i < graph->port_counts[OUTPUTS]; i++) outputs[i] = NULL;
     return status;

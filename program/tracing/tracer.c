@@ -197,6 +197,15 @@ static inline bool may_call_back(const struct tracing *tracing)
     return tracing->callback_depth > 0 && tracing->subject->reading != READS_NOTHING;
 }
 
+/* A call that reads what may follow from the function's own numbers could do something else with others. */
+static void note_reading_in_call(struct tracing *tracing)
+{
+    const struct cue *cue = &tracing->draft.cues[tracing->draft.cue_count];
+    for (int i = 0; i < cue->count; i++)
+        if (cue->in[i].term != NO_TERM)
+            tracing->draft.can_be_followed &= tracing->trace.terms[cue->in[i].term].varies;
+}
+
 static tg_status allow_reading(struct tracing *tracing, const struct event *event)
 {
     const struct value *value = value_at(event->tensor);
@@ -209,6 +218,7 @@ static tg_status allow_reading(struct tracing *tracing, const struct event *even
                           ? "cannot read elements; carry the tensor out, or branch on it with tg_cond"
                           : "cannot read elements that may change from run to run; make the tensor an output, "
                             "and move this call out of 'f'");
+    if (tracing->call_depth > 0) note_reading_in_call(tracing);
     if (varies)
         tracing->obstacle =
             (struct obstacle){tracing->callback_depth ? tracing->callback : event->who, "reads elements"};

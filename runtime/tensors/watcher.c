@@ -1,9 +1,5 @@
 #include "runtime/tensors/watcher.h"
 
-#include "runtime/tensors/traced.h"
-
-bool tgi_is_traced(void) { return tgi_thread()->tracer != NULL; }
-
 static tg_status tell_from(struct thread *thread, struct watcher *watcher, const struct event *event)
 {
     tg_status status = watcher->outer ? tell_from(thread, watcher->outer, event) : TG_OK;

@@ -4,7 +4,7 @@
 
 #include "extras/onnx/graph/run.h"
 #include "extras/onnx/graph/support.h"
-#include "runtime/tensors/traced.h"
+#include "program/trace/traced.h"
 
 /* Work is counted in nodes, of which one that is planned costs far less than one that is interpreted. */
 enum { MOST_WORK = 1 << 19, PLANNED_PER_INTERPRETED = 256 };

@@ -1,0 +1,42 @@
+#include "program/trace/traced.h"
+
+#include "ops/attrs.h"
+
+bool tgi_is_traced(void) { return tgi_thread()->tracer != NULL; }
+
+struct whole_call {
+    tg_step_function *f;
+    void *object;
+};
+
+static const struct op whole_call_op = {
+    "call", INPUTS({"operands", ALL_DTYPES, INPUT_REPEATS}),
+    ATTR_ROWS(whole_call, INNER_ATTR(whole_call, f), INNER_ATTR(whole_call, object))};
+
+static tg_tensor *call_after_all(struct call *call)
+{
+    const struct whole_call *whole = call->attrs;
+    if (whole->f(call->inputs, call->results, whole->object)) return NULL;
+    return call->results ? *call->results : TG_NO_TENSOR;
+}
+
+tg_status tgi_trace_as_one(tg_step_function *f, void *object, tg_tensor *const *operands, int count,
+                           tg_tensor **outputs, int output_count)
+{
+    struct thread *thread = tgi_thread();
+    const char *who = whole_call_op.name;
+    SCOPED const struct value **in = tgi_alloc((size_t)count, sizeof(void *), who);
+    if (!in) return TG_ERROR_MEMORY;
+    for (int i = 0; i < count; i++)
+        if (!(in[i] = value_of(operands[i], who, "operands"))) return tg_error();
+    struct call call = {&whole_call_op,
+                        who,
+                        thread,
+                        operands,
+                        in,
+                        count,
+                        &(struct whole_call){f, object},
+                        .result_count = output_count,
+                        .results = output_count > 0 ? outputs : NULL};
+    return status_of(thread->tracer->intercept(&call, call_after_all));
+}
