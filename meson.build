@@ -42,6 +42,8 @@ if trims_gcc
                    '-fno-ipa-cp-clone', '-fno-align-functions', '-fno-align-jumps', '-fno-align-labels']
   library_args += cc.get_supported_arguments('-malign-data=abi')
 endif
+# Outside the loops for float32, all that pays of -O3 is vectorizing.
+few_copies = trims_gcc ? ['-O2', '-fvect-cost-model=dynamic', '-funswitch-loops'] : []
 
 vector_targets = []
 foreach name : {'x86_64': ['avx2', 'avx512'], 'aarch64': ['neon']}.get(host_machine.cpu_family(), [])
@@ -119,8 +121,6 @@ endif
 
 # Programs are compiled again for each minor release, so the soname names both numbers.
 soversion = '.'.join([meson.project_version().split('.')[0], meson.project_version().split('.')[1]])
-# Outside the loop sources, all that pays of -O3 is vectorizing.
-few_copies = trims_gcc ? ['-O2', '-fvect-cost-model=dynamic', '-funswitch-loops'] : []
 libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args + few_copies,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
   link_args: link_args, version: meson.project_version(), soversion: soversion,

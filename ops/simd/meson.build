@@ -27,6 +27,7 @@ foreach name, target : targets
   foreach precision : ['32', '64']
     args = library_args + target[2] + tuning + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
                                                 '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision]
+    args += precision == '64' and name != 'portable' ? few_copies : []
     foreach suffix, kind : {'': [loop_sources, no_unwinding], '_calling': [calling_loop_sources, []]}
       loop_objects += static_library(name + '_' + precision + suffix, kind[0], pic: true,
         implicit_include_directories: false, c_args: args + kind[1],
