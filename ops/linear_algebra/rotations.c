@@ -120,20 +120,25 @@ static bool is_negligible(const struct band *band, int64_t i, double tolerance, 
            (size <= tolerance * (before + after) && size <= tolerance * sqrt(before) * sqrt(after));
 }
 
+/* In sweeps since a value was found. */
+enum { UNSHIFTED = 4, PATIENCE = 30 };
+
+/* Up to PATIENCE, a block's small values are sought to their own precision, and after that to a few roundings
+ * of its largest: between values that close, a sweep can change nothing. For values of one size the two are the
+ * same, so those need no patience. */
+static double floor_after(int64_t sweeps, double least, double largest)
+{
+    double roundings = least > largest / 2 ? (double)sweeps / 2 : sweeps < PATIENCE ? 0 : (double)sweeps / 10;
+    return larger(DBL_MIN / DBL_EPSILON, DBL_EPSILON * largest * roundings);
+}
+
 bool tgi_diagonalize(const struct band *band, double tolerance)
 {
-    /* In sweeps since a value was found. Up to PATIENCE, a block's small values are sought to their own
-     * precision, and after that to a few roundings of its largest: between values that close, a sweep can
-     * change nothing. For values of one size the two are the same, so those need no patience. */
-    enum { UNSHIFTED = 4, PATIENCE = 30 };
     const double *d = band->diagonal, *e = band->above;
     double largest = 0, least = 0;
     bool is_reversed = false;
     for (int64_t last = band->side - 1, old_first = band->side, old_last = 0, sweeps = 0; last > 0;) {
-        double roundings = least > largest / 2 ? (double)sweeps / 2
-                           : sweeps < PATIENCE ? 0
-                                               : (double)sweeps / 10;
-        double floor = larger(DBL_MIN / DBL_EPSILON, DBL_EPSILON * largest * roundings);
+        double floor = floor_after(sweeps, least, largest);
         least = largest = fabs(d[last]);
         int64_t first = last;
         for (; first > 0 && !is_negligible(band, first - 1, tolerance, floor); first--) {
