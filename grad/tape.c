@@ -69,7 +69,8 @@ void tgi_free_record(struct thread *thread, size_t index)
 
 static void forget_since(struct thread *thread, size_t length)
 {
-    while (thread->tape.length > length) tgi_free_record(thread, --thread->tape.length);
+    while (thread->tape.length > length)
+        if (thread->tape.records->records[--thread->tape.length]) tgi_free_record(thread, thread->tape.length);
 }
 
 static void end_since(struct thread *thread, int scope_depth, int tape_depth)

@@ -59,6 +59,7 @@ static inline void begin_tape(struct thread *thread, int scope_depth)
         (struct tape_mark){tape->start, tape->scope_depth, tape->pauses, tape->pause_floor};
     tape->start = tape->length;
     tape->scope_depth = scope_depth;
+    tape->outer_pauses += tape->pauses;
     tape->pauses = tape->pause_floor = 0;
     tape->is_recording = true;
 }
@@ -75,6 +76,7 @@ static inline size_t leave_tape(struct thread *thread)
     tape->start = outer->start;
     tape->scope_depth = outer->scope_depth;
     tape->pause_floor = outer->pause_floor;
+    tape->outer_pauses -= outer->pauses;
     set_pauses(thread, outer->pauses);
     return start;
 }
@@ -83,15 +85,6 @@ static inline size_t leave_tape(struct thread *thread)
 static inline void drop_unowned_records(struct thread *thread, size_t start)
 {
     if (!thread->tape.is_recording) forget_records_since(thread, start);
-}
-
-/* The pauses of the tapes from that depth on, or, from depth 0, of the thread too. */
-static inline int pauses_from(const struct tape_state *tape, int depth)
-{
-    int pauses = tape->pauses;
-    for (; depth < tape->depth && (size_t)depth < tape->records->mark_capacity; depth++)
-        pauses += tape->records->marks[depth].pauses;
-    return pauses;
 }
 
 COLD tg_status tgi_fail_unusable_tape(const struct thread *thread, const char *who);

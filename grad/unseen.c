@@ -32,8 +32,7 @@ static tg_status notice(struct watcher *watcher, const struct event *event)
     if (event->kind == READS_ELEMENTS) return tgi_note_taken(unseen, value_at(event->tensor), event->who);
     if (event->kind != RAN_OP || !unseen->in_ops) return TG_OK;
     const struct call *call = event->call;
-    bool is_cut = pauses_from(&call->thread->tape, unseen->tape_depth) > unseen->pauses ||
-                  call->op->gradient == tgi_zero_gradient;
+    bool is_cut = all_pauses(call->thread) > unseen->pauses || call->op->gradient == tgi_zero_gradient;
     for (int i = 0; !is_cut && i < call->count; i++)
         if (tgi_note_taken(unseen, call->in[i], event->who)) return TG_ERROR_MEMORY;
     for (int i = 0; i < call->result_count; i++)
@@ -45,7 +44,7 @@ tg_status tgi_open_callback(struct unseen *unseen, const char *who)
 {
     struct thread *thread = tgi_thread();
     if (tell(thread, OPENS_CALLBACK, who, NULL)) return tg_error();
-    unseen->tape_depth = thread->tape.depth, unseen->pauses = thread->tape.pauses;
+    unseen->pauses = all_pauses(thread);
     if (unseen->watcher.notice) begin_watching(thread, &unseen->watcher);
     return TG_OK;
 }

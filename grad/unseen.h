@@ -19,7 +19,7 @@ void tgi_release_values(struct held_values *held);
 struct unseen {
     struct watcher watcher;
     bool in_ops;
-    int tape_depth, pauses;
+    int pauses;
     struct id_map known; /* those that it has been given, has made, or has been seen to take */
     struct held_values taken;
 };

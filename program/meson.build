@@ -1,7 +1,7 @@
 sources += files(
   'program.c', 'replay.c', 'control/loop.c', 'formula/evaluation.c', 'formula/math.c', 'native/driver.c',
   'native/totals.c', 'replay/nest.c', 'replay/run.c', 'trace/step_function.c', 'trace/storage.c', 'tracing/cache.c',
-  'tracing/follow.c', 'tracing/tracer.c', 'transforms/tangent.c',
+  'tracing/follow.c', 'tracing/sources.c', 'tracing/tracer.c', 'transforms/tangent.c',
 )
 cold_sources += files(
   'control/body.c', 'control/closure.c', 'control/control.c', 'control/require.c', 'control/residuals.c',
@@ -12,6 +12,6 @@ cold_sources += files(
   'passes/epilogues.c', 'passes/packing.c', 'passes/passes.c', 'passes/repeated.c', 'passes/steady.c',
   'passes/transposes.c', 'print.c', 'replay/plan.c', 'trace/interpreter.c', 'trace/routine.c', 'trace/trace.c',
   'trace/traced.c',
-  'tracing/peek.c', 'tracing/sources.c', 'transforms/batched_loop.c', 'transforms/batching.c',
+  'tracing/peek.c', 'transforms/batched_loop.c', 'transforms/batching.c',
   'transforms/jacobian.c', 'transforms/loop_tangent.c', 'transforms/vmap.c',
 )

@@ -366,9 +366,9 @@ tg_tensor *tgi_add_in_place(tg_tensor *a, tg_tensor *b)
 static tg_tensor *with_number(const struct op *op, tg_tensor *x, double number, const char *who)
 {
     const struct value *value = value_of(x, who, "x");
-    if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, who, "x")) return NULL;
-    if (dtype_in(value->dtype, FLOAT_DTYPES) && !isnan(number) && number != 0)
+    if (value && dtype_in(value->dtype, FLOAT_DTYPES) && !isnan(number) && number != 0)
         return op == &mul_op ? tg_linear(x, number, -0.0) : tg_linear(x, 1, number);
+    if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, who, "x")) return NULL;
     tg_tensor *scalar = tg_scalar(number), *result = run_binary(op, x, scalar);
     tg_dispose(scalar);
     return result;

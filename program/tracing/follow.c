@@ -1,24 +1,25 @@
 /* Holding a function's calls against a script. */
-#include "ops/attrs.h"
+#include "ops/activations/activation.h"
 #include "program/tracing/tracing.h"
 #include "runtime/tensors/slots.h"
 
-ALWAYS_INLINE uint32_t word_in(const void *bytes, size_t at)
+ALWAYS_INLINE uint64_t word_in(const void *bytes, size_t at)
 {
-    uint32_t word = 0;
+    uint64_t word = 0;
     memcpy(&word, (const char *)bytes + at, sizeof word);
     return word;
 }
 
-ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const struct call *call)
+ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const unsigned char *given)
 {
-    const unsigned char *kept = cue->attrs, *given = call->attrs, *mask = cue->mask;
-    size_t size = call->op->attrs_size, at = 0;
-    uint32_t differs = 0;
-    for (; at + sizeof differs <= size; at += sizeof differs)
-        differs |= word_in(kept, at) ^ (word_in(given, at) & word_in(mask, at));
-    for (; at < size; at++) differs |= (uint32_t)(kept[at] ^ (given[at] & mask[at]));
-    return !differs;
+    const unsigned char *kept = cue->attrs, *mask = cue->mask;
+    size_t size = cue->op->attrs_size, at = 0;
+    if (size == 0) return true;
+    for (; at + sizeof(uint64_t) <= size; at += sizeof(uint64_t))
+        if (word_in(kept, at) != (word_in(given, at) & word_in(mask, at))) return false;
+    for (; at < size; at++)
+        if (kept[at] != (given[at] & mask[at])) return false;
+    return true;
 }
 
 /* Sources that no cue takes are the script's own constants. */
@@ -41,30 +42,35 @@ ALWAYS_INLINE bool suits(const struct source *source, const struct term *term)
 }
 
 /* On its own, or GCC would take it for a rare case of the many that come before, and copy bytes slowly. */
-NEVER_INLINE static bool takes_source(struct tracing *tracing, struct cue_input expected,
+NEVER_INLINE static bool takes_source(struct tracing *tracing, const struct cue_input *expected,
                                       const struct value *value, tg_tensor *handle)
 {
-    if (!value || is_described_by(tracing, value) || expected.source < tracing->source_count) return false;
+    if (is_described_by(tracing, value) || expected->source < tracing->source_count) return false;
     size_t known = tracing->terms.count;
-    index_or_new(&tracing->terms, value->id, expected.term);
+    index_or_new(&tracing->terms, value->id, expected->term);
     if (tracing->terms.count == known) return false;
-    if (tracing->source_count < expected.source) take_constants(tracing, expected.source);
+    if (tracing->source_count < expected->source) take_constants(tracing, expected->source);
     struct source *source = &tracing->sources[tracing->source_count++];
     set_source(tracing, source, value, handle);
-    source->term = expected.term, source->is_cued = true;
-    return suits(source, &tracing->script->routine->trace.terms[expected.term]);
+    source->term = expected->term, source->is_cued = true;
+    return suits(source, &tracing->script->routine->trace.terms[expected->term]);
 }
 
-ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)
+/* Once it has refused a value, it refuses it again. */
+ALWAYS_INLINE bool takes_input(struct tracing *tracing, const struct cue_input *in, const struct value *value,
+                               tg_tensor *handle)
 {
-    for (int i = 0; i < call->count; i++) {
-        const struct value *value = call->in[i];
-        if (cue->in[i].source >= 0
-                ? !takes_source(tracing, cue->in[i], value, call->inputs ? call->inputs[i] : NULL)
-            : value ? cue->in[i].term == NO_TERM || term_of(tracing, value) != cue->in[i].term
-                    : cue->in[i].term != NO_TERM)
+    if (in->source < 0) return value->id == tracing->first_described + (uint64_t)in->term;
+    if (in->is_first) return takes_source(tracing, in, value, handle);
+    return in->source < tracing->source_count && value->id == tracing->sources[in->source].value.id;
+}
+
+static bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)
+{
+    for (int i = 0; i < call->count; i++)
+        if (call->in[i] ? !takes_input(tracing, &cue->in[i], call->in[i], call->inputs ? call->inputs[i] : NULL)
+                        : cue->in[i].term != NO_TERM)
             return false;
-    }
     return true;
 }
 
@@ -73,13 +79,23 @@ bool tgi_takes_arguments(struct tracing *tracing, const struct call *call)
     return tracing->script->cues->count == call->count && takes_inputs(tracing, tracing->script->cues, call);
 }
 
-ALWAYS_INLINE bool takes_cue(struct tracing *tracing, const struct call *call)
+static inline const struct cue *next_cue(const struct tracing *tracing)
 {
-    const struct cue *cue = &tracing->script->cues[tracing->cue_count];
+    return &tracing->script->cues[tracing->cue_count];
+}
+
+ALWAYS_INLINE bool has_tape_of(const struct tracing *tracing, const struct cue *cue)
+{
+    return cue->is_recording == tracing->thread->tape.is_recording &&
+           cue->old_tape_length == tape_length_of(tracing) && cue->pauses == extra_pauses(tracing);
+}
+
+static inline bool takes_next_cue(struct tracing *tracing, const struct call *call)
+{
+    const struct cue *cue = next_cue(tracing);
     return cue->op == call->op && cue->who == call->who && cue->count == call->count &&
-           cue->result_count == call->result_count && cue->is_recording == call->thread->tape.is_recording &&
-           cue->old_tape_length == tape_length_of(tracing) && cue->pauses == extra_pauses(tracing) &&
-           has_attrs_of(cue, call) && takes_inputs(tracing, cue, call);
+           cue->result_count == call->result_count && has_tape_of(tracing, cue) &&
+           has_attrs_of(cue, call->attrs) && takes_inputs(tracing, cue, call);
 }
 
 /* ---- When a call differs ---- */
@@ -192,16 +208,15 @@ COLD static bool finds_rival(struct tracing *tracing, const struct call *call)
         if (!has_same_start(tracing, rival) || tgi_make_room_for_sources(tracing, rival->source_count))
             continue;
         tracing->script = rival;
-        if (takes_cue(tracing, call)) return true;
+        if (takes_next_cue(tracing, call)) return true;
     }
     return false;
 }
 
 /* ---- When it holds ---- */
 
-static inline tg_tensor *handle_for(struct tracing *tracing, int term, const char *who)
+ALWAYS_INLINE tg_tensor *handle_for(struct tracing *tracing, int term, const char *who)
 {
-    if (term == NO_TERM) return TG_NO_TENSOR;
     struct slot *slot = reserve_slot(tracing->thread, who);
     if (!slot) return NULL;
     describe_like(&slot->value, &tracing->script->routine->trace.terms[term].value);
@@ -209,8 +224,7 @@ static inline tg_tensor *handle_for(struct tracing *tracing, int term, const cha
     return publish_slot(tracing->thread, slot);
 }
 
-NEVER_INLINE static tg_tensor *give_results(struct tracing *tracing, const struct cue *cue,
-                                            const struct call *call)
+static tg_tensor *give_results(struct tracing *tracing, const struct cue *cue, const struct call *call)
 {
     if (call->is_in_place) {
         struct value *target = value_at(*call->inputs);
@@ -219,34 +233,59 @@ NEVER_INLINE static tg_tensor *give_results(struct tracing *tracing, const struc
         target->id = tracing->first_described + (uint64_t)*cue->out;
         return *call->inputs;
     }
+    tg_tensor *only = TG_NO_TENSOR, **results = call->results ? call->results : &only;
     for (int i = 0; i < call->result_count; i++) {
-        if (call->results && !(call->results[i] = handle_for(tracing, cue->out[i], call->who))) return NULL;
-        if (call->results) continue;
-        if (tgi_shadow(tracing, call->inputs[i])) return NULL;
-        value_at(call->inputs[i])->id = tracing->first_described + (uint64_t)cue->out[i];
+        if (call->op->flags & OP_WRITES_INPUTS) {
+            if (tgi_shadow(tracing, call->inputs[i], cue->in[i].source)) return NULL;
+            value_at(call->inputs[i])->id = tracing->first_described + (uint64_t)cue->out[i];
+        } else if (!(results[i] =
+                         cue->out[i] == NO_TERM ? TG_NO_TENSOR : handle_for(tracing, cue->out[i], call->who))) {
+            return NULL;
+        }
     }
-    return call->results ? *call->results : TG_NO_TENSOR;
+    return *results;
 }
 
-static inline tg_status skip_records(struct tracing *tracing, int count, const char *who)
+ALWAYS_INLINE tg_status pass_cue(struct tracing *tracing, const struct cue *cue, const char *who)
 {
     struct tape_state *tape = &tracing->thread->tape;
-    size_t length = tape->length + (size_t)count;
-    if (length > tape->records->capacity && tgi_grow_tape(tracing->thread, length, who)) return TG_ERROR_MEMORY;
-    while (tape->length < length) tape->records->records[tape->length++] = NULL;
+    tracing->cue_count++;
+    if (cue->tape_length <= cue->old_tape_length) return TG_OK;
+    size_t first = tape->length, end = first + (size_t)(cue->tape_length - cue->old_tape_length);
+    if (end > tape->records->capacity && tgi_grow_tape(tracing->thread, end, who)) return TG_ERROR_MEMORY;
+    tape->records->records[first] = NULL;
+    while (++first < end) tape->records->records[first] = NULL;
+    tape->length = end;
     return TG_OK;
 }
 
 tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first)
 {
-    if (!takes_cue(tracing, call) && !finds_rival(tracing, call)) return tgi_stop_following(tracing);
-    const struct cue *cue = &tracing->script->cues[tracing->cue_count++];
-    int records = cue->tape_length - cue->old_tape_length;
-    if (records > 0 && skip_records(tracing, records, call->who)) return tgi_refuse(tracing, TG_ERROR_MEMORY);
-    bool is_plain = call->result_count == 1 && !call->results && !call->is_in_place &&
-                    !(call->op->flags & OP_WRITES_INPUTS);
-    *first = is_plain ? handle_for(tracing, *cue->out, call->who) : give_results(tracing, cue, call);
+    if (!takes_next_cue(tracing, call) && !finds_rival(tracing, call)) return tgi_stop_following(tracing);
+    const struct cue *cue = next_cue(tracing);
+    *first = pass_cue(tracing, cue, call->who) ? NULL : give_results(tracing, cue, call);
     if (tracing->cue_count == tracing->script->cue_count)
         take_constants(tracing, tracing->script->source_count);
     return *first ? TG_OK : tgi_refuse(tracing, TG_ERROR_MEMORY);
+}
+
+tg_tensor *tgi_follow_op(struct thread *thread, const struct op *op, tg_tensor *const *inputs, int count,
+                         const void *attrs)
+{
+    struct tracing *tracing = (struct tracing *)thread->tracer;
+    if (!is_following(tracing) || tracing->refusal || thread->watcher != &tracing->tracer.watcher) return NULL;
+    const struct cue *cue = next_cue(tracing);
+    if (cue->op != op || !cue->is_plain || cue->count != count ||
+        cue->who != (thread->who ? thread->who : op->name) || (tracing->splits_numbers && is_line(op)) ||
+        !has_tape_of(tracing, cue) || !has_attrs_of(cue, attrs))
+        return NULL;
+    for (int i = 0; i < count; i++) {
+        const struct slot *slot = live_slot(inputs[i]);
+        if (slot ? !takes_input(tracing, &cue->in[i], &slot->value, inputs[i])
+                 : inputs[i] != TG_NO_TENSOR || cue->in[i].term != NO_TERM)
+            return NULL;
+    }
+    tg_tensor *y = pass_cue(tracing, cue, cue->who) ? NULL : handle_for(tracing, *cue->out, cue->who);
+    if (!y) tgi_refuse(tracing, TG_ERROR_MEMORY);
+    return y;
 }

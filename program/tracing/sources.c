@@ -75,10 +75,11 @@ tg_status tgi_note_handle(struct tracing *tracing, tg_tensor *x)
                : tgi_map(&tracing->handles, value_at(x)->id, tracing->named_count - 1, tracing->who);
 }
 
-tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x)
+tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x, int place)
 {
     if (is_described_by(tracing, value_at(x))) return TG_OK;
-    struct source *source = tgi_source_of(tracing, term_of(tracing, value_at(x)));
+    struct source *source =
+        place >= 0 ? &tracing->sources[place] : tgi_source_of(tracing, term_of(tracing, value_at(x)));
     source->is_written = true, source->tensor = x;
     return add_shadow(&tracing->shadows, &tracing->shadow_count, &tracing->shadow_capacity, x, tracing->who);
 }

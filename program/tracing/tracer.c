@@ -24,7 +24,7 @@ static tg_status add_step(struct tracing *tracing, struct call *call)
         if (!is_there(out)) continue;
         if ((step->out[i] = tgi_add_term(trace, out, written_count(step) ? WRITTEN : COMPUTED, call->who)) ==
                 NO_TERM ||
-            (written_count(step) && tgi_shadow(tracing, call->inputs[i])))
+            (written_count(step) && tgi_shadow(tracing, call->inputs[i], -1)))
             return TG_ERROR_MEMORY;
         trace->terms[step->out[i]].varies = varies, trace->terms[step->out[i]].step = step->traced;
         out->id = tracing->first_described + (uint64_t)step->out[i];
@@ -82,11 +82,13 @@ static struct cue *begin_cue(struct tracing *tracing, const struct call *call)
                         .is_recording = call->thread->tape.is_recording};
     if (tgi_store_cue(tracing, cue)) return NULL;
     for (int i = 0; i < call->count; i++) {
-        int known = tracing->source_count;
-        if (tgi_find_term(tracing, call->in[i], call->inputs ? call->inputs[i] : NULL, &cue->in[i].term))
-            return NULL;
-        cue->in[i].source = tracing->source_count > known ? known : -1;
-        if (tracing->source_count > known) tracing->sources[known].is_cued = true;
+        int known = tracing->source_count, term = NO_TERM;
+        if (tgi_find_term(tracing, call->in[i], call->inputs ? call->inputs[i] : NULL, &term)) return NULL;
+        bool is_source = term != NO_TERM && !is_described_by(tracing, call->in[i]);
+        cue->in[i] =
+            (struct cue_input){term, is_source ? (int)(tgi_source_of(tracing, term) - tracing->sources) : -1,
+                               tracing->source_count > known};
+        if (cue->in[i].is_first) tracing->sources[known].is_cued = true;
     }
     return cue;
 }
@@ -102,6 +104,7 @@ static void end_cue(struct tracing *tracing, struct cue *cue, const struct call 
         /* A source that comes back as it is has no handle that the cue could make. */
         draft->can_be_followed &= x == TG_NO_TENSOR || is_described_by(tracing, value_at(x));
     }
+    cue->is_plain = call->result_count == 1 && *cue->out != NO_TERM && !(call->op->flags & OP_WRITES_INPUTS);
     cue->step_count = tracing->trace.step_count, cue->term_count = tracing->trace.term_count;
     cue->source_count = tracing->source_count, cue->tape_length = tape_length_of(tracing);
     cue->hash = hash_of_cue(tracing, cue, draft->cue_count ? cue[-1].hash : 0);
@@ -374,13 +377,14 @@ tg_status tgi_call_traced(struct tracing *tracing)
     tg_tensor **inputs = many ? many : few, **outputs = inputs + function->input_count;
 
     tracing->tracer.watcher = (struct watcher){notice, keeps_derivatives(thread) ? NEEDS_DERIVATIVES : 0};
-    tracing->tracer.intercept = intercept, tracing->tracer.describe = describe;
+    tracing->tracer.intercept = intercept, tracing->tracer.expects = tgi_follow_op,
+    tracing->tracer.describe = describe;
     tracing->draft.can_be_followed = true;
     tracing->outer = begin_guard(thread);
     ON_EXIT(stop_tracing) struct tracing *stopping = tracing;
     thread->tracer = &tracing->tracer, thread->watcher = &tracing->tracer.watcher;
     if (tracing->subject->is_derived) set_pauses(thread, thread->tape.pauses + 1);
-    tracing->pauses = thread->tape.pauses;
+    tracing->pauses = all_pauses(thread);
 
     struct call entry = tgi_entry_of(tracing);
     if (!intercept(&entry, do_nothing)) return tg_error();

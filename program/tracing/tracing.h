@@ -25,7 +25,8 @@ struct source {
 
 struct cue_input {
     int term;
-    int source; /* if this is the first cue to take it; else -1 */
+    int source;    /* or -1 */
+    bool is_first; /* to take that source */
 };
 
 /* One call of an op or one backward pass, however many steps that is. The first cue takes the arguments, and
@@ -41,6 +42,7 @@ struct cue {
     /* Of the trace, the sources and the tape, when it has ended; and of the tape before it: */
     int step_count, term_count, source_count, tape_length, old_tape_length;
     bool is_recording;
+    bool is_plain; /* it gives one new tensor, and does nothing else */
     uint64_t hash; /* of all cues up to here */
 };
 
@@ -102,7 +104,7 @@ struct tracing {
     const struct subject *subject;
     const char *who;
     struct guard outer;
-    int pauses;                         /* of the tape, as the function finds it */
+    int pauses;                         /* all of them, as the function finds them */
     uint64_t first_described, first_id; /* the second of the values that are computed meanwhile */
 
     struct script *script; /* that is followed; and in the end, the one that stands for the call, or NULL */
@@ -177,8 +179,7 @@ static inline bool is_inside(const struct tracing *tracing, const tg_tensor *x)
 
 static inline int extra_pauses(const struct tracing *tracing)
 {
-    const struct tape_state *tape = &tracing->thread->tape;
-    return pauses_from(tape, tracing->outer.tape_depth) - tracing->pauses;
+    return all_pauses(tracing->thread) - tracing->pauses;
 }
 
 static inline int tape_length_of(const struct tracing *tracing)
@@ -222,14 +223,19 @@ tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_t
 /* Remembers a tensor from outside whose value is about to get another handle. */
 tg_status tgi_note_handle(struct tracing *tracing, tg_tensor *x);
 
-/* Notes that the function writes a tensor from outside, which gets its own id back in the end. */
-tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x);
+/* Notes that the function writes a tensor from outside, which gets its own id back in the end. `place` is its
+ * among the sources, or -1 if that is not known. */
+tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x, int place);
 
 /* Tensors in the current scope for the trace's inputs from `first` on. One that is written is the tensor
  * itself. */
 tg_status tgi_source_tensors(const struct tracing *tracing, int first, tg_tensor **tensors);
 
 /* ---- follow.c ---- */
+
+/* The tracer's `expects`. */
+tg_tensor *tgi_follow_op(struct thread *thread, const struct op *op, tg_tensor *const *inputs, int count,
+                         const void *attrs);
 
 /* Gives the call's results if it is the script's next cue, or a rival's. Else TG_OK with *first left NULL, and
  * it is no longer following. */

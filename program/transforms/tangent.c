@@ -18,7 +18,7 @@ struct tangent {
 struct follower {
     struct watcher watcher; /* first, so that its function can find the rest */
     const char *who;
-    int tape_depth, pauses;
+    int pauses;
     struct id_map by_id;
     struct tangent *tangents;
     struct earlier_error *failures;
@@ -311,7 +311,7 @@ static tg_status notice(struct watcher *watcher, const struct event *event)
 {
     struct follower *follower = (struct follower *)watcher;
     const struct call *call = event->kind == RAN_OP ? event->call : NULL;
-    if (!call || pauses_from(&call->thread->tape, follower->tape_depth) > follower->pauses) return TG_OK;
+    if (!call || all_pauses(call->thread) > follower->pauses) return TG_OK;
     bool has_floats = false, has_tangents = false;
     for (int i = 0; i < call->result_count; i++)
         has_floats |= dtype_in(call->out[i].dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES);
@@ -349,8 +349,7 @@ tg_status tgi_find_tangents(const struct step_function *function, tg_tensor *con
     SCOPED tg_tensor **clones = tgi_alloc((size_t)function->input_count, sizeof(void *), function->who);
     if (!clones) return TG_ERROR_MEMORY;
     ON_EXIT(free_follower)
-    struct follower follower = {
-        {notice, NEEDS_DERIVATIVES | NEEDS_INPUTS}, function->who, thread->tape.depth, thread->tape.pauses};
+    struct follower follower = {{notice, NEEDS_DERIVATIVES | NEEDS_INPUTS}, function->who, all_pauses(thread)};
     GUARDED formula = tgi_begin_formula(function->who);
     for (int i = 0; i < function->input_count; i++)
         if (start_from(&follower, xs[i], tangents[i], &clones[i], i)) return tg_error();

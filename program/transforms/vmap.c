@@ -24,7 +24,7 @@ struct mapping {
     struct id_map terms;
     struct held_values sources; /* of the trace's inputs */
     struct turn *turns;         /* which end at one with no generator */
-    int tape_depth, pauses, scope_depth;
+    int pauses, scope_depth;
     bool has_lost_track;
 };
 
@@ -67,10 +67,9 @@ static tg_status find_term(struct mapping *mapping, const struct value *value, e
 static tg_status add_step(struct mapping *mapping, const struct call *call)
 {
     struct step *step = tgi_add_step(
-        &mapping->trace,
-        &(struct step){call->op, call->who, call->attrs, .count = call->count,
-                       .result_count = call->result_count, .view_start = call->view_start,
-                       .is_paused = pauses_from(&call->thread->tape, mapping->tape_depth) > mapping->pauses});
+        &mapping->trace, &(struct step){call->op, call->who, call->attrs, .count = call->count,
+                                        .result_count = call->result_count, .view_start = call->view_start,
+                                        .is_paused = all_pauses(call->thread) > mapping->pauses});
     tg_status status = status_of(step);
     for (int i = 0; step && status == TG_OK && i < call->count; i++)
         status = find_term(mapping, call->in[i], INPUT, &step->in[i]);
@@ -106,8 +105,7 @@ static tg_status watch_first_example(struct mapping *mapping, tg_tensor **output
     for (int i = 0; i < function->input_count; i++)
         if (is_mapped_input(mapping, i) && find_term(mapping, value_at(mapping->example[i]), INPUT, &(int){0}))
             return TG_ERROR_MEMORY;
-    mapping->tape_depth = thread->tape.depth, mapping->pauses = thread->tape.pauses,
-    mapping->scope_depth = thread->scopes.depth;
+    mapping->pauses = all_pauses(thread), mapping->scope_depth = thread->scopes.depth;
     begin_watching(thread, &mapping->watcher);
     tg_status status = tgi_call_step(function, mapping->example, outputs);
     end_watching(thread);

@@ -283,6 +283,7 @@ COLD static void refuse_input(const struct call *call, int index)
 /* Finds the inputs' values and checks their dtypes. */
 ALWAYS_INLINE bool resolve_inputs(const struct call *call, const struct value **values, int count)
 {
+#pragma GCC unroll 2
     for (int i = 0; i < count; i++) {
         const struct input *input = i == 0 ? call->op->inputs : input_at(call->op, i);
         const struct slot *slot = live_slot(call->inputs[i]);
@@ -317,9 +318,9 @@ static tg_tensor *dispatch(struct call *call)
                                                                 : tgi_run_unadapted(call);
 }
 
-static inline struct call call_of(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
+static inline struct call call_of(struct thread *thread, const struct op *op, tg_tensor *const *inputs,
+                                  int count, void *attrs)
 {
-    struct thread *thread = tgi_thread();
     return (struct call){.op = op,
                          .who = thread->who ? thread->who : op->name,
                          .thread = thread,
@@ -347,22 +348,29 @@ static tg_tensor *run(struct call *call)
 }
 
 /* The commonest cases are compiled without the loops. */
-ALWAYS_INLINE tg_tensor *run_on_few(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
+ALWAYS_INLINE tg_tensor *run_on_few(struct thread *thread, const struct op *op, tg_tensor *const *inputs,
+                                    int count, void *attrs)
 {
     const struct value *values[2] = {0};
-    struct call call = call_of(op, inputs, count, attrs);
+    struct call call = call_of(thread, op, inputs, count, attrs);
     call.in = values;
     if (!resolve_inputs(&call, values, count)) return NULL;
-    if (call.thread->tracer) return call.thread->tracer->intercept(&call, dispatch);
     if (op->adapt && needs_adapting(&call, count)) return op->adapt(&call);
     return op->compose ? tgi_run_unadapted(&call) : run_into_new_tensor(&call);
 }
 
 tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
-    if (count == 1) return run_on_few(op, inputs, 1, attrs);
-    if (count == 2) return run_on_few(op, inputs, 2, attrs);
-    struct call call = call_of(op, inputs, count, attrs);
+    struct thread *thread = tgi_thread();
+    if (thread->tracer) {
+        tg_tensor *y = thread->tracer->expects(thread, op, inputs, count, attrs);
+        if (y) return y;
+    } else if (count == 1) {
+        return run_on_few(thread, op, inputs, 1, attrs);
+    } else if (count == 2) {
+        return run_on_few(thread, op, inputs, 2, attrs);
+    }
+    struct call call = call_of(thread, op, inputs, count, attrs);
     return run(&call);
 }
 
@@ -375,7 +383,7 @@ tg_tensor *tgi_run_on_list(const struct op *op, tg_tensor *const *inputs, int co
 
 tg_tensor *tgi_run_in_place(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
-    struct call call = call_of(op, inputs, count, attrs);
+    struct call call = call_of(tgi_thread(), op, inputs, count, attrs);
     call.is_in_place = true;
     return run(&call);
 }
@@ -383,7 +391,7 @@ tg_tensor *tgi_run_in_place(const struct op *op, tg_tensor *const *inputs, int c
 tg_status tgi_run_all(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
                       tg_tensor **results, int result_count)
 {
-    struct call call = call_of(op, inputs, count, attrs);
+    struct call call = call_of(tgi_thread(), op, inputs, count, attrs);
     call.results = results, call.result_count = result_count;
     if (result_count == 0 || (result_count == 1 && !*results)) call.results = NULL;
     tg_tensor *first = run(&call);
@@ -401,7 +409,7 @@ tg_tensor *tgi_run_with_inputs(const struct call *call, tg_tensor *const *inputs
 tg_status tgi_act(const struct op *op, const char *who, tg_tensor *const *inputs, int count, void *attrs,
                   int written)
 {
-    struct call call = call_of(op, inputs, count, attrs);
+    struct call call = call_of(tgi_thread(), op, inputs, count, attrs);
     call.who = who, call.result_count = written;
     return status_of(run(&call));
 }

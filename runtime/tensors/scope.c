@@ -18,8 +18,9 @@ static void drop_dead_entries(struct scope_state *scopes)
 {
     size_t count = 0;
     for (size_t i = 0; i < scopes->count; i++) {
-        const tg_tensor *x = scopes->owned[i].tensor;
-        if (is_owned_at(slot_at(x), x, i)) own_tensor(scopes, count++, slot_at(x), scopes->owned[i]);
+        tg_tensor *x = scopes->owned[i].tensor;
+        if (is_owned_at(slot_at(x), x, i))
+            own_tensor(scopes, count++, slot_at(x), x, scopes->owned[i].depth, false);
     }
     scopes->count = count;
 }
@@ -63,11 +64,11 @@ ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, i
         struct slot *slot = slot_at(x);
         if (!is_owned_at(slot, x, i)) continue;
         if (!scopes->owned[i].is_result)
-            vacate_slot(thread, slot, x);
+            vacate_slot(thread, slot, x, scopes->owned[i].is_private);
         else if (depth == 1)
             take_out_of_scope(slot);
         else
-            own_tensor(scopes, kept++, slot, (struct owned_tensor){x, depth - 1});
+            own_tensor(scopes, kept++, slot, x, depth - 1, false);
     }
     scopes->ending--;
     scopes->count = kept;

@@ -8,13 +8,15 @@
 struct owned_tensor {
     tg_tensor *tensor;
     int depth;
-    bool is_result; /* only while its scope is ending */
+    bool is_private; /* it was made for a tracer, so no other thread can have it */
+    bool is_result;  /* only while its scope is ending */
 };
 
-static inline void own_tensor(struct scope_state *scopes, size_t place, struct slot *slot,
-                              struct owned_tensor entry)
+static inline void own_tensor(struct scope_state *scopes, size_t place, struct slot *slot, tg_tensor *x,
+                              int depth, bool is_private)
 {
-    scopes->owned[place] = entry;
+    struct owned_tensor *entry = &scopes->owned[place];
+    entry->tensor = x, entry->depth = depth, entry->is_private = is_private, entry->is_result = false;
     atomic_store_explicit(&slot->place, (uint32_t)place, memory_order_relaxed);
 }
 
@@ -68,6 +70,12 @@ static inline void set_pauses(struct thread *thread, int pauses)
 {
     thread->tape.pauses = pauses;
     thread->tape.is_recording = thread->tape.depth > 0 && pauses == 0;
+}
+
+/* While this is more than it was, the tapes that were open then are paused. */
+static inline int all_pauses(const struct thread *thread)
+{
+    return thread->tape.outer_pauses + thread->tape.pauses;
 }
 
 /* A scope of the library's, with what the thread was doing before it. If a C++ exception from a callback leaves

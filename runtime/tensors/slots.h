@@ -43,7 +43,7 @@ static inline tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
     int depth = scopes->depth;
     scopes->reserved--;
     if (depth > 0)
-        own_tensor(scopes, scopes->count++, slot, (struct owned_tensor){x, depth});
+        own_tensor(scopes, scopes->count++, slot, x, depth, thread->tracer != NULL);
     else
         atomic_store_explicit(&slot->place, 0, memory_order_relaxed);
     slot->is_variable = false;
@@ -67,11 +67,15 @@ static inline void give_back_slot(struct thread *thread, struct slot *slot)
 }
 
 /* Disposes x, unless another thread is first: one may be ending the scope that owns it. */
-static inline void vacate_slot(struct thread *thread, struct slot *slot, const tg_tensor *x)
+static inline void vacate_slot(struct thread *thread, struct slot *slot, const tg_tensor *x, bool is_private)
 {
     uintptr_t number = (uintptr_t)x, next = number + (1U << INDEX_BITS);
     bool is_worn_out = !(next & HANDLE_BIT);
-    if (!atomic_compare_exchange_strong(&slot->handle, &number, flipped(is_worn_out ? number : next))) return;
+    next = flipped(is_worn_out ? number : next);
+    if (is_private)
+        atomic_store_explicit(&slot->handle, next, memory_order_relaxed);
+    else if (!atomic_compare_exchange_strong(&slot->handle, &number, next))
+        return;
     struct block *buffer = slot->value.buffer;
     add_to_own_count(&thread->part, -1);
     if (is_worn_out)

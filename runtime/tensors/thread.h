@@ -22,6 +22,7 @@ struct tape_state {
     bool is_recording;
     int depth, floor; /* tapes up to the floor belong to a callback's caller */
     int pauses, pause_floor;
+    int outer_pauses;     /* of the tapes around the innermost, and of the thread before the first */
     int scope_depth;      /* the innermost tape ends, at the latest, with this scope; 0 if there is none */
     size_t start, length; /* where its records start, and where all end */
     const struct tape_hooks *hooks;

@@ -5,6 +5,8 @@
 
 #include "runtime/tensors/handle.h"
 
+struct op;
+
 /* Something outside the tensors on which the choice of ops depended, such as a model's mode. */
 struct assumption {
     bool (*holds)(const void *handle, int64_t number); /* sets no error, even if the handle has ended */
@@ -55,6 +57,10 @@ struct tracer {
     size_t tape_length; /* when it began */
     /* Stands around each op and backward pass, and may give the results without calling `run`. */
     tg_tensor *(*intercept)(struct call *call, tg_tensor *(*run)(struct call *call));
+    /* Before that, and before any check, for an op with one result: gives it if the call is the one that the
+     * tracer expects. Else NULL. */
+    tg_tensor *(*expects)(struct thread *thread, const struct op *op, tg_tensor *const *inputs, int count,
+                          const void *attrs);
     /* In place of a kernel. Gives the results their ids. */
     tg_status (*describe)(struct call *call);
 };
