@@ -57,6 +57,45 @@ tg_status tgi_add_record(struct thread *thread, struct call *call)
     return TG_OK;
 }
 
+/* Other watchers would have to have seen it made. */
+static inline bool allows_reminders(const struct thread *thread)
+{
+    return thread->watcher == (struct watcher *)thread->tracer;
+}
+
+tg_status tgi_find_reminder(struct thread *thread, const struct record *record, tg_tensor **x)
+{
+    const struct reminder *kept = record->reminder;
+    const struct record *witness =
+        kept->place < thread->tape.length ? thread->tape.records->records[kept->place] : NULL;
+    bool serves = allows_reminders(thread) &&
+                  (!thread->tape.is_recording || (witness && witness->out->id == kept->witness));
+    return serves ? status_of(*x = tgi_handle_to(thread, &kept->value, record->who)) : TG_OK;
+}
+
+static inline void drop_reminder(struct thread *thread, struct record *record)
+{
+    if (!record->reminder) return;
+    release_value(thread, &record->reminder->value);
+    tgi_free(record->reminder);
+    record->reminder = NULL;
+}
+
+/* What a tracer describes must not outlast it in a record from before, whose ids are in another range. */
+tg_status tgi_keep_reminder(struct thread *thread, struct record *record, const tg_tensor *x)
+{
+    if (!thread->tape.is_recording || !allows_reminders(thread) ||
+        value_at(x)->id - record->out->id > INT32_MAX)
+        return TG_OK;
+    drop_reminder(thread, record);
+    struct reminder *kept = record->reminder = tgi_alloc(1, sizeof *kept, record->who);
+    if (!kept) return TG_ERROR_MEMORY;
+    hold_value(&kept->value, value_at(x));
+    kept->place = thread->tape.length - 1;
+    kept->witness = thread->tape.records->records[kept->place]->out->id;
+    return TG_OK;
+}
+
 void tgi_free_record(struct thread *thread, size_t index)
 {
     struct record *record = thread->tape.records->records[index];
@@ -64,6 +103,7 @@ void tgi_free_record(struct thread *thread, size_t index)
     thread->tape.records->records[index] = NULL;
     for (int i = 0; i < record->result_count + record->count; i++) release_value(thread, &record->out[i]);
     release_shared(shared_of(record->op, attrs_of(record)));
+    drop_reminder(thread, record);
     tgi_free_buffer(thread->heap, block_of(record));
 }
 

@@ -4,12 +4,20 @@
 
 #include "runtime/op/op.h"
 
+/* What a rule has left for later passes. Its history is on the tape as long as the witness is. */
+struct reminder {
+    struct value value;
+    size_t place; /* of the witness, the last record of that rule */
+    uint64_t witness;
+};
+
 /* Only the values that the op's rule reads hold their buffers. One that was left out has no dtype. */
 struct record {
     const struct op *op;
     const char *who;
     int count, result_count;
-    struct value out[]; /* and then the inputs, and the op's attributes */
+    struct reminder *reminder; /* or NULL */
+    struct value out[];        /* and then the inputs, and the op's attributes */
 };
 
 static inline struct value *inputs_of(struct record *record) { return record->out + record->result_count; }
@@ -103,6 +111,12 @@ tg_status tgi_grow_tape(struct thread *thread, size_t length, const char *who);
 /* Records a call at a place on the tape, or at its end. */
 tg_status tgi_record_at(struct thread *thread, size_t index, const struct call *call);
 tg_status tgi_add_record(struct thread *thread, struct call *call);
+
+/* For a record that has a reminder: sets *x to that, if it can stand for making it again. */
+tg_status tgi_find_reminder(struct thread *thread, const struct record *record, tg_tensor **x);
+
+/* Just after the rule that has made x. */
+tg_status tgi_keep_reminder(struct thread *thread, struct record *record, const tg_tensor *x);
 
 void tgi_free_record(struct thread *thread, size_t index);
 

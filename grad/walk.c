@@ -169,6 +169,9 @@ static tg_status run_rule(const struct walk *walk, struct record *record)
         if (!(walk->outputs[i] = handle_if(walk, saves_result(op, i), &record->out[i]))) return tg_error();
     for (int i = 0; i < record->count; i++)
         if (!(walk->inputs[i] = handle_if(walk, saves_input(op, i), &inputs_of(record)[i]))) return tg_error();
+    tg_tensor *found = NULL;
+    if (record->reminder && tgi_find_reminder(thread, record, &found)) return tg_error();
+    tg_tensor *reminder = found;
     struct node node = {op,
                         record->who,
                         attrs_of(record),
@@ -181,7 +184,8 @@ static tg_status run_rule(const struct walk *walk, struct record *record)
                         walk->outputs,
                         walk->dys,
                         walk->wanted,
-                        walk->sums};
+                        walk->sums,
+                        &reminder};
     bool checks = checks_numerics(thread);
     enum finiteness went_in = checks ? worst_that_went_in(record, walk->dys) : HAS_NAN;
 
@@ -201,7 +205,7 @@ static tg_status run_rule(const struct walk *walk, struct record *record)
         if ((i > FEW_INPUTS || contains(dx, i, dx[i])) && !(dx[i] = handle_if(walk, true, value_at(dx[i]))))
             return tg_error();
     }
-    return TG_OK;
+    return reminder == found ? TG_OK : tgi_keep_reminder(thread, record, reminder);
 }
 
 /* ---- Sums ---- */

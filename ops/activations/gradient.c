@@ -84,8 +84,11 @@ static tg_tensor *through_slope(const struct node *node, tg_tensor *slope, tg_te
         fail_unknown(use, "second derivative");
         return NULL;
     }
-    tg_tensor *curvature = use->activation->curvature(*node->inputs, slope, use);
-    return curvature == TG_NO_TENSOR ? curvature : tgi_chain_mul_in_place(dy, curvature);
+    tg_tensor *curvature = node->reminder ? *node->reminder : NULL;
+    if (!curvature) curvature = use->activation->curvature(*node->inputs, slope, use);
+    if (curvature == TG_NO_TENSOR) return curvature;
+    if (node->reminder) *node->reminder = curvature; /* a Laplacian asks once for each axis */
+    return tgi_chain_mul_in_place(dy, curvature);
 }
 
 static void slope_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)

@@ -112,6 +112,9 @@ struct node {
     /* Each input's gradient so far, or NULL. A rule may add to that in place and give no dx, which spares an op
      * that reads a part of its input the cost of the whole. */
     tg_tensor **sums;
+    /* Where the rule may leave a tensor that does not depend on the dys, and finds it in a later pass. It
+     * starts as NULL; and this is NULL where there are no passes. */
+    tg_tensor **reminder;
 };
 
 /* Sets dx[i] for each wanted input, with ordinary ops so that it can be differentiated in turn. Each starts

@@ -1,4 +1,7 @@
 /* The tape's rules: what it records, for how long, and what a backward pass leaves. */
+#include <math.h>
+
+#include "runtime/tensors/thread.h"
 #include "tests/helpers/support.h"
 
 #define ASSERT_UNCONNECTED(call) ASSERT_NULL_WITH(call, TG_ERROR_GRADIENT, "Cannot compute gradient")
@@ -257,8 +260,30 @@ START_TEST(a_million_ops_take_no_stack_and_proportional_memory)
 }
 END_TEST
 
+/* A pass may take the curvature from an earlier one, whose records may have gone since. */
+START_TEST(repeated_passes_give_every_order)
+{
+    enum { ALONE, AFTER_A_PASS, AFTER_A_DROPPED_PASS, AFTER_A_PAUSED_PASS };
+    int before = _i % 4;
+    tg_tensor *x = tg_fill(TG_FLOAT64, TG_DIMS(_i < 4 ? 1 : 300), 0.5);
+    tg_tape_begin();
+    tg_tensor *slope = gradient_by(tg_tanh(x), x);
+    size_t length = tgi_thread()->tape.length;
+    if (before == AFTER_A_PAUSED_PASS) tg_tape_pause();
+    if (before != ALONE) gradient_by(slope, x);
+    if (before == AFTER_A_PAUSED_PASS) tg_tape_resume();
+    if (before == AFTER_A_DROPPED_PASS) forget_records_since(tgi_thread(), length);
+    tg_tensor *curvature = gradient_by(slope, x), *again = gradient_by(slope, x);
+    double y = tanh(0.5), s = 1 - y * y;
+    ASSERT_CLOSE(tg_at(again, 0), 1e-14, 0, -2 * y * s);
+    ASSERT_CLOSE(tg_at(backward_by(tg_add(tg_add(curvature, again), slope), x), 0), 1e-14, 0,
+                 2 * s * (4 * y * y - 2 * s) - 2 * y * s);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_loop_test(cases, repeated_passes_give_every_order, 0, 8);
     tcase_add_test(cases, gradients_repeat_and_backward_ends_the_tape);
     tcase_add_test(cases, an_x_may_be_intermediate_repeated_or_y_itself);
     tcase_add_test(cases, a_scalar_dy_takes_the_dtype_of_y);
