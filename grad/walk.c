@@ -344,6 +344,21 @@ static tg_tensor *gradient_for(const struct walk *walk, int index)
                                                                                                : NULL;
 }
 
+/* What a long tape has saved is no longer in the near caches, and a small tensor ends before a core would have
+ * begun to fetch ahead. */
+enum { CACHED_RECORDS = 256, RECORDS_AHEAD = 2, BYTES_AHEAD = 4096 };
+
+static inline void fetch_saved(const struct record *record)
+{
+    for (int i = 0; record && i < record->result_count + record->count && i < MOST_INPUTS; i++) {
+        const struct value *saved = &record->out[i];
+        if (!saved->buffer) continue;
+        __builtin_prefetch(saved->buffer);
+        for (size_t at = 0, end = bytes_of(saved); at < end && at < BYTES_AHEAD; at += BLOCK_ALIGNMENT)
+            __builtin_prefetch((const char *)saved->data + at, 0, 2);
+    }
+}
+
 static tg_status walk_back(struct walk *walk)
 {
     struct thread *thread = walk->thread;
@@ -358,6 +373,8 @@ static tg_status walk_back(struct walk *walk)
     }
     for (size_t step = 0; step < walk->length; step++) {
         struct record *record = record_at(walk, step);
+        if (step > CACHED_RECORDS && step + RECORDS_AHEAD < walk->length)
+            fetch_saved(record_at(walk, step + RECORDS_AHEAD));
         if (record && differentiate(walk, record)) return tg_error();
         if (walk->uses_up_records) tgi_free_record(thread, place_at(walk, step));
     }
