@@ -68,6 +68,54 @@ START_TEST(a_shape_that_is_an_input_cannot_be_compiled)
 }
 END_TEST
 
+struct choice {
+    tg_onnx *model;
+    int64_t shape[2];
+};
+
+static tg_status run_chosen(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct choice *choice = context;
+    return tg_onnx_run(choice->model,
+                       (tg_tensor *[]){*inputs, tg_from_data(TG_INT64, TG_DIMS(2), choice->shape)}, outputs);
+}
+
+/* The second shape says the same as the first in other numbers, and the third does not. */
+START_TEST(a_compiled_model_follows_a_shape_from_the_host)
+{
+    struct choice choice = {
+        tg_onnx_load(encoded(GRAPH(13, X_TO_Y INPUT("s", 7) NODE("Reshape", "'x', 's'", "'y'", ""))))};
+    tg_program *program = tg_compile(run_chosen, &choice, 1, 1);
+    static const int64_t shapes[][2] = {{2, 3}, {2, -1}, {3, 2}, {3, 2}, {6, 1}, {2, 3}};
+    for (int i = 0; i < COUNT(shapes); i++) {
+        tg_tensor *y = NULL;
+        memcpy(choice.shape, shapes[i], sizeof choice.shape);
+        ASSERT_OK(tg_run(program, (tg_tensor *[]){TG_VECTOR(1, 2, 3, 4, 5, 6)}, &y));
+        ASSERT_SHAPE(y, TG_FLOAT32, TG_DIMS(*shapes[i], 6 / *shapes[i]));
+    }
+    tg_program_free(program);
+    tg_onnx_free(choice.model);
+}
+END_TEST
+
+#define TIMES(factor) GRAPH(13, X_TO_Y FLOATS("c", "", factor) NODE("Mul", "'x', 'c'", "'y'", ""))
+
+START_TEST(a_compiled_step_follows_a_change_of_model)
+{
+    tg_onnx *models[] = {tg_onnx_load(encoded(TIMES(2))), tg_onnx_load(encoded(TIMES(3)))};
+    struct choice choice = {0};
+    tg_program *program = tg_compile(run_chosen, &choice, 1, 1);
+    for (int i = 0; i < 6; i++) {
+        tg_tensor *y = NULL;
+        choice.model = models[i / 2 % 2];
+        ASSERT_OK(tg_run(program, (tg_tensor *[]){TG_VECTOR(i)}, &y));
+        ASSERT_EXACTLY(y, i * (2.0 + (choice.model == models[1])));
+    }
+    tg_program_free(program);
+    for (int i = 0; i < COUNT(models); i++) tg_onnx_free(models[i]);
+}
+END_TEST
+
 START_TEST(trained_weights_are_written_back)
 {
     tg_onnx *model = tg_onnx_load(encoded(NETWORK));
@@ -236,6 +284,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, weights_are_what_can_be_trained);
     tcase_add_test(cases, a_compiled_model_follows_its_inputs_and_weights);
     tcase_add_test(cases, a_shape_that_is_an_input_cannot_be_compiled);
+    tcase_add_test(cases, a_compiled_model_follows_a_shape_from_the_host);
+    tcase_add_test(cases, a_compiled_step_follows_a_change_of_model);
     tcase_add_test(cases, trained_weights_are_written_back);
     tcase_add_test(cases, constant_nodes_are_weights_and_codes_are_written_back);
     ADD_FOR_ROWS(a_pattern_has_all_of_its_layer_and_nothing_of_another, exports);
