@@ -165,7 +165,7 @@ static tg_status list_arguments(const struct script *script, struct lowered *low
     for (int i = 0; i < entry->count; i++) {
         struct cue_input input = entry->in[i];
         lowered->arguments[lowered->argument_count++] = input.term;
-        if (input.term != NO_TERM && (input.source < 0 || script->sources[input.source].is_named))
+        if (input.term != NO_TERM && (!input.is_first || script->sources[input.source].is_named))
             return tg_fail(TG_ERROR_ARGUMENT,
                            "%s: input %d of the latest run was a variable, another input too, or a tensor that "
                            "'f' reaches from outside; run it with a tg_clone of that",

@@ -115,15 +115,15 @@ static bool are_tensors(tg_tensor *const *inputs, int count, const char *who)
     return true;
 }
 
-static tg_status run_model(tg_tensor *const *inputs, tg_tensor **outputs, void *model)
+static tg_status run_graph(void *model, bool is_traced, tg_tensor *const *inputs, tg_tensor **outputs)
 {
-    return tgi_onnx_run_graph(graph_of(model, "tg_onnx_run"), inputs, outputs);
+    return tgi_onnx_run_graph(graph_of(model, "tg_onnx_run"), is_traced, inputs, outputs);
 }
 
 /* A compiled step then checks the inputs and the weights, and not each node. Only a pin changes a graph, and it
  * changes the number of inputs. */
-static tg_status trace_model(tg_onnx *model, const struct graph *graph, tg_tensor *const *inputs,
-                             tg_tensor **outputs)
+static tg_status run_as_one(tg_onnx *model, const struct graph *graph, tg_tensor *const *inputs,
+                            tg_tensor **outputs)
 {
     int count = 0;
     tg_tensor **operands = tgi_onnx_alloc((size_t)graph->slot_count + 1, sizeof(void *));
@@ -131,8 +131,7 @@ static tg_status trace_model(tg_onnx *model, const struct graph *graph, tg_tenso
     for (; count < graph->port_counts[INPUTS]; count++) operands[count] = inputs[count];
     for (const struct slot *slot = graph->slots; slot < graph->slots + graph->slot_count; slot++)
         if (slot->tensor && !slot->elements) operands[count++] = slot->tensor;
-    tg_status status =
-        tgi_trace_as_one(run_model, model, operands, count, outputs, graph->port_counts[OUTPUTS]);
+    tg_status status = tgi_call_as_one(run_graph, model, operands, count, outputs, graph->port_counts[OUTPUTS]);
     free(operands);
     return status;
 }
@@ -145,9 +144,7 @@ tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outp
     tg_status status = are_tensors(inputs, graph->port_counts[INPUTS], __func__) ? TG_OK : tg_error();
     if (status == TG_OK) {
         bool was_muted = tg_mute_error_handler(true);
-        status = tgi_is_traced() ? trace_model(model, graph, inputs, outputs)
-                                 : tgi_onnx_run_graph(graph, inputs, outputs);
-        status = tgi_onnx_report(status, __func__, NULL, was_muted);
+        status = tgi_onnx_report(run_as_one(model, graph, inputs, outputs), __func__, NULL, was_muted);
     }
     for (int i = 0; status && i < graph->port_counts[OUTPUTS]; i++) outputs[i] = NULL;
     return status;

@@ -2,10 +2,8 @@
 
 #include "ops/attrs.h"
 
-bool tgi_is_traced(void) { return tgi_thread()->tracer != NULL; }
-
 struct whole_call {
-    tg_step_function *f;
+    pure_function *f;
     void *object;
 };
 
@@ -16,14 +14,15 @@ static const struct op whole_call_op = {
 static tg_tensor *call_after_all(struct call *call)
 {
     const struct whole_call *whole = call->attrs;
-    if (whole->f(call->inputs, call->results, whole->object)) return NULL;
+    if (whole->f(whole->object, true, call->inputs, call->results)) return NULL;
     return call->results ? *call->results : TG_NO_TENSOR;
 }
 
-tg_status tgi_trace_as_one(tg_step_function *f, void *object, tg_tensor *const *operands, int count,
-                           tg_tensor **outputs, int output_count)
+tg_status tgi_call_as_one(pure_function *f, void *object, tg_tensor *const *operands, int count,
+                          tg_tensor **outputs, int output_count)
 {
     struct thread *thread = tgi_thread();
+    if (!thread->tracer) return f(object, false, operands, outputs);
     const char *who = whole_call_op.name;
     SCOPED const struct value **in = tgi_alloc((size_t)count, sizeof(void *), who);
     if (!in) return TG_ERROR_MEMORY;

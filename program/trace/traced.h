@@ -1,16 +1,15 @@
-/* What a companion library needs to know of tracing. */
+/* What a companion library needs of tracing. */
 #ifndef TAPEGRAD_PROGRAM_TRACE_TRACED_H
 #define TAPEGRAD_PROGRAM_TRACE_TRACED_H
 
 #include "runtime/platform/base.h"
 
-/* Whether this thread's ops are being traced, so that their results have no elements to read. */
-COMPANION_API bool tgi_is_traced(void);
+/* While it is traced, the results of its ops have no elements to read. */
+typedef tg_status pure_function(void *object, bool is_traced, tg_tensor *const *operands, tg_tensor **outputs);
 
-/* While they are, calls f as one op would be, so that a run which finds the same call again skips it. What f
- * does must follow from its operands and the object, a handle, and it may reach no other tensor from outside.
- */
-COMPANION_API tg_status tgi_trace_as_one(tg_step_function *f, void *object, tg_tensor *const *operands,
-                                         int count, tg_tensor **outputs, int output_count);
+/* To a tracer the call is like one op, so a run that finds it again skips it. What f does must follow from its
+ * operands and the object, which is a handle, and it may reach no other tensor from outside. */
+COMPANION_API tg_status tgi_call_as_one(pure_function *f, void *object, tg_tensor *const *operands, int count,
+                                        tg_tensor **outputs, int output_count);
 
 #endif

@@ -4,7 +4,6 @@
 
 #include "extras/onnx/graph/run.h"
 #include "extras/onnx/graph/support.h"
-#include "program/trace/traced.h"
 
 /* Work is counted in nodes, of which one that is planned costs far less than one that is interpreted. */
 enum { MOST_WORK = 1 << 19, PLANNED_PER_INTERPRETED = 256 };
@@ -20,7 +19,10 @@ struct control {
     tg_tensor *limit; /* of a Loop; or TG_NO_TENSOR */
 };
 
-static bool can_read(struct operand x) { return x.is_known || !tgi_is_traced(); }
+static bool can_read(const struct control *self, struct operand x)
+{
+    return x.is_known || !self->run->is_traced;
+}
 
 static tg_status check_work(const struct run *run, double more)
 {
@@ -95,10 +97,11 @@ static tg_status scan(struct control *self, tg_step_function *body, int carries,
     double outer = run->steps, steps = outer * (double)length;
     double work = steps * (1 + block->end - block->first) / PLANNED_PER_INTERPRETED;
     if (check_work(run, work)) return tg_error();
-    run->steps = steps;
+    bool was_traced = run->is_traced;
+    run->steps = steps, run->is_traced = true;
     tg_status status =
         tg_scan(body, self, self->carry, carries, xs, x_count, self->ys, y_count, &(tg_scan_options){length});
-    run->steps = outer;
+    run->steps = outer, run->is_traced = was_traced;
     if (status == TG_OK) run->work += work;
     return status;
 }
@@ -122,7 +125,7 @@ static tg_status run_if(struct control *self)
     struct operand test = tgi_onnx_operand_at(self->run, *self->node->in);
     int count = self->node->out_count;
     bool is_true = false;
-    if (!can_read(test))
+    if (!can_read(self, test))
         return tg_cond(tgi_onnx_tensor_of(test), trace_first, trace_second, self, NULL, 0, self->ys, count)
                    ? tg_error()
                    : set_outputs(self, 0, self->ys, count);
@@ -300,7 +303,7 @@ static tg_status run_rounds(struct control *self, int64_t rounds, tg_tensor ***r
     const struct node *node = self->node;
     int round = 0, carries = node->count - CARRIED;
     for (bool is_on = true; round < rounds; round++) {
-        if (!can_read(self->state[CONDITION])) return run_while(self, rounds);
+        if (!can_read(self, self->state[CONDITION])) return run_while(self, rounds);
         if (tg_read(tgi_onnx_tensor_of(self->state[CONDITION]), TG_BOOL, &is_on, 1)) return tg_error();
         if (!is_on) break;
         tg_status status = TG_OK;
@@ -324,7 +327,7 @@ static tg_status run_loop(struct control *self)
     int64_t rounds = INT64_MAX;
     if (!(self->limit = tgi_onnx_tensor_of(limit))) return tg_error();
     start_state(self);
-    if (!can_read(limit)) return run_while(self, rounds);
+    if (!can_read(self, limit)) return run_while(self, rounds);
     if (is_present(self->limit) && tg_read(self->limit, TG_INT64, &rounds, 1)) return tg_error();
     tg_tensor ***rows = tgi_onnx_alloc((size_t)y_count_of(self->node), sizeof(void *));
     tg_status status = rows ? run_rounds(self, rounds, rows) : TG_ERROR_MEMORY;

@@ -74,7 +74,8 @@ tg_status tgi_onnx_write_graph(struct graph *graph, const char *path);
 tg_status tgi_onnx_pin_input(struct graph *graph, const char *name, tg_tensor *value);
 
 /* The inputs are tensors. On failure the outputs may hold anything. */
-tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs, tg_tensor **outputs);
+tg_status tgi_onnx_run_graph(const struct graph *graph, bool is_traced, tg_tensor *const *inputs,
+                             tg_tensor **outputs);
 
 /* Fails unless x is as the port says. */
 tg_status tgi_onnx_check_fit(const struct port *port, enum side side, tg_tensor *x);

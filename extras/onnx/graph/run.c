@@ -190,12 +190,13 @@ static tg_status run_between_ports(struct run *run, tg_tensor *const *inputs, tg
     return TG_OK;
 }
 
-tg_status tgi_onnx_run_graph(const struct graph *graph, tg_tensor *const *inputs, tg_tensor **outputs)
+tg_status tgi_onnx_run_graph(const struct graph *graph, bool is_traced, tg_tensor *const *inputs,
+                             tg_tensor **outputs)
 {
     size_t slots = (size_t)graph->slot_count, width = (size_t)max64(graph->widest + 1, MOST_FIXED_INPUTS);
     struct run run = {
         graph, tgi_onnx_alloc(1, slots * sizeof(struct operand) + width * (3 * sizeof(void *) + sizeof(bool))),
-        .steps = 1};
+        .is_traced = is_traced, .steps = 1};
     if (!run.operands) return TG_ERROR_MEMORY;
     run.in = (void *)(run.operands + slots);
     run.out = run.in + width;

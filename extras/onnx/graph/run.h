@@ -18,8 +18,9 @@ struct run {
     struct operand *operands;
     tg_tensor **in, **out; /* of the node at hand. The second has room for twice as many */
     bool *is_known;
-    double steps; /* for which the node at hand stands, in the loops that are being traced */
-    double work;  /* of all blocks so far */
+    bool is_traced; /* the node at hand */
+    double steps;   /* for which the node at hand stands, in the loops that are being traced */
+    double work;    /* of all blocks so far */
 };
 
 struct operand tgi_onnx_operand_at(const struct run *run, int slot);
