@@ -173,8 +173,9 @@ static const struct entry *checked(const struct layer *layer, struct entry *entr
                              tg_dtype_name(value->dtype), tg_dtype_name(recipe->dtype));
     tg_dims shape = tgi_shape_in_layout(&value->shape, entry->layout, recipe->layout);
     if (same_shape(&shape, &recipe->shape)) return claimed(entry, layer->kind);
-    return tgi_fail_null(TG_ERROR_SHAPE, "'%s' has shape %s, but this call needs %s; is its name used twice?",
-                         entry->name, DIMS_TEXT(&shape), DIMS_TEXT(&recipe->shape));
+    return tgi_fail_null(TG_ERROR_SHAPE, "'%s' has shape %s, but this call needs %s; %s", entry->name,
+                         DIMS_TEXT(&shape), DIMS_TEXT(&recipe->shape),
+                         entry->is_buffer ? "it keeps the shape of its first call" : "is its name used twice?");
 }
 
 const struct entry *tgi_layer_entry(struct layer *layer, const char *leaf, const struct recipe *recipe)

@@ -58,7 +58,7 @@ static tg_tensor *write_steps_formula(const struct call *call)
 }
 
 static const struct op write_steps_op = {
-    "write_steps",
+    "attention_cache",
     INPUTS({"cache", FLOAT_DTYPES, 0}, {"steps", FLOAT_DTYPES, 0}, {"positions", INDEX_DTYPES, INPUT_INDEXES}),
     .traits = WORKS_IN_PLACE,
     .check = check_positions,

@@ -121,7 +121,7 @@ static tg_status run_graph(void *model, bool is_traced, tg_tensor *const *inputs
 }
 
 /* A compiled step then checks the inputs and the weights, and not each node. Only a pin changes a graph, and it
- * changes the number of inputs. */
+ * changes the number of inputs, so that serves as its version. */
 static tg_status run_as_one(tg_onnx *model, const struct graph *graph, tg_tensor *const *inputs,
                             tg_tensor **outputs)
 {
@@ -131,7 +131,8 @@ static tg_status run_as_one(tg_onnx *model, const struct graph *graph, tg_tensor
     for (; count < graph->port_counts[INPUTS]; count++) operands[count] = inputs[count];
     for (const struct slot *slot = graph->slots; slot < graph->slots + graph->slot_count; slot++)
         if (slot->tensor && !slot->elements) operands[count++] = slot->tensor;
-    tg_status status = tgi_call_as_one(run_graph, model, operands, count, outputs, graph->port_counts[OUTPUTS]);
+    tg_status status = tgi_call_as_one(run_graph, model, graph->port_counts[INPUTS], operands, count, outputs,
+                                       graph->port_counts[OUTPUTS]);
     free(operands);
     return status;
 }

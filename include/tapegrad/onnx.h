@@ -62,7 +62,8 @@ TG_API tg_status tg_onnx_pin(tg_onnx *model, const char *name, tg_tensor *value)
 /* ---- Running and training ---- */
 
 /* Runs the graph as ordinary ops, so it can be differentiated and compiled. Inputs and outputs have ONNX's
- * layouts and dtypes. The outputs are new tensors in the current scope, and all NULL on failure. */
+ * layouts and dtypes, and their arrays the model's counts. The outputs are new tensors in the current scope,
+ * and all NULL on failure. */
 TG_API tg_status tg_onnx_run(tg_onnx *model, tg_tensor *const *inputs, tg_tensor **outputs);
 
 /* The float initializers and Constants, bar scalars and those that only decide shapes, under their names and in

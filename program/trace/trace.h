@@ -18,7 +18,8 @@ enum origin {
 struct term {
     struct value value; /* with no buffer */
     enum origin origin;
-    bool varies;    /* it follows from more than what the function itself has made */
+    bool varies;           /* it follows from more than what the function itself has made */
+    bool is_from_operands; /* of the call of the function's in which it was made */
     bool is_steady; /* an input that seldom changes, or, after the passes, what follows from those alone */
     int step;       /* that makes it */
 

@@ -8,8 +8,11 @@
 typedef tg_status pure_function(void *object, bool is_traced, tg_tensor *const *operands, tg_tensor **outputs);
 
 /* To a tracer the call is like one op, so a run that finds it again skips it. What f does must follow from its
- * operands and the object, which is a handle, and it may reach no other tensor from outside. */
-COMPANION_API tg_status tgi_call_as_one(pure_function *f, void *object, tg_tensor *const *operands, int count,
-                                        tg_tensor **outputs, int output_count);
+ * operands, the object, which is a handle, and the version. It may reach no other tensor from outside. */
+COMPANION_API tg_status tgi_call_as_one(pure_function *f, void *object, int version, tg_tensor *const *operands,
+                                        int count, tg_tensor **outputs, int output_count);
+
+/* What a tracer sees. */
+extern const struct op tgi_whole_call_op;
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "ops/activations/activation.h"
 #include "program/trace/interpreter.h"
+#include "program/trace/traced.h"
 #include "runtime/platform/target.h"
 
 enum { MOST_OF_PROGRAM = 64, MOST_OF_LOOPS = 256, MOST_VARIANTS = 4 };
@@ -198,14 +199,24 @@ static bool has_same_cues(const struct script *a, const struct script *b)
     return a->cue_count == b->cue_count && a->cues[a->cue_count - 1].hash == b->cues[b->cue_count - 1].hash;
 }
 
+/* The constants inside such calls are the objects' own, and no cue could give others. */
+static uint64_t hash_of_whole_calls(const struct script *script)
+{
+    uint64_t hash = 0;
+    for (const struct cue *cue = script->cues; cue < script->cues + script->cue_count; cue++)
+        if (cue->op == &tgi_whole_call_op) hash = mixed_bytes(hash, cue->attrs, cue->op->attrs_size);
+    return hash;
+}
+
 /* Whether the script's routine would do, if more of its constants and attributes were live. */
 static bool is_akin(const struct tracing *tracing, const struct script *script)
 {
     const struct trace *new = &tracing->trace, *old = &script->routine->trace;
-    bool is_akin = script->source_count == tracing->source_count &&
-                   script->has_split == tracing->splits_numbers &&
-                   script->cues->count == tracing->draft.cues->count &&
-                   script->cues->hash == tracing->draft.cues->hash && tgi_first_difference(new, old) == NO_STEP;
+    bool is_akin =
+        script->source_count == tracing->source_count && script->has_split == tracing->splits_numbers &&
+        script->cues->count == tracing->draft.cues->count && script->cues->hash == tracing->draft.cues->hash &&
+        tgi_first_difference(new, old) == NO_STEP &&
+        hash_of_whole_calls(script) == hash_of_whole_calls(&tracing->draft);
     for (int i = 0; is_akin && i < tracing->source_count; i++)
         is_akin = tracing->sources[i].is_local == script->sources[i].is_local;
     for (int i = 0; is_akin && !tracing->subject->has_live_attrs && i < new->step_count; i++)

@@ -4,6 +4,11 @@
 
 /* ---- Steps ---- */
 
+static inline bool is_from_operands(const struct tracing *tracing, int term)
+{
+    return term != NO_TERM && (term < tracing->first_inner_term || tracing->trace.terms[term].is_from_operands);
+}
+
 static tg_status add_step(struct tracing *tracing, struct call *call)
 {
     struct trace *trace = &tracing->trace;
@@ -13,10 +18,11 @@ static tg_status add_step(struct tracing *tracing, struct call *call)
                                            .traced = trace->step_count, .record = -1,
                                            .is_paused = extra_pauses(tracing) > 0});
     if (!step) return TG_ERROR_MEMORY;
-    bool varies = changes_state(call->op);
+    bool varies = changes_state(call->op), has_operands = false;
     for (int i = 0; i < call->count; i++) {
         if (tgi_find_term(tracing, call->in[i], call->inputs[i], &step->in[i])) return TG_ERROR_MEMORY;
         varies |= call->in[i] && trace->terms[step->in[i]].varies;
+        has_operands |= is_from_operands(tracing, step->in[i]);
     }
     for (int i = 0; i < call->result_count; i++) {
         struct value *out = &call->out[i];
@@ -27,6 +33,7 @@ static tg_status add_step(struct tracing *tracing, struct call *call)
             (written_count(step) && tgi_shadow(tracing, call->inputs[i], -1)))
             return TG_ERROR_MEMORY;
         trace->terms[step->out[i]].varies = varies, trace->terms[step->out[i]].step = step->traced;
+        trace->terms[step->out[i]].is_from_operands = has_operands;
         out->id = tracing->first_described + (uint64_t)step->out[i];
         if (call->thread->tape.is_recording && dtype_in(out->dtype, DIFFERENTIABLE_DTYPES | QUANTIZED_DTYPES))
             step->record = tape_length_of(tracing);
@@ -119,6 +126,7 @@ static tg_tensor *run_as_cue(struct tracing *tracing, struct call *call, tg_tens
     SCOPED void *attrs = cue ? tgi_alloc(1, call->op->attrs_size, call->who) : NULL;
     if (!attrs) return tgi_refuse(tracing, TG_ERROR_MEMORY), NULL;
     if (call->attrs) call->attrs = memcpy(attrs, cue->attrs, call->op->attrs_size);
+    tracing->first_inner_term = tracing->trace.term_count;
     tracing->call_depth++;
     tg_tensor *first = run(call);
     tracing->call_depth--;
@@ -200,15 +208,6 @@ static inline bool may_call_back(const struct tracing *tracing)
     return tracing->callback_depth > 0 && tracing->subject->reading != READS_NOTHING;
 }
 
-/* A call that reads what may follow from the function's own numbers could do something else with others. */
-static void note_reading_in_call(struct tracing *tracing)
-{
-    const struct cue *cue = &tracing->draft.cues[tracing->draft.cue_count];
-    for (int i = 0; i < cue->count; i++)
-        if (cue->in[i].term != NO_TERM)
-            tracing->draft.can_be_followed &= tracing->trace.terms[cue->in[i].term].varies;
-}
-
 static tg_status allow_reading(struct tracing *tracing, const struct event *event)
 {
     const struct value *value = value_at(event->tensor);
@@ -221,7 +220,8 @@ static tg_status allow_reading(struct tracing *tracing, const struct event *even
                           ? "cannot read elements; carry the tensor out, or branch on it with tg_cond"
                           : "cannot read elements that may change from run to run; make the tensor an output, "
                             "and move this call out of 'f'");
-    if (tracing->call_depth > 0) note_reading_in_call(tracing);
+    /* With other numbers from the function, that call could do something else. */
+    if (tracing->call_depth > 0 && is_from_operands(tracing, term)) tracing->draft.can_be_followed = false;
     if (varies)
         tracing->obstacle =
             (struct obstacle){tracing->callback_depth ? tracing->callback : event->who, "reads elements"};

@@ -127,6 +127,7 @@ struct tracing {
     struct script draft;
     size_t cue_capacity, assumption_capacity;
     int call_depth, callback_depth;
+    int first_inner_term; /* of the call at hand */
     struct value *peeked; /* for each term, with a buffer if it has been computed */
     size_t peeked_count;
     const char *callback; /* the op of the outermost */

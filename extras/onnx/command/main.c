@@ -29,7 +29,7 @@ static tg_status parse_shape(const char *text, tg_dims *shape)
     return tg_fail(TG_ERROR_ARGUMENT, "'%s' is no shape such as 1x3x224x224", text);
 }
 
-static tg_tensor *example_input(tg_onnx *model, int index, const char *given)
+static tg_tensor *example_input(tg_onnx *model, int index, const char *given, bool *guesses)
 {
     tg_dims shape = tg_onnx_input_shape(model, index);
     if (given && parse_shape(given, &shape)) return NULL;
@@ -39,7 +39,7 @@ static tg_tensor *example_input(tg_onnx *model, int index, const char *given)
         return NULL;
     }
     for (int axis = 0; axis < shape.count; axis++)
-        if (shape.at[axis] < 0) shape.at[axis] = 1;
+        if (shape.at[axis] < 0) shape.at[axis] = 1, *guesses = true;
     return tg_zeros(tg_onnx_input_dtype(model, index), shape);
 }
 
@@ -86,9 +86,10 @@ static tg_status write_c(tg_onnx *model, char *target, char **shapes, int shape_
         return tg_fail(TG_ERROR_ARGUMENT, "there are %d shapes for %d inputs", shape_count, count);
     tg_tensor **inputs = calloc((size_t)count + 1, sizeof(void *));
     if (!inputs) return tg_fail(TG_ERROR_MEMORY, "out of memory");
+    bool guesses = false;
     tg_scope_begin();
     for (int i = 0; i < count && !tg_error(); i++)
-        inputs[i] = example_input(model, i, i < shape_count ? shapes[i] : NULL);
+        inputs[i] = example_input(model, i, i < shape_count ? shapes[i] : NULL, &guesses);
     char *slash = strrchr(target, '/');
     if (slash) *slash = '\0';
     if (!tg_error())
@@ -99,6 +100,8 @@ static tg_status write_c(tg_onnx *model, char *target, char **shapes, int shape_
                      slash ? slash + 1 : target, options);
     tg_scope_end();
     free(inputs);
+    if (tg_error() == TG_ERROR_SHAPE && guesses)
+        return tg_fail(TG_ERROR_SHAPE, "%s; without a SHAPE, each symbolic length is 1", tg_error_message());
     return tg_error();
 }
 

@@ -127,7 +127,9 @@ static tg_status run_if(struct control *self)
     bool is_true = false;
     if (!can_read(self, test))
         return tg_cond(tgi_onnx_tensor_of(test), trace_first, trace_second, self, NULL, 0, self->ys, count)
-                   ? tg_error()
+                   ? tg_fail(tg_error(),
+                             "%s; both branches are traced, unless the input that decides is pinned",
+                             tg_error_message())
                    : set_outputs(self, 0, self->ys, count);
     if (tg_read(tgi_onnx_tensor_of(test), TG_BOOL, &is_true, 1) ||
         run_block(self, &self->node->blocks[!is_true]))

@@ -129,7 +129,8 @@ tg_status tgi_onnx_pin_input(struct graph *graph, const char *name, tg_tensor *v
     struct port *port = graph->ports[INPUTS];
     int rest = graph->port_counts[INPUTS];
     while (rest > 0 && !same_text(port->name, name)) port++, rest--;
-    if (rest == 0) return tg_fail(TG_ERROR_ARGUMENT, "the model has no input '%s'", name);
+    if (rest == 0)
+        return tg_fail(TG_ERROR_ARGUMENT, "the model has no input '%s', or it is pinned already", name);
     const void *elements = tgi_onnx_check_fit(port, INPUTS, value) ? NULL : tg_data(value);
     if (!elements) return tg_error();
     struct slot *slot = &graph->slots[port->slot];

@@ -116,6 +116,22 @@ START_TEST(a_compiled_step_follows_a_change_of_model)
 }
 END_TEST
 
+/* A large pin is a tensor like an input, so only their order changes. */
+START_TEST(a_compiled_step_follows_a_later_pin)
+{
+    tg_onnx *model = tg_onnx_load(encoded(GRAPH(13, X_TO_Y INPUT("b", 1) NODE("Sub", "'x', 'b'", "'y'", ""))));
+    tg_program *program = tg_compile(run_model, model, 2, 1);
+    tg_tensor *inputs[] = {tg_ones(TG_FLOAT32, TG_DIMS(300)), tg_zeros(TG_FLOAT32, TG_DIMS(300))}, *y = NULL;
+    for (int i = 0; i < 4; i++) {
+        if (i == 2) ASSERT_OK(tg_onnx_pin(model, "x", tg_fill(TG_FLOAT32, TG_DIMS(300), 100)));
+        ASSERT_OK(tg_run(program, inputs, &y));
+        ASSERT_EXACTLY(tg_at(y, 0), i < 2 ? 1 - 0 : 100 - 1);
+    }
+    tg_program_free(program);
+    tg_onnx_free(model);
+}
+END_TEST
+
 START_TEST(trained_weights_are_written_back)
 {
     tg_onnx *model = tg_onnx_load(encoded(NETWORK));
@@ -286,6 +302,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_shape_that_is_an_input_cannot_be_compiled);
     tcase_add_test(cases, a_compiled_model_follows_a_shape_from_the_host);
     tcase_add_test(cases, a_compiled_step_follows_a_change_of_model);
+    tcase_add_test(cases, a_compiled_step_follows_a_later_pin);
     tcase_add_test(cases, trained_weights_are_written_back);
     tcase_add_test(cases, constant_nodes_are_weights_and_codes_are_written_back);
     ADD_FOR_ROWS(a_pattern_has_all_of_its_layer_and_nothing_of_another, exports);
