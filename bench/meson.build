@@ -1,12 +1,10 @@
 # The peers get their inputs through a file.
 if get_option('io')
-  exported = custom_target(
-    output: ['train_tiny.h', 'infer_small.h', 'infer_fashion.h', 'train_tiny.c', 'infer_small.c', 'infer_fashion.c'],
+  exported = custom_target(output: ['networks.h', 'networks.c'],
     command: [executable('export_models', 'export_models.c', include_directories: includes,
                          dependencies: tapegrad_dep, build_by_default: false), '@OUTDIR@'])
   executable('bench', 'activations.c', 'cliffs.c', 'exported.c', 'families.c', 'main.c', 'models.c', 'op_case.c',
-             'peak.c', 'products.c', 'scaling.c', 'solvers.c', 'training.c', 'transforms.c',
-             exported[0], exported[1], exported[2],
+             'peak.c', 'products.c', 'scaling.c', 'solvers.c', 'training.c', 'transforms.c', exported[0],
              link_with: static_library('exported', exported, c_args: ['-O3', '-march=native'], build_by_default: false),
              c_args: '-ffp-contract=fast', # for the multiply-adds that measure the peak
              include_directories: includes, dependencies: [tapegrad_dep, jemalloc_dep, libm], build_by_default: false)

@@ -15,7 +15,7 @@ lint_c() {
     done
     # Some include what the build generates.
     [[ ${sources[*]} != *@(extras/export_c/functions|examples/?(cartpole_)device|bench/exported).c* ]] ||
-        build clang examples/{learner,ilqr}.h bench/{train_tiny,infer_fashion}.h
+        build clang examples/{learner,ilqr}.h bench/networks.h
     printf '%s\n' "${sources[@]}" | sort -u | xargs -r -n 1 -P "$(nproc)" clang-tidy --quiet -p build-clang 2>&1 |
         sed -E '/^[0-9]+ warnings? generated/d' || status=1
     return $status
