@@ -47,7 +47,8 @@ port_windows() {
     export WINEPATH
     mkdir -p "$WINEPREFIX"
     # Its services would start anew for each program, and hold that one's output open.
-    wineserver -p60 || true
+    wineserver -p || true
+    trap 'wineserver -k' EXIT
     wine wineboot >/dev/null 2>&1
     make_port windows test x86_64-w64-mingw32-gcc-posix TEST_FLAGS='-pthread -static' RUN=wine && check_dll
 }
