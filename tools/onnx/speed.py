@@ -1,4 +1,4 @@
-"""Times compiled inference of PyTorch's and two public models beside ONNX Runtime, each on one thread at batch 1.
+"""Times compiled inference of PyTorch's and two public models beside ONNX Runtime, on one thread at batch 1.
 
 Usage: python tools/onnx/speed.py BUILD_FOLDER
 """
