@@ -30,7 +30,7 @@ best_target() {
 # Sets configure's variables. The loops are most of such a build, so it has only TARGETS beside the portable one.
 use_sanitizers() {
     compiler=$(cached clang)
-    packages+=(clang libclang-rt-dev llvm)
+    packages+=(clang lld libclang-rt-dev llvm)
     options=("-Db_sanitize=$1" -Db_lundef=false -Doptimization=1 -Ddebug=false "-Dtargets=$2"
         "-Dc_args=-g1 $FREE_INLINING -fno-sanitize-recover=all ${*:3}" "-Dc_link_args=${*:3}"
         "-Dcpp_link_args=${*:3}")
@@ -51,7 +51,7 @@ configure() {
     # Its warnings do not depend on the optimizer, so this one doubles as the debug build.
     clang)
         compiler=$(cached clang) options=(-Dwerror=true -Dbuildtype=debug "-Dc_args=$FREE_INLINING")
-        packages+=(clang)
+        packages+=(clang lld)
         ;;
     sanitize) use_sanitizers address,undefined "$(best_target)" -fprofile-instr-generate -fcoverage-mapping ;;
     fuzz)
@@ -70,7 +70,8 @@ configure() {
         quietly ninja -C "$folder" build.ninja
     else
         say "configuring $folder/"
-        [[ $compiler != *clang ]] || local -x CXX=$compiler++ # for the same sanitizers and warnings
+        # C++ gets the same sanitizers and warnings. With GNU's linker, linking the tests is a third of the build.
+        [[ $compiler != *clang ]] || local -x CXX=$compiler++ CC_LD=lld CXX_LD=lld
         quietly env ${compiler:+"CC=$compiler"} meson setup "$folder" "${options[@]}" "${CI_OPTIONS[@]}"
     fi
 }

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # The targets that this CPU lacks: the other architecture under qemu-user, and emulated AVX-512.
 
-KERNEL_TESTS=(--suite ops --suite accuracy --suite behaviour --suite optimizers --suite native)
 SYSROOT=$PWD/build-cross/sysroot
 
 # fetch_sysroot DEBIAN_ARCHITECTURE

@@ -36,10 +36,11 @@ check_example() {
 install_from_tarball() {
     mkdir source
     tar -xf "$1" -C source --strip-components=1
-    say "building and testing the tarball"
+    say "building the tarball"
     quietly meson setup source/build source --prefix="$PWD/prefix" --libdir=lib "${CI_OPTIONS[@]}" \
         --auto-features=enabled
-    quietly meson test -C source/build --no-suite examples
+    # The tests that read files of the source tree, which the tarball might lack.
+    quietly meson test -C source/build documented_code files_{checkpoints,state_dicts} onnx_loading export_steps
     quietly meson install -C source/build
     mv source/bundle install/bundle/
     rm -r source

@@ -16,7 +16,8 @@ lint_c() {
     # Some include what the build generates.
     [[ ${sources[*]} != *@(extras/export_c/functions|examples/?(cartpole_)device|bench/exported).c* ]] ||
         build clang examples/{learner,ilqr}.h bench/networks.h
-    printf '%s\n' "${sources[@]}" | sort -u | xargs -r -n 1 -P "$(nproc)" clang-tidy --quiet -p build-clang 2>&1 |
+    python3 tools/dev/thin_commands.py build-clang/compile_commands.json build-clang/thin
+    printf '%s\n' "${sources[@]}" | sort -u | xargs -r -n 1 -P "$(nproc)" clang-tidy --quiet -p build-clang/thin 2>&1 |
         sed -E '/^[0-9]+ warnings? generated/d' || status=1
     return $status
 }
@@ -53,7 +54,7 @@ dev_lint() {
     ((${#cpp[@]} == 0)) || { need clang-format && clang-format --dry-run --Werror "${cpp[@]}"; } || status=1
     if (($# == 0)); then
         build gcc || status=1
-        build clang || status=1
+        build clang "$SHARED_LIBRARY" || status=1 # clang-tidy has given Clang's warnings for the rest
     fi
     ((status == 0)) || die "lint failed"
     say "lint passed"

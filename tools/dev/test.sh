@@ -4,6 +4,7 @@
 # These suites are about what surrounds the kernels, which is the same code on every target.
 BUT_ANY_TARGET=(--no-suite export_c --no-suite onnx --no-suite files --no-suite report --no-suite grad
     --no-suite train --no-suite docs --no-suite cpp)
+KERNEL_TESTS=(--suite ops --suite accuracy --suite behaviour --suite optimizers --suite native)
 
 # run_tests VARIANT "TARGET..." [MESON_TEST_ARGUMENT...]
 # Unless arguments choose the tests, only the last target runs them all.
@@ -41,6 +42,7 @@ dev_test() {
 
 # The sanitizers' build counts the lines that it runs, so that coverage needs no second pass over the tests.
 dev_sanitize() {
+    local BUT_ANY_TARGET=("${KERNEL_TESTS[@]}") # these tests are slow, and the other suites reach the same kernels
     need locales
     rm -rf build-sanitize/profiles
     LLVM_PROFILE_FILE=$PWD/build-sanitize/profiles/%m.profraw UBSAN_OPTIONS=print_stacktrace=1 \
