@@ -50,6 +50,7 @@ double peak_flops(void);
 void bench_training(void);
 void bench_exported(void);
 void bench_transforms(void);
+void bench_science(void);
 void bench_solvers(void);
 void bench_activations(void);
 void bench_products(void);

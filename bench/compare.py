@@ -37,7 +37,7 @@ def load_peers(threads: int) -> list[Peer]:
     os.environ["TAPEGRAD_THREADS"] = str(threads)
     os.environ["KMP_BLOCKTIME"] = "5"  # milliseconds until PyTorch's idle threads leave the cores to others
     return [importlib.import_module(f"peers.{name}_peer").make_peer(threads)
-            for name in ("torch", "jax") if importlib.util.find_spec(name)]
+            for name in ("torch", "jax", "casadi") if importlib.util.find_spec(name)]
 
 
 def twins_of(task: Task, size: float, peers: list[Peer]) -> Iterator[tuple[str, Call]]:
@@ -93,7 +93,7 @@ def main() -> None:
         inputs = Path(folder) / "inputs.npz"
         command = [args.program, "--inputs", str(inputs), *args.prefixes]
         library, rows = measure(command, inputs, peers, args.rounds)
-    beside = " and ".join(f"{peer.name} {peer.version}" for peer in peers) or "no peer"
+    beside = ", ".join(f"{peer.name} {peer.version}" for peer in peers) or "no peer"
     setting = f"{report.SETTING} {cpu_name()}: {library}, beside {beside}."
     tables = report.tables(rows, args.threads)
     print(setting, *tables, sep="\n\n")

@@ -160,6 +160,7 @@ int main(int argc, char **argv)
     printf("Tapegrad %s (%s, %s)\n", tg_version(), tg_target(), tg_allocator());
     bench_training();
     bench_transforms();
+    bench_science();
     bench_solvers();
     bench_exported();
     bench_activations();

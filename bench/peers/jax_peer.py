@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from peers import Call, Peer, Task, solvers, transforms
+from peers import Call, Peer, Task, science, solvers, transforms
 from peers.models import EPSILON, Array, Models, State
 
 OPS: dict[str, Callable[..., Array]] = {
@@ -155,12 +155,18 @@ def solver_call(task: Task, tensors: list[Array]) -> Call:
     return lambda: gradient(*tensors).block_until_ready()
 
 
+def science_call(task: Task, tensors: list[Array]) -> Call:
+    gradient = jax.jit(jax.grad(getattr(science, task.twin)))
+    return lambda: gradient(*tensors).block_until_ready()
+
+
 class Jax:
     name, version = "JAX", str(jax.__version__)
 
     def prepare(self, task: Task) -> Optional[Call]:
         make = (training_step if task.is_training else transform_call if task.twin in transforms.NAMES
-                else solver_call if task.twin in solvers.NAMES else op_call if task.twin in OPS else None)
+                else solver_call if task.twin in solvers.NAMES else science_call if task.twin in science.NAMES
+                else op_call if task.twin in OPS else None)
         if not make:
             return None
         with np.load(task.inputs) as arrays:
