@@ -18,6 +18,9 @@ library_args = ['-DTAPEGRAD_VERSION="@0@"'.format(meson.project_version())] + cc
 if is_linux
   library_args += cc.get_supported_arguments('-fno-semantic-interposition', '-mtls-dialect=gnu2')
 endif
+if is_windows
+  library_args += '-Wno-float-conversion' # which MinGW's own isnan and isfinite trip
+endif
 # GCC would clear and copy small structs with string instructions, which take as long to start as a small op does.
 library_args += cc.get_supported_arguments('-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign',
                                            '-mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign')

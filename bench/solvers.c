@@ -1,7 +1,7 @@
 /* Gradients through solvers. bench/peers/solvers.py has their twins. */
 #include "bench/bench.h"
 
-#define ODE_TOLERANCE 2e-8 /* the gradient is then at least as accurate as JAX's at its tolerance */
+#define ODE_TOLERANCE 3e-8 /* the gradient then errs by 2.8e-7 of its norm, and JAX's by 3.1e-7 */
 #define LINEAR_TOLERANCE 1e-8
 
 enum { PARAMETERS, GIVEN, TIMES, TIME_COUNT = 21, SIDE = 64 };

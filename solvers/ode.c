@@ -82,6 +82,16 @@ static tg_tensor *first_length(const struct integration *self, tg_tensor *t, str
     return tg_maximum(tg_cast(length, tg_dtype_of(t)), tg_scale(shortest_step(t), 100));
 }
 
+/* A user's tg_where tells the compiler to expect NaNs, at a cost in each product of the chain rule. Ours meet
+ * them only in a few rejected steps. */
+static tg_tensor *choose(tg_tensor *condition, tg_tensor *a, tg_tensor *b)
+{
+    GUARDED formula = tgi_begin_formula("tg_solve_ode");
+    tg_tensor *chosen = tg_where(condition, a, b);
+    tgi_end_formula(formula, &chosen, 1);
+    return chosen;
+}
+
 static tg_tensor *mean_square(tg_tensor *x, tg_tensor *y)
 {
     return tg_scale(dot(x, x), 1 / fmax((double)tg_size(y), 1));
@@ -96,9 +106,20 @@ static tg_tensor *judge_probe(const struct integration *self, struct ode_point f
     tg_tensor *end = tg_add(*probe, step.change), *size = mean_square(tg_div(end, unit), end),
               *error = mean_square(tg_div(step.error, unit), end);
     tg_tensor *is_finite = tg_is_finite(tg_add(size, error));
-    *probe = tg_where(is_finite, end, tg_scalar(0));
+    *probe = choose(is_finite, end, tg_scalar(0));
     tg_tensor *allowed = tg_shift(tg_scale(size, 100 * pow(self->settings.relative_tolerance, 2)), 100);
-    return tg_where(is_finite, tg_div(error, allowed), tg_scalar(0));
+    return choose(is_finite, tg_div(error, allowed), tg_scalar(0));
+}
+
+/* 0.9 error^(-1 / order), within bounds. The exponent is rounded to sixteenths, because a few square roots
+ * take a fraction of the time of a power, for which the next step must wait. */
+static tg_tensor *growth_for(tg_tensor *squared_error, int order)
+{
+    tg_tensor *root = tg_maximum(squared_error, tg_scalar(1e-12));
+    for (int i = 0; i < 5; i++) root = tg_sqrt(root);
+    tg_tensor *power = root;
+    for (int i = 1; i < 16 / order; i++) power = tg_mul(power, root);
+    return TG_MATH(clip(0.9 / power, min = 0.2, max = 10), power);
 }
 
 /* Whether to accept a step. Sets LENGTH and IS_FINITE, and moves PROBE on. The length is not the one that t has
@@ -112,16 +133,14 @@ static tg_tensor *judge(const struct integration *self, struct ode_point from, t
     tg_tensor *is_finite = next[IS_FINITE] =
         TG_MATH(sum(0 * (end + step->end_slope)) == 0, end, step->end_slope);
     if (!order) {
-        next[LENGTH] = tg_where(is_finite, number_like(length, settings->longest_step), tg_scalar(0));
+        next[LENGTH] = choose(is_finite, number_like(length, settings->longest_step), tg_scalar(0));
         return is_finite;
     }
     tg_tensor *unit = allowed_error(settings, tg_maximum(tg_abs(from.y), tg_abs(end))),
               *square = mean_square(tg_div(step->error, unit), end);
     if (self->probe) square = tg_maximum(square, judge_probe(self, from, h, unit, &next[PROBE]));
-    square = tg_where(tg_logical_and(is_finite, tg_equal(square, square)), square, tg_scalar(HUGE_VAL));
-    tg_tensor *factor =
-        TG_MATH(clip(0.9 * maximum(square, 1e-12)^(-0.5 / order), min = 0.2, max = 10), square, order);
-    next[LENGTH] = tg_mul(length, factor);
+    square = choose(tg_logical_and(is_finite, tg_equal(square, square)), square, tg_scalar(HUGE_VAL));
+    next[LENGTH] = tg_mul(length, growth_for(square, order));
     return tg_less_equal(square, tg_scalar(1));
 }
 
@@ -149,8 +168,8 @@ static tg_tensor *next_step(const struct integration *self, tg_tensor *t, tg_ten
     if (isfinite(self->settings.longest_step))
         length = tg_minimum(length, tg_scalar(self->settings.longest_step));
     tg_tensor *rest = tg_sub(self->end, t), *direction = self->direction;
-    return TG_MATH(length >= abs(rest) && rest != 0 ? rest : t + direction * length - t,
-                   length, rest, t, direction);
+    return choose(TG_MATH(length >= abs(rest) && rest != 0, length, rest), rest,
+                          TG_MATH(t + direction * length - t, t, direction, length));
 }
 
 /* Those that are left in a batch when the solver has stopped have no length, and change nothing. */
@@ -163,34 +182,33 @@ static tg_status try_step(tg_tensor *const *carry, tg_tensor **next, void *conte
     struct ode_point from = {tg_cast(t, dtype), carry[Y], carry[SLOPE]};
 
     tg_tape_pause();
-    tg_tensor *is_tried = steps_on(self, carry),
-              *h = tg_where(is_tried, next_step(self, t, carry[LENGTH]), zero);
+    tg_tensor *is_tried = steps_on(self, carry), *h = choose(is_tried, next_step(self, t, carry[LENGTH]), zero);
     tg_tensor *own_h = tg_cast(h, dtype);
     struct ode_step step = method->step(self->f, from, own_h);
     next[PROBE] = carry[PROBE];
     tg_tensor *is_accepted =
         tg_logical_and(is_tried, judge(self, from, own_h, &step, tg_minimum(tg_abs(h), carry[LENGTH]), next));
-    next[PROBE] = tg_where(is_accepted, next[PROBE], carry[PROBE]);
-    next[LENGTH] = tg_where(is_tried, next[LENGTH], carry[LENGTH]);
+    next[PROBE] = choose(is_accepted, next[PROBE], carry[PROBE]);
+    next[LENGTH] = choose(is_tried, next[LENGTH], carry[LENGTH]);
     next[IS_FINITE] = tg_logical_or(tg_logical_and(is_tried, next[IS_FINITE]),
                                     tg_logical_and(tg_logical_not(is_tried), carry[IS_FINITE]));
-    next[STEPS] = tg_where(is_tried, plus_one(carry[STEPS]), carry[STEPS]);
+    next[STEPS] = choose(is_tried, plus_one(carry[STEPS]), carry[STEPS]);
     next[STIFF_STEPS] = carry[STIFF_STEPS];
     if (method->tells_stiffness)
-        next[STIFF_STEPS] = tg_where(tg_logical_and(is_accepted, step.is_stiff), plus_one(carry[STIFF_STEPS]),
-                                     carry[STIFF_STEPS]);
+        next[STIFF_STEPS] = choose(tg_logical_and(is_accepted, step.is_stiff), plus_one(carry[STIFF_STEPS]),
+                                   carry[STIFF_STEPS]);
     tg_tensor *reached =
-        TG_MATH(self->direction * (h == self->end - t ? self->end : t + h), self->direction, h, self->end, t);
-    next[REACHED] = pieces[ENDS] = tg_where(is_accepted, reached, carry[REACHED]);
-    tg_tensor *taken = tg_where(is_accepted, h, zero);
+        tg_mul(self->direction, choose(tg_equal(h, tg_sub(self->end, t)), self->end, tg_add(t, h)));
+    next[REACHED] = pieces[ENDS] = choose(is_accepted, reached, carry[REACHED]);
+    tg_tensor *taken = choose(is_accepted, h, zero);
     tg_tape_resume();
 
     /* A gradient must not pass through a rejected step, whose NaNs would spoil it. */
     if (keeps_derivatives(tgi_thread())) step = method->step(self->f, from, tg_cast(taken, dtype));
     next[T] = tg_add(t, taken);
-    next[Y] = tg_where(is_accepted, tg_add(from.y, step.change), from.y);
-    next[SLOPE] = tg_where(is_accepted, step.end_slope, from.slope);
-    pieces[SPANS] = tg_stack((tg_tensor *[]){t, tg_where(is_accepted, h, tg_scalar(1))}, 2, 0);
+    next[Y] = choose(is_accepted, tg_add(from.y, step.change), from.y);
+    next[SLOPE] = choose(is_accepted, step.end_slope, from.slope);
+    pieces[SPANS] = tg_stack((tg_tensor *[]){t, choose(is_accepted, h, tg_scalar(1))}, 2, 0);
     tg_tensor *curve[] = {from.y, step.change, step.bends[0], step.bends[1], step.bends[2]};
     pieces[CURVES] = tg_stack(curve, 2 + method->bend_count, 0);
     return tg_error();

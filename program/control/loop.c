@@ -5,6 +5,8 @@
 #include "ops/elements/convert.h"
 #include "program/replay/plan.h"
 
+enum { MOST_REACHES = 8 };
+
 static tg_status loop_shape(struct call *call)
 {
     const struct loop *loop = call->attrs;
@@ -176,17 +178,36 @@ static tg_status loop_kernel(const struct call *call)
     return TG_OK;
 }
 
+static struct reach *new_reach(const struct trace *body, const bool *in, const char *who)
+{
+    SCOPED bool *marks = tgi_alloc((size_t)body->term_count, sizeof(bool), who);
+    if (!marks) return NULL;
+    memset(marks, 0, (size_t)body->term_count);
+    for (int i = 0; i < body->input_count; i++) marks[body->inputs[i]] = in[i];
+    if (tgi_spread(body, marks, true)) return NULL;
+    struct reach *reach = tgi_alloc(1, sizeof *reach + (size_t)(body->input_count + body->output_count), who);
+    if (!reach) return NULL;
+    memcpy(reach->marks, in, (size_t)body->input_count);
+    for (int i = 0; i < body->output_count; i++)
+        reach->marks[body->input_count + i] = marks[i < body->carry_count ? body->inputs[i] : body->outputs[i]];
+    return reach;
+}
+
+/* Each backward pass asks, and an outer loop asks several times, so the routine keeps its first answers. */
 static tg_status loop_reaches(const void *attrs, const bool *in, bool *out, const char *who)
 {
     const struct loop *loop = attrs;
     const struct trace *body = &loop->body->trace;
-    SCOPED bool *marks = tgi_alloc((size_t)body->term_count, sizeof(bool), who);
-    if (!marks) return TG_ERROR_MEMORY;
-    memset(marks, 0, (size_t)body->term_count);
-    for (int i = 0; i < body->input_count; i++) marks[body->inputs[i]] = in[1 + i];
-    if (tgi_spread(body, marks, true)) return tg_error();
-    for (int i = 0; i < body->output_count + loop->is_while; i++)
-        out[i] = i < body->output_count && marks[i < body->carry_count ? body->inputs[i] : body->outputs[i]];
+    struct reach *first = loop->body->reaches, *known = first;
+    int count = 0;
+    for (; known && memcmp(known->marks, in + 1, (size_t)body->input_count) != 0; count++) known = known->next;
+    SCOPED struct reach *new = known ? NULL : new_reach(body, in + 1, who);
+    if (!known && !new) return tg_error();
+    memcpy(out, (known ? known : new)->marks + body->input_count, (size_t)body->output_count);
+    if (loop->is_while) out[body->output_count] = false;
+    if (!new || count == MOST_REACHES) return TG_OK;
+    new->next = first;
+    if (atomic_compare_exchange_strong(&loop->body->reaches, &first, new)) new = NULL;
     return TG_OK;
 }
 

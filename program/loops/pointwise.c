@@ -165,6 +165,9 @@ int tgi_lower_activation(struct builder *builder, const struct activation_use *u
     case sqrt_index: return of_one(builder, DO_SQRT, x);
     case abs_index: return of_one(builder, DO_ABS, x);
     case relu_index: return of_two(builder, DO_MAX, tgi_number(builder, 0), x);
+    case clip_index:
+        x = of_two(builder, DO_MAX, tgi_number(builder, use->parameters[0]), x);
+        return of_two(builder, DO_MIN, tgi_number(builder, use->parameters[1]), x);
     default: return call_activation(builder, DO_CALL, use, x);
     }
 }

@@ -40,6 +40,8 @@ static void end_routine(struct shared *shared)
     *link = routine->next;
     tgi_unlock();
     release_shared(routine->plan);
+    for (struct reach *reach = routine->reaches, *next; reach; reach = next)
+        next = reach->next, tgi_free(reach);
     tgi_free_trace(&routine->trace);
     tgi_free(routine);
 }

@@ -135,11 +135,18 @@ static inline int written_count(const struct step *step)
     return step->op->flags & OP_WRITES_INPUTS ? step->result_count : 0;
 }
 
+/* A list of answers to which results of a loop follow from which inputs. */
+struct reach {
+    struct reach *next;
+    bool marks[]; /* of the inputs, and then of the outputs */
+};
+
 /* A trace that nothing changes any more. Equal ones are one, so its address tells it from the others. */
 struct routine {
     struct shared shared;
     struct trace trace;
     struct shared *_Atomic plan; /* made on first need */
+    struct reach *_Atomic reaches;
     uint64_t hash;
     struct routine *next;
 };
