@@ -510,8 +510,35 @@ START_TEST(mapped_scalars_keep_their_digits)
 }
 END_TEST
 
+static tg_status doubling_each(tg_tensor *const *in, tg_tensor **out, void *context)
+{
+    (void)context;
+    for (int i = 0; i < 4; i++) out[i] = tg_add(in[i], in[i]);
+    return TG_OK;
+}
+
+/* There are more subsets than a body remembers answers for. */
+START_TEST(one_body_is_differentiated_by_each_subset_of_its_carries)
+{
+    for (int subset = 1; subset < 32; subset++) {
+        tg_tensor *carry[4], *xs[4], *gradients[4];
+        int count = 0;
+        for (int i = 0; i < 4; i++) {
+            carry[i] = TG_VECTOR(i + 1);
+            if (subset >> i & 1) xs[count++] = carry[i];
+        }
+        if (count == 0) continue;
+        tg_tape_begin();
+        ASSERT_OK(tg_scan(doubling_each, NULL, carry, 4, NULL, 0, NULL, 0, &(tg_scan_options){.length = 3}));
+        ASSERT_OK(tg_backward(tg_square(tg_concat(carry, 4, 0)), TG_NO_TENSOR, xs, count, gradients));
+        for (int i = 0; i < count; i++) ASSERT_EXACTLY(gradients[i], 128 * tg_item(xs[i]));
+    }
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, one_body_is_differentiated_by_each_subset_of_its_carries);
     ADD_FOR_ROWS(two_carries_may_be_given_one_tensor, every_float_dtype);
     tcase_add_loop_test(cases, only_a_gradient_that_would_pass_through_an_assignment_is_refused, 0, 3);
     tcase_add_test(cases, the_librarys_own_first_times_are_no_mistake_of_the_body);
