@@ -140,6 +140,18 @@ tg_attr tgi_read_attr(const struct attr *attr, const void *fields)
     }
 }
 
+/* An activation's field is a pointer and then doubles, which leaves a gap on some 32-bit systems. */
+static void clear_gap(const struct attr *attr, void *fields)
+{
+    struct start {
+        void *pointer;
+        double first;
+    };
+    if (attr->type == ATTR_ACTIVATION)
+        memset((char *)field_in(fields, attr) + sizeof(void *), 0,
+               offsetof(struct start, first) - sizeof(void *));
+}
+
 void tgi_copy_attrs(const struct op *op, void *to, const void *from)
 {
     memset(to, 0, op->attrs_size);
@@ -150,6 +162,7 @@ void tgi_copy_attrs(const struct op *op, void *to, const void *from)
             copy_dims(field_in(to, attr), field);
         else
             memcpy(field_in(to, attr), field, attr->size);
+        clear_gap(attr, to);
     }
 }
 
@@ -160,6 +173,7 @@ void tgi_mask_attrs(const struct op *op, void *mask, const void *fields)
         const struct attr *attr = &op->attrs[i];
         if (attr->type != ATTR_DIMS) {
             memset(field_in(mask, attr), -1, attr->size);
+            clear_gap(attr, mask);
             continue;
         }
         tg_dims *dims = field_in(mask, attr);
