@@ -16,15 +16,18 @@ _Atomic int tgi_chosen_target = -1;
 static bool cpu_has(const char *target)
 {
 #if defined(__x86_64__)
-    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-    __builtin_cpu_init();
-    if (!has_f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return false;
+    /* Not __builtin_cpu_supports, which needs a library that some toolchains lack. */
+    const unsigned basics = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0, needed = bit_AVX2, registers = 0x06, saved = 0;
 #ifndef TAPEGRAD_EMULATE_AVX512
     if (same_text(target, "avx512"))
-        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+        needed |= bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | (unsigned)bit_AVX512VL, registers = 0xE6;
 #endif
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics) return false;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0)); /* the registers that the system saves */
+    if ((saved & registers) != registers || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) ||
+        (ebx & needed) != needed)
+        return false;
 #endif
     (void)target;
     return true;
