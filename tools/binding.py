@@ -31,6 +31,7 @@ class ConvOptions(ctypes.Structure):
     _fields_ = (
         *(("activation", c_char_p), ("no_bias", c_bool), ("groups", c_int64)),
         *((name, Dims) for name in ("strides", "dilations", "padding", "output_padding")),
+        *(("attrs", c_void_p), ("attr_count", c_int)),
     )
 
 
@@ -56,7 +57,7 @@ class AttentionOptions(ctypes.Structure):
 
 
 class DenseOptions(ctypes.Structure):
-    _fields_ = (("no_bias", c_bool),)
+    _fields_ = (("no_bias", c_bool), ("attrs", c_void_p), ("attr_count", c_int))
 
 
 def options(kind: type[ctypes.Structure], **fields: object) -> Any:
