@@ -1,7 +1,7 @@
 """Copies a compilation database with at most two commands for each source, since clang-tidy runs them all.
 
-A file of loops has one for each target and precision. The second is picked by the file's name, so that the files
-reach every target's header between them.
+A file of loops has one for each target and precision. The second is picked by the file's name, so that the
+files reach every target's header between them.
 """
 import json
 import sys
