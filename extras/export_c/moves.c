@@ -182,6 +182,11 @@ static void segment_sum(struct kernel *kernel)
     add_at(kernel, add_slice_loops(kernel, kernel->y, axis_of_segments(kernel), A, B).text, "$a");
 }
 
+static void check_added_segments(struct kernel *kernel)
+{
+    check_indices(kernel, kernel->c, kernel->y->shape.at[axis_of_segments(kernel)]);
+}
+
 static void add_to_segments(struct kernel *kernel)
 {
     start_from_a(kernel);
@@ -251,7 +256,7 @@ const struct writer tgi_move_writers[] = {
     {"gather", gather, .check = check_picks},
     {"slice_update_at", update_at, .check = check_update},
     {"segment_sum", segment_sum, .check = check_segments},
-    {"add_to_segments", add_to_segments},
+    {"add_to_segments", add_to_segments, .check = check_added_segments},
     {"take_along_axis", take_along_axis, .check = check_picks},
     {"scatter_add", scatter_add, .check = check_picks},
     {"one_hot", one_hot, .check = check_classes},

@@ -265,8 +265,8 @@ static void start_tallies(const struct printer *self, bool for_row)
         else if (tally_of(nest, e) == IN_DOUBLES)
             tgi_say(self->body, "double total%d[%d] = {0};", i, (int)nest->columns);
         else
-            tgi_say(self->body, "%s%s%s = %s;", e->access.row_stride ? loop_over("row", nest->rows).text : "",
-                    loop_over("column", nest->columns).text, element_for(self, &e->access).text, start_of(e));
+            tgi_say(self->body, "%s%s = %s;", loop_over("column", nest->columns).text,
+                    element_for(self, &e->access).text, start_of(e));
     }
 }
 

@@ -8,21 +8,20 @@
 #include "ops/registry.h"
 
 /* Without a branch, so that it runs in vectors: the top bit is set by an index below 0 or above the last. */
-ALWAYS_INLINE bool is_any_outside(const struct value *indices, tg_dtype dtype, int64_t limit)
-{
-    uint64_t bits = 0;
-#pragma GCC unroll 2
-    for (int64_t i = 0; i < indices->size; i++) {
-        uint64_t index = (uint64_t)whole_at(indices->data, i, dtype);
-        bits |= index | ((uint64_t)limit - 1 - index);
-    }
-    return bits >> 63;
-}
-
 bool tgi_are_in_range(const struct value *indices, int64_t limit)
 {
-    return indices->dtype == TG_INT32 ? !is_any_outside(indices, TG_INT32, limit)
-                                      : !is_any_outside(indices, TG_INT64, limit);
+    if (indices->dtype == TG_INT32) {
+        uint32_t bits = 0, last = (uint32_t)min64(limit - 1, INT32_MAX);
+        const uint32_t *index = indices->data;
+#pragma GCC unroll 2
+        for (int64_t i = 0; i < indices->size; i++) bits |= index[i] | (last - index[i]);
+        return !(bits >> 31);
+    }
+    uint64_t bits = 0, last = (uint64_t)(limit - 1);
+    const uint64_t *index = indices->data;
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < indices->size; i++) bits |= index[i] | (last - index[i]);
+    return !(bits >> 63);
 }
 
 tg_status tgi_check_indices(const struct call *call, int input, int64_t limit)
@@ -150,8 +149,11 @@ static void start_from_first_input(const struct call *call)
     if (call->out->data != call->in[0]->data) memcpy(call->out->data, call->in[0]->data, bytes_of(call->out));
 }
 
+/* The gather checks these ids too, but a plan may come here first. */
 static tg_status add_to_segments_kernel(const struct call *call)
 {
+    if (tgi_check_indices(call, 2, call->out->shape.at[((const struct segment_sum *)call->attrs)->axis]))
+        return tg_error();
     start_from_first_input(call);
     return add_segments(call, call->in[1], call->in[2]);
 }
@@ -170,7 +172,6 @@ static tg_tensor *add_to_segments_formula(const struct call *call)
                                          &(struct segment_sum){call->in[0]->shape.at[axis], axis}));
 }
 
-/* Its ids have passed gather's check. */
 const struct op tgi_add_to_segments_op = {"add_to_segments",
                                           INPUTS({"sums", REAL_DTYPES | COMPLEX_DTYPES, 0},
                                                  {"x", REAL_DTYPES | COMPLEX_DTYPES, 0},

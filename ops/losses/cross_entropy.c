@@ -42,10 +42,9 @@ static tg_status class_cross_entropy_shape(struct call *call)
     return TG_OK;
 }
 
-static tg_status class_cross_entropy_check(const struct call *call)
+static tg_status check_labels(const struct call *call, const struct value *logits, const struct value *labels)
 {
-    const struct value *labels = call->in[1];
-    int64_t classes = last_length(&call->in[0]->shape);
+    int64_t classes = last_length(&logits->shape);
     if (dtype_in(labels->dtype, INDEX_DTYPES) && tgi_are_in_range(labels, classes)) return TG_OK;
     for (int64_t row = 0; row < labels->size; row++) {
         int64_t label = whole_at(labels->data, row, labels->dtype);
@@ -55,6 +54,11 @@ static tg_status class_cross_entropy_check(const struct call *call)
                            call->who, (long long)row, (long long)label, (long long)classes);
     }
     return TG_OK;
+}
+
+static tg_status class_cross_entropy_check(const struct call *call)
+{
+    return check_labels(call, call->in[0], call->in[1]);
 }
 
 ALWAYS_INLINE struct job job_for(const struct value *logits, const struct value *labels,
@@ -210,8 +214,10 @@ static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int
         find_gradients_of(*job, begin, end);
 }
 
+/* The loss checks these labels too, but a plan may come here first. */
 static tg_status backward_kernel(const struct call *call)
 {
+    if (check_labels(call, call->in[FORWARD_INPUTS], call->in[FORWARD_INPUTS + 1])) return tg_error();
     struct job job = job_for(call->in[FORWARD_INPUTS], call->in[FORWARD_INPUTS + 1], call->attrs);
     job.dy = call->in[DY];
     job.result = call->out->data;

@@ -157,7 +157,7 @@ static void mark_needed(struct nest *nest, int *marks)
     for (int i = nest->count - 1; i >= 0; i--) {
         struct expression *x = &nest->expressions[i];
         if (marks[i] & IS_WATCHED) x->expects_number = false;
-        if (is_effect(x->opcode)) marks[i] |= IS_NEEDED;
+        if (is_effect(x->opcode) || x->access.is_picked) marks[i] |= IS_NEEDED;
         if (x->expects_number) marks[i] |= IS_NEEDED | IS_WATCHED;
         for (int k = 0; k < COUNT(x->operands) && x->operands[k] != NO_OPERAND; k++)
             marks[x->operands[k]] |= marks[i] & (keeps_nan(x->opcode) ? IS_NEEDED | IS_WATCHED : IS_NEEDED);

@@ -81,7 +81,7 @@ struct expression {
     struct access access;
 };
 
-/* Every expression is needed by an effect or an expectation. */
+/* Every expression is needed by an effect or an expectation, or has indices to be checked. */
 struct nest {
     tg_dtype dtype; /* float32 or float64 */
     int64_t rows, columns;

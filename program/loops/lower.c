@@ -117,9 +117,8 @@ static int lower_element(struct lowering *self, const struct step *step, const s
 {
     struct builder *builder = &self->builder;
     const struct value *out = value_in(builder->trace, *step->out);
-    if (walk->rule == BY_CAST && value_in(builder->trace, *step->in)->is_weak && out->dtype != TG_BOOL)
-        return out->dtype == TG_FLOAT64 ? widened_weak(self, *step->in)
-                                        : operand_at(self, step, walk, 0, place);
+    if (walk->rule == BY_CAST && value_in(builder->trace, *step->in)->is_weak)
+        return widened_weak(self, *step->in);
     int in[MOST_WALKED] = {NO_OPERAND, NO_OPERAND, NO_OPERAND};
     for (int i = 0; i < walk->view_count; i++) in[i] = operand_at(self, step, walk, i, place);
     switch (walk->rule) {

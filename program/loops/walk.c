@@ -71,8 +71,8 @@ static bool find_dtype(const struct trace *trace, const struct step *step, enum 
     for (int i = 0; i < step->count; i++) {
         const struct value *in = value_in(trace, step->in[i]);
         if (in && in->size == 0) return false;
+        if (in && in->is_weak && walk->rule == BY_CAST) return out->dtype == TG_FLOAT64 && kind == QUICK_NEST;
         if (!in || (in->dtype == TG_BOOL && takes_bools(step, walk->rule, i)) ||
-            (in->is_weak && walk->rule == BY_CAST && out->dtype == TG_FLOAT64 && kind == QUICK_NEST) ||
             (i == 1 && (walk->rule == BY_GATHERING || walk->rule == BY_SCATTERING)))
             continue;
         if (!dtype_in(in->dtype, REAL_DTYPES) || (walk->dtype != TG_NO_DTYPE && walk->dtype != in->dtype))
@@ -86,7 +86,7 @@ static bool find_dtype(const struct trace *trace, const struct step *step, enum 
 static bool has_builtin_activation(const struct step *step)
 {
     const struct activation_use *use = tgi_activation_in(step->op, step->attrs);
-    return !use || !use->activation || use->activation->index >= 0;
+    return !use || use->activation->index >= 0;
 }
 
 /* The kernel has shortcuts for the usual exponents, and a nest can know only those that are constant. */

@@ -117,7 +117,8 @@ static bool write_totals(const struct native *native, enum duty_kind kind, const
     int64_t nans = 0;
     for (int64_t i = 0; i < count; i++) {
         double mended = totals[i] + lost[i];
-        totals[i] = isnan(mended) ? totals[i] : mended; /* an infinite total has lost a NaN */
+        /* An infinite total has lost a NaN, and an extreme of -0 keeps its sign. */
+        totals[i] = isnan(mended) || lost[i] == 0 ? totals[i] : mended;
         nans += isnan(totals[i]) ? 1 : 0;
     }
     results = element_at(results, x->access.offset, native->dtype);

@@ -1,5 +1,6 @@
 /* The table of all routines, which holds none of them. */
 #include "program/trace/trace.h"
+#include "runtime/platform/target.h"
 
 enum { BUCKET_BITS = 8 };
 static struct routine *buckets[1 << BUCKET_BITS]; /* under the process's lock */
@@ -60,10 +61,11 @@ struct routine *tgi_routine_of(struct trace *trace, const char *who)
     struct routine *new = tgi_alloc(1, sizeof *new, who);
     if (!new) return NULL;
     tgi_stop_counting(&trace->storage);
-    *new = (struct routine){{1, end_routine}, *trace, .hash = hash_of_trace(trace)};
+    *new = (struct routine){{1, end_routine}, *trace, .target = current_target(), .hash = hash_of_trace(trace)};
     tgi_lock();
     struct routine **bucket = &buckets[hash_of(new->hash, BUCKET_BITS)], *old = *bucket;
-    while (old && !(old->hash == new->hash &&are_equal(&old->trace, trace) && hold_unless_ending(&old->shared)))
+    while (old && !(old->hash == new->hash && old->target == new->target &&are_equal(&old->trace, trace) &&
+                    hold_unless_ending(&old->shared)))
         old = old->next;
     if (!old) new->next = *bucket, *bucket = new;
     tgi_unlock();

@@ -147,6 +147,7 @@ struct routine {
     struct trace trace;
     struct shared *_Atomic plan; /* made on first need */
     struct reach *_Atomic reaches;
+    int target; /* that its plan is for */
     uint64_t hash;
     struct routine *next;
 };

@@ -165,6 +165,46 @@ START_TEST(indices_are_checked_and_frequent_ones_added_with_care)
 }
 END_TEST
 
+STEP(unused_rows, tg_neg(tg_zeros_like(tg_gather(other, *x, 0))))
+
+/* The gradient of the rows needs none of them, so it can be found before they are. */
+static tg_status rows_and_gradient(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    tg_tape_begin();
+    tg_tensor *rows = tg_neg(tg_gather(other, *x, 0)), *gradient = NULL;
+    tg_gradients(tg_add(tg_sum(rows, TG_ALL_AXES), tg_sum(tg_square(other), TG_ALL_AXES)), TG_NO_TENSOR, &other,
+                 1, &gradient);
+    tg_tape_end();
+    *y = tg_concat((tg_tensor *[]){tg_tanh(rows), gradient}, 2, 0);
+    return tg_error();
+}
+
+static tg_tensor *loss_for_labels(tg_tensor *x) { return tg_softmax_cross_entropy(x, other); }
+STEP(steady_gradient, tg_add(*x, tg_grad(loss_for_labels, tg_ones(TG_FLOAT32, TG_DIMS(2, 3)), TG_NO_TENSOR)))
+
+START_TEST(no_order_of_steps_lets_a_bad_index_pass)
+{
+    other = tg_ones(TG_FLOAT32, TG_DIMS(5, 32));
+    tg_tensor *ids = tg_tile(LIST_OF(TG_INT32, 1, 2000000000), TG_DIMS(8));
+    ASSERT_NULL_WITH(run_fused(unused_rows, ids, 1), TG_ERROR_SHAPE, "is 2000000000, outside");
+    ASSERT_NULL_WITH(run_fused(rows_and_gradient, ids, 1), TG_ERROR_SHAPE, "is 2000000000, outside");
+    other = tg_rows(ids, 0, 2);
+    ASSERT_NULL_WITH(run_fused(steady_gradient, tg_ones(TG_FLOAT32, TG_NO_DIMS), 0), TG_ERROR_SHAPE,
+                     "is 2000000000, outside");
+}
+END_TEST
+
+STEP(chosen_by_number, tg_where(tg_cast(*x, TG_BOOL), other, tg_neg(other)))
+STEP(inverse_of_largest, tg_reciprocal(tg_max(tg_neg(*x), TG_ALL_AXES)))
+
+START_TEST(a_tiny_scalar_is_true_and_a_largest_zero_keeps_its_sign)
+{
+    other = LIST_OF(TG_FLOAT32, 1, 2);
+    ASSERT_EXACTLY(run_fused(chosen_by_number, tg_scalar(1e-60), 0), 1, 2);
+    ASSERT_EXACTLY(run_fused(inverse_of_largest, tg_zeros(TG_FLOAT32, TG_DIMS(8192)), 1), -INFINITY);
+}
+END_TEST
+
 static void give_sevens(UNUSED const void *x, void *y, size_t count, UNUSED const double *parameters,
                         UNUSED void *context)
 {
@@ -188,6 +228,19 @@ START_TEST(a_kernel_or_a_target_that_is_chosen_later_is_used)
     ASSERT_EXACTLY(run_on(program, x), -1, -9);
     ASSERT_OK(tg_set_target(target));
     tg_program_free(program);
+}
+END_TEST
+
+START_TEST(each_target_has_plans_of_its_own)
+{
+    const char *target = tg_target();
+    tg_tensor *x = LIST_OF(TG_FLOAT32, 1, 3);
+    ASSERT_OK(tg_set_target("portable"));
+    tg_program *earlier = tg_compile(negated_square, NULL, 1, 1);
+    ASSERT_EXACTLY(run_on(earlier, x), -1, -9);
+    ASSERT_OK(tg_set_target(target));
+    ASSERT_EXACTLY(run_fused(negated_square, x, 1), -1, -9);
+    tg_program_free(earlier);
 }
 END_TEST
 
@@ -318,6 +371,9 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, tiny_matrices_fail_and_take_care_as_large_ones_do);
     tcase_add_test(cases, indices_are_checked_and_frequent_ones_added_with_care);
     tcase_add_test(cases, a_kernel_or_a_target_that_is_chosen_later_is_used);
+    tcase_add_test(cases, each_target_has_plans_of_its_own);
+    tcase_add_test(cases, no_order_of_steps_lets_a_bad_index_pass);
+    tcase_add_test(cases, a_tiny_scalar_is_true_and_a_largest_zero_keeps_its_sign);
     tcase_add_test(cases, a_while_ends_by_its_condition_or_fails_at_its_limit);
     tcase_add_loop_test(cases, a_long_scan_goes_either_way_with_an_unrounded_scalar, 0, 2);
     tcase_add_test(cases, code_is_never_writable_and_goes_with_its_program);
