@@ -48,12 +48,18 @@ static const struct op *find_registered(const char *name)
 
 const struct op *tgi_find_op(const char *name)
 {
+    enum { HINT_BITS = 6 };
     static os_once once = NEW_ONCE;
-    const struct op *op = *place_of(name);
-    if (op) return op;
+    /* A program names its ops by a few literals, so where one led before is tried before it is hashed. */
+    static _Atomic uint16_t hints[1 << HINT_BITS];
+    _Atomic uint16_t *hint = &hints[hash_of((uintptr_t)name, HINT_BITS)];
+    const struct op *op = table[atomic_load_explicit(hint, memory_order_relaxed)];
+    if (op && is_named(op, name)) return op;
     tgi_once(&once, fill_table);
-    op = *place_of(name);
-    return op ? op : find_registered(name);
+    const struct op *_Atomic *place = place_of(name);
+    if (!*place) return find_registered(name);
+    atomic_store_explicit(hint, (uint16_t)(place - table), memory_order_relaxed);
+    return *place;
 }
 
 const struct op *tgi_builtin_op(const char *name)

@@ -228,7 +228,8 @@ tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing,
     struct run *run = replay->run;
     const struct trace *trace = &run->plan->trace;
     run->seconds = is_timed ? replay->seconds : NULL;
-    for (const struct source *source = tracing->sources; source < end_of_sources(tracing); source++) {
+    for (const struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end;
+         source++) {
         if (!source->is_local || trace->terms[source->term].origin == INPUT)
             bind_input(run, source->term, &source->value);
         if (!source->is_written) continue;

@@ -62,26 +62,28 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
-static tg_status run_job(struct job job, const struct softmax *attrs, const char *who)
+/* An op's family is its loop. A backward one takes dy and y. */
+static tg_status softmax_kernel(const struct call *call)
 {
-    job.scale = attrs->scale;
-    job.x = around_axis(&job.first->shape, attrs->axis);
+    const struct softmax *attrs = call->attrs;
+    const struct value *x = call->in[0];
+    struct job job = {*(const enum softmax_loop *)call->op->family,
+                      x,
+                      call->in[call->count - 1],
+                      call->out->data,
+                      attrs->scale,
+                      around_axis(&x->shape, attrs->axis)};
     int64_t slab_size = job.x.length * job.x.inner;
-    int workers = tgi_workers_for(job.x.outer, (double)job.first->size * WORK_PER_ELEMENT);
-    if (dtype_in(job.first->dtype, HALF_DTYPES) && slab_size > PIECE_FLOATS &&
-        !(job.scratch = tgi_alloc((size_t)slab_size, (size_t)workers * sizeof(float), who)))
+    if (!dtype_in(x->dtype, HALF_DTYPES) || slab_size <= PIECE_FLOATS) {
+        parallel_for(run_slabs, &job, job.x.outer, 1, (double)slab_size * WORK_PER_ELEMENT);
+        return TG_OK;
+    }
+    int workers = tgi_workers_for(job.x.outer, (double)x->size * WORK_PER_ELEMENT);
+    if (!(job.scratch = tgi_alloc((size_t)slab_size, (size_t)workers * sizeof(float), call->who)))
         return TG_ERROR_MEMORY;
     tgi_run_on_workers(run_slabs, &job, job.x.outer, 1, workers);
     tgi_free(job.scratch);
     return TG_OK;
-}
-
-/* An op's family is its loop. A backward one takes dy and y. */
-static tg_status softmax_kernel(const struct call *call)
-{
-    return run_job((struct job){*(const enum softmax_loop *)call->op->family, call->in[0],
-                                call->in[call->count - 1], call->out->data},
-                   call->attrs, call->who);
 }
 
 static tg_tensor *times_jacobian(tg_tensor *y, tg_tensor *dy, const struct softmax *attrs)

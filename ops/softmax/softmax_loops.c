@@ -262,17 +262,33 @@ ALWAYS_INLINE void for_all_lines(pass_function *first, pass_function *second, pa
     }
 }
 
-#define SOFTMAX_LOOP(name, first, second, third)                                          \
-    static void name##_in_vectors(const struct softmax_work *work, bool lanes_share_line) \
-    {                                                                                     \
-        for_all_lines(first, second, third, *work, lanes_share_line);                     \
-    }                                                                                     \
-    static void name(const struct softmax_work *work)                                     \
-    {                                                                                     \
-        if (work->inner == 1 && work->length <= SHORT_LINE && !work->is_one_line)         \
-            for_short_lines(name##_in_vectors, work);                                     \
-        else                                                                              \
-            name##_in_vectors(work, work->inner == 1);                                    \
+/* One short line of logits is padded to a whole vector, so that no pass waits for a partial store. */
+ALWAYS_INLINE void for_one_vector(pass_function *first, pass_function *second, pass_function *third,
+                                  const struct softmax_work *work)
+{
+    real line[LANES];
+    v_store(line,
+            v_select(v_first_lanes(work->length), v_load_part(work->first, work->length), v_splat(-HUGE_VAL)));
+    struct lines lines = {line, line, line, LANES, LANES, LANES, 0, true, (real)work->scale};
+    struct given given = {0};
+    first(&lines, &given), second(&lines, &given), third(&lines, &given);
+    v_store_part(work->result, v_load(line), work->length);
+}
+
+#define SOFTMAX_LOOP(name, first, second, third)                                                  \
+    static void name##_in_vectors(const struct softmax_work *work, bool lanes_share_line)         \
+    {                                                                                             \
+        for_all_lines(first, second, third, *work, lanes_share_line);                             \
+    }                                                                                             \
+    static void name(const struct softmax_work *work)                                             \
+    {                                                                                             \
+        if (FAVOURS_SPEED && (third) == store_softmax && work->is_one_line && work->inner == 1 && \
+            work->length < LANES)                                                                 \
+            for_one_vector(first, second, third, work);                                           \
+        else if (work->inner == 1 && work->length <= SHORT_LINE && !work->is_one_line)            \
+            for_short_lines(name##_in_vectors, work);                                             \
+        else                                                                                      \
+            name##_in_vectors(work, work->inner == 1);                                            \
     }
 
 SOFTMAX_LOOP(softmax, find_shift, sum_stored_exponentials, store_softmax)

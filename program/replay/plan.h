@@ -71,8 +71,10 @@ static inline void place_run(struct run *run, char *arena, struct thread *thread
 /* Points a root and its views at the elements. */
 static inline void bind_elements(const struct run *run, int root, void *data)
 {
-    for (int term = root; term != NO_TERM; term = run->bindings[term].next_view)
-        run->bindings[term].value->data = (char *)data + run->bindings[term].offset;
+    const struct binding *all = run->bindings;
+    all[root].value->data = data;
+    for (int view = all[root].next_view; view != NO_TERM; view = all[view].next_view)
+        all[view].value->data = (char *)data + all[view].offset;
 }
 
 static inline void bind_input(const struct run *run, int term, const struct value *value)

@@ -128,8 +128,8 @@ static inline uint64_t key_of(const struct thread *thread, const struct subject 
 
 static void forget_sources(struct tracing *tracing)
 {
-    for (int i = 0; i < tracing->source_count; i++)
-        if (tracing->sources[i].is_local) release_value(tracing->thread, &tracing->sources[i].value);
+    for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++)
+        if (source->is_local) release_value(tracing->thread, &source->value);
     tracing->source_count = 0;
     clear_map(&tracing->terms);
 }
@@ -357,9 +357,9 @@ static tg_status keep_trace(struct tracing *tracing, uint64_t key)
 static void remember(struct tracing *tracing)
 {
     struct script *script = tracing->script;
-    for (int i = 0; i < tracing->source_count; i++) {
-        const struct source *source = &tracing->sources[i];
-        struct source *kept = &script->sources[i];
+    struct source *kept = script->sources;
+    for (const struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end;
+         source++, kept++) {
         if (source->tensor) kept->tensor = source->tensor;
         if (!source->is_local || script->routine->trace.terms[source->term].origin == CONSTANT) continue;
         release_value(tracing->thread, &kept->value);

@@ -1,25 +1,26 @@
 /* Holding a function's calls against a script. */
 #include "ops/activations/activation.h"
 #include "program/tracing/tracing.h"
-#include "runtime/tensors/slots.h"
 
-ALWAYS_INLINE uint64_t word_in(const void *bytes, size_t at)
+typedef uint64_t words __attribute__((vector_size(16), aligned(1), may_alias));
+
+ALWAYS_INLINE words difference_at(const struct cue *cue, const char *given, size_t at)
 {
-    uint64_t word = 0;
-    memcpy(&word, (const char *)bytes + at, sizeof word);
-    return word;
+    return (*(const words *)(given + at) & *(const words *)((const char *)cue->mask + at)) ^
+           *(const words *)((const char *)cue->attrs + at);
 }
 
-ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const unsigned char *given)
+ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const char *given)
 {
-    const unsigned char *kept = cue->attrs, *mask = cue->mask;
-    size_t size = cue->op->attrs_size, at = 0;
-    if (size == 0) return true;
-    for (; at + sizeof(uint64_t) <= size; at += sizeof(uint64_t))
-        if (word_in(kept, at) != (word_in(given, at) & word_in(mask, at))) return false;
-    for (; at < size; at++)
-        if (kept[at] != (given[at] & mask[at])) return false;
-    return true;
+    size_t size = cue->op->attrs_size;
+    if (size < sizeof(words)) {
+        const char *kept = cue->attrs, *mask = cue->mask;
+        while (size > 0 && kept[size - 1] == (given[size - 1] & mask[size - 1])) size--;
+        return size == 0;
+    }
+    words difference = difference_at(cue, given, 0);
+    while (size > sizeof(words)) difference |= difference_at(cue, given, size -= sizeof(words));
+    return !(difference[0] | difference[1]);
 }
 
 /* Sources that no cue takes are the script's own constants. */
@@ -41,36 +42,44 @@ ALWAYS_INLINE bool suits(const struct source *source, const struct term *term)
                                      : is_described_alike(&source->value, &term->value));
 }
 
-/* On its own, or GCC would take it for a rare case of the many that come before, and copy bytes slowly. */
-NEVER_INLINE static bool takes_source(struct tracing *tracing, const struct cue_input *expected,
-                                      const struct value *value, tg_tensor *handle)
+NEVER_INLINE static bool suits_constant(const struct source *source, const struct term *term)
 {
-    if (is_described_by(tracing, value) || expected->source < tracing->source_count) return false;
-    size_t known = tracing->terms.count;
-    index_or_new(&tracing->terms, value->id, expected->term);
-    if (tracing->terms.count == known) return false;
-    if (tracing->source_count < expected->source) take_constants(tracing, expected->source);
+    return suits(source, term);
+}
+
+/* On its own, or GCC would take it for a rare case of the many that come before, and copy bytes slowly. */
+NEVER_INLINE static bool takes_source(struct tracing *tracing, int term, const struct value *value,
+                                      tg_tensor *handle, const struct slot *slot)
+{
+    struct id_place *place = place_in_map(&tracing->terms, value->id);
+    if (place->index >= 0 || is_described_by(tracing, value)) return false;
+    *place = (struct id_place){value->id, term}, tracing->terms.count++;
     struct source *source = &tracing->sources[tracing->source_count++];
-    set_source(tracing, source, value, handle);
-    source->term = expected->term, source->is_cued = true;
-    return suits(source, &tracing->script->routine->trace.terms[expected->term]);
+    set_source(tracing, source, value, handle, slot);
+    source->term = term, source->is_cued = true;
+    const struct term *expected = &tracing->script->routine->trace.terms[term];
+    return expected->origin == CONSTANT ? suits_constant(source, expected) : suits(source, expected);
 }
 
 /* Once it has refused a value, it refuses it again. */
 ALWAYS_INLINE bool takes_input(struct tracing *tracing, const struct cue_input *in, const struct value *value,
-                               tg_tensor *handle)
+                               tg_tensor *handle, const struct slot *slot)
 {
     if (in->source < 0) return value->id == tracing->first_described + (uint64_t)in->term;
-    if (in->is_first) return takes_source(tracing, in, value, handle);
-    return in->source < tracing->source_count && value->id == tracing->sources[in->source].value.id;
+    if (!in->is_first)
+        return in->source < tracing->source_count && value->id == tracing->sources[in->source].value.id;
+    if (tracing->source_count < in->source) take_constants(tracing, in->source);
+    return tracing->source_count == in->source && takes_source(tracing, in->term, value, handle, slot);
 }
 
-static bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)
+ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)
 {
-    for (int i = 0; i < call->count; i++)
-        if (call->in[i] ? !takes_input(tracing, &cue->in[i], call->in[i], call->inputs ? call->inputs[i] : NULL)
+    for (int i = 0; i < call->count; i++) {
+        tg_tensor *handle = call->inputs ? call->inputs[i] : NULL;
+        if (call->in[i] ? !takes_input(tracing, &cue->in[i], call->in[i], handle, live_slot(handle))
                         : cue->in[i].term != NO_TERM)
             return false;
+    }
     return true;
 }
 
@@ -217,11 +226,8 @@ COLD static bool finds_rival(struct tracing *tracing, const struct call *call)
 
 ALWAYS_INLINE tg_tensor *handle_for(struct tracing *tracing, int term, const char *who)
 {
-    struct slot *slot = reserve_slot(tracing->thread, who);
-    if (!slot) return NULL;
-    describe_like(&slot->value, &tracing->script->routine->trace.terms[term].value);
-    slot->value.id = tracing->first_described + (uint64_t)term;
-    return publish_slot(tracing->thread, slot);
+    return described_handle(tracing->thread, &tracing->script->routine->trace.terms[term].value,
+                            tracing->first_described + (uint64_t)term, who);
 }
 
 static tg_tensor *give_results(struct tracing *tracing, const struct cue *cue, const struct call *call)
@@ -279,10 +285,10 @@ tg_tensor *tgi_follow_op(struct thread *thread, const struct op *op, tg_tensor *
         cue->who != (thread->who ? thread->who : op->name) || (tracing->splits_numbers && is_line(op)) ||
         !has_tape_of(tracing, cue) || !has_attrs_of(cue, attrs))
         return NULL;
-    for (int i = 0; i < count; i++) {
-        const struct slot *slot = live_slot(inputs[i]);
-        if (slot ? !takes_input(tracing, &cue->in[i], &slot->value, inputs[i])
-                 : inputs[i] != TG_NO_TENSOR || cue->in[i].term != NO_TERM)
+    for (const struct cue_input *in = cue->in; count > 0; count--, in++, inputs++) {
+        const struct slot *slot = live_slot(*inputs);
+        if (slot ? !takes_input(tracing, in, &slot->value, *inputs, slot)
+                 : *inputs != TG_NO_TENSOR || in->term != NO_TERM)
             return NULL;
     }
     tg_tensor *y = pass_cue(tracing, cue, cue->who) ? NULL : handle_for(tracing, *cue->out, cue->who);

@@ -48,7 +48,7 @@ tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_t
         return TG_ERROR_MEMORY;
     struct source *source = &tracing->sources[tracing->source_count++];
     source->term = index_or_new(&tracing->terms, value->id, *term);
-    set_source(tracing, source, value, handle);
+    set_source(tracing, source, value, handle, live_slot(handle));
     tracing->trace.terms[*term].varies = !source->is_local;
     return TG_OK;
 }

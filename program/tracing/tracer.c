@@ -324,9 +324,8 @@ static tg_tensor *argument_at(const struct tracing *tracing, int index)
     const struct subject *subject = tracing->subject;
     if (!subject->arguments[index]) return TG_NO_TENSOR;
     if (subject->handles && slot_at(subject->handles[index])->is_variable) return subject->handles[index];
-    struct value value;
-    describe_like(&value, subject->arguments[index]);
-    return tgi_handle_to(tracing->thread, &value, tracing->who);
+    return described_handle(tracing->thread, subject->arguments[index], subject->arguments[index]->id,
+                            tracing->who);
 }
 
 static tg_status leave(struct tracing *tracing, tg_tensor *const *inputs, tg_tensor **outputs)

@@ -10,6 +10,7 @@
 #include "program/trace/step_function.h"
 #include "program/trace/trace.h"
 #include "runtime/memory/id_map.h"
+#include "runtime/tensors/slots.h"
 
 /* A value that the function takes and does not compute. Its term is an input, or else a constant. */
 struct source {
@@ -188,6 +189,16 @@ static inline int tape_length_of(const struct tracing *tracing)
     return (int)(tracing->thread->tape.length - tracing->tracer.tape_length);
 }
 
+ALWAYS_INLINE tg_tensor *described_handle(struct thread *thread, const struct value *like, uint64_t id,
+                                          const char *who)
+{
+    struct slot *slot = reserve_slot(thread, who);
+    if (!slot) return NULL;
+    describe_like(&slot->value, like);
+    slot->value.id = id;
+    return publish_slot(thread, slot);
+}
+
 /* ---- sources.c ---- */
 
 /* Makes the pending error the tracing's own, which fails it even if the function goes on. */
@@ -198,11 +209,10 @@ struct source *tgi_source_of(const struct tracing *tracing, int term);
 
 tg_status tgi_make_room_for_sources(struct tracing *tracing, int count);
 
-/* Sets a source from a value and its handle, which may be NULL. */
+/* Sets a source from a value, its handle and the live slot of that, which may be NULL. */
 ALWAYS_INLINE void set_source(const struct tracing *tracing, struct source *source, const struct value *value,
-                              tg_tensor *handle)
+                              tg_tensor *handle, const struct slot *slot)
 {
-    const struct slot *slot = live_slot(handle);
     bool is_variable = slot && slot->is_variable && slot->value.id == value->id,
          is_argument = tracing->cue_count == 0;
     bool is_own = !is_variable && !is_argument && is_local(tracing, value);
