@@ -19,7 +19,7 @@ static inline struct block *pop_block(struct block **list, size_t *bytes)
 {
     struct block *block = *list;
     if (!block) return NULL;
-    *list = block->next;
+    __builtin_prefetch(*list = block->next, 1); /* on a long tape it is far from the near caches */
     *bytes -= block->bytes;
     return block;
 }
