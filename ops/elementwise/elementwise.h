@@ -43,6 +43,10 @@ typedef rows_loop *rows_entry;
 FOR_EACH_REAL_LOOP(REAL_LOOP_TABLE)
 #define NO_REAL_LOOP_table NULL
 
+/* The sine and its slope, which share their work, as an activation's loop has them. */
+typedef void (*slope_entry)(const void *x, void *y, void *slope, int64_t count, const double *parameters);
+TABLE_OF(slope_entry, sine_and_cosine)
+
 /* In the float64 table alone. They return how many of the first products they have found. */
 struct elementwise_loops {
     int64_t (*complex64_mul)(const void *const *in, void *out, int64_t count);

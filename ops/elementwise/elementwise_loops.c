@@ -165,6 +165,21 @@ MATH_UNLESS(v_abs(x) > (real)LARGE, acosh, area_cosine)
 
 UNARY(rsqrt_loop, 1 / v_sqrt(x))
 UNARY(reciprocal_loop, 1 / x)
+/* A call for each vector, since a loop would first copy all the constants, and often there is only one. */
+NEVER_INLINE static void sine_and_cosine_of(const real *xs, real *sines, real *cosines, int64_t count)
+{
+    vreal x = v_load_up_to(xs, count), sine = sin_of(x), cosine = cos_of(x);
+    v_store_up_to(sines, sine, count);
+    v_store_up_to(cosines, cosine, count);
+}
+
+static void sine_and_cosine_loop(const void *x, void *sines, void *cosines, int64_t count,
+                                 UNUSED const double *parameters)
+{
+    for (int64_t i = 0; i < count; i += LANES)
+        sine_and_cosine_of((const real *)x + i, (real *)sines + i, (real *)cosines + i, count - i);
+}
+
 UNARY(asin_loop, MATH(asin, x))
 UNARY(acos_loop, MATH(acos, x))
 UNARY(atanh_loop, MATH(atanh, x))
@@ -283,6 +298,7 @@ DEFINE_ENTRY(rows_entry, LOOP_RSQRT) = rsqrt_loop;
 DEFINE_ENTRY(rows_entry, LOOP_RECIPROCAL) = reciprocal_loop;
 DEFINE_ENTRY(rows_entry, LOOP_SIN) = sin_loop;
 DEFINE_ENTRY(rows_entry, LOOP_COS) = cos_loop;
+DEFINE_ENTRY(slope_entry, sine_and_cosine) = sine_and_cosine_loop;
 DEFINE_ENTRY(rows_entry, LOOP_TAN) = tan_loop;
 DEFINE_ENTRY(rows_entry, LOOP_ASIN) = asin_loop;
 DEFINE_ENTRY(rows_entry, LOOP_ACOS) = acos_loop;

@@ -39,7 +39,7 @@ enum opcode {
     DO_NOT,
     DO_SELECT, /* a ? b : c */
     DO_CALL,   /* its `callee` of a, and of b if that is there */
-    DO_SLOPE,  /* that of its `callee`, an activation, at a */
+    DO_SLOPE,  /* that of its `callee` at a: an activation or, in a quick nest, the sine */
 
     /* The rest are effects, and have no value. */
     DO_STORE,    /* a, to its `access` */

@@ -1,7 +1,6 @@
 /* Running a nest's stages block by block, and making its calls between them. */
 #include "ops/elements/convert.h"
 #include "ops/elements/strided.h"
-#include "ops/elementwise/elementwise.h"
 #include "ops/indexing/indexing.h"
 #include "program/native/stages.h"
 #include "program/native/totals.h"
@@ -29,7 +28,6 @@ struct job {
     const struct native *native;
     const struct value *const *in;
     const struct value *out;
-    int target;
     char *frames; /* one for each worker */
     double *totals;
     _Atomic bool is_unexpected;
@@ -45,10 +43,7 @@ static inline bool begin_job(struct job *job, const struct native *native, const
         const tg_kernel *selected = kernels->selected[target][float_index(native->dtype)];
         if (selected && selected != &kernels->own[target][float_index(native->dtype)]) return false;
     }
-    *job = (struct job){native, in, out, target};
-#if defined(HAS_TARGET_AVX2)
-    if (native->block == 1) job->target = avx2_target; /* a part of a wider vector would wait for its store */
-#endif
+    *job = (struct job){native, in, out};
     return target != portable_target;
 }
 
@@ -71,50 +66,53 @@ static inline bool is_as_expected(const struct frame *frame)
 
 /* ---- A block ---- */
 
-static void activate(const struct job *job, const struct batch *batch, const void *x, void *y, void *slopes,
-                     int64_t count)
+ALWAYS_INLINE void make_calls(const struct batch *batch, tg_dtype dtype, const void *x, char *frame,
+                              int64_t count)
 {
-    const struct activation *activation = activation_of(batch->callee.op);
-    struct loop_set loops = activation->loops(activation, job->target, job->native->dtype);
+    char *first = frame + batch->first, *second = frame + batch->second;
     const double *parameters = batch->callee.parameters;
-    if (batch->gives_slopes && loops.both) {
-        loops.both(x, y, slopes, count, parameters);
-        return;
+    if (batch->loop) {
+        batch->loop((struct row_operand[]){{x}, {second}}, first, 1, count);
+    } else if (batch->gives_slopes && batch->loops.both) {
+        batch->loops.both(x, first, second, count, parameters);
+    } else {
+        if (batch->gives_slopes) {
+            tgi_fill(second, dtype, count, 1);
+            batch->loops.gradient(x, second, second, (size_t)count, parameters, NULL);
+        }
+        if (batch->gives_values) batch->loops.forward(x, first, (size_t)count, parameters, NULL);
     }
-    if (batch->gives_slopes) {
-        tgi_fill(slopes, job->native->dtype, count, 1);
-        loops.gradient(x, slopes, slopes, (size_t)count, parameters, NULL);
-    }
-    if (batch->gives_values) loops.forward(x, y, (size_t)count, parameters, NULL);
 }
 
-static inline void run_batch(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
+/* The arrays of a block that is not full have gaps between them. */
+static void run_batch_in_parts(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
 {
     const struct native *native = job->native;
-    const struct op *op = batch->callee.op;
     int64_t column = ((const struct frame *)(void *)frame)->column;
-    bool is_full = turns == native->block;
-    int64_t count = (batch->fills_vector ? native->lanes : turns) * (is_full ? batch->count : 1);
-    for (int left = is_full ? 1 : batch->count; left > 0; left--) {
-        char *first = frame + batch->first, *second = frame + batch->second;
-        const void *x = !batch->reads_input ? first
-                                            : const_element_at(job->in[batch->input.buffer]->data,
-                                                               batch->input.offset + column, native->dtype);
-        if (op->kernel == tgi_activation_kernel)
-            activate(job, batch, x, first, second, count);
-        else
-            (*((const struct elementwise *)op->family)->table[job->target][native->dtype == TG_FLOAT64])(
-                (struct row_operand[]){{x}, {second}}, first, 1, count);
-        if (left > 1) frame = element_at(frame, native->block, native->dtype);
-    }
+    for (int i = 0; i < batch->count; i++, frame = element_at(frame, native->block, native->dtype))
+        make_calls(batch, native->dtype,
+                   batch->reads_input ? const_element_at(job->in[batch->input.buffer]->data,
+                                                         batch->input.offset + column, native->dtype)
+                                      : frame + batch->first,
+                   frame, turns);
+}
+
+ALWAYS_INLINE void run_batch(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
+{
+    const struct native *native = job->native;
+    if (turns != native->block || batch->reads_input)
+        run_batch_in_parts(job, batch, frame, turns);
+    else
+        make_calls(batch, native->dtype, frame + batch->first, frame,
+                   (batch->fills_vector ? native->lanes : turns) * batch->count);
 }
 
 ALWAYS_INLINE void run_stages(const struct job *job, struct frame *frame, int64_t turns, bool is_wide)
 {
     const struct native *native = job->native;
-    int batch = 0;
-    for (const struct stage *stage = native->stages; stage < native->stages + native->stage_count; stage++) {
-        while (batch < stage->batch_end) run_batch(job, &native->batches[batch++], (char *)frame, turns);
+    const struct batch *batch = native->batches;
+    for (const struct stage *stage = native->stages, *end = stage + native->stage_count; stage < end; stage++) {
+        while (batch < stage->batch_end) run_batch(job, batch++, (char *)frame, turns);
         if (stage->entries[is_wide]) call_stage(native->code + stage->entries[is_wide], frame, native->code);
     }
 }
@@ -332,8 +330,10 @@ static void move_carries(const struct native *native, struct frame *frame, bool 
         char *home = (char *)frame + duty->home,
              *element = (char *)frame->buffers[at->buffer] +
                         (size_t)at->offset * (duty->expression.is_truth ? 1 : size);
-        if (!duty->expression.is_truth)
-            memcpy(is_start ? home : element, is_start ? element : home, size);
+        if (!duty->expression.is_truth && size == sizeof(double))
+            memcpy(is_start ? home : element, is_start ? element : home, sizeof(double));
+        else if (!duty->expression.is_truth)
+            memcpy(is_start ? home : element, is_start ? element : home, sizeof(float));
         else if (is_start)
             memset(home, *element ? -1 : 0, size);
         else

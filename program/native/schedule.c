@@ -120,6 +120,21 @@ static bool lies_ready(const struct schedule *schedule, const struct expression 
            !has_duties(schedule->native, SHIFTS);
 }
 
+static void find_loops(const struct native *native, struct batch *batch)
+{
+    int target = current_target(), is_wide = native->dtype == TG_FLOAT64;
+#if defined(HAS_TARGET_AVX2)
+    if (native->block == 1) target = avx2_target; /* a part of a wider vector would wait for its store */
+#endif
+    const struct activation *activation = activation_of(batch->callee.op);
+    if (activation)
+        batch->loops = activation->loops(activation, target, native->dtype);
+    else if (batch->gives_slopes)
+        batch->loops.both = *sine_and_cosine_table[target][is_wide];
+    else
+        batch->loop = *((const struct elementwise *)batch->callee.op->family)->table[target][is_wide];
+}
+
 static void add_batch(const struct scheduler *self, const struct listed_call *calls, int count)
 {
     struct native *native = self->schedule->native;
@@ -130,6 +145,7 @@ static void add_batch(const struct scheduler *self, const struct listed_call *ca
         *(self->expressions[calls[i].expression].opcode == DO_SLOPE ? &batch->gives_slopes
                                                                     : &batch->gives_values) = true;
     }
+    find_loops(native, batch);
     batch->fills_vector = native->block == 1 && batch->count <= FEW_CALLS;
     const struct expression *argument = &self->expressions[*calls->operands];
     batch->reads_input =
@@ -149,7 +165,7 @@ static void add_batch(const struct scheduler *self, const struct listed_call *ca
         self->placings[calls[i].expression].array =
             mark->arguments[self->expressions[calls[i].expression].opcode == DO_SLOPE];
     }
-    native->stages[calls->stage].batch_end = native->batch_count;
+    native->stages[calls->stage].batch_end = batch + 1;
 }
 
 static tg_status add_batches(const struct scheduler *self, int call_count)
@@ -170,6 +186,7 @@ static tg_status add_batches(const struct scheduler *self, int call_count)
             *next++ =
                 (struct listed_call){self->placings[i].stage, x->callee, {x->operands[0], x->operands[1]}, i};
     }
+    native->stages->batch_end = native->batches;
     qsort(calls, (size_t)call_count, sizeof *calls, compare_calls);
     for (int first = 0, end = 0; first < call_count; first = end) {
         while (end < call_count && calls[end].stage == calls[first].stage &&

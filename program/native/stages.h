@@ -6,6 +6,7 @@
 #ifndef TAPEGRAD_PROGRAM_NATIVE_STAGES_H
 #define TAPEGRAD_PROGRAM_NATIVE_STAGES_H
 
+#include "ops/elementwise/elementwise.h"
 #include "program/native/encoder.h"
 #include "program/native/native.h"
 
@@ -23,6 +24,8 @@ struct frame {
  * result, and one for its second or its slope. Arrays of a kind lie side by side. */
 struct batch {
     struct callee callee;
+    struct loop_set loops; /* of an activation or the sine. Another op has only the next */
+    rows_loop *loop;
     int count;
     bool gives_values, gives_slopes;
     bool fills_vector; /* with each number, since a vector's load would have to wait for a shorter store */
@@ -33,7 +36,7 @@ struct batch {
 
 struct stage {
     size_t entries[2]; /* in the code: for single numbers, and for vectors. 0 if it has nothing to do */
-    int batch_end;
+    const struct batch *batch_end; /* of those that come before it */
 };
 
 /* An expression that the driver has a part in. */
