@@ -137,7 +137,8 @@ const struct op tgi_segment_sum_op = {
 static void gather_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     int axis = ((const struct gather *)node->attrs)->axis;
-    tg_tensor *sum = *node->sums, *ids = node->inputs[1];
+    /* A table that is small beside the picks costs little to add, and a plan can fuse a sum of its own. */
+    tg_tensor *sum = node->out->size < 2 * node->in[0].size ? *node->sums : NULL, *ids = node->inputs[1];
     *dx = sum ? added(tgi_add_to_segments(sum, cast_if_other(dy, value_at(sum)->dtype), ids, axis))
               : tgi_run(&tgi_segment_sum_op, (tg_tensor *[]){dy, ids}, 2,
                         &(struct segment_sum){node->in[0].shape.at[axis], axis});

@@ -17,8 +17,21 @@ struct code {
 
 void tgi_append_code(struct code *code, const void *bytes, size_t count);
 
-/* The general registers, which a callee may overwrite. The first two are a stage's arguments. */
-enum word { FRAME, POOL, ROW, COLUMN, PLACE, TURN, STEP, BASE, SCRATCH, WORD_COUNT };
+/* The general registers. The first two are a stage's arguments, and the last few keep pointers. */
+enum { MOST_KEPT = 6 };
+enum word {
+    FRAME,
+    POOL,
+    ROW,
+    COLUMN,
+    PLACE,
+    TURN,
+    STEP,
+    BASE,
+    SCRATCH,
+    FIRST_KEPT,
+    WORD_COUNT = FIRST_KEPT + MOST_KEPT
+};
 
 /* base + index * scale + offset. The scale is 1, 4 or 8; or 0, for no index. */
 struct address {
@@ -54,8 +67,9 @@ struct encoder {
     void (*add_multiple)(struct code *code, enum word to, enum word from, int32_t factor);
     /* Back to an earlier length of the code, unless the word equals the one at the address. */
     void (*repeat_until)(struct code *code, enum word word, struct address end, size_t start);
-    void (*enter)(struct code *code);
-    void (*leave)(struct code *code);
+    /* Around code that uses so many words from FIRST_KEPT on. */
+    void (*enter)(struct code *code, int kept);
+    void (*leave)(struct code *code, int kept);
 };
 
 extern const struct encoder tgi_avx2_encoder, tgi_avx512_encoder, tgi_neon_encoder;

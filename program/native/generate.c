@@ -1,6 +1,6 @@
 /* From tasks to instructions. The body of a stage has no branch, so when registers run out, the value that is
  * needed last gives up its own. */
-#include "program/native/stages.h"
+#include "program/native/pointers.h"
 
 enum { NO_REGISTER = -1, FREE = -1, PINNED = -2, MOST_SOURCES = 3 };
 
@@ -23,13 +23,10 @@ struct generator {
     int (*next_uses)[1 + MOST_SOURCES]; /* for each task: of its result, and of its sources after it */
     bool is_wide, has_loops;
     int holders[MOST_REGISTERS], needed_at[MOST_REGISTERS];
-    unsigned in_use;      /* by the task in hand */
-    int truths;           /* the register of frame->is_as_expected, if the stage has it */
-    struct address based; /* what BASE was loaded from... */
-    struct access moved;  /* ...and how it was moved on */
+    unsigned in_use; /* by the task in hand */
+    int truths;      /* the register of frame->is_as_expected, if the stage has it */
+    struct pointers pointers;
 };
-
-static inline struct address in_frame(size_t offset) { return (struct address){FRAME, (int32_t)offset}; }
 
 static void operate(const struct generator *self, enum opcode opcode, int to, int a, int b)
 {
@@ -63,65 +60,9 @@ static void operate_with_mask(const struct generator *self, enum opcode opcode, 
     operate(self, opcode, to, a, self->encoder->spare);
 }
 
-/* ---- Addresses ---- */
-
-static inline struct address pointer_to(int buffer)
-{
-    return in_frame(offsetof(struct frame, buffers) + (size_t)buffer * sizeof(uintptr_t));
-}
-
 static struct address in_array(const struct generator *self, int32_t array)
 {
     return (struct address){FRAME, array, TURN, self->has_loops ? self->code->real_size : 0};
-}
-
-static void move_base(struct generator *self, struct address pointer, const struct access *by)
-{
-    const struct encoder *encoder = self->encoder;
-    const struct access *old = &self->moved;
-    if (self->based.offset == pointer.offset && old->row_stride == by->row_stride &&
-        old->column_stride == by->column_stride && old->is_picked == by->is_picked &&
-        old->indices == by->indices)
-        return;
-    self->based = pointer, self->moved = *by;
-    if (by->is_picked) {
-        const struct trace *trace = self->schedule->trace;
-        int bytes = (int)dtype_size(value_in(trace, trace->inputs[by->indices])->dtype);
-        encoder->load_word(self->code, BASE, pointer_to(by->indices), 8);
-        encoder->load_word(self->code, SCRATCH, (struct address){BASE, 0, ROW, bytes}, bytes);
-    }
-    encoder->load_word(self->code, BASE, pointer, 8);
-    if (by->row_stride)
-        encoder->add_multiple(self->code, BASE, by->is_picked ? SCRATCH : ROW, (int32_t)by->row_stride);
-    if (by->column_stride) encoder->add_multiple(self->code, BASE, COLUMN, (int32_t)by->column_stride);
-}
-
-/* Of a load's or a store's first lane. PLACE counts the elements of a tensor that has one for each turn. */
-static struct address address_of(struct generator *self, int index)
-{
-    const struct expression *x = &self->expressions[index];
-    struct access by = x->access;
-    int size = x->is_truth ? 1 : self->code->real_size;
-    struct address at = {BASE, (int32_t)(by.offset * size), COLUMN, by.column_stride == 1 ? size : 0};
-    if (at.scale && by.row_stride == self->schedule->nest->columns && !by.is_picked)
-        at.index = PLACE, by.row_stride = 0;
-    by.row_stride *= size, by.column_stride *= at.scale ? 0 : size;
-    move_base(self,
-              duty_of(self->schedule->nest, x) == SHIFTS
-                  ? in_frame((size_t)self->schedule->placings[index].home)
-                  : pointer_to(by.buffer),
-              &by);
-    return at;
-}
-
-/* Of a carry, partial sums or a copy. */
-static struct address home_of(struct generator *self, int index)
-{
-    int32_t home = self->schedule->placings[index].home;
-    enum duty_kind duty = duty_of(self->schedule->nest, &self->expressions[index]);
-    if (duty != COLUMN_SUMS && duty != COLUMN_COPIES) return in_frame((size_t)home);
-    move_base(self, in_frame(offsetof(struct frame, column_base)), &(struct access){0});
-    return (struct address){BASE, home, COLUMN, self->code->real_size};
 }
 
 /* ---- Registers ---- */
@@ -174,10 +115,8 @@ static int fetch(struct generator *self, int index)
         load(self, reg, in_array(self, placing->array), self->is_wide);
     else if (!is_at_hand(self->schedule->nest, x))
         load(self, reg, in_frame((size_t)self->values[index].spill), self->is_wide);
-    else if (duty_of(self->schedule->nest, x) == COLUMN_COPIES)
-        load(self, reg, home_of(self, index), self->is_wide);
     else if (x->opcode == DO_LOAD)
-        load(self, reg, address_of(self, index), self->is_wide && x->access.column_stride);
+        load(self, reg, tgi_address_of(&self->pointers, index), self->is_wide && x->access.column_stride);
     else
         load(self, reg, (struct address){x->opcode == DO_CONSTANT ? POOL : FRAME, placing->home}, false);
     self->holders[reg] = index;
@@ -196,7 +135,7 @@ static void assemble(struct generator *self, int index, int to)
 {
     const struct expression *x = &self->expressions[index];
     int size = x->is_truth ? 1 : self->code->real_size, spare = self->encoder->spare;
-    struct address at = address_of(self, index);
+    struct address at = tgi_address_of(&self->pointers, index);
     for (int lane = 0; lane < lanes_at(self, x); lane++, at.offset += (int32_t)x->access.column_stride * size) {
         self->encoder->broadcast(self->code, lane ? spare : to, at, size);
         if (lane) self->encoder->copy_lane(self->code, to, spare, lane);
@@ -216,7 +155,7 @@ static void store_result(struct generator *self, int index, int from)
         operate_with_mask(self, DO_AND, bits, from, LOWEST_BIT);
         from = bits;
     }
-    struct address at = address_of(self, index);
+    struct address at = tgi_address_of(&self->pointers, index);
     if (!is_assembled(self->schedule->nest, x))
         store(self, at, from, self->is_wide);
     else
@@ -236,7 +175,7 @@ static void accumulate(struct generator *self, int index, int term)
         return;
     }
     sum = take_register(self);
-    struct address at = opcode == DO_ADD_TO ? address_of(self, index) : home_of(self, index);
+    struct address at = tgi_address_of(&self->pointers, index);
     load(self, sum, at, self->is_wide);
     operate(self, combine, sum, sum, term);
     store(self, at, sum, self->is_wide);
@@ -255,7 +194,7 @@ static void have_effect(struct generator *self, int index, int a)
              self->holders[self->values[x->operands[1]].reg] == PINNED)
         copy(self, self->values[x->operands[1]].reg, a);
     else
-        store(self, home_of(self, x->operands[1]), a, false);
+        store(self, tgi_address_of(&self->pointers, x->operands[1]), a, false);
 }
 
 static void evaluate(struct generator *self, int index, int to, const int *sources)
@@ -346,7 +285,8 @@ static int pin_state(struct generator *self, int first, int end, int *pinned)
     for (int reg = 0; reg < self->encoder->spare; reg++)
         self->holders[reg] = reg < count + expects ? PINNED : FREE;
     for (int reg = 0; reg < count; reg++)
-        load(self, self->values[pinned[reg]].reg = reg, home_of(self, pinned[reg]), self->is_wide);
+        load(self, self->values[pinned[reg]].reg = reg, tgi_address_of(&self->pointers, pinned[reg]),
+             self->is_wide);
     self->truths = expects ? count : NO_REGISTER;
     if (expects) load(self, self->truths, in_frame(offsetof(struct frame, is_as_expected)), true);
     return count;
@@ -388,7 +328,7 @@ static void prefetch_arrays(struct generator *self)
         if ((x->opcode != DO_LOAD && x->opcode != DO_STORE) || x->access.column_stride != 1 ||
             duty_of(nest, x) != NO_DUTY || x->access.row_stride != (nest->rows > 1 ? nest->columns : 0))
             continue;
-        struct address at = address_of(self, i);
+        struct address at = tgi_address_of(&self->pointers, i);
         at.offset += BYTES_AHEAD;
         self->encoder->prefetch(self->code, at);
     }
@@ -398,26 +338,28 @@ static void generate_stage(struct generator *self, int first, int end)
 {
     const struct encoder *encoder = self->encoder;
     int pinned[MOST_REGISTERS];
-    encoder->enter(self->code);
+    tgi_choose_pointers(&self->pointers, self->schedule->tasks + first, self->has_loops ? end - first : 0);
+    encoder->enter(self->code, self->pointers.count);
     int pinned_count = pin_state(self, first, end, pinned);
     if (self->has_loops) encoder->set_word(self->code, TURN, 0);
     if (self->schedule->nest->rows > 1)
         encoder->load_word(self->code, ROW, in_frame(offsetof(struct frame, row)), 8);
+    tgi_keep_pointers(&self->pointers, false);
     size_t row_start = self->code->length;
     begin_row(self);
+    tgi_keep_pointers(&self->pointers, true);
     size_t turn_start = self->code->length;
-    self->based.offset = NO_HOME;
     if (self->is_wide && end == self->schedule->task_count) prefetch_arrays(self);
     for (int index = first; index < end; index++)
         do_task(self, &self->schedule->tasks[index], self->next_uses[index]);
     if (self->has_loops) end_loops(self, row_start, turn_start);
     for (int reg = 0; reg < pinned_count; reg++) {
-        store(self, home_of(self, pinned[reg]), reg, self->is_wide);
+        store(self, tgi_address_of(&self->pointers, pinned[reg]), reg, self->is_wide);
         self->values[pinned[reg]].reg = NO_REGISTER;
     }
     if (self->truths != NO_REGISTER)
         store(self, in_frame(offsetof(struct frame, is_as_expected)), self->truths, true);
-    encoder->leave(self->code);
+    encoder->leave(self->code, self->pointers.count);
 }
 
 /* ---- The whole ---- */
@@ -459,7 +401,12 @@ tg_status tgi_generate(struct schedule *schedule, struct code *code)
 {
     const struct nest *nest = schedule->nest;
     struct native *native = schedule->native;
-    struct generator self = {schedule, nest->expressions, code->encoder, code, .has_loops = native->block > 1};
+    struct generator self = {schedule,
+                             nest->expressions,
+                             code->encoder,
+                             code,
+                             .has_loops = native->block > 1,
+                             .pointers = {schedule, code}};
     if (!(self.values =
               store_array(&schedule->storage, nest->count, sizeof *self.values, NULL, schedule->who)) ||
         !(self.next_uses = store_array(&schedule->storage, schedule->task_count, sizeof *self.next_uses, NULL,

@@ -83,8 +83,8 @@ static void repeat_until(struct code *code, enum word word, struct address end, 
     put(code, 0x14000000 | ((0 - (uint32_t)((code->length - start) / 4)) & 0x3FFFFFF), 0, 0, 0);
 }
 
-static void enter(UNUSED struct code *code) {}
-static void leave(struct code *code) { put(code, 0xD65F03C0, 0, 0, 0); }
+static void enter(UNUSED struct code *code, UNUSED int kept) {}
+static void leave(struct code *code, UNUSED int kept) { put(code, 0xD65F03C0, 0, 0, 0); }
 
 /* ---- Vectors ---- */
 

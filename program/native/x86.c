@@ -5,8 +5,9 @@ enum { NO_IMMEDIATE = -1, K1 = 1 };
 
 static inline bool has_evex(const struct code *code) { return code->encoder == &tgi_avx512_encoder; }
 
-/* rdi, rsi, r8, rcx, r11, r9, r10, rax and rdx. */
-static const int numbers[WORD_COUNT] = {7, 6, 8, 1, 11, 9, 10, 0, 2};
+/* rdi, rsi, r8, rcx, r11, r9, r10, rax and rdx; and of those that a callee must save, rbx, r14, r15, r12, r13
+ * and rbp. */
+static const int numbers[WORD_COUNT] = {7, 6, 8, 1, 11, 9, 10, 0, 2, 3, 14, 15, 12, 13, 5};
 
 struct bytes {
     uint8_t at[16];
@@ -35,17 +36,20 @@ static inline struct operand in_memory(struct address at)
     return (struct operand){true, numbers[at.base], at.scale ? numbers[at.index] : 0, at.scale, at.offset, 1};
 }
 
-/* No word is one of the registers that the encoding treats apart: rsp, rbp, r12 and r13. */
+/* As a base, rbp and r13 need an offset, and r12 needs the byte of an index, which then says that there is
+ * none. */
 static void put_operands(struct bytes *bytes, int reg, struct operand other)
 {
     int32_t units = other.is_memory ? other.offset / other.unit : 0;
     int mode = !other.is_memory                             ? 3
-               : other.offset == 0                          ? 0
+               : other.offset == 0 && (other.base & 7) != 5 ? 0
                : other.offset == (int8_t)units * other.unit ? 1
                                                             : 2;
     put(bytes, mode << 6 | (reg & 7) << 3 | (other.scale ? 4 : other.base & 7));
     if (other.scale)
         put(bytes, __builtin_ctz((unsigned)other.scale) << 6 | (other.index & 7) << 3 | (other.base & 7));
+    else if (other.is_memory && (other.base & 7) == 4)
+        put(bytes, 0x24);
     if (mode == 1) put(bytes, units);
     if (mode == 2) put_int32(bytes, other.offset);
 }
@@ -287,11 +291,25 @@ static void prefetch(struct code *code, struct address at)
     tgi_append_code(code, bytes.at, bytes.count);
 }
 
-/* endbr64, for hosts that track indirect branches. */
-static void enter(struct code *code) { tgi_append_code(code, (const uint8_t[]){0xF3, 0x0F, 0x1E, 0xFA}, 4); }
+static void push_or_pop(struct code *code, int opcode, int number)
+{
+    const uint8_t bytes[] = {0x41, (uint8_t)(opcode | (number & 7))};
+    tgi_append_code(code, bytes + (number < 8), number < 8 ? 1 : 2);
+}
 
-/* vzeroupper and ret. */
-static void leave(struct code *code) { tgi_append_code(code, (const uint8_t[]){0xC5, 0xF8, 0x77, 0xC3}, 4); }
+/* First endbr64, for hosts that track indirect branches. */
+static void enter(struct code *code, int kept)
+{
+    tgi_append_code(code, (const uint8_t[]){0xF3, 0x0F, 0x1E, 0xFA}, 4);
+    for (int i = 0; i < kept; i++) push_or_pop(code, 0x50, numbers[FIRST_KEPT + i]);
+}
+
+/* Last vzeroupper and ret. */
+static void leave(struct code *code, int kept)
+{
+    while (kept-- > 0) push_or_pop(code, 0x58, numbers[FIRST_KEPT + kept]);
+    tgi_append_code(code, (const uint8_t[]){0xC5, 0xF8, 0x77, 0xC3}, 4);
+}
 
 #define INSTRUCTIONS                                                                                   \
     load, store, prefetch, broadcast, store_lane, copy_lane, operate, load_word, set_word, add_number, \

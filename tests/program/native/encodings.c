@@ -30,7 +30,8 @@ static void operate(enum opcode opcode, int to, int a, int b, int c)
 
 /* ---- x86-64 ---- */
 
-static const char *const words[WORD_COUNT] = {"rdi", "rsi", "r8", "rcx", "r11", "r9", "r10", "rax", "rdx"};
+static const char *const words[WORD_COUNT] = {"rdi", "rsi", "r8",  "rcx", "r11", "r9",  "r10", "rax",
+                                              "rdx", "rbx", "r14", "r15", "r12", "r13", "rbp"};
 
 static char y; /* the letter of a vector register */
 
@@ -244,15 +245,17 @@ int main(int argc, char **argv)
     code.vector_bytes = (int)strtol(argv[2], NULL, 10);
     y = code.vector_bytes == 64 ? 'z' : 'y';
     if (!is_neon) puts(".intel_syntax noprefix");
-    encoder->enter(&code);
+    encoder->enter(&code, MOST_KEPT);
     encoder->repeat_until(&code, ROW, (struct address){FRAME, 40}, 0);
-    encoder->leave(&code);
-    MEANS(is_neon ? "1: ldr x16, [x0, 40]; cmp x2, x16; b.eq 2f; b 1b; 2: ret"
-                  : "1: endbr64; cmp r8, [rdi + 40]; {disp32} jne 1b; vzeroupper; ret");
+    encoder->leave(&code, MOST_KEPT);
+    MEANS(is_neon
+              ? "1: ldr x16, [x0, 40]; cmp x2, x16; b.eq 2f; b 1b; 2: ret"
+              : "1: endbr64; push rbx; push r14; push r15; push r12; push r13; push rbp; cmp r8, [rdi + 40]; "
+                "{disp32} jne 1b; pop rbp; pop r13; pop r12; pop r15; pop r14; pop rbx; vzeroupper; ret");
     for (code.real_size = 4; code.real_size <= 8; code.real_size += 4)
         for (int i = 0, count = encoder->spare; i < 180; i++) {
-            struct address at = {i % WORD_COUNT, offsets[i % COUNT(offsets)], i / 7 % WORD_COUNT,
-                                 scales[i / 45]};
+            struct address at = {i % WORD_COUNT, offsets[(i + i / WORD_COUNT) % COUNT(offsets)],
+                                 i / 7 % WORD_COUNT, scales[i / 45]};
             (is_neon ? neon_arithmetic : x86_arithmetic)(i % count, (i + 1 + i / count % 3) % count,
                                                          (i + 4 + i / 31) % count, (i + 11) % count);
             (is_neon ? neon_memory : x86_memory)(i % count, at);
