@@ -246,8 +246,9 @@ static void run_part(struct job *job, struct frame *frame, int64_t part)
             first = by_rows ? 0 : start_of_part(native, false, part),
             end = by_rows ? native->columns : start_of_part(native, false, part + 1);
     int64_t band = count_of(native, COLUMN_SUMS) + count_of(native, COLUMN_COPIES) > 0 ? MOST_PARTIAL_TERMS
-                   : native->rows == 1                                                 ? 1
-                                       : max64(native->block / round_up(end - first, native->lanes), 1);
+                   : native->rows == 1 || (end - first <= native->block && !has_duties(native, SHIFTS))
+                       ? native->rows
+                       : max64(native->block / round_up(end - first, native->lanes), 1);
     struct partial_sums sums = {native, frame, job->totals, part};
     if (native->total_count) tgi_begin_partial_sums(&sums);
     for (; row < row_end; row += band)

@@ -48,15 +48,34 @@ static int find_earliest_stages(const struct scheduler *self, int stage_of_carri
     return last;
 }
 
-/* A value is found in the first stage that needs it, so that few have to be kept. */
-static void delay_values(const struct scheduler *self, int last, int *needed)
+/* A gradient finds many values again from what each step has saved. Among the carries they would make each step
+ * wait, but in a stage of their own several steps overlap. */
+static bool has_long_prelude(const struct scheduler *self, int *depths)
+{
+    enum { LONG_CHAIN = 8 };
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        depths[i] = x->opcode == DO_LOAD && x->access.column_stride;
+        for (int k = 0; !self->marks[i].follows_carry && k < operand_count(x); k++)
+            if (depths[x->operands[k]] >= max64(depths[i], 1)) depths[i] = depths[x->operands[k]] + 1;
+        if (depths[i] > LONG_CHAIN) return true;
+    }
+    return false;
+}
+
+/* A value is found in the first stage that needs it, so that few have to be kept; but no later than `latest`.
+ */
+static void delay_values(const struct scheduler *self, int last, int latest, int *needed)
 {
     for (int i = 0; i < self->count; i++) needed[i] = NEVER;
     for (int i = self->count - 1; i >= 0; i--) {
         const struct expression *x = &self->expressions[i];
         int *stage = &self->placings[i].stage;
         if (x->opcode == DO_NEXT) *stage = last;
-        if (needed[i] != NEVER && !is_call(x->opcode)) *stage = needed[i];
+        if (needed[i] != NEVER && !is_call(x->opcode))
+            *stage = self->marks[i].follows_carry || is_at_hand(self->schedule->nest, x)
+                         ? needed[i]
+                         : (int)min64(needed[i], latest);
         for (int k = 0; k < operand_count(x); k++)
             needed[x->operands[k]] = (int)min64(needed[x->operands[k]], *stage - is_call(x->opcode));
     }
@@ -186,7 +205,7 @@ static tg_status add_batches(const struct scheduler *self, int call_count)
             *next++ =
                 (struct listed_call){self->placings[i].stage, x->callee, {x->operands[0], x->operands[1]}, i};
     }
-    native->stages->batch_end = native->batches;
+    for (int i = 0; i < native->stage_count; i++) native->stages[i].batch_end = native->batches;
     qsort(calls, (size_t)call_count, sizeof *calls, compare_calls);
     for (int first = 0, end = 0; first < call_count; first = end) {
         while (end < call_count && calls[end].stage == calls[first].stage &&
@@ -283,9 +302,10 @@ tg_status tgi_schedule(struct schedule *schedule)
         return TG_ERROR_MEMORY;
     self.tasks = tasks;
     bool is_serial = false;
-    int last = find_earliest_stages(&self, 0, &is_serial), call_count = 0;
-    if (nest->is_scan && !is_serial) find_earliest_stages(&self, last, &is_serial);
-    delay_values(&self, last, (int *)tasks);
+    int last = find_earliest_stages(&self, 0, &is_serial), latest = last, call_count = 0;
+    if (nest->is_scan && !is_serial)
+        find_earliest_stages(&self, last += has_long_prelude(&self, (int *)tasks), &is_serial);
+    delay_values(&self, last, latest, (int *)tasks);
     for (int i = 0; i < nest->count; i++) call_count += is_call(nest->expressions[i].opcode);
     schedule->native->stage_count = last + 1;
     schedule->native->block = block_for(schedule, call_count + mark_kept_values(&self), is_serial);
