@@ -88,6 +88,32 @@ ALWAYS_INLINE void multiply_wide_row(const struct product *p, int64_t row, int64
         store_sum(accumulates, c + column, bias ? sums[i] + v_load(bias + column) : sums[i], LANES);
 }
 
+/* Two whole strips of half as many rows need fewer loads and pointers. */
+NEVER_INLINE static void multiply_pair(const struct product *p, int64_t column)
+{
+    enum { HALF = ROWS / 2 };
+    const real *bias = p->bias, *top = p->a.data;
+    real *c = (real *)p->c + column;
+    int64_t down = p->a.row_stride, a_step = p->a.column_stride, b_step = p->b.row_stride,
+            c_stride = p->c_stride, rows = p->m;
+    for (; rows >= HALF; rows -= HALF, top += HALF * down, c += HALF * c_stride) {
+        const real *a = top, *b = (const real *)p->b.data + column;
+        vreal sums[ROWS] = {0};
+        for (int64_t left = p->k; left > 0; left--, a += a_step, b += b_step)
+#pragma GCC unroll 8
+            for (int i = 0; i < ROWS; i++)
+                sums[i] = v_fma(v_broadcast(a[i / 2 * down]), v_load(b + i % 2 * LANES), sums[i]);
+        bool accumulates = p->accumulates;
+#pragma GCC unroll 8
+        for (int i = 0; i < ROWS; i++)
+            if (bias) sums[i] += v_load(bias + column + i % 2 * LANES);
+#pragma GCC unroll 8
+        for (int i = 0; i < ROWS; i++)
+            store_sum(accumulates, c + i / 2 * c_stride + i % 2 * LANES, sums[i], LANES);
+    }
+    for (; rows > 0; rows--) multiply_wide_row(p, p->m - rows, column, 2);
+}
+
 /* With so few steps along k, the strip of b stays in registers. */
 ALWAYS_INLINE void multiply_shallow(const struct product *p, struct strip strip, int depth)
 {
@@ -139,6 +165,8 @@ NEVER_INLINE static void multiply_strips(const struct product *p)
     if (FAVOURS_SPEED && p->m <= THIN_SIDE)
         column = multiply_wide_rows(p, multiply_wide_rows(p, 0, WIDE), WIDE / 2);
     if (p->m <= THIN_SIDE) column = multiply_wide_rows(p, column, 2);
+    for (; FAVOURS_SPEED && p->k > SHALLOW && column + 2 * LANES <= p->n; column += 2 * LANES)
+        multiply_pair(p, column);
     for (; column + LANES <= p->n; column += LANES) multiply_strip(p, column, true);
     if (column < p->n) multiply_strip(p, column, false);
 }
