@@ -52,9 +52,8 @@ tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, siz
  * once would find them all in the same sets of the cache. */
 static inline size_t skewed_room(size_t bytes)
 {
-    enum { LEAST_SKEWED = 8 << 10, SKEW = 9 * BLOCK_ALIGNMENT };
-    return (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT) +
-           (bytes >= LEAST_SKEWED && bytes % 2048 == 0 ? SKEW : 0);
+    size_t lines = bytes == 0 || bytes % 2048 != 0 ? 0 : bytes < 8192 ? 3 : 9;
+    return (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT) + lines * BLOCK_ALIGNMENT;
 }
 
 /* The step that computes the term, if it runs the kernel of that built-in op; else NULL. */
