@@ -31,13 +31,23 @@ struct points {
     double firsts[PIECE_DOUBLES], squares[PIECE_DOUBLES]; /* a coordinate, and the distance from 0 squared */
 };
 
+/* Exactly 2 fraction_of(word) - 1, from bits, since few CPUs convert such integers in vectors. */
+static inline double coordinate_of(uint64_t word)
+{
+    const uint64_t top = UINT64_C(1) << 52, one = 1023 * top;
+    uint64_t bits[] = {one | word >> 11, one + (~word >> 11 & top)};
+    double mantissa, one_or_two;
+    memcpy(&mantissa, &bits[0], sizeof mantissa), memcpy(&one_or_two, &bits[1], sizeof one_or_two);
+    return mantissa - one_or_two;
+}
+
 // NOLINTBEGIN(clang-analyzer-core.*): it cannot tell that a round has no more points than the one before
 NEVER_INLINE static void draw_points(struct points *points, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
         uint64_t state = points->streams[i].state;
         struct generator stream = {state};
-        double u = 2 * fraction_of(next_word(&stream)) - 1, v = 2 * fraction_of(next_word(&stream)) - 1;
+        double u = coordinate_of(next_word(&stream)), v = coordinate_of(next_word(&stream));
         points->streams[i].state = stream.state;
         points->firsts[i] = u;
         points->squares[i] = u * u + v * v;
@@ -76,7 +86,15 @@ static void draw_in_disc(struct points *points, int64_t count)
 /* Several vectors a turn give the CPU work while it waits on the long formula. */
 enum { VECTORS = 4, TURN = VECTORS * LANES };
 
-/* Leaves a standard normal number in each of the firsts, for whole turns. */
+ALWAYS_INLINE void scale_by_roots(struct points *points, int64_t turn)
+{
+#pragma GCC unroll 4
+    for (int64_t i = turn; i < turn + TURN; i += LANES)
+        v_store(points->firsts + i, v_load(points->firsts + i) * v_sqrt(v_load(points->squares + i)));
+}
+
+/* Leaves a standard normal number in each of the firsts, for whole turns. The roots are a turn behind, so that
+ * the divider finds them while the next logarithms are summed. */
 NEVER_INLINE static void draw_standard_normals(struct points *points, int64_t count)
 {
     draw_in_disc(points, count);
@@ -87,9 +105,9 @@ NEVER_INLINE static void draw_standard_normals(struct points *points, int64_t co
             vreal square = v_load(squares + v * LANES);
             v_store(squares + v * LANES, -2 * v_reproducible_log(square) / square);
         }
+        if (turn > 0) scale_by_roots(points, turn - TURN);
     }
-    for (int64_t i = 0; i < count; i += LANES)
-        v_store(points->firsts + i, v_load(points->firsts + i) * v_sqrt(v_load(points->squares + i)));
+    if (count > 0) scale_by_roots(points, count - TURN);
 }
 
 static void normal(const void *attrs, struct generator stream, double *numbers, int64_t count)
