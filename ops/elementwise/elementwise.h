@@ -47,10 +47,9 @@ FOR_EACH_REAL_LOOP(REAL_LOOP_TABLE)
 typedef void (*slope_entry)(const void *x, void *y, void *slope, int64_t count, const double *parameters);
 TABLE_OF(slope_entry, sine_and_cosine)
 
-/* In the float64 table alone. They return how many of the first products they have found. */
 struct elementwise_loops {
-    int64_t (*complex64_mul)(const void *const *in, void *out, int64_t count);
-    int64_t (*complex128_mul)(const void *const *in, void *out, int64_t count);
+    /* Of numbers whose parts are reals. Returns how many of the first products it has found. */
+    int64_t (*complex_mul)(const void *const *in, void *out, int64_t count);
 };
 DECLARE_LOOPS(elementwise)
 

@@ -202,8 +202,8 @@ INLINED(chain_mul_beside, 3, v_keep_nan(v_if((a != 0) & (b == 0), c), v_chain(a,
 BINARY(div, a / b)
 BINARY(div_no_nan, v_unless(b == 0, a / b))
 BINARY(chain_div, v_chain_div(a, b))
-BINARY(maximum, v_maximum(a, b))
-BINARY(minimum, v_minimum(a, b))
+COMMON_BINARY(maximum, v_maximum(a, b))
+COMMON_BINARY(minimum, v_minimum(a, b))
 BINARY(squared_difference, v_square(a - b))
 BINARY(floor_div, v_floor_div(a, b))
 BINARY(mod, v_mod(a, b))
@@ -220,8 +220,8 @@ INLINED(where, 3, v_select(a != 0, b, c), NULL)
 
 ROW(any_power, v_pow(a, b))
 ROW(first_power, a)
-ROW(square, (a * a))
-ROW(cube, (a * a * a))
+QUICK_ROW(square, (a * a), square_of)
+QUICK_ROW(cube, (a * a * a), cube_of)
 FORMULA(root_unless_negative, v_sqrt(a + 0))
 QUICK_ROW(root, v_half_power(a), root_unless_negative_of)
 ROW(inverse, 1 / a)
@@ -247,46 +247,29 @@ static void pow_loop(const struct row_operand *in, void *out, int64_t rows, int6
     call_for_each_row(in, out, rows, columns, pow_row);
 }
 
-#if PRECISION == 64
-typedef float vfloats __attribute__((vector_size(VECTOR_BYTES / 2), aligned(sizeof(float)), may_alias));
-
-/* Two parts for each number, from either complex dtype. */
-ALWAYS_INLINE vreal v_load_parts(const void *from, int64_t at, bool is_narrow)
+/* For float32, what rounding the first product lost is put back (Kahan), so that a sum which cancels keeps its
+ * digits. */
+ALWAYS_INLINE vreal v_complex_product(vreal a, vreal b)
 {
-    if (!is_narrow) return v_load((const real *)from + at);
-    vreal parts = {0};
-#pragma GCC unroll 8
-    for (int i = 0; i < LANES; i++) parts[i] = (real)((const float *)from)[at + i];
-    return parts;
+    vmask is_real = (v_lane_numbers() & 1) == 0;
+    vreal other = v_exchange(a, 1), reals = v_select(is_real, a, other),
+          imaginaries = v_select(is_real, -other, a);
+    vreal turned = v_exchange(b, 1), first = imaginaries * turned;
+    return PRECISION == 64 ? reals * b + first : v_fma(reals, b, first) - v_fma(-imaginaries, turned, first);
 }
 
-/* The plain product is right unless it has a NaN. Returns how many come before the first such vector. */
-ALWAYS_INLINE int64_t multiply_complex(const void *const *in, void *out, int64_t count, bool is_narrow)
+/* The product is right unless it has a NaN. Returns how many come before the first such vector. */
+static int64_t multiply_complex(const void *const *in, void *out, int64_t count)
 {
-    const void *as = in[0], *bs = in[1];
-    int64_t i = 0;
-    for (; 2 * i + LANES <= 2 * count; i += LANES / 2) {
-        vreal a = v_load_parts(as, 2 * i, is_narrow), b = v_load_parts(bs, 2 * i, is_narrow);
-        vreal signs = v_zip_low(v_splat(-1), v_splat(1));
-        vreal product = v_fma(v_zip_high(a, a) * v_exchange(b, 1), signs, v_zip_low(a, a) * b);
+    const real *as = in[0], *bs = in[1];
+    int64_t at = 0;
+    for (; (PRECISION == 64 || FAVOURS_SPEED) && at + LANES <= 2 * count; at += LANES) {
+        vreal product = v_complex_product(v_load(as + at), v_load(bs + at));
         if (v_any_nan(product, product)) break;
-        if (is_narrow)
-            *(vfloats *)((float *)out + 2 * i) = __builtin_convertvector(product, vfloats);
-        else
-            v_store((real *)out + 2 * i, product);
+        v_store((real *)out + at, product);
     }
-    return i;
+    return at / 2;
 }
-
-static int64_t complex64_mul_loop(const void *const *in, void *out, int64_t count)
-{
-    return multiply_complex(in, out, count, true);
-}
-static int64_t complex128_mul_loop(const void *const *in, void *out, int64_t count)
-{
-    return multiply_complex(in, out, count, false);
-}
-#endif
 
 DEFINE_ENTRY(rows_entry, LOOP_EXP) = exp_loop;
 DEFINE_ENTRY(rows_entry, LOOP_EXPM1) = expm1_loop;
@@ -345,4 +328,4 @@ DEFINE_ENTRY(rows_entry, LOOP_GREATER) = greater_loop;
 DEFINE_ENTRY(rows_entry, LOOP_GREATER_EQUAL) = greater_equal_loop;
 DEFINE_ENTRY(rows_entry, LOOP_POW) = pow_loop;
 
-DEFINE_LOOPS(elementwise) = {BY_PRECISION(NULL, complex64_mul_loop), BY_PRECISION(NULL, complex128_mul_loop)};
+DEFINE_LOOPS(elementwise) = {multiply_complex};

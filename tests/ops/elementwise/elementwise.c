@@ -314,6 +314,16 @@ START_TEST(a_long_complex_product_keeps_an_infinity)
 }
 END_TEST
 
+/* (4097 + 4096i)^2 = 8193 + 33562624i, though float32 cannot hold 4097^2. */
+START_TEST(a_long_complex_product_keeps_what_cancels_or_nearly_overflows)
+{
+    tg_tensor *z = tg_tile(LIST_OF(TG_COMPLEX64, 4097, 4096, 4096, 4097), TG_DIMS(19));
+    ASSERT_COPY(tg_mul(z, z), tg_tile(LIST_OF(TG_COMPLEX64, 8193, 33562624, -8193, 33562624), TG_DIMS(19)));
+    z = tg_tile(LIST_OF(TG_COMPLEX64, 0x1p70, 0x1p70), TG_DIMS(19));
+    ASSERT_COPY(tg_mul(z, z), tg_tile(LIST_OF(TG_COMPLEX64, 0, INFINITY), TG_DIMS(19)));
+}
+END_TEST
+
 START_TEST(a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary)
 {
     tg_tensor *z = LIST_OF(TG_COMPLEX64, 3, 4, 0, 0);
@@ -339,5 +349,6 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(gradients_hold_in_the_corners, corners);
     tcase_add_loop_test(cases, complex_ops_have_their_values, 0, 2);
     tcase_add_loop_test(cases, a_long_complex_product_keeps_an_infinity, 0, 2);
+    tcase_add_test(cases, a_long_complex_product_keeps_what_cancels_or_nearly_overflows);
     tcase_add_test(cases, a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary);
 }
