@@ -64,14 +64,14 @@ BINARY_LOOP(complex_div, double complex, a / b)
 static void complex_mul(const void *const *in, void *out, int64_t count)
 {
     const double complex *a = in[0], *b = in[1];
-    for (int64_t i = elementwise_loops(TG_FLOAT64)->complex_mul(in, out, count); i < count; i++)
+    for (int64_t i = 0; (i = elementwise_loops(TG_FLOAT64)->complex_mul(in, out, i, count)) < count; i++)
         ((double complex *)out)[i] = a[i] * b[i];
 }
 
 static void complex64_mul(const void *const *in, void *out, int64_t count)
 {
     const float complex *a = in[0], *b = in[1];
-    for (int64_t i = elementwise_loops(TG_FLOAT32)->complex_mul(in, out, count); i < count; i++)
+    for (int64_t i = 0; (i = elementwise_loops(TG_FLOAT32)->complex_mul(in, out, i, count)) < count; i++)
         ((float complex *)out)[i] = (float complex)((double complex)a[i] * (double complex)b[i]);
 }
 

@@ -48,8 +48,9 @@ typedef void (*slope_entry)(const void *x, void *y, void *slope, int64_t count, 
 TABLE_OF(slope_entry, sine_and_cosine)
 
 struct elementwise_loops {
-    /* Of numbers whose parts are reals. Returns how many of the first products it has found. */
-    int64_t (*complex_mul)(const void *const *in, void *out, int64_t count);
+    /* Of numbers whose parts are reals. Goes from `first` up to one that it cannot find, and returns its place.
+     */
+    int64_t (*complex_mul)(const void *const *in, void *out, int64_t first, int64_t count);
 };
 DECLARE_LOOPS(elementwise)
 

@@ -258,17 +258,22 @@ ALWAYS_INLINE vreal v_complex_product(vreal a, vreal b)
     return PRECISION == 64 ? reals * b + first : v_fma(reals, b, first) - v_fma(-imaginaries, turned, first);
 }
 
-/* The product is right unless it has a NaN. Returns how many come before the first such vector. */
-static int64_t multiply_complex(const void *const *in, void *out, int64_t count)
+/* A product is right unless it has a NaN. Its bits do not depend on its place, which threads would change. */
+static int64_t multiply_complex(const void *const *in, void *out, int64_t first, int64_t count)
 {
     const real *as = in[0], *bs = in[1];
-    int64_t at = 0;
-    for (; (PRECISION == 64 || FAVOURS_SPEED) && at + LANES <= 2 * count; at += LANES) {
-        vreal product = v_complex_product(v_load(as + at), v_load(bs + at));
-        if (v_any_nan(product, product)) break;
-        v_store((real *)out + at, product);
+    if (PRECISION == 32 && !FAVOURS_SPEED) return first;
+    for (int64_t at = 2 * first, left = 2 * count - at; left > 0; at += LANES, left -= LANES) {
+        vreal product = v_complex_product(v_load_up_to(as + at, left), v_load_up_to(bs + at, left));
+        if (v_any_nan(product, product)) {
+            int64_t good = 0;
+            while (!isnan(product[good]) && !isnan(product[good + 1])) good += 2;
+            v_store_part((real *)out + at, product, good);
+            return (at + good) / 2;
+        }
+        v_store_up_to((real *)out + at, product, left);
     }
-    return at / 2;
+    return count;
 }
 
 DEFINE_ENTRY(rows_entry, LOOP_EXP) = exp_loop;

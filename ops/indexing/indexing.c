@@ -178,7 +178,7 @@ const struct op tgi_add_to_segments_op = {"add_to_segments",
                                                  {"x", REAL_DTYPES | COMPLEX_DTYPES, 0},
                                                  {"ids", INDEX_DTYPES, INPUT_SAVED}),
                                           ATTRS(segment_sum, segment_sum_attrs),
-                                          .traits = IS_LINEAR | WORKS_IN_PLACE | SHARES_INDICES,
+                                          .traits = IS_LINEAR | WORKS_IN_PLACE | SHARES_INDICES | MAY_FAIL,
                                           .kernel = add_to_segments_kernel,
                                           .formula = add_to_segments_formula,
                                           .gradient = add_to_segments_gradient};

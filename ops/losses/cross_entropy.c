@@ -256,6 +256,7 @@ static const struct attr loss_attrs[] = {INNER_ATTR(loss, reduction), INNER_ATTR
                                          INNER_ATTR(loss, label_smoothing)};
 
 static const struct op backward_op = {"class_cross_entropy_backward", ATTRS(loss, loss_attrs),
+                                      .traits = MAY_FAIL,
                                       BACKWARD(tgi_class_cross_entropy_op, backward_kernel)};
 const struct op tgi_class_cross_entropy_op = {
     "class_cross_entropy",

@@ -72,7 +72,7 @@ ALWAYS_INLINE void make_calls(const struct batch *batch, tg_dtype dtype, const v
     char *first = frame + batch->first, *second = frame + batch->second;
     const double *parameters = batch->callee.parameters;
     if (batch->loop) {
-        batch->loop((struct row_operand[]){{x}, {second}}, first, 1, count);
+        batch->loop((struct row_operand[]){{x}, {second}}, batch->gives_slopes ? second : first, 1, count);
     } else if (batch->gives_slopes && batch->loops.both) {
         batch->loops.both(x, first, second, count, parameters);
     } else {
@@ -180,7 +180,9 @@ static void run_strip(const struct job *job, struct frame *frame, struct partial
     const struct native *native = job->native;
     int64_t turns = begin_strip(native, frame), lanes = native->lanes;
     bool is_wide = turns >= lanes;
-    int64_t height = has_duties(native, ROW_SUMS) || row_end - row == 1 ? 1 : native->block / turns;
+    int64_t most_turns =
+        is_wide || !has_duties(native, WHOLE_SUMS) ? native->block : min64(native->block, MOST_PARTIAL_TERMS);
+    int64_t height = has_duties(native, ROW_SUMS) || row_end - row == 1 ? 1 : most_turns / turns;
     copy_columns(native, frame);
     frame->column_base = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
     for (frame->row = row; frame->row < row_end; frame->row = frame->row_end) {

@@ -148,6 +148,8 @@ static void find_loops(const struct native *native, struct batch *batch)
     const struct activation *activation = activation_of(batch->callee.op);
     if (activation)
         batch->loops = activation->loops(activation, target, native->dtype);
+    else if (!batch->gives_values)
+        batch->loop = *LOOP_COS_table[target][is_wide];
     else if (batch->gives_slopes)
         batch->loops.both = *sine_and_cosine_table[target][is_wide];
     else

@@ -24,7 +24,7 @@ struct frame {
  * result, and one for its second or its slope. Arrays of a kind lie side by side. */
 struct batch {
     struct callee callee;
-    struct loop_set loops; /* of an activation or the sine. Another op has only the next */
+    struct loop_set loops; /* of an activation, or of a sine with its cosine. Else it has the next */
     rows_loop *loop;
     int count;
     bool gives_values, gives_slopes;

@@ -324,6 +324,17 @@ START_TEST(a_long_complex_product_keeps_what_cancels_or_nearly_overflows)
 }
 END_TEST
 
+START_TEST(a_complex_product_does_not_depend_on_its_place)
+{
+    tg_tensor *z =
+        tg_complex(drawn_tensor(TG_FLOAT32, TG_DIMS(50), -1, 1), drawn_tensor(TG_FLOAT32, TG_DIMS(50), -1, 1));
+    tg_tensor *after_nan = tg_concat((tg_tensor *[]){LIST_OF(TG_COMPLEX64, NAN, 0), z}, 2, 0);
+    tg_tensor *squares = tg_mul(after_nan, after_nan);
+    for (int i = 0; i < 50; i++) ASSERT_COPY(tg_at(squares, 1 + i), tg_mul(tg_at(z, i), tg_at(z, i)));
+    ASSERT_COPY(tg_rows(squares, 1, 50), tg_mul(z, z));
+}
+END_TEST
+
 START_TEST(a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary)
 {
     tg_tensor *z = LIST_OF(TG_COMPLEX64, 3, 4, 0, 0);
@@ -350,5 +361,6 @@ void add_tests(TCase *cases)
     tcase_add_loop_test(cases, complex_ops_have_their_values, 0, 2);
     tcase_add_loop_test(cases, a_long_complex_product_keeps_an_infinity, 0, 2);
     tcase_add_test(cases, a_long_complex_product_keeps_what_cancels_or_nearly_overflows);
+    tcase_add_test(cases, a_complex_product_does_not_depend_on_its_place);
     tcase_add_test(cases, a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary);
 }

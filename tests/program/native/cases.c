@@ -36,14 +36,17 @@ static tg_tensor *eagerly(tg_step_function *f, tg_tensor *x)
 /* ---- Sums ---- */
 
 STEP(sum_of_all, tg_sum(tg_neg(*x), TG_ALL_AXES))
+STEP(sum_of_short_rows, tg_sum(tg_sub(tg_zeros(tg_dtype_of(*x), TG_DIMS(15)), *x), TG_ALL_AXES))
 STEP(sum_of_rows, tg_sum(tg_neg(*x), TG_DIMS(1)))
 STEP(sum_of_columns, tg_sum(tg_neg(*x), TG_DIMS(0)))
 
 static const struct {
     tg_step_function *f;
     tg_dims shape;
-} long_sums[] = {
-    {sum_of_all, DIMS_OF(2000003)}, {sum_of_rows, DIMS_OF(3, 700001)}, {sum_of_columns, DIMS_OF(200003, 11)}};
+} long_sums[] = {{sum_of_short_rows, DIMS_OF(4096, 15)},
+                 {sum_of_all, DIMS_OF(2000003)},
+                 {sum_of_rows, DIMS_OF(3, 700001)},
+                 {sum_of_columns, DIMS_OF(200003, 11)}};
 
 /* Added one by one in float32, these would be wrong in the second or third digit. */
 START_TEST(long_sums_keep_their_digits)
@@ -184,7 +187,7 @@ STEP(steady_gradient, tg_add(*x, tg_grad(loss_for_labels, tg_ones(TG_FLOAT32, TG
 
 START_TEST(no_order_of_steps_lets_a_bad_index_pass)
 {
-    other = tg_ones(TG_FLOAT32, TG_DIMS(5, 32));
+    other = tg_ones(TG_FLOAT32, TG_DIMS(9, 32));
     tg_tensor *ids = tg_tile(LIST_OF(TG_INT32, 1, 2000000000), TG_DIMS(8));
     ASSERT_NULL_WITH(run_fused(unused_rows, ids, 1), TG_ERROR_SHAPE, "is 2000000000, outside");
     ASSERT_NULL_WITH(run_fused(rows_and_gradient, ids, 1), TG_ERROR_SHAPE, "is 2000000000, outside");
