@@ -10,6 +10,7 @@ struct lowering {
     void *const *live_attrs;
     const struct step *step; /* whose formula is being traced */
     const char *who;
+    step_filter *widens; /* or NULL */
 };
 
 /* The routine of what a function does, with a hold. Its inputs are the arguments that are there. */
@@ -33,7 +34,7 @@ static step_runner lower_step;
 static tg_status evaluate(const struct lowering *outer, const struct trace *trace, tg_tensor *const *inputs,
                           tg_tensor **outputs)
 {
-    struct lowering inner = {{trace, lower_step}, outer->keeps, .who = outer->who};
+    struct lowering inner = {{trace, lower_step}, outer->keeps, .who = outer->who, outer->widens};
     return tgi_evaluate_trace(&inner.interpreter, inputs, outputs, outer->who);
 }
 
@@ -82,6 +83,16 @@ static tg_status stand_in_for_memos(const struct trace *trace, const struct step
     return TG_OK;
 }
 
+static tg_status run_widened(const struct step *step, tg_tensor **inputs, tg_tensor **result)
+{
+    for (int i = 0; i < step->count; i++)
+        if (inputs[i] != TG_NO_TENSOR && value_at(inputs[i])->dtype == TG_FLOAT32 &&
+            !(inputs[i] = tg_cast(inputs[i], TG_FLOAT64)))
+            return tg_error();
+    return tgi_run_step(NULL, step, inputs, result, false) ? tg_error()
+                                                           : status_of(*result = tg_cast(*result, TG_FLOAT32));
+}
+
 static tg_status lower_step(struct interpreter *interpreter, const struct step *traced, tg_tensor **inputs,
                             tg_tensor **results, UNUSED bool is_last_use)
 {
@@ -96,6 +107,8 @@ static tg_status lower_step(struct interpreter *interpreter, const struct step *
                  (!has_slope && (activation_of(step.op) || lowering->keeps(interpreter->trace, &step)));
     if (is_loop(step.op) && stand_in_for_memos(interpreter->trace, &step, inputs)) return tg_error();
     if (!stays && is_loop(step.op)) return evaluate(lowering, &routine_in(&step)->trace, inputs + 1, results);
+    if (stays && lowering->widens && lowering->widens(interpreter->trace, &step))
+        return run_widened(&step, inputs, results);
     return stays || !step.op->formula ? tgi_run_step(interpreter, &step, inputs, results, false)
                                       : through_formula(lowering, &step, inputs, results);
 }
@@ -109,6 +122,7 @@ static tg_status lower_all(tg_tensor *const *inputs, tg_tensor **outputs, void *
 static tg_status lower_routine(struct lowering *self, struct lowered *lowered)
 {
     const struct trace *trace = self->interpreter.trace;
+    self->widens = lowered->widens;
     GUARDED unseen = tgi_begin_unseen(tgi_thread());
     SCOPED const struct value **arguments =
         tgi_alloc((size_t)trace->input_count, sizeof(void *) + sizeof(struct value), self->who);

@@ -11,6 +11,7 @@ typedef bool step_filter(const struct trace *trace, const struct step *step);
 struct lowered {
     struct trace trace;
     struct routine *routine; /* whose constants the trace borrows */
+    step_filter *widens;     /* may be set first: of the steps that stay, those to compute in float64 */
     /* For a program: */
     const struct id_map
         *changing; /* may be set first: handles that count as written, since other programs do that */

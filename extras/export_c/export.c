@@ -106,6 +106,7 @@ static tg_status prepare_entry(struct exporter *exporter, struct entry_point *en
 {
     exporter->frame = &entry->frame;
     entry->frame.lowered.changing = &exporter->changing.numbers;
+    entry->frame.lowered.widens = tgi_needs_float64;
     if (tgi_lower(entry->latest.script, tgi_is_exported, SIMPLIFYING_PASSES | 1 << TRANSPOSES_PASS,
                   &entry->frame.lowered, EXPORTER) ||
         tgi_prepare_frame(exporter, &entry->frame) || tgi_name_arguments(exporter, entry))

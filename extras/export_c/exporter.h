@@ -118,7 +118,7 @@ void tgi_say_call(struct text *run, const char *name, const char *arguments, boo
 
 /* ---- steps.c ---- */
 
-step_filter tgi_is_exported;
+step_filter tgi_is_exported, tgi_needs_float64;
 
 /* Refuses what cannot be exported, fuses, and gives each computed term its place. */
 tg_status tgi_prepare_frame(struct exporter *exporter, struct frame *frame);

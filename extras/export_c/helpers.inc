@@ -286,7 +286,7 @@ static struct scaled eliminate(double *m, int n)
     struct scaled product = {1, 0};
     for (double *row = m; row < m + n * n; row += n) {
         double largest = 0;
-        int exponent = 0;
+        int exponent = 512; /* so that a row with an infinity gives the last pivot */
         for (int k = 0; k < n; k++) largest = fmax(largest, fabs(row[k]));
         if (isfinite(largest)) frexp(largest, &exponent);
         for (int k = 0; k < n; k++) row[k] = ldexp(row[k], -exponent);

@@ -8,6 +8,7 @@ static tg_status lower_body(struct frame *body)
 {
     const struct loop *loop = body->loop->attrs;
     struct trace *trace = &body->lowered.trace;
+    body->lowered.widens = tgi_needs_float64;
     if (tgi_lower_body(loop->body, tgi_is_exported, 0, &body->lowered, EXPORTER)) return tg_error();
     for (int i = 0; i < trace->input_count; i++) {
         struct term *input = &trace->terms[trace->inputs[i]];

@@ -28,6 +28,30 @@ bool tgi_is_exported(UNUSED const struct trace *trace, const struct step *step)
     return is_loop(step->op) || writer_of(step);
 }
 
+/* The most terms that come to one element of its result, for a step that keeps its sums there. */
+static int64_t running_terms(const struct trace *trace, const struct step *step)
+{
+    const char *name = step->op->name;
+    const struct value *a = value_in(trace, step->in[0]), *b = value_in(trace, step->in[1]);
+    if (same_text(name, "matmul"))
+        return a->shape
+            .at[a->shape.count - 1 - *(const bool *)tgi_attr_field(step->op, step->attrs, "transpose_a")];
+    if (same_text(name, "affine")) return *b->shape.at;
+    if (same_text(name, "convolve_for_filter")) return product_of(&b->shape, 0, b->shape.count - 1);
+    if (same_text(name, "scatter_add"))
+        return b->shape.at[*(const int *)tgi_attr_field(step->op, step->attrs, "axis")];
+    if (same_text(name, "add_to_segments")) return value_in(trace, step->in[2])->size;
+    return same_text(name, "segment_sum") ? b->size : 0;
+}
+
+/* A float32 sum of a million like terms is wrong in its third digit. */
+bool tgi_needs_float64(const struct trace *trace, const struct step *step)
+{
+    enum { MOST_RUNNING_TERMS = 1 << 16 };
+    return step->count >= 2 && step->result_count == 1 && *step->out != NO_TERM &&
+           value_in(trace, *step->out)->dtype == TG_FLOAT32 && running_terms(trace, step) > MOST_RUNNING_TERMS;
+}
+
 static tg_status check_term(const struct trace *trace, int term, const char *user)
 {
     const struct value *value = value_in(trace, term);

@@ -65,6 +65,10 @@ START_TEST(hard_matrices_give_what_the_library_does)
     expect_run(SQUARE(1e200, 1, 0, 0, 1e200, 1, 1, 0, 1e200), 1e-6, 0, NULL);
     expect_run(SQUARE(2, 1e30, 1e30, 1, 1, 2, 1, 3, 1), 1e-6, 0, NULL);
     expect_run(singular, 0, 0, NULL);
+    tg_tensor *large = tg_linear(tg_eye(TG_FLOAT64, 4, 4), 2e100, 1e99);
+    export_step(derivatives_of_det, &counts[2], &large, 1, 1);
+    large = tg_slice_update(large, tg_fill(TG_FLOAT64, TG_DIMS(1, 1), INFINITY), TG_DIMS(3, 3));
+    expect_run(&large, 0, 0, NULL);
     build_and_compare();
 }
 END_TEST

@@ -215,6 +215,35 @@ START_TEST(wide_windows_and_long_sums_agree)
 }
 END_TEST
 
+static tg_status add_up(tg_tensor *const *in, tg_tensor **y, void *context)
+{
+    (void)context;
+    int64_t count = tg_size(*in);
+    tg_tensor *column = tg_expand_dims(*in, 1), *table = tg_zeros(TG_FLOAT32, TG_DIMS(count));
+    tg_tensor *filter = tg_ones(TG_FLOAT32, TG_DIMS(1, 1, 1, 1));
+    *y++ = tg_segment_sum(*in, in[1], 1);
+    *y++ = tg_scatter_add(tg_zeros(TG_FLOAT32, TG_DIMS(1)), in[1], *in, 0);
+    *y++ = tg_matmul_with(column, column, true, false);
+    *y++ = tg_dense(*in, tg_tile(column, TG_DIMS(1, 2)), TG_NO_TENSOR, "relu");
+    tg_tape_begin();
+    tg_tensor *picked = tg_mul(tg_add(tg_gather(table, in[1], 0), table), *in),
+              *images = tg_call("conv", (tg_tensor *[]){tg_reshape(*in, TG_DIMS(1, 1, count, 1)), filter}, 2,
+                                NULL, 0);
+    return tg_backward(tg_add(tg_sum(picked, TG_ALL_AXES), tg_sum(images, TG_ALL_AXES)), TG_NO_TENSOR,
+                       (tg_tensor *[]){table, filter}, 2, y);
+}
+
+/* Added one by one in float32, these would be wrong in the third digit. */
+START_TEST(very_long_running_sums_keep_their_digits)
+{
+    tg_tensor *inputs[] = {tg_fill(TG_FLOAT32, TG_DIMS(300000), 0.1), tg_zeros(TG_INT32, TG_DIMS(300000))};
+    begin_exports("running");
+    export_step(add_up, NULL, inputs, 2, 6);
+    expect_run(inputs, 5e-5, 0, NULL);
+    build_and_compare();
+}
+END_TEST
+
 static tg_status draw(tg_tensor *const *logits, tg_tensor **y, void *generator)
 {
     *y++ = tg_random_uniform(generator, TG_FLOAT32, TG_DIMS(7), -1, 3);
@@ -275,6 +304,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, special_values_agree);
     tcase_add_test(cases, sizes_that_cross_tiles_agree);
     tcase_add_test(cases, wide_windows_and_long_sums_agree);
+    tcase_add_test(cases, very_long_running_sums_keep_their_digits);
     tcase_add_test(cases, draws_have_the_same_bits);
     tcase_add_test(cases, bad_indices_fail);
 }
