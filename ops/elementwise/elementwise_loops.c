@@ -261,8 +261,8 @@ ALWAYS_INLINE vreal v_complex_product(vreal a, vreal b)
 /* A product is right unless it has a NaN. Its bits do not depend on its place, which threads would change. */
 static int64_t multiply_complex(const void *const *in, void *out, int64_t first, int64_t count)
 {
-    const real *as = in[0], *bs = in[1];
     if (PRECISION == 32 && !FAVOURS_SPEED) return first;
+    const real *as = in[0], *bs = in[1];
     for (int64_t at = 2 * first, left = 2 * count - at; left > 0; at += LANES, left -= LANES) {
         vreal product = v_complex_product(v_load_up_to(as + at, left), v_load_up_to(bs + at, left));
         if (v_any_nan(product, product)) {

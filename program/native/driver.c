@@ -325,6 +325,14 @@ tg_status tgi_run_native(const struct native *native, const struct call *call, b
 
 /* ---- A scan ---- */
 
+static inline void copy_real(void *to, const void *from, size_t size)
+{
+    if (size == sizeof(double))
+        memcpy(to, from, sizeof(double));
+    else
+        memcpy(to, from, sizeof(float));
+}
+
 static void move_carries(const struct native *native, struct frame *frame, bool is_start)
 {
     size_t size = dtype_size(native->dtype);
@@ -333,10 +341,8 @@ static void move_carries(const struct native *native, struct frame *frame, bool 
         char *home = (char *)frame + duty->home,
              *element = (char *)frame->buffers[at->buffer] +
                         (size_t)at->offset * (duty->expression.is_truth ? 1 : size);
-        if (!duty->expression.is_truth && size == sizeof(double))
-            memcpy(is_start ? home : element, is_start ? element : home, sizeof(double));
-        else if (!duty->expression.is_truth)
-            memcpy(is_start ? home : element, is_start ? element : home, sizeof(float));
+        if (!duty->expression.is_truth)
+            copy_real(is_start ? home : element, is_start ? element : home, size);
         else if (is_start)
             memset(home, *element ? -1 : 0, size);
         else

@@ -21,12 +21,12 @@ struct pointers {
 static inline struct address in_frame(size_t offset) { return (struct address){FRAME, (int32_t)offset}; }
 
 /* Which to keep while these tasks are repeated. */
-void tgi_choose_pointers(struct pointers *pointers, const struct task *tasks, int count);
+void tgi_choose_pointers(struct pointers *self, const struct task *tasks, int count);
 
 /* Forms those that move with the row, or else the others. */
-void tgi_keep_pointers(struct pointers *pointers, bool for_row);
+void tgi_keep_pointers(struct pointers *self, bool for_row);
 
 /* Of the first lane of a load or a store, or of the home of a carry, partial sums or a copy. */
-struct address tgi_address_of(struct pointers *pointers, int expression);
+struct address tgi_address_of(struct pointers *self, int expression);
 
 #endif
