@@ -75,7 +75,7 @@ void tgi_choose_pointers(struct pointers *self, const struct task *tasks, int co
 void tgi_keep_pointers(struct pointers *self, bool for_row)
 {
     for (int i = 0; i < self->count; i++)
-        if ((self->kept[i].row_step != 0) == for_row) form(self, FIRST_KEPT + i, self->kept[i]);
+        if ((self->kept[i].row_step != 0) == for_row) form(self, (enum word)(FIRST_KEPT + i), self->kept[i]);
     self->in_base.place = NO_HOME;
 }
 
@@ -86,7 +86,7 @@ struct address tgi_address_of(struct pointers *self, int expression)
     if (at.base == FRAME) return at;
     int place = place_among_kept(self, pointer);
     if (place < self->count)
-        at.base = FIRST_KEPT + place;
+        at.base = (enum word)(FIRST_KEPT + place);
     else if (memcmp(&self->in_base, &pointer, sizeof pointer) != 0)
         form(self, BASE, self->in_base = pointer);
     return at;
