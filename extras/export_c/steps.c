@@ -3,6 +3,7 @@
 #include "extras/export_c/nests.h"
 #include "ops/registry.h"
 #include "program/control/loop.h"
+#include "program/loops/walk.h"
 
 /* A registered activation is a callback, also as a part of a layer or in its slope. */
 static const struct activation *users_activation(const struct step *step)
@@ -33,13 +34,10 @@ static int64_t running_terms(const struct trace *trace, const struct step *step)
 {
     const char *name = step->op->name;
     const struct value *a = value_in(trace, step->in[0]), *b = value_in(trace, step->in[1]);
-    if (same_text(name, "matmul"))
-        return a->shape
-            .at[a->shape.count - 1 - *(const bool *)tgi_attr_field(step->op, step->attrs, "transpose_a")];
+    if (same_text(name, "matmul")) return a->shape.at[a->shape.count - 1 - flag_of(step, "transpose_a")];
     if (same_text(name, "affine")) return *b->shape.at;
     if (same_text(name, "convolve_for_filter")) return product_of(&b->shape, 0, b->shape.count - 1);
-    if (same_text(name, "scatter_add"))
-        return b->shape.at[*(const int *)tgi_attr_field(step->op, step->attrs, "axis")];
+    if (same_text(name, "scatter_add")) return b->shape.at[axis_in(step)];
     if (same_text(name, "add_to_segments")) return value_in(trace, step->in[2])->size;
     return same_text(name, "segment_sum") ? b->size : 0;
 }

@@ -263,37 +263,41 @@ ALWAYS_INLINE void for_all_lines(pass_function *first, pass_function *second, pa
 }
 
 /* One short line of logits is padded to a whole vector, so that no pass waits for a partial store. */
-ALWAYS_INLINE void for_one_vector(pass_function *first, pass_function *second, pass_function *third,
-                                  const struct softmax_work *work)
+ALWAYS_INLINE void softmax_in_one_vector(const struct softmax_work *work)
 {
     real line[LANES];
     v_store(line,
             v_select(v_first_lanes(work->length), v_load_part(work->first, work->length), v_splat(-HUGE_VAL)));
     struct lines lines = {line, line, line, LANES, LANES, LANES, 0, true, (real)work->scale};
     struct given given = {0};
-    first(&lines, &given), second(&lines, &given), third(&lines, &given);
+    find_shift(&lines, &given), sum_stored_exponentials(&lines, &given), store_softmax(&lines, &given);
     v_store_part(work->result, v_load(line), work->length);
 }
 
-#define SOFTMAX_LOOP(name, first, second, third)                                                  \
-    static void name##_in_vectors(const struct softmax_work *work, bool lanes_share_line)         \
-    {                                                                                             \
-        for_all_lines(first, second, third, *work, lanes_share_line);                             \
-    }                                                                                             \
-    static void name(const struct softmax_work *work)                                             \
-    {                                                                                             \
-        if (FAVOURS_SPEED && (third) == store_softmax && work->is_one_line && work->inner == 1 && \
-            work->length < LANES)                                                                 \
-            for_one_vector(first, second, third, work);                                           \
-        else if (work->inner == 1 && work->length <= SHORT_LINE && !work->is_one_line)            \
-            for_short_lines(name##_in_vectors, work);                                             \
-        else                                                                                      \
-            name##_in_vectors(work, work->inner == 1);                                            \
+#define SOFTMAX_LOOP(name, first, second, third)                                          \
+    static void name##_in_vectors(const struct softmax_work *work, bool lanes_share_line) \
+    {                                                                                     \
+        for_all_lines(first, second, third, *work, lanes_share_line);                     \
+    }                                                                                     \
+    static void name(const struct softmax_work *work)                                     \
+    {                                                                                     \
+        if (work->inner == 1 && work->length <= SHORT_LINE && !work->is_one_line)         \
+            for_short_lines(name##_in_vectors, work);                                     \
+        else                                                                              \
+            name##_in_vectors(work, work->inner == 1);                                    \
     }
 
-SOFTMAX_LOOP(softmax, find_shift, sum_stored_exponentials, store_softmax)
+SOFTMAX_LOOP(softmax_of_lines, find_shift, sum_stored_exponentials, store_softmax)
 SOFTMAX_LOOP(log_softmax, find_shift, sum_exponentials, store_log_softmax)
 SOFTMAX_LOOP(softmax_gradient, find_mean_dy, store_softmax_dx, no_pass)
 SOFTMAX_LOOP(log_softmax_gradient, sum_dy, store_log_softmax_dx, no_pass)
+
+static void softmax(const struct softmax_work *work)
+{
+    if (FAVOURS_SPEED && work->is_one_line && work->inner == 1 && work->length < LANES)
+        softmax_in_one_vector(work);
+    else
+        softmax_of_lines(work);
+}
 
 DEFINE_LOOPS(softmax) = {{softmax, log_softmax, softmax_gradient, log_softmax_gradient}};

@@ -141,7 +141,7 @@ static bool lies_ready(const struct schedule *schedule, const struct expression 
 
 static void find_loops(const struct native *native, struct batch *batch)
 {
-    int target = current_target(), is_wide = native->dtype == TG_FLOAT64;
+    int target = current_target(), is_float64 = native->dtype == TG_FLOAT64;
 #if defined(HAS_TARGET_AVX2)
     if (native->block == 1) target = avx2_target; /* a part of a wider vector would wait for its store */
 #endif
@@ -149,11 +149,11 @@ static void find_loops(const struct native *native, struct batch *batch)
     if (activation)
         batch->loops = activation->loops(activation, target, native->dtype);
     else if (!batch->gives_values)
-        batch->loop = *LOOP_COS_table[target][is_wide];
+        batch->loop = *LOOP_COS_table[target][is_float64];
     else if (batch->gives_slopes)
-        batch->loops.both = *sine_and_cosine_table[target][is_wide];
+        batch->loops.both = *sine_and_cosine_table[target][is_float64];
     else
-        batch->loop = *((const struct elementwise *)batch->callee.op->family)->table[target][is_wide];
+        batch->loop = *((const struct elementwise *)batch->callee.op->family)->table[target][is_float64];
 }
 
 static void add_batch(const struct scheduler *self, const struct listed_call *calls, int count)
@@ -305,8 +305,10 @@ tg_status tgi_schedule(struct schedule *schedule)
     self.tasks = tasks;
     bool is_serial = false;
     int last = find_earliest_stages(&self, 0, &is_serial), latest = last, call_count = 0;
-    if (nest->is_scan && !is_serial)
-        find_earliest_stages(&self, last += has_long_prelude(&self, (int *)tasks), &is_serial);
+    if (nest->is_scan && !is_serial) {
+        last += has_long_prelude(&self, (int *)tasks);
+        find_earliest_stages(&self, last, &is_serial);
+    }
     delay_values(&self, last, latest, (int *)tasks);
     for (int i = 0; i < nest->count; i++) call_count += is_call(nest->expressions[i].opcode);
     schedule->native->stage_count = last + 1;
