@@ -81,6 +81,16 @@ struct angle {
     vmask is_beyond;
 };
 
+/* v_polynomial in a shorter chain, since a simulation's next step often waits for one angle. */
+ALWAYS_INLINE vreal v_by_pairs(vreal x, const real *coefficients, int count)
+{
+    if (count % 2 == 0) return v_polynomial(x, coefficients, count);
+    vreal sum = v_polynomial(x, coefficients, 2);
+#pragma GCC unroll 8
+    for (int i = 2; i < count - 1; i += 2) sum = v_fma(sum, x * x, v_polynomial(x, coefficients + i, 2));
+    return v_fma(sum, x, v_broadcast(coefficients[count - 1]));
+}
+
 ALWAYS_INLINE struct angle v_angle(vreal x)
 {
     static const real quarter[] = {BY_PRECISION(0x1.921fb6p0F, 0x1.921fb54442d18p0),
@@ -89,11 +99,12 @@ ALWAYS_INLINE struct angle v_angle(vreal x)
     const vreal rounder = v_splat(BY_PRECISION(0x1.8p23, 0x1.8p52));
     vreal a = v_abs(x), biased = v_fma(a, v_splat(M_2_PI), rounder), minus_n = rounder - biased;
     vreal rough = v_fma(minus_n, v_broadcast(quarter[0]), a); /* which is exact */
-    vreal r = v_fma(minus_n, v_broadcast(quarter[2]), v_fma(minus_n, v_broadcast(quarter[1]), rough)),
-          square = r * r;
-    return (struct angle){(vbits)biased, v_fma(POLYNOMIAL(sine, square), r * square, r),
-                          v_fma(POLYNOMIAL(cosine, square), square, v_splat(1)),
-                          a > (real)BY_PRECISION(1e5, 1e12)};
+    vreal near = v_fma(minus_n, v_broadcast(quarter[1]), rough), square = near * near;
+    vreal r = v_fma(minus_n, v_broadcast(quarter[2]), near); /* which matters only where the square does not */
+    return (struct angle){
+        (vbits)biased, v_fma(v_by_pairs(square, POLYNOMIALS.sine, COUNT(POLYNOMIALS.sine)), r * square, r),
+        v_fma(v_by_pairs(square, POLYNOMIALS.cosine, COUNT(POLYNOMIALS.cosine)), square, v_splat(1)),
+        a > (real)BY_PRECISION(1e5, 1e12)};
 }
 
 ALWAYS_INLINE vmask v_is_odd(vbits n) { return (n & 1) != 0; }
