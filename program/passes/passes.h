@@ -52,8 +52,14 @@ tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, siz
  * once would find them all in the same sets of the cache. */
 static inline size_t skewed_room(size_t bytes)
 {
-    size_t lines = bytes == 0 || bytes % 2048 != 0 ? 0 : bytes < 8192 ? 3 : 9;
-    return (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT) + lines * BLOCK_ALIGNMENT;
+    enum {
+        HALF_PAGE = 2048,
+        LONG_ARRAY = 8192,
+        SHORT_SKEW = 3 * BLOCK_ALIGNMENT,
+        LONG_SKEW = 9 * BLOCK_ALIGNMENT
+    };
+    if (bytes == 0 || bytes % HALF_PAGE != 0) return (size_t)round_up((int64_t)bytes, BLOCK_ALIGNMENT);
+    return bytes + (bytes < LONG_ARRAY ? SHORT_SKEW : LONG_SKEW);
 }
 
 /* The step that computes the term, if it runs the kernel of that built-in op; else NULL. */
