@@ -51,6 +51,7 @@ static inline void begin_frame(const struct job *job, struct frame *frame)
 {
     const struct native *native = job->native;
     memset(frame->is_as_expected, -1, sizeof frame->is_as_expected);
+    frame->turn = 0;
     for (int i = 0; i < native->input_count; i++) frame->buffers[i] = (uintptr_t)job->in[i]->data;
     for (int i = 0; i < native->output_count; i++)
         frame->buffers[native->input_count + i] = (uintptr_t)job->out[i].data;
@@ -130,14 +131,14 @@ static int64_t block_end(const struct native *native, bool is_row, int64_t first
     return end;
 }
 
-/* As they are in that column of the frame's row. */
-static void aim_shifts(const struct native *native, struct frame *frame, int64_t column)
+/* As they are in the frame's row and column. */
+static void aim_shifts(const struct native *native, struct frame *frame)
 {
     for (const struct duty *duty = native->duties[SHIFTS].first; duty < native->duties[SHIFTS].end; duty++) {
         const struct access *at = &duty->expression.access;
         int64_t rows = at->row_shift - (frame->row + at->row_shift < native->rows ? 0 : native->rows),
-                columns =
-                    at->column_shift - (column + at->column_shift < native->columns ? 0 : native->columns);
+                columns = native->takes_whole_rows ? 0 : at->column_shift;
+        if (frame->column + columns >= native->columns) columns -= native->columns;
         uintptr_t pointer =
             frame->buffers[at->buffer] +
             (uintptr_t)(rows * at->row_stride + columns * at->column_stride) * dtype_size(native->dtype);
@@ -159,17 +160,16 @@ static void copy_columns(const struct native *native, struct frame *frame)
     }
 }
 
-/* Returns how many turns each row of the frame's columns takes. */
+/* Returns its width. */
 static inline int64_t begin_strip(const struct native *native, struct frame *frame)
 {
     int64_t width = frame->column_end - frame->column, lanes = native->lanes, rest = width & (lanes - 1);
     frame->first_step = width < lanes ? 1 : rest ? rest : lanes;
-    return width > lanes && rest ? width - rest + lanes : width;
+    return width;
 }
 
 struct area {
     int64_t row, row_end, column, column_end;
-    bool ignores_wraps; /* of columns, so that each is shifted as the middle one is */
 };
 
 /* The frame's columns, in the area's rows. */
@@ -187,7 +187,7 @@ static void run_strip(const struct job *job, struct frame *frame, struct partial
     frame->column_base = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
     for (frame->row = row; frame->row < row_end; frame->row = frame->row_end) {
         frame->row_end = block_end(native, true, frame->row, min64(frame->row + height, row_end));
-        aim_shifts(native, frame, area->ignores_wraps ? native->columns / 2 : frame->column);
+        aim_shifts(native, frame);
         int64_t all_turns = turns * (frame->row_end - frame->row);
         run_stages(job, frame, all_turns, is_wide);
         if (has_duties(native, ROW_SUMS)) tgi_add_partial_sums(sums, ROW_SUMS);
@@ -205,56 +205,42 @@ static void run_area(const struct job *job, struct frame *frame, struct partial_
          frame->column = frame->column_end) {
         int64_t end = min64(frame->column + native->block, area.column_end);
         int64_t width =
-            (area.ignores_wraps ? end : block_end(native, false, frame->column, end)) - frame->column;
+            (native->takes_whole_rows ? end : block_end(native, false, frame->column, end)) - frame->column;
         if (width > native->lanes && !native->overlaps) width &= ~(int64_t)(native->lanes - 1);
         frame->column_end = frame->column + width;
         run_strip(job, frame, sums, &area);
     }
 }
 
-/* Vectors that start past a wrap straddle the lines of the cache. So inner rows go in whole, which reads a
- * little of their neighbours, and then the few columns beyond the wraps are done again. */
-static void run_band(const struct job *job, struct frame *frame, struct partial_sums *sums, struct area band)
+static int64_t start_of_part(const struct native *native, int64_t part)
 {
-    const struct native *native = job->native;
-    int64_t middle = native->columns / 2, start = 0, end = block_end(native, false, middle, native->columns);
-    for (int64_t next = 0; next <= middle; next = block_end(native, false, next, native->columns)) start = next;
-    int64_t beyond = native->columns - (end - start), inner = max64(band.row, 1),
-            inner_end = min64(band.row_end, native->rows - 1);
-    if (!native->overlaps || beyond == 0 || 4 * beyond > native->columns || inner >= inner_end) {
-        run_area(job, frame, sums, band);
-        return;
-    }
-    run_area(job, frame, sums, (struct area){band.row, inner, band.column, band.column_end});
-    run_area(job, frame, sums, (struct area){inner, inner_end, band.column, band.column_end, true});
-    run_area(job, frame, sums, (struct area){inner, inner_end, band.column, min64(start, band.column_end)});
-    run_area(job, frame, sums, (struct area){inner, inner_end, max64(end, band.column), band.column_end});
-    run_area(job, frame, sums, (struct area){inner_end, band.row_end, band.column, band.column_end});
+    int64_t length = native->splits_rows ? native->rows : native->columns;
+    if (part == native->parts) return length;
+    return native->splits_rows ? length * part / native->parts : length * part / native->parts / 64 * 64;
 }
 
-static int64_t start_of_part(const struct native *native, bool is_row, int64_t part)
+/* The rows that go through all their strips together. */
+static int64_t band_height(const struct native *native, int64_t width)
 {
-    int64_t length = is_row ? native->rows : native->columns;
-    if (part == native->parts) return length;
-    return is_row ? length * part / native->parts : length * part / native->parts / 64 * 64;
+    if (has_duties(native, COLUMN_SUMS) || has_duties(native, COLUMN_COPIES)) return MOST_PARTIAL_TERMS;
+    bool is_uncut = native->takes_whole_rows || (width <= native->block && !has_duties(native, SHIFTS));
+    return is_uncut || native->rows == 1 ? native->rows : max64(native->block / width, 1);
 }
 
 static void run_part(struct job *job, struct frame *frame, int64_t part)
 {
     const struct native *native = job->native;
-    bool by_rows = native->splits_rows;
-    int64_t row = by_rows ? start_of_part(native, true, part) : 0,
-            row_end = by_rows ? start_of_part(native, true, part + 1) : native->rows,
-            first = by_rows ? 0 : start_of_part(native, false, part),
-            end = by_rows ? native->columns : start_of_part(native, false, part + 1);
-    int64_t band = count_of(native, COLUMN_SUMS) + count_of(native, COLUMN_COPIES) > 0 ? MOST_PARTIAL_TERMS
-                   : native->rows == 1 || (end - first <= native->block && !has_duties(native, SHIFTS))
-                       ? native->rows
-                       : max64(native->block / round_up(end - first, native->lanes), 1);
+    struct area all = {0, native->rows, 0, native->columns};
+    if (native->splits_rows)
+        all.row = start_of_part(native, part), all.row_end = start_of_part(native, part + 1);
+    else
+        all.column = start_of_part(native, part), all.column_end = start_of_part(native, part + 1);
+    int64_t band = band_height(native, all.column_end - all.column);
     struct partial_sums sums = {native, frame, job->totals, part};
     if (native->total_count) tgi_begin_partial_sums(&sums);
-    for (; row < row_end; row += band)
-        run_band(job, frame, &sums, (struct area){row, min64(row + band, row_end), first, end});
+    for (int64_t row = all.row; row < all.row_end; row += band)
+        run_area(job, frame, &sums,
+                 (struct area){row, min64(row + band, all.row_end), all.column, all.column_end});
     if (has_duties(native, WHOLE_SUMS)) tgi_add_partial_sums(&sums, WHOLE_SUMS);
 }
 
@@ -350,20 +336,41 @@ static void move_carries(const struct native *native, struct frame *frame, bool 
     }
 }
 
+static inline void aim_at_steps(struct frame *frame, int64_t first, int64_t count, bool reverse)
+{
+    frame->turn = reverse ? count - 1 : 0, frame->first_step = reverse ? -1 : 1;
+    frame->column = first + frame->turn, frame->column_end = reverse ? first - 1 : first + count;
+}
+
+/* Only the last stage has the carries, so the others can have a step in each lane. */
+static inline void run_steps(const struct job *job, struct frame *frame, int64_t first, int64_t count,
+                             bool reverse)
+{
+    const struct native *native = job->native;
+    bool has_vectors = count >= native->lanes;
+    if (has_vectors) {
+        aim_at_steps(frame, first, count, false);
+        run_stages(job, frame, begin_strip(native, frame), true);
+    }
+    aim_at_steps(frame, first, count, reverse);
+    size_t last = native->stages[native->stage_count - 1].entries[false];
+    if (!has_vectors)
+        run_stages(job, frame, count, false);
+    else if (last)
+        call_stage(native->code + last, frame, native->code);
+}
+
 /* Returns whether it has come to its end. */
 static bool run_scan(const struct job *job, struct frame *frame, struct loop_steps *scan)
 {
     const struct native *native = job->native;
     const char *goes_on = scan->is_while ? (char *)frame + native->duties[CARRIES].first->home : NULL;
-    int64_t taken = 0, steps = scan->count, block = goes_on ? 1 : native->block,
-            step = frame->first_step = scan->reverse ? -1 : 1;
-    frame->column_end = scan->reverse ? steps - 1 : 0;
+    int64_t taken = 0, steps = scan->count, block = goes_on ? 1 : native->block;
+    if (native->opening) call_stage(native->code + native->opening, frame, native->code);
     while (taken < steps && (!goes_on || (*goes_on && is_as_expected(frame)))) {
-        int64_t turns = min64(block, steps - taken);
-        frame->column = frame->column_end;
-        frame->column_end += step * turns;
-        run_stages(job, frame, turns, false);
-        taken += turns;
+        int64_t count = min64(block, steps - taken);
+        run_steps(job, frame, scan->reverse ? steps - taken - count : taken, count, scan->reverse);
+        taken += count;
     }
     if (!is_as_expected(frame) || (goes_on && *goes_on)) return false;
     scan->count = taken;

@@ -56,6 +56,8 @@ struct encoder {
     void (*store_lane)(struct code *code, struct address to, int from, int lane, int bytes);
     /* Likewise in order, into a register that was filled with the first, and from one that is filled. */
     void (*copy_lane)(struct code *code, int to, int from, int lane);
+    /* Drops that many of the first lanes, and appends the first of `from`, which it may overwrite. */
+    void (*slide)(struct code *code, int to, int from, int lanes);
     /* From DO_ADD to DO_SELECT, but for DO_NEG, DO_ABS and DO_NOT. A truth is a lane of ones or of zeros. */
     void (*operate)(struct code *code, enum opcode opcode, int to, const int *operands);
 

@@ -21,10 +21,13 @@ struct generator {
     struct code *code;
     struct whereabouts *values;
     int (*next_uses)[1 + MOST_SOURCES]; /* for each task: of its result, and of its sources after it */
-    bool is_wide, has_loops;
-    int holders[MOST_REGISTERS], needed_at[MOST_REGISTERS];
-    unsigned in_use; /* by the task in hand */
-    int truths;      /* the register of frame->is_as_expected, if the stage has it */
+    bool is_wide, has_loops, is_last_stage;
+    int spill_lanes;
+    int64_t column; /* in whole rows: of the vector in hand, or the first that shares its code */
+    int holders[MOST_REGISTERS], needed_at[MOST_REGISTERS], pinned[MOST_REGISTERS];
+    unsigned in_use, ever_used; /* by the task in hand, and by the stage */
+    int state_count;            /* of the first registers */
+    int truths;                 /* the register of frame->is_as_expected, if the stage has it */
     struct pointers pointers;
 };
 
@@ -62,7 +65,70 @@ static void operate_with_mask(const struct generator *self, enum opcode opcode, 
 
 static struct address in_array(const struct generator *self, int32_t array)
 {
-    return (struct address){FRAME, array, TURN, self->has_loops ? self->code->real_size : 0};
+    return (struct address){FRAME, array + self->pointers.lag * self->code->real_size, TURN,
+                            self->has_loops ? self->code->real_size : 0};
+}
+
+/* ---- Loads ---- */
+
+static inline int lanes_at(const struct generator *self, const struct expression *x)
+{
+    return self->is_wide && x->access.column_stride ? self->schedule->native->lanes : 1;
+}
+
+static inline bool goes_by_lanes(const struct generator *self, const struct expression *x)
+{
+    return x->is_truth || (lanes_at(self, x) > 1 && x->access.column_stride != 1 &&
+                           duty_of(self->schedule->nest, x) != COLUMN_COPIES);
+}
+
+/* How many columns a lane's element lies from the address. */
+static int32_t distance_to(const struct generator *self, const struct expression *x, int lane)
+{
+    const struct nest *nest = self->schedule->nest;
+    if (!self->schedule->native->takes_whole_rows) return lane;
+    return (int32_t)((nest->columns + self->column + lane + x->access.column_shift) % nest->columns -
+                     self->column);
+}
+
+static struct address lane_address(struct generator *self, int index, int lane)
+{
+    const struct expression *x = &self->expressions[index];
+    struct address at = tgi_address_of(&self->pointers, index);
+    at.offset += distance_to(self, x, lane) * (int32_t)x->access.column_stride *
+                 (x->is_truth ? 1 : self->code->real_size);
+    return at;
+}
+
+/* A byte in every place of a lane makes an ordinary number, which is zero only if the byte is. */
+static void assemble(struct generator *self, int index, int to)
+{
+    const struct expression *x = &self->expressions[index];
+    int size = x->is_truth ? 1 : self->code->real_size, spare = self->encoder->spare;
+    for (int lane = 0; lane < lanes_at(self, x); lane++) {
+        self->encoder->broadcast(self->code, lane ? spare : to, lane_address(self, index, lane), size);
+        if (lane) self->encoder->copy_lane(self->code, to, spare, lane);
+    }
+    if (!x->is_truth) return;
+    operate(self, DO_XOR, spare, spare, spare);
+    operate(self, DO_EQUAL, to, to, spare);
+    operate_with_mask(self, DO_XOR, to, to, ALL_BITS);
+}
+
+/* A vector that wraps round is cut from the last of the row and the first. */
+static void load_elements(struct generator *self, int index, int to)
+{
+    const struct expression *x = &self->expressions[index];
+    int lanes = lanes_at(self, x), wrap = 1;
+    while (wrap < lanes && distance_to(self, x, wrap) > distance_to(self, x, 0)) wrap++;
+    if (goes_by_lanes(self, x)) {
+        assemble(self, index, to);
+        return;
+    }
+    load(self, to, lane_address(self, index, wrap - lanes), lanes > 1);
+    if (wrap == lanes) return;
+    load(self, self->encoder->spare, lane_address(self, index, wrap), true);
+    self->encoder->slide(self->code, to, self->encoder->spare, lanes - wrap);
 }
 
 /* ---- Registers ---- */
@@ -71,14 +137,13 @@ static void evict(struct generator *self, int reg)
 {
     int index = self->holders[reg];
     struct whereabouts *value = &self->values[index];
-    struct native *native = self->schedule->native;
     value->reg = NO_REGISTER;
     if (value->is_spilled || self->schedule->placings[index].array != NO_HOME ||
         is_at_hand(self->schedule->nest, &self->expressions[index]))
         return;
     if (!value->spill)
-        value->spill = tgi_take_frame(native, (int64_t)self->code->real_size *
-                                                  (has_vectors(self->schedule->nest) ? native->lanes : 1));
+        value->spill =
+            tgi_take_frame(self->schedule->native, (int64_t)self->code->real_size * self->spill_lanes);
     store(self, in_frame((size_t)value->spill), reg, self->is_wide);
     value->is_spilled = true;
 }
@@ -93,58 +158,43 @@ static int take_register(struct generator *self)
             best = reg, latest = needed_at;
     }
     if (self->holders[best] != FREE) evict(self, best);
-    self->holders[best] = FREE, self->in_use |= 1U << best;
+    self->holders[best] = FREE, self->in_use |= 1U << best, self->ever_used |= 1U << best;
     return best;
 }
 
+/* A carry lends its register to others from its last use until it gets its next value. */
 static void hold(struct generator *self, int reg, int index, int next_use)
 {
-    if (self->holders[reg] == PINNED) return;
+    if (self->holders[reg] == PINNED &&
+        !(next_use == NEVER && self->is_last_stage && self->expressions[index].opcode == DO_CARRY))
+        return;
     self->holders[reg] = next_use == NEVER ? FREE : index;
     self->values[index].reg = next_use == NEVER ? NO_REGISTER : reg;
     self->needed_at[reg] = next_use;
 }
 
-static int fetch(struct generator *self, int index)
+static void reload(struct generator *self, int index, int reg)
 {
     const struct expression *x = &self->expressions[index];
     const struct placing *placing = &self->schedule->placings[index];
-    if (self->values[index].reg != NO_REGISTER) return self->values[index].reg;
-    int reg = take_register(self);
     if (placing->array != NO_HOME)
         load(self, reg, in_array(self, placing->array), self->is_wide);
     else if (!is_at_hand(self->schedule->nest, x))
         load(self, reg, in_frame((size_t)self->values[index].spill), self->is_wide);
     else if (x->opcode == DO_LOAD)
-        load(self, reg, tgi_address_of(&self->pointers, index), self->is_wide && x->access.column_stride);
+        load_elements(self, index, reg);
     else
         load(self, reg, (struct address){x->opcode == DO_CONSTANT ? POOL : FRAME, placing->home}, false);
-    self->holders[reg] = index;
-    return self->values[index].reg = reg;
+    self->holders[reg] = index, self->values[index].reg = reg;
+}
+
+static int fetch(struct generator *self, int index)
+{
+    if (self->values[index].reg == NO_REGISTER) reload(self, index, take_register(self));
+    return self->values[index].reg;
 }
 
 /* ---- Tasks ---- */
-
-static inline int lanes_at(const struct generator *self, const struct expression *x)
-{
-    return self->is_wide && x->access.column_stride ? self->schedule->native->lanes : 1;
-}
-
-/* A byte in every place of a lane makes an ordinary number, which is zero only if the byte is. */
-static void assemble(struct generator *self, int index, int to)
-{
-    const struct expression *x = &self->expressions[index];
-    int size = x->is_truth ? 1 : self->code->real_size, spare = self->encoder->spare;
-    struct address at = tgi_address_of(&self->pointers, index);
-    for (int lane = 0; lane < lanes_at(self, x); lane++, at.offset += (int32_t)x->access.column_stride * size) {
-        self->encoder->broadcast(self->code, lane ? spare : to, at, size);
-        if (lane) self->encoder->copy_lane(self->code, to, spare, lane);
-    }
-    if (!x->is_truth) return;
-    operate(self, DO_XOR, spare, spare, spare);
-    operate(self, DO_EQUAL, to, to, spare);
-    operate_with_mask(self, DO_XOR, to, to, ALL_BITS);
-}
 
 static void store_result(struct generator *self, int index, int from)
 {
@@ -155,13 +205,11 @@ static void store_result(struct generator *self, int index, int from)
         operate_with_mask(self, DO_AND, bits, from, LOWEST_BIT);
         from = bits;
     }
-    struct address at = tgi_address_of(&self->pointers, index);
-    if (!is_assembled(self->schedule->nest, x))
-        store(self, at, from, self->is_wide);
+    if (!goes_by_lanes(self, x))
+        store(self, lane_address(self, index, 0), from, self->is_wide);
     else
-        for (int lane = 0; lane < lanes_at(self, x);
-             lane++, at.offset += (int32_t)x->access.column_stride * size)
-            self->encoder->store_lane(self->code, at, from, lane, size);
+        for (int lane = 0; lane < lanes_at(self, x); lane++)
+            self->encoder->store_lane(self->code, lane_address(self, index, lane), from, lane, size);
 }
 
 static void accumulate(struct generator *self, int index, int term)
@@ -181,6 +229,24 @@ static void accumulate(struct generator *self, int index, int term)
     store(self, at, sum, self->is_wide);
 }
 
+static void pass_on(struct generator *self, int carry, int from)
+{
+    int reg = 0;
+    while (reg < self->state_count && self->pinned[reg] != carry) reg++;
+    if (reg == self->state_count) {
+        store(self, tgi_address_of(&self->pointers, carry), from, false);
+        return;
+    }
+    if (self->holders[reg] >= 0) {
+        self->in_use |= 1U << reg;
+        int other = take_register(self);
+        copy(self, other, reg);
+        hold(self, other, self->holders[reg], self->needed_at[reg]);
+    }
+    copy(self, reg, from);
+    self->holders[reg] = PINNED, self->values[carry].reg = reg;
+}
+
 static void have_effect(struct generator *self, int index, int a)
 {
     const struct expression *x = &self->expressions[index];
@@ -190,11 +256,8 @@ static void have_effect(struct generator *self, int index, int a)
         accumulate(self, index, a);
     else if (x->opcode != DO_NEXT)
         operate(self, DO_AND, self->truths, self->truths, a);
-    else if (self->values[x->operands[1]].reg != NO_REGISTER &&
-             self->holders[self->values[x->operands[1]].reg] == PINNED)
-        copy(self, self->values[x->operands[1]].reg, a);
     else
-        store(self, tgi_address_of(&self->pointers, x->operands[1]), a, false);
+        pass_on(self, x->operands[1], a);
 }
 
 static void evaluate(struct generator *self, int index, int to, const int *sources)
@@ -272,10 +335,10 @@ static int state_of(const struct generator *self, const struct task *task)
                                                     : NO_OPERAND;
 }
 
-/* The state stays in the first registers, if it is small enough. Returns how many those are. */
-static int pin_state(struct generator *self, int first, int end, int *pinned)
+/* The state stays in the first registers, if it is small enough. */
+static void pin_state(struct generator *self, int first, int end)
 {
-    int count = 0, most = self->has_loops ? (self->encoder->spare + 1) / 2 : 0;
+    int *pinned = self->pinned, count = 0, most = (self->encoder->spare + 1) / 2;
     bool expects = false;
     for (const struct task *task = self->schedule->tasks + first; task < self->schedule->tasks + end; task++) {
         expects |= task->kind == EXPECT_NUMBER || self->expressions[task->expression].opcode >= DO_REQUIRE;
@@ -289,32 +352,7 @@ static int pin_state(struct generator *self, int first, int end, int *pinned)
              self->is_wide);
     self->truths = expects ? count : NO_REGISTER;
     if (expects) load(self, self->truths, in_frame(offsetof(struct frame, is_as_expected)), true);
-    return count;
-}
-
-static void begin_row(const struct generator *self)
-{
-    const struct encoder *encoder = self->encoder;
-    encoder->load_word(self->code, COLUMN, in_frame(offsetof(struct frame, column)), 8);
-    if (self->has_loops) encoder->load_word(self->code, STEP, in_frame(offsetof(struct frame, first_step)), 8);
-    if (self->schedule->nest->rows == 1) return;
-    encoder->load_word(self->code, PLACE, in_frame(offsetof(struct frame, column)), 8);
-    encoder->add_multiple(self->code, PLACE, ROW, (int32_t)self->schedule->nest->columns);
-}
-
-static void end_loops(const struct generator *self, size_t row_start, size_t turn_start)
-{
-    const struct encoder *encoder = self->encoder;
-    int lanes = self->is_wide ? self->schedule->native->lanes : 1;
-    bool has_rows = self->schedule->nest->rows > 1;
-    encoder->add_multiple(self->code, COLUMN, STEP, 1);
-    if (has_rows) encoder->add_multiple(self->code, PLACE, STEP, 1);
-    if (self->is_wide && self->schedule->native->overlaps) encoder->set_word(self->code, STEP, lanes);
-    if (self->schedule->native->stage_count > 1) encoder->add_number(self->code, TURN, lanes);
-    encoder->repeat_until(self->code, COLUMN, in_frame(offsetof(struct frame, column_end)), turn_start);
-    if (!has_rows) return;
-    encoder->add_number(self->code, ROW, 1);
-    encoder->repeat_until(self->code, ROW, in_frame(offsetof(struct frame, row_end)), row_start);
+    self->state_count = count;
 }
 
 /* The last stage fetches the next block of each long array. A core would not run that far ahead by itself, and
@@ -334,28 +372,129 @@ static void prefetch_arrays(struct generator *self)
     }
 }
 
+static void take_turn(struct generator *self, int first, int end)
+{
+    self->pointers.in_base.place = NO_HOME;
+    self->is_last_stage = end == self->schedule->task_count;
+    if (self->is_wide && self->is_last_stage) prefetch_arrays(self);
+    for (int index = first; index < end; index++)
+        do_task(self, &self->schedule->tasks[index], self->next_uses[index]);
+}
+
+static inline bool never_changes(const struct expression *x)
+{
+    return x->opcode == DO_CONSTANT ||
+           (x->opcode == DO_LOAD && !x->is_truth && !x->access.row_stride && !x->access.column_stride);
+}
+
+/* A turn is written and taken back, to see which registers it leaves free for those. */
+static void pin_constants(struct generator *self, int first, int end)
+{
+    size_t length = self->code->length;
+    self->ever_used = 0;
+    take_turn(self, first, end);
+    self->code->length = length, self->pointers.in_base.place = NO_HOME;
+    for (int index = first, reg = self->encoder->spare - 1; index < end; index++) {
+        int count = 0;
+        const int *sources = sources_of(self, &self->schedule->tasks[index], &count);
+        for (int k = 0; k < count && !(self->ever_used >> reg & 1) && self->holders[reg] == FREE; k++) {
+            if (!never_changes(&self->expressions[sources[k]]) || self->values[sources[k]].reg != NO_REGISTER)
+                continue;
+            reload(self, sources[k], reg);
+            self->pinned[reg] = sources[k], self->holders[reg--] = PINNED;
+        }
+    }
+}
+
+/* By so many columns, or for 0 by STEP. */
+static void advance(const struct generator *self, int32_t columns)
+{
+    const bool counts[] = {[COLUMN] = true,
+                           [PLACE] = self->schedule->nest->rows > 1,
+                           [TURN] = self->schedule->native->stage_count > 1};
+    for (enum word word = COLUMN; word <= TURN; word++)
+        if (counts[word] && columns)
+            self->encoder->add_number(self->code, word, columns);
+        else if (counts[word])
+            self->encoder->add_multiple(self->code, word, STEP, 1);
+}
+
+static void loop_over_columns(struct generator *self, int first, int end)
+{
+    const struct native *native = self->schedule->native;
+    size_t start = self->code->length;
+    take_turn(self, first, end);
+    advance(self, native->takes_whole_rows ? native->lanes : 0);
+    if (self->is_wide && native->overlaps && !native->takes_whole_rows)
+        self->encoder->set_word(self->code, STEP, native->lanes);
+    self->encoder->repeat_until(self->code, COLUMN, in_frame(offsetof(struct frame, column_end)), start);
+}
+
+/* The words start so far on that the loop takes them to the end of the row. The last vector may overlap. */
+static void take_whole_row(struct generator *self, int first, int end)
+{
+    const struct native *native = self->schedule->native;
+    int64_t lanes = native->lanes, looped = native->loop_end - native->loop_start,
+            counted = native->columns - looped * lanes;
+    self->encoder->set_word(self->code, COLUMN, 0);
+    if (counted) advance(self, (int32_t)counted);
+    for (int64_t vector = 0; vector * lanes < native->columns; vector++) {
+        self->column = min64(vector * lanes, native->columns - lanes);
+        self->pointers.lag = (int32_t)(self->column - counted);
+        if (vector == native->loop_start && looped) {
+            loop_over_columns(self, first, end);
+            vector += looped - 1, counted = native->columns;
+        } else {
+            take_turn(self, first, end);
+        }
+    }
+    self->pointers.lag = 0;
+}
+
+static void find_place(const struct generator *self)
+{
+    self->encoder->load_word(self->code, PLACE, in_frame(offsetof(struct frame, column)), 8);
+    self->encoder->add_multiple(self->code, PLACE, ROW, (int32_t)self->schedule->nest->columns);
+}
+
+static void loop_over_rows(struct generator *self, int first, int end)
+{
+    const struct encoder *encoder = self->encoder;
+    bool has_rows = self->schedule->nest->rows > 1, is_whole = self->schedule->native->takes_whole_rows;
+    encoder->load_word(self->code, TURN, in_frame(offsetof(struct frame, turn)), 8);
+    if (has_rows) encoder->load_word(self->code, ROW, in_frame(offsetof(struct frame, row)), 8);
+    if (has_rows && is_whole) find_place(self);
+    tgi_keep_pointers(&self->pointers, false);
+    pin_constants(self, first, end);
+    size_t start = self->code->length;
+    tgi_keep_pointers(&self->pointers, true);
+    if (is_whole) {
+        take_whole_row(self, first, end);
+    } else {
+        encoder->load_word(self->code, COLUMN, in_frame(offsetof(struct frame, column)), 8);
+        encoder->load_word(self->code, STEP, in_frame(offsetof(struct frame, first_step)), 8);
+        if (has_rows) find_place(self);
+        loop_over_columns(self, first, end);
+    }
+    if (!has_rows) return;
+    encoder->add_number(self->code, ROW, 1);
+    encoder->repeat_until(self->code, ROW, in_frame(offsetof(struct frame, row_end)), start);
+}
+
 static void generate_stage(struct generator *self, int first, int end)
 {
     const struct encoder *encoder = self->encoder;
-    int pinned[MOST_REGISTERS];
     tgi_choose_pointers(&self->pointers, self->schedule->tasks + first, self->has_loops ? end - first : 0);
     encoder->enter(self->code, self->pointers.count);
-    int pinned_count = pin_state(self, first, end, pinned);
-    if (self->has_loops) encoder->set_word(self->code, TURN, 0);
-    if (self->schedule->nest->rows > 1)
-        encoder->load_word(self->code, ROW, in_frame(offsetof(struct frame, row)), 8);
-    tgi_keep_pointers(&self->pointers, false);
-    size_t row_start = self->code->length;
-    begin_row(self);
-    tgi_keep_pointers(&self->pointers, true);
-    size_t turn_start = self->code->length;
-    if (self->is_wide && end == self->schedule->task_count) prefetch_arrays(self);
-    for (int index = first; index < end; index++)
-        do_task(self, &self->schedule->tasks[index], self->next_uses[index]);
-    if (self->has_loops) end_loops(self, row_start, turn_start);
-    for (int reg = 0; reg < pinned_count; reg++) {
-        store(self, tgi_address_of(&self->pointers, pinned[reg]), reg, self->is_wide);
-        self->values[pinned[reg]].reg = NO_REGISTER;
+    pin_state(self, first, end);
+    if (!self->has_loops) encoder->load_word(self->code, COLUMN, in_frame(offsetof(struct frame, column)), 8);
+    (self->has_loops ? loop_over_rows : take_turn)(self, first, end);
+    if (self->is_last_stage && self->schedule->opening_count) take_turn(self, 0, self->schedule->opening_count);
+    for (int reg = 0; reg < encoder->spare; reg++) {
+        if (reg < self->state_count)
+            store(self, tgi_address_of(&self->pointers, self->pinned[reg]), reg, self->is_wide);
+        if (self->holders[reg] == PINNED && reg != self->truths)
+            self->values[self->pinned[reg]].reg = NO_REGISTER;
     }
     if (self->truths != NO_REGISTER)
         store(self, in_frame(offsetof(struct frame, is_as_expected)), self->truths, true);
@@ -415,16 +554,20 @@ tg_status tgi_generate(struct schedule *schedule, struct code *code)
     for (int i = 0; i < nest->count; i++) self.values[i].reg = NO_REGISTER;
     write_pool(schedule, code);
     align_code(code, 64);
-    bool has_single_numbers = nest->columns % native->lanes != 0 || has_duties(native, SHIFTS);
+    bool has_single_numbers =
+        !native->takes_whole_rows && (nest->columns % native->lanes != 0 || has_duties(native, SHIFTS));
     for (int stage = 0, first = 0, end = 0; stage < native->stage_count; stage++, first = end) {
         while (end < schedule->task_count && schedule->tasks[end].stage == stage) end++;
         find_next_uses(&self, first, end);
-        for (int is_wide = !has_single_numbers; first < end && is_wide <= has_vectors(nest); is_wide++) {
+        bool can_be_wide = has_vectors(nest) || (self.has_loops && stage + 1 < native->stage_count);
+        self.spill_lanes = can_be_wide ? native->lanes : 1;
+        for (int is_wide = !has_single_numbers; first < end && is_wide <= can_be_wide; is_wide++) {
             align_code(code, 16);
             native->stages[stage].entries[is_wide] = code->length;
             self.is_wide = is_wide;
             generate_stage(&self, first, end);
         }
     }
+    if (schedule->opening_count) native->opening = *native->stages->entries, *native->stages->entries = 0;
     return code->has_failed ? TG_ERROR_MEMORY : TG_OK;
 }

@@ -133,8 +133,26 @@ static void divide_work(const struct schedule *schedule)
     int64_t most = scatters ? 1 : (int64_t)fmin(2 * native->work / PARALLEL_WORK, MOST_PARTS);
     int64_t by_rows = min64(most, nest->rows / (has_duties(native, COLUMN_SUMS) ? MOST_PARTIAL_TERMS : 1)),
             by_columns = min64(most, nest->columns / SHORTEST_PART);
-    native->splits_rows = by_rows >= by_columns;
+    native->splits_rows = max64(by_rows, 1) >= by_columns;
     native->parts = (int)max64(max64(by_rows, by_columns), 1);
+}
+
+/* The vectors that a wrap or the end of the row cuts through get code of their own, if they are few. So do all
+ * of a short row. */
+static void lay_out_rows(const struct schedule *schedule)
+{
+    enum { MOST_COPIES = 4, SHORT_LOOP = 2, SHORT_BODY = 64 };
+    const struct nest *nest = schedule->nest;
+    struct native *native = schedule->native;
+    int64_t back = 0, on = 0, vectors = divide_up(nest->columns, native->lanes);
+    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
+        back = max64(back, -nearest_shift(nest, &x->access)), on = max64(on, nearest_shift(nest, &x->access));
+    int64_t start = divide_up(back, native->lanes), end = max64((nest->columns - on) / native->lanes, start);
+    if (end - start <= SHORT_LOOP && vectors <= MOST_COPIES && nest->count <= SHORT_BODY) end = start;
+    native->loop_start = start, native->loop_end = end;
+    native->takes_whole_rows = has_vectors(nest) && nest->columns <= native->block && native->splits_rows &&
+                               (native->overlaps || nest->columns % native->lanes == 0) &&
+                               vectors - (end - start) <= MOST_COPIES;
 }
 
 static void settle_duties(const struct schedule *schedule)
@@ -143,8 +161,7 @@ static void settle_duties(const struct schedule *schedule)
     struct native *native = schedule->native;
     int counts[DUTY_KINDS] = {0};
     native->is_one_block =
-        native->parts == 1 &&
-        (native->columns == 1 || native->block >= native->rows * round_up(native->columns, native->lanes));
+        native->parts == 1 && (native->columns == 1 || native->block >= native->rows * native->columns);
     for (int i = 0; i < nest->count; i++) {
         const struct expression *x = &nest->expressions[i];
         enum duty_kind kind = duty_of(nest, x);
@@ -173,6 +190,7 @@ static tg_status compile(struct schedule *schedule, struct code code)
         list_activations(schedule) || list_duties(schedule) || tgi_schedule(schedule))
         return TG_ERROR_MEMORY;
     divide_work(schedule);
+    lay_out_rows(schedule);
     settle_duties(schedule);
     tg_status status = tgi_generate(schedule, &code);
     native->frame_bytes = (int32_t)round_up(native->frame_bytes, BLOCK_ALIGNMENT);

@@ -45,11 +45,13 @@ static int form(struct code *code, struct address at)
     return at.scale || at.offset ? FORMED : (int)at.base;
 }
 
-/* A load or a store, which has room for a small offset in its own size. */
+/* A load or a store, which has room for a small offset in its own size, or a smaller one in bytes. */
 static void transfer(struct code *code, uint32_t bits, int reg, struct address at, int bytes)
 {
     if (at.offset >= 0 && at.offset % bytes == 0 && at.offset / bytes < 4096)
         bits |= (uint32_t)(at.offset / bytes) << 10, at.offset = 0;
+    else if (at.offset >= -256 && at.offset < 256)
+        bits = (bits & ~(1U << 24)) | ((uint32_t)at.offset & 511) << 12, at.offset = 0;
     put(code, bits, reg, form(code, at), 0);
 }
 
@@ -127,6 +129,11 @@ static void copy_lane(struct code *code, int to, int from, int lane)
     put(code, 0x6E000400 | (uint32_t)start << 11, vector(to), vector(from), start << 1 | code->real_size);
 }
 
+static void slide(struct code *code, int to, int from, int lanes)
+{
+    put(code, 0x6E000000 | (uint32_t)(lanes * code->real_size) << 11, vector(to), vector(to), vector(from));
+}
+
 static void combine(struct code *code, enum opcode opcode, int to, int a, int b)
 {
     static const uint32_t forms[] = {
@@ -160,6 +167,6 @@ static void operate(struct code *code, enum opcode opcode, int to, const int *op
     }
 }
 
-const struct encoder tgi_neon_encoder = {16,           SPARE,        load,    store,     prefetch, broadcast,
-                                         store_lane,   copy_lane,    operate, load_word, set_word, add_number,
-                                         add_multiple, repeat_until, enter,   leave};
+const struct encoder tgi_neon_encoder = {16,         SPARE,        load,         store,   prefetch,  broadcast,
+                                         store_lane, copy_lane,    slide,        operate, load_word, set_word,
+                                         add_number, add_multiple, repeat_until, enter,   leave};

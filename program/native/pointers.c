@@ -16,15 +16,17 @@ static struct address locate(const struct pointers *self, int index, struct poin
     int32_t home = self->schedule->placings[index].home, size = x->is_truth ? 1 : self->code->real_size;
     if (duty == COLUMN_SUMS || duty == COLUMN_COPIES) {
         *pointer = (struct pointer){offsetof(struct frame, column_base), .indices = -1};
-        return (struct address){BASE, home, COLUMN, size};
+        return (struct address){BASE, home + self->lag * size, COLUMN, size};
     }
     if (x->opcode != DO_LOAD && x->opcode != DO_STORE && x->opcode != DO_ADD_TO) return in_frame((size_t)home);
     bool is_dense = by->column_stride == 1,
-         is_whole = is_dense && by->row_stride == nest->columns && !by->is_picked;
+         is_whole = is_dense && by->row_stride == nest->columns && !by->is_picked,
+         is_aimed = by->row_shift || (by->column_shift && !self->schedule->native->takes_whole_rows);
     *pointer = (struct pointer){
-        duty == SHIFTS ? home : place_of_buffer(by->buffer), is_whole ? 0 : (int32_t)by->row_stride * size,
+        is_aimed ? home : place_of_buffer(by->buffer), is_whole ? 0 : (int32_t)by->row_stride * size,
         is_dense ? 0 : (int32_t)by->column_stride * size, by->is_picked ? by->indices : -1};
-    return (struct address){BASE, (int32_t)(by->offset * size), is_whole ? PLACE : COLUMN, is_dense ? size : 0};
+    return (struct address){BASE, (int32_t)((by->offset + self->lag * by->column_stride) * size),
+                            is_whole ? PLACE : COLUMN, is_dense ? size : 0};
 }
 
 static void form(const struct pointers *self, enum word to, struct pointer pointer)
@@ -76,7 +78,6 @@ void tgi_keep_pointers(struct pointers *self, bool for_row)
 {
     for (int i = 0; i < self->count; i++)
         if ((self->kept[i].row_step != 0) == for_row) form(self, (enum word)(FIRST_KEPT + i), self->kept[i]);
-    self->in_base.place = NO_HOME;
 }
 
 struct address tgi_address_of(struct pointers *self, int expression)

@@ -16,6 +16,7 @@ struct pointers {
     struct code *code;
     struct pointer kept[MOST_KEPT], in_base;
     int count;
+    int32_t lag; /* of the words that count columns, behind the turn in hand */
 };
 
 static inline struct address in_frame(size_t offset) { return (struct address){FRAME, (int32_t)offset}; }

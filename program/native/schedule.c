@@ -10,6 +10,7 @@ struct mark {
     bool shares_argument;          /* with an input, or with a call that puts it away */
     bool fills_vector;             /* as its batch does */
     int depth;                     /* of its longest chain of operands */
+    int last_reader;               /* that is no effect; or itself */
     int32_t arguments[2];          /* of a call: their arrays */
     int first_effect, next_effect; /* of those that take its value */
 };
@@ -26,12 +27,13 @@ struct scheduler {
     struct mark *marks;
     struct task *tasks; /* in order, with the stages mixed */
     int count;
+    bool is_serial; /* a call needs a carry */
 };
 
 /* ---- Stages ---- */
 
-/* Returns the last stage. Sets *is_serial if a call needs a carry. */
-static int find_earliest_stages(const struct scheduler *self, int stage_of_carries, bool *is_serial)
+/* Returns the last stage. */
+static int find_earliest_stages(struct scheduler *self, int stage_of_carries)
 {
     int last = 0;
     for (int i = 0; i < self->count; i++) {
@@ -42,7 +44,7 @@ static int find_earliest_stages(const struct scheduler *self, int stage_of_carri
             stage = (int)max64(stage, self->placings[x->operands[k]].stage);
             self->marks[i].follows_carry |= self->marks[x->operands[k]].follows_carry;
         }
-        *is_serial |= is_call(x->opcode) && self->marks[i].follows_carry;
+        self->is_serial |= is_call(x->opcode) && self->marks[i].follows_carry;
         last = (int)max64(last, self->placings[i].stage = stage + is_call(x->opcode));
     }
     return last;
@@ -71,7 +73,7 @@ static void delay_values(const struct scheduler *self, int last, int latest, int
     for (int i = self->count - 1; i >= 0; i--) {
         const struct expression *x = &self->expressions[i];
         int *stage = &self->placings[i].stage;
-        if (x->opcode == DO_NEXT) *stage = last;
+        if (x->opcode == DO_NEXT || (self->is_serial && is_effect(x->opcode) && *stage == 0)) *stage = last;
         if (needed[i] != NEVER && !is_call(x->opcode))
             *stage = self->marks[i].follows_carry || is_at_hand(self->schedule->nest, x)
                          ? needed[i]
@@ -110,7 +112,7 @@ static int64_t block_for(const struct schedule *schedule, int arrays, bool is_se
     int64_t block = arrays ? min64(max64(vectors, 4) * lanes, LONGEST_BLOCK) : 1 << 16;
     if (has_duties(native, WHOLE_SUMS) || has_duties(native, ROW_SUMS))
         block = min64(block, MOST_PARTIAL_TERMS * lanes);
-    return schedule->nest->is_scan ? block : min64(block, native->rows * round_up(native->columns, lanes));
+    return schedule->nest->is_scan ? block : min64(block, round_up(native->rows * native->columns, lanes));
 }
 
 /* ---- Batches ---- */
@@ -135,8 +137,7 @@ static bool lies_ready(const struct schedule *schedule, const struct expression 
 {
     const struct nest *nest = schedule->nest;
     return x->opcode == DO_LOAD && !x->is_truth && x->access.column_stride == 1 && !x->access.is_picked &&
-           !nest->is_scan && nest->rows == 1 && nest->columns % schedule->native->lanes == 0 &&
-           !has_duties(schedule->native, SHIFTS);
+           !nest->is_scan && nest->rows == 1 && !has_duties(schedule->native, SHIFTS);
 }
 
 static void find_loops(const struct native *native, struct batch *batch)
@@ -249,6 +250,12 @@ static void place(const struct scheduler *self, int index)
         place(self, effect);
 }
 
+static void put_after(const struct scheduler *self, int effect, int index)
+{
+    self->marks[effect].next_effect = self->marks[index].first_effect;
+    self->marks[index].first_effect = effect;
+}
+
 /* Vectors go depth first from the effects, which follows one unrolled element through before the next, and so
  * needs few registers. Single numbers, and chains too long to recurse through, keep the order of their steps.
  */
@@ -257,23 +264,28 @@ static void place_all(const struct scheduler *self)
     enum { DEEPEST = 256 };
     bool goes_deep = has_vectors(self->schedule->nest);
     for (int i = 0; i < self->count; i++) {
-        struct mark *mark = &self->marks[i];
-        for (int k = 0; k < operand_count(&self->expressions[i]); k++)
-            mark->depth = (int)max64(mark->depth, self->marks[self->expressions[i].operands[k]].depth + 1);
-        goes_deep &= mark->depth <= DEEPEST;
-        mark->first_effect = NO_EXPRESSION;
-    }
-    for (int i = self->count - 1; i >= 0; i--) {
         const struct expression *x = &self->expressions[i];
-        if (!is_effect(x->opcode) || x->opcode == DO_NEXT) continue;
-        self->marks[i].next_effect = self->marks[*x->operands].first_effect;
-        self->marks[*x->operands].first_effect = i;
+        struct mark *mark = &self->marks[i];
+        for (int k = 0; k < operand_count(x); k++) {
+            struct mark *operand = &self->marks[x->operands[k]];
+            mark->depth = (int)max64(mark->depth, operand->depth + 1);
+            if (!is_effect(x->opcode)) operand->last_reader = i;
+        }
+        goes_deep &= mark->depth <= DEEPEST;
+        mark->first_effect = NO_EXPRESSION, mark->last_reader = i;
     }
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        if (x->opcode == DO_NEXT) /* as soon as the carry is needed no more */
+            put_after(self, i, (int)max64(*x->operands, self->marks[x->operands[1]].last_reader));
+    }
+    for (int i = self->count - 1; i >= 0; i--)
+        if (is_effect(self->expressions[i].opcode) && self->expressions[i].opcode != DO_NEXT)
+            put_after(self, i, *self->expressions[i].operands);
     for (int i = 0; goes_deep && i < self->count; i++)
         if (is_effect(self->expressions[i].opcode)) place(self, *self->expressions[i].operands);
-    for (int round = 0; round < 2; round++)
-        for (int i = 0; i < self->count; i++)
-            if ((self->expressions[i].opcode == DO_NEXT) == round) place(self, i);
+    for (int i = 0; i < self->count; i++)
+        if (!is_effect(self->expressions[i].opcode)) place(self, i);
 }
 
 static tg_status sort_by_stage(const struct scheduler *self)
@@ -291,6 +303,19 @@ static tg_status sort_by_stage(const struct scheduler *self)
     return TG_OK;
 }
 
+/* Each step waits for its calls, so their arguments are best found while the carries are still in registers.
+ * That takes a first stage that needs no row and expects nothing, since it then runs once too often. */
+static int count_opening_tasks(const struct scheduler *self)
+{
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        if (self->placings[i].stage == 0 && (x->access.column_stride || x->expects_number)) return 0;
+    }
+    int count = 0;
+    while (count < self->schedule->task_count && self->schedule->tasks[count].stage == 0) count++;
+    return count;
+}
+
 /* The carries of a scan stay in its last stage, and calls that do not need them are made for a whole block of
  * steps. Otherwise the stages take turns for each step. */
 tg_status tgi_schedule(struct schedule *schedule)
@@ -303,17 +328,18 @@ tg_status tgi_schedule(struct schedule *schedule)
         !(self.marks = store_array(&schedule->storage, nest->count, sizeof *self.marks, NULL, schedule->who)))
         return TG_ERROR_MEMORY;
     self.tasks = tasks;
-    bool is_serial = false;
-    int last = find_earliest_stages(&self, 0, &is_serial), latest = last, call_count = 0;
-    if (nest->is_scan && !is_serial) {
+    int last = find_earliest_stages(&self, 0), latest = last, call_count = 0;
+    if (nest->is_scan && !self.is_serial) {
         last += has_long_prelude(&self, (int *)tasks);
-        find_earliest_stages(&self, last, &is_serial);
+        find_earliest_stages(&self, last);
     }
     delay_values(&self, last, latest, (int *)tasks);
     for (int i = 0; i < nest->count; i++) call_count += is_call(nest->expressions[i].opcode);
     schedule->native->stage_count = last + 1;
-    schedule->native->block = block_for(schedule, call_count + mark_kept_values(&self), is_serial);
+    schedule->native->block = block_for(schedule, call_count + mark_kept_values(&self), self.is_serial);
     if (add_batches(&self, call_count)) return TG_ERROR_MEMORY;
     place_all(&self);
-    return sort_by_stage(&self);
+    if (sort_by_stage(&self)) return TG_ERROR_MEMORY;
+    schedule->opening_count = self.is_serial ? count_opening_tasks(&self) : 0;
+    return TG_OK;
 }

@@ -16,6 +16,7 @@ struct frame {
     int64_t row, row_end, column, column_end;
     int64_t first_step; /* from column to column. A short one makes vectors overlap; for single numbers, each is
                            so */
+    int64_t turn;       /* the column's place in the arrays */
     uintptr_t column_base; /* the frame, less a real for each column before the block's */
     uintptr_t buffers[];
 };
@@ -72,10 +73,15 @@ struct native {
     int64_t block;     /* the most turns at a time */
     bool overlaps;     /* doing a turn twice does no harm */
     bool is_one_block; /* and has no duties */
+    /* Then the stages know each vector's column, and the wraps of columns are theirs to deal with. Only the
+     * vectors from loop_start up to loop_end share their code. */
+    bool takes_whole_rows;
+    int64_t loop_start, loop_end;
     int32_t frame_bytes;
     struct stage *stages;
     struct batch *batches;
     int stage_count, batch_count;
+    size_t opening; /* the entry of a first stage that only a scan's first step needs; or 0 */
     struct duties duties[DUTY_KINDS];
     const struct activation **activations; /* closed by NULL. They must be using their own kernels */
 
@@ -123,6 +129,12 @@ static inline bool lies_apart(const struct nest *nest, const struct access *at)
     return nest->columns > 1 && at->column_stride != 0 && at->column_stride != 1;
 }
 
+/* The same shift of columns, the shorter way round. */
+static inline int64_t nearest_shift(const struct nest *nest, const struct access *at)
+{
+    return at->column_shift - (2 * at->column_shift > nest->columns ? nest->columns : 0);
+}
+
 static inline enum duty_kind duty_of(const struct nest *nest, const struct expression *x)
 {
     if (is_reduction(x->opcode))
@@ -162,6 +174,7 @@ struct schedule {
     struct placing *placings;
     struct task *tasks; /* by stage */
     int task_count;
+    int opening_count;      /* of the first stage's, if the last stage does them for the next step; else 0 */
     struct storage storage; /* for what only this needs */
     const char *who;
 };

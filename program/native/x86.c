@@ -155,11 +155,20 @@ static void store_lane(struct code *code, struct address to, int from, int lane,
                    moving(code, to, bytes), start / bytes);
 }
 
+/* AVX2 slides each half by itself, so the two halves in the middle are first brought together. */
+static void slide(struct code *code, int to, int from, int lanes)
+{
+    int bytes = lanes * code->real_size, family = MAP_3A | P_66 | WHOLE | wide_for_evex(code);
+    if (!has_evex(code)) on_vectors(code, family | 0x06, bytes < 16 ? from : to, to, in_register(from), 0x21);
+    on_vectors(code, family | (has_evex(code) ? 0x03 : 0x0F), to, from, in_register(to),
+               has_evex(code) ? lanes : bytes % 16);
+}
+
 /* AVX-512 blends only by a mask register, so there each lane is shifted in from the top. */
 static void copy_lane(struct code *code, int to, int from, int lane)
 {
     if (has_evex(code))
-        on_vectors(code, MAP_3A | P_66 | WHOLE | wide_for_doubles(code) | 0x03, to, from, in_register(to), 1);
+        slide(code, to, from, 1);
     else
         on_vectors(code, MAP_3A | P_66 | WHOLE | (code->real_size == 4 ? 0x0C : 0x0D), to, to,
                    in_register(from), 1 << lane);
@@ -311,8 +320,8 @@ static void leave(struct code *code, int kept)
     tgi_append_code(code, (const uint8_t[]){0xC5, 0xF8, 0x77, 0xC3}, 4);
 }
 
-#define INSTRUCTIONS                                                                                   \
-    load, store, prefetch, broadcast, store_lane, copy_lane, operate, load_word, set_word, add_number, \
+#define INSTRUCTIONS                                                                                          \
+    load, store, prefetch, broadcast, store_lane, copy_lane, slide, operate, load_word, set_word, add_number, \
         add_multiple, repeat_until, enter, leave
 
 const struct encoder tgi_avx2_encoder = {32, 15, INSTRUCTIONS}, tgi_avx512_encoder = {64, 31, INSTRUCTIONS};

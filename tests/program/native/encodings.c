@@ -48,6 +48,10 @@ static void avx2_choices(const char *p, int d, int a, int b, int c)
     operate(DO_SELECT, d, a, b, c), MEANS("vblendv%s ymm%d, ymm%d, ymm%d, ymm%d", p, d, c, b, a);
     for (int lane = 0; lane < 32 / code.real_size; lane++)
         encoder->copy_lane(&code, d, a, lane), MEANS("vblend%s ymm%d, ymm%d, ymm%d, %d", p, d, d, a, 1 << lane);
+    for (int bytes = code.real_size; bytes < 32; bytes += code.real_size)
+        encoder->slide(&code, d, a, bytes / code.real_size),
+            MEANS("vperm2f128 ymm%d, ymm%d, ymm%d, 0x21; vpalignr ymm%d, ymm%d, ymm%d, %d", bytes < 16 ? a : d,
+                  d, a, d, a, d, bytes % 16);
 }
 
 static void avx512_choices(const char *p, int d, int a, int b, int c)
@@ -68,6 +72,7 @@ static void avx512_choices(const char *p, int d, int a, int b, int c)
     operate(DO_SELECT, b, a, b, c), MEANS("vpternlogd %cmm%d, %cmm%d, %cmm%d, 0xE2", y, b, y, a, y, c);
     operate(DO_SELECT, c, a, b, c), MEANS("vpternlogd %cmm%d, %cmm%d, %cmm%d, 0xB8", y, c, y, a, y, b);
     encoder->copy_lane(&code, d, a, 1), MEANS("valign%c %cmm%d, %cmm%d, %cmm%d, 1", q, y, d, y, a, y, d);
+    encoder->slide(&code, d, a, 3), MEANS("valign%c %cmm%d, %cmm%d, %cmm%d, 3", q, y, d, y, a, y, d);
 }
 
 static void x86_arithmetic(int d, int a, int b, int c)
@@ -167,6 +172,9 @@ static void neon_arithmetic(int d, int a, int b, int c)
     for (int lane = 0; lane < 16 / code.real_size; lane++)
         encoder->copy_lane(&code, d, a, lane),
             MEANS("ins v%d.%c[%d], v%d.%c[%d]", v(d), p[1], lane, v(a), p[1], lane);
+    for (int bytes = code.real_size; bytes < 16; bytes += code.real_size)
+        encoder->slide(&code, d, a, bytes / code.real_size),
+            MEANS("ext v%d.16b, v%d.16b, v%d.16b, %d", v(d), v(d), v(a), bytes);
 }
 
 /* Its halves are built one at a time. */
@@ -190,7 +198,8 @@ static const char *forming(struct address at, int size, const char *instruction)
     int base = at.scale ? 16 : (int)at.base;
     if (at.scale)
         fprintf(stream, "add x16, x%d, x%d, lsl %d; ", at.base, at.index, __builtin_ctz((unsigned)at.scale));
-    if (!at.offset || (size && at.offset > 0 && at.offset % size == 0 && at.offset < 4096 * size))
+    if (!at.offset || (size && at.offset > 0 && at.offset % size == 0 && at.offset < 4096 * size) ||
+        (size && at.offset >= -256 && at.offset < 256))
         fprintf(stream, at.offset ? "%s, [x%d, %d]" : "%s, [x%d]", instruction, base, at.offset);
     else if (at.offset > 0 && at.offset < 4096)
         fprintf(stream, "add x16, x%d, %d; %s, [x16]", base, at.offset, instruction);
