@@ -1,9 +1,8 @@
 /* What a scan keeps for its gradient. On a tape it runs a recorded body, whose further outputs are those
  * residuals. */
-#include "ops/activations/activation.h"
-#include "ops/elementwise/elementwise.h"
 #include "ops/reductions/reduce.h"
 #include "program/control/loop.h"
+#include "program/loops/walk.h"
 #include "program/trace/interpreter.h"
 
 enum thrift { KEEPS_ALL, KEEPS_COSTLY, KEEPS_CARRIES };
@@ -13,8 +12,7 @@ enum thrift { KEEPS_ALL, KEEPS_COSTLY, KEEPS_CARRIES };
 static bool is_cheap(const struct op *op)
 {
     if (op->attrs == tgi_reduction_attrs || (op->traits & WORKS_PER_SAMPLE)) return false;
-    if (op->kernel == tgi_elementwise_kernel) return ((const struct elementwise *)op->family)->work <= CHEAP;
-    if (activation_of(op)) return activation_of(op)->work <= CHEAP;
+    if (op->kernel == tgi_elementwise_kernel || activation_of(op)) return is_cheap_function(op);
     return (op->traits & IS_LINEAR) && !(op->traits & MAY_FAIL);
 }
 

@@ -24,9 +24,10 @@ const struct op tgi_nest_op = {
 enum standing { BEFORE, INSIDE, AFTER };
 
 struct note {
-    int group; /* for which the next three hold */
+    int group; /* for which the next four hold */
     enum standing standing;
     int reads_inside, twin; /* of a root; and its term in the group's routine */
+    bool is_light;          /* its step is, and reads nothing of the group's */
     int reads;              /* of a root, in all */
     bool feeds_kernel;      /* a step that can join no group reads it */
     bool is_stray;          /* its step has joined a group in vain */
@@ -63,13 +64,20 @@ static struct note *note_on(const struct fuser *self, int term)
 {
     struct note *note = &self->notes[term];
     if (note->group != self->group)
-        note->group = self->group, note->standing = BEFORE, note->reads_inside = 0, note->twin = NO_TERM;
+        note->group = self->group, note->standing = BEFORE, note->reads_inside = 0, note->twin = NO_TERM,
+        note->is_light = false;
     return note;
 }
 
 static inline enum standing standing_of(const struct fuser *self, int term)
 {
     return term == NO_TERM ? BEFORE : note_on(self, term)->standing;
+}
+
+/* Whether a roll of its result may instead apply it to rolled inputs. */
+static inline bool is_light(const struct trace *trace, const struct step *step)
+{
+    return is_cheap_function(step->op) && value_in(trace, *step->in)->dtype != TG_BOOL;
 }
 
 /* ---- Choosing the loops. Each number is the product of a tensor's first axes. ---- */
@@ -138,7 +146,8 @@ static bool fit_reduction(const struct fuser *self, const struct step *step, con
 static bool fit_move(const struct fuser *self, const struct step *step, const struct walk *walk,
                      struct loops *loops)
 {
-    if (walk->rule != BY_SCATTERING && standing_of(self, *step->in) == INSIDE) return false;
+    bool is_found_again = walk->rule == BY_ROLLING && note_on(self, *step->in)->is_light;
+    if (walk->rule != BY_SCATTERING && standing_of(self, *step->in) == INSIDE && !is_found_again) return false;
     if (walk->rule == BY_ROLLING) {
         struct around_axis around = around_axis(&value_in(self->trace, *step->in)->shape, axis_in(step));
         return cut_loops(loops, around.outer > 1 ? around.outer : around.length);
@@ -230,6 +239,8 @@ static enum standing place_step(struct fuser *self, const struct step *step)
     if (!is_view(step) && (standing == INSIDE || (standing == BEFORE && is_worth_trying(self, step))))
         results = join(self, step);
     if (results != BEFORE)
+        note_on(self, *step->out)->is_light = standing == BEFORE && is_light(self->trace, step);
+    if (results != BEFORE)
         standing = INSIDE;
     else
         results = standing = standing == INSIDE && !is_view(step) ? AFTER : standing;
@@ -275,6 +286,16 @@ static void count_reads_inside(const struct fuser *self)
     }
 }
 
+/* Whether another member reads it too, and it is as large as the step's result. */
+static bool is_shared(const struct fuser *self, const struct step *step, int term)
+{
+    if (term == NO_TERM || value_in(self->trace, term)->size < value_in(self->trace, *step->out)->size)
+        return false;
+    int own_reads = 0;
+    for (int i = 0; i < step->count; i++) own_reads += step->in[i] == term;
+    return note_on(self, self->trace->terms[term].root)->reads_inside > own_reads;
+}
+
 /* Marks the members that share no value with another, and only make the loops touch more memory at once. */
 static bool finds_strays(const struct fuser *self)
 {
@@ -283,7 +304,8 @@ static bool finds_strays(const struct fuser *self)
         const struct step *step = member_at(self, index);
         if (!step || is_view(step)) continue;
         bool is_stray = true;
-        for (int i = 0; i < step->count; i++) is_stray &= standing_of(self, step->in[i]) == BEFORE;
+        for (int i = 0; i < step->count; i++)
+            is_stray &= standing_of(self, step->in[i]) == BEFORE && !is_shared(self, step, step->in[i]);
         for (int i = 0; i < step->result_count; i++)
             is_stray &= step->out[i] == NO_TERM || !note_on(self, step->out[i])->reads_inside;
         has_any |= self->notes[*step->out].is_stray = is_stray;
@@ -433,14 +455,23 @@ static tg_status fuse_from_first(struct fuser *self)
     return TG_OK;
 }
 
+/* Whether a step is likely to join the group that computes its inputs. */
+static bool can_take_members(const struct fuser *self, const struct step *step)
+{
+    struct walk walk;
+    if (!tgi_find_walk(self->trace, step, self->kind, &walk)) return false;
+    int maker = self->trace->terms[*step->in].step;
+    return walk.rule < BY_MATMUL ||
+           (walk.rule == BY_ROLLING && maker != NO_STEP && is_light(self->trace, &self->trace->steps[maker]));
+}
+
 static void take_notes(struct fuser *self)
 {
     const struct trace *trace = self->trace;
     memset(self->notes, 0, (size_t)trace->term_count * sizeof *self->notes);
     for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
-        struct walk walk;
         count_reads(self, step, 1);
-        if (is_view(step) || (tgi_find_walk(trace, step, self->kind, &walk) && walk.rule < BY_MATMUL)) continue;
+        if (is_view(step) || can_take_members(self, step)) continue;
         for (int i = 0; i < step->count; i++)
             if (step->in[i] != NO_TERM) self->notes[trace->terms[step->in[i]].root].feeds_kernel = true;
     }

@@ -61,15 +61,29 @@ static int constant_at(struct builder *builder, const struct value *value, int64
                                                   .number = whole_at(value->data, index, TG_BOOL) != 0});
 }
 
+/* The same arithmetic on shifted loads. */
+static int shifted(struct builder *builder, int index, const struct access *by)
+{
+    struct expression x = builder->nest->expressions[index];
+    if (x.opcode == DO_LOAD) {
+        x.access.row_shift = x.access.row_stride ? by->row_shift : 0;
+        x.access.column_shift = x.access.column_stride ? by->column_shift : 0;
+    }
+    for (int k = 0; k < COUNT(x.operands) && x.operands[k] != NO_OPERAND; k++)
+        x.operands[k] = shifted(builder, x.operands[k], by);
+    x.expects_number = false; /* the unshifted one sees every element */
+    return tgi_add_expression(builder, x);
+}
+
 static int element_of(struct lowering *self, int term, struct access at)
 {
     const struct trace *trace = self->builder.trace;
     const struct holder *root = &self->holders[self->holders[term].root];
     const struct value *value = value_in(trace, root->root);
-    bool is_plain = !at.is_picked && !at.row_shift && !at.column_shift;
     at.offset += self->holders[term].start;
-    if (root->elements && is_plain && is_own_access(self->domain, value->size, &at))
-        return root->elements[at.offset];
+    if (root->elements && !at.is_picked && is_own_access(self->domain, value->size, &at))
+        return at.row_shift || at.column_shift ? shifted(&self->builder, root->elements[at.offset], &at)
+                                               : root->elements[at.offset];
     if (trace->terms[root->root].origin == CONSTANT && !at.row_stride && !at.column_stride)
         return constant_at(&self->builder, value, at.offset);
     if (trace->terms[root->root].origin != INPUT) return stop_building(&self->builder);

@@ -3,6 +3,7 @@
 #define TAPEGRAD_PROGRAM_LOOPS_WALK_H
 
 #include "ops/elements/strided.h"
+#include "ops/elementwise/elementwise.h"
 #include "program/loops/form.h"
 
 enum {
@@ -54,6 +55,12 @@ enum rule {
 
 static inline bool is_reducing(enum rule rule) { return rule >= BY_SUM && rule <= BY_MIN; }
 static inline bool is_product(enum rule rule) { return rule >= BY_MATMUL && rule <= BY_ADD_PRODUCT; }
+
+static inline bool is_cheap_function(const struct op *op)
+{
+    if (op->kernel == tgi_elementwise_kernel) return ((const struct elementwise *)op->family)->work <= CHEAP;
+    return activation_of(op) && activation_of(op)->work <= CHEAP;
+}
 
 /* A step visits `size` places in order. A view says which element of a tensor belongs to each. */
 struct walk {

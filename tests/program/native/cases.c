@@ -113,6 +113,30 @@ START_TEST(threads_change_no_bit)
 }
 END_TEST
 
+/* ---- Rolls ---- */
+
+static int64_t reach;
+
+static tg_status stencil(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    tg_tensor *flux = tg_mul(*x, other);
+    *y = tg_add(tg_sub(tg_roll(flux, reach, 1), tg_roll(*x, -reach, 1)), tg_tanh(tg_roll(flux, -1, 0)));
+    return tg_error();
+}
+
+/* A wrap falls in every lane, and the product is found again wherever it is rolled to. */
+START_TEST(a_stencil_is_one_nest_at_any_width)
+{
+    static const int64_t widths[] = {8, 9, 16, 23, 32, 63, 64, 65, 300};
+    for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++)
+        for (int i = 0; i < COUNT(widths); i++) {
+            tg_tensor *x = drawn_tensor(dtype, TG_DIMS(5, widths[i]), -1, 1);
+            other = drawn_tensor(dtype, i % 2 ? TG_DIMS(widths[i]) : tg_shape(x), -1, 1), reach = _i;
+            ASSERT_COPY(run_fused(stencil, x, 1), eagerly(stencil, x));
+        }
+}
+END_TEST
+
 /* ---- What it leaves to the kernels ---- */
 
 static tg_tensor *weighted_root(tg_tensor *x) { return tg_mul(tg_sqrt(x), other); }
@@ -295,6 +319,28 @@ START_TEST(a_long_scan_goes_either_way_with_an_unrounded_scalar)
 }
 END_TEST
 
+/* The sine needs a carry, which is also read after it, and the other carry takes its place. */
+static tg_status swing(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    y[0] = tg_sub(tg_add(x[0], x[1]), tg_sin(tg_mul(x[0], x[1]))), y[1] = x[0];
+    y[0] = tg_scale(y[0], 0.5);
+    return tg_error();
+}
+
+START_TEST(a_scan_that_waits_for_its_calls_takes_each_step_once)
+{
+    tg_tensor *carry[] = {tg_fill(TG_FLOAT64, TG_NO_DIMS, 0.7), tg_fill(TG_FLOAT64, TG_NO_DIMS, 2)},
+              *expected[2], *next[2];
+    memcpy(expected, carry, sizeof carry);
+    for (int step = 0; step < _i; step++) {
+        ASSERT_OK(swing(expected, next, NULL));
+        memcpy(expected, next, sizeof next);
+    }
+    ASSERT_OK(tg_scan(swing, NULL, carry, 2, NULL, 0, NULL, 0, &(tg_scan_options){.length = _i}));
+    for (int i = 0; i < 2; i++) ASSERT_COPY(carry[i], expected[i]);
+}
+END_TEST
+
 /* ---- Memory ---- */
 
 static int executable_mappings(bool only_writable)
@@ -384,4 +430,6 @@ void add_tests(TCase *cases)
 #ifdef __GLIBC__
     tcase_add_test(cases, a_host_that_refuses_code_gets_the_kernels);
 #endif
+    tcase_add_loop_test(cases, a_stencil_is_one_nest_at_any_width, 1, 19);
+    tcase_add_loop_test(cases, a_scan_that_waits_for_its_calls_takes_each_step_once, 1, 6);
 }
