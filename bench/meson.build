@@ -1,6 +1,6 @@
 # The peers get their inputs through a file.
 if get_option('io')
-  exported = custom_target(output: ['networks.h', 'networks.c'],
+  exported = custom_target(output: ['networks.h', 'networks.c'], depends: libraries.get_shared_lib(),
     command: [executable('export_models', 'export_models.c', include_directories: includes,
                          dependencies: tapegrad_dep, build_by_default: false), '@OUTDIR@'])
   executable('bench', 'activations.c', 'cliffs.c', 'exported.c', 'families.c', 'main.c', 'models.c', 'op_case.c',

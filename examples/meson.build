@@ -31,10 +31,10 @@ if get_option('io')
 endif
 
 if get_option('io')
-  learner = custom_target(output: ['learner.h', 'learner.c'],
+  learner = custom_target(output: ['learner.h', 'learner.c'], depends: libraries.get_shared_lib(),
                           command: [executable('export_c', 'export_c.c', dependencies: tapegrad_dep), '@OUTDIR@'])
   test('device', executable('device', 'device.c', learner, dependencies: libm), suite: 'examples')
-  ilqr = custom_target(output: ['ilqr.h', 'ilqr.c'],
+  ilqr = custom_target(output: ['ilqr.h', 'ilqr.c'], depends: libraries.get_shared_lib(),
                        command: [executable('cartpole', 'cartpole.c', dependencies: tapegrad_dep), '@OUTDIR@'])
   test('cartpole', executable('cartpole_device', 'cartpole_device.c', ilqr, dependencies: libm), suite: 'examples',
        timeout: 1800)

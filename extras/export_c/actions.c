@@ -116,52 +116,50 @@ void tgi_add_optimizers(struct exporter *exporter)
     }
 }
 
-static inline const char *suffix_of(const struct value *value)
-{
-    return value->dtype == TG_FLOAT64 ? "_f64" : "_f32";
-}
-
 static void begin_update(struct text *run, const struct optimizer *optimizer, int number)
 {
     const struct method *method = &optimizer->method;
     const struct coefficients *c = &method->coefficients;
     const struct schedule *schedule = &optimizer->schedule;
     tgi_say(run,
-            "struct optimizer optimizer = {\n.schedule = {\n.base_rate = state->optimizer%d_rate, "
-            ".warmup_steps = %lld,",
-            number, (long long)schedule->warmup_steps);
-    tgi_say(run,
-            ".cosine_steps = %lld, .final_factor = %s, .decay_steps = %lld, .decay_factor = %s,\n},\n.steps = "
-            "state->optimizer%d_steps,\n};",
-            (long long)schedule->cosine_steps, NUMBER(schedule->final_factor), (long long)schedule->decay_steps,
-            NUMBER(schedule->decay_factor), number);
-    tgi_say(run, "struct step step = {\n.method = {.rate_decay = %s, .decouples_decay = %d},",
-            NUMBER(method->rate_decay), method->decouples_decay);
+            "struct schedule schedule = {\n.base_rate = state->optimizer%d_rate, .warmup_steps = %lld,\n"
+            ".cosine_steps = %lld, .final_factor = %s, .decay_steps = %lld, .decay_factor = %s,\n};",
+            number, (long long)schedule->warmup_steps, (long long)schedule->cosine_steps,
+            NUMBER(schedule->final_factor), (long long)schedule->decay_steps, NUMBER(schedule->decay_factor));
+    tgi_say(run, "struct adjuster adjuster = {");
     if (method->adjust) tgi_say(run, ".adjust = adjust_%s,", method->rule == ADAM_RULE ? "adam" : method->name);
     tgi_say(run,
-            ".common = {\n.prescale = 1, .scale = 1, .limit = %s, .shrinkage = 1, .rate = "
-            "tgi_learning_rate(&optimizer),\n"
-            ".first = {%s, %s}, .second = {%s, %s},\n.epsilon = %s, .momentum = %s,\n},\n};",
-            NUMBER(optimizer->clip_value), NUMBER(c->first.keep), NUMBER(c->first.take), NUMBER(c->second.keep),
-            NUMBER(c->second.take), NUMBER(c->epsilon), NUMBER(c->momentum));
+            ".common = {\n.prescale = 1, .scale = 1, .limit = %s, .shrinkage = 1,\n"
+            ".rate = scheduled_rate(&schedule, state->optimizer%d_steps),\n"
+            ".first = {%s, %s}, .second = {%s, %s},\n"
+            ".epsilon = %s, .momentum = %s, .rate_decay = %s, .decouples_decay = %d,\n},\n};",
+            NUMBER(optimizer->clip_value), number, NUMBER(c->first.keep), NUMBER(c->first.take),
+            NUMBER(c->second.keep), NUMBER(c->second.take), NUMBER(c->epsilon), NUMBER(c->momentum),
+            NUMBER(c->rate_decay), c->decouples_decay);
 }
 
+/* Clipping finds what is not finite by itself. */
 static void guard_and_clip(struct exporter *exporter, const struct step *step,
                            const struct optimizer *optimizer)
 {
     struct text *run = &exporter->parts[RUN_BODY];
     bool clips = isfinite(optimizer->clip_norm);
-    if (clips) tgi_say(run, "double norm = 0;");
+    struct phrase limit = tgi_number_phrase(optimizer->clip_norm);
+    if (clips) tgi_say(run, "double factor = 1, sum;\ndo {\nsum = 0;");
     for (int i = 0; i < optimizer->count && (clips || optimizer->requires_finite); i++) {
         const struct value *gradient = value_for(exporter, step->in[optimizer->count + i]);
-        if (!gradient) continue;
-        struct phrase arguments =
-            tgi_phrase("%s(%s, %lld)", suffix_of(gradient), ADDRESS(exporter, step->in[optimizer->count + i]),
-                       (long long)gradient->size);
-        tgi_say(run, "if (!are_finite%s) return " BAD_NUMBERS ";", arguments.text);
-        if (clips) tgi_say(run, "norm = hypot(norm, norm_of%s);", arguments.text);
+        if (gradient)
+            tgi_say(run,
+                    clips ? "sum += wide_squares%s(%s, %lld, factor);"
+                          : "if (!are_finite%s(%s, %lld)) return " BAD_NUMBERS ";",
+                    suffix_for(gradient->dtype), ADDRESS(exporter, step->in[optimizer->count + i]),
+                    (long long)gradient->size);
     }
-    if (clips) tgi_say(run, "clip_norm(&step.common, norm, %s);", NUMBER(optimizer->clip_norm));
+    if (clips)
+        tgi_say(run,
+                "} while (must_sum_again(&factor, sum, %s));\n"
+                "if (!clip_by_norm(&adjuster.common, factor, sum, %s)) return " BAD_NUMBERS ";",
+                limit.text, limit.text);
 }
 
 /* What decides the branches of the rule is said again, so that a compiler sees a loop with none and vectorizes
@@ -176,10 +174,10 @@ static void begin_rule(struct text *body, const struct optimizer *optimizer, con
                        ? fmin(optimizer->clip_value, gradient->dtype == TG_FLOAT64 ? DBL_MAX : (double)FLT_MAX)
                        : optimizer->clip_value;
     tgi_say(body,
-            "struct coefficients c = with_normal_epsilon%s(*given);\n%sc.limit = %s, c.weight_decay = %s, "
+            "struct coefficients c = *given;\n%sc.limit = %s, c.weight_decay = %s, "
             "c.momentum = %s;",
-            suffix_of(gradient), clips ? "" : "c.prescale = c.scale = 1, ", NUMBER(limit),
-            NUMBER(method->decouples_decay ? 0 : member->group.weight_decay),
+            clips ? "" : "c.prescale = c.scale = 1, ", NUMBER(limit),
+            NUMBER(method->coefficients.decouples_decay ? 0 : member->group.weight_decay),
             NUMBER(method->coefficients.momentum));
 }
 
@@ -192,7 +190,7 @@ static void update_variable(struct exporter *exporter, const struct step *step,
     int rows_term = step->in[2 * optimizer->count + index];
     const struct value *gradient = value_for(exporter, step->in[optimizer->count + index]),
                        *rows = value_for(exporter, rows_term);
-    const char *type = tgi_c_type(gradient->dtype), *suffix = suffix_of(gradient),
+    const char *type = tgi_c_type(gradient->dtype), *suffix = suffix_for(gradient->dtype),
                *rule = rule_names[optimizer->method.rule], *at = rows ? " + at" : "";
     long long width = rows ? gradient->size / max64(rows->size, 1) : gradient->size;
 
@@ -225,8 +223,8 @@ static void update_variable(struct exporter *exporter, const struct step *step,
     tgi_say(body, "update%s(%s%s, &c, &(struct update_arrays){weights%s, gradient, {%s}}, %lld);%s", suffix,
             rule, suffix, at, moments, width, rows ? "\n}" : "");
     struct phrase name = tgi_add_function(exporter, "void", PHRASE("%s_update", rule), parameters);
-    tgi_say(&exporter->parts[RUN_BODY], "%s(coefficients_for(&step, ++state->%s, %s, %s),\n    %s);", name.text,
-            member_for(exporter, optimizer, index, "steps").text, NUMBER(member->group.rate_factor),
+    tgi_say(&exporter->parts[RUN_BODY], "%s(coefficients_for(&adjuster, ++state->%s, %s, %s),\n    %s);",
+            name.text, member_for(exporter, optimizer, index, "steps").text, NUMBER(member->group.rate_factor),
             NUMBER(member->group.weight_decay), arguments);
 }
 
@@ -242,8 +240,8 @@ static void update(struct exporter *exporter, const struct step *step)
     for (int i = 0; i < optimizer->count; i++)
         if (step->in[optimizer->count + i] != NO_TERM) update_variable(exporter, step, optimizer, i);
     tgi_say(run, "%sstate->optimizer%d_steps++;\n}",
-            strstr(text_of(run) + start, "&step") ? "" : "(void)step;\n", number);
-    tgi_add_helpers(exporter, text_of(run) + start);
+            strstr(text_of(run) + start, "&adjuster") ? "" : "(void)adjuster;\n", number);
+    tgi_embed_for(exporter, text_of(run) + start);
 }
 
 bool tgi_is_exported_action(const struct op *op)

@@ -3,35 +3,6 @@
 #include "extras/files/streams/sink.h"
 #include "runtime/platform/text.h"
 
-static const char preamble[] =
-    "#include <float.h>\n#include <math.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <string.h>\n"
-    "\n"
-    "/* The formulas count on each operation being done as written, and rounded to its own type. */\n"
-    "#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(_M_FP_FAST) || \\\n"
-    "    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
-    "#error \"build this file without -ffast-math, its parts and -Ofast, or add -fno-fast-math\"\n"
-    "#elif FLT_EVAL_METHOD < 0 || FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2\n"
-    "#error \"build this file without excess precision: on x86, with -msse2 -mfpmath=sse\"\n"
-    "#elif defined(__clang__) && __clang_major__ >= 13\n#pragma clang fp reassociate(off)\n#endif\n"
-    "typedef char needs_64_bit_constants_and_32_bit_int[sizeof(1.0) == 8 && sizeof(int) >= 4 ? 1 : -1];\n"
-    "\n"
-    "/* For speed, a kernel has its helpers inside it, fitted to its sizes, and stays apart from the others. "
-    "*/\n"
-    "#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)\n"
-    "#define ALWAYS_INLINE static inline __attribute__((always_inline))\n"
-    "#define ALIGNED __attribute__((aligned(64)))\n"
-    "/* A root that sets no errno can be vectorized. */\n"
-    "float(sqrtf)(float) __attribute__((const));\ndouble(sqrt)(double) __attribute__((const));\n"
-    "#if defined(__AVX512F__) && __GNUC__ >= 8 && !defined(__clang__)\n"
-    "#define KERNEL static __attribute__((noinline, target(\"prefer-vector-width=512\")))\n"
-    "#else\n#define KERNEL static __attribute__((noinline))\n#endif\n"
-    "#else\n#define ALWAYS_INLINE static inline\n#define ALIGNED\n#define KERNEL static\n#endif\n"
-    "\n"
-    "#if defined(__AVX512F__)\n#define SIMD_BYTES 64\n#elif defined(__AVX__)\n#define SIMD_BYTES 32\n"
-    "#elif defined(__aarch64__)\n#define SIMD_BYTES 16\n#else\n#define SIMD_BYTES 0\n#endif\n"
-    "#ifdef FP_FAST_FMAF\n#define HAS_FAST_FMAF 1\n#else\n#define HAS_FAST_FMAF 0\n#endif\n"
-    "#ifdef FP_FAST_FMA\n#define HAS_FAST_FMA 1\n#else\n#define HAS_FAST_FMA 0\n#endif\n";
-
 static void write_entry(struct exporter *exporter, const struct entry_point *entry)
 {
     struct text *text = &exporter->parts[ENTRY_POINTS], *run = &exporter->parts[RUN_BODY];
@@ -126,8 +97,8 @@ static tg_status export(struct exporter *exporter, const tg_export_step *steps, 
         if (open_entry(exporter, &exporter->entries[i], &steps[i])) return tg_error();
     for (int i = 0; i < exporter->entry_count; i++)
         if (prepare_entry(exporter, &exporter->entries[i])) return tg_error();
-    tgi_say(&exporter->parts[PREAMBLE], "/* Exported by Tapegrad. */\n#include \"%s.h\"\n\n%s", exporter->name,
-            preamble);
+    tgi_say(&exporter->parts[PREAMBLE], "/* Exported by Tapegrad. */\n#include \"%s.h\"\n", exporter->name);
+    tgi_begin_embedding(exporter);
     for (int i = 0; i < exporter->entry_count; i++) write_entry(exporter, &exporter->entries[i]);
     tgi_write_init(exporter);
     tgi_write_header(exporter);
@@ -140,11 +111,11 @@ static void end_export(struct exporter *exporter)
 {
     struct numbering *numberings[] = {&exporter->functions,  &exporter->constants,  &exporter->variables,
                                       &exporter->optimizers, &exporter->generators, &exporter->names,
-                                      &exporter->changing};
+                                      &exporter->changing,   &exporter->embedded};
     for (int i = 0; i < COUNT(numberings); i++) tgi_free(numberings[i]->numbers.places);
     for (int i = 0; i < PART_COUNT; i++) tgi_free(exporter->parts[i].at);
     tgi_free(exporter->kept.at);
-    tgi_free(exporter->helpers);
+    tgi_free(exporter->definers.places);
     for (struct frame *body = NULL; (body = exporter->bodies); tgi_free(body)) {
         exporter->bodies = body->next;
         tgi_free_lowered(&body->lowered);

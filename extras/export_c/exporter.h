@@ -2,6 +2,7 @@
 #ifndef TAPEGRAD_EXTRAS_EXPORT_C_EXPORTER_H
 #define TAPEGRAD_EXTRAS_EXPORT_C_EXPORTER_H
 
+#include "extras/export_c/embedded/weights.h"
 #include "extras/export_c/text.h"
 #include "program/lowering.h"
 #include "runtime/memory/id_map.h"
@@ -10,7 +11,10 @@ enum part {
     HEADER,
     /* The source, in its order: */
     PREAMBLE,
-    HELPERS,
+    PLAIN_FILES,
+    FLOAT64_FILES,
+    FLOAT64_END,
+    FLOAT32_FILES,
     CONSTANTS,
     FUNCTIONS,
     INIT,
@@ -65,8 +69,8 @@ struct exporter {
     struct frame *bodies;
     tg_status status;
     struct text parts[PART_COUNT];
-    struct helper *helpers; /* for tgi_free */
-    struct numbering functions, constants, variables, optimizers, generators, names, changing;
+    struct id_map definers; /* of each name that an embedded file has */
+    struct numbering functions, constants, variables, optimizers, generators, names, changing, embedded;
     struct text kept; /* phrases that are needed again: see state.c */
     size_t arena_bytes[DTYPE_COUNT], ram_bytes, flash_bytes;
     unsigned long long fingerprint;
@@ -105,10 +109,17 @@ static inline uint64_t with_text(uint64_t hash, const char *text)
 /* Sets *is_new if the key had no number yet. */
 int tgi_number_for(struct exporter *exporter, struct numbering *numbering, uint64_t key, bool *is_new);
 
-/* ---- functions.c ---- */
+/* ---- embedding.c ---- */
 
-/* Adds the helpers that the code calls, and those that they call, unless they are there. */
-void tgi_add_helpers(struct exporter *exporter, const char *code);
+void tgi_begin_embedding(struct exporter *exporter);
+
+/* Adds the files that define what the code mentions, unless they are there. */
+void tgi_embed_for(struct exporter *exporter, const char *code);
+
+/* What the names that depend on `real` end with. */
+static inline const char *suffix_for(tg_dtype dtype) { return dtype == TG_FLOAT64 ? "_f64" : ""; }
+
+/* ---- functions.c ---- */
 
 /* Makes a function of FUNCTION_BODY, unless there is an equal one, and empties that. Gives its name. */
 struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem,
@@ -143,6 +154,9 @@ tg_status tgi_plan_storage(struct exporter *exporter, struct frame *frame);
 struct phrase tgi_address_in(struct exporter *exporter, const struct frame *frame, int term, int64_t offset);
 #define ADDRESS(exporter, term) (tgi_address_in(exporter, (exporter)->frame, term, 0).text)
 
+/* The address of room for so many elements, which lasts for one call. */
+struct phrase tgi_scratch_address(struct exporter *exporter, tg_dtype dtype, int64_t count);
+
 /* Where an output of the frame belongs: an argument, a carry's spare place, or a row of a loop's result. */
 struct phrase tgi_output_address(struct exporter *exporter, const struct frame *frame, int index,
                                  int64_t offset);
@@ -160,9 +174,6 @@ bool tgi_has_unrounded(const struct frame *frame, int term);
 void tgi_keep_if_needed(struct exporter *exporter, int term);
 
 /* ---- state.c ---- */
-
-/* The start of a weights file: 8 letters, the fingerprint of its code, and a checksum of what follows. */
-enum { WEIGHTS_START = 64 };
 
 /* An expression for the address of those elements, which are added the first time. */
 struct phrase tgi_constant(struct exporter *exporter, const struct value *value, int64_t offset);

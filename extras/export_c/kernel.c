@@ -75,7 +75,7 @@ static const char *spelled_out(const struct kernel *kernel, char letter)
     case 'T': return tgi_c_type(kernel->dtype);
     case 'U': return kernel->dtype == TG_INT64 || kernel->y->dtype == TG_INT64 ? "uint64_t" : "uint32_t";
     case 'Y': return tgi_c_type(kernel->y->dtype);
-    case '_': return kernel->dtype == TG_FLOAT64 ? "_f64" : "_f32";
+    case '_': return suffix_for(kernel->dtype);
     default: return kernel->dtype == TG_FLOAT64 ? "" : "f";
     }
 }
@@ -166,6 +166,13 @@ void tgi_call_kernel(struct kernel *kernel)
         tgi_append(
             arguments, sizeof arguments, "%s%s", *arguments ? ", " : "",
             tgi_address_in(exporter, exporter->frame, kernel->terms[i], i == Y ? kernel->y_offset : 0).text);
+    }
+    for (tg_dtype dtype = 0; dtype < (tg_dtype)DTYPE_COUNT; dtype++) {
+        if (kernel->scratch[dtype] == 0) continue;
+        tgi_append(parameters, sizeof parameters, ", %s *restrict %ss", tgi_c_type(dtype),
+                   tg_dtype_name(dtype));
+        tgi_append(arguments, sizeof arguments, ", %s",
+                   tgi_scratch_address(exporter, dtype, kernel->scratch[dtype]).text);
     }
     const char *op = kernel->step->op->name;
     struct phrase name = tgi_add_function(exporter, may_fail ? "int" : "void", op, parameters);

@@ -7,7 +7,7 @@
  *   $y, $a, $b, $c    the elements at those: y[@0] and so on
  *   $T, $U            the C type of the kernel's dtype, and an unsigned one in which it wraps
  *   $Y                the C type of y
- *   $_, $f            the suffix of a helper for that dtype, and of a function of <math.h> */
+ *   $_, $f            the suffix of an embedded name for that dtype, and of a function of <math.h> */
 #ifndef TAPEGRAD_EXTRAS_EXPORT_C_KERNEL_H
 #define TAPEGRAD_EXTRAS_EXPORT_C_KERNEL_H
 
@@ -33,6 +33,7 @@ struct kernel {
     int64_t y_offset;                  /* at the call */
     tg_dtype dtype;                    /* a's, unless the writer changes it */
     bool is_in_place;                  /* a is y, and must be written only as $a */
+    int64_t scratch[DTYPE_COUNT];      /* how many elements its code has at float64s, int64s and so on */
     int64_t starts[INDEX_COUNT];
     struct kernel_loop loops[MOST_LOOPS];
     int loop_count, open_count;

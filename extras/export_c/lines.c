@@ -117,7 +117,7 @@ static void mean(struct kernel *kernel)
     int outer = tgi_code(kernel, "if (!isfinite($y)) {\nconst $T unit = %s;\n%s sum = 0;",
                          kernel->dtype == TG_FLOAT64 ? "0x1p-767" : "0x1p-95F", sum_type(count));
     add_axes(kernel, reduced_axes(kernel));
-    tgi_code(kernel, "sum += %s($a * unit);", squares ? "squared$_" : "");
+    tgi_code(kernel, "sum += %s($a * unit);", squares ? "v_square$_" : "");
     tgi_end_loops(kernel, outer);
     tgi_code(kernel, "$y = ($T)(sum / %lld) / unit%s;\n}", (long long)count, squares ? " / unit" : "");
 }
@@ -230,7 +230,7 @@ static void log_softmax(struct kernel *kernel)
     add_loop_along(kernel, x);
     tgi_code(kernel, "rest += v_unless$_($y == 0, v_exp$_($y));\nties += $y == 0;");
     tgi_end_loops(kernel, outer);
-    tgi_code(kernel, "$T logarithm = log_of_one_plus$_(($T)rest + ($T)(ties > 1 ? ties - 1 : 0));");
+    tgi_code(kernel, "$T logarithm = v_log1p_of_any$_(($T)rest + ($T)(ties > 1 ? ties - 1 : 0));");
     add_loop_along(kernel, x);
     tgi_code(kernel, "$y -= logarithm;");
 }

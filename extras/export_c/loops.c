@@ -115,8 +115,7 @@ static struct phrase count_steps(struct exporter *exporter, const struct frame *
     const struct loop *loop = body->loop->attrs;
     if (*body->loop->in == NO_TERM) return tgi_phrase("%lld", (long long)loop->length);
     struct phrase steps = tgi_phrase("steps%d", body->number);
-    tgi_add_helpers(exporter, "steps_within");
-    tgi_say(&exporter->parts[RUN_BODY], "%s %s = (%s)steps_within(*(%s), %lld);", counter_type(loop),
+    tgi_say(&exporter->parts[RUN_BODY], "%s %s = (%s)min64(max64(*(%s), 0), %lld);", counter_type(loop),
             steps.text, counter_type(loop), ADDRESS(exporter, *body->loop->in), (long long)loop->length);
     clear_rest(exporter, body, steps.text);
     return steps;

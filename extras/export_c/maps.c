@@ -70,7 +70,7 @@ static void polygamma(struct kernel *kernel)
 
 struct phrase tgi_point_phrase(const struct activation_use *use, const char *x)
 {
-    return tgi_phrase("%s_at$_(%s, (struct parameters){%s, %s})", use->activation->op.name, x,
+    return tgi_phrase("%s_at$_(%s, (struct parameters$_){%s, %s})", use->activation->op.name, x,
                       NUMBER(use->parameters[0]), NUMBER(use->parameters[1]));
 }
 
@@ -109,17 +109,18 @@ const struct writer tgi_map_writers[] = {
     {"sub", expression, "$a - $b", "($U)$a - ($U)$b"},
     {"mul", expression, "$a * $b", "($U)$a * ($U)$b"},
     {"div", expression, "$a / $b"},
-    {"div_no_nan", expression, "v_unless$_($b == 0, $a / $b)"},
-    {"floor_div", expression, "floor_div$_($a, $b)", "whole_floor_div($a, $b)", check_divisors},
-    {"mod", expression, "floor_mod$_($a, $b)", "whole_mod($a, $b)", check_divisors},
+    {"div_no_nan", expression, "v_div_no_nan$_($a, $b)"},
+    {"floor_div", expression, "v_floor_div$_(fmod$f($a, $b), $a, $b)", "whole_floor_div($a, $b)",
+     check_divisors},
+    {"mod", expression, "v_mod$_(fmod$f($a, $b), $b)", "whole_mod($a, $b)", check_divisors},
     {"pow", expression, "pow$f($a, $b)", "whole_power($a, $b)"},
     {"maximum", expression, "v_maximum$_($a, $b)", "$a > $b ? $a : $b"},
     {"minimum", expression, "v_minimum$_($a, $b)", "$a < $b ? $a : $b"},
-    {"squared_difference", expression, "squared$_($a - $b)", "(($U)$a - ($U)$b) * (($U)$a - ($U)$b)"},
+    {"squared_difference", expression, "v_square$_($a - $b)", "(($U)$a - ($U)$b) * (($U)$a - ($U)$b)"},
     {"logaddexp", expression, "v_logaddexp$_($a, $b)"},
     {"chain_mul", expression, "v_chain$_($a, $b)"},
-    {"chain_mul_either", expression, "v_unless$_(($a == 0) | ($b == 0), $a * $b)"},
-    {"chain_mul_beside", expression, "v_keep_nan$_(v_if$_(($a != 0) & ($b == 0), $c), v_chain$_($a, $b))"},
+    {"chain_mul_either", expression, "v_chain_either$_($a, $b)"},
+    {"chain_mul_beside", expression, "v_chain_beside$_($a, $b, $c)"},
     {"chain_div", expression, "v_chain_div$_($a, $b)"},
     {"rsqrt", expression, "1 / sqrt$f($a)"},
     {"reciprocal", expression, "1 / $a"},

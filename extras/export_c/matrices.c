@@ -1,9 +1,7 @@
 /* Solves, Cholesky factors and determinants, a matrix at a time. */
 #include "extras/export_c/kernel.h"
-#include "ops/linear_algebra/solving.h"
-
-/* A determinant may need a matrix of doubles on the stack. */
-enum { LONGEST_SIDE = 32 };
+#include "ops/linear_algebra/lanes.h"
+#include "ops/linear_algebra/pivoting.h"
 
 static inline int side_of(const struct kernel *kernel) { return (int)last_length(&kernel->a->shape); }
 
@@ -11,7 +9,8 @@ static void lu(struct kernel *kernel)
 {
     int n = side_of(kernel);
     LOOP(kernel, matrices_in(&kernel->y->shape), factors_size(n), (int64_t)n * n);
-    tgi_code(kernel, "factor_lu$_(&$y, &$a, %d);", n);
+    tgi_code(kernel, "for (int at = 0; at < %d; at++) (&$y)[at] = (&$a)[at];\nfactor_lu$_(&$y, %d, ($T)%s);",
+             n * n, n, NUMBER(least_pivot_share(kernel->dtype)));
 }
 
 static void check_regular(struct kernel *kernel)
@@ -23,11 +22,36 @@ static void check_regular(struct kernel *kernel)
     tgi_code(kernel, "if ($c == 0) return " BAD_NUMBERS ";");
 }
 
+/* In the rows at x, by a triangle of the matrix at t. */
+static void substitute(struct kernel *kernel, const char *t, bool is_transposed, bool is_lower,
+                       bool has_unit_diagonal)
+{
+    int n = side_of(kernel), columns = (int)last_length(&kernel->y->shape), way = is_lower ? 1 : -1;
+    tgi_code(kernel, "substitute_rows$_(x + %d, %d, %d, %s + %d, %d, %d, %d, %d);",
+             is_lower ? 0 : (n - 1) * columns, way * columns, columns, t, is_lower ? 0 : n * n - 1,
+             way * (is_transposed ? 1 : n), way * (is_transposed ? n : 1), n, has_unit_diagonal);
+}
+
+static void copy_rows(struct kernel *kernel, const char *to, const char *to_row, const char *from,
+                      const char *from_row)
+{
+    int columns = (int)last_length(&kernel->y->shape);
+    tgi_code(kernel, "for (int row = 0; row < %d; row++) memcpy(%s + %d * %s, %s + %d * %s, %d * sizeof *x);",
+             side_of(kernel), to, columns, to_row, from, columns, from_row, columns);
+}
+
 static void lu_solve(struct kernel *kernel)
 {
+    bool is_transposed = ATTRIBUTE(kernel, bool, "is_transposed");
+    int n = side_of(kernel);
+    struct phrase ordered = tgi_phrase("(int)(&$c)[%d + row]", n * n);
+    if (is_transposed) kernel->scratch[kernel->dtype] = n * last_length(&kernel->y->shape);
     tgi_add_batch_loops(kernel);
-    tgi_code(kernel, "solve_by_lu$_(&$y, &$b, &$c, %d, %d, %d);", side_of(kernel),
-             (int)last_length(&kernel->y->shape), ATTRIBUTE(kernel, bool, "is_transposed"));
+    tgi_code(kernel, "$T *x = %s;", is_transposed ? PHRASE("%ss", tg_dtype_name(kernel->dtype)) : "&$y");
+    copy_rows(kernel, "x", "row", "&$b", is_transposed ? "row" : ordered.text);
+    substitute(kernel, "&$c", is_transposed, true, !is_transposed);
+    substitute(kernel, "&$c", is_transposed, false, is_transposed);
+    if (is_transposed) copy_rows(kernel, "&$y", ordered.text, "x", "row");
 }
 
 static void check_diagonals(struct kernel *kernel)
@@ -42,56 +66,67 @@ static void check_diagonals(struct kernel *kernel)
 static void triangular_solve(struct kernel *kernel)
 {
     bool is_transposed = ATTRIBUTE(kernel, bool, "is_transposed");
-    int n = side_of(kernel), columns = (int)last_length(&kernel->y->shape);
     tgi_add_batch_loops(kernel);
-    tgi_code(kernel,
-             "memcpy(&$y, &$b, %d * sizeof *y);\nsubstitute$_(&$y, %d, NULL, &$a, (struct triangle){%d, %d, "
-             "%d, false});",
-             n * columns, columns, n, is_transposed, ATTRIBUTE(kernel, bool, "lower") != is_transposed);
+    tgi_code(kernel, "$T *x = &$y;");
+    copy_rows(kernel, "x", "row", "&$b", "row");
+    substitute(kernel, "&$a", is_transposed, ATTRIBUTE(kernel, bool, "lower") != is_transposed, false);
 }
 
+/* Each row is a substitution by those above it. As in the library, a must be symmetric to 1e-3 of its largest
+ * element. */
 static void cholesky(struct kernel *kernel)
 {
+    int n = side_of(kernel);
     tgi_add_batch_loops(kernel);
-    tgi_code(kernel, "if (!factor_cholesky$_(&$y, &$a, %d)) return " BAD_NUMBERS ";", side_of(kernel));
+    tgi_code(kernel,
+             "enum { N = %d };\nconst $T *whole = &$a;\n$T *factor = &$y, largest = 0, difference = 0;\n"
+             "for (int row = 0; row < N; row++) {\n$T *x = factor + N * row;\n"
+             "for (int at = 0; at < N; at++) {\n$T own = whole[N * row + at], mirrored = whole[N * at + row];\n"
+             "largest = v_max$_(v_abs$_(own), largest);\ndifference = v_maximum$_(difference, v_abs$_(own - "
+             "mirrored));\n"
+             "x[at] = at > row ? 0 : own / 2 + mirrored / 2;\n}\n"
+             "substitute_rows$_(x, 1, 1, factor, N, 1, row, false);\n"
+             "$T rest = x[row] - total_of_squares$_(x, row);\nif (!(rest > 0)) return " BAD_NUMBERS
+             ";\nx[row] = sqrt$f(rest);\n}\n"
+             "if (difference > ($T)1e-3 * largest) return " BAD_NUMBERS ";",
+             n);
 }
 
-static void add_room(struct kernel *kernel)
+/* The writer's code is for one matrix m. */
+static void for_each_square(struct kernel *kernel, int directions)
 {
     int n = side_of(kernel);
-    if ((n > LONGEST_SIDE || kernel->step->count > 3) && !kernel->exporter->status)
-        kernel->exporter->status = tg_fail(TG_ERROR_ARGUMENT,
-                                           EXPORTER ": '%s' cannot be exported: determinants are, with %d rows "
-                                                    "at most and up to their third derivatives",
-                                           kernel->step->who, LONGEST_SIDE);
-    tgi_code(kernel, "double room[%d];", n ? n * n : 1);
+    kernel->scratch[TG_FLOAT64] = max64(scratch_doubles(n, directions), 1);
+    kernel->scratch[TG_INT64] = max64(scratch_integers(n), 1);
+    tgi_code(kernel, "struct square m = {&$a, %d, %d, float64s, int64s};\n%s", n, kernel->dtype == TG_FLOAT64,
+             kernel->writer->code);
 }
 
 static void determinant(struct kernel *kernel)
 {
-    int n = side_of(kernel);
-    add_room(kernel);
-    LOOP(kernel, kernel->y->size, 1, (int64_t)n * n, factors_size(n));
-    tgi_code(kernel, "struct scaled found = determinant$_(&$a, &$b, %d, room);\n$y = ($T)(%s);", n,
-             kernel->writer->code);
+    int64_t n = side_of(kernel);
+    LOOP(kernel, kernel->y->size, 1, n * n, factors_size(n));
+    for_each_square(kernel, 0);
 }
 
 static void cofactors(struct kernel *kernel)
 {
-    add_room(kernel);
     tgi_add_batch_loops(kernel);
-    tgi_code(kernel, "find_cofactors$_(&$y, &$a, &$b, &$c, %d, room);", side_of(kernel));
+    for_each_square(kernel, 0);
 }
 
+/* A kernel has three inputs at most. */
 static void cofactor_slopes(struct kernel *kernel)
 {
-    int n = side_of(kernel);
-    add_room(kernel);
+    int directions = kernel->step->count - 1;
+    if (directions > 2 && !kernel->exporter->status)
+        kernel->exporter->status =
+            tg_fail(TG_ERROR_ARGUMENT,
+                    EXPORTER ": '%s' cannot be exported: determinants are, up to their third derivatives",
+                    kernel->step->who);
     tgi_add_batch_loops(kernel);
-    tgi_code(
-        kernel,
-        "for (int place = 0; place < %d; place++) (&$y)[place] = cofactor$_(&$a, &$b, %s, %d, place, room);",
-        n * n, kernel->c ? "&$c" : "NULL", n);
+    tgi_code(kernel, "const void *directions[] = {&$b%s};", kernel->c ? ", &$c" : "");
+    for_each_square(kernel, directions);
 }
 
 const struct writer tgi_matrix_writers[] = {
@@ -99,9 +134,9 @@ const struct writer tgi_matrix_writers[] = {
     {"lu_solve", lu_solve, .check = check_regular},
     {"triangular_solve", triangular_solve, .check = check_diagonals},
     {"cholesky", cholesky},
-    {"lu_det", determinant, "ldexp(found.number, found.exponent)"},
-    {"lu_log_abs_det", determinant, "log(fabs(found.number)) + found.exponent * 0.6931471805599453"},
-    {"cofactors", cofactors},
-    {"cofactor_slopes", cofactor_slopes},
+    {"lu_det", determinant, "$y = ($T)determinant_of(&m, &$b, false);"},
+    {"lu_log_abs_det", determinant, "$y = ($T)determinant_of(&m, &$b, true);"},
+    {"cofactors", cofactors, "find_cofactors(&m, &$y, &$b, &$c);"},
+    {"cofactor_slopes", cofactor_slopes, "find_cofactor_slopes(&m, &$y, directions, COUNT(directions));"},
     {NULL},
 };

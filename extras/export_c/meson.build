@@ -1,19 +1,36 @@
-# Exported code takes the activations' formulas and the optimizers' rules from the library's own sources.
-helper_sources = files(
-  'helpers.inc', '../../ops/activations/formula.h', '../../ops/simd/exponential.h', '../../ops/simd/vector.h',
-  '../../ops/elements/convert.h', '../../ops/elements/convert_loops.c', '../../ops/elementwise/arithmetic.c',
-  '../../ops/elementwise/elementwise_loops.c', '../../ops/elementwise/gamma.c', '../../ops/random/generator.h',
-  '../../ops/random/generator.c', '../../ops/random/reproducible_math.h', '../../runtime/platform/base.h',
-  '../../train/optimizers/update_loops.h', '../../train/optimizers/update_loops.c',
-  '../../train/optimizers/optimizer.h', '../../train/optimizers/methods.c', '../../train/optimizers/schedule.c',
-)
-helpers = custom_target(input: [helper_sources, formula_files], output: 'gathered_helpers.h',
-                        command: [find_program('gather_helpers.py'), '@OUTPUT@', '@INPUT@'])
+# The headers that exported code is made of, by whether they have `real`. They must be C99, and include only each other.
+embedded = {
+  'false': ['extras/export_c/embedded/base.h', 'extras/export_c/embedded/long_runs.h', 'extras/export_c/embedded/weights.h',
+            'ops/elements/wholes.h', 'ops/elementwise/polygamma.h', 'ops/linear_algebra/cofactors.h',
+            'ops/linear_algebra/pivoting.h', 'ops/linear_algebra/runs.h', 'ops/random/distributions.h',
+            'ops/random/stream.h', 'train/optimizers/coefficients.h'],
+  'true': ['extras/export_c/embedded/products.h', 'extras/export_c/embedded/sums.h', 'extras/export_c/embedded/vector.h',
+           'ops/activations/points.h', 'ops/elements/saturation.h', 'ops/elementwise/operators.h',
+           'ops/linear_algebra/elimination.h', 'ops/random/polar.h', 'ops/simd/exponential.h', 'ops/simd/lanewise.h',
+           'ops/simd/real.h', 'train/optimizers/rules.h'] + formula_paths,
+}
+rows = []
+foreach has_reals, paths : embedded
+  foreach path : paths
+    paragraphs = []
+    foreach paragraph : fs.read('../..' / path).strip().split('\n\n')
+      # The rest of an activation's file is about tensors, as is what formula.h adds to points.h.
+      if path in formula_paths and (paragraph.contains('CURVATURE(') or paragraph.contains('SLOPE_FROM_OUTPUT(') or
+                                    paragraph.contains('ACTIVATION('))
+        break
+      endif
+      paragraphs += paragraph.replace('activations/formula.h', 'activations/points.h')
+    endforeach
+    text = '\n\n'.join(paragraphs).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n"\n"')
+    rows += '{"' + path + '", ' + has_reals + ',\n"' + text + '\\n"},'
+  endforeach
+endforeach
+configure_file(input: 'embedded_files.h.in', output: 'embedded_files.h', configuration: {'FILES': '\n'.join(rows)})
 
 # It runs once for an export, so it is built for size.
-objects += static_library('exporter', 'actions.c', 'casadi.c', 'draws.c', 'export.c', 'functions.c', 'header.c',
-  'kernel.c', 'lines.c', 'loops.c', 'maps.c', 'matrices.c', 'moves.c', 'names.c', 'nests.c', 'products.c', 'state.c',
-  'steps.c', 'storage.c', 'text.c', 'twins.c', helpers, pic: true,
+objects += static_library('exporter', 'actions.c', 'casadi.c', 'draws.c', 'embedding.c', 'export.c', 'functions.c',
+  'header.c', 'kernel.c', 'lines.c', 'loops.c', 'maps.c', 'matrices.c', 'moves.c', 'names.c', 'nests.c', 'products.c',
+  'state.c', 'steps.c', 'storage.c', 'text.c', 'twins.c', pic: true,
   c_args: library_args + (get_option('optimization') == '3' ? ['-Os'] : []), implicit_include_directories: false,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
 ).extract_all_objects(recursive: false)

@@ -387,9 +387,8 @@ static struct printer printer_for(struct exporter *exporter, const struct trace 
     for (const struct step *step = trace->steps; step < end_of_steps(trace); step++)
         if (!is_view(step)) tgi_append(ops, sizeof ops, "%s%s", *ops ? ", " : "", step->op->name);
     tgi_say(&exporter->parts[RUN_BODY], "/* %s%s */", ops, strlen(ops) == sizeof ops - 1 ? "..." : "");
-    return (struct printer){
-        exporter,           &exporter->parts[FUNCTION_BODY], nest,
-        trace->input_count, tgi_c_type(nest->dtype),         nest->dtype == TG_FLOAT64 ? "_f64" : "_f32"};
+    return (struct printer){exporter,           &exporter->parts[FUNCTION_BODY], nest,
+                            trace->input_count, tgi_c_type(nest->dtype),         suffix_for(nest->dtype)};
 }
 
 void tgi_write_nest(struct exporter *exporter, const struct step *step)

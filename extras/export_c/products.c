@@ -26,10 +26,10 @@ static void multiply(struct kernel *kernel, int64_t m, int64_t n, int64_t k, boo
     } else if (!turns_a && (n == 1 || (turns_b && m < 4)) && k >= 32) {
         LOOP(kernel, m, n, k);
         LOOP(kernel, n, 1, 0, k);
-        tgi_code(kernel, "$y = dot$_(&$a, &$b, %d);", (int)k);
+        tgi_code(kernel, "$y = total_of_products$_(&$a, &$b, %d);", (int)k);
     } else {
         tgi_code(kernel,
-                 "multiply%s$_(&$y, &$a, &$b, (struct product){%d, %d, %d, %d, %d, %d, %d, %d, false});",
+                 "multiply%s$_(&$y, &$a, &$b, (struct product$_){%d, %d, %d, %d, %d, %d, %d, %d, false});",
                  m < 4 ? "_rows" : "", (int)m, (int)n, (int)k, (int)(turns_a ? 1 : k), (int)(turns_a ? m : 1),
                  (int)(turns_b ? 1 : n), (int)(turns_b ? k : 1), (int)n);
     }
@@ -184,21 +184,22 @@ static void convolve_by_products(struct kernel *kernel, const struct sliding *sl
             tgi_skip_if_outside(kernel, FREE_INDEX + axis, axes[axis].input);
     }
     if (reaches_padding(row))
-        tgi_code(kernel,
-                 "int first = outputs_before(0, @6, %d, %d), count = outputs_before(%d, @6, %d, %d) - first;",
-                 (int)row->stride, (int)row->output, (int)row->input, (int)row->stride, (int)row->output);
+        tgi_code(
+            kernel,
+            "int first = outputs_before$_(0, @6, %d, %d), count = outputs_before$_(%d, @6, %d, %d) - first;",
+            (int)row->stride, (int)row->output, (int)row->input, (int)row->stride, (int)row->output);
     else
         tgi_code(kernel, "int first = 0, count = %d;", (int)row->output);
     int y_step = role == IMAGES ? in_step : out_step, a_step = role == IMAGES ? out_step : in_step;
     if (role == FILTER)
         tgi_code(kernel,
                  "if (count > 0) multiply_narrow$_(&$y, &a[@1 + %d * first], &b[@2 + %d * first], (struct "
-                 "product){%d, %d, count, 1, %d, %d, 1, %d, true}, %d);",
+                 "product$_){%d, %d, count, 1, %d, %d, 1, %d, true}, %d);",
                  in_step, out_step, in, out, in_step, out_step, out_step, out);
     else
         tgi_code(kernel,
                  "if (count > 0) multiply_narrow$_(&y[@0 + %d * first], &a[@1 + %d * first], panel, (struct "
-                 "product){count, %d, %d, %d, 1, %d, 1, %d, true}, %d);",
+                 "product$_){count, %d, %d, %d, 1, %d, 1, %d, true}, %d);",
                  y_step, a_step, columns, depth, a_step, columns, y_step, columns);
 }
 
@@ -229,7 +230,7 @@ static void convolve_for(struct kernel *kernel, enum role y, enum role a, enum r
     } else if (has_terms) {
         struct kernel_loop last = add_convolution_loops(kernel, &sliding, true);
         if (y == IMAGES && last.length >= 16) {
-            tgi_code(kernel, "$y += dot$_(&$a, &$b, %d);", (int)last.length);
+            tgi_code(kernel, "$y += total_of_products$_(&$a, &$b, %d);", (int)last.length);
         } else {
             add_role_loop(kernel, &sliding, last, across_channels_out);
             tgi_code(kernel, "$y = v_fma$_($a, $b, $y);");
@@ -266,7 +267,7 @@ static void pool_for(struct kernel *kernel, enum role y, enum role a)
         return;
     }
     if (!finds_maxima)
-        tgi_code(kernel, "$T taps = ($T)(taps_inside(@5, %d, %d) * taps_inside(@6, %d, %d));",
+        tgi_code(kernel, "$T taps = ($T)(taps_inside$_(@5, %d, %d) * taps_inside$_(@6, %d, %d));",
                  (int)window->axes[DOWN].taps, (int)window->axes[DOWN].input, (int)window->axes[ACROSS].taps,
                  (int)window->axes[ACROSS].input);
     add_tap_loops(kernel, &sliding, true);

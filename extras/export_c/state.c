@@ -107,7 +107,7 @@ void tgi_write_init(struct exporter *exporter)
     struct text *text = &exporter->parts[INIT];
     bool has_file = exporter->options.weights_file;
     if (has_file) {
-        tgi_add_helpers(exporter, "are_own_weights");
+        tgi_embed_for(exporter, "are_own_weights");
         tgi_say(text, "int %s_init(%s_state *state, const void *weights, size_t size)\n{", name, name);
         tgi_say(text, "if (!are_own_weights(weights, size, %s_weights_size, %s_fingerprint)) return 1;", name,
                 name);
@@ -119,17 +119,11 @@ void tgi_write_init(struct exporter *exporter)
     tgi_say(text, has_file ? "return 0;\n}" : "}");
 }
 
-/* As are_own_weights in helpers.inc reads it. */
 void tgi_seal_weights(struct exporter *exporter)
 {
     struct text *file = &exporter->parts[WEIGHTS];
+    uint64_t seal[3];
     if (exporter->status) return;
-    uint64_t start[] = {0, exporter->fingerprint, 0};
-    memcpy(start, "TGWEIGHT", sizeof *start);
-    for (size_t i = WEIGHTS_START; i < file->length; i += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        memcpy(&word, file->at + i, sizeof word);
-        start[2] = (start[2] ^ start[2] >> 32 ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-    }
-    memcpy(file->at, start, sizeof start);
+    find_seal(seal, file->at, file->length, exporter->fingerprint);
+    memcpy(file->at, seal, sizeof seal);
 }

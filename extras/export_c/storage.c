@@ -53,6 +53,13 @@ static struct phrase in_arena(tg_dtype dtype, size_t place, int64_t offset)
                 offset + (int64_t)(place / dtype_size(dtype)));
 }
 
+struct phrase tgi_scratch_address(struct exporter *exporter, tg_dtype dtype, int64_t count)
+{
+    size_t start = exporter->frame->ends[dtype], end = start + (size_t)count * dtype_size(dtype);
+    if (end > exporter->arena_bytes[dtype]) exporter->arena_bytes[dtype] = end;
+    return in_arena(dtype, start, 0);
+}
+
 static int place_among(const int *terms, int term)
 {
     int index = 0;

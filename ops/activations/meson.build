@@ -8,13 +8,13 @@ op_families += {
 # The public header is the one list of built-in activations.
 activations = []
 formula_includes = []
-formula_files = []
+formula_paths = []
 foreach line : fs.read('../../include/tapegrad/activations.h').split('\n')
   if line.startswith('TG_ACTIVATION tg_')
     name = line.split('(')[0].substring(17)
     activations += 'apply(@0@)'.format(name)
     formula_includes += '#include "ops/activations/formulas/@0@.h"'.format(name)
-    formula_files += files('formulas/@0@.h'.format(name))
+    formula_paths += 'ops/activations/formulas/@0@.h'.format(name)
   endif
 endforeach
 configure_file(input: 'activation_list.h.in', output: 'activation_list.h',

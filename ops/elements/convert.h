@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "ops/elements/wholes.h"
 #include "ops/simd/dispatch.h"
 #include "runtime/tensors/value.h"
 
@@ -33,11 +34,6 @@ static inline int64_t whole_at(const void *data, int64_t index, tg_dtype dtype)
     case TG_BOOL: return ((const uint8_t *)data)[index] != 0;
     default: return ((const uint8_t *)data)[index];
     }
-}
-
-static inline int64_t saturated_int64(double x)
-{
-    return isnan(x) ? 0 : x >= 0x1p63 ? INT64_MAX : x <= -0x1p63 ? INT64_MIN : (int64_t)x;
 }
 
 /* Room on the stack for converting an array a piece at a time, while it is in the nearest cache. */

@@ -1,7 +1,7 @@
 /* Plain loops, which the compiler vectorizes for each target. */
 #include "ops/elements/convert.h"
 #include "ops/elements/half.h"
-#include "ops/simd/vector.h"
+#include "ops/elements/saturation.h"
 
 static inline float before_16_bits(real x) { return BY_PRECISION(x, float_rounded_to_odd(x)); }
 
@@ -56,13 +56,6 @@ static void to_float16(uint16_t *to, const real *from, int64_t count)
     }
 }
 #endif
-
-static inline int32_t saturated_int32(real x)
-{
-    return isnan(x) ? 0 : x >= (real)0x1p31 ? INT32_MAX : x <= (real)-0x1p31 ? INT32_MIN : (int32_t)x;
-}
-
-static inline uint8_t saturated_uint8(real x) { return (uint8_t)(x >= UINT8_MAX ? UINT8_MAX : x > 0 ? x : 0); }
 
 #define EACH(statement)                              \
     for (int64_t i = 0; i < count; i++) (statement); \

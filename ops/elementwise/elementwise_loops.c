@@ -1,4 +1,5 @@
 #include "ops/elementwise/functions.h"
+#include "ops/elementwise/operators.h"
 #include "ops/elementwise/rows.h"
 
 #define UNARY(name, expression)                                                                   \
@@ -81,8 +82,6 @@ NEVER_INLINE static vreal v_pair_by_libm(real (*f)(real, real), vreal a, vreal b
 
 #define LARGE_EXPONENT BY_PRECISION(88.0, 709.0)
 
-ALWAYS_INLINE vreal v_truth(vmask mask) { return v_if(mask, v_splat(1)); }
-ALWAYS_INLINE vreal v_square(vreal x) { return x * x; }
 ALWAYS_INLINE vmask v_is_inf(vreal x) { return v_abs(x) == (real)INFINITY; }
 
 /* SLEEF's overflows a little early. */
@@ -104,37 +103,9 @@ static inline vreal v_fmod(vreal a, vreal b)
     return MATH_OF_PAIR(fmod, , a, b);
 }
 
-ALWAYS_INLINE vmask v_signs_differ(vreal rest, vreal b) { return (rest != 0) & ((rest < 0) ^ (b < 0)); }
-
-static inline vreal v_mod(vreal a, vreal b)
-{
-    vreal rest = v_fmod(a, b);
-    return rest + v_if(v_signs_differ(rest, b), b);
-}
-
-/* From the exact remainder, because a / b may round up to a whole number. */
-static inline vreal v_floor_div(vreal a, vreal b)
-{
-    vreal rest = v_fmod(a, b);
-    vreal quotient = v_round((a - rest) / b) - v_truth(v_signs_differ(rest, b));
-    return v_select(v_is_nan(rest), a / b, quotient);
-}
-
-ALWAYS_INLINE vreal v_chain_div(vreal dy, vreal divisor)
-{
-    vreal quotient = dy / divisor;
-    return v_unless((dy == 0) & v_is_nan(quotient), quotient);
-}
-
 ALWAYS_INLINE vreal v_hypot(vreal a, vreal b)
 {
     RETURN_ESTIMATE(hypot_estimate(a, b), MATH_OF_PAIR(hypot, u05, a, b));
-}
-
-/* Equal infinities have no difference. */
-ALWAYS_INLINE vreal v_logaddexp(vreal a, vreal b)
-{
-    return v_max(a, b) + v_log1p(v_exp(v_unless(a == b, v_minus_abs(a - b))));
 }
 
 static real log_gamma(real x) { return (real)log_gamma_of((double)x); }
@@ -197,16 +168,16 @@ COMMON_BINARY(sub, a - b)
 COMMON_BINARY(mul, (a * b))
 FORMULA(mul_keeping_nan, v_keep_nan(c, (a * b)))
 INLINED(chain_mul, 2, v_chain(a, b), mul_of)
-INLINED(chain_mul_either, 2, v_unless(((a == 0) | (b == 0)) & v_is_nan(a * b), (a * b)), mul_of)
-INLINED(chain_mul_beside, 3, v_keep_nan(v_if((a != 0) & (b == 0), c), v_chain(a, b)), mul_keeping_nan_of)
+INLINED(chain_mul_either, 2, v_chain_either(a, b), mul_of)
+INLINED(chain_mul_beside, 3, v_chain_beside(a, b, c), mul_keeping_nan_of)
 BINARY(div, a / b)
-BINARY(div_no_nan, v_unless(b == 0, a / b))
+BINARY(div_no_nan, v_div_no_nan(a, b))
 BINARY(chain_div, v_chain_div(a, b))
 COMMON_BINARY(maximum, v_maximum(a, b))
 COMMON_BINARY(minimum, v_minimum(a, b))
 BINARY(squared_difference, v_square(a - b))
-BINARY(floor_div, v_floor_div(a, b))
-BINARY(mod, v_mod(a, b))
+BINARY(floor_div, v_floor_div(v_fmod(a, b), a, b))
+BINARY(mod, v_mod(v_fmod(a, b), b))
 BINARY(atan2, MATH_OF_PAIR(atan2, u10, a, b))
 BINARY(hypot, v_hypot(a, b))
 BINARY(logaddexp, v_logaddexp(a, b))

@@ -1,8 +1,6 @@
-/* det and log_abs_det. The LU factors serve a matrix whose pivots are alike in size, and cofactors.c the rest.
- */
+/* det and log_abs_det. */
 #include "ops/elementwise/arithmetic.h"
 #include "ops/linear_algebra/cofactors.h"
-#include "ops/linear_algebra/runs.h"
 #include "ops/linear_algebra/solving.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
@@ -10,44 +8,30 @@
 static tg_status for_each_square(const struct call *call, matrix_task *task, double work, int directions)
 {
     const struct value *a = call->in[0];
-    int64_t space = room_of_doubles(cofactor_space(last_length(&a->shape), directions), a->dtype);
+    int64_t n = last_length(&a->shape);
+    int64_t space =
+        room_of_doubles(scratch_integers(n) + scratch_doubles(n, directions) + directions, a->dtype);
     return tgi_for_each_matrix(
         call, &(struct matrix_job){task, NULL, matrices_in(&a->shape), work, .scratch_size = space});
 }
 
-/* Whether adding the two would cost the smaller one half of its digits. */
-static bool are_far_apart(double least, double largest, tg_dtype dtype)
+static struct square square_at(const struct worker *worker, int64_t index)
 {
-    return least < largest * sqrt(epsilon_of(dtype));
-}
-
-struct pivots {
-    struct scaled determinant;
-    bool are_uneven;
-};
-
-ALWAYS_INLINE struct pivots pivots_of(const struct call *call, int64_t index)
-{
-    tg_dtype dtype = call->out->dtype;
-    int64_t n = last_length(&call->in[0]->shape);
-    struct factors factors = factors_at(call->in[1], n, index);
-    double sign = real_at(factors.sign, 0, dtype);
-    struct scaled product = {sign};
-    double least = (double)INFINITY, largest = 0;
-    for (int64_t i = 0; i < n; i++) {
-        double pivot = real_at(factors.lu, i * n + i, dtype);
-        product = scaled_times(product, pivot);
-        least = smaller(least, fabs(pivot));
-        largest = larger(largest, fabs(pivot));
-    }
-    return (struct pivots){product, sign == 0 || are_far_apart(least, largest, dtype)};
+    const struct value *a = worker->call->in[0];
+    int64_t n = last_length(&a->shape);
+    return (struct square){matrix_at(a, index), n, a->dtype == TG_FLOAT64,
+                           (double *)worker->scratch + scratch_integers(n), worker->scratch};
 }
 
 /* ---- The cofactors, which are det's gradient, and their derivatives along any number of directions ---- */
 
 static enum problem find_slopes(struct worker *worker, int64_t index, UNUSED const void *context)
 {
-    tgi_careful_cofactors(worker, index, worker->call->count - 1);
+    const struct call *call = worker->call;
+    struct square m = square_at(worker, index);
+    const void **directions = (const void **)(m.doubles + scratch_doubles(m.n, call->count - 1));
+    for (int i = 1; i < call->count; i++) directions[i - 1] = matrix_at(call->in[i], index);
+    find_cofactor_slopes(&m, matrix_at(call->out, index), directions, call->count - 1);
     return NO_PROBLEM;
 }
 
@@ -76,29 +60,19 @@ static const struct op cofactor_slopes_op = {
     "cofactor_slopes", INPUTS({"matrices", REAL_DTYPES, INPUT_REPEATS | INPUT_SAVED}),
     .traits = WORKS_ALONG_AXES, .kernel = slopes_kernel, .gradient = slopes_gradient};
 
-static enum problem find_cofactors(struct worker *worker, int64_t index, UNUSED const void *context)
+static enum problem fill_cofactors(struct worker *worker, int64_t index, UNUSED const void *context)
 {
     const struct call *call = worker->call;
-    int64_t n = last_length(&call->out->shape);
-    struct pivots pivots = pivots_of(call, index);
-    const void *inverse = matrix_at(call->in[2], index);
-    void *cofactors = matrix_at(call->out, index);
-    double largest = 0;
-    for (int64_t i = 0; i < n * n; i++) {
-        double x = real_at(inverse, i, worker->dtype);
-        largest = larger(largest, isnan(x) ? (double)INFINITY : fabs(x));
-        set_real_at(cofactors, i, worker->dtype, pivots.determinant.number * x);
-    }
-    /* The determinant and the inverse can be out of range where the cofactors are not. */
-    bool is_in_range = pivots.determinant.exponent == 0 && largest > 1e-20 && isfinite(largest);
-    if (pivots.are_uneven || !is_in_range) tgi_careful_cofactors(worker, index, 0);
+    struct square m = square_at(worker, index);
+    find_cofactors(&m, matrix_at(call->out, index), matrix_at(call->in[1], index),
+                   matrix_at(call->in[2], index));
     return NO_PROBLEM;
 }
 
 static tg_status cofactors_kernel(const struct call *call)
 {
     double n = (double)last_length(&call->out->shape);
-    return for_each_square(call, find_cofactors, 10 + n * n, 0);
+    return for_each_square(call, fill_cofactors, 10 + n * n, 0);
 }
 
 static void cofactors_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
@@ -114,33 +88,14 @@ static const struct op cofactors_op = {"cofactors",
 
 /* ---- The determinant, and its logarithm ---- */
 
-/* Partial pivoting is blind to the scales of columns, but a large row can swamp the others. */
-static bool has_uneven_rows(const struct value *a, int64_t index)
-{
-    int64_t n = last_length(&a->shape);
-    double least = (double)INFINITY, largest = 0;
-    for (int64_t i = 0; i < n; i++) {
-        double size = 0;
-        for (int64_t j = 0; j < n; j++)
-            size = larger(size, fabs(real_at(matrix_at(a, index), i * n + j, a->dtype)));
-        least = smaller(least, size);
-        largest = larger(largest, size);
-    }
-    return least > 0 && isfinite(largest) && are_far_apart(least, largest, a->dtype);
-}
-
 static bool is_logarithm(const struct op *op) { return *(const bool *)op->family; }
 
 static enum problem find_determinant(struct worker *worker, int64_t index, UNUSED const void *context)
 {
     const struct call *call = worker->call;
-    struct pivots pivots = pivots_of(call, index);
-    struct scaled y = pivots.are_uneven && has_uneven_rows(call->in[0], index)
-                          ? tgi_careful_determinant(worker, index)
-                          : pivots.determinant;
+    struct square m = square_at(worker, index);
     set_real_at(call->out->data, index, worker->dtype,
-                is_logarithm(call->op) ? log(fabs(y.number)) + y.exponent * M_LN2
-                                       : times_power(y.number, y.exponent));
+                determinant_of(&m, matrix_at(call->in[1], index), is_logarithm(call->op)));
     return NO_PROBLEM;
 }
 

@@ -1,4 +1,4 @@
-#include "ops/linear_algebra/runs.h"
+#include "ops/linear_algebra/long_runs.h"
 #include "ops/simd/vector.h"
 
 static double long_dot(const void *first, const void *second, int64_t length)

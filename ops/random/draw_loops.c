@@ -1,45 +1,23 @@
-/* These use only what IEEE 754 rounds exactly, in a fixed order and with nothing fused. */
+/* Floats drawn a piece at a time. */
 #include "ops/elements/convert.h"
+#include "ops/random/distributions.h"
 #include "ops/random/draws.h"
-#include "ops/simd/exponential.h"
 
 #if PRECISION == 64
+#include "ops/random/polar.h"
 
 static void uniform(const void *attrs, struct generator stream, double *numbers, int64_t count)
 {
     const struct uniform range = *(const struct uniform *)attrs;
-    for (int64_t i = 0; i < count; i++) {
-        double u = fraction_of(next_word(&stream));
-        double x = range.low * (1 - u) + range.high * u; /* high - low could overflow */
-        numbers[i] = x < range.lowest ? range.lowest : x > range.highest ? range.highest : x;
-    }
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = uniform_from(next_word(&stream), range.low, range.high, range.lowest, range.highest);
 }
 
-/* To 1e-15 relative. With x = m 2^e and m near 1, ln m = 2 atanh((m - 1) / (m + 1)). */
-ALWAYS_INLINE vreal v_reproducible_log(vreal x)
-{
-    struct binary_parts parts = v_binary_parts(x);
-    vreal s = (parts.mantissa - 1) / (parts.mantissa + 1), series = v_splat(1.0 / 21);
-#pragma GCC unroll 10
-    for (int power = 19; power > 0; power -= 2) series = series * (s * s) + 1.0 / power;
-    return parts.exponent * M_LN2 + 2 * s * series;
-}
-
-/* Points for Marsaglia's polar method, which needs no sine. Each has a stream of its own. */
+/* Each point has a stream of its own. */
 struct points {
     _Alignas(vreal) struct generator streams[PIECE_DOUBLES];
     double firsts[PIECE_DOUBLES], squares[PIECE_DOUBLES]; /* a coordinate, and the distance from 0 squared */
 };
-
-/* Exactly 2 fraction_of(word) - 1, from bits, since few CPUs convert such integers in vectors. */
-static inline double coordinate_of(uint64_t word)
-{
-    const uint64_t top = UINT64_C(1) << 52, one = 1023 * top;
-    uint64_t bits[] = {one | word >> 11, one + (~word >> 11 & top)};
-    double mantissa, one_or_two;
-    memcpy(&mantissa, &bits[0], sizeof mantissa), memcpy(&one_or_two, &bits[1], sizeof one_or_two);
-    return mantissa - one_or_two;
-}
 
 // NOLINTBEGIN(clang-analyzer-core.*): it cannot tell that a round has no more points than the one before
 NEVER_INLINE static void draw_points(struct points *points, int64_t count)
@@ -47,14 +25,10 @@ NEVER_INLINE static void draw_points(struct points *points, int64_t count)
     for (int64_t i = 0; i < count; i++) {
         uint64_t state = points->streams[i].state;
         struct generator stream = {state};
-        double u = coordinate_of(next_word(&stream)), v = coordinate_of(next_word(&stream));
+        points->squares[i] = draw_point(&stream, &points->firsts[i]);
         points->streams[i].state = stream.state;
-        points->firsts[i] = u;
-        points->squares[i] = u * u + v * v;
     }
 }
-
-static inline bool misses_disc(double square) { return square >= 1 || square <= 0; }
 
 /* A fifth of the points miss, which no branch could predict, so those are listed and drawn again in rounds. */
 static void draw_in_disc(struct points *points, int64_t count)
@@ -101,10 +75,8 @@ NEVER_INLINE static void draw_standard_normals(struct points *points, int64_t co
     for (int64_t turn = 0; turn < count; turn += TURN) {
         double *squares = points->squares + turn;
 #pragma GCC unroll 4
-        for (int v = 0; v < VECTORS; v++) {
-            vreal square = v_load(squares + v * LANES);
-            v_store(squares + v * LANES, -2 * v_reproducible_log(square) / square);
-        }
+        for (int v = 0; v < VECTORS; v++)
+            v_store(squares + v * LANES, v_polar_stretch(v_load(squares + v * LANES)));
         if (turn > 0) scale_by_roots(points, turn - TURN);
     }
     if (count > 0) scale_by_roots(points, count - TURN);

@@ -18,7 +18,7 @@ static void drop_range(void *context, int64_t begin, int64_t end, int worker)
     (void)worker;
     const struct call *call = context;
     const struct dropout *attrs = call->attrs;
-    uint32_t threshold = (uint32_t)(attrs->rate * 0x1p32), draws[PIECE_FLOATS];
+    uint32_t threshold = dropout_threshold(attrs->rate), draws[PIECE_FLOATS];
     double scale = 1 / (1 - attrs->rate);
     struct generator stream = stream_in(call->in[1]);
     skip_words(&stream, begin / 2);
@@ -27,8 +27,8 @@ static void drop_range(void *context, int64_t begin, int64_t end, int worker)
         int64_t length = min64(end - first, PIECE_FLOATS);
         for (int64_t i = 0; i < length; i += 2) {
             uint64_t word = next_word(&stream);
-            draws[i] = (uint32_t)word;
-            draws[i + 1] = (uint32_t)(word >> 32);
+            draws[i] = half_of(word, 0);
+            draws[i + 1] = half_of(word, 1);
         }
         /* Multiplying before choosing lets the compiler use masks, where a branch would often be mispredicted.
          */

@@ -77,20 +77,11 @@ tg_tensor *tgi_run_drawing(const struct op *op, tg_tensor **inputs, int place, v
     return y;
 }
 
-/* The lowest 2^64 mod bound words are drawn again, which leaves a multiple of bound. */
-uint64_t tgi_number_below(uint64_t word, uint64_t bound)
-{
-    struct generator retries = {word};
-    while (word < bound && word < -bound % bound) word = next_word(&retries);
-    return word % bound;
-}
-
-/* Fisher and Yates's shuffle, from the inside out. */
 void tgi_permute(struct generator stream, int64_t *order, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
-        uint64_t other = tgi_number_below(next_word(&stream), (uint64_t)i + 1);
-        if (other != (uint64_t)i) order[i] = order[other];
+        int64_t other = shuffled_place(next_word(&stream), i);
+        if (other != i) order[i] = order[other];
         order[other] = i;
     }
 }

@@ -1,7 +1,7 @@
 /* Random integers, permutations and classes. */
 #include "ops/elements/convert.h"
+#include "ops/random/distributions.h"
 #include "ops/random/draws.h"
-#include "ops/random/reproducible_math.h"
 #include "ops/registry.h"
 
 static bool holds(tg_dtype dtype, int64_t x)
@@ -19,7 +19,7 @@ static tg_status integers_kernel(const struct call *call)
         union piece piece;
         int64_t length = min64(out->size - first, PIECE_DOUBLES);
         for (int64_t i = 0; i < length; i++)
-            piece.wholes[i] = (int64_t)((uint64_t)range->low + tgi_number_below(next_word(&stream), choices));
+            piece.wholes[i] = (int64_t)((uint64_t)range->low + number_below(next_word(&stream), choices));
         tgi_convert(element_at(out->data, first, out->dtype), out->dtype, piece.wholes, TG_INT64, length);
     }
     return TG_OK;
@@ -72,32 +72,6 @@ tg_tensor *tg_random_permutation(tg_generator *generator, tg_dtype dtype, int64_
         return tgi_fail_null(TG_ERROR_ARGUMENT, "%s: the numbers below 'count' must fit %s, but got %lld",
                              __func__, tg_dtype_name(dtype), (long long)count);
     return run_draw(&permutation_op, &(struct drawn){dtype, TG_DIMS(count)}, generator, __func__);
-}
-
-/* Turns logits into the running sums of their weights. False if they make no distribution. */
-static bool accumulate_weights(double *row, int64_t classes)
-{
-    double largest = -HUGE_VAL, sum = 0;
-    for (int64_t i = 0; i < classes; i++)
-        if (row[i] > largest || isnan(row[i])) largest = row[i];
-    if (!isfinite(largest)) return false;
-    for (int64_t i = 0; i < classes; i++) row[i] = sum += reproducible_exp(row[i] - largest);
-    return true;
-}
-
-/* The first class whose sum is above the word's share of the total. One with no weight is never the first. */
-static int32_t class_for(uint64_t word, const double *sums, int64_t classes)
-{
-    double share = fraction_of(word) * sums[classes - 1];
-    int64_t first = 0, last = classes - 1;
-    while (first < last) {
-        int64_t middle = (first + last) / 2;
-        if (sums[middle] > share)
-            last = middle;
-        else
-            first = middle + 1;
-    }
-    return (int32_t)first;
 }
 
 static tg_status categorical_kernel(const struct call *call)

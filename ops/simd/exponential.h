@@ -43,7 +43,7 @@ ALWAYS_INLINE struct exponential v_exponential_in_range(vreal x)
 
     vreal biased = v_fma(x, v_splat(M_LOG2E), rounder), n = biased - rounder;
     vreal r = v_fma(n, v_splat(-ln2_low), v_fma(n, v_splat(-ln2_high), x));
-    return (struct exponential){(vreal)((vbits)biased << BY_PRECISION(23, 52)),
+    return (struct exponential){v_from_bits(v_bits(biased) << BY_PRECISION(23, 52)),
                                 v_fma(v_polynomial(r, coefficients, COUNT(coefficients)), r * r, r)};
 }
 
@@ -67,11 +67,11 @@ struct binary_parts {
 ALWAYS_INLINE struct binary_parts v_binary_parts(vreal x)
 {
     enum { FRACTION_BITS = BY_PRECISION(23, 52), BIAS = BY_PRECISION(127, 1023) };
-    const vbits one = (vbits)v_splat(1), lowest = (vbits)v_splat(M_SQRT1_2);
+    const vbits one = v_bits(v_splat(1)), lowest = v_bits(v_splat(M_SQRT1_2));
     const vreal whole = v_splat(BY_PRECISION(0x1p23, 0x1p52)); /* its low bits count in ones */
-    vbits biased = ((vbits)x + (one - lowest)) >> FRACTION_BITS;
-    return (struct binary_parts){(vreal)((vbits)x + one - (biased << FRACTION_BITS)),
-                                 (vreal)(biased | (vbits)whole) - (whole + BIAS)};
+    vbits biased = (v_bits(x) + (one - lowest)) >> FRACTION_BITS;
+    return (struct binary_parts){v_from_bits(v_bits(x) + one - (biased << FRACTION_BITS)),
+                                 v_from_bits(biased | v_bits(whole)) - (whole + BIAS)};
 }
 
 /* ln(1 + e), for e from 0 to 1. */
@@ -94,9 +94,9 @@ ALWAYS_INLINE vreal v_log1p_of_any(vreal e)
 {
     enum { FRACTION_BITS = BY_PRECISION(23, 52), BIAS = BY_PRECISION(127, 1023) };
     const vreal whole = v_splat(BY_PRECISION(0x1p23, 0x1p52));
-    vbits sum = (vbits)(1 + e), biased = sum >> FRACTION_BITS;
-    vreal halvings = v_if(e > 1, (vreal)(biased | (vbits)whole) - (whole + BIAS));
-    vreal mantissa = (vreal)(sum - (biased << FRACTION_BITS) + (vbits)v_splat(1));
+    vbits sum = v_bits(1 + e), biased = sum >> FRACTION_BITS;
+    vreal halvings = v_if(e > 1, v_from_bits(biased | v_bits(whole)) - (whole + BIAS));
+    vreal mantissa = v_from_bits(sum - (biased << FRACTION_BITS) + v_bits(v_splat(1)));
     return v_fma(halvings, v_splat(M_LN2), v_log1p(v_select(e > 1, mantissa - 1, e)));
 }
 

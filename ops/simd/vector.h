@@ -32,21 +32,7 @@
 #define PRECISION 32
 #endif
 
-#if PRECISION == 32
-typedef float real;
-typedef int32_t real_mask;
-typedef uint32_t real_bits;
-#define REAL_DTYPE TG_FLOAT32
-#define BY_PRECISION(for_32, for_64) for_32
-#define LIBM(name) name##f
-#else
-typedef double real;
-typedef int64_t real_mask;
-typedef uint64_t real_bits;
-#define REAL_DTYPE TG_FLOAT64
-#define BY_PRECISION(for_32, for_64) for_64
-#define LIBM(name) name
-#endif
+#include "ops/simd/real.h"
 
 typedef real vreal __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_mask vmask __attribute__((vector_size(VECTOR_BYTES)));
@@ -110,6 +96,10 @@ ALWAYS_INLINE void v_store_up_to(real *to, vreal x, int64_t count)
         v_store_part(to, x, count);
 }
 
+/* For code that exported C shares, where a cast would convert. */
+ALWAYS_INLINE vbits v_bits(vreal x) { return (vbits)x; }
+ALWAYS_INLINE vreal v_from_bits(vbits bits) { return (vreal)bits; }
+
 /* x where the mask is set, or is not, and 0 elsewhere. */
 ALWAYS_INLINE vreal v_if(vmask mask, vreal x) { return (vreal)(mask & (vmask)x); }
 ALWAYS_INLINE vreal v_unless(vmask mask, vreal x) { return (vreal)(~mask & (vmask)x); }
@@ -129,25 +119,7 @@ ALWAYS_INLINE vmask v_is_nan(vreal x) { return x != x; } // NOLINT(misc-redundan
 /* y, but NaN where x is. A lane of all ones is a NaN. */
 ALWAYS_INLINE vreal v_keep_nan(vreal x, vreal y) { return (vreal)((vmask)y | v_is_nan(x)); }
 
-/* These keep NaN. */
-ALWAYS_INLINE vreal v_at_least(vreal x, double lowest) { return v_max(v_splat(lowest), x); }
-ALWAYS_INLINE vreal v_at_most(vreal x, double highest) { return v_min(v_splat(highest), x); }
-ALWAYS_INLINE vreal v_clamp(vreal x, double lowest, double highest)
-{
-    return v_at_most(v_at_least(x, lowest), highest);
-}
-ALWAYS_INLINE vreal v_maximum(vreal a, vreal b) { return v_keep_nan(a, v_max(a, b)); }
-ALWAYS_INLINE vreal v_minimum(vreal a, vreal b) { return v_keep_nan(a, v_min(a, b)); }
-ALWAYS_INLINE vreal v_sign(vreal x) { return v_select(v_abs(x) > 0, v_times_sign(v_splat(1), x), x); }
-
-/* The product of the chain rule. Where dy is zero the factor had no part in the result, so it is ignored even
- * if it is NaN. A factor of zero stops an infinite dy, but not a NaN. */
-ALWAYS_INLINE vreal v_chain(vreal dy, vreal factor)
-{
-    vreal product = dy * factor;
-    if (FAVOURS_SPEED && __builtin_expect(!v_any_nan(product, product), 1)) return product;
-    return v_unless(v_is_nan(product) & ((dy == 0) | v_are_numbers(dy, factor)), product);
-}
+#include "ops/simd/lanewise.h"
 
 /* Combines all lanes, in a fixed tree, and leaves the result in each. */
 ALWAYS_INLINE vreal v_across(vreal (*combine)(vreal, vreal), vreal x)

@@ -16,6 +16,9 @@
 #define ON_EXIT(function) __attribute__((cleanup(function), unused))
 #define COLD __attribute__((cold, noinline))
 
+/* A product that must be rounded before it is added. This build fuses nothing, but that of exported C may. */
+#define UNFUSED(product) (product)
+
 /* Exported for libtapegrad-onnx and libtapegrad-mpi alone, which the soname ties to this release. */
 #define COMPANION_API TG_API
 

@@ -13,7 +13,7 @@ LAYERS=(
     solvers
     extras/report
     extras/files/{streams,npy,idx,csv,torch,safetensors,dlpack} extras/files extras/files/checkpoints
-    extras/export_c
+    extras/export_c/embedded extras/export_c
     extras/mpi
     extras/onnx/{file,operators,graph,save} extras/onnx extras/onnx/command
 )

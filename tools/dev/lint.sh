@@ -14,7 +14,7 @@ lint_c() {
         if [[ $file == *.c ]]; then sources+=("$file"); else sources+=("$(a_source_including "$file")"); fi
     done
     # Some include what the build generates.
-    [[ ${sources[*]} != *@(extras/export_c/functions|examples/?(cartpole_)device|bench/exported).c* ]] ||
+    [[ ${sources[*]} != *@(examples/?(cartpole_)device|bench/exported).c* ]] ||
         build clang examples/{learner,ilqr}.h bench/networks.h
     python3 tools/dev/thin_commands.py build-clang/compile_commands.json build-clang/thin
     printf '%s\n' "${sources[@]}" | sort -u | xargs -r -n 1 -P "$(nproc)" clang-tidy --quiet -p build-clang/thin 2>&1 |

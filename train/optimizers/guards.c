@@ -1,6 +1,4 @@
 /* What a step looks for in its gradients before it changes anything. */
-#include <float.h>
-
 #include "ops/elements/convert.h"
 #include "train/optimizers/optimizer.h"
 
@@ -59,17 +57,11 @@ tg_status tgi_find_clipping_scale(const struct optimizer *optimizer, gradient_li
 {
     c->prescale = c->scale = 1;
     if (isinf(optimizer->clip_norm)) return TG_OK;
-    double factor = 1, sum = sum_of_squares(optimizer, gradients, factor);
-    if (!isfinite(sum) && check_finite(optimizer, gradients, who, ", so there is no norm to clip"))
-        return tg_error();
-    /* The squares of float64 gradients have left its range, one way or the other. */
-    if (isinf(sum) || (sum < 0x1p-900 && optimizer->clip_norm < 0x1p-440))
-        sum = sum_of_squares(optimizer, gradients, factor = isinf(sum) ? 0x1p-600 : 0x1p600);
-    if (sqrt(sum) <= optimizer->clip_norm * factor) return TG_OK;
-    double scale = optimizer->clip_norm / sqrt(sum);
-    c->prescale = scale * factor < 0x1p-64 ? 0x1p-64 : 1;
-    c->scale = scale * (factor / c->prescale);
-    return TG_OK;
+    double factor = 1, sum = 0;
+    do sum = sum_of_squares(optimizer, gradients, factor);
+    while (must_sum_again(&factor, sum, optimizer->clip_norm));
+    if (clip_by_norm(c, factor, sum, optimizer->clip_norm)) return TG_OK;
+    return check_finite(optimizer, gradients, who, ", so there is no norm to clip");
 }
 
 tg_status tgi_check_connected(const struct optimizer *optimizer, gradient_list gradients, const char *who)

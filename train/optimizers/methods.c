@@ -1,6 +1,4 @@
 /* The first-order methods: each checks its settings and states them as a rule with coefficients. */
-#include <math.h>
-
 #include "train/optimizers/optimizer.h"
 
 /* What every constructor is given. */
@@ -23,13 +21,6 @@ COLD static tg_optimizer *make(struct request request, const struct method *meth
 static struct mixture running_mean(double keep) { return (struct mixture){keep, 1 - keep}; }
 
 /* ---- SGD ---- */
-
-/* The velocity starts as the first gradient, undampened. */
-static void adjust_sgd(const struct method *method, double step, struct coefficients *c)
-{
-    (void)method;
-    if (step == 1) c->first.take = 1;
-}
 
 COLD static tg_optimizer *sgd(struct request request, double momentum, double dampening, double weight_decay,
                               bool nesterov)
@@ -64,25 +55,6 @@ tg_optimizer *tg_sgd_with(tg_tensor *const *variables, int count, double learnin
 
 /* ---- Adam, AdamW and Adamax ---- */
 
-static void adjust_adamax(const struct method *method, double step, struct coefficients *c)
-{
-    (void)method;
-    c->rate /= 1 - pow(c->first.keep, step);
-}
-
-/* The second moment's bias correction moves into the rate and epsilon, which spares the loop a product. */
-static void adjust_adam(const struct method *method, double step, struct coefficients *c)
-{
-    double correction = sqrt(1 - pow(c->second.keep, step));
-    if (method->decouples_decay) {
-        c->shrinkage = 1 - c->rate * c->weight_decay;
-        c->weight_decay = 0;
-    }
-    c->epsilon *= correction;
-    c->rate *= correction;
-    adjust_adamax(method, step, c);
-}
-
 COLD static tg_optimizer *with_betas(struct request request, struct method method, double beta1, double beta2,
                                      double epsilon)
 {
@@ -100,9 +72,8 @@ static struct method adam(const char *name, double weight_decay, bool decouples_
     return (struct method){
         name,
         ADAM_RULE,
-        {.weight_decay = weight_decay},
+        {.weight_decay = weight_decay, .decouples_decay = decouples_decay},
         {"exp_avg", "exp_avg_sq", amsgrad ? "max_exp_avg_sq" : NULL},
-        .decouples_decay = decouples_decay,
         .adjust = adjust_adam,
     };
 }
@@ -185,11 +156,6 @@ tg_optimizer *tg_rmsprop_with(tg_tensor *const *variables, int count, double lea
                    momentum, centered);
 }
 
-static void adjust_adagrad(const struct method *method, double step, struct coefficients *c)
-{
-    c->rate /= 1 + (step - 1) * method->rate_decay;
-}
-
 COLD static tg_optimizer *adagrad(struct request request, double rate_decay, double initial_sum, double epsilon,
                                   double weight_decay)
 {
@@ -199,10 +165,9 @@ COLD static tg_optimizer *adagrad(struct request request, double rate_decay, dou
     struct method method = {
         "adagrad",
         RMSPROP_RULE,
-        {.weight_decay = weight_decay, .second = {1, 1}, .epsilon = epsilon},
+        {.weight_decay = weight_decay, .second = {1, 1}, .epsilon = epsilon, .rate_decay = rate_decay},
         {[SECOND_MOMENT] = "sum"},
         .initial_second_moment = initial_sum,
-        .rate_decay = rate_decay,
         .rests_at_zero = true,
         .adjust = adjust_adagrad,
     };

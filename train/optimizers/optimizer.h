@@ -20,11 +20,9 @@ struct method {
     enum rule rule;
     struct coefficients coefficients;       /* those that never change, and the first weight decay */
     const char *moment_names[MOMENT_COUNT]; /* as checkpoints have them; NULL for a moment that is not kept */
-    double initial_second_moment, rate_decay;
-    bool decouples_decay; /* weight decay shrinks the weights instead of adding to the gradient */
-    bool rests_at_zero;   /* but for weight decay, a gradient of 0 changes neither a weight nor its moments */
-    /* Adjusts the coefficients, which hold the scheduled rate, for a variable's step, counted from 1. */
-    void (*adjust)(const struct method *method, double step, struct coefficients *coefficients);
+    double initial_second_moment;
+    bool rests_at_zero; /* but for weight decay, a gradient of 0 changes neither a weight nor its moments */
+    adjustment *adjust;
     /* A method that evaluates the loss itself has these instead of a rule. */
     tg_status (*search)(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
                         const char *who);
@@ -39,22 +37,12 @@ struct state {
 
 enum { FLOAT32_COPY = MOMENT_COUNT, STATE_COUNT };
 
-struct group {
-    double rate_factor, weight_decay;
-};
-
 /* What is kept for one variable. Its state holds reals of its state_dtype. */
 struct member {
     struct group group;
     int64_t steps; /* falls behind the optimizer's when the variable is skipped */
     struct state state[STATE_COUNT];
     tg_tensor *sum; /* of accumulated gradients; NULL while there are none */
-};
-
-struct schedule {
-    double base_rate;
-    int64_t warmup_steps, cosine_steps, decay_steps;
-    double final_factor, decay_factor;
 };
 
 struct optimizer {

@@ -1,24 +1,11 @@
-/* The learning rate. It is a function of the step count alone, so a resumed run continues its schedule. */
+/* Reading and setting the learning rate. */
 #include <math.h>
 
 #include "train/optimizers/optimizer.h"
 
 double tgi_learning_rate(const struct optimizer *optimizer)
 {
-    const struct schedule *schedule = &optimizer->schedule;
-    int64_t steps = optimizer->steps;
-    double rate = schedule->base_rate;
-    if (steps < schedule->warmup_steps) return rate * (double)(steps + 1) / (double)schedule->warmup_steps;
-    steps -= schedule->warmup_steps;
-    if (schedule->cosine_steps) {
-        double progress = fmin((double)steps / (double)schedule->cosine_steps, 1);
-        rate *= schedule->final_factor + (1 - schedule->final_factor) * (1 + cos(M_PI * progress)) / 2;
-    }
-    if (schedule->decay_steps) {
-        int64_t decays = steps / schedule->decay_steps;
-        rate *= pow(schedule->decay_factor, (double)decays);
-    }
-    return rate;
+    return scheduled_rate(&optimizer->schedule, optimizer->steps);
 }
 
 double tg_optimizer_learning_rate(const tg_optimizer *optimizer)

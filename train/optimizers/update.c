@@ -1,6 +1,4 @@
 /* From gradients to new weights. All that can fail comes before the first write. */
-#include <float.h>
-
 #include "ops/elements/convert.h"
 #include "ops/elements/reals.h"
 #include "runtime/platform/float_mode.h"
@@ -82,16 +80,8 @@ static inline void *data_of(const struct state *state)
     return state->tensor ? value_at(state->tensor)->data : NULL;
 }
 
-/* An epsilon that the loop's dtype flushed to 0, or rounded to infinity, would make a NaN. */
-static double normal_epsilon(double epsilon, tg_dtype dtype)
-{
-    double lowest = dtype == TG_FLOAT32 ? (double)FLT_MIN : DBL_MIN;
-    double highest = dtype == TG_FLOAT32 ? (double)FLT_MAX : DBL_MAX;
-    return epsilon < lowest ? lowest : epsilon > highest ? highest : epsilon;
-}
-
 static void update_variable(const struct optimizer *optimizer, gradient_list gradients, int index,
-                            struct coefficients *coefficients, double epsilon)
+                            const struct coefficients *coefficients)
 {
     enum { GRAIN = 64 }; /* whole vectors and cache lines */
     const double nanoseconds_per_real = 0.5;
@@ -99,7 +89,6 @@ static void update_variable(const struct optimizer *optimizer, gradient_list gra
     const struct value *variable = value_at(optimizer->variables[index]);
     void *copy = data_of(&state[FLOAT32_COPY]);
     tg_dtype dtype = part_dtype(state_dtype(variable->dtype));
-    coefficients->epsilon = normal_epsilon(epsilon, dtype);
     struct job job = {optimizer->method.rule,
                       coefficients,
                       {.weights = copy ? copy : variable->data},
@@ -117,31 +106,15 @@ static void update_variable(const struct optimizer *optimizer, gradient_list gra
 
 /* ---- Updating all ---- */
 
-static bool step_alike(const struct member *a, const struct member *b)
-{
-    return a->steps == b->steps && a->group.rate_factor == b->group.rate_factor &&
-           a->group.weight_decay == b->group.weight_decay;
-}
-
 static void update_variables(struct thread *thread, struct optimizer *optimizer, gradient_list gradients,
-                             const struct coefficients *common)
+                             struct adjuster *adjuster)
 {
-    const struct method *method = &optimizer->method;
-    struct coefficients coefficients = *common;
-    double epsilon = 0;
-    const struct member *adjusted_for = NULL; /* most are at the step, and in the group, of the one before */
     for (int i = 0; i < optimizer->count; i++) {
         if (!gradients[i]) continue;
         struct member *member = &optimizer->members[i];
-        member->steps++;
-        if (!adjusted_for || !step_alike(member, adjusted_for)) {
-            coefficients = *common;
-            coefficients.rate *= member->group.rate_factor;
-            coefficients.weight_decay = member->group.weight_decay;
-            if (method->adjust) method->adjust(method, (double)member->steps, &coefficients);
-            adjusted_for = member, epsilon = coefficients.epsilon;
-        }
-        update_variable(optimizer, gradients, i, &coefficients, epsilon);
+        update_variable(
+            optimizer, gradients, i,
+            coefficients_for(adjuster, ++member->steps, member->group.rate_factor, member->group.weight_decay));
         commit_write(thread, value_at(optimizer->variables[i]));
     }
     optimizer->steps++;
@@ -158,16 +131,16 @@ tg_status tgi_update(struct optimizer *optimizer, gradient_list gradients, const
     for (int i = 0; i < optimizer->count; i++)
         if (gradients[i] && prepare_write(thread, value_at(optimizer->variables[i]), who)) return tg_error();
 
-    struct coefficients common = optimizer->method.coefficients;
-    common.limit = optimizer->clip_value;
-    common.shrinkage = 1;
-    common.rate = tgi_learning_rate(optimizer);
+    struct adjuster adjuster = {optimizer->method.adjust, optimizer->method.coefficients};
+    adjuster.common.limit = optimizer->clip_value;
+    adjuster.common.shrinkage = 1;
+    adjuster.common.rate = tgi_learning_rate(optimizer);
 
     struct host_floats host = hide_exceptions();
-    tg_status status = tgi_find_clipping_scale(optimizer, gradients, &common, who);
+    tg_status status = tgi_find_clipping_scale(optimizer, gradients, &adjuster.common, who);
     /* The moments of a weight whose gradient has died decay for ever, and subnormal numbers are slow. */
     set_float_mode(get_float_mode() | FLUSH_SUBNORMALS);
-    if (status == TG_OK) update_variables(thread, optimizer, gradients, &common);
+    if (status == TG_OK) update_variables(thread, optimizer, gradients, &adjuster);
     restore_floats(host);
     return status;
 }

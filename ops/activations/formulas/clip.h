@@ -1,7 +1,5 @@
 #include "ops/activations/formula.h"
 
-#include "ops/elements/convert.h"
-
 AT(clip)
 {
     return (struct point){v_clamp(x, p.alpha, p.beta),

@@ -73,14 +73,28 @@ START_TEST(hard_matrices_give_what_the_library_does)
 }
 END_TEST
 
-START_TEST(large_determinants_and_high_derivatives_are_refused)
+START_TEST(large_matrices_give_what_the_library_does)
 {
-    int count = _i ? 5 : 1, side = _i ? 4 : 33;
-    tg_tensor *a = tg_eye(TG_FLOAT32, side, side), *outputs[5];
+    int count = 3;
+    tg_tensor *a = tg_add(tg_eye(TG_FLOAT64, 40, 40), drawn_tensor(TG_FLOAT64, TG_DIMS(2, 40, 40), -0.1, 0.1));
+    begin_exports("large_matrices");
+    export_step(derivatives_of_det, &count, &a, 1, count);
+    expect_run(&a, 1e-5, 1e-5, NULL);
+    a = tg_matmul_with(a, a, true, false);
+    export_step(factor, NULL, &a, 1, 1);
+    expect_run(&a, 1e-5, 1e-5, NULL);
+    build_and_compare();
+}
+END_TEST
+
+START_TEST(high_derivatives_of_determinants_are_refused)
+{
+    int count = 5;
+    tg_tensor *a = tg_eye(TG_FLOAT32, 4, 4), *outputs[5];
     tg_program *program = tg_compile(derivatives_of_det, &count, 1, count);
     ASSERT_OK(tg_run(program, &a, outputs));
     ASSERT_FAILS_WITH(tg_export_c(program, begin_exports("determinants"), "net"), TG_ERROR_ARGUMENT,
-                      "32 rows at most");
+                      "up to their third derivatives");
     tg_program_free(program);
 }
 END_TEST
@@ -88,5 +102,6 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, hard_matrices_give_what_the_library_does);
-    tcase_add_loop_test(cases, large_determinants_and_high_derivatives_are_refused, 0, 2);
+    tcase_add_test(cases, large_matrices_give_what_the_library_does);
+    tcase_add_test(cases, high_derivatives_of_determinants_are_refused);
 }

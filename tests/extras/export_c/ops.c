@@ -270,6 +270,48 @@ START_TEST(draws_have_the_same_bits)
 }
 END_TEST
 
+struct learner {
+    tg_tensor *weights[2];
+    tg_optimizer *optimizer;
+    tg_generator *generator;
+};
+
+static tg_status use_every_file(tg_tensor *const *in, tg_tensor **losses, void *context)
+{
+    const struct learner *learner = context;
+    tg_tape_begin();
+    for (int i = 0; i < 2; i++) {
+        tg_tensor *x = learner->weights[i],
+                  *noise = tg_random_normal(learner->generator, tg_dtype_of(x), TG_DIMS(5), 0, 1);
+        tg_tensor *y = tg_solve(x, tg_matmul(x, tg_mod(tg_digamma(tg_exp(x)), tg_cast(*in, tg_dtype_of(x)))));
+        for (int op = 0; op < tg_op_count(); op++)
+            if (tg_is_activation(tg_op_name(op)) && strcmp(tg_op_name(op), "clip") != 0)
+                y = tg_add(y, tg_activate(tg_exp(x), tg_op_name(op)));
+        y = tg_mul(tg_add(y, tg_cast(tg_cast(noise, TG_INT32), tg_dtype_of(x))), tg_det(x));
+        losses[i] = tg_mean(y, TG_ALL_AXES);
+    }
+    losses[2] = tg_random_categorical(learner->generator, *in, 1);
+    return tg_minimize(learner->optimizer, tg_add(tg_cast(losses[0], TG_FLOAT64), tg_scale(losses[1], 0.5)));
+}
+
+START_TEST(the_embedded_files_go_together_in_both_precisions)
+{
+    tg_tensor *start = tg_add(tg_eye(TG_FLOAT32, 5, 5), tg_scale(any(TG_DIMS(5, 5)), 0.1)),
+              *x = tg_exp(any(TG_DIMS(5)));
+    struct learner learner = {
+        {tg_variable(start), tg_variable(tg_cast(start, TG_FLOAT64))}, NULL, tg_generator_new(1)};
+    learner.optimizer = tg_adam(learner.weights, 2, 1e-3);
+    ASSERT_OK(tg_optimizer_set_clip_norm(learner.optimizer, 0.5));
+    begin_exports("embedded");
+    export_step(use_every_file, &learner, &x, 1, 3);
+    for (int run = 0; run < 2; run++) expect_run(&x, 1e-4, 0, NULL);
+    build_and_compare();
+    tg_optimizer_free(learner.optimizer);
+    tg_generator_free(learner.generator);
+    for (int i = 0; i < 2; i++) tg_dispose(learner.weights[i]);
+}
+END_TEST
+
 START_TEST(bad_indices_fail)
 {
     tg_tensor *x = any(TG_DIMS(2, 3)), *good = LIST_OF(TG_INT32, 1, 1),
@@ -306,5 +348,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, wide_windows_and_long_sums_agree);
     tcase_add_test(cases, very_long_running_sums_keep_their_digits);
     tcase_add_test(cases, draws_have_the_same_bits);
+    tcase_add_test(cases, the_embedded_files_go_together_in_both_precisions);
     tcase_add_test(cases, bad_indices_fail);
 }

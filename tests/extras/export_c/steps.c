@@ -308,7 +308,7 @@ START_TEST(the_header_tells_the_truth)
         strstr(header, "input0   float32[32, 2]\n * input1   int32[32]\n * output0  float32[]\n"));
     ck_assert_ptr_nonnull(
         strstr(source, "/* float32[32, 3] = affine(float32[32, 16], float32[16, 3], float32[3]) */"));
-    ck_assert_msg(!strstr(source, "tanh") && !strstr(source, "_f64"), "it has only the helpers that it uses");
+    ck_assert_msg(!strstr(source, "AT(tanh)") && !strstr(source, "_f64"), "it has only the files that it uses");
     /* Each of the 99 weights has two moments. */
     ck_assert_int_ge(strtol(strstr(header, "Flash:") + strlen("Flash:"), NULL, 10), sizeof(float[3][99]));
     char statement[200];

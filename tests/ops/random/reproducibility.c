@@ -1,5 +1,5 @@
 /* A seed's bits are a promise. The digests come from a separate implementation in Python. */
-#include "ops/random/reproducible_math.h"
+#include "ops/random/distributions.h"
 #include "tests/ops/random/seeded.h"
 
 enum { SIZE = 50001 }; /* odd, and enough for several threads */

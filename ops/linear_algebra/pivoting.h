@@ -1,9 +1,50 @@
 /* Complete pivoting gives a = l d u, up to the order of rows and columns, where l and u are harmless to invert
  * and the diagonal d has all that is small or zero. Then det(a + e) = det(d + l^-1 e u^-1), whose derivatives
  * are sums of products. Nothing large is subtracted, as it is when det(a) a^-T is differentiated. */
-#include "ops/linear_algebra/cofactors.h"
+#ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_PIVOTING_H
+#define TAPEGRAD_OPS_LINEAR_ALGEBRA_PIVOTING_H
 
 #include "ops/linear_algebra/runs.h"
+
+/* A product that keeps a power of two apart once it is far from 1, so that nothing overflows on the way. */
+struct scaled {
+    double number;
+    int exponent;
+};
+
+static inline struct scaled scaled_times(struct scaled x, double factor)
+{
+    if (isnormal(x.number * factor) || !isfinite(x.number) || !isfinite(factor))
+        return (struct scaled){x.number * factor, x.exponent};
+    int own = 0, factors = 0;
+    double number = frexp(x.number, &own) * frexp(factor, &factors);
+    return (struct scaled){number, x.exponent + own + factors};
+}
+
+/* A matrix [n, n] of floats or of doubles, as are those that go with it, and scratch of the sizes below. */
+struct square {
+    const void *a;
+    int64_t n;
+    bool is_wide;
+    double *doubles;
+    int64_t *integers;
+};
+
+static inline int64_t scratch_doubles(int64_t n, int directions) { return (directions + 2) * n * n; }
+static inline int64_t scratch_integers(int64_t n) { return 6 * n; }
+
+static inline double entry_at(const struct square *m, const void *x, int64_t i, int64_t j)
+{
+    return m->is_wide ? ((const double *)x)[i * m->n + j] : (double)((const float *)x)[i * m->n + j];
+}
+
+static inline void set_entry(const struct square *m, void *x, int64_t i, int64_t j, double value)
+{
+    if (m->is_wide)
+        ((double *)x)[i * m->n + j] = value;
+    else
+        ((float *)x)[i * m->n + j] = (float)value;
+}
 
 /* The rows or the columns. */
 struct side {
@@ -12,26 +53,21 @@ struct side {
 };
 
 struct elimination {
+    const struct square *m;
     int64_t n;
     struct runs ldu;
     struct side rows, columns;
     int sign;
 };
 
-static double pivot_at(const struct elimination *e, int64_t i) { return run_at(e->ldu, i)[i]; }
+static inline double pivot_at(const struct elimination *e, int64_t i) { return run_at(e->ldu, i)[i]; }
 
-static double element_of(const struct elimination *e, const struct value *x, int64_t index, int64_t i,
-                         int64_t j)
-{
-    return real_at(x->data, (index * e->n + i) * e->n + j, x->dtype);
-}
-
-static int power_at(const struct elimination *e, int64_t i, int64_t j)
+static inline int power_at(const struct elimination *e, int64_t i, int64_t j)
 {
     return (int)(e->rows.powers[i] + e->columns.powers[j]);
 }
 
-static void swap_places(int64_t *order, int64_t i, int64_t j)
+static inline void swap_places(int64_t *order, int64_t i, int64_t j)
 {
     int64_t kept = order[i];
     order[i] = order[j];
@@ -42,22 +78,22 @@ static void swap_places(int64_t *order, int64_t i, int64_t j)
 
 enum { OF_ZERO = -5000 /* an exponent below any other, and below any difference of two */ };
 
-static int64_t exponent_of(double x) { return x == 0 || !isfinite(x) ? OF_ZERO : ilogb(x); }
+static inline int64_t exponent_of(double x) { return x == 0 || !isfinite(x) ? OF_ZERO : ilogb(x); }
 
 /* Only what could overflow is scaled, and not all the way, so that the largest still make the first pivots. */
-static int64_t excess_of(int64_t exponent)
+static inline int64_t excess_of(int64_t exponent)
 {
     return exponent == OF_ZERO ? 0 : (exponent - max64(-250, min64(exponent, 250))) * 3 / 4;
 }
 
-static void find_powers(struct elimination *e, const struct value *a, int64_t index)
+static inline void find_powers(struct elimination *e)
 {
     for (int64_t j = 0; j < e->n; j++) e->columns.powers[j] = OF_ZERO;
     for (int64_t i = 0; i < e->n; i++) {
         int64_t highest = OF_ZERO;
-        for (int64_t j = 0; j < e->n; j++) highest = max64(highest, exponent_of(element_of(e, a, index, i, j)));
+        for (int64_t j = 0; j < e->n; j++) highest = max64(highest, exponent_of(entry_at(e->m, e->m->a, i, j)));
         for (int64_t j = 0; j < e->n; j++) {
-            int64_t exponent = exponent_of(element_of(e, a, index, i, j));
+            int64_t exponent = exponent_of(entry_at(e->m, e->m->a, i, j));
             if (exponent != OF_ZERO) e->columns.powers[j] = max64(e->columns.powers[j], exponent - highest);
         }
         e->rows.powers[i] = excess_of(highest);
@@ -66,18 +102,17 @@ static void find_powers(struct elimination *e, const struct value *a, int64_t in
 }
 
 /* Reads a matrix, with its rows and columns ordered and scaled as a's are, and divided by a further power. */
-static void load(const struct elimination *e, struct runs to, const struct value *x, int64_t index, int power)
+static inline void load_scaled(const struct elimination *e, struct runs to, const void *x, int power)
 {
     for (int64_t i = 0; i < e->n; i++)
         for (int64_t j = 0; j < e->n; j++) {
             int64_t row = e->rows.order[i], column = e->columns.order[j];
-            run_at(to, i)[j] =
-                times_power(element_of(e, x, index, row, column), -power - power_at(e, row, column));
+            run_at(to, i)[j] = times_power(entry_at(e->m, x, row, column), -power - power_at(e, row, column));
         }
 }
 
 /* Moves the largest of what is left to that place on the diagonal. A NaN counts as the largest. */
-static void choose_pivot(struct elimination *e, int64_t place)
+static inline void choose_pivot(struct elimination *e, int64_t place)
 {
     int64_t row = place, column = place;
     double largest = 0;
@@ -95,19 +130,14 @@ static void choose_pivot(struct elimination *e, int64_t place)
     if ((row != place) != (column != place)) e->sign = -e->sign;
 }
 
-static int64_t *take_integers(double **space, int64_t count)
+static inline struct elimination eliminate(const struct square *m)
 {
-    return (int64_t *)take_runs(space, 1, count).at;
-}
-
-static struct elimination eliminate(const struct value *a, int64_t index, double **space)
-{
-    int64_t n = last_length(&a->shape), *integers = take_integers(space, 4 * n);
+    int64_t n = m->n, *integers = m->integers;
     struct elimination e = {
-        n, take_runs(space, n, n), {integers, integers + n}, {integers + 2 * n, integers + 3 * n}, 1};
+        m, n, {m->doubles, n, n}, {integers, integers + n}, {integers + 2 * n, integers + 3 * n}, 1};
     for (int64_t i = 0; i < n; i++) e.rows.order[i] = e.columns.order[i] = i;
-    find_powers(&e, a, index);
-    load(&e, e.ldu, a, index, 0);
+    find_powers(&e);
+    load_scaled(&e, e.ldu, m->a, 0);
     for (int64_t j = 0; j < n; j++) {
         choose_pivot(&e, j);
         double *top = run_at(e.ldu, j);
@@ -123,32 +153,24 @@ static struct elimination eliminate(const struct value *a, int64_t index, double
 }
 
 /* Of the first so many pivots, with the sign and all the powers of two. */
-static struct scaled product_of_pivots(const struct elimination *e, int64_t count)
+static inline struct scaled product_of_pivots(const struct elimination *e, int64_t count)
 {
-    struct scaled product = {e->sign};
+    struct scaled product = {e->sign, 0};
     for (int64_t i = 0; i < e->n; i++) product.exponent += power_at(e, i, i);
     for (int64_t i = 0; i < count; i++) product = scaled_times(product, pivot_at(e, i));
     return product;
 }
 
-struct scaled tgi_careful_determinant(const struct worker *worker, int64_t index)
-{
-    double *space = worker->scratch;
-    struct elimination e = eliminate(worker->call->in[0], index, &space);
-    return product_of_pivots(&e, e.n);
-}
-
 /* ---- To the diagonal matrix and back ---- */
 
 /* Makes x l^-1 e u^-1 for a direction e. Returns the power of two that it divided e by, to bring it near 1. */
-static int load_direction(const struct elimination *e, struct runs x, const struct value *direction,
-                          int64_t index)
+static inline int load_direction(const struct elimination *e, struct runs x, const void *direction)
 {
     int64_t n = e->n, highest = OF_ZERO;
     for (int64_t i = 0; i < n; i++)
         for (int64_t j = 0; j < n; j++)
-            highest = max64(highest, exponent_of(element_of(e, direction, index, i, j)) - power_at(e, i, j));
-    load(e, x, direction, index, (int)highest);
+            highest = max64(highest, exponent_of(entry_at(e->m, direction, i, j)) - power_at(e, i, j));
+    load_scaled(e, x, direction, (int)highest);
     for (int64_t i = 0; i < n; i++)
         for (int64_t j = 0; j < i; j++) add_multiple(run_at(x, i), -run_at(e->ldu, i)[j], run_at(x, j), n);
     for (double *row = x.at; row < run_at(x, n); row += n)
@@ -158,7 +180,7 @@ static int load_direction(const struct elimination *e, struct runs x, const stru
 }
 
 /* Stores factor l^-T x u^-T. */
-static void store(const struct elimination *e, void *to, tg_dtype dtype, struct runs x, struct scaled factor)
+static inline void store_scaled(const struct elimination *e, void *to, struct runs x, struct scaled factor)
 {
     int64_t n = e->n;
     for (int64_t i = n - 1; i > 0; i--)
@@ -168,8 +190,7 @@ static void store(const struct elimination *e, void *to, tg_dtype dtype, struct 
             int64_t row = e->rows.order[i], column = e->columns.order[j];
             run_at(x, i)[j] -= dot(run_at(e->ldu, j) + j + 1, run_at(x, i) + j + 1, n - j - 1);
             struct scaled y = scaled_times(factor, run_at(x, i)[j]);
-            set_real_at(to, row * n + column, dtype,
-                        times_power(y.number, y.exponent - power_at(e, row, column)));
+            set_entry(e->m, to, row, column, times_power(y.number, y.exponent - power_at(e, row, column)));
         }
 }
 
@@ -184,7 +205,7 @@ struct terms {
 };
 
 /* The other rows' pivots, over as many of the first pivots, which are the largest. */
-static double share_of_other_rows(const struct terms *terms)
+static inline double share_of_other_rows(const struct terms *terms)
 {
     int64_t n = terms->elimination->n, others = n - terms->count;
     const int64_t *taken = terms->rows;
@@ -201,7 +222,7 @@ static double share_of_other_rows(const struct terms *terms)
 
 /* NOLINTBEGIN(misc-no-recursion): the depth is the derivative's order */
 
-static void choose_columns(const struct terms *terms, int64_t matrix, double product)
+static inline void choose_columns(const struct terms *terms, int64_t matrix, double product)
 {
     double *row = run_at(terms->matrices, matrix * terms->matrices.length + terms->rows[matrix]);
     if (matrix == 0) row[terms->columns[0]] += product;
@@ -212,7 +233,7 @@ static void choose_columns(const struct terms *terms, int64_t matrix, double pro
     }
 }
 
-static void choose_rows(const struct terms *terms, int64_t matrix)
+static inline void choose_rows(const struct terms *terms, int64_t matrix)
 {
     for (int64_t i = matrix; i < terms->matrices.length; i++) {
         swap_places(terms->rows, i, matrix);
@@ -227,20 +248,24 @@ static void choose_rows(const struct terms *terms, int64_t matrix)
 
 /* NOLINTEND(misc-no-recursion) */
 
-void tgi_careful_cofactors(const struct worker *worker, int64_t index, int directions)
+/* The cofactors, differentiated once along each of the directions. Past two of those, each multiplies the cost
+ * by n. */
+static inline void find_cofactor_slopes(const struct square *m, void *y, const void *const *directions,
+                                        int direction_count)
 {
-    const struct call *call = worker->call;
-    double *space = worker->scratch;
-    struct elimination e = eliminate(call->in[0], index, &space);
-    int64_t n = e.n, count = directions + 1, *integers = take_integers(&space, 2 * n);
-    struct terms terms = {&e, {space, count * n, n}, count, integers, integers + n};
+    struct elimination e = eliminate(m);
+    int64_t n = e.n, count = direction_count + 1;
+    double *space = m->doubles + n * n;
+    struct terms terms = {&e, {space, count * n, n}, count, m->integers + 4 * n, m->integers + 5 * n};
     struct runs result = take_runs(&space, n, n);
     struct scaled factor = product_of_pivots(&e, n - count);
-    for (int i = 1; i <= directions; i++)
-        factor.exponent += load_direction(&e, take_runs(&space, n, n), call->in[i], index);
+    for (int i = 0; i < direction_count; i++)
+        factor.exponent += load_direction(&e, take_runs(&space, n, n), directions[i]);
 
     memset(result.at, 0, (size_t)(n * n) * sizeof *result.at);
     for (int64_t i = 0; i < n; i++) terms.rows[i] = i;
     if (count <= n && factor.number != 0) choose_rows(&terms, 0);
-    store(&e, matrix_at(call->out, index), worker->dtype, result, factor);
+    store_scaled(&e, y, result, factor);
 }
+
+#endif

@@ -1,0 +1,53 @@
+/* Elimination for a small matrix in each lane. Each has pivots of its own, so rows move by selection. */
+#ifndef TAPEGRAD_OPS_LINEAR_ALGEBRA_ELIMINATION_H
+#define TAPEGRAD_OPS_LINEAR_ALGEBRA_ELIMINATION_H
+
+#include "ops/simd/vector.h"
+
+ALWAYS_INLINE void swap_where(vmask mask, vreal *a, vreal *b)
+{
+    vreal kept = *a;
+    *a = v_select(mask, *b, *a);
+    *b = v_select(mask, kept, *b);
+}
+
+/* From a to its factors, in place. lanes.h has their layout, and the share. */
+static inline void factor_lu(vreal *a, int n, real share)
+{
+    vreal *order = a + n * n, *sign = order + n;
+    for (int i = 0; i < n; i++) order[i] = v_broadcast((real)i);
+    *sign = v_splat(1);
+    for (int j = 0; j < n; j++) {
+        vreal *pivot_row = a + j * n;
+        for (int i = j + 1; i < n; i++) {
+            vmask is_better = (v_abs(a[i * n + j]) > v_abs(pivot_row[j])) | v_is_nan(a[i * n + j]);
+            if (LANES == 1 && !v_any(is_better)) continue;
+            for (int k = 0; k < n; k++) swap_where(is_better, pivot_row + k, a + i * n + k);
+            swap_where(is_better, order + j, order + i);
+            *sign = v_select(is_better, -*sign, *sign);
+        }
+        vreal noise = v_splat(0);
+        for (int k = 0; k < j; k++) noise += v_abs(pivot_row[k] * a[k * n + j]) * share;
+        vmask is_zero = (pivot_row[j] == 0) | (v_abs(pivot_row[j]) < noise);
+        *sign = v_unless(is_zero, *sign);
+        pivot_row[j] = v_select(is_zero, v_splat(1), pivot_row[j]);
+        for (vreal *row = pivot_row + n; row < order; row += n) {
+            row[j] = v_unless(is_zero, row[j] / pivot_row[j]);
+            for (int k = j + 1; k < n; k++) row[k] -= row[j] * pivot_row[k];
+        }
+    }
+}
+
+/* From b to the solution, in place, for rows that are `step` apart and the lower triangle that the strides
+ * describe. Negative ones, from the far corner, give an upper one. */
+ALWAYS_INLINE void substitute_rows(vreal *restrict x, int step, int columns, const vreal *t, int down,
+                                   int across, int n, bool has_unit_diagonal)
+{
+    for (int i = 0; i < n; i++) {
+        for (int k = 0; k < i; k++)
+            for (int j = 0; j < columns; j++) x[i * step + j] -= t[i * down + k * across] * x[k * step + j];
+        for (int j = 0; j < columns && !has_unit_diagonal; j++) x[i * step + j] /= t[i * (down + across)];
+    }
+}
+
+#endif
