@@ -81,16 +81,6 @@ struct angle {
     vmask is_beyond;
 };
 
-/* v_polynomial in a shorter chain, since a simulation's next step often waits for one angle. */
-ALWAYS_INLINE vreal v_by_pairs(vreal x, const real *coefficients, int count)
-{
-    if (count % 2 == 0) return v_polynomial(x, coefficients, count);
-    vreal sum = v_polynomial(x, coefficients, 2);
-#pragma GCC unroll 8
-    for (int i = 2; i < count - 1; i += 2) sum = v_fma(sum, x * x, v_polynomial(x, coefficients + i, 2));
-    return v_fma(sum, x, v_broadcast(coefficients[count - 1]));
-}
-
 ALWAYS_INLINE struct angle v_angle(vreal x)
 {
     static const real quarter[] = {BY_PRECISION(0x1.921fb6p0F, 0x1.921fb54442d18p0),

@@ -14,6 +14,17 @@ ALWAYS_INLINE vreal v_polynomial(vreal x, const real *coefficients, int count)
     return sum;
 }
 
+/* The same in a shorter chain, for float64's long ones. A core holds only so many waiting instructions, and a
+ * simulation's next step often waits for one number. */
+ALWAYS_INLINE vreal v_by_pairs(vreal x, const real *coefficients, int count)
+{
+    if (PRECISION == 32) return v_polynomial(x, coefficients, count);
+    vreal sum = v_polynomial(x, coefficients, 2);
+#pragma GCC unroll 8
+    for (int i = 2; i < count - 1; i += 2) sum = v_fma(sum, x * x, v_polynomial(x, coefficients + i, 2));
+    return count % 2 ? v_fma(sum, x, v_broadcast(coefficients[count - 1])) : sum;
+}
+
 /* Below this, v_exp gives exactly 0. */
 #define LOWEST_EXPONENT BY_PRECISION(-88.0, -709.0)
 
@@ -44,7 +55,7 @@ ALWAYS_INLINE struct exponential v_exponential_in_range(vreal x)
     vreal biased = v_fma(x, v_splat(M_LOG2E), rounder), n = biased - rounder;
     vreal r = v_fma(n, v_splat(-ln2_low), v_fma(n, v_splat(-ln2_high), x));
     return (struct exponential){v_from_bits(v_bits(biased) << BY_PRECISION(23, 52)),
-                                v_fma(v_polynomial(r, coefficients, COUNT(coefficients)), r * r, r)};
+                                v_fma(v_by_pairs(r, coefficients, COUNT(coefficients)), r * r, r)};
 }
 
 /* For x <= 0. */
