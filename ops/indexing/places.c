@@ -45,6 +45,9 @@ ALWAYS_INLINE int64_t place_in(const struct picks *picks, int64_t column, tg_dty
            whole_at(picks->indices, picks->index + column, index_dtype) * picks->step;
 }
 
+/* The commonest case, where the products would show. */
+static inline bool is_plain(const struct picks *picks) { return picks->stride == 0 && picks->step == 1; }
+
 ALWAYS_INLINE void drop_row(struct picks *picks)
 {
     picks->pick += picks->columns;
@@ -100,6 +103,7 @@ ALWAYS_INLINE void read_runs(const struct job *job, struct picks picks, tg_dtype
     char *to = job->picked;
     const char *from = job->table->data;
     for (; picks.rows > 0; drop_row(&picks))
+#pragma GCC unroll 4
         for (int64_t i = 0; i < picks.columns; i++)
             memcpy(to + (picks.pick + i) * bytes, from + place_in(&picks, i, index_dtype) * bytes,
                    (size_t)bytes);
@@ -108,9 +112,12 @@ ALWAYS_INLINE void read_runs(const struct job *job, struct picks picks, tg_dtype
 ALWAYS_INLINE void read_by(const struct job *job, struct picks picks, tg_dtype index_dtype)
 {
     int64_t bytes = job->places->run * (int64_t)dtype_size(job->table->dtype);
-    if (bytes == 4 && picks.stride == 0 && picks.step == 1) { /* the commonest case, where the products show */
+    if (is_plain(&picks) && (bytes == 4 || bytes == 8)) {
         picks.stride = 0, picks.step = 1;
-        read_runs(job, picks, index_dtype, 4);
+        if (bytes == 4)
+            read_runs(job, picks, index_dtype, 4);
+        else
+            read_runs(job, picks, index_dtype, 8);
         return;
     }
     switch (bytes) {
@@ -143,6 +150,7 @@ ALWAYS_INLINE void add_reals(const struct job *job, struct picks picks, tg_dtype
     void *sums = job->table->data;
     const void *terms = job->terms;
     for (; picks.rows > 0; drop_row(&picks))
+#pragma GCC unroll 2
         for (int64_t i = 0; i < picks.columns; i++)
             if (dtype == TG_FLOAT32)
                 ((float *)sums)[place_in(&picks, i, index_dtype)] += ((const float *)terms)[picks.pick + i];
@@ -156,6 +164,8 @@ ALWAYS_INLINE void add_by(const struct job *job, struct picks picks, tg_dtype in
     int64_t run = job->places->run;
     if (run == 1 && dtype == TG_FLOAT32)
         add_reals(job, picks, index_dtype, TG_FLOAT32);
+    else if (run == 1 && dtype == TG_FLOAT64 && is_plain(&picks))
+        picks.stride = 0, picks.step = 1, add_reals(job, picks, index_dtype, TG_FLOAT64);
     else if (run == 1 && dtype == TG_FLOAT64)
         add_reals(job, picks, index_dtype, TG_FLOAT64);
     else
@@ -175,21 +185,28 @@ static void add_picks(const struct job *job, struct picks picks)
 
 enum { MOST_FLOAT32_TERMS = 4096 };
 
-/* Indices that share a counter make this say yes too often, which costs only time. */
-ALWAYS_INLINE bool is_any_frequent(const struct value *indices, tg_dtype dtype)
+/* Looks at one index in every 2^bits, at places that follow no period. Indices that share a counter make this
+ * say yes too often, which costs only time. */
+ALWAYS_INLINE bool is_any_frequent(const struct value *indices, int bits, int most)
 {
     enum { COUNTERS = 4096 };
     uint16_t counts[COUNTERS] = {0};
-#pragma GCC unroll 2
-    for (int64_t i = 0; i < indices->size; i++)
-        if (++counts[(uint64_t)whole_at(indices->data, i, dtype) % COUNTERS] > MOST_FLOAT32_TERMS) return true;
+    for (int64_t i = 0; i < indices->size >> bits; i++) {
+        int64_t place = (i << bits) + (bits ? (int64_t)((uint32_t)i * 0x9E3779B9U >> (32 - bits)) : 0);
+        int64_t index = indices->dtype == TG_INT32 ? whole_at(indices->data, place, TG_INT32)
+                                                   : whole_at(indices->data, place, TG_INT64);
+        if (++counts[(uint64_t)index % COUNTERS] > most) return true;
+    }
     return false;
 }
 
+/* All are counted only if one has come half that often in a sample. */
 bool tgi_has_frequent_index(const struct value *indices)
 {
-    if (indices->size <= MOST_FLOAT32_TERMS) return false;
-    return indices->dtype == TG_INT32 ? is_any_frequent(indices, TG_INT32) : is_any_frequent(indices, TG_INT64);
+    enum { SAMPLE_BITS = 4 };
+    return indices->size > MOST_FLOAT32_TERMS &&
+           is_any_frequent(indices, SAMPLE_BITS, MOST_FLOAT32_TERMS / 2 >> SAMPLE_BITS) &&
+           is_any_frequent(indices, 0, MOST_FLOAT32_TERMS);
 }
 
 static bool may_have_long_sums(const struct places *places)
