@@ -6,7 +6,7 @@
 #include "program/native/totals.h"
 #include "runtime/platform/pool.h"
 
-enum { SMALL_BYTES = 4 << 10 };
+enum { SMALL_BYTES = 4 << 10, ROWS_AHEAD = 12 };
 
 #if defined(__x86_64__)
 typedef __attribute__((sysv_abi)) void stage_function(struct frame *frame, const void *pool);
@@ -67,45 +67,40 @@ static inline bool is_as_expected(const struct frame *frame)
 
 /* ---- A block ---- */
 
-ALWAYS_INLINE void make_calls(const struct batch *batch, tg_dtype dtype, const void *x, char *frame,
+ALWAYS_INLINE void make_calls(const struct batch *batch, tg_dtype dtype, const void *x, void *y, void *second,
                               int64_t count)
 {
-    char *first = frame + batch->first, *second = frame + batch->second;
     const double *parameters = batch->callee.parameters;
     if (batch->loop) {
-        batch->loop((struct row_operand[]){{x}, {second}}, batch->gives_slopes ? second : first, 1, count);
+        batch->loop((struct row_operand[]){{x}, {second}}, batch->gives_slopes ? second : y, 1, count);
     } else if (batch->gives_slopes && batch->loops.both) {
-        batch->loops.both(x, first, second, count, parameters);
+        batch->loops.both(x, y, second, count, parameters);
     } else {
         if (batch->gives_slopes) {
             tgi_fill(second, dtype, count, 1);
             batch->loops.gradient(x, second, second, (size_t)count, parameters, NULL);
         }
-        if (batch->gives_values) batch->loops.forward(x, first, (size_t)count, parameters, NULL);
+        if (batch->gives_values) batch->loops.forward(x, y, (size_t)count, parameters, NULL);
     }
 }
 
 /* The arrays of a block that is not full have gaps between them. */
-static void run_batch_in_parts(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
+static void run_batch(const struct native *native, const struct batch *batch, struct frame *frame,
+                      int64_t turns)
 {
-    const struct native *native = job->native;
-    int64_t column = ((const struct frame *)(void *)frame)->column;
-    for (int i = 0; i < batch->count; i++, frame = element_at(frame, native->block, native->dtype))
-        make_calls(batch, native->dtype,
-                   batch->reads_input ? const_element_at(job->in[batch->input.buffer]->data,
-                                                         batch->input.offset + column, native->dtype)
-                                      : frame + batch->first,
-                   frame, turns);
-}
-
-ALWAYS_INLINE void run_batch(const struct job *job, const struct batch *batch, char *frame, int64_t turns)
-{
-    const struct native *native = job->native;
-    if (turns != native->block || batch->reads_input)
-        run_batch_in_parts(job, batch, frame, turns);
-    else
-        make_calls(batch, native->dtype, frame + batch->first, frame,
-                   (batch->fills_vector ? native->lanes : turns) * batch->count);
+    char *arrays[] = {(char *)frame + batch->first, (char *)frame + batch->first,
+                      (char *)frame + batch->second};
+    for (int i = 0; i < COUNT(arrays); i++) {
+        const struct access *at = &batch->buffers[i];
+        if (at->column_stride)
+            arrays[i] = element_at((void *)frame->buffers[at->buffer],
+                                   at->offset + frame->row * at->row_stride + frame->column, native->dtype);
+    }
+    int together = turns == native->block ? batch->count : 1;
+    size_t step = (size_t)native->block * dtype_size(native->dtype), end = step * (size_t)batch->count;
+    for (size_t at = 0; at < end; at += step * (size_t)together)
+        make_calls(batch, native->dtype, arrays[ARGUMENT] + at, arrays[VALUE_RESULT] + at,
+                   arrays[SLOPE_RESULT] + at, turns * together);
 }
 
 ALWAYS_INLINE void run_stages(const struct job *job, struct frame *frame, int64_t turns, bool is_wide)
@@ -113,7 +108,12 @@ ALWAYS_INLINE void run_stages(const struct job *job, struct frame *frame, int64_
     const struct native *native = job->native;
     const struct batch *batch = native->batches;
     for (const struct stage *stage = native->stages, *end = stage + native->stage_count; stage < end; stage++) {
-        while (batch < stage->batch_end) run_batch(job, batch++, (char *)frame, turns);
+        for (; batch < stage->batch_end; batch++)
+            if (batch->fills_vector)
+                make_calls(batch, native->dtype, (char *)frame + batch->first, (char *)frame + batch->first,
+                           (char *)frame + batch->second, (int64_t)native->lanes * batch->count);
+            else
+                run_batch(native, batch, frame, turns);
         if (stage->entries[is_wide]) call_stage(native->code + stage->entries[is_wide], frame, native->code);
     }
 }
@@ -187,6 +187,7 @@ static void run_strip(const struct job *job, struct frame *frame, struct partial
     frame->column_base = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
     for (frame->row = row; frame->row < row_end; frame->row = frame->row_end) {
         frame->row_end = block_end(native, true, frame->row, min64(frame->row + height, row_end));
+        frame->rows_ahead = min64(ROWS_AHEAD, native->rows - frame->row_end);
         aim_shifts(native, frame);
         int64_t all_turns = turns * (frame->row_end - frame->row);
         run_stages(job, frame, all_turns, is_wide);
@@ -285,6 +286,7 @@ static bool run_all_parts(struct job *job, int workers)
 {
     const struct native *native = job->native;
     if (!prepare_picks(job)) return false;
+    if (native->parts == 1 && native->work > PARALLEL_WORK) tgi_note_lonely_work(native->work);
     if (native->total_count) tgi_begin_totals(native, job->totals);
     if (workers > 1)
         tgi_run_on_workers(run_parts, job, native->parts, 1, workers);

@@ -177,7 +177,9 @@ static void reload(struct generator *self, int index, int reg)
 {
     const struct expression *x = &self->expressions[index];
     const struct placing *placing = &self->schedule->placings[index];
-    if (placing->array != NO_HOME)
+    if (placing->store != NO_OPERAND)
+        load_elements(self, placing->store, reg);
+    else if (placing->array != NO_HOME)
         load(self, reg, in_array(self, placing->array), self->is_wide);
     else if (!is_at_hand(self->schedule->nest, x))
         load(self, reg, in_frame((size_t)self->values[index].spill), self->is_wide);
@@ -356,15 +358,19 @@ static void pin_state(struct generator *self, int first, int end)
 }
 
 /* The last stage fetches the next block of each long array. A core would not run that far ahead by itself, and
- * least of all during the calls. */
+ * least of all during the calls. What those write arrives while they compute. */
 static void prefetch_arrays(struct generator *self)
 {
     enum { LEAST_BYTES = 128 << 10, BYTES_AHEAD = 2048 };
     const struct nest *nest = self->schedule->nest;
-    for (int i = 0; nest->rows * nest->columns * self->code->real_size >= LEAST_BYTES && i < nest->count; i++) {
+    const struct native *native = self->schedule->native;
+    bool is_line_fetched =
+        native->loop_start == native->loop_end && self->column * self->code->real_size % BLOCK_ALIGNMENT;
+    if (is_line_fetched || nest->rows * nest->columns * self->code->real_size < LEAST_BYTES) return;
+    for (int i = 0; i < nest->count; i++) {
         const struct expression *x = &self->expressions[i];
-        if ((x->opcode != DO_LOAD && x->opcode != DO_STORE) || x->access.column_stride != 1 ||
-            duty_of(nest, x) != NO_DUTY || x->access.row_stride != (nest->rows > 1 ? nest->columns : 0))
+        if (!is_in_order(nest, x) ||
+            (x->opcode == DO_STORE && self->schedule->placings[*x->operands].store == i))
             continue;
         struct address at = tgi_address_of(&self->pointers, i);
         at.offset += BYTES_AHEAD;
@@ -467,6 +473,7 @@ static void loop_over_rows(struct generator *self, int first, int end)
     tgi_keep_pointers(&self->pointers, false);
     pin_constants(self, first, end);
     size_t start = self->code->length;
+    tgi_prefetch_picks(&self->pointers);
     tgi_keep_pointers(&self->pointers, true);
     if (is_whole) {
         take_whole_row(self, first, end);

@@ -114,7 +114,7 @@ static tg_status list_duties(const struct schedule *schedule)
     for (int i = 0; i < nest->count; i++) {
         enum opcode opcode = nest->expressions[i].opcode;
         native->overlaps &= !is_reduction(opcode) && opcode != DO_ADD_TO;
-        schedule->placings[i] = (struct placing){0, NO_HOME, NO_HOME};
+        schedule->placings[i] = (struct placing){0, NO_HOME, NO_HOME, NO_OPERAND};
     }
     return TG_OK;
 }
@@ -135,24 +135,6 @@ static void divide_work(const struct schedule *schedule)
             by_columns = min64(most, nest->columns / SHORTEST_PART);
     native->splits_rows = max64(by_rows, 1) >= by_columns;
     native->parts = (int)max64(max64(by_rows, by_columns), 1);
-}
-
-/* The vectors that a wrap or the end of the row cuts through get code of their own, if they are few. So do all
- * of a short row. */
-static void lay_out_rows(const struct schedule *schedule)
-{
-    enum { MOST_COPIES = 4, SHORT_LOOP = 2, SHORT_BODY = 64 };
-    const struct nest *nest = schedule->nest;
-    struct native *native = schedule->native;
-    int64_t back = 0, on = 0, vectors = divide_up(nest->columns, native->lanes);
-    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
-        back = max64(back, -nearest_shift(nest, &x->access)), on = max64(on, nearest_shift(nest, &x->access));
-    int64_t start = divide_up(back, native->lanes), end = max64((nest->columns - on) / native->lanes, start);
-    if (end - start <= SHORT_LOOP && vectors <= MOST_COPIES && nest->count <= SHORT_BODY) end = start;
-    native->loop_start = start, native->loop_end = end;
-    native->takes_whole_rows = has_vectors(nest) && nest->columns <= native->block && native->splits_rows &&
-                               (native->overlaps || nest->columns % native->lanes == 0) &&
-                               vectors - (end - start) <= MOST_COPIES;
 }
 
 static void settle_duties(const struct schedule *schedule)
@@ -187,10 +169,10 @@ static tg_status compile(struct schedule *schedule, struct code code)
                                      (size_t)(native->input_count + native->output_count) * sizeof(uintptr_t)));
     if (!(schedule->placings = store_array(&schedule->storage, schedule->nest->count,
                                            sizeof *schedule->placings, NULL, schedule->who)) ||
-        list_activations(schedule) || list_duties(schedule) || tgi_schedule(schedule))
+        list_activations(schedule) || list_duties(schedule))
         return TG_ERROR_MEMORY;
     divide_work(schedule);
-    lay_out_rows(schedule);
+    if (tgi_schedule(schedule)) return TG_ERROR_MEMORY;
     settle_duties(schedule);
     tg_status status = tgi_generate(schedule, &code);
     native->frame_bytes = (int32_t)round_up(native->frame_bytes, BLOCK_ALIGNMENT);

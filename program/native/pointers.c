@@ -29,18 +29,18 @@ static struct address locate(const struct pointers *self, int index, struct poin
                             is_whole ? PLACE : COLUMN, is_dense ? size : 0};
 }
 
-static void form(const struct pointers *self, enum word to, struct pointer pointer)
+static void form(const struct pointers *self, enum word to, struct pointer pointer, enum word row)
 {
     const struct encoder *encoder = self->code->encoder;
     if (pointer.indices >= 0) {
         const struct trace *trace = self->schedule->trace;
         int bytes = (int)dtype_size(value_in(trace, trace->inputs[pointer.indices])->dtype);
         encoder->load_word(self->code, to, (struct address){FRAME, place_of_buffer(pointer.indices)}, 8);
-        encoder->load_word(self->code, SCRATCH, (struct address){to, 0, ROW, bytes}, bytes);
+        encoder->load_word(self->code, SCRATCH, (struct address){to, 0, row, bytes}, bytes);
     }
     encoder->load_word(self->code, to, (struct address){FRAME, pointer.place}, 8);
     if (pointer.row_step)
-        encoder->add_multiple(self->code, to, pointer.indices >= 0 ? SCRATCH : ROW, pointer.row_step);
+        encoder->add_multiple(self->code, to, pointer.indices >= 0 ? SCRATCH : row, pointer.row_step);
     if (pointer.column_step) encoder->add_multiple(self->code, to, COLUMN, pointer.column_step);
 }
 
@@ -55,6 +55,7 @@ static int place_among_kept(const struct pointers *self, struct pointer pointer)
 static void consider(struct pointers *self, int index, bool for_row)
 {
     struct pointer pointer;
+    if (self->schedule->placings[index].store != NO_OPERAND) index = self->schedule->placings[index].store;
     if (locate(self, index, &pointer).base == BASE && !pointer.column_step &&
         (pointer.row_step != 0) == for_row && self->count < MOST_KEPT &&
         place_among_kept(self, pointer) == self->count)
@@ -77,7 +78,24 @@ void tgi_choose_pointers(struct pointers *self, const struct task *tasks, int co
 void tgi_keep_pointers(struct pointers *self, bool for_row)
 {
     for (int i = 0; i < self->count; i++)
-        if ((self->kept[i].row_step != 0) == for_row) form(self, (enum word)(FIRST_KEPT + i), self->kept[i]);
+        if ((self->kept[i].row_step != 0) == for_row)
+            form(self, (enum word)(FIRST_KEPT + i), self->kept[i], ROW);
+}
+
+void tgi_prefetch_picks(const struct pointers *self)
+{
+    enum { MOST_BYTES = 4 * BLOCK_ALIGNMENT };
+    const struct encoder *encoder = self->code->encoder;
+    for (int i = 0, count = 0; i < self->count; i++) {
+        if (self->kept[i].indices < 0) continue;
+        if (count++ == 0) {
+            encoder->load_word(self->code, STEP, in_frame(offsetof(struct frame, rows_ahead)), 8);
+            encoder->add_multiple(self->code, STEP, ROW, 1);
+        }
+        form(self, BASE, self->kept[i], STEP);
+        for (int32_t offset = 0; offset < min64(self->kept[i].row_step, MOST_BYTES); offset += BLOCK_ALIGNMENT)
+            encoder->prefetch(self->code, (struct address){BASE, offset});
+    }
 }
 
 struct address tgi_address_of(struct pointers *self, int expression)
@@ -89,6 +107,6 @@ struct address tgi_address_of(struct pointers *self, int expression)
     if (place < self->count)
         at.base = (enum word)(FIRST_KEPT + place);
     else if (memcmp(&self->in_base, &pointer, sizeof pointer) != 0)
-        form(self, BASE, self->in_base = pointer);
+        form(self, BASE, self->in_base = pointer, ROW);
     return at;
 }

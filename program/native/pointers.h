@@ -27,6 +27,9 @@ void tgi_choose_pointers(struct pointers *self, const struct task *tasks, int co
 /* Forms those that move with the row, or else the others. */
 void tgi_keep_pointers(struct pointers *self, bool for_row);
 
+/* Fetches the rows that will be picked soon, which no core can foresee. Overwrites STEP and BASE. */
+void tgi_prefetch_picks(const struct pointers *self);
+
 /* Of the first lane of a load or a store, or of the home of a carry, partial sums or a copy. */
 struct address tgi_address_of(struct pointers *self, int expression);
 

@@ -3,7 +3,7 @@
 
 #include "program/native/stages.h"
 
-enum { NO_EXPRESSION = -1, CACHED_BYTES = 20 << 10, LONGEST_BLOCK = 256, FEW_CALLS = 4 };
+enum { NO_EXPRESSION = -1, CACHED_BYTES = 20 << 10, LONGEST_BLOCK = 512, FEW_CALLS = 4 };
 
 struct mark {
     bool follows_carry, outlives_stage, is_placed;
@@ -110,9 +110,28 @@ static int64_t block_for(const struct schedule *schedule, int arrays, bool is_se
     int64_t lanes = native->lanes,
             vectors = CACHED_BYTES / (lanes * (int64_t)dtype_size(native->dtype) * max64(arrays, 1));
     int64_t block = arrays ? min64(max64(vectors, 4) * lanes, LONGEST_BLOCK) : 1 << 16;
+    if (has_duties(native, PICKS)) block = min64(block, 1 << 12); /* the last cannot look ahead */
     if (has_duties(native, WHOLE_SUMS) || has_duties(native, ROW_SUMS))
         block = min64(block, MOST_PARTIAL_TERMS * lanes);
     return schedule->nest->is_scan ? block : min64(block, round_up(native->rows * native->columns, lanes));
+}
+
+/* The vectors that a wrap or the end of the row cuts through get code of their own, if they are few. So do all
+ * of a short row. */
+static void lay_out_rows(const struct schedule *schedule)
+{
+    enum { MOST_COPIES = 4, SHORT_LOOP = 2, SHORT_BODY = 64 };
+    const struct nest *nest = schedule->nest;
+    struct native *native = schedule->native;
+    int64_t back = 0, on = 0, vectors = divide_up(nest->columns, native->lanes);
+    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
+        back = max64(back, -nearest_shift(nest, &x->access)), on = max64(on, nearest_shift(nest, &x->access));
+    int64_t start = divide_up(back, native->lanes), end = max64((nest->columns - on) / native->lanes, start);
+    if (end - start <= SHORT_LOOP && vectors <= MOST_COPIES && nest->count <= SHORT_BODY) end = start;
+    native->loop_start = start, native->loop_end = end;
+    native->takes_whole_rows = has_vectors(nest) && nest->columns <= native->block && native->splits_rows &&
+                               (native->overlaps || nest->columns % native->lanes == 0) &&
+                               vectors - (end - start) <= MOST_COPIES;
 }
 
 /* ---- Batches ---- */
@@ -132,12 +151,26 @@ static inline bool repeats_argument(const struct listed_call *calls, int index)
     return index > 0 && memcmp(calls[index].operands, calls[index - 1].operands, sizeof calls->operands) == 0;
 }
 
-/* Whether a block's values of an expression lie in an input just as they would in an array. */
-static bool lies_ready(const struct schedule *schedule, const struct expression *x)
+/* Whether a block's elements lie in a buffer just as they would in an array. */
+static bool lies_as_array(const struct schedule *schedule, const struct expression *x, enum opcode opcode)
 {
     const struct nest *nest = schedule->nest;
-    return x->opcode == DO_LOAD && !x->is_truth && x->access.column_stride == 1 && !x->access.is_picked &&
-           !nest->is_scan && nest->rows == 1 && !has_duties(schedule->native, SHIFTS);
+    return x->opcode == opcode && !x->is_truth && is_in_order(nest, x) && !nest->is_scan &&
+           (nest->rows == 1 || schedule->native->takes_whole_rows);
+}
+
+/* A call that is alone in its batch reads its argument, and writes its result, where those are anyway. */
+static void use_buffers(const struct scheduler *self, struct batch *batch, int call)
+{
+    const struct expression *x = &self->expressions[call], *argument = &self->expressions[*x->operands];
+    if (x->operands[1] == NO_OPERAND && lies_as_array(self->schedule, argument, DO_LOAD))
+        batch->buffers[ARGUMENT] = argument->access, self->marks[call].shares_argument = true;
+    int store = self->marks[call].first_effect;
+    while (store != NO_EXPRESSION && !lies_as_array(self->schedule, &self->expressions[store], DO_STORE))
+        store = self->marks[store].next_effect;
+    if (store == NO_EXPRESSION) return;
+    batch->buffers[x->opcode == DO_SLOPE ? SLOPE_RESULT : VALUE_RESULT] = self->expressions[store].access;
+    self->placings[call].store = store, self->marks[store].is_placed = true;
 }
 
 static void find_loops(const struct native *native, struct batch *batch)
@@ -169,10 +202,6 @@ static void add_batch(const struct scheduler *self, const struct listed_call *ca
     }
     find_loops(native, batch);
     batch->fills_vector = native->block == 1 && batch->count <= FEW_CALLS;
-    const struct expression *argument = &self->expressions[*calls->operands];
-    batch->reads_input =
-        batch->count == 1 && calls->operands[1] == NO_OPERAND && lies_ready(self->schedule, argument);
-    batch->input = argument->access;
     int64_t bytes = (batch->fills_vector ? native->lanes : native->block) * (int64_t)dtype_size(native->dtype);
     batch->first = batch->second = tgi_take_frame(native, batch->count * bytes);
     if (batch->gives_slopes || calls->operands[1] != NO_OPERAND)
@@ -180,12 +209,13 @@ static void add_batch(const struct scheduler *self, const struct listed_call *ca
     for (int i = 0, place = -1; i < count; i++) {
         struct mark *mark = &self->marks[calls[i].expression];
         place += !repeats_argument(calls, i);
-        mark->shares_argument = repeats_argument(calls, i) || batch->reads_input;
+        mark->shares_argument = repeats_argument(calls, i);
         mark->fills_vector = batch->fills_vector;
         mark->arguments[0] = batch->first + (int32_t)(place * bytes),
         mark->arguments[1] = batch->second + (int32_t)(place * bytes);
         self->placings[calls[i].expression].array =
             mark->arguments[self->expressions[calls[i].expression].opcode == DO_SLOPE];
+        if (batch->count == 1) use_buffers(self, batch, calls[i].expression);
     }
     native->stages[calls->stage].batch_end = batch + 1;
 }
@@ -256,6 +286,25 @@ static void put_after(const struct scheduler *self, int effect, int index)
     self->marks[index].first_effect = effect;
 }
 
+/* Each follows its operand; and a DO_NEXT also the last use of its carry. */
+static void attach_effects(const struct scheduler *self)
+{
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        self->marks[i].first_effect = NO_EXPRESSION, self->marks[i].last_reader = i;
+        for (int k = 0; !is_effect(x->opcode) && k < operand_count(x); k++)
+            self->marks[x->operands[k]].last_reader = i;
+    }
+    for (int i = 0; i < self->count; i++) {
+        const struct expression *x = &self->expressions[i];
+        if (x->opcode == DO_NEXT)
+            put_after(self, i, (int)max64(*x->operands, self->marks[x->operands[1]].last_reader));
+    }
+    for (int i = self->count - 1; i >= 0; i--)
+        if (is_effect(self->expressions[i].opcode) && self->expressions[i].opcode != DO_NEXT)
+            put_after(self, i, *self->expressions[i].operands);
+}
+
 /* Vectors go depth first from the effects, which follows one unrolled element through before the next, and so
  * needs few registers. Single numbers, and chains too long to recurse through, keep the order of their steps.
  */
@@ -264,24 +313,11 @@ static void place_all(const struct scheduler *self)
     enum { DEEPEST = 256 };
     bool goes_deep = has_vectors(self->schedule->nest);
     for (int i = 0; i < self->count; i++) {
-        const struct expression *x = &self->expressions[i];
         struct mark *mark = &self->marks[i];
-        for (int k = 0; k < operand_count(x); k++) {
-            struct mark *operand = &self->marks[x->operands[k]];
-            mark->depth = (int)max64(mark->depth, operand->depth + 1);
-            if (!is_effect(x->opcode)) operand->last_reader = i;
-        }
+        for (int k = 0; k < operand_count(&self->expressions[i]); k++)
+            mark->depth = (int)max64(mark->depth, self->marks[self->expressions[i].operands[k]].depth + 1);
         goes_deep &= mark->depth <= DEEPEST;
-        mark->first_effect = NO_EXPRESSION, mark->last_reader = i;
     }
-    for (int i = 0; i < self->count; i++) {
-        const struct expression *x = &self->expressions[i];
-        if (x->opcode == DO_NEXT) /* as soon as the carry is needed no more */
-            put_after(self, i, (int)max64(*x->operands, self->marks[x->operands[1]].last_reader));
-    }
-    for (int i = self->count - 1; i >= 0; i--)
-        if (is_effect(self->expressions[i].opcode) && self->expressions[i].opcode != DO_NEXT)
-            put_after(self, i, *self->expressions[i].operands);
     for (int i = 0; goes_deep && i < self->count; i++)
         if (is_effect(self->expressions[i].opcode)) place(self, *self->expressions[i].operands);
     for (int i = 0; i < self->count; i++)
@@ -337,6 +373,8 @@ tg_status tgi_schedule(struct schedule *schedule)
     for (int i = 0; i < nest->count; i++) call_count += is_call(nest->expressions[i].opcode);
     schedule->native->stage_count = last + 1;
     schedule->native->block = block_for(schedule, call_count + mark_kept_values(&self), self.is_serial);
+    lay_out_rows(schedule);
+    attach_effects(&self);
     if (add_batches(&self, call_count)) return TG_ERROR_MEMORY;
     place_all(&self);
     if (sort_by_stage(&self)) return TG_ERROR_MEMORY;

@@ -17,9 +17,12 @@ struct frame {
     int64_t first_step; /* from column to column. A short one makes vectors overlap; for single numbers, each is
                            so */
     int64_t turn;       /* the column's place in the arrays */
+    int64_t rows_ahead; /* how far on the indices may be read */
     uintptr_t column_base; /* the frame, less a real for each column before the block's */
     uintptr_t buffers[];
 };
+
+enum { ARGUMENT, VALUE_RESULT, SLOPE_RESULT };
 
 /* The calls of one callee that come before a stage. Each has an array for its first argument, which becomes its
  * result, and one for its second or its slope. Arrays of a kind lie side by side. */
@@ -30,8 +33,7 @@ struct batch {
     int count;
     bool gives_values, gives_slopes;
     bool fills_vector; /* with each number, since a vector's load would have to wait for a shorter store */
-    bool reads_input;  /* its one argument lies ready at `input`, and is not copied to its array */
-    struct access input;
+    struct access buffers[3]; /* that stand in for an array, where the stride is not 0 */
     int32_t first, second;
 };
 
@@ -165,6 +167,7 @@ struct placing {
     int stage;
     int32_t array; /* that holds its value for the block; or NO_HOME */
     int32_t home;  /* of a carry, partial sums, the pointer for a shift, or a constant in the pool */
+    int store;     /* whose place its call writes in place of the array; or NO_OPERAND */
 };
 
 struct schedule {
@@ -188,6 +191,13 @@ static inline int operand_count(const struct expression *x)
 }
 
 static inline bool has_vectors(const struct nest *nest) { return nest->columns > 1; }
+
+/* A load or a store that goes straight through its buffer. */
+static inline bool is_in_order(const struct nest *nest, const struct expression *x)
+{
+    return (x->opcode == DO_LOAD || x->opcode == DO_STORE) && x->access.column_stride == 1 &&
+           x->access.row_stride == (nest->rows > 1 ? nest->columns : 0) && duty_of(nest, x) == NO_DUTY;
+}
 
 /* A load of more than one instruction. */
 static inline bool is_assembled(const struct nest *nest, const struct expression *x)

@@ -6,7 +6,7 @@
 
 enum { MAX_THREADS = 256 };
 
-/* Does the items from begin up to end. `worker` is below tgi_workers_for, and no two threads have the same
+/* Does the items from begin up to end. `worker` is below the count of workers, and no two threads have the same
  * one at once, so it can pick scratch space. The result must not depend on it, nor on how items are grouped. */
 typedef void range_task(void *context, int64_t begin, int64_t end, int worker);
 
@@ -15,6 +15,10 @@ typedef void range_task(void *context, int64_t begin, int64_t end, int worker);
 
 /* How many threads a job of that much work should get. */
 int tgi_workers_for(int64_t items, double work);
+
+/* Says that a job could not be shared. The small jobs that follow, up to as much work again, then stay on one
+ * core too: what they read is in its cache, and the workers may have gone to sleep. */
+void tgi_note_lonely_work(double work);
 
 /* Runs the task over all items on that many threads, the caller among them, and returns when all are done.
  * Ranges start at multiples of grain. Cannot fail: if the pool is busy or cannot start, the caller does it all.

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #endif
 
+#include "ops/indexing/indexing.h"
 #include "program/program.h"
 #include "runtime/platform/pool.h"
 #include "tests/helpers/allocator.h"
@@ -189,6 +190,37 @@ START_TEST(indices_are_checked_and_frequent_ones_added_with_care)
     ASSERT_NULL_WITH(run_fused(messages, LIST_OF(TG_INT64, 2, -1, 0, 2), 1), TG_ERROR_SHAPE, "is -1, outside");
     ASSERT_CLOSE(tg_max(run_fused(messages, tg_ones(TG_INT32, TG_DIMS(100000)), 1), TG_ALL_AXES), 1e-6, 0,
                  9000);
+}
+END_TEST
+
+/* Only a sample is counted at first, which must not keep step with them. */
+START_TEST(a_frequent_index_is_found_at_any_period)
+{
+    enum { PERIOD = 16, TIMES = 4097 };
+    tg_tensor *indices = tg_zeros(TG_INT32, TG_DIMS((int64_t)PERIOD * TIMES));
+    int32_t *index = tg_mutable_data(indices);
+    for (int i = 0; i < PERIOD * TIMES; i++) index[i] = i % PERIOD == _i ? 0 : 1 + i % 1000;
+    ck_assert(tgi_has_frequent_index(value_at(indices)));
+    index[_i] = 1;
+    ck_assert(!tgi_has_frequent_index(value_at(indices)));
+}
+END_TEST
+
+STEP(gated_messages, tg_segment_sum(tg_sigmoid(tg_gather(other, *x, 0)), *x, 2000))
+
+START_TEST(only_small_jobs_after_a_scatter_stay_on_its_core)
+{
+    int threads = tg_threads();
+    ASSERT_OK(tg_set_threads(2));
+    other = tg_ones(TG_FLOAT32, TG_DIMS(2000, 16));
+    tg_tensor *large = tg_ones(TG_FLOAT32, TG_DIMS(1 << 20));
+    run_fused(gated_messages, tg_cast(drawn_tensor(TG_FLOAT64, TG_DIMS(20000), 0, 2000), TG_INT32), 1);
+    unsigned serial = tgi_pool_serial();
+    tg_tanh(tg_rows(large, 0, 1 << 16));
+    ck_assert_int_eq(tgi_pool_serial() == serial, tgi_can_make_native());
+    tg_tanh(large);
+    ck_assert_uint_ne(tgi_pool_serial(), serial);
+    ASSERT_OK(tg_set_threads(threads));
 }
 END_TEST
 
@@ -430,6 +462,8 @@ void add_tests(TCase *cases)
 #ifdef __GLIBC__
     tcase_add_test(cases, a_host_that_refuses_code_gets_the_kernels);
 #endif
+    tcase_add_loop_test(cases, a_frequent_index_is_found_at_any_period, 0, 16);
+    tcase_add_test(cases, only_small_jobs_after_a_scatter_stay_on_its_core);
     tcase_add_loop_test(cases, a_stencil_is_one_nest_at_any_width, 1, 19);
     tcase_add_loop_test(cases, a_scan_that_waits_for_its_calls_takes_each_step_once, 1, 6);
 }
