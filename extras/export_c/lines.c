@@ -59,7 +59,8 @@ static void add_up_many(struct kernel *kernel, int64_t divisor)
         kernel->loop_count--;
         LOOP(kernel, blocks, lanes, lanes);
     }
-    int outer = tgi_code(kernel, "double sums[%d] = {0};", (int)lanes);
+    int outer = tgi_code(kernel, "double sums[%d];\nfor (int lane = 0; lane < %d; lane++) sums[lane] = -0.0;",
+                         (int)lanes, (int)lanes);
     add_axes(kernel, reduced_axes(kernel));
     last = &kernel->loops[kernel->loop_count - 1];
     int64_t run = last->strides[A] == 1 ? divisor_of(last->length, 512) : 1;
@@ -84,7 +85,7 @@ static void add_up(struct kernel *kernel, int64_t divisor)
         add_up_many(kernel, divisor);
         return;
     }
-    tgi_fill_result(kernel, "0");
+    tgi_fill_result(kernel, kernel->a->size ? "-0.0F" : "0");
     add_axes(kernel, ~0U);
     const struct kernel_loop *last = kernel->loop_count ? &kernel->loops[kernel->loop_count - 1] : NULL;
     if (last && last->strides[Y] == 0 && last->length >= 16) {

@@ -196,7 +196,15 @@ static void define(const struct printer *self, const struct expression *e)
 
 static inline const char *start_of(const struct expression *e)
 {
-    return e->opcode == DO_SUM ? "0" : e->opcode == DO_LARGEST ? "-INFINITY" : "INFINITY";
+    return e->opcode == DO_SUM ? "-0.0F" : e->opcode == DO_LARGEST ? "-INFINITY" : "INFINITY";
+}
+
+/* For a reduction that is not in blocks. */
+static struct phrase column_total(const struct printer *self, const struct expression *e)
+{
+    return tally_of(self->nest, e) == IN_DOUBLES
+               ? tgi_phrase("total%d[column]", (int)(e - self->nest->expressions))
+               : element_for(self, &e->access);
 }
 
 static void combine(const struct printer *self, const struct expression *e, const char *before,
@@ -229,10 +237,7 @@ static void print_turn(const struct printer *self)
         else if (is_reduction(e->opcode) && tally_of(nest, e) == IN_BLOCKS)
             tgi_say(self->body, "terms%d[column - first] = %s;", i, a.text);
         else if (is_reduction(e->opcode))
-            combine(self, e, "",
-                    tally_of(nest, e) == IN_DOUBLES ? PHRASE("total%d[column]", i)
-                                                    : element_for(self, &e->access).text,
-                    a.text);
+            combine(self, e, "", column_total(self, e).text, a.text);
         else if (!is_effect(e->opcode) && e->opcode != DO_CARRY)
             define(self, e);
     }
@@ -262,11 +267,11 @@ static void start_tallies(const struct printer *self, bool for_row)
                     (int)min64(nest->columns, BLOCK),
                     is_long_sum(nest, e, rows_into(nest, e) * nest->columns) ? "double" : self->type, i,
                     start_of(e));
-        else if (tally_of(nest, e) == IN_DOUBLES)
-            tgi_say(self->body, "double total%d[%d] = {0};", i, (int)nest->columns);
         else
-            tgi_say(self->body, "%s%s = %s;", loop_over("column", nest->columns).text,
-                    element_for(self, &e->access).text, start_of(e));
+            tgi_say(self->body, "%s%s%s = %s;",
+                    tally_of(nest, e) == IN_DOUBLES ? PHRASE("double total%d[%d];\n", i, (int)nest->columns)
+                                                    : "",
+                    loop_over("column", nest->columns).text, column_total(self, e).text, start_of(e));
     }
 }
 

@@ -137,7 +137,7 @@ ALWAYS_INLINE void combine_columns(combine_function *combine, term_function *ter
                         stride);                                                                            \
     }
 
-COMBINER(sum, v_add, itself, 0, sum)
+COMBINER(sum, v_add, itself, -0.0, sum) /* which, unlike 0, leaves a -0 as it is */
 COMBINER(prod, v_mul, itself, 1, prod)
 COMBINER(max, v_maximum, itself, -HUGE_VAL, max)
 COMBINER(min, v_minimum, itself, HUGE_VAL, min)

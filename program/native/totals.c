@@ -5,7 +5,7 @@
 
 static inline double start_of(enum opcode opcode)
 {
-    return opcode == DO_SUM ? 0 : opcode == DO_LARGEST ? -HUGE_VAL : HUGE_VAL;
+    return opcode == DO_SUM ? -0.0 : opcode == DO_LARGEST ? -HUGE_VAL : HUGE_VAL;
 }
 
 ALWAYS_INLINE double combined(enum opcode opcode, double a, double b)
@@ -38,10 +38,11 @@ static void add_to_totals(const struct native *native, enum opcode opcode, doubl
 
 static void clear(enum opcode opcode, void *sums, tg_dtype dtype, int64_t count)
 {
-    if (opcode == DO_SUM)
-        memset(sums, 0, (size_t)count * dtype_size(dtype));
+    double start = start_of(opcode);
+    if (dtype == TG_FLOAT32)
+        for (int64_t i = 0; i < count; i++) ((float *)sums)[i] = (float)start;
     else
-        for (int64_t i = 0; i < count; i++) set_real_at(sums, i, dtype, start_of(opcode));
+        for (int64_t i = 0; i < count; i++) ((double *)sums)[i] = start;
 }
 
 /* The sum of a vector's lanes, which it clears. */
@@ -50,12 +51,12 @@ static inline double take_lanes(void *vector, tg_dtype dtype, int lanes)
     typedef float floats __attribute__((vector_size(16), may_alias));
     typedef double doubles __attribute__((vector_size(16), may_alias));
     if (dtype == TG_FLOAT32) {
-        floats sum = {0};
-        for (floats *group = vector; lanes > 0; lanes -= 4) sum += *group, *group++ = (floats){0};
+        floats sum = -(floats){0};
+        for (floats *group = vector; lanes > 0; lanes -= 4) sum += *group, *group++ = -(floats){0};
         return (double)(sum[0] + sum[2]) + (double)(sum[1] + sum[3]);
     }
-    doubles sum = {0};
-    for (doubles *group = vector; lanes > 0; lanes -= 2) sum += *group, *group++ = (doubles){0};
+    doubles sum = -(doubles){0};
+    for (doubles *group = vector; lanes > 0; lanes -= 2) sum += *group, *group++ = -(doubles){0};
     return sum[0] + sum[1];
 }
 
@@ -117,7 +118,7 @@ static bool write_totals(const struct native *native, enum duty_kind kind, const
     int64_t nans = 0;
     for (int64_t i = 0; i < count; i++) {
         double mended = totals[i] + lost[i];
-        /* An infinite total has lost a NaN, and an extreme of -0 keeps its sign. */
+        /* An infinite total has lost a NaN, and a -0 keeps its sign. */
         totals[i] = isnan(mended) || lost[i] == 0 ? totals[i] : mended;
         nans += isnan(totals[i]) ? 1 : 0;
     }

@@ -1,10 +1,11 @@
 /* Loops over a run of elements, in forms that compilers vectorize. */
 
-/* In several chains, which a compiler may keep in vectors. */
+/* In several chains, which a compiler may keep in vectors. A sum starts from -0, which changes no term. */
 ALWAYS_INLINE real add_in_chains(const real *a, const real *b, bool multiplies, int count)
 {
     enum { CHAINS = 16 };
-    real sums[CHAINS] = {0}, sum = 0;
+    real sums[CHAINS], sum = -0.0F;
+    for (int j = 0; j < CHAINS; j++) sums[j] = sum;
     int whole = count - count % CHAINS;
     for (int i = 0; i < whole; i += CHAINS)
         for (int j = 0; j < CHAINS; j++)

@@ -14,6 +14,21 @@ static tg_tensor *long_mean(tg_tensor *x) { return mean(tg_tile(x, TG_DIMS(5000)
 static tg_tensor *long_variance(tg_tensor *x) { return variance(tg_tile(x, TG_DIMS(5000))); }
 static tg_tensor *rms_norm(tg_tensor *x) { return tg_rms_norm(x, TG_NO_TENSOR, 0); }
 
+/* These show the sign of a zero, as that of an infinity. */
+static tg_tensor *inverse_mod(tg_tensor *x) { return tg_reciprocal(tg_mod(x, tg_scalar(2))); }
+static tg_tensor *inverse_mean(tg_tensor *x) { return tg_reciprocal(mean(x)); }
+
+/* Of rows and columns, short and long, alone and fused with the step before. */
+static tg_tensor *inverse_sums(tg_tensor *x)
+{
+    tg_tensor *sums[MOST_ELEMENTS];
+    for (int i = 0; i < MOST_ELEMENTS; i++) {
+        tg_tensor *terms = tg_broadcast_to(x, i & 1 ? TG_DIMS(5000, 40) : TG_DIMS(40, 5));
+        sums[i] = tg_at(tg_sum(i & 2 ? tg_scale(terms, i) : terms, TG_DIMS(i / 4)), 0);
+    }
+    return tg_reciprocal(tg_stack(sums, MOST_ELEMENTS, 0));
+}
+
 static tg_tensor *doubled(tg_tensor *x, tg_resize_method method)
 {
     return tg_resize_with(tg_reshape(x, TG_DIMS(1, 1, -1, 1)), TG_DIMS(1, 2 * tg_size(x)), method, false);
@@ -61,6 +76,22 @@ static const struct row {
     {"a sum overflows", mean, TG_FLOAT32, 3, {3e38, 2e38, 1e38}, 1, {2e38}},
     {"a sum overflows in float64", mean, TG_FLOAT64, 3, {1.5e308, 1.5e308, -6e307}, 1, {8e307}},
     {"a long sum overflows", long_mean, TG_FLOAT64, 2, {1e308, 5e307}, 1, {7.5e307}},
+    {"a whole multiple leaves +0",
+     inverse_mod,
+     TG_FLOAT32,
+     3,
+     {-4, -0.0, 4},
+     3,
+     {HUGE_VAL, HUGE_VAL, HUGE_VAL}},
+    {"the mean of -0 is -0", inverse_mean, TG_FLOAT32, 3, {-0.0, -0.0, -0.0}, 1, {-HUGE_VAL}},
+    {"that of both zeros is +0", inverse_mean, TG_FLOAT64, 2, {-0.0, 0}, 1, {HUGE_VAL}},
+    {"any sum of -0 is -0",
+     inverse_sums,
+     TG_FLOAT32,
+     1,
+     {-0.0},
+     8,
+     {-HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL}},
     {"a square overflows", variance, TG_FLOAT32, 4, {0, 0, 0, 4e19}, 1, {3e38}},
     {"a square of many overflows", long_variance, TG_FLOAT32, 4, {0, 0, 0, 4e19}, 1, {3e38}},
     {"a variance overflows", variance, TG_FLOAT32, 3, {3e38, 3e38, -3e38}, 1, {HUGE_VAL}},
@@ -103,6 +134,11 @@ static void check_rows(void)
         ck_assert_msg(failure == (row->y_count == FAILS) && (eager == NULL) == failure, "%s", row->why);
         if (failure) continue;
         ASSERT_FOR(wrong_values(eager, row->y, row->y_count, 1e-6, 0), "%s, in the library", row->why);
+        tg_program *program = tg_compile(apply, (void *)row, 1, 1);
+        tg_tensor *compiled = NULL;
+        for (int run = 0; run < 3; run++) ASSERT_OK(tg_run(program, (tg_tensor *[]){input_of(row)}, &compiled));
+        tg_program_free(program);
+        ASSERT_FOR(wrong_values(compiled, row->y, row->y_count, 1e-6, 0), "%s, compiled", row->why);
         ASSERT_FOR(wrong_values(exported, row->y, row->y_count, 1e-6, 0), "%s, exported", row->why);
     }
 }
