@@ -72,24 +72,10 @@ static void triangular_solve(struct kernel *kernel)
     substitute(kernel, "&$a", is_transposed, ATTRIBUTE(kernel, bool, "lower") != is_transposed, false);
 }
 
-/* Each row is a substitution by those above it. As in the library, a must be symmetric to 1e-3 of its largest
- * element. */
 static void cholesky(struct kernel *kernel)
 {
-    int n = side_of(kernel);
     tgi_add_batch_loops(kernel);
-    tgi_code(kernel,
-             "enum { N = %d };\nconst $T *whole = &$a;\n$T *factor = &$y, largest = 0, difference = 0;\n"
-             "for (int row = 0; row < N; row++) {\n$T *x = factor + N * row;\n"
-             "for (int at = 0; at < N; at++) {\n$T own = whole[N * row + at], mirrored = whole[N * at + row];\n"
-             "largest = v_max$_(v_abs$_(own), largest);\ndifference = v_maximum$_(difference, v_abs$_(own - "
-             "mirrored));\n"
-             "x[at] = at > row ? 0 : own / 2 + mirrored / 2;\n}\n"
-             "substitute_rows$_(x, 1, 1, factor, N, 1, row, false);\n"
-             "$T rest = x[row] - total_of_squares$_(x, row);\nif (!(rest > 0)) return " BAD_NUMBERS
-             ";\nx[row] = sqrt$f(rest);\n}\n"
-             "if (difference > ($T)1e-3 * largest) return " BAD_NUMBERS ";",
-             n);
+    tgi_code(kernel, "if (!factor_cholesky$_(&$y, &$a, %d)) return " BAD_NUMBERS ";", side_of(kernel));
 }
 
 /* The writer's code is for one matrix m. */

@@ -11,6 +11,11 @@ ALWAYS_INLINE void swap_where(vmask mask, vreal *a, vreal *b)
     *b = v_select(mask, kept, *b);
 }
 
+ALWAYS_INLINE void subtract_multiple(vreal *restrict row, vreal weight, const vreal *restrict other, int length)
+{
+    for (int j = 0; j < length; j++) row[j] -= weight * other[j];
+}
+
 /* From a to its factors, in place. lanes.h has their layout, and the share. */
 static inline void factor_lu(vreal *a, int n, real share)
 {
@@ -33,20 +38,20 @@ static inline void factor_lu(vreal *a, int n, real share)
         pivot_row[j] = v_select(is_zero, v_splat(1), pivot_row[j]);
         for (vreal *row = pivot_row + n; row < order; row += n) {
             row[j] = v_unless(is_zero, row[j] / pivot_row[j]);
-            for (int k = j + 1; k < n; k++) row[k] -= row[j] * pivot_row[k];
+            subtract_multiple(row + j + 1, row[j], pivot_row + j + 1, n - j - 1);
         }
     }
 }
 
 /* From b to the solution, in place, for rows that are `step` apart and the lower triangle that the strides
  * describe. Negative ones, from the far corner, give an upper one. */
-ALWAYS_INLINE void substitute_rows(vreal *restrict x, int step, int columns, const vreal *t, int down,
-                                   int across, int n, bool has_unit_diagonal)
+ALWAYS_INLINE void substitute_rows(vreal *x, int step, int columns, const vreal *t, int down, int across, int n,
+                                   bool has_unit_diagonal)
 {
     for (int i = 0; i < n; i++) {
-        for (int k = 0; k < i; k++)
-            for (int j = 0; j < columns; j++) x[i * step + j] -= t[i * down + k * across] * x[k * step + j];
-        for (int j = 0; j < columns && !has_unit_diagonal; j++) x[i * step + j] /= t[i * (down + across)];
+        vreal *row = x + i * step;
+        for (int k = 0; k < i; k++) subtract_multiple(row, t[i * down + k * across], x + k * step, columns);
+        for (int j = 0; j < columns && !has_unit_diagonal; j++) row[j] /= t[i * (down + across)];
     }
 }
 

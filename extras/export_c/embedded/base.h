@@ -54,8 +54,13 @@ double(sqrt)(double) __attribute__((const));
 
 static inline double UNFUSED(double product)
 {
+#if defined(__GNUC__) && defined(__SSE2_MATH__)
+    __asm__("" : "+x"(product)); /* which spares a trip through memory */
+    return product;
+#else
     volatile double kept = product;
     return kept;
+#endif
 }
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
