@@ -12,9 +12,11 @@ static inline void keep_value(struct value *kept, const struct value *value, boo
 tg_status tgi_grow_tape(struct thread *thread, size_t length, const char *who)
 {
     struct tape *tape = thread->tape.records;
+    size_t had = tape->capacity;
     struct record **records = tgi_grow(tape->records, &tape->capacity, length, sizeof(void *), who);
-    if (records) tape->records = records;
-    return status_of(records);
+    if (!records) return TG_ERROR_MEMORY;
+    memset((tape->records = records) + had, 0, (tape->capacity - had) * sizeof(void *));
+    return TG_OK;
 }
 
 ALWAYS_INLINE tg_status record_at(struct thread *thread, size_t index, const struct call *call)
@@ -109,8 +111,11 @@ void tgi_free_record(struct thread *thread, size_t index)
 
 static void forget_since(struct thread *thread, size_t length)
 {
-    while (thread->tape.length > length)
-        if (thread->tape.records->records[--thread->tape.length]) tgi_free_record(thread, thread->tape.length);
+    while (thread->tape.length > length) {
+        size_t last = thread->tape.length - 1;
+        while (last > length && !thread->tape.records->records[last]) last--;
+        tgi_free_record(thread, thread->tape.length = last);
+    }
 }
 
 static void end_since(struct thread *thread, int scope_depth, int tape_depth)

@@ -40,7 +40,8 @@ struct tape_mark {
 };
 
 struct tape {
-    struct record **records; /* NULL where a backward pass has used one up, or a tracer has skipped it */
+    struct record *
+        *records; /* NULL where a pass has used one up or a tracer has skipped it, and past the end */
     size_t capacity;
     struct tape_mark *marks;
     size_t mark_capacity;

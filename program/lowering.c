@@ -18,10 +18,10 @@ static struct routine *trace_once(struct step_function function, const struct va
 {
     ON_EXIT(tgi_clear_cache) struct cache cache = {0};
     struct subject subject = {function, arguments, .is_derived = true};
-    TRACING tracing = {0};
-    if (tgi_trace(&tracing, &cache, &subject)) return NULL;
-    hold_shared(&routine_of(&tracing)->shared);
-    return routine_of(&tracing);
+    TRACING *tracing = tgi_trace(&cache, &subject);
+    if (!tracing) return NULL;
+    hold_shared(&routine_of(tracing)->shared);
+    return routine_of(tracing);
 }
 
 static inline void release_routine(struct routine *const *routine)

@@ -1,10 +1,11 @@
 sources += files(
-  'program.c', 'replay.c', 'control/loop.c', 'formula/evaluation.c', 'formula/math.c', 'native/driver.c',
-  'native/totals.c', 'replay/nest.c', 'replay/run.c', 'trace/step_function.c', 'trace/storage.c', 'tracing/cache.c',
-  'tracing/follow.c', 'tracing/sources.c', 'tracing/tracer.c', 'transforms/tangent.c',
+  'program.c', 'replay.c', 'control/body.c', 'control/control.c', 'control/loop.c', 'formula/evaluation.c',
+  'formula/math.c', 'native/driver.c', 'native/totals.c', 'replay/nest.c', 'replay/run.c', 'trace/step_function.c',
+  'trace/storage.c', 'tracing/cache.c', 'tracing/follow.c', 'tracing/sources.c', 'tracing/tracer.c',
+  'transforms/tangent.c',
 )
 cold_sources += files(
-  'control/body.c', 'control/closure.c', 'control/control.c', 'control/require.c', 'control/residuals.c',
+  'control/closure.c', 'control/require.c', 'control/residuals.c',
   'control/scan_gradient.c', 'control/while_gradient.c', 'formula/activation.c', 'formula/blocks.c',
   'formula/meaning.c', 'formula/syntax.c', 'listing.c', 'loops/builder.c', 'loops/fuse.c', 'loops/lower.c',
   'loops/matrices.c', 'loops/pointwise.c', 'loops/walk.c', 'lowering.c', 'native/generate.c', 'native/native.c',

@@ -150,12 +150,12 @@ static tg_status run(struct program *self, tg_tensor *const *inputs, const struc
                               READS_IN_CALLBACKS,
                               .is_fixed = !self->checks,
                               .has_live_attrs = !is_seen};
-    TRACING tracing = {0};
-    if (tgi_trace(&tracing, &taken.workspace->cache, &subject)) return tg_error();
-    if (must_call(&tracing)) return tgi_call_step(&self->function, inputs, outputs);
-    if (!tracing.script) return tgi_interpret_traced(&tracing, outputs);
-    return is_seen ? run_as_op(&tracing, outputs)
-                   : tgi_replay(taken.workspace, &tracing, outputs, self->is_timed);
+    TRACING *tracing = tgi_trace(&taken.workspace->cache, &subject);
+    if (!tracing) return tg_error();
+    if (must_call(tracing)) return tgi_call_step(&self->function, inputs, outputs);
+    if (!tracing->script) return tgi_interpret_traced(tracing, outputs);
+    return is_seen ? run_as_op(tracing, outputs)
+                   : tgi_replay(taken.workspace, tracing, outputs, self->is_timed);
 }
 
 tg_status tg_run(tg_program *program, tg_tensor *const *inputs, tg_tensor **outputs)

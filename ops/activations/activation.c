@@ -220,8 +220,12 @@ static tg_status use_activation(const char *name, const tg_attr *attrs, int coun
 tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs, const char *name,
                                    const tg_attr *attrs, int attr_count, struct activation_use *use)
 {
-    bool has_failed_input = contains(inputs, op->input_count, NULL); /* which has the first say */
-    if (!has_failed_input && use_activation(name, attrs, attr_count, op->name, use)) return NULL;
+    const struct activation *plain = name && attr_count == 0 ? any_activation_of(tgi_find_op(name)) : NULL;
+    if (plain && !plain->attrs[0].is_required)
+        *use = with_defaults(plain);
+    else if (!contains(inputs, op->input_count, NULL) && /* which has the first say */
+             use_activation(name, attrs, attr_count, op->name, use))
+        return NULL;
     return tgi_run(op, inputs, op->input_count, use);
 }
 

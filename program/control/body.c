@@ -32,15 +32,14 @@ tg_status tgi_run_derived(struct subject *subject, struct loop loop, tg_tensor *
     SCOPED const struct value **arguments = tgi_describe_operands(operands + 1, count, subject->carry_count,
                                                                   loop.is_call ? 0 : subject->row_count, who);
     subject->arguments = arguments, subject->is_body = subject->is_derived = subject->is_fixed = true;
-    TRACING tracing = {0};
-    if (!arguments || tgi_trace(&tracing, tgi_cache_of_loops(), subject) || !routine_of(&tracing))
-        return tg_error();
+    TRACING *tracing = arguments ? tgi_trace(tgi_cache_of_loops(), subject) : NULL;
+    if (!tracing || !routine_of(tracing)) return tg_error();
 
     /* A user's backward function may have taken more from outside. */
-    const struct trace *body = &(loop.body = routine_of(&tracing))->trace;
+    const struct trace *body = &(loop.body = routine_of(tracing))->trace;
     SCOPED tg_tensor **all =
         tgi_alloc(2 + (size_t)body->input_count + (size_t)body->output_count, sizeof(void *), who);
-    if (!all || (body->input_count > count && tgi_source_tensors(&tracing, count, all + 1 + count)))
+    if (!all || (body->input_count > count && tgi_source_tensors(tracing, count, all + 1 + count)))
         return tg_error();
     tg_tensor **made = all + 1 + body->input_count;
     if (tgi_run_loop(loop, memcpy(all, operands, (size_t)(1 + count) * sizeof(void *)), made))
@@ -279,6 +278,16 @@ static tg_status restore_outputs(const struct purifier *self, bool is_call, tg_t
     return TG_OK;
 }
 
+/* Whether the traced function can be the loop's body as it stands. */
+static bool is_pure(const struct trace *trace)
+{
+    bool is_pure = trace->is_body && !trace->changes_state;
+    for (int i = 0; is_pure && i < trace->output_count; i++)
+        is_pure = trace->outputs[i] != NO_TERM && !value_in(trace, trace->outputs[i])->is_weak &&
+                  (i >= trace->carry_count || !value_in(trace, trace->inputs[i])->is_weak);
+    return is_pure;
+}
+
 tg_status tgi_run_deferring(const struct tracing *tracing, struct loop loop, tg_tensor *count,
                             tg_tensor *const *given, tg_tensor **outputs, struct assignments *later)
 {
@@ -303,6 +312,14 @@ tg_status tgi_run_deferring(const struct tracing *tracing, struct loop loop, tg_
     if (tgi_source_tensors(tracing, given_count, sources + given_count)) return tg_error();
     for (int i = given_count; i < trace->input_count; i++)
         if (assignment_to(later, sources[i])) sources[i] = assignment_to(later, sources[i])->value;
+    loop.body = routine_of(tracing);
+    if (is_pure(trace)) {
+        *operands = count;
+        memcpy(operands + 1, sources, (size_t)trace->input_count * sizeof(void *));
+        if (tgi_run_loop(loop, operands, results)) return tg_error();
+        memcpy(outputs, results, (size_t)trace->output_count * sizeof(void *));
+        return TG_OK;
+    }
     find_states(&self, tracing);
     *operands = count;
     int input_count = arrange(&self, sources, operands + 1), carry_count = carries + self.state_count,

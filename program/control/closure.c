@@ -43,12 +43,12 @@ static tg_status run_application(tg_tensor *const *inputs, tg_tensor **output, v
 static tg_status ignore(UNUSED struct watcher *watcher, UNUSED const struct event *event) { return TG_OK; }
 
 /* An algorithm may differentiate the routine, even where nothing outside will. */
-static tg_status trace_for_derivatives(struct tracing *tracing, const struct subject *function)
+static struct tracing *trace_for_derivatives(const struct subject *function)
 {
     struct watcher watcher = {ignore, NEEDS_DERIVATIVES};
     GUARDED guard = begin_guard(tgi_thread());
     begin_watching(guard.thread, &watcher);
-    return tgi_trace_twice(tracing, function);
+    return tgi_trace_twice(function);
 }
 
 tg_tensor *tgi_run_algorithm(struct algorithm algorithm, struct step_function f, tg_tensor *const *like)
@@ -56,20 +56,20 @@ tg_tensor *tgi_run_algorithm(struct algorithm algorithm, struct step_function f,
     if (contains(like, f.input_count, NULL)) return NULL;
     SCOPED const struct value **arguments = tgi_describe_operands(like, f.input_count, 0, 0, f.who);
     struct subject function = {f, arguments, NULL, READS_NOTHING};
-    TRACING tracing = {0};
-    if (!arguments || trace_for_derivatives(&tracing, &function)) return NULL;
-    const struct trace *trace = trace_of(&tracing);
+    TRACING *tracing = arguments ? trace_for_derivatives(&function) : NULL;
+    if (!tracing) return NULL;
+    const struct trace *trace = trace_of(tracing);
     if (trace->changes_state)
         return tgi_fail_null(TG_ERROR_ARGUMENT,
                              "%s: the function must always give the same, so it may not draw or assign", f.who);
 
     int count = algorithm.input_count + trace->input_count - f.input_count;
     SCOPED tg_tensor **operands = tgi_alloc(1 + (size_t)count, sizeof(void *), f.who);
-    if (!operands || tgi_source_tensors(&tracing, f.input_count, operands + 1 + algorithm.input_count))
+    if (!operands || tgi_source_tensors(tracing, f.input_count, operands + 1 + algorithm.input_count))
         return NULL;
     *operands = TG_NO_TENSOR;
     memcpy(operands + 1, algorithm.inputs, (size_t)algorithm.input_count * sizeof(void *));
-    struct application self = {algorithm, {routine_of(&tracing), f.input_count, .who = f.who}};
+    struct application self = {algorithm, {routine_of(tracing), f.input_count, .who = f.who}};
     struct subject call = {
         {run_application, &self, count, 1, f.who},
         .row_count = count,

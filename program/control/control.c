@@ -40,27 +40,27 @@ static const char *difference_of(const struct tracing *first, const struct traci
 }
 
 /* The outermost body's second tracing checks the inner ones too. */
-tg_status tgi_trace_twice(struct tracing *tracing, const struct subject *subject)
+struct tracing *tgi_trace_twice(const struct subject *subject)
 {
     enum { MOST_TRIES = 8 };
     struct cache *cache = tgi_cache_of_loops();
     const struct tracing *outer = (const struct tracing *)tgi_thread()->tracer;
     if (outer && outer->subject->reading == READS_NOTHING && !outer->subject->is_derived)
-        return tgi_trace(tracing, cache, subject);
+        return tgi_trace(cache, subject);
     const char *op = NULL;
     for (int tries = 0; tries < MOST_TRIES; tries++) {
         unsigned novelties = cache->novelties;
-        tgi_end_tracing(tracing);
-        *tracing = (struct tracing){0};
-        TRACING first = {0};
-        if (tgi_trace(&first, cache, subject) || tgi_trace(tracing, cache, subject)) return tg_error();
-        if (!(op = difference_of(&first, tracing))) return TG_OK;
+        TRACING *first = tgi_trace(cache, subject);
+        struct tracing *second = first ? tgi_trace(cache, subject) : NULL;
+        if (!second || !(op = difference_of(first, second))) return second;
+        tgi_end_tracing(second);
         if (cache->novelties == novelties) break;
     }
-    return tg_fail(TG_ERROR_ARGUMENT,
-                   "%s: the body does something else when it is traced again, at '%s'. It is not called for "
-                   "each step, so make what changes a carry or an x",
-                   subject->function.who, op);
+    return tgi_fail_null(
+        TG_ERROR_ARGUMENT,
+        "%s: the body does something else when it is traced again, at '%s'. It is not called for "
+        "each step, so make what changes a carry or an x",
+        subject->function.who, op);
 }
 
 static tg_status check_carry(const struct value *given, const struct value *made, int index, const char *who)
@@ -82,10 +82,10 @@ static tg_status run_body(struct step_function body, int carry_count, int hidden
     int x_count = body.input_count - carry_count;
     SCOPED const struct value **arguments =
         tgi_describe_operands(given, body.input_count, carry_count, x_count, body.who);
-    struct subject subject = {body, arguments, NULL, READS_NOTHING, carry_count, x_count};
-    TRACING tracing = {0};
-    if (!arguments || tgi_trace_twice(&tracing, &subject)) return tg_error();
-    const struct trace *trace = trace_of(&tracing);
+    struct subject subject = {body, arguments, NULL, READS_NOTHING, carry_count, x_count, .is_body = true};
+    TRACING *tracing = arguments ? tgi_trace_twice(&subject) : NULL;
+    if (!tracing) return tg_error();
+    const struct trace *trace = trace_of(tracing);
     bool has_changed = false;
     for (int i = 0; i < carry_count; i++) {
         const struct value *made = value_in(trace, trace->outputs[i]);
@@ -98,8 +98,8 @@ static tg_status run_body(struct step_function body, int carry_count, int hidden
     for (int i = hidden; i < carry_count; i++)
         if (check_carry(arguments[i], value_in(trace, trace->outputs[i]), i - hidden, body.who))
             return tg_error();
-    return later ? tgi_run_deferring(&tracing, loop, TG_NO_TENSOR, given, outputs, later)
-                 : tgi_run_traced(&tracing, loop, TG_NO_TENSOR, given, outputs);
+    return later ? tgi_run_deferring(tracing, loop, TG_NO_TENSOR, given, outputs, later)
+                 : tgi_run_traced(tracing, loop, TG_NO_TENSOR, given, outputs);
 }
 
 static bool are_operands(tg_tensor *const *xs, int count, const char *who, const char *argument)
@@ -341,14 +341,13 @@ static tg_status choose(tg_tensor *condition, struct step_function branch, tg_st
                                   {branch, values, inputs, READS_NOTHING}};
     subjects[1].function.f = if_false;
     struct loop call = {.length = 1, .is_call = true};
-    TRACING when_true = {0};
-    TRACING when_false = {0};
-    ASSIGNMENTS later = {0};
     tg_tensor *otherwise = values ? tg_logical_not(condition) : NULL;
-    if (!otherwise || tgi_trace_twice(&when_true, &subjects[0]) || tgi_trace_twice(&when_false, &subjects[1]) ||
-        check_branches(trace_of(&when_true), trace_of(&when_false), branch.who) ||
-        tgi_run_deferring(&when_true, call, condition, NULL, results, &later) ||
-        tgi_run_deferring(&when_false, call, otherwise, NULL, results + count, &later))
+    TRACING *when_true = otherwise ? tgi_trace_twice(&subjects[0]) : NULL;
+    TRACING *when_false = when_true ? tgi_trace_twice(&subjects[1]) : NULL;
+    ASSIGNMENTS later = {0};
+    if (!when_false || check_branches(trace_of(when_true), trace_of(when_false), branch.who) ||
+        tgi_run_deferring(when_true, call, condition, NULL, results, &later) ||
+        tgi_run_deferring(when_false, call, otherwise, NULL, results + count, &later))
         return tg_error();
     for (int i = 0; i < count; i++)
         if (results[i] != TG_NO_TENSOR && !(results[i] = tg_where(condition, results[i], results[count + i])))
@@ -392,16 +391,16 @@ tg_tensor *tg_recompute(tg_function *f, void *context, tg_tensor *const *xs, int
         xs,
         READS_ANYTHING,
         .variant = (uintptr_t)f};
-    TRACING tracing = {0};
-    if (!values || tgi_trace(&tracing, tgi_cache_of_loops(), &subject)) return NULL;
-    if (must_call(&tracing)) return tgi_call_function(thread, f, context, xs, __func__);
-    const struct trace *trace = trace_of(&tracing);
-    bool is_one_op = tracing.script && !tgi_lasting_change(trace) &&
+    TRACING *tracing = values ? tgi_trace(tgi_cache_of_loops(), &subject) : NULL;
+    if (!tracing) return NULL;
+    if (must_call(tracing)) return tgi_call_function(thread, f, context, xs, __func__);
+    const struct trace *trace = trace_of(tracing);
+    bool is_one_op = tracing->script && !tgi_lasting_change(trace) &&
                      !(trace->calls_user && thread->watcher != (struct watcher *)thread->tracer);
     tg_tensor *y = NULL;
     tg_status status =
-        is_one_op ? tgi_run_traced(&tracing, (struct loop){.length = 1, .is_call = true, .recomputes = true},
+        is_one_op ? tgi_run_traced(tracing, (struct loop){.length = 1, .is_call = true, .recomputes = true},
                                    TG_NO_TENSOR, NULL, &y)
-                  : tgi_interpret_traced(&tracing, &y);
+                  : tgi_interpret_traced(tracing, &y);
     return status ? NULL : y;
 }

@@ -55,7 +55,7 @@ tg_status tgi_run_traced(const struct tracing *tracing, struct loop loop, tg_ten
                          tg_tensor *const *given, tg_tensor **outputs);
 
 /* tgi_trace for a body, which stands for all steps, and so must do the same when it is traced again. */
-tg_status tgi_trace_twice(struct tracing *tracing, const struct subject *subject);
+struct tracing *tgi_trace_twice(const struct subject *subject);
 
 /* A step of the trace that changes state in another way than those; or NULL. */
 const struct step *tgi_lasting_change(const struct trace *trace);

@@ -94,7 +94,7 @@ static const struct op forward_op = {"formula", IN_BLOCKS, .flags = OP_HOLDS_SHA
 static const struct op backward_op = {"formula_gradient", IN_BLOCKS};
 
 /* The body of what a function does to a block of the inputs. It lasts as long as the tracing. */
-static struct routine *trace_block(struct tracing *tracing, struct subject *subject, tg_tensor *const *inputs)
+static struct routine *trace_block(struct tracing **tracing, struct subject *subject, tg_tensor *const *inputs)
 {
     int count = subject->function.input_count;
     SCOPED const struct value **arguments =
@@ -111,7 +111,7 @@ static struct routine *trace_block(struct tracing *tracing, struct subject *subj
         arguments[i] = &values[i];
     }
     subject->arguments = arguments, subject->is_body = subject->is_derived = subject->is_fixed = true;
-    return tgi_trace(tracing, tgi_cache_of_loops(), subject) ? NULL : routine_of(tracing);
+    return (*tracing = tgi_trace(tgi_cache_of_loops(), subject)) ? routine_of(*tracing) : NULL;
 }
 
 /* ---- Gradients. A body's steps are pointwise, so they serve for tensors of any shape too. ---- */
@@ -175,7 +175,7 @@ static tg_status run_backward(const struct node *node, struct derivative *self, 
                               .row_count = 1 + self->body->row_count,
                               .parent = ((const struct blocks *)node->attrs)->body,
                               .variant = mixed_bytes(0, self->wanted, (size_t)node->count)};
-    TRACING tracing = {0};
+    TRACING *tracing = NULL;
     struct blocks blocks = {trace_block(&tracing, &subject, operands)};
     for (int i = 0; i < wanted; i++) gradients[i] = NULL;
     return blocks.body ? tgi_run_all(&backward_op, operands, 1 + node->count, &blocks, gradients, wanted)
@@ -222,8 +222,8 @@ tg_tensor *tgi_run_in_blocks(const struct pointwise *function, tg_tensor *const 
     struct subject subject = {{function->f, function->context, count, 1, who},
                               .row_count = function->row_count,
                               .variant = function->hash};
-    TRACING plain = {0};
-    TRACING sloped = {0};
+    TRACING *plain = NULL;
+    TRACING *sloped = NULL;
     struct blocks blocks = {trace_block(&plain, &subject, inputs)};
     if (!blocks.body) return NULL;
     const struct trace *body = &blocks.body->trace;

@@ -67,9 +67,11 @@ void tgi_clear_cache(struct cache *cache)
 {
     for (struct script *script = cache->scripts; script; script = script->next) kill(cache, script);
     if (cache->users == 0) trim(cache);
-    tgi_free(cache->sources);
-    tgi_free(cache->terms.places);
-    cache->sources = NULL, cache->source_capacity = 0, cache->terms = (struct id_map){0};
+    for (struct tracing *idle = NULL; (idle = cache->idle); tgi_free(idle)) {
+        void *lists[] = {idle->sources, idle->terms.places, idle->handles.places, idle->shadows, idle->named};
+        for (int i = 0; i < COUNT(lists); i++) tgi_free(lists[i]);
+        cache->idle = idle->next_idle;
+    }
 }
 
 static void drop_loops(void) { tgi_clear_cache(tgi_cache_of_loops()); }
@@ -106,22 +108,21 @@ static inline bool admits(struct cache *cache, unsigned one_in)
 
 static inline uint64_t key_of(const struct thread *thread, const struct subject *subject)
 {
-    uint64_t key = mixed(mixed((uintptr_t)subject->function.f, (uintptr_t)subject->parent), subject->variant);
     bool is_recording = thread->tape.is_recording && !subject->is_derived;
-    key = mixed(key, (uint64_t)current_target() << 8 | (uint64_t)subject->reading << 4 |
-                         (uint64_t)is_recording << 1 | keeps_derivatives(thread));
-    key = mixed(key, (uint64_t)subject->carry_count << 40 ^ (uint64_t)subject->row_count << 20 ^
-                         (uint64_t)subject->function.output_count);
+    uint64_t key = (uint64_t)current_target() << 8 | (uint64_t)subject->reading << 4 |
+                   (uint64_t)subject->is_body << 2 | (uint64_t)is_recording << 1 | keeps_derivatives(thread);
+    key = folded(key, (uint64_t)subject->carry_count << 40 ^ (uint64_t)subject->row_count << 20 ^
+                          (uint64_t)subject->function.output_count);
     for (int i = 0; i < subject->function.input_count; i++) {
         const struct value *value = subject->arguments[i];
         bool is_variable = value && subject->handles && slot_at(subject->handles[i])->is_variable;
-        key = mixed(key, value ? (uint64_t)value->size << 8 ^ (uint64_t)value->dtype << 2 ^
-                                     (uint64_t)value->is_weak << 1 ^ is_variable
-                               : 0);
+        key =
+            folded(key, value ? (uint64_t)value->dtype << 2 ^ (uint64_t)value->is_weak << 1 ^ is_variable : 0);
         for (int axis = 0; value && axis < value->shape.count; axis++)
-            key = key * 31 + (uint64_t)value->shape.at[axis];
+            key = folded(key, ~(uint64_t)value->shape.at[axis]);
     }
-    return key;
+    return folded(mixed(folded(key, (uintptr_t)subject->function.f), (uintptr_t)subject->parent),
+                  subject->variant);
 }
 
 /* ---- Without calling the function ---- */
@@ -134,22 +135,13 @@ static void forget_sources(struct tracing *tracing)
     clear_map(&tracing->terms);
 }
 
-static inline void swap_lists(struct tracing *tracing, struct cache *cache)
-{
-    struct cache had = *cache;
-    cache->sources = tracing->sources, cache->source_capacity = tracing->source_capacity,
-    cache->terms = tracing->terms;
-    tracing->sources = had.sources, tracing->source_capacity = had.source_capacity, tracing->terms = had.terms;
-}
-
 static bool takes_arguments(struct tracing *tracing)
 {
     const struct script *script = tracing->script;
-    struct call entry = tgi_entry_of(tracing);
     bool holds = !script->calls_back || tracing->cache->is_programs;
     for (int i = 0; holds && i < script->assumption_count; i++)
         holds = script->assumptions[i].holds(script->assumptions[i].handle, script->assumptions[i].number);
-    holds = holds && tgi_takes_arguments(tracing, &entry);
+    holds = holds && tgi_takes_arguments(tracing);
     for (int i = 0; holds && i < tracing->source_count; i++) {
         tracing->sources[i].is_written = script->sources[i].is_written;
         holds = !script->sources[i].is_named || script->sources[i].tensor == tracing->sources[i].tensor;
@@ -161,7 +153,7 @@ static bool takes_arguments(struct tracing *tracing)
 static tg_status recall(struct tracing *tracing, bool *serves)
 {
     struct script *script = tracing->script;
-    if (tgi_make_room_for_sources(tracing, script->source_count)) return TG_ERROR_MEMORY;
+    if (make_room_for_sources(tracing, script->source_count)) return TG_ERROR_MEMORY;
     for (*serves = takes_arguments(tracing); *serves && tracing->source_count < script->source_count;) {
         const struct source *kept = &script->sources[tracing->source_count];
         const struct term *term = &script->routine->trace.terms[kept->term];
@@ -185,10 +177,8 @@ static tg_status recall(struct tracing *tracing, bool *serves)
     }
     for (int i = 0; *serves && i < script->assumption_count; i++)
         if (assume(tracing->thread, script->assumptions[i], tracing->who)) return tg_error();
-    if (*serves)
-        tracing->cue_count = script->cue_count;
-    else
-        forget_sources(tracing);
+    tracing->cue_count = *serves ? script->cue_count : 0;
+    if (!*serves) forget_sources(tracing);
     return TG_OK;
 }
 
@@ -287,7 +277,10 @@ static tg_status make_routine(struct tracing *tracing)
         return tg_error();
     for (; draft->source_count < tracing->source_count; draft->source_count++)
         draft->sources[draft->source_count].value.buffer = NULL;
-    return status_of(draft->routine = tgi_routine_of(trace, tracing->who));
+    if (!(draft->routine = tgi_routine_of(trace, tracing->who))) return tg_error();
+    for (struct cue *cue = draft->cues; cue < draft->cues + draft->cue_count; cue++)
+        if (cue->plain_op) cue->result = value_in(&draft->routine->trace, *cue->out);
+    return TG_OK;
 }
 
 /* Makes the draft the first script of the cache. */
@@ -378,35 +371,28 @@ static void remember(struct tracing *tracing)
 static inline tg_status call_function(struct tracing *tracing, struct script *first, uint64_t key)
 {
     tracing->splits_numbers = first && first->splits_numbers;
-    while (first && !first->can_be_followed) first = next_with(first->next, key);
-    tracing->script = tracing->rivals = first;
-    if ((first && tgi_make_room_for_sources(tracing, first->source_count)) || tgi_call_traced(tracing))
+    while (first && !can_follow(tracing, first)) first = next_with(first->next, key);
+    tracing->script = tracing->rivals = first, tracing->has_written = true;
+    if ((first && make_room_for_sources(tracing, first->source_count)) || tgi_call_traced(tracing))
         return tg_error();
     if (tracing->obstacle.who) return keep_obstacle(tracing, key);
+    tracing->has_written = !is_following(tracing) || tracing->draft.assumptions;
     if (!is_following(tracing) && keep_trace(tracing, key)) return tg_error();
     if (tracing->script && tracing->cache->is_programs) remember(tracing);
     return TG_OK;
 }
 
-tg_status tgi_trace(struct tracing *tracing, struct cache *cache, const struct subject *subject)
+static inline tg_status find_script(struct tracing *tracing)
 {
-    struct thread *thread = tgi_thread();
-    const struct tracing *outer = (const struct tracing *)thread->tracer;
-    tracing->thread = thread, tracing->subject = subject, tracing->who = subject->function.who;
-    tracing->first_described = outer ? outer->first_described + (UINT64_C(1) << 32) : FIRST_DESCRIBED_ID;
-    tracing->first_id = new_id(thread);
-    tracing->tracer.tape_length = thread->tape.length;
-    (tracing->cache = cache)->users++;
-    swap_lists(tracing, cache);
-
-    uint64_t key = key_of(thread, subject);
+    struct cache *cache = tracing->cache;
+    uint64_t key = key_of(tracing->thread, tracing->subject);
     struct script *first = next_with(cache->scripts, key);
     if (first ? first->obstacle.who != NULL : !admits(cache, 256)) {
         if (first) put_first(cache, first);
         return TG_OK;
     }
     bool serves = false;
-    for (struct script *script = first; subject->is_fixed && script && !serves;
+    for (struct script *script = first; tracing->subject->is_fixed && script && !serves;
          script = next_with(script->next, key)) {
         if (!(tracing->script = script->routine ? script : NULL)) continue;
         if (recall(tracing, &serves)) return tg_error();
@@ -416,20 +402,49 @@ tg_status tgi_trace(struct tracing *tracing, struct cache *cache, const struct s
     return TG_OK;
 }
 
-void tgi_end_tracing(struct tracing *tracing)
+COLD static struct tracing *new_tracing(struct cache *cache, const char *who)
 {
-    if (!tracing->cache) return;
-    forget_sources(tracing);
-    swap_lists(tracing, tracing->cache);
+    struct tracing *tracing = tgi_alloc(1, sizeof *tracing, who);
+    if (tracing) *tracing = (struct tracing){.cache = cache};
+    return tracing;
+}
+
+struct tracing *tgi_trace(struct cache *cache, const struct subject *subject)
+{
+    struct thread *thread = tgi_thread();
+    struct tracing *tracing = cache->idle ? cache->idle : new_tracing(cache, subject->function.who);
+    if (!tracing) return NULL;
+    cache->idle = tracing->next_idle, cache->users++;
+    const struct tracing *outer = (const struct tracing *)thread->tracer;
+    tracing->thread = thread, tracing->subject = subject, tracing->who = subject->function.who;
+    tracing->first_described = outer ? outer->first_described + (UINT64_C(1) << 32) : FIRST_DESCRIBED_ID;
+    tracing->first_id = new_id(thread);
+    tracing->tracer.tape_length = thread->tape.length;
+    TRACING *failed = tracing; /* the function may throw */
+    if (find_script(tracing)) return NULL;
+    failed = NULL; // NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup reads it
+    return tracing;
+}
+
+NEVER_INLINE static void forget_writing(struct tracing *tracing)
+{
     for (size_t i = 0; i < tracing->peeked_count; i++) release_value(tracing->thread, &tracing->peeked[i]);
-    void *arrays[] = {tracing->sources, tracing->terms.places, tracing->handles.places, tracing->shadows,
-                      tracing->named,   tracing->peeked,       tracing->message};
-    for (int i = 0; i < COUNT(arrays); i++)
-        if (arrays[i]) tgi_free(arrays[i]);
+    tgi_free(tracing->peeked);
+    tgi_free(tracing->message);
     tgi_free_trace(&tracing->trace);
     free_contents(&tracing->draft);
-    if (--tracing->cache->users == 0 && tracing->cache->has_dead) trim(tracing->cache);
-    tracing->cache = NULL;
+    memset(&tracing->trace, 0, sizeof *tracing - offsetof(struct tracing, trace));
+}
+
+void tgi_end_tracing(struct tracing *tracing)
+{
+    struct cache *cache = tracing->cache;
+    forget_sources(tracing);
+    clear_map(&tracing->handles);
+    if (tracing->has_written) forget_writing(tracing);
+    tracing->script = NULL, tracing->cue_count = tracing->shadow_count = tracing->named_count = 0;
+    tracing->next_idle = cache->idle, cache->idle = tracing;
+    if (--cache->users == 0 && cache->has_dead) trim(cache);
 }
 
 tg_status tgi_interpret_traced(const struct tracing *tracing, tg_tensor **outputs)

@@ -10,11 +10,8 @@ struct cache {
     int count, users;
     /* A program's counts as live memory, remembers its sources, and may do without a routine. */
     bool is_programs;
-    bool has_dead; /* or too many */
-    /* The latest tracing's, empty, so that the next need not allocate: */
-    struct source *sources;
-    size_t source_capacity;
-    struct id_map terms;
+    bool has_dead;        /* or too many */
+    struct tracing *idle; /* those that have ended, with their lists, so that the next need not allocate */
     /* Of the thread's own: counts what makes two tracings differ through no fault of their function, such as a
      * number that has become live, or a layer that has made its variables. */
     unsigned novelties;
@@ -25,18 +22,21 @@ struct cache {
 /* The thread's own. */
 struct cache *tgi_cache_of_loops(void);
 
-/* Finds out what the subject does, and gives it its sources. On success there are three cases:
+/* Finds out what the subject does, and gives it its sources. NULL on failure; else there are three cases:
  *
  *     tracing->script has a routine       which stands for the call
  *     must_call(tracing)                  the function has not been called, and simply should be
  *     else                                tracing->trace is to be interpreted
  *
- * Only a subject that may read elements gets the last two. tgi_end_tracing must follow, even after a failure.
- */
-tg_status tgi_trace(struct tracing *tracing, struct cache *cache, const struct subject *subject);
+ * Only a subject that may read elements gets the last two. */
+struct tracing *tgi_trace(struct cache *cache, const struct subject *subject);
 void tgi_end_tracing(struct tracing *tracing);
 
-#define TRACING ON_EXIT(tgi_end_tracing) struct tracing
+static inline void leave_tracing(struct tracing *const *tracing)
+{
+    if (*tracing) tgi_end_tracing(*tracing);
+}
+#define TRACING ON_EXIT(leave_tracing) struct tracing
 
 static inline struct routine *routine_of(const struct tracing *tracing)
 {

@@ -10,9 +10,9 @@ ALWAYS_INLINE words difference_at(const struct cue *cue, const char *given, size
            *(const words *)((const char *)cue->attrs + at);
 }
 
-ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const char *given)
+ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const struct op *op, const char *given)
 {
-    size_t size = cue->op->attrs_size;
+    size_t size = op->attrs_size;
     if (size < sizeof(words)) {
         const char *kept = cue->attrs, *mask = cue->mask;
         while (size > 0 && kept[size - 1] == (given[size - 1] & mask[size - 1])) size--;
@@ -35,41 +35,41 @@ static void take_constants(struct tracing *tracing, int count)
     }
 }
 
-ALWAYS_INLINE bool suits(const struct source *source, const struct term *term)
+static bool suits(const struct source *source, const struct term *term)
 {
     return source->is_local != term->varies &&
            (term->origin == CONSTANT ? have_same_elements(&source->value, &term->value)
                                      : is_described_alike(&source->value, &term->value));
 }
 
-NEVER_INLINE static bool suits_constant(const struct source *source, const struct term *term)
+ALWAYS_INLINE bool takes_source(struct tracing *tracing, int term, const struct value *value, tg_tensor *handle,
+                                const struct slot *slot)
 {
-    return suits(source, term);
-}
-
-/* On its own, or GCC would take it for a rare case of the many that come before, and copy bytes slowly. */
-NEVER_INLINE static bool takes_source(struct tracing *tracing, int term, const struct value *value,
-                                      tg_tensor *handle, const struct slot *slot)
-{
-    struct id_place *place = place_in_map(&tracing->terms, value->id);
-    if (place->index >= 0 || is_described_by(tracing, value)) return false;
-    *place = (struct id_place){value->id, term}, tracing->terms.count++;
+    const struct term *expected = &tracing->script->routine->trace.terms[term];
+    if (!LIKELY(is_described_alike(value, &expected->value)) || !LIKELY(!is_described_by(tracing, value)) ||
+        !LIKELY(adds_key(&tracing->terms, value->id, term)))
+        return false;
     struct source *source = &tracing->sources[tracing->source_count++];
     set_source(tracing, source, value, handle, slot);
     source->term = term, source->is_cued = true;
-    const struct term *expected = &tracing->script->routine->trace.terms[term];
-    return expected->origin == CONSTANT ? suits_constant(source, expected) : suits(source, expected);
+    return source->is_local ? suits(source, expected) : expected->varies;
+}
+
+static inline bool is_known_input(const struct tracing *tracing, const struct cue_input *in,
+                                  const struct value *value)
+{
+    return in->source < 0
+               ? value->id == tracing->first_described + (uint64_t)in->term
+               : in->source < tracing->source_count && value->id == tracing->sources[in->source].value.id;
 }
 
 /* Once it has refused a value, it refuses it again. */
 ALWAYS_INLINE bool takes_input(struct tracing *tracing, const struct cue_input *in, const struct value *value,
                                tg_tensor *handle, const struct slot *slot)
 {
-    if (in->source < 0) return value->id == tracing->first_described + (uint64_t)in->term;
-    if (!in->is_first)
-        return in->source < tracing->source_count && value->id == tracing->sources[in->source].value.id;
+    if (!in->is_first) return is_known_input(tracing, in, value);
     if (tracing->source_count < in->source) take_constants(tracing, in->source);
-    return tracing->source_count == in->source && takes_source(tracing, in->term, value, handle, slot);
+    return LIKELY(tracing->source_count == in->source) && takes_source(tracing, in->term, value, handle, slot);
 }
 
 ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)
@@ -83,9 +83,32 @@ ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, 
     return true;
 }
 
-bool tgi_takes_arguments(struct tracing *tracing, const struct call *call)
+bool tgi_takes_arguments(struct tracing *tracing)
 {
-    return tracing->script->cues->count == call->count && takes_inputs(tracing, tracing->script->cues, call);
+    const struct subject *subject = tracing->subject;
+    const struct cue *cue = tracing->script->cues;
+    bool holds = cue->count == subject->function.input_count;
+    for (int i = 0; holds && i < cue->count; i++) {
+        const struct value *value = subject->arguments[i];
+        tg_tensor *handle = value && subject->handles ? subject->handles[i] : NULL;
+        holds = value ? takes_input(tracing, &cue->in[i], value, handle, handle ? slot_at(handle) : NULL)
+                      : cue->in[i].term == NO_TERM;
+    }
+    tracing->cue_count = holds, tracing->next_cue = cue + 1;
+    return holds;
+}
+
+ALWAYS_INLINE bool takes_tensors(struct tracing *tracing, const struct cue *cue, tg_tensor *const *inputs,
+                                 bool takes_sources)
+{
+    for (const struct cue_input *in = cue->in, *end = in + cue->count; in < end; in++, inputs++) {
+        const struct slot *slot = live_slot(*inputs);
+        if (!LIKELY(LIKELY(slot) ? takes_sources ? takes_input(tracing, in, &slot->value, *inputs, slot)
+                                                 : is_known_input(tracing, in, &slot->value)
+                                 : *inputs == TG_NO_TENSOR && in->term == NO_TERM))
+            return false;
+    }
+    return true;
 }
 
 static inline const struct cue *next_cue(const struct tracing *tracing)
@@ -93,18 +116,20 @@ static inline const struct cue *next_cue(const struct tracing *tracing)
     return &tracing->script->cues[tracing->cue_count];
 }
 
-ALWAYS_INLINE bool has_tape_of(const struct tracing *tracing, const struct cue *cue)
+ALWAYS_INLINE bool has_tape_of(const struct thread *thread, const struct tracing *tracing,
+                               const struct cue *cue)
 {
-    return cue->is_recording == tracing->thread->tape.is_recording &&
-           cue->old_tape_length == tape_length_of(tracing) && cue->pauses == extra_pauses(tracing);
+    return LIKELY(cue->is_recording == thread->tape.is_recording &&
+                  cue->tape_length == (int)(thread->tape.length - tracing->tracer.tape_length) &&
+                  cue->pauses == all_pauses(thread) - tracing->pauses);
 }
 
 static inline bool takes_next_cue(struct tracing *tracing, const struct call *call)
 {
     const struct cue *cue = next_cue(tracing);
     return cue->op == call->op && cue->who == call->who && cue->count == call->count &&
-           cue->result_count == call->result_count && has_tape_of(tracing, cue) &&
-           has_attrs_of(cue, call->attrs) && takes_inputs(tracing, cue, call);
+           cue->result_count == call->result_count && has_tape_of(tracing->thread, tracing, cue) &&
+           has_attrs_of(cue, call->op, call->attrs) && takes_inputs(tracing, cue, call);
 }
 
 /* ---- When a call differs ---- */
@@ -131,7 +156,7 @@ static void take_back_sources(struct tracing *tracing)
 static bool has_same_start(const struct tracing *tracing, const struct script *rival)
 {
     bool is_same =
-        rival != tracing->script && rival->key == tracing->script->key && rival->can_be_followed &&
+        rival != tracing->script && rival->key == tracing->script->key && can_follow(tracing, rival) &&
         rival->cue_count > tracing->cue_count &&
         (tracing->cue_count == 0 || rival->cues[tracing->cue_count - 1].hash == last_cue(tracing)->hash);
     for (int i = 0; is_same && i < tracing->source_count; i++)
@@ -197,7 +222,7 @@ tg_status tgi_stop_following(struct tracing *tracing)
     const struct script *script = tracing->script;
     const struct cue *last = last_cue(tracing);
     struct trace *trace = &tracing->trace;
-    tracing->script = NULL;
+    tracing->script = NULL, tracing->tracer.run = tgi_run_in_full;
     bool has_failed =
         tgi_copy_start(trace, &script->routine->trace, last->term_count, last->step_count, tracing->who) ||
         copy_cues(tracing, script->cues);
@@ -214,8 +239,7 @@ COLD static bool finds_rival(struct tracing *tracing, const struct call *call)
     for (struct script *rival = tracing->rivals; rival; rival = rival->next) {
         if (rival->key != tracing->script->key || rival == tracing->script) continue;
         take_back_sources(tracing);
-        if (!has_same_start(tracing, rival) || tgi_make_room_for_sources(tracing, rival->source_count))
-            continue;
+        if (!has_same_start(tracing, rival) || make_room_for_sources(tracing, rival->source_count)) continue;
         tracing->script = rival;
         if (takes_next_cue(tracing, call)) return true;
     }
@@ -252,46 +276,72 @@ static tg_tensor *give_results(struct tracing *tracing, const struct cue *cue, c
     return *results;
 }
 
-ALWAYS_INLINE tg_status pass_cue(struct tracing *tracing, const struct cue *cue, const char *who)
+static inline size_t records_of(const struct cue *cue) { return (size_t)cue->record_count; }
+
+static inline bool has_room_for_records(const struct thread *thread, const struct cue *cue)
 {
-    struct tape_state *tape = &tracing->thread->tape;
-    tracing->cue_count++;
-    if (cue->tape_length <= cue->old_tape_length) return TG_OK;
-    size_t first = tape->length, end = first + (size_t)(cue->tape_length - cue->old_tape_length);
-    if (end > tape->records->capacity && tgi_grow_tape(tracing->thread, end, who)) return TG_ERROR_MEMORY;
-    tape->records->records[first] = NULL;
-    while (++first < end) tape->records->records[first] = NULL;
-    tape->length = end;
-    return TG_OK;
+    return cue->record_count == 0 || thread->tape.length + records_of(cue) <= thread->tape.records->capacity;
+}
+
+ALWAYS_INLINE void pass_cue(struct thread *thread, struct tracing *tracing, const struct cue *cue)
+{
+    tracing->cue_count++, tracing->next_cue++;
+    thread->tape.length += records_of(cue);
 }
 
 tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first)
 {
     if (!takes_next_cue(tracing, call) && !finds_rival(tracing, call)) return tgi_stop_following(tracing);
-    const struct cue *cue = next_cue(tracing);
-    *first = pass_cue(tracing, cue, call->who) ? NULL : give_results(tracing, cue, call);
+    struct thread *thread = tracing->thread;
+    const struct cue *cue = tracing->next_cue = next_cue(tracing);
+    if (!has_room_for_records(thread, cue) &&
+        tgi_grow_tape(thread, thread->tape.length + records_of(cue), call->who))
+        return tgi_refuse(tracing, TG_ERROR_MEMORY);
+    pass_cue(thread, tracing, cue);
+    *first = give_results(tracing, cue, call);
     if (tracing->cue_count == tracing->script->cue_count)
         take_constants(tracing, tracing->script->source_count);
     return *first ? TG_OK : tgi_refuse(tracing, TG_ERROR_MEMORY);
 }
 
-tg_tensor *tgi_follow_op(struct thread *thread, const struct op *op, tg_tensor *const *inputs, int count,
-                         const void *attrs)
+/* Anything unusual, a lack of room too, goes the long way. So the commonest case calls nothing. */
+ALWAYS_INLINE tg_tensor *follow_op(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                                   struct thread *thread, bool takes_sources)
 {
     struct tracing *tracing = (struct tracing *)thread->tracer;
-    if (!is_following(tracing) || tracing->refusal || thread->watcher != &tracing->tracer.watcher) return NULL;
+    const struct cue *cue = tracing->next_cue;
+    if (!LIKELY(cue->plain_op == op && cue->count == count && cue->caller == thread->who &&
+                thread->watcher == &tracing->tracer.watcher) ||
+        !has_tape_of(thread, tracing, cue) || !LIKELY(has_attrs_of(cue, op, attrs)) ||
+        !LIKELY(has_slot_at_hand(thread) && has_room_for_records(thread, cue)) ||
+        !takes_tensors(tracing, cue, inputs, takes_sources))
+        return tgi_run_in_full(op, inputs, count, attrs, thread);
+    pass_cue(thread, tracing, cue);
+    return describe_slot(thread, take_slot(thread), cue->result,
+                         tracing->first_described + (uint64_t)*cue->out);
+}
+
+NEVER_INLINE static tg_tensor *follow_with_sources(const struct op *op, tg_tensor *const *inputs, int count,
+                                                   void *attrs, struct thread *thread)
+{
+    return follow_op(op, inputs, count, attrs, thread, true);
+}
+
+tg_tensor *tgi_follow_op(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                         struct thread *thread)
+{
+    return ((struct tracing *)thread->tracer)->next_cue->takes_sources
+               ? follow_with_sources(op, inputs, count, attrs, thread)
+               : follow_op(op, inputs, count, attrs, thread, false);
+}
+
+bool tgi_takes_outputs(struct tracing *tracing, tg_tensor *const *outputs)
+{
     const struct cue *cue = next_cue(tracing);
-    if (cue->op != op || !cue->is_plain || cue->count != count ||
-        cue->who != (thread->who ? thread->who : op->name) || (tracing->splits_numbers && is_line(op)) ||
-        !has_tape_of(tracing, cue) || !has_attrs_of(cue, attrs))
-        return NULL;
-    for (const struct cue_input *in = cue->in; count > 0; count--, in++, inputs++) {
-        const struct slot *slot = live_slot(*inputs);
-        if (slot ? !takes_input(tracing, in, &slot->value, *inputs, slot)
-                 : *inputs != TG_NO_TENSOR || in->term != NO_TERM)
-            return NULL;
-    }
-    tg_tensor *y = pass_cue(tracing, cue, cue->who) ? NULL : handle_for(tracing, *cue->out, cue->who);
-    if (!y) tgi_refuse(tracing, TG_ERROR_MEMORY);
-    return y;
+    if (tracing->cue_count != tracing->script->cue_count - 1 || !has_tape_of(tracing->thread, tracing, cue) ||
+        !takes_tensors(tracing, cue, outputs, true))
+        return false;
+    tracing->cue_count++;
+    take_constants(tracing, tracing->script->source_count);
+    return true;
 }

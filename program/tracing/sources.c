@@ -4,7 +4,7 @@
 tg_status tgi_refuse(struct tracing *tracing, tg_status status)
 {
     if (tracing->refusal) return status;
-    tracing->refusal = status;
+    tracing->refusal = status, tracing->tracer.run = tgi_run_in_full;
     if (status != TG_ERROR_MEMORY) tracing->message = tgi_copy_text(tg_error_message(), tracing->who);
     return tg_error();
 }
@@ -23,7 +23,7 @@ struct source *tgi_source_of(const struct tracing *tracing, int term)
     return &tracing->sources[low];
 }
 
-tg_status tgi_make_room_for_sources(struct tracing *tracing, int count)
+tg_status tgi_grow_sources(struct tracing *tracing, int count)
 {
     if ((size_t)count > tracing->source_capacity) {
         struct source *sources =
@@ -43,7 +43,7 @@ tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_t
         return TG_OK;
     }
     if (!value) return TG_OK;
-    if (tgi_make_room_for_sources(tracing, tracing->source_count + 1) ||
+    if (make_room_for_sources(tracing, tracing->source_count + 1) ||
         (*term = tgi_add_term(&tracing->trace, value, INPUT, tracing->who)) == NO_TERM)
         return TG_ERROR_MEMORY;
     struct source *source = &tracing->sources[tracing->source_count++];

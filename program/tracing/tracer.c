@@ -65,7 +65,7 @@ static tg_status describe(struct call *call)
 
 static uint64_t hash_of_cue(const struct tracing *tracing, const struct cue *cue, uint64_t hash)
 {
-    hash = mixed(mixed(mixed(hash, (uintptr_t)cue->op), (uintptr_t)cue->who), (uint64_t)cue->old_tape_length);
+    hash = mixed(mixed(mixed(hash, (uintptr_t)cue->op), (uintptr_t)cue->who), (uint64_t)cue->tape_length);
     hash = mixed(mixed(mixed(hash, (uint64_t)cue->pauses), cue->is_recording), (uint64_t)cue->step_count);
     for (int i = 0; i < cue->count; i++) hash = mixed(hash, (uint64_t)cue->in[i].term);
     for (int i = 0; i < cue->result_count; i++) hash = mixed(hash, (uint64_t)cue->out[i]);
@@ -85,7 +85,8 @@ static struct cue *begin_cue(struct tracing *tracing, const struct call *call)
                         .count = call->count,
                         .result_count = call->result_count,
                         .pauses = extra_pauses(tracing),
-                        .old_tape_length = tape_length_of(tracing),
+                        .tape_length = tape_length_of(tracing),
+                        .caller = call->thread->who,
                         .is_recording = call->thread->tape.is_recording};
     if (tgi_store_cue(tracing, cue)) return NULL;
     for (int i = 0; i < call->count; i++) {
@@ -95,7 +96,7 @@ static struct cue *begin_cue(struct tracing *tracing, const struct call *call)
         cue->in[i] =
             (struct cue_input){term, is_source ? (int)(tgi_source_of(tracing, term) - tracing->sources) : -1,
                                tracing->source_count > known};
-        if (cue->in[i].is_first) tracing->sources[known].is_cued = true;
+        if (cue->in[i].is_first) cue->takes_sources = tracing->sources[known].is_cued = true;
     }
     return cue;
 }
@@ -111,9 +112,11 @@ static void end_cue(struct tracing *tracing, struct cue *cue, const struct call 
         /* A source that comes back as it is has no handle that the cue could make. */
         draft->can_be_followed &= x == TG_NO_TENSOR || is_described_by(tracing, value_at(x));
     }
-    cue->is_plain = call->result_count == 1 && *cue->out != NO_TERM && !(call->op->flags & OP_WRITES_INPUTS);
+    if (call->result_count == 1 && *cue->out != NO_TERM && !(call->op->flags & OP_WRITES_INPUTS))
+        cue->plain_op = cue->op;
     cue->step_count = tracing->trace.step_count, cue->term_count = tracing->trace.term_count;
-    cue->source_count = tracing->source_count, cue->tape_length = tape_length_of(tracing);
+    cue->source_count = tracing->source_count,
+    cue->record_count = (int)max64(tape_length_of(tracing) - cue->tape_length, 0);
     cue->hash = hash_of_cue(tracing, cue, draft->cue_count ? cue[-1].hash : 0);
     draft->can_be_followed &= first != NULL;
     tracing->cue_count = ++draft->cue_count;
@@ -308,13 +311,6 @@ static tg_status notice(struct watcher *watcher, const struct event *event)
 
 static const struct op enter_op = {"enter"}, leave_op = {"leave"};
 
-struct call tgi_entry_of(const struct tracing *tracing)
-{
-    const struct subject *subject = tracing->subject;
-    return (struct call){&enter_op,        tracing->who,       tracing->thread,
-                         subject->handles, subject->arguments, subject->function.input_count};
-}
-
 static tg_tensor *do_nothing(UNUSED struct call *call) { return TG_NO_TENSOR; }
 
 /* An argument comes under a handle of its own, so that it can be told from the same tensor reached from
@@ -338,6 +334,7 @@ static tg_status leave(struct tracing *tracing, tg_tensor *const *inputs, tg_ten
             return tg_fail(TG_ERROR_ARGUMENT,
                            "%s: 'f' disposed or overwrote input %d, which is no variable; move that out of 'f'",
                            tracing->who, i);
+    if (is_following(tracing) && tgi_takes_outputs(tracing, outputs)) return TG_OK;
     const struct value **values = (void *)(outputs + count);
     for (int i = 0; i < count; i++) values[i] = outputs[i] == TG_NO_TENSOR ? NULL : value_at(outputs[i]);
     if (!intercept(&(struct call){&leave_op, tracing->who, tracing->thread, outputs, values, count},
@@ -368,7 +365,8 @@ static void stop_tracing(struct tracing *const *stopping)
 tg_status tgi_call_traced(struct tracing *tracing)
 {
     struct thread *thread = tracing->thread;
-    const struct step_function *function = &tracing->subject->function;
+    const struct subject *subject = tracing->subject;
+    const struct step_function *function = &subject->function;
     tg_tensor *few[3 * MOST_INPUTS];
     size_t room = (size_t)function->input_count + 2 * (size_t)function->output_count;
     SCOPED tg_tensor **many = room > COUNT(few) ? tgi_alloc(room, sizeof(void *), tracing->who) : NULL;
@@ -376,17 +374,21 @@ tg_status tgi_call_traced(struct tracing *tracing)
     tg_tensor **inputs = many ? many : few, **outputs = inputs + function->input_count;
 
     tracing->tracer.watcher = (struct watcher){notice, keeps_derivatives(thread) ? NEEDS_DERIVATIVES : 0};
-    tracing->tracer.intercept = intercept, tracing->tracer.expects = tgi_follow_op,
-    tracing->tracer.describe = describe;
-    tracing->draft.can_be_followed = true;
+    tracing->tracer.intercept = intercept, tracing->tracer.describe = describe;
+    tracing->tracer.run = is_following(tracing) ? tgi_follow_op : tgi_run_in_full;
+    tracing->draft.can_be_followed = true, tracing->draft.calls_back = false;
     tracing->outer = begin_guard(thread);
     ON_EXIT(stop_tracing) struct tracing *stopping = tracing;
     thread->tracer = &tracing->tracer, thread->watcher = &tracing->tracer.watcher;
-    if (tracing->subject->is_derived) set_pauses(thread, thread->tape.pauses + 1);
+    if (subject->is_derived) set_pauses(thread, thread->tape.pauses + 1);
     tracing->pauses = all_pauses(thread);
 
-    struct call entry = tgi_entry_of(tracing);
-    if (!intercept(&entry, do_nothing)) return tg_error();
+    if (!(is_following(tracing) && tracing->script->cues->who == tracing->who &&
+          tgi_takes_arguments(tracing)) &&
+        !intercept(&(struct call){&enter_op, tracing->who, thread, subject->handles, subject->arguments,
+                                  function->input_count},
+                   do_nothing))
+        return tg_error();
     for (int i = 0; i < function->input_count; i++)
         if (!(inputs[i] = argument_at(tracing, i))) return TG_ERROR_MEMORY;
     tg_status status = tgi_call_fenced(function, inputs, outputs);

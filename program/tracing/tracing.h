@@ -39,11 +39,13 @@ struct cue {
     struct cue_input *in;
     int *out;
     int count, result_count;
-    int pauses; /* beyond those at the start */
-    /* Of the trace, the sources and the tape, when it has ended; and of the tape before it: */
-    int step_count, term_count, source_count, tape_length, old_tape_length;
-    bool is_recording;
-    bool is_plain; /* it gives one new tensor, and does nothing else */
+    int pauses;                               /* beyond those at the start */
+    int step_count, term_count, source_count; /* when it has ended */
+    int tape_length, record_count;            /* before it, and what it adds */
+    bool is_recording, takes_sources;
+    const struct op *plain_op;  /* the op, if it gives one new tensor and does nothing else */
+    const struct value *result; /* then that, once there is a routine */
+    const char *caller;
     uint64_t hash; /* of all cues up to here */
 };
 
@@ -98,9 +100,10 @@ struct shadow {
     uint64_t id;
 };
 
-/* Starts as zeros. */
 struct tracing {
     struct tracer tracer; /* first, so that its functions can find the rest */
+    struct cache *cache;
+    struct tracing *next_idle;
     struct thread *thread;
     const struct subject *subject;
     const char *who;
@@ -110,6 +113,7 @@ struct tracing {
 
     struct script *script; /* that is followed; and in the end, the one that stands for the call, or NULL */
     struct script *rivals; /* the list in which others may have its key */
+    const struct cue *next_cue;
     int cue_count;
     bool splits_numbers;
 
@@ -123,8 +127,9 @@ struct tracing {
     int shadow_count, named_count;
     size_t shadow_capacity, named_capacity;
 
-    /* While it writes: */
+    /* From here on all is zeros, unless it has written. */
     struct trace trace;
+    bool has_written;
     struct script draft;
     size_t cue_capacity, assumption_capacity;
     int call_depth, callback_depth;
@@ -135,8 +140,6 @@ struct tracing {
     struct obstacle obstacle;
     tg_status refusal; /* the first, with its message */
     char *message;
-
-    struct cache *cache;
 };
 
 static inline struct source *end_of_sources(const struct tracing *tracing)
@@ -145,6 +148,12 @@ static inline struct source *end_of_sources(const struct tracing *tracing)
 }
 
 static inline bool is_following(const struct tracing *tracing) { return tracing->script != NULL; }
+
+/* One from before the numbers were split has other cues for them. */
+static inline bool can_follow(const struct tracing *tracing, const struct script *script)
+{
+    return script->can_be_followed && script->has_split == tracing->splits_numbers;
+}
 
 static inline bool has_refused(const struct thread *thread)
 {
@@ -189,14 +198,20 @@ static inline int tape_length_of(const struct tracing *tracing)
     return (int)(tracing->thread->tape.length - tracing->tracer.tape_length);
 }
 
+ALWAYS_INLINE tg_tensor *describe_slot(struct thread *thread, struct slot *slot, const struct value *like,
+                                       uint64_t id)
+{
+    tg_tensor *x = publish_slot(thread, slot);
+    describe_like(&slot->value, like);
+    slot->value.id = id;
+    return x;
+}
+
 ALWAYS_INLINE tg_tensor *described_handle(struct thread *thread, const struct value *like, uint64_t id,
                                           const char *who)
 {
     struct slot *slot = reserve_slot(thread, who);
-    if (!slot) return NULL;
-    describe_like(&slot->value, like);
-    slot->value.id = id;
-    return publish_slot(thread, slot);
+    return slot ? describe_slot(thread, slot, like, id) : NULL;
 }
 
 /* ---- sources.c ---- */
@@ -207,7 +222,14 @@ COLD tg_status tgi_refuse(struct tracing *tracing, tg_status status);
 /* The source that a term is. */
 struct source *tgi_source_of(const struct tracing *tracing, int term);
 
-tg_status tgi_make_room_for_sources(struct tracing *tracing, int count);
+COLD tg_status tgi_grow_sources(struct tracing *tracing, int count);
+
+static inline tg_status make_room_for_sources(struct tracing *tracing, int count)
+{
+    return (size_t)count <= tracing->source_capacity && has_room_for_keys(&tracing->terms, (size_t)count)
+               ? TG_OK
+               : tgi_grow_sources(tracing, count);
+}
 
 /* Sets a source from a value, its handle and the live slot of that, which may be NULL. */
 ALWAYS_INLINE void set_source(const struct tracing *tracing, struct source *source, const struct value *value,
@@ -244,16 +266,15 @@ tg_status tgi_source_tensors(const struct tracing *tracing, int first, tg_tensor
 
 /* ---- follow.c ---- */
 
-/* The tracer's `expects`. */
-tg_tensor *tgi_follow_op(struct thread *thread, const struct op *op, tg_tensor *const *inputs, int count,
-                         const void *attrs);
+op_runner tgi_follow_op;
 
 /* Gives the call's results if it is the script's next cue, or a rival's. Else TG_OK with *first left NULL, and
  * it is no longer following. */
 tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first);
 
-/* Takes the first cue's inputs, if they are the call's. */
-bool tgi_takes_arguments(struct tracing *tracing, const struct call *call);
+/* Each passes the first cue or the last, if that is next and has those inputs. */
+bool tgi_takes_arguments(struct tracing *tracing);
+bool tgi_takes_outputs(struct tracing *tracing, tg_tensor *const *outputs);
 
 /* Gives a cue copies of its attributes and of its lists, which may be NULL, in the draft's storage. */
 tg_status tgi_store_cue(struct tracing *tracing, struct cue *cue);
@@ -269,9 +290,6 @@ tg_status tgi_peek(struct tracing *tracing, tg_tensor *x, const char *who);
 tg_status tgi_tell_outside(const struct tracing *tracing, const struct event *event);
 
 /* ---- tracer.c ---- */
-
-/* The call of the first cue. */
-struct call tgi_entry_of(const struct tracing *tracing);
 
 /* Calls the function. Afterwards it has followed a script to its end, or has a trace and a draft. */
 tg_status tgi_call_traced(struct tracing *tracing);

@@ -2,7 +2,7 @@
 
 tg_status tgi_reserve_keys(struct id_map *map, size_t count, const char *who)
 {
-    if (map->places && 2 * count <= (size_t)1 << map->bits) return TG_OK;
+    if (has_room_for_keys(map, count)) return TG_OK;
     struct id_map larger = {NULL, map->count, 64 - __builtin_clzll(2 * count | 7)};
     if (!(larger.places = tgi_alloc((size_t)1 << larger.bits, sizeof *larger.places, who)))
         return TG_ERROR_MEMORY;

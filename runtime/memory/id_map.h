@@ -16,6 +16,11 @@ struct id_map {
     int bits;
 };
 
+static inline bool has_room_for_keys(const struct id_map *map, size_t count)
+{
+    return map->places && 2 * count <= (size_t)1 << map->bits;
+}
+
 /* Makes room for so many keys in all. */
 tg_status tgi_reserve_keys(struct id_map *map, size_t count, const char *who);
 
@@ -32,14 +37,20 @@ static inline int tgi_look_up(const struct id_map *map, uint64_t key)
     return map->places ? place_in_map(map, key)->index : -1;
 }
 
+/* Unless the key is there. There must be room. */
+static inline bool adds_key(struct id_map *map, uint64_t key, int index)
+{
+    struct id_place *place = place_in_map(map, key);
+    if (place->index >= 0) return false;
+    *place = (struct id_place){key, index};
+    map->count++;
+    return true;
+}
+
 /* The key's index, which becomes `index` if the key is new. There must be room. */
 static inline int index_or_new(struct id_map *map, uint64_t key, int index)
 {
-    struct id_place *place = place_in_map(map, key);
-    if (place->index >= 0) return place->index;
-    *place = (struct id_place){key, index};
-    map->count++;
-    return index;
+    return adds_key(map, key, index) ? index : tgi_look_up(map, key);
 }
 
 static inline void clear_map(struct id_map *map)

@@ -359,19 +359,33 @@ ALWAYS_INLINE tg_tensor *run_on_few(struct thread *thread, const struct op *op, 
     return op->compose ? tgi_run_unadapted(&call) : run_into_new_tensor(&call);
 }
 
+NEVER_INLINE static tg_tensor *run_on_one(const struct op *op, tg_tensor *const *inputs, UNUSED int count,
+                                          void *attrs, struct thread *thread)
+{
+    return run_on_few(thread, op, inputs, 1, attrs);
+}
+
+NEVER_INLINE static tg_tensor *run_on_two(const struct op *op, tg_tensor *const *inputs, UNUSED int count,
+                                          void *attrs, struct thread *thread)
+{
+    return run_on_few(thread, op, inputs, 2, attrs);
+}
+
+tg_tensor *tgi_run_in_full(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                           struct thread *thread)
+{
+    struct call call = call_of(thread, op, inputs, count, attrs);
+    return run(&call);
+}
+
 tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
     struct thread *thread = tgi_thread();
-    if (thread->tracer) {
-        tg_tensor *y = thread->tracer->expects(thread, op, inputs, count, attrs);
-        if (y) return y;
-    } else if (count == 1) {
-        return run_on_few(thread, op, inputs, 1, attrs);
-    } else if (count == 2) {
-        return run_on_few(thread, op, inputs, 2, attrs);
-    }
-    struct call call = call_of(thread, op, inputs, count, attrs);
-    return run(&call);
+    op_runner *runner = thread->tracer ? thread->tracer->run
+                        : count == 1   ? run_on_one
+                        : count == 2   ? run_on_two
+                                       : tgi_run_in_full;
+    return runner(op, inputs, count, attrs, thread);
 }
 
 tg_tensor *tgi_run_on_list(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)

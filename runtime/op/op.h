@@ -246,6 +246,7 @@ ALWAYS_INLINE tg_status run_kernel(const struct call *call)
 
 /* Returns the op's result in the current scope. count covers all inputs, the left-out ones too. */
 tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs);
+op_runner tgi_run_in_full; /* by no shortcut */
 
 /* The same for an op whose input repeats; checks the list. */
 tg_tensor *tgi_run_on_list(const struct op *op, tg_tensor *const *inputs, int count, void *attrs);

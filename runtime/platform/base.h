@@ -14,6 +14,8 @@
 #define UNUSED __attribute__((unused))
 /* Of the variable's block, however that is left. */
 #define ON_EXIT(function) __attribute__((cleanup(function), unused))
+/* After many guards GCC takes what follows for rare, and copies structs slowly there. */
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define COLD __attribute__((cold, noinline))
 
 /* A product that must be rounded before it is added. This build fuses nothing, but that of exported C may. */
@@ -41,10 +43,15 @@ static inline uint64_t hash_of(uint64_t key, int bits)
     return key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - bits);
 }
 
+static inline uint64_t folded(uint64_t hash, uint64_t word)
+{
+    return hash * UINT64_C(0x9E3779B97F4A7C15) + word;
+}
+
 /* For hashing a sequence. Each bit reaches all others, so equal hashes may stand for equal sequences. */
 static inline uint64_t mixed(uint64_t hash, uint64_t word)
 {
-    hash = hash * UINT64_C(0x9E3779B97F4A7C15) + word;
+    hash = folded(hash, word);
     hash = (hash ^ hash >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
     hash = (hash ^ hash >> 27) * UINT64_C(0x94D049BB133111EB);
     return hash ^ hash >> 31;

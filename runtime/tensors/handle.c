@@ -101,7 +101,7 @@ static inline void dispose_slot(struct thread *thread, struct slot *slot, const 
 {
     struct scope_state *scopes = &thread->scopes;
     if (scopes->count > 0 && scopes->owned[scopes->count - 1].tensor == x && !scopes->ending) scopes->count--;
-    vacate_slot(thread, slot, x, false);
+    vacate_slot(thread, slot, x);
 }
 
 void tgi_dispose(struct thread *thread, const tg_tensor *x)

@@ -48,12 +48,34 @@ ALWAYS_INLINE void mark_results(struct scope_state *scopes, size_t first, tg_ten
     }
 }
 
+/* The latest of a scope's tensors, as long as they are a tracer's and only described. */
+NEVER_INLINE static void drop_described(struct thread *thread)
+{
+    struct scope_state *scopes = &thread->scopes;
+    struct slot *free_slots = thread->free_slots;
+    const struct owned_tensor *first = scopes->owned, *top = first + scopes->count;
+    for (int depth = scopes->depth; top > first && top[-1].is_private && top[-1].depth == depth; top--) {
+        const tg_tensor *x = top[-1].tensor;
+        struct slot *slot = slot_at(x);
+        if (!is_owned_at(slot, x, (size_t)(top - 1 - first)) || slot->value.buffer || is_last_generation(x))
+            break;
+        atomic_store_explicit(&slot->handle, flipped(next_generation(x)), memory_order_relaxed);
+        slot->next_free = free_slots, free_slots = slot;
+    }
+    int count = (int)(first + scopes->count - top);
+    scopes->count -= (size_t)count;
+    add_to_own_count(&thread->part, -count);
+    thread->free_slots = free_slots;
+    count_free_slots(thread, count);
+}
+
 ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, int count)
 {
     struct scope_state *scopes = &thread->scopes;
     int depth = scopes->depth;
     if (thread->tape.scope_depth >= depth) thread->tape.hooks->end_since(thread, depth, INT_MAX);
 
+    if (count == 0 && thread->tracer && scopes->owned && !scopes->ending) drop_described(thread);
     size_t kept = scopes->count;
     while (kept > 0 && scopes->owned[kept - 1].depth == depth) kept--;
     mark_results(scopes, kept, results, count);
@@ -64,7 +86,7 @@ ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, i
         struct slot *slot = slot_at(x);
         if (!is_owned_at(slot, x, i)) continue;
         if (!scopes->owned[i].is_result)
-            vacate_slot(thread, slot, x, scopes->owned[i].is_private);
+            vacate_slot(thread, slot, x);
         else if (depth == 1)
             take_out_of_scope(slot);
         else

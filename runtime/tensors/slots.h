@@ -10,6 +10,8 @@
 enum { SLOT_BATCH = 256 };
 
 static inline uintptr_t flipped(uintptr_t handle) { return handle ^ 1; }
+static inline uintptr_t next_generation(const tg_tensor *x) { return (uintptr_t)x + (1U << INDEX_BITS); }
+static inline bool is_last_generation(const tg_tensor *x) { return !(next_generation(x) & HANDLE_BIT); }
 
 /* Leaves the thread a free slot, and room for it in the current scope. */
 COLD tg_status tgi_find_room_for_slot(struct thread *thread, const char *who);
@@ -24,10 +26,8 @@ COLD void tgi_rest_slot(struct slot *slot);
 
 /* Making a tensor takes two steps, so that its value can be built in place and the second cannot fail. A
  * reserved slot must be published or given back. */
-static inline struct slot *reserve_slot(struct thread *thread, const char *who)
+static inline struct slot *take_slot(struct thread *thread)
 {
-    if (!(thread->free_slots && has_room_in_scope(&thread->scopes)) && tgi_find_room_for_slot(thread, who))
-        return NULL;
     struct slot *slot = thread->free_slots;
     thread->free_slots = slot->next_free;
     thread->free_slot_count--;
@@ -35,7 +35,17 @@ static inline struct slot *reserve_slot(struct thread *thread, const char *who)
     return slot;
 }
 
-static inline tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
+static inline bool has_slot_at_hand(const struct thread *thread)
+{
+    return thread->free_slots && has_room_in_scope(&thread->scopes);
+}
+
+static inline struct slot *reserve_slot(struct thread *thread, const char *who)
+{
+    return has_slot_at_hand(thread) || tgi_find_room_for_slot(thread, who) == TG_OK ? take_slot(thread) : NULL;
+}
+
+ALWAYS_INLINE tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
 {
     struct scope_state *scopes = &thread->scopes;
     uintptr_t number = flipped(atomic_load_explicit(&slot->handle, memory_order_relaxed));
@@ -53,11 +63,17 @@ static inline tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
     return x;
 }
 
+static inline void count_free_slots(struct thread *thread, int more)
+{
+    if ((thread->free_slot_count += more) > 4 * SLOT_BATCH)
+        tgi_return_slots(thread, thread->free_slot_count - 3 * SLOT_BATCH);
+}
+
 static inline void free_slot(struct thread *thread, struct slot *slot)
 {
     slot->next_free = thread->free_slots;
     thread->free_slots = slot;
-    if (++thread->free_slot_count > 4 * SLOT_BATCH) tgi_return_slots(thread, SLOT_BATCH);
+    count_free_slots(thread, 1);
 }
 
 static inline void give_back_slot(struct thread *thread, struct slot *slot)
@@ -67,14 +83,12 @@ static inline void give_back_slot(struct thread *thread, struct slot *slot)
 }
 
 /* Disposes x, unless another thread is first: one may be ending the scope that owns it. */
-static inline void vacate_slot(struct thread *thread, struct slot *slot, const tg_tensor *x, bool is_private)
+static inline void vacate_slot(struct thread *thread, struct slot *slot, const tg_tensor *x)
 {
-    uintptr_t number = (uintptr_t)x, next = number + (1U << INDEX_BITS);
-    bool is_worn_out = !(next & HANDLE_BIT);
-    next = flipped(is_worn_out ? number : next);
-    if (is_private)
-        atomic_store_explicit(&slot->handle, next, memory_order_relaxed);
-    else if (!atomic_compare_exchange_strong(&slot->handle, &number, next))
+    uintptr_t number = (uintptr_t)x;
+    bool is_worn_out = is_last_generation(x);
+    if (!atomic_compare_exchange_strong(&slot->handle, &number,
+                                        flipped(is_worn_out ? number : next_generation(x))))
         return;
     struct block *buffer = slot->value.buffer;
     add_to_own_count(&thread->part, -1);

@@ -51,16 +51,17 @@ struct watcher {
     struct watcher *outer;
 };
 
+typedef tg_tensor *op_runner(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                             struct thread *thread);
+
 /* A watcher under which ops compute nothing: their results have only dtypes and shapes. It has no outer one. */
 struct tracer {
     struct watcher watcher;
     size_t tape_length; /* when it began */
     /* Stands around each op and backward pass, and may give the results without calling `run`. */
     tg_tensor *(*intercept)(struct call *call, tg_tensor *(*run)(struct call *call));
-    /* Before that, and before any check, for an op with one result: gives it if the call is the one that the
-     * tracer expects. Else NULL. */
-    tg_tensor *(*expects)(struct thread *thread, const struct op *op, tg_tensor *const *inputs, int count,
-                          const void *attrs);
+    /* Stands for tgi_run, so that an op which it expects needs no check. Else it is tgi_run_in_full. */
+    op_runner *run;
     /* In place of a kernel. Gives the results their ids. */
     tg_status (*describe)(struct call *call);
 };
