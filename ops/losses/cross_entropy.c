@@ -1,9 +1,8 @@
-/* Softmax's loops run on a few rows at a time, so the logarithms never leave the cache. The gradient finds the
- * probabilities again, which saves keeping an array as large as the logits. */
+/* Softmax's loops run on a few rows at a time, so the logarithms never leave the cache. Unless they are few,
+ * the gradient finds the probabilities again, which saves keeping an array as large as the logits. */
 #include <math.h>
 
 #include "ops/attrs.h"
-#include "ops/elements/convert.h"
 #include "ops/elements/reals.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/fused.h"
@@ -16,24 +15,20 @@
  * sum of the other probabilities. */
 #define SURE 0x1p-6
 
+enum { PART_ELEMENTS = 4096 };
+
 /* The rows go in parts that depend on the shape alone. */
 struct job {
-    struct loss attrs;
-    const struct value *logits, *labels, *dy;
+    struct labelled_rows rows;
     tg_dtype dtype;
-    int64_t classes, part_rows, parts;
-    double share; /* of each row in a mean or a sum */
+    int64_t part_rows, parts;
     const struct loss_loops *loops;
-    void *result, *scratch;
+    const struct value *dy, *memo;
+    void *scratch;
     double *sums; /* of the parts */
 };
 
-/* Rows that are ignored have class -1. */
-static inline int64_t class_of(const struct value *labels, int64_t row, double ignore_label)
-{
-    int64_t label = whole_at(labels->data, row, labels->dtype);
-    return !isnan(ignore_label) && (double)label == ignore_label ? -1 : label;
-}
+static inline bool are_short(int64_t classes) { return classes > 0 && classes <= FEW_CLASSES; }
 
 static tg_status class_cross_entropy_shape(struct call *call)
 {
@@ -61,167 +56,175 @@ static tg_status class_cross_entropy_check(const struct call *call)
     return check_labels(call, call->in[0], call->in[1]);
 }
 
+/* The slopes of one part of short rows; else nothing. */
+static bool describe_slopes(const struct call *call, struct value *memo)
+{
+    describe_like(memo, call->in[0]);
+    if (memo->size > PART_ELEMENTS || !are_short(last_length(&memo->shape)))
+        memo->shape = TG_DIMS(0), memo->size = 0;
+    return true;
+}
+
 ALWAYS_INLINE struct job job_for(const struct value *logits, const struct value *labels,
                                  const struct loss *attrs)
 {
-    enum { PART_ELEMENTS = 4096 };
-    struct job job = {*attrs,
-                      logits,
-                      labels,
-                      .dtype = logits->dtype,
-                      .classes = last_length(&logits->shape),
-                      .part_rows = labels->size,
-                      .parts = 1,
-                      .share = 1,
-                      .loops = loss_loops(logits->dtype)};
+    struct job job = {{attrs, logits, labels, last_length(&logits->shape), 1},
+                      logits->dtype,
+                      labels->size,
+                      1,
+                      loss_loops(logits->dtype)};
     if (logits->size > PART_ELEMENTS) {
-        job.part_rows = max64(PART_ELEMENTS / job.classes, 1);
+        job.part_rows = max64(PART_ELEMENTS / job.rows.classes, 1);
+        if (are_short(job.rows.classes)) job.part_rows &= -32; /* whole vectors */
         job.parts = divide_up(labels->size, job.part_rows);
     }
     int64_t counted = labels->size;
     for (int64_t row = 0; !isnan(attrs->ignore_label) && row < labels->size; row++)
         counted -= class_of(labels, row, attrs->ignore_label) < 0;
-    if (attrs->reduction == TG_REDUCE_MEAN) job.share = counted > 0 ? 1 / (double)counted : (double)NAN;
+    if (attrs->reduction == TG_REDUCE_MEAN) job.rows.share = counted > 0 ? 1 / (double)counted : (double)NAN;
     return job;
 }
 
-static int workers_for(const struct job *job) { return tgi_workers_for(job->parts, (double)job->logits->size); }
-
-/* Runs a loop on a part's rows, and returns how many those are. */
-ALWAYS_INLINE int64_t run_softmax(const struct job *job, enum softmax_loop loop, int64_t first, void *result,
-                                  double scale)
+static inline int workers_for(const struct job *job)
 {
-    int64_t rows = min64(job->part_rows, job->labels->size - first);
-    const void *logits = element_at(job->logits->data, first * job->classes, job->dtype);
-    if (rows > 0 && job->classes > 0)
-        softmax_loops(job->dtype)
-            ->at[loop](&(struct softmax_work){logits, logits, result, rows, job->classes, 1, scale});
-    return rows;
+    return job->parts > 1 ? tgi_workers_for(job->parts, (double)job->rows.logits->size) : 1;
 }
 
-ALWAYS_INLINE double loss_of(const struct job *job, const void *logarithms, int64_t label)
+static inline int64_t end_of_part(const struct job *job, int64_t first)
 {
-    double smoothing = job->attrs.label_smoothing, own = real_at(logarithms, label, job->dtype);
+    return min64(first + job->part_rows, job->rows.labels->size);
+}
+
+static void run_softmax(const struct job *job, enum softmax_loop loop, int64_t first, void *result,
+                        double scale)
+{
+    int64_t rows = end_of_part(job, first) - first, classes = job->rows.classes;
+    const void *logits = element_at(job->rows.logits->data, first * classes, job->dtype);
+    if (rows > 0 && classes > 0)
+        softmax_loops(job->dtype)
+            ->at[loop](&(struct softmax_work){logits, logits, result, rows, classes, 1, scale});
+}
+
+static inline double loss_of(const struct job *job, const void *logarithms, int64_t label)
+{
+    double smoothing = job->rows.attrs->label_smoothing, own = real_at(logarithms, label, job->dtype);
     if (smoothing == 0) return 0 - own;
-    return -smoothing * job->loops->sum(logarithms, job->classes, 1 / (double)job->classes) -
+    return -smoothing * job->loops->sum(logarithms, job->rows.classes, 1 / (double)job->rows.classes) -
            (smoothing < 1 ? (1 - smoothing) * own : 0);
 }
 
-/* With few classes the work on each row's label is most of all, so the usual kind of job is compiled apart. */
-static inline bool is_usual(const struct job *job)
+static double sum_long_rows(const struct job *job, int64_t first, void *logarithms)
 {
-    return job->dtype == TG_FLOAT32 && job->attrs.reduction != TG_REDUCE_NONE &&
-           job->attrs.label_smoothing == 0 && isnan(job->attrs.ignore_label);
-}
-
-ALWAYS_INLINE struct job as_usual(const struct job *job)
-{
-    struct job usual = *job;
-    usual.dtype = TG_FLOAT32,
-    usual.attrs = (struct loss){.reduction = TG_REDUCE_SUM, .ignore_label = (double)NAN};
-    return usual;
-}
-
-ALWAYS_INLINE void find_losses_of(struct job copy, int64_t begin, int64_t end, int worker)
-{
-    const struct job *job = &copy;
-    void *logarithms = element_at(job->scratch, worker * job->part_rows * job->classes, job->dtype);
-    for (int64_t part = begin; part < end; part++) {
-        int64_t first = part * job->part_rows, rows = run_softmax(job, LOG_SOFTMAX, first, logarithms, 1);
-        double sum = 0;
-        for (int64_t i = 0; i < rows; i++) {
-            int64_t label = class_of(job->labels, first + i, job->attrs.ignore_label);
-            double loss =
-                label < 0 ? 0 : loss_of(job, element_at(logarithms, i * job->classes, job->dtype), label);
-            if (job->attrs.reduction == TG_REDUCE_NONE) set_real_at(job->result, first + i, job->dtype, loss);
-            sum += loss * job->share;
-        }
-        job->sums[part] = sum;
+    const struct labelled_rows *rows = &job->rows;
+    run_softmax(job, LOG_SOFTMAX, first, logarithms, 1);
+    double sum = 0;
+    for (int64_t row = first; row < end_of_part(job, first); row++) {
+        int64_t label = class_of(rows->labels, row, rows->attrs->ignore_label);
+        double loss =
+            label < 0 ? 0
+                      : loss_of(job, element_at(logarithms, (row - first) * rows->classes, job->dtype), label);
+        if (rows->losses) set_real_at(rows->losses, row, job->dtype, loss);
+        sum += loss * rows->share;
     }
+    return sum;
 }
 
 static void find_losses(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
-    if (is_usual(job))
-        find_losses_of(as_usual(job), begin, end, worker);
-    else
-        find_losses_of(*job, begin, end, worker);
+    for (int64_t part = begin, first = begin * job->part_rows; part < end; part++, first += job->part_rows)
+        job->sums[part] =
+            are_short(job->rows.classes)
+                ? job->loops->cross_entropy(&job->rows, first, end_of_part(job, first))
+                : sum_long_rows(
+                      job, first,
+                      element_at(job->scratch, worker * job->part_rows * job->rows.classes, job->dtype));
+}
+
+static tg_status sum_parts(struct job *job, double *total, const char *who)
+{
+    int workers = workers_for(job);
+    int64_t room = round_up(workers * job->part_rows * job->rows.classes, 2);
+    if (!(job->scratch = tgi_alloc(as_size(room + 2 * job->parts), dtype_size(job->dtype), who)))
+        return TG_ERROR_MEMORY;
+    job->sums = element_at(job->scratch, room, job->dtype);
+    tgi_run_on_workers(find_losses, job, job->parts, 1, workers);
+    for (int64_t part = 0; part < job->parts; part++) *total += job->sums[part];
+    tgi_free(job->scratch);
+    return TG_OK;
 }
 
 static tg_status class_cross_entropy_kernel(const struct call *call)
 {
     struct job job = job_for(call->in[0], call->in[1], call->attrs);
-    int workers = workers_for(&job);
-    int64_t room = round_up(workers * job.part_rows * job.classes, 2);
-    if (!(job.scratch = tgi_alloc(as_size(room + 2 * job.parts), dtype_size(job.dtype), call->who)))
+    if (job.rows.attrs->reduction == TG_REDUCE_NONE) job.rows.losses = call->out->data;
+    double total = isnan(job.rows.share) ? job.rows.share : 0;
+    if (job.parts == 1 && are_short(job.rows.classes)) {
+        job.rows.slopes = result_data(call, 1);
+        total += job.loops->cross_entropy(&job.rows, 0, job.part_rows);
+    } else if (sum_parts(&job, &total, call->who)) {
         return TG_ERROR_MEMORY;
-    job.sums = element_at(job.scratch, room, job.dtype);
-    if (job.attrs.reduction == TG_REDUCE_NONE) job.result = call->out->data;
-    tgi_run_on_workers(find_losses, &job, job.parts, 1, workers);
-    double total = isnan(job.share) ? job.share : 0;
-    for (int64_t part = 0; part < job.parts; part++) total += job.sums[part];
-    if (!job.result) set_real_at(call->out->data, 0, job.dtype, total);
-    tgi_free(job.scratch);
+    }
+    if (!job.rows.losses) set_real_at(call->out->data, 0, job.dtype, total);
     return TG_OK;
 }
 
 /* Takes 1 from the label's place in a row of probabilities, all of which are scaled. */
-ALWAYS_INLINE void subtract_label(const struct job *job, void *row, int64_t label, double scale)
+static inline void subtract_label(const struct job *job, void *row, int64_t label, double scale)
 {
-    enum { FEW_CLASSES = 16 }; /* are summed sooner than a vector could be loaded after that write */
     double difference = real_at(row, label, job->dtype) - scale;
     if (fabs(difference) < SURE * fabs(scale)) {
-        if (job->classes > FEW_CLASSES) set_real_at(row, label, job->dtype, 0);
-        difference = job->classes > FEW_CLASSES ? job->loops->sum(row, job->classes, -1) : 0;
-        for (int64_t i = 0; job->classes <= FEW_CLASSES && i < job->classes; i++)
-            difference -= i == label ? 0 : real_at(row, i, job->dtype);
+        set_real_at(row, label, job->dtype, 0);
+        difference = job->loops->sum(row, job->rows.classes, -1);
     }
     set_real_at(row, label, job->dtype, difference);
 }
 
 /* A row's gradient is its weight times the probabilities less the smoothed label. */
-ALWAYS_INLINE void find_gradients_of(struct job job, int64_t begin, int64_t end)
+static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int worker)
 {
-    bool has_own_weights = job.attrs.reduction == TG_REDUCE_NONE;
-    double smoothing = job.attrs.label_smoothing, ignore_label = job.attrs.ignore_label;
-    double common = has_own_weights ? 1 : real_at(job.dy->data, 0, job.dtype) * job.share;
-    for (int64_t first = begin * job.part_rows; first < end * job.part_rows; first += job.part_rows) {
-        void *dx = element_at(job.result, first * job.classes, job.dtype);
-        int64_t rows = run_softmax(&job, SOFTMAX, first, dx, common);
-        for (int64_t i = 0; i < rows; i++, dx = element_at(dx, job.classes, job.dtype)) {
-            int64_t label = class_of(job.labels, first + i, ignore_label);
-            double own = has_own_weights ? real_at(job.dy->data, first + i, job.dtype) : 1,
-                   weight = own * common;
+    const struct job *job = context;
+    const struct labelled_rows *rows = &job->rows;
+    tg_dtype dtype = job->dtype;
+    int64_t classes = rows->classes;
+    bool has_own_weights = rows->attrs->reduction == TG_REDUCE_NONE, is_short = are_short(classes);
+    double smoothing = rows->attrs->label_smoothing, ignore_label = rows->attrs->ignore_label;
+    double common = has_own_weights ? 1 : real_at(job->dy->data, 0, dtype) * rows->share;
+    for (int64_t first = begin * job->part_rows; first < end * job->part_rows; first += job->part_rows) {
+        void *dx = element_at(rows->slopes, first * classes, dtype);
+        int64_t last = end_of_part(job, first);
+        if (is_short && !job->memo) job->loops->cross_entropy(rows, first, last);
+        if (is_short)
+            job->loops->rescale(dx, job->memo ? job->memo->data : dx, (last - first) * classes, common, 0);
+        else
+            run_softmax(job, SOFTMAX, first, dx, common);
+        if (is_short && smoothing == 0 && !has_own_weights && isnan(ignore_label) && common != 0) continue;
+        for (int64_t row = first; row < last; row++, dx = element_at(dx, classes, dtype)) {
+            int64_t label = class_of(rows->labels, row, ignore_label);
+            double own = has_own_weights ? real_at(job->dy->data, row, dtype) : 1, weight = own * common;
             if (label < 0 || weight == 0) {
-                memset(dx, 0, (size_t)job.classes * dtype_size(job.dtype));
+                memset(dx, 0, (size_t)classes * dtype_size(dtype));
                 continue;
             }
-            subtract_label(&job, dx, label, common);
+            if (!is_short) subtract_label(job, dx, label, common);
             if (smoothing == 0 && !has_own_weights) continue;
-            job.loops->rescale(dx, job.classes, own, weight * smoothing / (double)job.classes);
-            set_real_at(dx, label, job.dtype, real_at(dx, label, job.dtype) + weight * smoothing);
+            job->loops->rescale(dx, dx, classes, own, weight * smoothing / (double)classes);
+            set_real_at(dx, label, dtype, real_at(dx, label, dtype) + weight * smoothing);
         }
     }
 }
 
-static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int worker)
-{
-    const struct job *job = context;
-    if (is_usual(job))
-        find_gradients_of(as_usual(job), begin, end);
-    else
-        find_gradients_of(*job, begin, end);
-}
-
-/* The loss checks these labels too, but a plan may come here first. */
+/* The loss checks these labels too, but without its memo a plan may come here first. */
 static tg_status backward_kernel(const struct call *call)
 {
-    if (check_labels(call, call->in[FORWARD_INPUTS], call->in[FORWARD_INPUTS + 1])) return tg_error();
     struct job job = job_for(call->in[FORWARD_INPUTS], call->in[FORWARD_INPUTS + 1], call->attrs);
-    job.dy = call->in[DY];
-    job.result = call->out->data;
-    tgi_run_on_workers(find_gradients, &job, job.parts, 1, workers_for(&job));
+    job.dy = call->in[DY], job.rows.slopes = call->out->data;
+    if (call->in[MEMO] && call->in[MEMO]->size > 0) job.memo = call->in[MEMO];
+    if (!job.memo && check_labels(call, job.rows.logits, job.rows.labels)) return tg_error();
+    if (job.parts == 1)
+        find_gradients(&job, 0, 1, 0);
+    else
+        tgi_run_on_workers(find_gradients, &job, job.parts, 1, workers_for(&job));
     return TG_OK;
 }
 
@@ -263,5 +266,7 @@ const struct op tgi_class_cross_entropy_op = {
     INPUTS({"logits", REAL_DTYPES, INPUT_SAVED}, {"labels", INTEGER_DTYPES, INPUT_SAVED | INPUT_INDEXES}),
     ATTRS(loss, loss_attrs),
     .shape = class_cross_entropy_shape,
+    .flags = OP_SKIPS_RESULTS,
     .check = class_cross_entropy_check,
+    .memo = describe_slopes,
     FUSED(class_cross_entropy, backward_op)};

@@ -10,8 +10,16 @@ static const struct size {
     double ignore_label, smoothing;
     bool has_shares; /* in place of classes */
 } sizes[] = {
-    {5, 3, NONE_IGNORED},   {1700, 10, 2}, {3, 4100, NONE_IGNORED, 0.25},
-    {450, 37, -100, 0.125}, {4, 6, 0, 1},  {7, 19, NONE_IGNORED, 0.5, true},
+    {5, 3, NONE_IGNORED},
+    {1700, 10, 2},
+    {3, 4100, NONE_IGNORED, 0.25},
+    {450, 37, -100, 0.125},
+    {4, 6, 0, 1},
+    {7, 19, NONE_IGNORED, 0.5, true},
+    {33, 2, NONE_IGNORED},
+    {41, FEW_CLASSES, NONE_IGNORED},
+    {90, FEW_CLASSES + 1, 5},
+    {4200, 1, NONE_IGNORED},
 };
 
 struct setting {
@@ -98,6 +106,33 @@ START_TEST(an_ignored_row_may_hold_anything)
 }
 END_TEST
 
+/* The rows are padded with classes that cannot be. */
+START_TEST(infinite_and_sure_logits_take_their_limits)
+{
+    enum { ROWS = 5 };
+    const double far = exp(-30),
+                 logits[ROWS][3] = {{HUGE_VAL, 1, HUGE_VAL},
+                                    {0, HUGE_VAL, 0},
+                                    {-HUGE_VAL, -HUGE_VAL, -HUGE_VAL},
+                                    {30, 0, 0},
+                                    {7, 7, -HUGE_VAL}},
+                 starts[ROWS][3] = {
+                     {-0.5, 0, 0.5}, {-1, 1, 0}, {-1, 0, 0}, {-2 * far, far, far}, {-0.5, 0.5, 0}};
+    int64_t classes = _i ? FEW_CLASSES + 1 : 3;
+    double *rows = zeroed_doubles(ROWS * classes), *slopes = zeroed_doubles(ROWS * classes);
+    for (int64_t i = 0; i < ROWS * classes; i++) {
+        rows[i] = i % classes < 3 ? logits[i / classes][i % classes] : -HUGE_VAL;
+        slopes[i] = i % classes < 3 ? starts[i / classes][i % classes] : 0;
+    }
+    tg_tensor *x = tensor_from(TG_FLOAT32, TG_DIMS(ROWS, classes), rows),
+              *labels = tg_zeros(TG_INT32, TG_DIMS(ROWS));
+    tg_tape_begin();
+    tg_tensor *losses = tg_softmax_cross_entropy_with(x, labels, TG_REDUCE_NONE);
+    ASSERT_NOTHING_WRONG(wrong_values(backward_by(losses, x), slopes, ROWS * classes, 1e-5, 0));
+    ASSERT_CLOSE(losses, 1e-5, 0, M_LN2, HUGE_VAL, HUGE_VAL, 2 * far, M_LN2);
+}
+END_TEST
+
 START_TEST(bad_labels_to_ignore_are_refused)
 {
     tg_tensor *x = drawn(TG_DIMS(2, 2), 1), *pair[] = {x, LIST_OF(TG_INT32, -1, 0)};
@@ -161,6 +196,7 @@ void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(cross_entropy_matches_naive_loops, sizes);
     tcase_add_loop_test(cases, an_ignored_row_may_hold_anything, 0, 2);
+    tcase_add_loop_test(cases, infinite_and_sure_logits_take_their_limits, 0, 2);
     tcase_add_test(cases, bad_labels_to_ignore_are_refused);
     ADD_FOR_ROWS(small_gradients_do_not_cancel, differentiators);
     tcase_add_test(cases, a_sure_row_keeps_its_small_loss_and_gradient);
