@@ -62,6 +62,7 @@ struct job {
     const struct value *x, *y;
     const uint8_t *table;
     const struct value *slope;
+    value_and_slope_loop *both;
 };
 
 static void activate_floats(void *context, int64_t begin, int64_t end, int worker)
@@ -73,9 +74,12 @@ static void activate_floats(void *context, int64_t begin, int64_t end, int worke
                          job->use->parameters, job->kernel->context);
 }
 
-static struct loop_set loops_of(const struct activation *activation, tg_dtype dtype)
+/* NULL if there is none, or another kernel has been selected. */
+static inline value_and_slope_loop *both_of(const struct activation *activation, tg_dtype dtype)
 {
-    return activation->loops(activation, current_target(), dtype);
+    int target = current_target(), index = float_index(dtype);
+    const struct kernel_set *set = activation->kernels;
+    return selected_kernel(activation, dtype) == &set->own[target][index] ? set->both[target][index] : NULL;
 }
 
 static void activate_with_slope(void *context, int64_t begin, int64_t end, int worker)
@@ -83,16 +87,8 @@ static void activate_with_slope(void *context, int64_t begin, int64_t end, int w
     (void)worker;
     const struct job *job = context;
     tg_dtype dtype = job->x->dtype;
-    loops_of(job->use->activation, dtype)
-        .both(element_at(job->x->data, begin, dtype), element_at(job->y->data, begin, dtype),
+    job->both(element_at(job->x->data, begin, dtype), element_at(job->y->data, begin, dtype),
               element_at(job->slope->data, begin, dtype), end - begin, job->use->parameters);
-}
-
-static bool has_both(const struct activation *activation, tg_dtype dtype)
-{
-    struct loop_set own = loops_of(activation, dtype);
-    const tg_kernel *kernel = selected_kernel(activation, dtype);
-    return own.both && kernel->forward == own.forward && kernel->gradient == own.gradient;
 }
 
 /* The slope comes almost free with the value, and the backward pass is then one multiplication. */
@@ -100,7 +96,7 @@ bool tgi_activation_memo(const struct call *call, struct value *memo)
 {
     if (call->out->size <= FEW_ELEMENTS && call->result_count == 1) return false;
     describe_like(memo, call->out);
-    return dtype_in(memo->dtype, REAL_DTYPES) && has_both(call->op->family, memo->dtype);
+    return dtype_in(memo->dtype, REAL_DTYPES) && both_of(call->op->family, memo->dtype);
 }
 
 void tgi_integer_parameters(const struct activation_use *use, tg_dtype dtype, double *parameters)
@@ -174,7 +170,7 @@ NEVER_INLINE static tg_status activate_many_floats(const struct call *call, cons
 {
     struct job job = {call->attrs, kernel, call->in[0], call->out};
     /* A plan expects the slope, though another kernel may have been selected since. */
-    if (result_data(call, 1) && has_both(job.use->activation, job.x->dtype))
+    if (result_data(call, 1) && (job.both = both_of(job.use->activation, job.x->dtype)))
         job.slope = &call->out[1];
     else if (result_data(call, 1) && tgi_find_slopes(job.use, job.x, result_data(call, 1)))
         return tg_error();
@@ -185,10 +181,17 @@ NEVER_INLINE static tg_status activate_many_floats(const struct call *call, cons
 
 tg_status tgi_activation_kernel(const struct call *call)
 {
+    enum { UNSHARED_ELEMENTS = 4096 }; /* repay no second thread */
     const struct activation_use *use = call->attrs;
     const struct value *y = call->out;
     if (!dtype_in(y->dtype, FLOAT_DTYPES)) {
         activate_wholes_or_codes(call);
+        return TG_OK;
+    }
+    value_and_slope_loop *both =
+        result_data(call, 1) && y->size <= UNSHARED_ELEMENTS ? both_of(use->activation, y->dtype) : NULL;
+    if (both) {
+        both(call->in[0]->data, y->data, y[1].data, y->size, use->parameters);
         return TG_OK;
     }
     const tg_kernel *kernel = selected_kernel(use->activation, y->dtype);

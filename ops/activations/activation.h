@@ -20,12 +20,14 @@ struct activation_use {
     double out_scale, out_offset; /* for a quantized x; NaN means x's own */
 };
 
+/* Value and slope together. y may be x. */
+typedef void value_and_slope_loop(const void *x, void *y, void *slope, int64_t count, const double *parameters);
+
 /* The loops for one target and precision. */
 struct loop_set {
     tg_forward_loop *forward;
     tg_gradient_loop *gradient;
-    /* Value and slope together, where they share costly work; or NULL. y may be x. */
-    void (*both)(const void *x, void *y, void *slope, int64_t count, const double *parameters);
+    value_and_slope_loop *both; /* where they share costly work; or NULL */
 };
 
 /* The second derivative, in ordinary ops so that every further order follows; TG_NO_TENSOR for zeros. */
@@ -34,6 +36,7 @@ typedef tg_tensor *curvature_formula(tg_tensor *x, tg_tensor *slope, const struc
 /* An activation's kernels, which are made on first use. Indexed by target and by float dtype. */
 struct kernel_set {
     tg_kernel own[TARGET_COUNT][FLOAT_DTYPE_COUNT];
+    value_and_slope_loop *both[TARGET_COUNT][FLOAT_DTYPE_COUNT]; /* of those; or NULL */
     const tg_kernel *_Atomic selected[TARGET_COUNT][FLOAT_DTYPE_COUNT];
 };
 

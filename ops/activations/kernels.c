@@ -53,6 +53,7 @@ COLD static void make_own_kernels(const struct activation *activation, int targe
         tg_kernel *kernel = &set->own[target][i];
         *kernel = (tg_kernel){activation->op.name, tg_target_name(target), dtype,          any_layout,
                               own_alias,           loops.forward,          loops.gradient, activation->context};
+        set->both[target][i] = dtype_in(dtype, REAL_DTYPES) ? loops.both : NULL;
         if (dtype_in(dtype, HALF_DTYPES)) {
             kernel->forward = forward_halves;
             kernel->gradient = loops.gradient ? gradient_halves : NULL;

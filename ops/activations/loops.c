@@ -57,8 +57,6 @@ ALWAYS_INLINE void run(formula *at, unsigned traits, enum outputs outputs, struc
         store_point(outputs, arrays, i, at(v_load_up_to(arrays.x + i, count - i), p), count - i);
 }
 
-typedef void value_and_slope_loop(const void *x, void *y, void *slope, int64_t count, const double *parameters);
-
 /* Where size counts for more, a costly activation's gradient borrows the loop that gives value and slope. */
 UNUSED NEVER_INLINE static void gradient_from(value_and_slope_loop *both, const real *x, const real *dy,
                                               real *dx, int64_t count, const double *parameters)
