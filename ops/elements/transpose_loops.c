@@ -31,36 +31,33 @@ static void write_in_rows(real *to, int64_t to_stride, const real *from, int64_t
     }
 }
 
-/* For fewer columns than a group has, which is then read with what follows them. Returns how many rows it did:
- * the last are followed by too little. */
-static int64_t read_narrow_rows(real *to, int64_t to_stride, const real *from, int64_t from_stride,
-                                int64_t rows, int64_t columns)
+/* Between so many columns of `length` elements, and rows that lie together. */
+ALWAYS_INLINE void turn_narrow(real *to, const real *from, int64_t stride, int64_t length, int64_t count,
+                               bool reads_rows)
 {
-    int64_t i = 0;
-    for (; from_stride > 0 && i + LANES + GROUP_LANES <= rows; i += LANES) {
-        struct columns block = v_load_columns(from + i * from_stride, from_stride);
+    for (int64_t row = 0; row < length; row += LANES) {
+        int64_t i = min64(row, length - LANES);
+        struct columns block = reads_rows ? v_load_narrow(from + i * count, count) : (struct columns){0};
 #pragma GCC unroll 4
-        for (int64_t k = 0; k < GROUP_LANES - 1; k++)
-            if (k < columns) v_store(to + k * to_stride + i, block.at[k]);
+        for (int64_t k = 0; k < count; k++) {
+            if (reads_rows)
+                v_store(to + k * stride + i, block.at[k]);
+            else
+                block.at[k] = v_load(from + k * stride + i);
+        }
+        if (!reads_rows) v_store_narrow(to + i * count, count, block);
     }
-    return i;
 }
 
-/* The reverse, for rows of `to` that lie together: each group is filled up with the elements that follow. */
-static int64_t write_narrow_rows(real *to, int64_t to_stride, const real *from, int64_t from_stride,
-                                 int64_t rows, int64_t columns)
+ALWAYS_INLINE void turn_narrow_rows(real *to, const real *from, int64_t stride, int64_t length, int64_t count,
+                                    bool reads_rows)
 {
-    if (to_stride != rows || rows < 1) return 0;
-    const real *starts[GROUP_LANES];
-    for (int k = 0; k < GROUP_LANES; k++) starts[k] = from + k % (int)rows * from_stride + k / (int)rows;
-    int64_t j = 0;
-    for (; j + LANES + GROUP_LANES <= columns; j += LANES) {
-        struct columns block;
-#pragma GCC unroll 4
-        for (int64_t k = 0; k < GROUP_LANES; k++) block.at[k] = v_load(starts[k] + j);
-        v_store_columns(to + j * rows, rows, block);
-    }
-    return j;
+    if (count == 1)
+        turn_narrow(to, from, stride, length, 1, reads_rows);
+    else if (GROUP_LANES > 2 && count == 2)
+        turn_narrow(to, from, stride, length, 2, reads_rows);
+    else
+        turn_narrow(to, from, stride, length, GROUP_LANES - 1, reads_rows);
 }
 
 static void copy(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
@@ -72,15 +69,17 @@ static void copy(void *to, int64_t to_stride, const void *from, int64_t from_str
         read_in_rows(to, to_stride, from, from_stride, rows, columns);
     } else if (can_write) {
         write_in_rows(to, to_stride, from, from_stride, rows, columns);
+    } else if (rows >= LANES && from_stride == columns && columns > 0) {
+        turn_narrow_rows(to, from, to_stride, rows, columns, true);
+    } else if (columns >= LANES && to_stride == rows && rows > 0) {
+        turn_narrow_rows(to, from, from_stride, columns, rows, false);
     } else if (rows > columns) {
-        int64_t done = read_narrow_rows(to, to_stride, from, from_stride, rows, columns);
         for (int64_t j = 0; j < columns; j++)
-            for (int64_t i = done; i < rows; i++)
+            for (int64_t i = 0; i < rows; i++)
                 memcpy((real *)to + j * to_stride + i, (const real *)from + i * from_stride + j, sizeof(real));
     } else {
-        int64_t done = columns > LANES ? write_narrow_rows(to, to_stride, from, from_stride, rows, columns) : 0;
         for (int64_t i = 0; i < rows; i++)
-            for (int64_t j = done; j < columns; j++)
+            for (int64_t j = 0; j < columns; j++)
                 memcpy((real *)to + j * to_stride + i, (const real *)from + i * from_stride + j, sizeof(real));
     }
 }

@@ -31,6 +31,8 @@ struct product {
      * overlap if it accumulates, but on several threads only column for column. k must not be 0. */
     const int64_t *a_rows, *a_columns, *c_rows;
     bool is_lanewise; /* column j of c reads a j elements further on; b is row-major */
+
+    const void *factor; /* for the small loops alone: it lies as c does, which becomes a b times it */
 };
 
 enum {
@@ -72,7 +74,8 @@ struct gemm_loops {
 DECLARE_LOOPS(gemm)
 
 struct small_loops {
-    bool (*multiply)(const struct product *product); /* or does nothing, if it is not small enough */
+    /* False if it is not small enough, or if a factor leaves a NaN, which a zero might have to stop. */
+    bool (*multiply)(const struct product *product);
 };
 DECLARE_LOOPS(small)
 

@@ -1,6 +1,7 @@
 /* matmul and dense. */
 #include "ops/elementwise/arithmetic.h"
 #include "ops/matmul/contract.h"
+#include "ops/matmul/joined.h"
 #include "ops/matmul/packing.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
@@ -390,8 +391,33 @@ struct packed_form tgi_packed_product(const struct call *call)
     return tgi_packed_form(call->op == &matmul_op ? &packed_matmul_op : &packed_affine_op, &product);
 }
 
-const struct op *const tgi_matmul_ops[] = {&matmul_op,        &dense_op,       &affine_op, &packed_matmul_op,
-                                           &packed_affine_op, &add_product_op, NULL};
+/* ---- With the steps around it ---- */
+
+bool tgi_can_join(const struct call *call, struct joined_product *attrs)
+{
+    enum { MOST_ELEMENTS = 8192, DEEPEST = 128 };
+    const struct value *out = call->out;
+    bool adds = call->op == &add_product_op;
+    if ((!adds && call->op != &matmul_op && call->op != &packed_matmul_op) ||
+        !dtype_in(out->dtype, REAL_DTYPES) || out->size == 0 || out->size > MOST_ELEMENTS ||
+        (!adds && call->in[1]->shape.count != 2))
+        return false;
+    int64_t n = last_length(&out->shape), m = out->size / n, k = call->in[adds]->size / m;
+    struct matmul flags = adds ? (struct matmul){true} : *(const struct matmul *)call->attrs;
+    *attrs = (struct joined_product){
+        (int)m, (int)n, (int)k, flags.transpose_a, flags.transpose_b, call->op == &packed_matmul_op};
+    return k > 0 && k <= DEEPEST && k * n <= MOST_ELEMENTS &&
+           (adds || !flags.transpose_a || call->in[0]->shape.count == 2);
+}
+
+const struct op *const tgi_matmul_ops[] = {&matmul_op,
+                                           &dense_op,
+                                           &affine_op,
+                                           &packed_matmul_op,
+                                           &packed_affine_op,
+                                           &add_product_op,
+                                           &tgi_joined_product_op,
+                                           NULL};
 
 tg_tensor *tg_matmul(tg_tensor *a, tg_tensor *b) { return tg_matmul_with(a, b, false, false); }
 

@@ -1,4 +1,4 @@
-sources += files('gemm.c', 'matmul.c', 'packing.c')
+sources += files('gemm.c', 'joined.c', 'matmul.c', 'packing.c')
 cold_sources += files('contract.c', 'einsum.c')
 loop_sources += files('tile_loops.c')
 calling_loop_sources += files('gemm_loops.c', 'small_loops.c', 'thin_loops.c')

@@ -1,287 +1,398 @@
 /* Products that are done before blocks, offsets and scratch space would have been set up. */
 #include "ops/elements/transpose.h"
 #include "ops/matmul/tiles.h"
+#include "ops/simd/columns.h"
+#include "runtime/platform/pool.h"
 
-enum { ROWS = 8, CHAINS = 4, WIDE = 8, SHALLOW = 4, MOST_STEPS = 1024, ROOM = 64 * LANES };
-
-/* A vector of columns of c, for a row-major b. */
-struct strip {
-    const real *b;
-    real *c;
-    int64_t lanes;
-    bool accumulates;
-    vreal bias;
+enum {
+    SUMS = 8, /* that need not wait for each other keep the CPU busy */
+    SHORT = 4,
+    SHALLOW = 4,
+    MOST_STEPS = 256, /* of one sum, which keeps its accuracy */
+    ROOM = 8192 / sizeof(real),
 };
 
-ALWAYS_INLINE void store_sum(bool accumulates, real *to, vreal sum, int64_t lanes)
+/* Keeps the compiler from deriving more pointers from this one than it has registers for. */
+#define OPAQUE(x) __asm__("" : "+r"(x))
+
+/* ---- The columns take the lanes ---- */
+
+/* Columns of c, and b's part of them, in rows. Its last vector steps back to end with it. */
+struct strip {
+    const real *b;
+    int64_t b_step, column, columns;
+};
+
+/* What a loop is compiled for. A sum along k may be split into chains. */
+struct kind {
+    int rows, vectors, chains;
+    bool is_part;    /* of one vector */
+    bool is_flipped; /* c is stored as its transpose, whose rows lie together */
+};
+
+ALWAYS_INLINE int64_t place_of(struct strip strip, struct kind kind, int vector)
 {
-    v_store_up_to(to, accumulates ? sum + v_load_up_to(to, lanes) : sum, lanes);
+    return vector > 0 && vector == kind.vectors - 1 ? strip.columns - LANES : vector * LANES;
 }
 
-/* Rows past the last repeat it. Rows that lie side by side need only one pointer. */
-ALWAYS_INLINE void multiply_rows(const struct product *p, struct strip strip, int64_t first, bool is_whole,
-                                 bool are_adjacent)
+ALWAYS_INLINE vreal load(const real *row, struct strip strip, struct kind kind, int vector)
 {
-    const real *a[ROWS], *b = strip.b;
-    vreal sums[ROWS];
-#pragma GCC unroll 8
-    for (int i = 0; i < ROWS; i++) {
-        a[i] = (const real *)p->a.data + min64(first + i, p->m - 1) * p->a.row_stride;
-        if (!are_adjacent) __asm__("" : "+r"(a[i])); /* or the compiler adds the offset again at each step */
-        sums[i] = v_splat(0);
-    }
-    for (int64_t at = 0, left = p->k, a_step = p->a.column_stride, b_step = p->b.row_stride; left > 0;
-         left--, at += a_step, b += b_step) {
-        vreal across = is_whole ? v_load(b) : v_load_part(b, strip.lanes);
-#pragma GCC unroll 8
-        for (int i = 0; i < ROWS; i++)
-            sums[i] = v_fma(v_broadcast(are_adjacent ? a[0][at + i] : a[i][at]), across, sums[i]);
-    }
-    int64_t rows = p->m - first, stride = p->c_stride;
-#pragma GCC unroll 8
-    for (int i = 0; i < ROWS; i++)
-        if (i < rows)
-            store_sum(strip.accumulates, strip.c + (first + i) * stride, sums[i] + strip.bias,
-                      is_whole ? LANES : strip.lanes);
+    return kind.is_part ? v_load_part(row, strip.columns) : v_load(row + place_of(strip, kind, vector));
 }
 
-/* With one row, the sums that need not wait for each other are along k. */
-ALWAYS_INLINE void multiply_row(const struct product *p, struct strip strip, int64_t row, bool is_whole)
-{
-    const real *a = (const real *)p->a.data + row * p->a.row_stride, *b = strip.b;
-    int64_t left = p->k, a_step = p->a.column_stride, b_step = p->b.row_stride,
-            lanes = is_whole ? LANES : strip.lanes;
-    vreal sums[CHAINS] = {0};
-    for (; left >= CHAINS; left -= CHAINS)
-#pragma GCC unroll 4
-        for (int i = 0; i < CHAINS; i++, a += a_step, b += b_step)
-            sums[i] = v_fma(v_broadcast(*a), is_whole ? v_load(b) : v_load_part(b, lanes), sums[i]);
-    for (; left > 0; left--, a += a_step, b += b_step)
-        sums[0] = v_fma(v_broadcast(*a), v_load_up_to(b, lanes), sums[0]);
-    store_sum(strip.accumulates, strip.c + row * p->c_stride,
-              (sums[0] + sums[1]) + (sums[2] + sums[3]) + strip.bias, lanes);
-}
+enum ending { STORE, ADD, SCALE };
 
-/* Several strips of one row share each element of a. Fewer strips have more chains along k. */
-ALWAYS_INLINE void multiply_wide_row(const struct product *p, int64_t row, int64_t column, int strips)
+/* Returns the lanes in which no factor has left a NaN. */
+ALWAYS_INLINE vmask store_rows(real *c, int64_t stride, int64_t rows, struct strip strip, struct kind kind,
+                               vreal *sums, enum ending ending, const real *factor)
 {
-    const real *a = (const real *)p->a.data + row * p->a.row_stride, *b = (const real *)p->b.data + column;
-    int64_t left = p->k, a_step = p->a.column_stride, b_step = p->b.row_stride;
-    vreal sums[WIDE] = {0};
-    for (; left >= WIDE / strips; left -= WIDE / strips)
+    vmask are_numbers = ~(vmask){0};
 #pragma GCC unroll 8
-        for (int i = 0; i < WIDE; i++) {
-            sums[i] = v_fma(v_broadcast(*a), v_load(b + i % strips * LANES), sums[i]);
-            if (i % strips == strips - 1) a += a_step, b += b_step;
+    for (int i = 0; i < kind.rows; i++, sums += kind.vectors) {
+        if (i > 0 && i >= rows) break;
+#pragma GCC unroll 8
+        for (int j = 0; j < kind.vectors; j++) {
+            if (ending == ADD) sums[j] += load(c, strip, kind, j);
+            if (ending == SCALE) sums[j] *= load(factor, strip, kind, j);
+            if (ending == SCALE && (j % 2 || kind.vectors == 1))
+                are_numbers &= v_are_numbers(sums[j], sums[j & -2]);
         }
-    for (; left > 0; left--, a += a_step, b += b_step) {
 #pragma GCC unroll 8
-        for (int i = 0; i < strips; i++) sums[i] = v_fma(v_broadcast(*a), v_load(b + i * LANES), sums[i]);
+        for (int j = 0; j < kind.vectors; j++)
+            if (kind.is_part)
+                v_store_part(c, sums[j], strip.columns);
+            else
+                v_store(c + place_of(strip, kind, j), sums[j]);
+        c += stride;
+        OPAQUE(c);
+        if (ending == SCALE) factor += stride;
     }
-#pragma GCC unroll 8
-    for (int i = WIDE - 1; i >= strips; i--) sums[i - strips] += sums[i];
-    const real *bias = p->bias;
-    real *c = (real *)p->c + row * p->c_stride;
-    bool accumulates = p->accumulates;
-#pragma GCC unroll 8
-    for (int i = 0; i < strips; i++, column += LANES)
-        store_sum(accumulates, c + column, bias ? sums[i] + v_load(bias + column) : sums[i], LANES);
+    return are_numbers;
 }
 
-/* Two whole strips of half as many rows need fewer loads and pointers. */
-NEVER_INLINE static void multiply_pair(const struct product *p, int64_t column)
+ALWAYS_INLINE void store_flipped(const struct product *p, struct strip strip, struct kind kind,
+                                 const vreal *sums)
 {
-    enum { HALF = ROWS / 2 };
-    const real *bias = p->bias, *top = p->a.data;
-    real *c = (real *)p->c + column;
-    int64_t down = p->a.row_stride, a_step = p->a.column_stride, b_step = p->b.row_stride,
-            c_stride = p->c_stride, rows = p->m;
-    for (; rows >= HALF; rows -= HALF, top += HALF * down, c += HALF * c_stride) {
-        const real *a = top, *b = (const real *)p->b.data + column;
-        vreal sums[ROWS] = {0};
-        for (int64_t left = p->k; left > 0; left--, a += a_step, b += b_step)
-#pragma GCC unroll 8
-            for (int i = 0; i < ROWS; i++)
-                sums[i] = v_fma(v_broadcast(a[i / 2 * down]), v_load(b + i % 2 * LANES), sums[i]);
-        bool accumulates = p->accumulates;
-#pragma GCC unroll 8
-        for (int i = 0; i < ROWS; i++)
-            if (bias) sums[i] += v_load(bias + column + i % 2 * LANES);
-#pragma GCC unroll 8
-        for (int i = 0; i < ROWS; i++)
-            store_sum(accumulates, c + i / 2 * c_stride + i % 2 * LANES, sums[i], LANES);
+    real *c = (real *)p->c + strip.column * kind.rows;
+    struct columns blocks[2] = {0};
+#pragma GCC unroll 2
+    for (int j = 0; j < 2; j++) {
+        if (p->accumulates) blocks[j] = v_load_narrow(c + place_of(strip, kind, j) * kind.rows, kind.rows);
+#pragma GCC unroll 4
+        for (int i = 0; i < kind.rows; i++) blocks[j].at[i] += sums[2 * i + j];
     }
-    for (; rows > 0; rows--) multiply_wide_row(p, p->m - rows, column, 2);
+#pragma GCC unroll 2
+    for (int j = 0; j < 2; j++) v_store_narrow(c + place_of(strip, kind, j) * kind.rows, kind.rows, blocks[j]);
+}
+
+ALWAYS_INLINE void add_step(vreal *sums, const real *const *a, int64_t at, const real *b, struct strip strip,
+                            struct kind kind)
+{
+#pragma GCC unroll 32
+    for (int i = 0; i < kind.rows * kind.vectors; i++)
+        sums[i] = v_fma(v_broadcast(a[i / kind.vectors][at]), load(b, strip, kind, i % kind.vectors), sums[i]);
+}
+
+/* Rows past the last repeat it. This and the loops over it return false if a factor has left a NaN. */
+ALWAYS_INLINE bool multiply_tile(const struct product *p, struct strip strip, struct kind kind, int64_t row,
+                                 int64_t rows)
+{
+    const int count = kind.rows * kind.vectors;
+    const real *a[SUMS], *b = strip.b, *next = (const real *)p->a.data + row * p->a.row_stride;
+#pragma GCC unroll 8
+    for (int i = 0; i < kind.rows; i++) {
+        a[i] = next;
+        OPAQUE(a[i]);
+        if (i + 1 < rows) next += p->a.row_stride;
+    }
+    vreal sums[WIDE_TILE_ROWS * TILE_VECTORS];
+#pragma GCC unroll 32
+    for (int i = 0; i < count * kind.chains; i++) sums[i] = v_splat(0);
+    int64_t at = 0, left = p->k, a_step = p->a.column_stride;
+    if (left <= 0) __builtin_unreachable();
+    for (; kind.chains > 1 && left >= kind.chains; left -= kind.chains)
+#pragma GCC unroll 8
+        for (int i = 0; i < kind.chains; i++, at += a_step, b += strip.b_step) {
+            OPAQUE(at);
+            OPAQUE(b);
+            add_step(&sums[i * count], a, at, b, strip, kind);
+        }
+    for (; left > 0; left--, at += a_step, b += strip.b_step) {
+        OPAQUE(at);
+        add_step(sums, a, at, b, strip, kind);
+    }
+#pragma GCC unroll 8
+    for (int i = count; i < count * kind.chains; i++) sums[i % count] += sums[i];
+    if (kind.is_flipped) {
+        store_flipped(p, strip, kind, sums);
+        return true;
+    }
+    if (p->bias) {
+#pragma GCC unroll 32
+        for (int i = 0; i < count; i++)
+            sums[i] += load((const real *)p->bias + strip.column, strip, kind, i % kind.vectors);
+    }
+    int64_t start = row * p->c_stride + strip.column;
+    real *c = (real *)p->c + start;
+    if (FAVOURS_SPEED && p->factor)
+        return !v_any(
+            ~store_rows(c, p->c_stride, rows, strip, kind, sums, SCALE, (const real *)p->factor + start));
+    if (p->accumulates)
+        store_rows(c, p->c_stride, rows, strip, kind, sums, ADD, NULL);
+    else
+        store_rows(c, p->c_stride, rows, strip, kind, sums, STORE, NULL);
+    return true;
+}
+
+/* Tall tiles, and short ones for the rest, which two of them may fit better. */
+ALWAYS_INLINE bool multiply_tiles(const struct product *p, struct strip strip, int vectors, bool is_part)
+{
+    const int tall = vectors > 1 ? WIDE_TILE_ROWS : SUMS;
+    int64_t row = 0, m = p->m;
+    for (; FAVOURS_SPEED && (m - row == tall || m - row > 2 * SHORT); row += tall)
+        if (!multiply_tile(p, strip, (struct kind){tall, vectors, 1, is_part}, row, tall)) return false;
+    for (; row < m; row += SHORT)
+        if (!multiply_tile(p, strip, (struct kind){SHORT, vectors, 1, is_part}, row, m - row)) return false;
+    return true;
+}
+
+ALWAYS_INLINE bool multiply_rows(const struct product *p, struct strip strip, int vectors, bool is_part)
+{
+    struct kind kind = {1, vectors, vectors > 1 ? SUMS / vectors : SHORT, is_part};
+    for (int64_t row = 0; row < p->m; row++)
+        if (!multiply_tile(p, strip, kind, row, 1)) return false;
+    return true;
 }
 
 /* With so few steps along k, the strip of b stays in registers. */
-ALWAYS_INLINE void multiply_shallow(const struct product *p, struct strip strip, int depth)
+ALWAYS_INLINE bool multiply_shallow(const struct product *p, struct strip strip, int depth)
 {
-    const real *a = p->a.data;
-    int64_t a_step = p->a.column_stride, a_stride = p->a.row_stride, c_stride = p->c_stride;
-    vreal b[SHALLOW];
+    const struct kind kind = {1, 2};
+    vreal b[2][SHALLOW], bias[2];
+#pragma GCC unroll 2
+    for (int j = 0; j < 2; j++) {
+        bias[j] = p->bias ? load((const real *)p->bias + strip.column, strip, kind, j) : v_splat(0);
 #pragma GCC unroll 4
-    for (int k = 0; k < depth; k++) b[k] = v_load(strip.b + k * p->b.row_stride);
-    for (int64_t left = p->m; left > 0; left--, a += a_stride, strip.c += c_stride) {
-        vreal sum = strip.bias;
-#pragma GCC unroll 4
-        for (int k = 0; k < depth; k++) sum = v_fma(v_broadcast(a[k * a_step]), b[k], sum);
-        store_sum(strip.accumulates, strip.c, sum, LANES);
+        for (int k = 0; k < depth; k++) b[j][k] = load(strip.b + k * strip.b_step, strip, kind, j);
     }
-}
-
-ALWAYS_INLINE void multiply_strip(const struct product *p, int64_t column, bool is_whole)
-{
-    struct strip strip = {(const real *)p->b.data + column, (real *)p->c + column, p->n - column,
-                          p->accumulates};
-    if (p->bias) strip.bias = v_load_up_to((const real *)p->bias + column, strip.lanes);
-    switch (is_whole ? p->k : 0) {
-    case 1: multiply_shallow(p, strip, 1); return;
-    case 2: multiply_shallow(p, strip, 2); return;
-    case 3: multiply_shallow(p, strip, 3); return;
-    case SHALLOW: multiply_shallow(p, strip, SHALLOW); return;
-    default: break;
-    }
-    for (int64_t row = 0; p->m <= THIN_SIDE && row < p->m; row++) multiply_row(p, strip, row, is_whole);
-    for (int64_t first = 0; p->m > THIN_SIDE && first < p->m; first += ROWS) {
-        if (FAVOURS_SPEED && is_whole && p->a.row_stride == 1 && first + ROWS <= p->m)
-            multiply_rows(p, strip, first, true, true);
+    const real *a = p->a.data, *factor = p->factor;
+    real *c = (real *)p->c + strip.column;
+    bool accumulates = p->accumulates;
+    vmask are_numbers = ~(vmask){0};
+    for (int64_t left = p->m, a_step = p->a.column_stride, a_stride = p->a.row_stride, c_stride = p->c_stride,
+                 at = strip.column;
+         left > 0; left--, a += a_stride, c += c_stride, at += c_stride) {
+        vreal sums[] = {bias[0], bias[1]};
+#pragma GCC unroll 8
+        for (int i = 0; i < 2 * depth; i++)
+            sums[i % 2] = v_fma(v_broadcast(a[i / 2 * a_step]), b[i % 2][i / 2], sums[i % 2]);
+        if (factor)
+            are_numbers &= store_rows(c, 0, 1, strip, kind, sums, SCALE, factor + at);
         else
-            multiply_rows(p, strip, first, is_whole, false);
+            store_rows(c, 0, 1, strip, kind, sums, accumulates ? ADD : STORE, NULL);
     }
+    return !v_any(~are_numbers);
 }
 
-/* Returns the first column that is left. */
-ALWAYS_INLINE int64_t multiply_wide_rows(const struct product *p, int64_t column, int strips)
+typedef bool strip_loop(const struct product *p, const real *b, int64_t b_step, int64_t column,
+                        int64_t columns);
+
+#define STRIP_LOOP(name, loop, ...)                                                                           \
+    static bool name(const struct product *p, const real *b, int64_t b_step, int64_t column, int64_t columns) \
+    {                                                                                                         \
+        return loop(p, (struct strip){b, b_step, column, columns}, __VA_ARGS__);                              \
+    }
+STRIP_LOOP(tiles_of_part, multiply_tiles, 1, true)
+STRIP_LOOP(tiles_of_1, multiply_tiles, 1, false)
+STRIP_LOOP(tiles_of_2, multiply_tiles, 2, false)
+STRIP_LOOP(widest_tiles, multiply_tiles, TILE_VECTORS, false)
+STRIP_LOOP(rows_of_part, multiply_rows, 1, true)
+STRIP_LOOP(rows_of_1, multiply_rows, 1, false)
+STRIP_LOOP(rows_of_2, multiply_rows, 2, false)
+STRIP_LOOP(rows_of_4, multiply_rows, 4, false)
+STRIP_LOOP(rows_of_8, multiply_rows, SUMS, false)
+STRIP_LOOP(two_rows, multiply_tile, (struct kind){2, 2, 2}, 0, 2)
+STRIP_LOOP(flipped_2, multiply_tile, (struct kind){2, 2, 2, .is_flipped = true}, 0, 2)
+STRIP_LOOP(flipped_3, multiply_tile, (struct kind){GROUP_LANES - 1, 2, 1, .is_flipped = true}, 0, 3)
+STRIP_LOOP(flipped_4, multiply_tile, (struct kind){GROUP_LANES, 2, 1, .is_flipped = true}, 0, 4)
+STRIP_LOOP(depth_1, multiply_shallow, 1)
+STRIP_LOOP(depth_2, multiply_shallow, 2)
+STRIP_LOOP(depth_3, multiply_shallow, 3)
+STRIP_LOOP(depth_4, multiply_shallow, SHALLOW)
+
+/* For the next strip, to whose width it cuts the columns that are left. */
+ALWAYS_INLINE strip_loop *loop_for(const struct product *p, int64_t *columns)
 {
-    for (; column + strips * LANES <= p->n; column += strips * LANES)
-        for (int64_t row = 0; row < p->m; row++) multiply_wide_row(p, row, column, strips);
-    return column;
+    static strip_loop *const shallow[SHALLOW] = {depth_1, depth_2, depth_3, depth_4};
+    int64_t left = *columns;
+    bool is_thin = p->m <= THIN_SIDE;
+    if (left < LANES) return is_thin ? rows_of_part : tiles_of_part;
+    if (left == LANES) return is_thin ? rows_of_1 : tiles_of_1;
+    if (FAVOURS_SPEED && p->m == 1 && left > 7 * LANES) return *columns = min64(left, 8 * LANES), rows_of_8;
+    if (FAVOURS_SPEED && p->m == 1 && left > 3 * LANES) return *columns = min64(left, 4 * LANES), rows_of_4;
+    if (TILE_VECTORS > 2 && !is_thin && p->k > SHALLOW && left > TILE_COLUMNS - LANES)
+        return *columns = min64(left, TILE_COLUMNS), widest_tiles;
+    *columns = min64(left, 2 * LANES);
+    return p->m == 1                          ? rows_of_2
+           : is_thin                          ? two_rows
+           : FAVOURS_SPEED && p->k <= SHALLOW ? shallow[p->k - 1]
+                                              : tiles_of_2;
 }
 
-NEVER_INLINE static void multiply_strips(const struct product *p)
+ALWAYS_INLINE bool multiply_strips(const struct product *p, const real *b, int64_t b_step)
 {
-    int64_t column = 0;
-    if (FAVOURS_SPEED && p->m <= THIN_SIDE)
-        column = multiply_wide_rows(p, multiply_wide_rows(p, 0, WIDE), WIDE / 2);
-    if (p->m <= THIN_SIDE) column = multiply_wide_rows(p, column, 2);
-    for (; FAVOURS_SPEED && p->k > SHALLOW && column + 2 * LANES <= p->n; column += 2 * LANES)
-        multiply_pair(p, column);
-    for (; column + LANES <= p->n; column += LANES) multiply_strip(p, column, true);
-    if (column < p->n) multiply_strip(p, column, false);
+    for (int64_t column = 0, columns; (columns = p->n - column) > 0; column += columns) {
+        strip_loop *loop = loop_for(p, &columns);
+        if (!loop(p, b + column, b_step, column, columns)) return false;
+    }
+    return true;
+}
+
+/* For a b that is packed, or is transposed and so is turned here, a panel at a time. */
+NEVER_INLINE static bool multiply_panels(const struct product *p)
+{
+    _Alignas(VECTOR_BYTES) real room[ROOM];
+    for (int64_t column = 0, end = 0; end < p->n;) {
+        int64_t first = end, width = min64(p->n - first, TILE_COLUMNS);
+        const real *b = (const real *)p->b.data + first * p->b.column_stride;
+        if (!p->b_is_packed)
+            SIBLING_LOOPS(transpose)->copy(room, width, b, p->b.column_stride, width, p->k), b = room;
+        end += width;
+        for (int64_t columns; (columns = end - column) > 0; column += columns) {
+            strip_loop *loop = loop_for(p, &columns);
+            if (!loop(p, b + column - first, width, column, columns)) return false;
+        }
+    }
+    return true;
 }
 
 /* ---- With few columns, the rows take the lanes ---- */
 
-/* Adds a vector of each row, times that of x, to the row's sum. Rows past the last repeat it. */
-ALWAYS_INLINE void add_products(vreal *sums, const real *row, int64_t stride, int64_t rows, const real *x,
-                                int64_t lanes)
+/* The transpose of c is b' a'. A long sum goes in parts, which keeps its accuracy. */
+NEVER_INLINE static void multiply_flipped(const struct product *p)
 {
-    vreal factor = v_load_up_to(x, lanes);
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++) {
-        sums[i] = v_fma(v_load_up_to(row, lanes), factor, sums[i]);
-        if (i + 1 < rows) row += stride;
-    }
-}
-
-ALWAYS_INLINE void store_column(bool accumulates, real *c, int64_t stride, vreal column, int64_t rows)
-{
-    if (stride == 1)
-        store_sum(accumulates, c, column, rows);
-    else
-        for (int64_t i = 0; i < rows; i++, c += stride) *c = accumulates ? *c + column[i] : column[i];
-}
-
-/* For short rows of a, and columns of b, that each lie together. */
-static void multiply_by_dots(const struct product *p)
-{
-    int64_t stride = p->a.row_stride, whole = p->k & -LANES, c_stride = p->c_stride;
-    for (int64_t first = 0; first < p->m; first += LANES) {
-        const real *a = (const real *)p->a.data + first * stride, *x = p->b.data;
-        int64_t rows = min64(p->m - first, LANES);
-        for (int64_t j = 0; j < p->n; j++, x += p->b.column_stride) {
-            vreal sums[LANES] = {0};
-            for (int64_t k = 0; rows == LANES && k < whole; k += LANES)
-                add_products(sums, a + k, stride, LANES, x + k, LANES);
-            for (int64_t k = rows == LANES ? whole : 0; k < p->k; k += LANES)
-                add_products(sums, a + k, stride, rows, x + k, min64(p->k - k, LANES));
-            vreal column = v_sum_each(sums) + (p->bias ? ((const real *)p->bias)[j] : 0);
-            store_column(p->accumulates, (real *)p->c + first * c_stride + j, c_stride, column, rows);
+    static strip_loop *const loops[] = {flipped_2, flipped_3, flipped_4};
+    struct product flipped;
+    flipped.m = p->n, flipped.n = p->m, flipped.c = p->c, flipped.c_stride = p->c_stride;
+    for (int64_t k = 0; k < p->k; k += MOST_STEPS) {
+        const real *a = (const real *)p->a.data + k * p->a.column_stride;
+        flipped.k = min64(p->k - k, MOST_STEPS);
+        flipped.a =
+            (struct matrix){(const real *)p->b.data + k * p->b.row_stride, p->b.column_stride, p->b.row_stride};
+        flipped.accumulates = p->accumulates || k > 0, flipped.bias = flipped.factor = NULL;
+        if (p->n == 1) multiply_strips(&flipped, a, p->a.column_stride);
+        for (int64_t row = 0, rows; p->n > 1 && (rows = p->m - row) > 0; row += rows) {
+            rows = rows >= 3 * LANES ? 2 * LANES : rows > 2 * LANES ? rows - LANES : rows;
+            loops[p->n - 2](&flipped, a + row, p->a.column_stride, row, rows);
         }
     }
 }
 
-/* The transpose of c is b' a'. A long sum goes in parts, which keeps its accuracy. */
-static void multiply_flipped(const struct product *p, real *room, int64_t stride)
+ALWAYS_INLINE void add_products(vreal *sums, const real *const *a, const real *const *b, int64_t at, int width,
+                                int64_t lanes)
 {
-    bool is_in_place = p->n == 1 && p->c_stride == 1;
-    if (p->accumulates && !is_in_place)
-        SIBLING_LOOPS(transpose)->copy(room, stride, p->c, p->c_stride, p->m, p->n);
-    for (int64_t first = 0; first < p->k; first += MOST_STEPS)
-        multiply_strips(&(struct product){
-            p->dtype,
-            p->n,
-            p->m,
-            min64(p->k - first, MOST_STEPS),
-            {(const real *)p->b.data + first * p->b.row_stride, p->b.column_stride, p->b.row_stride},
-            {(const real *)p->a.data + first * p->a.column_stride, p->a.column_stride, 1},
-            is_in_place ? p->c : room,
-            stride,
-            p->accumulates || first > 0});
-    if (!is_in_place) SIBLING_LOOPS(transpose)->copy(p->c, p->c_stride, room, stride, p->n, p->m);
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++)
+        sums[i] =
+            v_fma(v_load_up_to(a[i / width] + at, lanes), v_load_up_to(b[i % width] + at, lanes), sums[i]);
 }
 
-/* ---- The choice ---- */
-
-static inline int64_t steps_for(int64_t rows, int64_t columns, int64_t k)
+NEVER_INLINE static void store_lanes(const struct product *p, int64_t row, int64_t width, vreal sums)
 {
-    return (rows <= THIN_SIDE ? 2 * rows : round_up(rows, ROWS)) * divide_up(columns, LANES) * k;
+    real *c = (real *)p->c + row * p->c_stride;
+    for (int64_t lane = 0; lane < LANES && row < p->m; lane += width, row++, c += p->c_stride)
+        for (int64_t j = 0; j < p->n; j++) c[j] = p->accumulates ? c[j] + sums[lane + j] : sums[lane + j];
 }
 
-static inline bool suits_flipping(const struct product *p, int64_t steps)
+/* For rows of a, and columns of b, that each lie together. A vector of c has `width` lanes for each row. Rows
+ * and columns past the last repeat it. */
+ALWAYS_INLINE void multiply_by_dots(const struct product *p, const real *columns, int64_t stride, int width)
 {
-    int64_t flipped = steps_for(p->n, p->m, p->k);
-    return p->a.row_stride == 1 && !p->bias && 2 * flipped <= steps && p->n * round_up(p->m, LANES) <= ROOM &&
-           (2 * flipped <= MOST_STEPS || (p->n <= THIN_SIDE && p->m <= WIDE * LANES));
+    const int height = LANES / width;
+    const real *a[LANES], *b[LANES];
+    vreal bias = v_splat(0);
+#pragma GCC unroll 4
+    for (int j = 0; j < width; j++) {
+        b[j] = columns + min64(j, p->n - 1) * stride;
+        if (p->bias)
+            bias = v_select((v_lane_numbers() & (width - 1)) == j,
+                            v_broadcast(((const real *)p->bias)[min64(j, p->n - 1)]), bias);
+    }
+    int64_t m = p->m, k = p->k, whole_rows = p->n == width && p->c_stride == width ? m : 0;
+    for (int64_t row = 0; row < m; row += height) {
+        bool is_whole = row + height <= m;
+        a[0] = (const real *)p->a.data + row * p->a.row_stride;
+#pragma GCC unroll 16
+        for (int i = 1; i < height; i++) {
+            a[i] = a[i - 1] + (is_whole || row + i < m ? p->a.row_stride : 0);
+            OPAQUE(a[i]);
+        }
+        vreal sums[LANES];
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) sums[i] = v_load(a[i / width]) * v_load(b[i % width]);
+        int64_t at = LANES;
+        for (; at + LANES <= k; at += LANES) add_products(sums, a, b, at, width, LANES);
+        if (at < k) add_products(sums, a, b, at, width, k & (LANES - 1));
+        vreal sum = v_sum_each(sums) + bias;
+        real *c = (real *)p->c + row * width;
+        if (row + height > whole_rows)
+            store_lanes(p, row, width, sum);
+        else
+            v_store(c, p->accumulates ? sum + v_load(c) : sum);
+    }
 }
 
-/* Summing the lanes takes about as long as three more vectors of each row. */
-static inline bool suits_dots(const struct product *p, int64_t steps)
+NEVER_INLINE static void dots_of_1(const struct product *p, const real *b, int64_t stride)
 {
-    int64_t dots = p->n * round_up(p->m, LANES) * (divide_up(p->k, LANES) + 3);
-    return p->a.column_stride == 1 && p->k <= 16 * LANES && p->n * p->k <= ROOM && 3 * dots <= 2 * steps &&
-           dots <= 32 * (int64_t)MOST_STEPS;
+    multiply_by_dots(p, b, stride, 1);
 }
+NEVER_INLINE static void dots_of_2(const struct product *p, const real *b, int64_t stride)
+{
+    multiply_by_dots(p, b, stride, 2);
+}
+NEVER_INLINE static void dots_of_4(const struct product *p, const real *b, int64_t stride)
+{
+    multiply_by_dots(p, b, stride, GROUP_LANES);
+}
+
+NEVER_INLINE static void multiply_narrow(const struct product *p)
+{
+    _Alignas(VECTOR_BYTES) real room[GROUP_LANES * MOST_STEPS];
+    bool lies_together = p->b.row_stride == 1;
+    if (!lies_together) SIBLING_LOOPS(transpose)->copy(room, p->k, p->b.data, p->b.row_stride, p->k, p->n);
+    (p->n == 1   ? dots_of_1
+     : p->n == 2 ? dots_of_2
+                 : dots_of_4)(p, lies_together ? p->b.data : room, lies_together ? p->b.column_stride : p->k);
+}
+
+/* ---- The choice, which is the same for a b that is packed ---- */
 
 static bool multiply(const struct product *p)
 {
-    enum { LONGEST = 1 << 16 };
-    if (p->m > LONGEST || p->n > MOST_STEPS || p->k > LONGEST || p->k == 0 || p->a_rows || p->c_rows ||
-        p->b_is_packed)
+    enum {
+        LONGEST = 1 << 16,
+        MOST_WORK = (int64_t)PARALLEL_WORK * 150 / sizeof(real),
+        SPAN = UNPACKED_BYTES / sizeof(real)
+    };
+    int64_t m = p->m, n = p->n, k = p->k;
+    if ((m | n | k) >= LONGEST || k == 0 || p->a_rows || p->c_rows) return false;
+    bool is_turned = p->a.row_stride == 1, is_narrow = n <= GROUP_LANES && n < LANES;
+    if (p->factor && (is_narrow || !FAVOURS_SPEED)) return false;
+    if (is_narrow && is_turned && m >= (n == 1 ? 2 : LANES) && p->c_stride == n && !p->bias &&
+        (m <= SUMS * LANES || m * k <= SPAN)) {
+        multiply_flipped(p);
+    } else if (k > MOST_STEPS || m * n * (k + 4) > MOST_WORK) {
         return false;
-    _Alignas(VECTOR_BYTES) real room[ROOM];
-    int64_t steps = steps_for(p->m, p->n, p->k), n_stride = round_up(p->n, LANES);
-    if (p->n < p->m && suits_flipping(p, steps)) {
-        multiply_flipped(p, room, round_up(p->m, LANES));
-    } else if (p->n < LANES && suits_dots(p, steps)) {
-        struct product turned = *p;
-        if (p->b.row_stride != 1) {
-            turned.b = row_major(room, p->k, true);
-            SIBLING_LOOPS(transpose)->copy(room, p->k, p->b.data, p->b.row_stride, p->k, p->n);
-        }
-        multiply_by_dots(&turned);
-    } else if (steps <= MOST_STEPS && p->b.column_stride == 1 && (p->b.row_stride != 1 || p->k < LANES)) {
-        multiply_strips(p);
-    } else if (steps <= MOST_STEPS && p->b.column_stride != 1 && p->k * n_stride <= ROOM && p->m > THIN_SIDE) {
-        struct product turned = *p;
-        turned.b = row_major(room, n_stride, false);
-        SIBLING_LOOPS(transpose)->copy(room, n_stride, p->b.data, p->b.column_stride, p->n, p->k);
-        multiply_strips(&turned);
+    } else if (is_narrow && p->a.column_stride == 1 && k >= LANES) {
+        multiply_narrow(p);
+    } else if (k * n > SPAN || (is_turned && k * p->a.column_stride > SPAN)) {
+        return false;
+    } else if (p->b.column_stride == 1) {
+        if (k * p->b.row_stride > SPAN || !multiply_strips(p, p->b.data, p->b.row_stride)) return false;
     } else {
-        return false;
+        if (m <= THIN_SIDE || k * min64(n, TILE_COLUMNS) > ROOM || !multiply_panels(p)) return false;
     }
-    if (p->use) tgi_activate_block(p, 0, p->m, 0, p->n);
+    if (p->use) tgi_activate_block(p, 0, m, 0, n);
     return true;
 }
 

@@ -129,11 +129,20 @@ ALWAYS_INLINE vreal v_across(vreal (*combine)(vreal, vreal), vreal x)
     return x;
 }
 
+ALWAYS_INLINE vreal v_add_halves(vreal a, vreal b) { return v_zip_low(a, b) + v_zip_high(a, b); }
+
 /* Lane i gets the sum of the lanes of x[i]. Spoils x. */
 ALWAYS_INLINE vreal v_sum_each(vreal x[LANES])
 {
 #pragma GCC unroll 4
-    for (int distance = 1; distance < LANES; distance *= 2) {
+    for (int64_t i = 0; i < LANES / GROUP_LANES; i++) {
+        const vreal *group = x + i * GROUP_LANES;
+        x[i] = GROUP_LANES == 2 ? v_add_halves(group[0], group[1])
+                                : v_add_halves(v_add_halves(group[0], group[GROUP_LANES - 2]),
+                                               v_add_halves(group[1], group[GROUP_LANES - 1]));
+    }
+#pragma GCC unroll 4
+    for (int distance = GROUP_LANES; distance < LANES; distance *= 2) {
         vmask is_odd = (v_lane_numbers() & distance) != 0;
 #pragma GCC unroll 8
         for (int64_t i = 0; i < LANES / 2; i++)

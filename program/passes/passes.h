@@ -13,6 +13,7 @@ enum pass {
     EPILOGUES_PASS,
     PACKING_PASS,
     STEADY_PASS,
+    JOINING_PASS, /* after fusing */
     FUSING_PASS,
     ARENA_PASS,
     PASS_COUNT
@@ -34,7 +35,7 @@ void tgi_survey(struct trace *trace);
 
 typedef tg_status pass_function(struct trace *trace, const char *who);
 pass_function tgi_drop_dead_steps, tgi_merge_repeated_steps, tgi_fold_transposes, tgi_fold_constants,
-    tgi_fold_epilogues, tgi_pack_weights, tgi_mark_steady_steps;
+    tgi_fold_epilogues, tgi_pack_weights, tgi_mark_steady_steps, tgi_join_products;
 
 static inline void replace_steps(struct trace *trace, struct step *steps, int count, size_t capacity)
 {
@@ -74,7 +75,7 @@ static inline bool is_fixed_kernel(const struct step *step)
 static inline bool can_overwrite(const struct trace *trace, const struct step *step)
 {
     if (is_view(step) || !((step->op->traits & WORKS_IN_PLACE) || is_pointwise(step->op)) ||
-        *step->out == NO_TERM)
+        *step->out == NO_TERM || *step->in == NO_TERM)
         return false;
     const struct value *out = value_in(trace, *step->out), *first = value_in(trace, *step->in);
     const struct term *root = root_of(trace, *step->in);

@@ -30,8 +30,10 @@ static tg_status improve(struct plan *plan, const char *who)
         (tgi_run_passes(trace, tgi_passes & SIMPLIFYING_PASSES, who) ||
          tgi_make_native(trace, &plan->native, &plan->bytes, who)))
         return tg_error();
-    return tgi_run_passes(trace, tgi_passes, who) ||
-                   (fuses && !plan->native && tgi_fuse(trace, QUICK_NEST, has_machine_code, who))
+    pass_set late = tgi_passes & 1U << JOINING_PASS;
+    return tgi_run_passes(trace, tgi_passes & ~late, who) ||
+                   (fuses && !plan->native && tgi_fuse(trace, QUICK_NEST, has_machine_code, who)) ||
+                   tgi_run_passes(trace, late, who)
                ? tg_error()
                : TG_OK;
 }

@@ -49,6 +49,54 @@ START_TEST(each_pass_has_its_effect_and_keeps_the_result)
 }
 END_TEST
 
+static tg_tensor *identity, *zeros;
+
+/* Two layers that share the identity for weights, so that every gradient follows from the slopes alone. */
+static tg_status twice_through(tg_tensor *const *in, tg_tensor **gradients, UNUSED void *context)
+{
+    tg_tape_begin();
+    tg_tensor *x = *in, *h = tg_softplus(x);
+    tg_tensor *y = tg_dense(tg_dense(h, identity, zeros, "identity"), identity, zeros, "identity");
+    tg_status status = tg_gradients(y, in[1], (tg_tensor *[]){x, zeros, identity}, 3, gradients);
+    tg_tape_end();
+    return status;
+}
+
+START_TEST(a_product_takes_the_slope_and_the_sums_beside_it)
+{
+    static const int64_t shapes[][2] = {{32, 16}, {29, 19}, {100, 3}, {9, 70}, {45, 7}};
+    int64_t rows = shapes[_i / 2][0], width = shapes[_i / 2][1];
+    tg_dtype dtype = _i % 2 ? TG_FLOAT64 : TG_FLOAT32;
+    identity = tg_eye(dtype, width, width), zeros = tg_zeros(dtype, TG_DIMS(width));
+    tg_program *program = tg_compile(twice_through, NULL, 2, 3);
+    tgi_passes = ALL_PASSES & ~(1U << FUSING_PASS);
+    for (int has_nan = 0; has_nan < 2; has_nan++) {
+        double *x = zeroed_doubles(rows * width), *dy = zeroed_doubles(rows * width),
+               *dx = zeroed_doubles(rows * width), *dw = zeroed_doubles(width * width),
+               *db = zeroed_doubles(width);
+        for (int64_t i = 0; i < rows * width; i++) {
+            x[i] = (double)draw_below(7) - 3, dy[i] = i == 20 ? 0 : (double)draw_below(9) - 4;
+            dx[i] = dy[i] / (1 + exp(-x[i])), db[i % width] += 2 * dy[i];
+        }
+        for (int64_t i = 0; i < rows * width; i++)
+            for (int64_t j = 0; j < width; j++)
+                dw[j * width + i % width] += 2 * log1p(exp(x[i - i % width + j])) * dy[i];
+        if (has_nan) x[20] = (double)NAN; /* which the zero in dy stops */
+        tg_tensor *in[] = {tensor_from(dtype, TG_DIMS(rows, width), x),
+                           tensor_from(dtype, TG_DIMS(rows, width), dy)},
+                  *out[3];
+        ASSERT_OK(tg_run(program, in, out));
+        ASSERT_NOTHING_WRONG(wrong_values(out[0], dx, rows * width, 1e-6, 0));
+        ASSERT_NOTHING_WRONG(wrong_values(out[1], db, width, 0, 0));
+        if (!has_nan) ASSERT_NOTHING_WRONG(wrong_values(out[2], dw, width * width, 1e-5, 1e-4));
+    }
+    ck_assert_int_eq(count_in(printed(program), "joined_product("), 3);
+    ck_assert_int_eq(count_in(printed(program), " sum(") + count_in(printed(program), " add("), 0);
+    tg_program_free(program);
+    tgi_passes = ALL_PASSES;
+}
+END_TEST
+
 START_TEST(shares_of_time_add_up)
 {
     bias = tg_ones(TG_FLOAT32, TG_DIMS(4));
@@ -161,6 +209,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, each_pass_has_its_effect_and_keeps_the_result, 0, COUNT(effects));
+    tcase_add_loop_test(cases, a_product_takes_the_slope_and_the_sums_beside_it, 0, 10);
     tcase_add_test(cases, shares_of_time_add_up);
     tcase_add_test(cases, a_replay_allocates_only_its_outputs_in_an_arena_within_the_eager_peak);
     tcase_add_test(cases, a_hundred_thousand_steps_need_no_stack_and_little_room);

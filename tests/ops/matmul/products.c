@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/matmul/gemm.h"
 #include "tests/ops/naive.h"
 
 static const struct size {
@@ -30,6 +31,7 @@ static const struct size {
     {150, 64, 140, "a transposed a that is packed for one panel"},
     {20, 272, 40, "a spread-out b that is read in place"},
     {24, 257, 40, "a column that is too little for a thread"},
+    {21, 3, 600, "a few columns of a transposed a, in three parts"},
     {2, 2, 0, "a sum of nothing"},
     {300, 1, 0, "the same, in one column"},
 };
@@ -93,6 +95,40 @@ START_TEST(matmul_holds_at_every_tile_edge)
     for (int m = 1; m <= 14; m++)
         for (int n = 1; n <= 67; n += n < 18 ? 1 : 7)
             ASSERT_FOR(wrong_matrices(dtype, (struct size){m, n, 1 + (m + n) % 9}, _i % 4), "%d by %d", m, n);
+}
+END_TEST
+
+/* Bit 2 of the variant adds to c, bit 3 adds a bias, and bit 4 is for float64. */
+static const char *wrong_sum(struct size s, int variant)
+{
+    tg_scope_begin();
+    tg_dtype dtype = variant & 16 ? TG_FLOAT64 : TG_FLOAT32;
+    tg_tensor *a = drawn_wholes(dtype, TG_DIMS(s.m * s.k)), *b = drawn_wholes(dtype, TG_DIMS(s.k * s.n)),
+              *c = drawn_wholes(dtype, TG_DIMS(s.m * s.n)), *bias = drawn_wholes(dtype, TG_DIMS(s.n));
+    const double *old = elements_of(c), *biases = elements_of(bias);
+    double *expected = naive_product(elements_of(a), elements_of(b), s, variant, zeroed_doubles(s.m * s.n));
+    for (int64_t i = 0; i < s.m * s.n; i++)
+        expected[i] += variant & 4 ? old[i] : variant & 8 ? biases[i % s.n] : 0;
+    ASSERT_OK(tgi_multiply(
+        &(struct product){dtype, s.m, s.n, s.k, row_major(tg_data(a), variant & 1 ? s.m : s.k, variant & 1),
+                          row_major(tg_data(b), variant & 2 ? s.k : s.n, variant & 2), tg_mutable_data(c), s.n,
+                          variant & 4, variant & 8 ? tg_data(bias) : NULL},
+        "test"));
+    const char *wrong = wrong_values(c, expected, s.m * s.n, 0, 0);
+    tg_scope_end();
+    return wrong;
+}
+
+START_TEST(narrow_and_flat_products_hold_at_every_vector_edge)
+{
+    int variant = _i % 12 + _i / 12 * 16;
+    for (int few = 1; few <= 5; few++)
+        for (int many = 1; many <= 131; many += many < 50 ? 1 : 9) {
+            int k = 1 + (7 * many + few) % 37;
+            ASSERT_FOR(wrong_sum((struct size){many, few, k}, variant), "%d by %d", many, few);
+            ASSERT_FOR(wrong_sum((struct size){few, many, k}, variant), "%d by %d", few, many);
+            ASSERT_FOR(wrong_sum((struct size){k, many, few}, variant), "%d by %d, and shallow", k, many);
+        }
 }
 END_TEST
 
@@ -207,6 +243,7 @@ void add_tests(TCase *cases)
     /* Elsewhere they would only be slow. */
     if (strncmp(tg_target(), "avx", 3) == 0) tcase_add_loop_test(cases, the_largest_products_are_right, 0, 2);
     tcase_add_loop_test(cases, matmul_holds_at_every_tile_edge, 0, 8);
+    tcase_add_loop_test(cases, narrow_and_flat_products_hold_at_every_vector_edge, 0, 24);
     tcase_add_loop_test(cases, matmul_holds_at_every_block_edge, 0, 2 * COUNT(sizes));
     tcase_add_loop_test(cases, batches_broadcast_in_every_dtype, 0, 4);
     tcase_add_test(cases, a_vector_is_a_row_on_the_left_and_a_column_on_the_right);
