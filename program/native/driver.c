@@ -362,17 +362,31 @@ static inline void run_steps(const struct job *job, struct frame *frame, int64_t
         call_stage(native->code + last, frame, native->code);
 }
 
+/* Returns how many it has taken. Without loops in the stages, every instruction here is paid for in each step.
+ */
+NEVER_INLINE static int64_t run_steps_singly(const struct job *job, struct frame *frame,
+                                             const struct loop_steps *scan, const char *goes_on)
+{
+    int64_t taken = 0, steps = scan->count, step = frame->first_step = scan->reverse ? -1 : 1;
+    frame->column_end = scan->reverse ? steps - 1 : 0;
+    if (job->native->opening) call_stage(job->native->code + job->native->opening, frame, job->native->code);
+    for (; taken < steps && (!goes_on || (*goes_on && is_as_expected(frame))); taken++) {
+        frame->column = frame->column_end, frame->column_end += step;
+        run_stages(job, frame, 1, false);
+    }
+    return taken;
+}
+
 /* Returns whether it has come to its end. */
 static bool run_scan(const struct job *job, struct frame *frame, struct loop_steps *scan)
 {
     const struct native *native = job->native;
     const char *goes_on = scan->is_while ? (char *)frame + native->duties[CARRIES].first->home : NULL;
-    int64_t taken = 0, steps = scan->count, block = goes_on ? 1 : native->block;
-    if (native->opening) call_stage(native->code + native->opening, frame, native->code);
-    while (taken < steps && (!goes_on || (*goes_on && is_as_expected(frame)))) {
-        int64_t count = min64(block, steps - taken);
+    int64_t taken = 0, steps = scan->count;
+    if (goes_on || native->block == 1) taken = run_steps_singly(job, frame, scan, goes_on);
+    for (int64_t count = 0; !goes_on && taken < steps; taken += count) {
+        count = min64(native->block, steps - taken);
         run_steps(job, frame, scan->reverse ? steps - taken - count : taken, count, scan->reverse);
-        taken += count;
     }
     if (!is_as_expected(frame) || (goes_on && *goes_on)) return false;
     scan->count = taken;
