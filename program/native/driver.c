@@ -179,21 +179,22 @@ static void run_strip(const struct job *job, struct frame *frame, struct partial
     int64_t row = area->row, row_end = area->row_end;
     const struct native *native = job->native;
     int64_t turns = begin_strip(native, frame), lanes = native->lanes;
-    bool is_wide = turns >= lanes;
-    int64_t most_turns =
-        is_wide || !has_duties(native, WHOLE_SUMS) ? native->block : min64(native->block, MOST_PARTIAL_TERMS);
-    int64_t height = has_duties(native, ROW_SUMS) || row_end - row == 1 ? 1 : most_turns / turns;
+    bool is_wide = turns >= lanes, has_sums = has_duties(native, WHOLE_SUMS);
+    int64_t terms =
+        is_wide ? (turns + lanes - 1) & -lanes : turns * lanes; /* of a row, as partial_sums counts them */
+    int64_t height = has_duties(native, ROW_SUMS) || row_end - row == 1
+                         ? 1
+                         : max64(native->block / (has_sums ? terms : turns), 1);
     copy_columns(native, frame);
     frame->column_base = (uintptr_t)frame - (uintptr_t)frame->column * dtype_size(native->dtype);
     for (frame->row = row; frame->row < row_end; frame->row = frame->row_end) {
         frame->row_end = block_end(native, true, frame->row, min64(frame->row + height, row_end));
         frame->rows_ahead = min64(ROWS_AHEAD, native->rows - frame->row_end);
         aim_shifts(native, frame);
-        int64_t all_turns = turns * (frame->row_end - frame->row);
-        run_stages(job, frame, all_turns, is_wide);
+        int64_t rows = frame->row_end - frame->row;
+        run_stages(job, frame, rows * turns, is_wide);
         if (has_duties(native, ROW_SUMS)) tgi_add_partial_sums(sums, ROW_SUMS);
-        if ((sums->terms += is_wide ? all_turns : all_turns * lanes) >= MOST_PARTIAL_TERMS * lanes &&
-            has_duties(native, WHOLE_SUMS))
+        if (has_sums && (sums->terms += rows * terms) >= MOST_PARTIAL_TERMS * lanes)
             tgi_add_partial_sums(sums, WHOLE_SUMS);
     }
     if (has_duties(native, COLUMN_SUMS)) tgi_add_partial_sums(sums, COLUMN_SUMS);
@@ -207,7 +208,8 @@ static void run_area(const struct job *job, struct frame *frame, struct partial_
         int64_t end = min64(frame->column + native->block, area.column_end);
         int64_t width =
             (native->takes_whole_rows ? end : block_end(native, false, frame->column, end)) - frame->column;
-        if (width > native->lanes && !native->overlaps) width &= ~(int64_t)(native->lanes - 1);
+        if (width > native->lanes && !native->overlaps && !native->takes_whole_rows)
+            width &= ~(int64_t)(native->lanes - 1);
         frame->column_end = frame->column + width;
         run_strip(job, frame, sums, &area);
     }

@@ -7,6 +7,9 @@ enum { NO_REGISTER = -1, FREE = -1, PINNED = -2, MOST_SOURCES = 3 };
 /* The first constants of the pool, which has 8 bytes for each. */
 enum mask { SIGN_BIT, OTHER_BITS, ALL_BITS, LOWEST_BIT, MASK_COUNT };
 
+/* Then a vector of truths, for the lanes in which the last vector of a row does not overlap the one before. */
+enum { NEW_LANES = 8 * MASK_COUNT };
+
 struct whereabouts {
     int reg;
     int32_t spill; /* 0 until it needs one */
@@ -219,7 +222,12 @@ static void accumulate(struct generator *self, int index, int term)
     enum opcode opcode = self->expressions[index].opcode, combine = opcode == DO_LARGEST    ? DO_MAX
                                                                     : opcode == DO_SMALLEST ? DO_MIN
                                                                                             : DO_ADD;
-    int sum = self->values[index].reg;
+    int sum = self->values[index].reg, spare = self->encoder->spare;
+    if (combine == DO_ADD && self->column % self->schedule->native->lanes != 0) {
+        load(self, spare, (struct address){POOL, NEW_LANES}, true);
+        operate(self, DO_AND, spare, spare, term);
+        term = spare;
+    }
     if (sum != NO_REGISTER) {
         operate(self, combine, sum, sum, term);
         return;
@@ -454,7 +462,7 @@ static void take_whole_row(struct generator *self, int first, int end)
             take_turn(self, first, end);
         }
     }
-    self->pointers.lag = 0;
+    self->column = self->pointers.lag = 0;
 }
 
 static void find_place(const struct generator *self)
@@ -527,6 +535,10 @@ static void write_pool(const struct schedule *schedule, struct code *code)
     uint64_t sign = UINT64_C(1) << (8 * code->real_size - 1);
     tgi_append_code(code, (const uint64_t[MASK_COUNT]){sign, sign - 1, UINT64_MAX, 1},
                     MASK_COUNT * sizeof sign);
+    uint8_t new_lanes[WIDEST_VECTOR] = {0};
+    size_t new_bytes = (size_t)(schedule->nest->columns * code->real_size % code->vector_bytes);
+    memset(new_lanes + (size_t)code->vector_bytes - new_bytes, -1, new_bytes);
+    tgi_append_code(code, new_lanes, (size_t)code->vector_bytes);
     for (int i = 0; i < schedule->nest->count; i++) {
         const struct expression *x = &schedule->nest->expressions[i];
         if (x->opcode != DO_CONSTANT) continue;
