@@ -5,13 +5,13 @@ sources += files(
   'transforms/tangent.c',
 )
 cold_sources += files(
-  'control/closure.c', 'control/require.c', 'control/residuals.c',
-  'control/scan_gradient.c', 'control/while_gradient.c', 'formula/activation.c', 'formula/blocks.c',
-  'formula/meaning.c', 'formula/syntax.c', 'listing.c', 'loops/builder.c', 'loops/fuse.c', 'loops/lower.c',
-  'loops/matrices.c', 'loops/pointwise.c', 'loops/walk.c', 'lowering.c', 'native/generate.c', 'native/native.c',
-  'native/neon.c', 'native/pointers.c', 'native/schedule.c', 'native/x86.c', 'passes/arena.c', 'passes/constants.c',
-  'passes/dead.c', 'passes/epilogues.c', 'passes/joining.c', 'passes/packing.c', 'passes/passes.c', 'passes/repeated.c', 'passes/steady.c',
-  'passes/transposes.c', 'print.c', 'replay/plan.c', 'trace/interpreter.c', 'trace/routine.c', 'trace/trace.c',
-  'trace/traced.c', 'tracing/peek.c', 'transforms/batched_loop.c', 'transforms/batching.c',
+  'control/closure.c', 'control/require.c', 'control/residuals.c', 'control/scan_gradient.c',
+  'control/while_gradient.c', 'formula/activation.c', 'formula/blocks.c', 'formula/meaning.c', 'formula/syntax.c',
+  'listing.c', 'loops/builder.c', 'loops/fuse.c', 'loops/lower.c', 'loops/matrices.c', 'loops/pointwise.c',
+  'loops/walk.c', 'lowering.c', 'native/generate.c', 'native/native.c', 'native/neon.c', 'native/pointers.c',
+  'native/schedule.c', 'native/turn.c', 'native/x86.c', 'passes/arena.c', 'passes/constants.c', 'passes/dead.c',
+  'passes/epilogues.c', 'passes/joining.c', 'passes/packing.c', 'passes/passes.c', 'passes/repeated.c',
+  'passes/steady.c', 'passes/transposes.c', 'print.c', 'replay/plan.c', 'trace/interpreter.c', 'trace/routine.c',
+  'trace/trace.c', 'trace/traced.c', 'tracing/peek.c', 'transforms/batched_loop.c', 'transforms/batching.c',
   'transforms/jacobian.c', 'transforms/loop_tangent.c', 'transforms/vmap.c',
 )

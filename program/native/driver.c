@@ -168,20 +168,14 @@ static inline int64_t begin_strip(const struct native *native, struct frame *fra
     return width;
 }
 
-struct area {
-    int64_t row, row_end, column, column_end;
-};
-
-/* The frame's columns, in the area's rows. */
-static void run_strip(const struct job *job, struct frame *frame, struct partial_sums *sums,
-                      const struct area *area)
+/* The frame's columns, in those rows. */
+static void run_strip(const struct job *job, struct frame *frame, struct partial_sums *sums, int64_t row,
+                      int64_t row_end)
 {
-    int64_t row = area->row, row_end = area->row_end;
     const struct native *native = job->native;
     int64_t turns = begin_strip(native, frame), lanes = native->lanes;
     bool is_wide = turns >= lanes, has_sums = has_duties(native, WHOLE_SUMS);
-    int64_t terms =
-        is_wide ? (turns + lanes - 1) & -lanes : turns * lanes; /* of a row, as partial_sums counts them */
+    int64_t terms = is_wide ? (turns + lanes - 1) & -lanes : turns * lanes; /* that a row counts for */
     int64_t height = has_duties(native, ROW_SUMS) || row_end - row == 1
                          ? 1
                          : max64(native->block / (has_sums ? terms : turns), 1);
@@ -200,19 +194,11 @@ static void run_strip(const struct job *job, struct frame *frame, struct partial
     if (has_duties(native, COLUMN_SUMS)) tgi_add_partial_sums(sums, COLUMN_SUMS);
 }
 
-static void run_area(const struct job *job, struct frame *frame, struct partial_sums *sums, struct area area)
+static int64_t strip_end(const struct native *native, int64_t first, int64_t end)
 {
-    const struct native *native = job->native;
-    for (frame->column = area.column; area.row < area.row_end && frame->column < area.column_end;
-         frame->column = frame->column_end) {
-        int64_t end = min64(frame->column + native->block, area.column_end);
-        int64_t width =
-            (native->takes_whole_rows ? end : block_end(native, false, frame->column, end)) - frame->column;
-        if (width > native->lanes && !native->overlaps && !native->takes_whole_rows)
-            width &= ~(int64_t)(native->lanes - 1);
-        frame->column_end = frame->column + width;
-        run_strip(job, frame, sums, &area);
-    }
+    if (native->takes_whole_rows) return end;
+    int64_t width = block_end(native, false, first, min64(first + native->block, end)) - first;
+    return first + (width > native->lanes && !native->overlaps ? width & -(int64_t)native->lanes : width);
 }
 
 static int64_t start_of_part(const struct native *native, int64_t part)
@@ -233,17 +219,18 @@ static int64_t band_height(const struct native *native, int64_t width)
 static void run_part(struct job *job, struct frame *frame, int64_t part)
 {
     const struct native *native = job->native;
-    struct area all = {0, native->rows, 0, native->columns};
+    int64_t row = 0, row_end = native->rows, first = 0, end = native->columns;
     if (native->splits_rows)
-        all.row = start_of_part(native, part), all.row_end = start_of_part(native, part + 1);
+        row = start_of_part(native, part), row_end = start_of_part(native, part + 1);
     else
-        all.column = start_of_part(native, part), all.column_end = start_of_part(native, part + 1);
-    int64_t band = band_height(native, all.column_end - all.column);
+        first = start_of_part(native, part), end = start_of_part(native, part + 1);
     struct partial_sums sums = {native, frame, job->totals, part};
     if (native->total_count) tgi_begin_partial_sums(&sums);
-    for (int64_t row = all.row; row < all.row_end; row += band)
-        run_area(job, frame, &sums,
-                 (struct area){row, min64(row + band, all.row_end), all.column, all.column_end});
+    for (int64_t band = band_height(native, end - first); row < row_end; row += band)
+        for (frame->column = first; frame->column < end; frame->column = frame->column_end) {
+            frame->column_end = strip_end(native, frame->column, end);
+            run_strip(job, frame, &sums, row, min64(row + band, row_end));
+        }
     if (has_duties(native, WHOLE_SUMS)) tgi_add_partial_sums(&sums, WHOLE_SUMS);
 }
 
