@@ -24,10 +24,11 @@ const struct op tgi_nest_op = {
 enum standing { BEFORE, INSIDE, AFTER };
 
 struct note {
-    int group; /* for which the next four hold */
+    int group; /* for which the next five hold */
     enum standing standing;
     int reads_inside, twin; /* of a root; and its term in the group's routine */
     bool is_light;          /* its step is, and reads nothing of the group's */
+    bool is_scattered;      /* by the group, into zeros */
     int reads;              /* of a root, in all */
     bool feeds_kernel;      /* a step that can join no group reads it */
     bool is_stray;          /* its step has joined a group in vain */
@@ -65,7 +66,7 @@ static struct note *note_on(const struct fuser *self, int term)
     struct note *note = &self->notes[term];
     if (note->group != self->group)
         note->group = self->group, note->standing = BEFORE, note->reads_inside = 0, note->twin = NO_TERM,
-        note->is_light = false;
+        note->is_light = note->is_scattered = false;
     return note;
 }
 
@@ -228,7 +229,19 @@ static enum standing join(struct fuser *self, const struct step *step)
         !(loops.turns == 1 ? is_tiny && loops.work <= MOST_TINY_WORK : fit_loops(self, step, &walk, &loops)))
         return BEFORE;
     self->loops = loops, self->members++;
+    note_on(self, *step->out)->is_scattered = walk.rule == BY_SCATTERING;
     return is_complete_at_end(self, step, &walk) ? AFTER : INSIDE;
+}
+
+/* Scatters that are only added together can go into one table. */
+static bool merges_scatters(const struct fuser *self, const struct step *step)
+{
+    if (!is_addition(step)) return false;
+    for (int i = 0; i < step->count; i++)
+        if (!note_on(self, step->in[i])->is_scattered || self->notes[step->in[i]].reads > 1 ||
+            !is_described_alike(value_in(self->trace, step->in[i]), value_in(self->trace, *step->out)))
+            return false;
+    return note_on(self, *step->out)->is_scattered = true;
 }
 
 static enum standing place_step(struct fuser *self, const struct step *step)
@@ -238,6 +251,8 @@ static enum standing place_step(struct fuser *self, const struct step *step)
         if (standing_of(self, step->in[i]) > standing) standing = standing_of(self, step->in[i]);
     if (!is_view(step) && (standing == INSIDE || (standing == BEFORE && is_worth_trying(self, step))))
         results = join(self, step);
+    else if (merges_scatters(self, step))
+        results = AFTER, self->members++;
     if (results != BEFORE)
         note_on(self, *step->out)->is_light = standing == BEFORE && is_light(self->trace, step);
     if (results != BEFORE)

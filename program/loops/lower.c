@@ -12,6 +12,7 @@ struct holder {
     int root, buffer;
     int64_t start;
     int *elements; /* NULL unless the nest computes them turn by turn */
+    bool is_scattered;
 };
 
 struct lowering {
@@ -248,16 +249,23 @@ static bool pick_access(const struct lowering *self, int indices, struct access 
     return term->origin == INPUT && term->value.size == self->domain.rows && self->domain.rows > 1;
 }
 
+/* What is no output of the nest has a number below NO_BUFFER, until it is added to another. */
+static int table_of(struct lowering *self, int term)
+{
+    struct holder *holder = &self->holders[term];
+    holder->is_scattered = true;
+    return holder->buffer == NO_BUFFER ? holder->buffer = NO_BUFFER - 1 - term : holder->buffer;
+}
+
 static void lower_move(struct lowering *self, const struct step *step, const struct walk *walk)
 {
     const struct value *result = value_in(self->builder.trace, *step->out);
     struct access at = own_access(self->domain, walk->size, 0);
-    at.buffer = self->holders[*step->out].buffer;
+    if (walk->rule == BY_SCATTERING) at.buffer = table_of(self, *step->out);
     if (walk->rule == BY_ROLLING ? !shift_access(self->domain, step, result, &at)
                                  : !pick_access(self, step->in[1], &at))
         stop_building(&self->builder);
     int *out = walk->rule == BY_SCATTERING ? NULL : new_elements(self, *step->out);
-    if (!out && at.buffer == NO_BUFFER) stop_building(&self->builder);
     for (; at.offset < unrolled_count(self, walk->size); at.offset++)
         if (out)
             out[at.offset] = element_of(self, *step->in, at);
@@ -320,12 +328,24 @@ static void lower_whole(struct lowering *self, const struct step *step, const st
 
 /* ---- The trace ---- */
 
+/* The terms of two scatters go straight into their sum. */
+static void merge_buffers(struct lowering *self, const struct step *step)
+{
+    struct nest *nest = self->builder.nest;
+    for (struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
+        if (x->opcode == DO_ADD_TO && (x->access.buffer == self->holders[step->in[0]].buffer ||
+                                       x->access.buffer == self->holders[step->in[1]].buffer))
+            x->access.buffer = table_of(self, *step->out);
+}
+
 static void lower_step(struct lowering *self, const struct step *step)
 {
     struct walk walk;
     if (is_view(step)) {
         self->holders[*step->out].root = self->holders[*step->in].root;
         self->holders[*step->out].start = self->holders[*step->in].start + step->view_start;
+    } else if (is_addition(step) && self->holders[*step->in].is_scattered) {
+        merge_buffers(self, step);
     } else if (!tgi_find_walk(self->builder.trace, step, self->builder.kind, &walk) ||
                (turns_of(self->domain) == 1 ? walk.widest > TINY_SIZE_IN_SCAN : walk.rule >= BY_PROBING) ||
                (walk.dtype != TG_NO_DTYPE && walk.dtype != self->builder.nest->dtype)) {
@@ -415,6 +435,8 @@ tg_status tgi_lower_to_nest(const struct trace *trace, enum nest_kind kind, stru
     for (int i = 0; i < trace->step_count && !self.builder.has_stopped; i++)
         lower_step(&self, &trace->steps[i]);
     for (int i = 0; i < trace->output_count && !self.builder.has_stopped; i++) give_output(&self, i);
+    for (int i = 0; i < nest->count; i++)
+        if (nest->expressions[i].access.buffer < 0) stop_building(&self.builder);
     tgi_free_storage(&self.storage);
     return tgi_end_nest(&self.builder);
 }

@@ -62,6 +62,12 @@ static inline bool is_cheap_function(const struct op *op)
     return activation_of(op) && activation_of(op)->work <= CHEAP;
 }
 
+static inline bool is_addition(const struct step *step)
+{
+    return step->op->kernel == tgi_elementwise_kernel && !is_view(step) &&
+           ((const struct elementwise *)step->op->family)->real == LOOP_ADD;
+}
+
 /* A step visits `size` places in order. A view says which element of a tensor belongs to each. */
 struct walk {
     enum rule rule;

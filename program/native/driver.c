@@ -246,6 +246,7 @@ static void run_parts(void *context, int64_t begin, int64_t end, int worker)
 /* The kernels report an index that is out of range, and add more carefully where one comes very often. */
 static bool prepare_picks(const struct job *job)
 {
+    const struct value *zeroed = NULL;
     const struct native *native = job->native;
     for (const struct duty *duty = native->duties[PICKS].first; duty < native->duties[PICKS].end; duty++) {
         const struct access *at = &duty->expression.access;
@@ -256,7 +257,7 @@ static bool prepare_picks(const struct job *job)
         if (!tgi_are_in_range(indices, table->size / at->row_stride)) return false;
         if (duty->expression.opcode != DO_ADD_TO) continue;
         if (native->dtype == TG_FLOAT32 && tgi_has_frequent_index(indices)) return false;
-        memset(table->data, 0, bytes_of(table));
+        if (table != zeroed) memset((zeroed = table)->data, 0, bytes_of(table));
     }
     return true;
 }

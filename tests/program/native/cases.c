@@ -206,6 +206,27 @@ START_TEST(a_frequent_index_is_found_at_any_period)
 }
 END_TEST
 
+static tg_status three_ways(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    tg_tensor *first = tg_segment_sum(tg_neg(*x), other, 3), *square = tg_square(*x);
+    *y = tg_add(tg_add(first, tg_segment_sum(square, other, 3)),
+                tg_segment_sum(square, tg_reverse(other, TG_DIMS(0)), 3));
+    if (calls) *y = tg_mul(*y, first);
+    return tg_error();
+}
+
+/* Unless one is also needed by itself. */
+START_TEST(scatters_that_are_added_share_a_table)
+{
+    other = LIST_OF(TG_INT32, 2, 0, 0, 1, 2), calls = _i;
+    tg_tensor *x = tg_reshape(tg_range(TG_FLOAT32, 0, 55, 1), TG_DIMS(5, 11));
+    tg_program *program = tg_compile(three_ways, NULL, 1, 1);
+    ASSERT_COPY(run_on(program, x), eagerly(three_ways, x));
+    if (!calls && tgi_can_make_native()) ck_assert_int_eq(count_in(printed(program), "                  t"), 7);
+    tg_program_free(program);
+}
+END_TEST
+
 STEP(gated_messages, tg_segment_sum(tg_sigmoid(tg_gather(other, *x, 0)), *x, 2000))
 
 START_TEST(only_small_jobs_after_a_scatter_stay_on_its_core)
@@ -464,6 +485,7 @@ void add_tests(TCase *cases)
 #endif
     tcase_add_loop_test(cases, a_frequent_index_is_found_at_any_period, 0, 16);
     tcase_add_test(cases, only_small_jobs_after_a_scatter_stay_on_its_core);
+    tcase_add_loop_test(cases, scatters_that_are_added_share_a_table, 0, 2);
     tcase_add_loop_test(cases, a_stencil_is_one_nest_at_any_width, 1, 19);
     tcase_add_loop_test(cases, a_scan_that_waits_for_its_calls_takes_each_step_once, 1, 6);
 }

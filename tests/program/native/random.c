@@ -132,8 +132,11 @@ static struct drawn reduced(struct drawing *self, struct drawn a)
     int choice = tg_size(a.x) == 0 ? 0 : below(self, a.is_exact ? 7 : 5);
     if (choice >= 5) return (struct drawn){(choice == 5 ? tg_max_with : tg_min_with)(a.x, axes, keeps), true};
     if (choice == 4) return (struct drawn){tg_mean_with(a.x, axes, keeps)};
-    if (choice == 3 && shape.count > 0 && shape.at[0] == tg_size(self->indices))
-        return (struct drawn){tg_segment_sum(a.x, self->indices, shape.at[0])};
+    if (choice == 3 && shape.count > 0 && shape.at[0] == tg_size(self->indices)) {
+        tg_tensor *sums = tg_segment_sum(a.x, self->indices, shape.at[0]);
+        return (struct drawn){keeps ? tg_add(sums, tg_segment_sum(tg_sin(a.x), self->indices, shape.at[0]))
+                                    : sums};
+    }
     tg_tensor *sum = tg_sum_with(a.x, axes, keeps);
     return (struct drawn){tg_scale(sum, (double)(tg_size(sum) + 1) / (double)(tg_size(a.x) + 1))};
 }
