@@ -59,13 +59,13 @@ TG_API void tg_reset_peak_bytes(void);
  * each other thread. SIZE_MAX, the default, is no limit. */
 TG_API void tg_set_memory_limit(size_t bytes);
 
-/* Freed buffers are kept for reuse: up to bytes of large ones for the process (256 MiB by default), and up
- * to 8 MiB, or bytes if that is less, of small ones for each thread. 0 turns the cache off. Any call also
- * empties the cache, as tg_release_cache does. */
+/* Freed buffers are kept for reuse: up to 8 MiB, or bytes if that is less, of small ones for each thread, and
+ * up to bytes of the others for the process (256 MiB by default). 0 turns the cache off. Any call also empties
+ * the cache, as tg_release_cache does. */
 TG_API void tg_set_cache_limit(size_t bytes);
 
-/* Returns the process's large cached buffers, and this thread's small ones and the plans of its loops, to the
- * allocator. */
+/* Returns the cached buffers of the process and of this thread, and the plans of its loops, to the allocator.
+ */
 TG_API void tg_release_cache(void);
 
 /* A host's allocator. Both functions may be called from any thread, and must not call Tapegrad. */

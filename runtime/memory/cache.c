@@ -16,26 +16,12 @@
 static _Atomic size_t cache_limit = DEFAULT_CACHE_LIMIT;
 _Atomic size_t tgi_thread_cache_limit = THREAD_SHARE(DEFAULT_CACHE_LIMIT);
 
-/* Large blocks are shared between threads, under the process's lock. */
-static struct block *large_lists[SIZE_CLASSES - SMALL_SIZE_CLASSES];
-static size_t large_bytes;
-static int next_large_to_evict;
-
-/* Either cache, as the functions below see it. */
-struct lists {
-    struct block **heads;
-    int count;
-    size_t *bytes;
-    int *next_to_evict;
-};
-
-static struct lists small_lists_of(struct heap *heap)
-{
-    return (struct lists){heap->cache.lists, SMALL_SIZE_CLASSES, &heap->cache.bytes,
-                          &heap->cache.next_to_evict};
-}
-
-static const struct lists large = {large_lists, COUNT(large_lists), &large_bytes, &next_large_to_evict};
+/* Threads share the large blocks, and the small ones that they have no room for, under the process's lock. They
+ * do so in bundles of one class, so that they seldom take the lock, and touch only the first block. */
+enum { BUNDLES_IN_SHARE = 32 };
+static struct block *bundles[SIZE_CLASSES];
+static size_t shared_bytes;
+static int next_shared_to_evict;
 
 static size_t capacity_of(int size_class)
 {
@@ -44,42 +30,75 @@ static size_t capacity_of(int size_class)
     return lines * BLOCK_ALIGNMENT;
 }
 
-/* Takes from the classes in turn, so that sizes no longer in use do not stay for ever. Returns the blocks as
- * a list, to be released outside the lock. */
-static struct block *evict_down_to(struct lists lists, size_t limit)
+static void release_block(struct block *block) { block->release(block, block->bytes, block->release_context); }
+
+static void release_bundles(struct block *list)
+{
+    while (list) {
+        struct block *block = list;
+        list = list->next_bundle;
+        for (struct block *next; block; block = next) next = block->next, release_block(block);
+    }
+}
+
+static struct block *pop_bundle(int size_class)
+{
+    struct block *bundle = bundles[size_class];
+    if (bundle) bundles[size_class] = bundle->next_bundle, shared_bytes -= bundle->bundle_bytes;
+    return bundle;
+}
+
+/* Either cache takes from its classes in turn, so that sizes no longer in use do not stay for ever. These are
+ * to be released outside the lock. */
+static struct block *evict_down_to(size_t limit)
 {
     struct block *evicted = NULL;
-    while (*lists.bytes > limit) {
-        struct block *block = pop_block(&lists.heads[*lists.next_to_evict], lists.bytes);
-        *lists.next_to_evict = (*lists.next_to_evict + 1) % lists.count;
-        if (!block) continue;
-        block->next = evicted;
-        evicted = block;
+    for (; shared_bytes > limit; next_shared_to_evict = (next_shared_to_evict + 1) % SIZE_CLASSES) {
+        struct block *bundle = pop_bundle(next_shared_to_evict);
+        if (bundle) bundle->next_bundle = evicted, evicted = bundle;
     }
     return evicted;
 }
 
-static void release_block(struct block *block) { block->release(block, block->bytes, block->release_context); }
-
-static void release_list(struct block *list)
+static void share_bundle(struct block *bundle, size_t bytes, size_t limit)
 {
-    while (list) {
-        struct block *block = list;
-        list = block->next;
-        release_block(block);
+    struct block *evicted = bundle;
+    bundle->bundle_bytes = bytes, bundle->next_bundle = NULL;
+    if (bytes <= limit) {
+        tgi_lock();
+        evicted = evict_down_to(limit - bytes);
+        bundle->next_bundle = bundles[bundle->size_class];
+        bundles[bundle->size_class] = bundle, shared_bytes += bytes;
+        tgi_unlock();
+    }
+    release_bundles(evicted);
+}
+
+/* Passes the thread's blocks to the process, whose cache has that limit, until `kept` bytes are left. */
+static void share_down_to(struct block_cache *cache, size_t kept, size_t limit)
+{
+    for (; cache->bytes > kept; cache->next_to_evict = (cache->next_to_evict + 1) % SMALL_SIZE_CLASSES) {
+        struct block **list = &cache->lists[cache->next_to_evict], *bundle = *list, *last = NULL;
+        size_t before = cache->bytes;
+        while (*list &&
+               (!last || before - cache->bytes + last->bytes <= THREAD_SHARE(limit) / BUNDLES_IN_SHARE))
+            last = pop_block(list, &cache->bytes);
+        if (!last) continue;
+        last->next = NULL;
+        share_bundle(bundle, before - cache->bytes, limit);
     }
 }
 
-void tgi_release_thread_cache(struct heap *heap) { release_list(evict_down_to(small_lists_of(heap), 0)); }
+void tgi_release_thread_cache(struct heap *heap) { share_down_to(&heap->cache, 0, 0); }
 
 /* Returns whether there was anything to release. */
 static bool release_caches(struct heap *heap)
 {
     tgi_lock();
-    struct block *evicted = evict_down_to(large, 0);
+    struct block *evicted = evict_down_to(0);
     tgi_unlock();
     bool had_any = evicted || heap->cache.bytes;
-    release_list(evicted);
+    release_bundles(evicted);
     tgi_release_thread_cache(heap);
     return had_any;
 }
@@ -98,19 +117,30 @@ void tg_set_cache_limit(size_t bytes)
     tg_release_cache();
 }
 
+/* The rest of its bundle becomes the thread's list, which is empty. */
+static struct block *take_shared(struct block_cache *cache, int size_class, size_t limit)
+{
+    tgi_lock();
+    struct block *block = pop_bundle(size_class);
+    tgi_unlock();
+    if (block && block->next) {
+        cache->lists[size_class] = block->next, cache->bytes += block->bundle_bytes - block->bytes;
+        share_down_to(cache, THREAD_SHARE(limit), limit);
+    }
+    return block;
+}
+
 struct block *tgi_get_block_slowly(struct heap *heap, size_t size, const char *who)
 {
     if (size > LARGEST_BLOCK)
         return tgi_fail_null(TG_ERROR_MEMORY, "%s: out of memory: the size overflows", who);
     int size_class = size_class_of(size);
-    size_t capacity = capacity_of(size_class);
-    if (capacity > atomic_load_explicit(&cache_limit, memory_order_relaxed)) {
+    size_t capacity = capacity_of(size_class), limit = atomic_load_explicit(&cache_limit, memory_order_relaxed);
+    if (capacity > limit) {
         capacity = size;
         size_class = -1;
-    } else if (size_class >= SMALL_SIZE_CLASSES) {
-        tgi_lock();
-        struct block *cached = pop_block(&large_lists[size_class - SMALL_SIZE_CLASSES], &large_bytes);
-        tgi_unlock();
+    } else {
+        struct block *cached = take_shared(&heap->cache, size_class, limit);
         if (cached) return cached;
     }
 
@@ -133,13 +163,10 @@ void tgi_put_block_slowly(struct heap *heap, struct block *block)
     if (block->size_class < 0 || block->bytes > limit) {
         release_block(block);
     } else if (block->size_class < SMALL_SIZE_CLASSES) {
-        release_list(evict_down_to(small_lists_of(heap), THREAD_SHARE(limit) - block->bytes));
+        share_down_to(&heap->cache, THREAD_SHARE(limit) - block->bytes, limit);
         push_block(&heap->cache.lists[block->size_class], &heap->cache.bytes, block);
     } else {
-        tgi_lock();
-        struct block *evicted = evict_down_to(large, limit - block->bytes);
-        push_block(&large_lists[block->size_class - SMALL_SIZE_CLASSES], &large_bytes, block);
-        tgi_unlock();
-        release_list(evicted);
+        block->next = NULL;
+        share_bundle(block, block->bytes, limit);
     }
 }

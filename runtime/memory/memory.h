@@ -17,8 +17,13 @@ struct block {
     int size_class;
     /* While it is a tensor's buffer: */
     bool has_ties, is_foreign, is_read_only; /* the first: it is foreign, or `next` lists its companions */
-    size_t live_bytes;
     _Atomic size_t holders;
+    union {
+        size_t live_bytes;
+        /* While it is the first of a list in the process's cache: */
+        size_t bundle_bytes;
+    };
+    struct block *next_bundle;
 };
 
 static inline void *payload_of(struct block *block) { return block + 1; }

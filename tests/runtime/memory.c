@@ -1,4 +1,5 @@
 /* The counts of memory, its limit, the cache and a host's allocator. */
+#include "runtime/memory/heap.h"
 #include "tests/helpers/support.h"
 
 #define KIB ((size_t)1 << 10)
@@ -95,8 +96,7 @@ static const struct {
     const char *why;
 } caches[] = {
     {4 * MIB, 300 * KIB, 4 * MIB, "large blocks"},
-    {MIB, 50 * KIB, MIB, "small blocks"},
-    {64 * MIB, 120 * KIB, 8 * MIB, "small blocks have a bound of their own"},
+    {MIB, 50 * KIB, 2 * MIB, "small blocks, in the thread's cache and then in the process's"},
     {MIB, 2 * MIB, 0, "blocks larger than the limit"},
     {0, KIB, 0, "no cache"},
 };
@@ -117,6 +117,24 @@ START_TEST(the_cache_keeps_to_its_limit_and_can_be_released)
                   caches[_i].why, kept);
     tg_release_cache();
     ck_assert_uint_eq(metered.bytes, start);
+    ASSERT_OK(tg_set_allocator(NULL));
+}
+END_TEST
+
+/* As on a long tape, of one size and then of another. */
+START_TEST(small_blocks_that_a_thread_has_no_room_for_are_cached_by_the_process)
+{
+    size_t start = use_host(64 * MIB), warm = 0;
+    for (int step = 0; step < 6; step++) {
+        tg_scope_begin();
+        for (int i = 0; i < 1000; i++) of_bytes((step % 2 ? 16 : 24) * KIB >> i % 2);
+        tg_scope_end();
+        ck_assert_uint_le(tgi_heap()->cache.bytes, 8 * MIB);
+        if (step == 1) warm = metered.allocations;
+    }
+    ck_assert_uint_eq(metered.allocations, warm);
+    tg_release_cache();
+    ck_assert_uint_le(metered.bytes, start + 64 * KIB); /* the scope has grown */
     ASSERT_OK(tg_set_allocator(NULL));
 }
 END_TEST
@@ -146,5 +164,6 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, an_allocator_needs_both_functions);
     tcase_add_test(cases, a_steady_step_is_served_from_the_cache);
     ADD_FOR_ROWS(the_cache_keeps_to_its_limit_and_can_be_released, caches);
+    tcase_add_test(cases, small_blocks_that_a_thread_has_no_room_for_are_cached_by_the_process);
     tcase_add_test(cases, a_cached_block_holds_its_tensor_with_at_most_a_quarter_to_spare);
 }
