@@ -196,7 +196,7 @@ static int64_t columns_of_block(int64_t n) { return round_up(min64(n, BLOCK_COLU
 /* A block of c for multiply_flipped, then blocks of b and a. */
 static size_t scratch_bytes(const struct product *p)
 {
-    int64_t count = LANES * columns_of_block(p->m) +
+    int64_t count = columns_of_block(p->n) * columns_of_block(p->m) +
                     min64(p->k, BLOCK_DEPTH) * (columns_of_block(max64(p->m, p->n)) + min64(p->m, BLOCK_ROWS));
     return (size_t)round_up(count * (int64_t)sizeof(real), BLOCK_ALIGNMENT);
 }
@@ -230,10 +230,15 @@ static void multiply_in_blocks(const struct product *p, real *scratch)
     }
 }
 
-/* With few columns most lanes would be empty, so the rows take them: the transpose of c is b' a'. */
+/* The transpose of c is b' a'. That pays with few columns, which would leave most lanes empty, and with few
+ * rows against a transposed b, which is then read where it lies. */
 static inline bool suits_flipping(const struct product *p)
 {
-    return p->m >= 4 * LANES && (4 * p->n <= LANES || (p->n < LANES && p->a.row_stride == 1));
+    enum { STEPS_TO_TRANSPOSE = 6 }; /* an element, counted in steps of one lane */
+    if (p->m >= 4 * LANES && (4 * p->n <= LANES || (p->n < LANES && p->a.row_stride == 1))) return true;
+    int64_t spared = (STEPS_TO_TRANSPOSE - (round_up(p->m, LANES) - p->m)) * p->k * p->n;
+    return p->b.column_stride != 1 && p->m <= BLOCK_ROWS &&
+           (STEPS_TO_TRANSPOSE + 2) * p->m * (p->k + p->n) < spared;
 }
 
 static inline struct matrix transposed(struct matrix matrix)
@@ -243,26 +248,24 @@ static inline struct matrix transposed(struct matrix matrix)
 
 static void multiply_flipped(const struct product *p, real *scratch)
 {
-    int64_t most = even_part(p->m, BLOCK_COLUMNS, LANES), stride = round_up(most, LANES);
-    for (int64_t row = 0; row < p->m; row += most) {
-        real *c = (real *)p->c + row * p->c_stride;
-        struct product flipped = {p->dtype,
-                                  p->n,
-                                  min64(most, p->m - row),
-                                  p->k,
-                                  transposed(p->b),
-                                  transposed(from_element(p->a, row, 0)),
-                                  scratch,
-                                  stride,
-                                  p->accumulates || p->bias};
-        if (p->accumulates) SIBLING_LOOPS(transpose)->copy(scratch, stride, c, p->c_stride, flipped.n, p->n);
-        for (int64_t j = 0; p->bias && !p->accumulates && j < p->n; j++)
-            for (int64_t i = 0; i < stride; i += LANES)
-                v_store(scratch + j * stride + i, v_broadcast(((const real *)p->bias)[j]));
-        multiply_in_blocks(&flipped, scratch + p->n * stride);
-        SIBLING_LOOPS(transpose)->copy(c, p->c_stride, scratch, stride, p->n, flipped.n);
-        if (p->use) tgi_activate_block(p, row, flipped.n, 0, p->n);
-    }
+    int64_t most_rows = even_part(p->m, BLOCK_COLUMNS, LANES), stride = round_up(most_rows, LANES),
+            most_columns = even_part(p->n, BLOCK_COLUMNS, 2);
+    for (int64_t row = 0; row < p->m; row += most_rows)
+        for (int64_t column = 0; column < p->n; column += most_columns) {
+            int64_t rows = min64(most_rows, p->m - row), columns = min64(most_columns, p->n - column);
+            real *c = (real *)p->c + row * p->c_stride + column;
+            if (p->accumulates) SIBLING_LOOPS(transpose)->copy(scratch, stride, c, p->c_stride, rows, columns);
+            for (int64_t j = 0; p->bias && !p->accumulates && j < columns; j++)
+                for (int64_t i = 0; i < stride; i += LANES)
+                    v_store(scratch + j * stride + i, v_broadcast(((const real *)p->bias)[column + j]));
+            multiply_in_blocks(&(struct product){p->dtype, columns, rows, p->k,
+                                                 transposed(from_element(p->b, 0, column)),
+                                                 transposed(from_element(p->a, row, 0)), scratch, stride,
+                                                 p->accumulates || p->bias},
+                               scratch + columns * stride);
+            SIBLING_LOOPS(transpose)->copy(c, p->c_stride, scratch, stride, columns, rows);
+            if (p->use) tgi_activate_block(p, row, rows, column, columns);
+        }
 }
 
 static void multiply(const struct product *p, void *scratch)

@@ -55,42 +55,43 @@ ALWAYS_INLINE void store_rows(struct sums *sums, struct tile_kind kind, real *c,
     }
 }
 
-ALWAYS_INLINE void finish_tile(const struct tiles *t, struct tile_kind kind, struct sums *sums, int64_t row,
-                               int64_t column)
+ALWAYS_INLINE void multiply_tile(const struct tiles *t, struct tile_kind kind, const real *const *a,
+                                 int64_t row, int64_t panel, int64_t rows, int64_t columns)
 {
+    int64_t column = panel * kind.vectors * LANES, k = -t->depth;
+    const real *b = (const real *)t->b + panel * t->panel_stride;
+    const int64_t *end = t->a_columns + t->depth;
+    struct sums sums = {0};
+    do {
+        add_products(&sums, kind, a, end[k] + (kind.is_lanewise ? column : 0), b, columns);
+        b += t->b_step;
+    } while (++k);
 #pragma GCC unroll 4
     for (int j = 0; j < kind.vectors; j++) {
         if (!t->bias) break;
-        vreal bias = v_load_up_to((const real *)t->bias + column + j * LANES, lanes_of(kind, j, t->columns));
+        vreal bias = v_load_up_to((const real *)t->bias + column + j * LANES, lanes_of(kind, j, columns));
 #pragma GCC unroll 9
-        for (int i = 0; i < kind.rows; i++) sums->at[i][j] += bias;
+        for (int i = 0; i < kind.rows; i++) sums.at[i][j] += bias;
     }
-    store_rows(sums, kind, (real *)t->c + column, t->c_rows + row, t->rows - row, t->columns, t->adds_to_c);
-}
-
-ALWAYS_INLINE void multiply_tile(const struct tiles *t, struct tile_kind kind, int64_t row, int64_t panel)
-{
-    int64_t column = panel * kind.vectors * LANES;
-    const real *a[MOST_TILE_ROWS], *b = (const real *)t->b + panel * t->panel_stride;
-#pragma GCC unroll 9
-    for (int i = 0; i < kind.rows; i++) {
-        a[i] = (const real *)t->a + t->a_rows[row + i] + (kind.is_lanewise ? column : 0);
-        __asm__("" : "+r"(a[i])); /* or the compiler adds the offset again at each step */
-    }
-    struct sums sums = {0};
-    const int64_t *end = t->a_columns + t->depth;
-    int64_t k = -t->depth;
-    do {
-        add_products(&sums, kind, a, end[k], b, t->columns);
-        b += t->b_step;
-    } while (++k);
-    finish_tile(t, kind, &sums, row, column);
+    real *c = (real *)t->c + column;
+    if (FAVOURS_SPEED && kind.vectors == TILE_VECTORS && rows >= kind.rows && columns == TILE_COLUMNS)
+        store_rows(&sums, kind, c, t->c_rows + row, kind.rows, TILE_COLUMNS, t->adds_to_c);
+    else
+        store_rows(&sums, kind, c, t->c_rows + row, rows, columns, t->adds_to_c);
 }
 
 ALWAYS_INLINE void multiply_tiles(const struct tiles *t, struct tile_kind kind, int64_t row, int64_t end)
 {
-    for (; row < end; row += kind.rows)
-        for (int64_t panel = 0; panel < t->panels; panel++) multiply_tile(t, kind, row, panel);
+    for (; row < end; row += kind.rows) {
+        const real *a[MOST_TILE_ROWS];
+#pragma GCC unroll 9
+        for (int i = 0; i < kind.rows; i++) {
+            a[i] = (const real *)t->a + t->a_rows[row + i];
+            __asm__("" : "+r"(a[i])); /* or the compiler adds the offset again at each step */
+        }
+        for (int64_t panel = 0; panel < t->panels; panel++)
+            multiply_tile(t, kind, a, row, panel, t->rows - row, t->columns);
+    }
 }
 
 typedef void tiles_loop(const struct tiles *t, int64_t row, int64_t end);

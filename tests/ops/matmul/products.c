@@ -32,6 +32,7 @@ static const struct size {
     {20, 272, 40, "a spread-out b that is read in place"},
     {24, 257, 40, "a column that is too little for a thread"},
     {21, 3, 600, "a few columns of a transposed a, in three parts"},
+    {15, 300, 270, "a few rows, which a transposed b flips, in two blocks each way"},
     {2, 2, 0, "a sum of nothing"},
     {300, 1, 0, "the same, in one column"},
 };
