@@ -93,10 +93,13 @@ ALWAYS_INLINE vreal v_log1p(vreal e)
                                         0x1.b53c48p-4F,  -0x1.3a6736p-3F, 0x1.935568p-3F,
                                         -0x1.ff2556p-3F, 0x1.554ddap-2F,  -0x1.ffffd2p-2F};
     return v_fma(v_polynomial(e, coefficients, COUNT(coefficients)), e * e, e);
-#elif defined(SLEEF)
-    return SLEEF(log1p, u10)(e);
 #else
-    return v_each(log1p, e);
+    static const real coefficients[] = {0x1.5c657bc340678p-3, 0x1.55c5076f7407dp-4, 0x1.efd3fabc2e81fp-4,
+                                        0x1.1068062f07818p-3, 0x1.3b1dd6e8b69f3p-3, 0x1.745cb430a0566p-3,
+                                        0x1.c71c741b47388p-3, 0x1.249249208e3a7p-2, 0x1.99999999a072bp-2,
+                                        0x1.5555555555535p-1};
+    vreal s = e / (2 + e), square = s * s; /* it is 2 atanh s, and 2 s = e - s e */
+    return v_fma(s, v_fma(v_by_pairs(square, coefficients, COUNT(coefficients)), square, -e), e);
 #endif
 }
 

@@ -345,6 +345,16 @@ START_TEST(a_complex_gradient_is_by_the_real_part_plus_i_by_the_imaginary)
 }
 END_TEST
 
+START_TEST(float64_softplus_is_right_to_a_few_ulp)
+{
+    tg_tensor *x = drawn_tensor(TG_FLOAT64, TG_DIMS(20000), _i ? -40 : -2, 0);
+    double *expected = zeroed_doubles(tg_size(x));
+    const double *xs = elements_of(x);
+    for (int64_t i = 0; i < tg_size(x); i++) expected[i] = log1p(exp(xs[i]));
+    ASSERT_NOTHING_WRONG(wrong_values(tg_softplus(x), expected, tg_size(x), 3 * 0x1p-52, 0));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(functions_of_one_float_match_libm, unary);
@@ -352,6 +362,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(a_power_by_a_scalar_matches_libm, exponents);
     tcase_add_test(cases, a_long_half_power_has_no_negative_zero_and_takes_minus_infinity);
     tcase_add_loop_test(cases, logaddexp_neither_overflows_nor_cancels, 0, 2);
+    tcase_add_loop_test(cases, float64_softplus_is_right_to_a_few_ulp, 0, 2);
     tcase_add_loop_test(cases, broadcasting_repeats_either_operand, 0, 2 * COUNT(broadcasts));
     tcase_add_test(cases, floor_div_rounds_the_exact_quotient_down);
     tcase_add_test(cases, logic_follows_its_tables);
