@@ -1,5 +1,6 @@
 #include "ops/elements/strided.h"
 
+#include "ops/elements/moves.h"
 #include "ops/elements/transpose.h"
 #include "runtime/platform/pool.h"
 
@@ -25,13 +26,13 @@ ALWAYS_INLINE void copy_runs_by(size_t move, char *to, int64_t to_step, const ch
     }
 }
 
-void tgi_copy_runs(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t count, size_t bytes)
+static void copy_runs(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
+                      size_t bytes)
 {
-    if (bytes > 128 || bytes < 4)
-        for (int64_t i = 0; i < count; i++)
-            memcpy((char *)to + i * to_step, (const char *)from + i * from_step, bytes);
-    else if (bytes > 64)
-        copy_runs_by(64, to, to_step, from, from_step, count, bytes);
+    if (bytes > LONGEST_VECTOR_COPY || bytes < 4)
+        for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, bytes);
+    else if (bytes >= SHORTEST_VECTOR_COPY)
+        move_loops(TG_FLOAT32)->copy(&(struct moves){to, to_step, from, from_step, count, (int64_t)bytes});
     else if (bytes > 32)
         copy_runs_by(32, to, to_step, from, from_step, count, bytes);
     else if (bytes > 16)
@@ -40,6 +41,16 @@ void tgi_copy_runs(void *to, int64_t to_step, const void *from, int64_t from_ste
         copy_runs_by(8, to, to_step, from, from_step, count, bytes);
     else
         copy_runs_by(4, to, to_step, from, from_step, count, bytes);
+}
+
+/* A short run that repeats is soon copied several at a time, from those that are done. */
+void tgi_copy_runs(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t count, size_t bytes)
+{
+    enum { FEW = 16 };
+    bool repeats = from_step == 0 && to_step == (int64_t)bytes && bytes < 32 && count >= 4 * (int64_t)FEW;
+    int64_t first = repeats ? FEW + count % FEW : count;
+    copy_runs(to, to_step, from, from_step, first, bytes);
+    if (repeats) copy_runs((char *)to + first * to_step, FEW * to_step, to, 0, count / FEW - 1, FEW * bytes);
 }
 
 /* Steps are in bytes. */
@@ -65,6 +76,29 @@ NEVER_INLINE static void copy_elements(char *to, int64_t to_step, const char *fr
     case 4: copy_sized(to, to_step, from, from_step, count, 4); break;
     case 8: copy_sized(to, to_step, from, from_step, count, 8); break;
     default: copy_sized(to, to_step, from, from_step, count, 16);
+    }
+}
+
+typedef uint64_t two_words __attribute__((vector_size(16)));
+
+static inline bool can_spread(int64_t columns, int64_t size)
+{
+    return (size == 4 || size == 8) && columns * size >= (int64_t)sizeof(two_words);
+}
+
+/* Fills each of the rows, which follow each other, with an element of its own. */
+NEVER_INLINE static void spread(char *to, const char *from, int64_t from_step, int64_t rows, size_t bytes,
+                                int64_t size)
+{
+    for (; rows > 0; rows--, to += bytes, from += from_step) {
+        uint32_t halves[2];
+        uint64_t word = 0;
+        memcpy(&halves[0], from, sizeof *halves), memcpy(&halves[1], from + size - 4, sizeof *halves);
+        memcpy(&word, halves, sizeof word);
+        two_words copies = {word, word};
+        for (size_t at = 0; at + sizeof copies < bytes; at += sizeof copies)
+            memcpy(to + at, &copies, sizeof copies);
+        memcpy(to + bytes - sizeof copies, &copies, sizeof copies);
     }
 }
 
@@ -95,6 +129,8 @@ ALWAYS_INLINE void copy_block(const struct copy *copy, struct side to, struct si
         tgi_copy_runs(target, to.row_step, source, from.row_step, rows, (size_t)(columns * size));
     else if (rows == 1)
         copy_elements(target, to.column_step, source, from.column_step, columns, size);
+    else if (from.column_step == 0 && can_spread(columns, size))
+        spread(target, source, from.row_step, rows, (size_t)(columns * size), size);
     else if (passes_for_reals && from.row_step == size && to.column_step == size)
         transpose_loops(size == sizeof(float) ? TG_FLOAT32 : TG_FLOAT64)
             ->copy(target, to.row_step / size, source, from.column_step / size, columns, rows);
@@ -108,7 +144,8 @@ static inline int64_t rows_at_once(const struct strided *view, int64_t size)
 {
     int last = view->rank - 1;
     if (last == 0) return 1;
-    if (view->length[last] * size <= SHORT_RUN_BYTES || view->stride[last] == 1) return SHORT_ROWS;
+    bool spreads = view->stride[last] == 0 && can_spread(view->length[last], size);
+    if (view->length[last] * size <= SHORT_RUN_BYTES || view->stride[last] == 1 || spreads) return SHORT_ROWS;
     return view->stride[last - 1] == 1 && view->stride[last] > 1 ? TRANSPOSED_ROWS : 1;
 }
 
@@ -178,6 +215,11 @@ static const void *add_from_axis(int axis, void *sums, const struct strided *vie
                                  tg_dtype dtype)
 {
     int64_t length = view->length[axis], stride = view->stride[axis];
+    if (axis == view->rank - 2 && view->stride[axis + 1] == 1 && dtype_in(dtype, REAL_DTYPES)) {
+        int64_t size = (int64_t)view->element_size, bytes = view->length[axis + 1] * size;
+        move_loops(dtype)->add(&(struct moves){sums, stride * size, terms, bytes, length, bytes});
+        return (const char *)terms + length * bytes;
+    }
     if (axis < view->rank - 1) {
         for (int64_t i = 0; i < length; i++)
             terms = add_from_axis(axis + 1, element_at(sums, i * stride, dtype), view, terms, dtype);

@@ -30,7 +30,7 @@ ALWAYS_INLINE void run_row(vector_formula *exact, vector_formula *quick, int ope
 {
     const struct cursor a = in[0], b = in[1], c = in[operands - 1];
     int64_t i = 0;
-    for (; FAVOURS_SPEED && quick && i + TURN <= columns; i += TURN) {
+    for (; FAVOURS_ARITHMETIC && quick && i + TURN <= columns; i += TURN) {
         if (gains_from_prefetch(columns - i)) {
 #pragma GCC unroll 3
             for (int k = 0; k < operands; k++) prefetch_vectors(moved(in[k], i + ELEMENTS_AHEAD), TURN_VECTORS);
@@ -66,7 +66,7 @@ ALWAYS_INLINE void for_each_row(row_loop *loop, int operands, const struct row_o
             if (!in[i].repeats) continue;
             vreal element = v_broadcast(*first);
 #pragma GCC unroll 4
-            for (int v = 0; v < (FAVOURS_SPEED ? TURN_VECTORS : 1); v++)
+            for (int v = 0; v < (FAVOURS_ARITHMETIC ? TURN_VECTORS : 1); v++)
                 v_store(copies[i] + v * LANES, element);
             cursors[i] = (struct cursor){copies[i], 0};
         }

@@ -1,6 +1,7 @@
 #include "ops/indexing/places.h"
 
 #include "ops/elements/convert.h"
+#include "ops/elements/moves.h"
 #include "ops/indexing/indexing.h"
 #include "runtime/platform/pool.h"
 
@@ -129,9 +130,29 @@ ALWAYS_INLINE void read_by(const struct job *job, struct picks picks, tg_dtype i
     }
 }
 
+/* Only slices are longer than an element, and their picks are plain. */
+static inline struct moves runs_of(const struct job *job, const struct picks *picks, int64_t bytes)
+{
+    tg_dtype dtype = job->places->indices->dtype;
+    return (struct moves){.to_step = bytes,
+                          .from_step = bytes,
+                          .count = picks->columns,
+                          .bytes = bytes,
+                          .indices = const_element_at(picks->indices, picks->index, dtype),
+                          .index_dtype = dtype};
+}
+
 static void read_picks(const struct job *job, struct picks picks)
 {
-    if (job->places->indices->dtype == TG_INT32)
+    int64_t bytes = job->places->run * (int64_t)dtype_size(job->table->dtype);
+    if (bytes >= SHORTEST_VECTOR_COPY && bytes <= LONGEST_VECTOR_COPY)
+        for (; picks.rows > 0; drop_row(&picks)) {
+            struct moves runs = runs_of(job, &picks, bytes);
+            runs.to = (char *)job->picked + picks.pick * bytes;
+            runs.from = (const char *)job->table->data + picks.start * bytes;
+            move_loops(TG_FLOAT32)->copy(&runs);
+        }
+    else if (job->places->indices->dtype == TG_INT32)
         read_by(job, picks, TG_INT32);
     else
         read_by(job, picks, TG_INT64);
@@ -177,7 +198,15 @@ ALWAYS_INLINE void add_by(const struct job *job, struct picks picks, tg_dtype in
 
 static void add_picks(const struct job *job, struct picks picks)
 {
-    if (job->places->indices->dtype == TG_INT32)
+    int64_t bytes = job->places->run * (int64_t)dtype_size(job->table->dtype);
+    if (job->places->run > 1 && dtype_in(job->table->dtype, REAL_DTYPES))
+        for (; picks.rows > 0; drop_row(&picks)) {
+            struct moves runs = runs_of(job, &picks, bytes);
+            runs.to = (char *)job->table->data + picks.start * bytes;
+            runs.from = (const char *)job->terms + picks.pick * bytes;
+            move_loops(job->table->dtype)->add(&runs);
+        }
+    else if (job->places->indices->dtype == TG_INT32)
         add_by(job, picks, TG_INT32);
     else
         add_by(job, picks, TG_INT64);

@@ -36,7 +36,7 @@ ALWAYS_INLINE vreal combine_row(combine_function *combine, term_function *term, 
 
 /* Short rows take a lane each. Their last columns are read with some of the next row's, so the last rows, which
  * have none after them, are read from a copy. */
-enum { SHORT_ROW = 2 * LANES - 1 };
+enum { SHORT_ROW = LANES > 8 ? 2 * LANES - 1 : 15 };
 
 ALWAYS_INLINE void combine_short_rows(combine_function *combine, term_function *term, const real *x, real *y,
                                       int64_t count, int64_t length)

@@ -82,6 +82,13 @@ ALWAYS_INLINE vreal v_each_pair(real (*f)(real, real), vreal a, vreal b)
 #define FAVOURS_SPEED false
 #endif
 
+/* The few loops of plain arithmetic are worth it in float64 too, in which scientific programs spend theirs. */
+#ifdef HAS_FMA
+#define FAVOURS_ARITHMETIC true
+#else
+#define FAVOURS_ARITHMETIC false
+#endif
+
 /* A whole vector if count is at least LANES, else that many lanes. */
 ALWAYS_INLINE vreal v_load_up_to(const real *from, int64_t count)
 {
