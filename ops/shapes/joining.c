@@ -81,25 +81,18 @@ static void join_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
     }
 }
 
-#define JOIN(name, summary)                                                        \
-    static const struct op name##_op = {#name,                                     \
-                                        summary,                                   \
-                                        INPUTS({"xs", ALL_DTYPES, INPUT_REPEATS}), \
-                                        ATTRS(join, join_attrs),                   \
-                                        COMPUTES_IN(ALL_DTYPES),                   \
-                                        .traits = WORKS_ALONG_AXES | IS_LINEAR,    \
-                                        .shape = name##_shape,                     \
-                                        .kernel = join_kernel,                     \
-                                        .gradient = join_gradient}
+#define JOINS                                                                                    \
+    INPUTS({"xs", ALL_DTYPES, INPUT_REPEATS}), ATTRS(join, join_attrs), COMPUTES_IN(ALL_DTYPES), \
+        .traits = WORKS_ALONG_AXES | IS_LINEAR, .kernel = join_kernel, .gradient = join_gradient
 
-JOIN(concat, "the tensors joined along an axis");
-JOIN(stack, "the tensors joined along a new axis");
+const struct op tgi_concat_op = {"concat", "the tensors joined along an axis", JOINS, .shape = concat_shape};
+static const struct op stack_op = {"stack", "the tensors joined along a new axis", JOINS, .shape = stack_shape};
 
-const struct op *const tgi_joining_ops[] = {&concat_op, &stack_op, NULL};
+const struct op *const tgi_joining_ops[] = {&tgi_concat_op, &stack_op, NULL};
 
 tg_tensor *tg_concat(tg_tensor *const *xs, int count, int axis)
 {
-    return tgi_run_on_list(&concat_op, xs, count, &(struct join){axis});
+    return tgi_run_on_list(&tgi_concat_op, xs, count, &(struct join){axis});
 }
 
 tg_tensor *tg_stack(tg_tensor *const *xs, int count, int axis)
@@ -119,10 +112,9 @@ static tg_status cut(tg_tensor *x, int axis, tg_tensor **parts, int count, bool 
         return tgi_clear_results(parts, count);
     }
     GUARDED formula = tgi_begin_formula(who);
-    for (int i = 0; i < count; i++) {
-        parts[i] = tgi_slice_along(x, axis, i * (length / count), length / count);
-        if (drops_axis) parts[i] = tg_squeeze(parts[i], TG_DIMS(axis));
-    }
+    /* The slices come in a row, so that their gradients are joined in one step. */
+    for (int i = 0; i < count; i++) parts[i] = tgi_slice_along(x, axis, i * (length / count), length / count);
+    for (int i = 0; drops_axis && i < count; i++) parts[i] = tg_squeeze(parts[i], TG_DIMS(axis));
     return tgi_end_formula(formula, parts, count);
 }
 

@@ -5,6 +5,7 @@
 #include "ops/promote.h"
 #include "ops/registry.h"
 #include "ops/shapes/checks.h"
+#include "ops/shapes/joining.h"
 #include "ops/shapes/window.h"
 
 static const struct op strided_slice_op, slice_update_op, strided_update_op, add_to_slice_op;
@@ -81,8 +82,9 @@ static tg_status slice_shape(struct call *call)
     return TG_OK;
 }
 
-static const struct op slice_op = {
-    "slice", "a window of x; a size of -1 is the rest, and missing axes are whole", READS_WINDOW(slice)};
+static const struct op slice_op = {"slice",
+                                   "a window of x; a size of -1 is the rest, and missing axes are whole",
+                                   READS_WINDOW(slice), .joined_by = &tgi_concat_op};
 
 /* ---- strided_slice ---- */
 

@@ -166,6 +166,10 @@ struct op {
 
     const struct op *backward; /* the gradient rule as one op, or NULL */
 
+    /* For an op whose attributes start with a struct slice_window: the op that joins such parts along an axis,
+     * which is its one attribute. May be NULL. */
+    const struct op *joined_by;
+
     /* Forward mode, where the traits and the gradient rule would not do: sets each result's tangent from the
      * inputs'. TG_NO_TENSOR stands for zeros. May be NULL. */
     tg_status (*tangent)(const struct call *call, tg_tensor **in, tg_tensor **out);

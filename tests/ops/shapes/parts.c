@@ -399,6 +399,83 @@ START_TEST(a_long_sum_is_exact_and_costs_only_its_terms)
 }
 END_TEST
 
+/* Ranges of the columns of [3, 12], in the order in which they are cut. Part i counts weights[i] times. */
+static const struct {
+    int64_t first[3], count[3];
+    double weights[3];
+    const char *why;
+} cuts[] = {
+    {{0, 5, 6}, {5, 1, 6}, {1, 2, 3}, "parts that fill the whole"},
+    {{6, 5, 0}, {6, 1, 5}, {1, 2, 3}, "the same, from the last"},
+    {{0, 5, 7}, {5, 1, 5}, {1, 2, 3}, "a gap"},
+    {{0, 4, 6}, {5, 2, 6}, {1, 2, 3}, "an overlap"},
+    {{3, 0, 4}, {2, 4, 8}, {1, 2, 3}, "one more before them"},
+    {{0, 4, 3}, {4, 8, 2}, {1, 2, 3}, "one more after them"},
+    {{0, 4, 4}, {4, 0, 8}, {1, 2, 3}, "an empty one"},
+    {{0, 5, 6}, {5, 1, 6}, {1, 0, 3}, "one that is not used"},
+};
+
+/* With y the weighted sum of squares, the gradient is 2 w x, and that of its sum is 2 w. */
+START_TEST(parts_cut_in_a_row_have_their_gradients)
+{
+    for (int d = 0; d < 5; d += d == 1 ? 2 : 1) {
+        tg_tensor *x = drawn_wholes(dtypes[d], TG_DIMS(3, 12)), *parts[3], *y = tg_scalar(0), *by_part[2];
+        double *slopes = zeroed_doubles(12);
+        tg_tape_begin();
+        for (int i = 0; i < 3; i++)
+            parts[i] = tg_slice(x, TG_DIMS(0, cuts[_i].first[i]), TG_DIMS(3, cuts[_i].count[i]));
+        for (int i = 0; i < 3; i++) {
+            if (cuts[_i].weights[i] == 0) continue;
+            y = tg_add(y, tg_scale(tg_sum(tg_square(parts[i]), TG_ALL_AXES), cuts[_i].weights[i]));
+            for (int j = 0; j < cuts[_i].count[i]; j++)
+                slopes[cuts[_i].first[i] + j] += 2 * cuts[_i].weights[i];
+        }
+        tg_tensor *dx = gradient_by(y, x), *ddx = gradient_by(dx, x);
+        ASSERT_OK(tg_backward(y, TG_NO_TENSOR, (tg_tensor *[]){x, parts[0]}, 2, by_part));
+        tg_tensor *row = list_from(dtypes[d], slopes, 12);
+        ASSERT_FOR(wrong_copy(dx, tg_mul(x, row)), "%s", cuts[_i].why);
+        ASSERT_FOR(wrong_copy(ddx, tg_broadcast_to(row, TG_DIMS(3, 12))), "%s", cuts[_i].why);
+        ASSERT_COPY(by_part[0], dx);
+        ASSERT_COPY(by_part[1], tg_scale(parts[0], 2));
+    }
+}
+END_TEST
+
+/* Rows of every length up to some vectors: picked, added back, repeated, and filled with one element each. */
+START_TEST(rows_of_any_length_move_whole)
+{
+    enum { ROWS_IN_TABLE = 70, PICKS = 9 };
+    tg_dtype dtype = dtypes[_i];
+    for (int64_t length = 1; length < 140; length += 1 + length / 20) {
+        tg_scope_begin();
+        tg_dims shape = TG_DIMS(2, ROWS_IN_TABLE, length);
+        tg_tensor *x = drawn_elements(dtype, shape);
+        struct picks picks = {TG_DIMS(2, PICKS, length), zeroed_doubles(length * 2 * PICKS)};
+        struct picks rows = {shape, zeroed_doubles(size_of(shape))},
+                     columns = {shape, zeroed_doubles(size_of(shape))};
+        double places[PICKS];
+        for (int i = 0; i < PICKS; i++) places[i] = (double)(ROWS_IN_TABLE - 1 - draw_below(6));
+        for (int64_t i = 0; i < size_of(shape); i++) {
+            tg_dims at = position_of(i, shape);
+            rows.sources[i] = (double)(i - at.at[1] * length), columns.sources[i] = (double)(i - at.at[2]);
+            if (at.at[1] >= PICKS) continue;
+            picks.sources[index_of(at, picks.shape)] = rows.sources[i] + places[at.at[1]] * (double)length;
+        }
+        ASSERT_COPY(tg_broadcast_to(tg_slice(x, TG_NO_DIMS, TG_DIMS(2, 1)), shape), picked(x, rows));
+        ASSERT_COPY(tg_broadcast_to(tg_slice(x, TG_NO_DIMS, TG_DIMS(2, -1, 1)), shape), picked(x, columns));
+        tg_tensor *dy = drawn_elements(dtype, picks.shape), *dx = NULL;
+        tg_tape_begin();
+        tg_tensor *y = tg_gather(x, list_from(length % 2 ? TG_INT32 : TG_INT64, places, PICKS), 1);
+        ASSERT_COPY(y, picked(x, picks));
+        if (_i < DIFFERENTIABLE) {
+            ASSERT_OK(tg_backward(y, dy, &x, 1, &dx));
+            ASSERT_COPY(dx, added_back(tg_zeros_like(x), picks, dy));
+        }
+        tg_scope_end();
+    }
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, parts_hold_on_random_shapes, 0, 2);
@@ -409,5 +486,7 @@ void add_tests(TCase *cases)
     ADD_FOR_ROWS(many_parts_sum_their_gradients_to_second_order, cutters);
     ADD_FOR_ROWS(many_parts_need_one_gradient_of_full_size, cutters);
     ADD_FOR_ROWS(sixteen_bit_parts_are_summed_in_float32, cutters);
+    ADD_FOR_ROWS(parts_cut_in_a_row_have_their_gradients, cuts);
+    ADD_FOR_ROWS(rows_of_any_length_move_whole, dtypes);
     tcase_add_loop_test(cases, a_long_sum_is_exact_and_costs_only_its_terms, 0, 2);
 }
