@@ -190,31 +190,32 @@ static void update_variable(struct exporter *exporter, const struct step *step,
     int rows_term = step->in[2 * optimizer->count + index];
     const struct value *gradient = value_for(exporter, step->in[optimizer->count + index]),
                        *rows = value_for(exporter, rows_term);
-    const char *type = tgi_c_type(gradient->dtype), *suffix = suffix_for(gradient->dtype),
-               *rule = rule_names[optimizer->method.rule], *at = rows ? " + at" : "";
+    const char *suffix = suffix_for(gradient->dtype), *rule = rule_names[optimizer->method.rule],
+               *at = rows ? " + at" : "";
     long long width = rows ? gradient->size / max64(rows->size, 1) : gradient->size;
 
-    char parameters[LONGEST_PIECE], arguments[LONGEST_PIECE], moments[LONGEST_PIECE] = "";
-    tgi_format(parameters, sizeof parameters,
-               "const struct coefficients *given, %s *restrict weights, const %s *restrict gradient", type,
-               type);
-    tgi_format(arguments, sizeof arguments, "state->%s, %s",
-               tgi_variable_member(exporter, optimizer->variables[index]).text,
-               ADDRESS(exporter, step->in[optimizer->count + index]));
+    char moments[LONGEST_PIECE] = "";
+    tgi_pass(exporter, "const struct coefficients *given",
+             PHRASE("coefficients_for(&adjuster, ++state->%s, %s, %s)",
+                    member_for(exporter, optimizer, index, "steps").text, NUMBER(member->group.rate_factor),
+                    NUMBER(member->group.weight_decay)));
+    tgi_pass_array(exporter, gradient->dtype, true, "weights",
+                   PHRASE("state->%s", tgi_variable_member(exporter, optimizer->variables[index]).text));
+    tgi_pass_array(exporter, gradient->dtype, false, "gradient",
+                   ADDRESS(exporter, step->in[optimizer->count + index]));
     for (enum moment moment = 0; moment < MOMENT_COUNT; moment++) {
         bool is_kept = member->state[moment].tensor;
         tgi_append(moments, sizeof moments, "%s%s%s", moment ? ", " : "",
                    is_kept ? moment_names[moment] : "NULL", is_kept ? at : "");
-        if (!is_kept) continue;
-        tgi_append(parameters, sizeof parameters, ", %s *restrict %s", type, moment_names[moment]);
-        tgi_append(arguments, sizeof arguments, ", state->%s",
-                   member_for(exporter, optimizer, index, member->state[moment].name).text);
+        if (is_kept)
+            tgi_pass_array(
+                exporter, gradient->dtype, true, moment_names[moment],
+                PHRASE("state->%s", member_for(exporter, optimizer, index, member->state[moment].name).text));
     }
     struct text *body = &exporter->parts[FUNCTION_BODY];
     begin_rule(body, optimizer, member, gradient);
     if (rows) {
-        tgi_append(parameters, sizeof parameters, ", const int64_t *rows");
-        tgi_append(arguments, sizeof arguments, ", %s", ADDRESS(exporter, rows_term));
+        tgi_pass_array(exporter, TG_INT64, false, "rows", ADDRESS(exporter, rows_term));
         tgi_say(body,
                 "for (int i = 0; i < %lld; i++, gradient += %lld) {\nif (rows[i] < 0) continue;\nint at = %lld "
                 "* (int)rows[i];",
@@ -222,10 +223,7 @@ static void update_variable(struct exporter *exporter, const struct step *step,
     }
     tgi_say(body, "update%s(%s%s, &c, &(struct update_arrays){weights%s, gradient, {%s}}, %lld);%s", suffix,
             rule, suffix, at, moments, width, rows ? "\n}" : "");
-    struct phrase name = tgi_add_function(exporter, "void", PHRASE("%s_update", rule), parameters);
-    tgi_say(&exporter->parts[RUN_BODY], "%s(coefficients_for(&adjuster, ++state->%s, %s, %s),\n    %s);",
-            name.text, member_for(exporter, optimizer, index, "steps").text, NUMBER(member->group.rate_factor),
-            NUMBER(member->group.weight_decay), arguments);
+    tgi_call_body(exporter, PHRASE("%s_update", rule));
 }
 
 static void update(struct exporter *exporter, const struct step *step)

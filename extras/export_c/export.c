@@ -19,8 +19,7 @@ static void write_entry(struct exporter *exporter, const struct entry_point *ent
     if (strstr(text_of(run), "return failure;")) tgi_say(text, "int failure = 0;");
     add_part(text, run);
     tgi_say(text, "return 0;\n}");
-    run->length = 0;
-    add_phrase(run, "");
+    clear_text(run);
 }
 
 static tg_status write_files(const struct exporter *exporter, const char *folder)

@@ -27,6 +27,8 @@ enum part {
     INIT_BODY,
     RUN_BODY,
     FUNCTION_BODY,
+    PARAMETERS,
+    ARGUMENTS,
     PART_COUNT
 };
 
@@ -121,11 +123,16 @@ static inline const char *suffix_for(tg_dtype dtype) { return dtype == TG_FLOAT6
 
 /* ---- functions.c ---- */
 
-/* Makes a function of FUNCTION_BODY, unless there is an equal one, and empties that. Gives its name. */
-struct phrase tgi_add_function(struct exporter *exporter, const char *result, const char *stem,
-                               const char *parameters);
+/* For the next function: a parameter's declaration, and what its call passes. */
+void tgi_pass(struct exporter *exporter, const char *parameter, const char *argument);
 
-void tgi_say_call(struct text *run, const char *name, const char *arguments, bool may_fail);
+/* The same for an array. */
+void tgi_pass_array(struct exporter *exporter, tg_dtype dtype, bool is_written, const char *name,
+                    const char *address);
+
+/* Makes a function of those and FUNCTION_BODY, unless there is an equal one, and calls it. If the body returns,
+ * that is a failure. */
+void tgi_call_body(struct exporter *exporter, const char *stem);
 
 /* ---- steps.c ---- */
 

@@ -14,7 +14,7 @@ void tgi_write_signature(struct exporter *exporter, const struct entry_point *en
     tgi_say(text, is_definition ? ")\n{" : ");");
     for (int i = 0; is_definition && i < count_of_arguments(entry); i++)
         if (argument_at(entry, i) &&
-            !tgi_mentions(&exporter->parts[RUN_BODY], tgi_positional_name(entry, i).text))
+            !tgi_mentions(text_of(&exporter->parts[RUN_BODY]), tgi_positional_name(entry, i).text))
             tgi_say(text, "(void)%s;", tgi_positional_name(entry, i).text);
 }
 

@@ -153,31 +153,24 @@ void tgi_call_kernel(struct kernel *kernel)
     struct text *body = body_of(kernel);
     tgi_start_again(kernel);
     if (body->length == 0) return;
-    bool may_fail = tgi_mentions(body, "return");
-    if (may_fail) tgi_say(body, "return 0;");
-    char parameters[LONGEST_PIECE] = "", arguments[LONGEST_PIECE] = "", inputs[LONGEST_PIECE] = "";
+    char inputs[LONGEST_PIECE] = "";
     for (int i = Y; i <= C; i++) {
         const struct value *value = operand_of(kernel, i);
         if (!value) continue;
         if (i > Y) tgi_append(inputs, sizeof inputs, "%s%s", *inputs ? ", " : "", described(value).text);
-        if (!tgi_mentions(body, operand_names[i])) continue;
-        tgi_append(parameters, sizeof parameters, "%s%s%s *restrict %s", *parameters ? ", " : "",
-                   i == Y ? "" : "const ", tgi_c_type(value->dtype), operand_names[i]);
-        tgi_append(
-            arguments, sizeof arguments, "%s%s", *arguments ? ", " : "",
-            tgi_address_in(exporter, exporter->frame, kernel->terms[i], i == Y ? kernel->y_offset : 0).text);
+        if (tgi_mentions(body->at, operand_names[i]))
+            tgi_pass_array(
+                exporter, value->dtype, i == Y, operand_names[i],
+                tgi_address_in(exporter, exporter->frame, kernel->terms[i], i == Y ? kernel->y_offset : 0)
+                    .text);
     }
-    for (tg_dtype dtype = 0; dtype < (tg_dtype)DTYPE_COUNT; dtype++) {
-        if (kernel->scratch[dtype] == 0) continue;
-        tgi_append(parameters, sizeof parameters, ", %s *restrict %ss", tgi_c_type(dtype),
-                   tg_dtype_name(dtype));
-        tgi_append(arguments, sizeof arguments, ", %s",
-                   tgi_scratch_address(exporter, dtype, kernel->scratch[dtype]).text);
-    }
-    const char *op = kernel->step->op->name;
-    struct phrase name = tgi_add_function(exporter, may_fail ? "int" : "void", op, parameters);
-    tgi_say(&exporter->parts[RUN_BODY], "/* %s = %s(%s) */", described(kernel->y).text, op, inputs);
-    tgi_say_call(&exporter->parts[RUN_BODY], name.text, arguments, may_fail);
+    for (tg_dtype dtype = 0; dtype < (tg_dtype)DTYPE_COUNT; dtype++)
+        if (kernel->scratch[dtype] > 0)
+            tgi_pass_array(exporter, dtype, true, PHRASE("%ss", tg_dtype_name(dtype)),
+                           tgi_scratch_address(exporter, dtype, kernel->scratch[dtype]).text);
+    tgi_say(&exporter->parts[RUN_BODY], "/* %s = %s(%s) */", described(kernel->y).text, kernel->step->op->name,
+            inputs);
+    tgi_call_body(exporter, kernel->step->op->name);
 }
 
 void tgi_write_kernel(struct exporter *exporter, const struct step *step, const struct writer *writer)

@@ -39,15 +39,22 @@ struct kernel {
     int loop_count, open_count;
 };
 
-/* How an op is exported. Each file of writers has a list, closed by one with no name. */
+/* How an op is exported. Each file of writers has a list, closed by one with no names. */
 struct writer {
-    const char *name;
+    const char *names;                    /* of its ops */
     void (*write)(struct kernel *kernel); /* for a result that is not empty */
     const char *code, *whole_code; /* for that function, if it serves several ops; for reals and integers */
     void (*check)(struct kernel *kernel); /* for an op that has one */
 };
 extern const struct writer tgi_map_writers[], tgi_move_writers[], tgi_line_writers[], tgi_product_writers[],
     tgi_draw_writers[], tgi_matrix_writers[];
+
+/* NULL for none. No user's op has a kernel, so names tell. */
+static inline const struct writer *writer_among(const struct writer *writer, const struct op *op)
+{
+    while (writer->names && !tgi_mentions(writer->names, op->name)) writer++;
+    return writer->names ? writer : NULL;
+}
 
 /* For every built-in activation. */
 extern const struct writer tgi_activation_writer;

@@ -19,10 +19,12 @@ static void expression(struct kernel *kernel)
     map(kernel, code_for_dtype(kernel));
 }
 
-static void math_function(struct kernel *kernel)
+static struct phrase math_code(const struct op *op)
 {
-    map(kernel, PHRASE("%s$f($a%s)", kernel->writer->name, kernel->b ? ", $b" : ""));
+    return tgi_phrase("%s$f($a%s)", op->name, op->input_count > 1 ? ", $b" : "");
 }
+
+static void math_function(struct kernel *kernel) { map(kernel, math_code(kernel->step->op).text); }
 
 static void check_divisors(struct kernel *kernel)
 {
@@ -97,11 +99,10 @@ static void slope(struct kernel *kernel)
 const struct writer tgi_activation_writer = {"activation", activation};
 
 const struct writer tgi_map_writers[] = {
-    {"activation_slope", slope},
-    {"times_activation_slope", slope},
+    {"activation_slope times_activation_slope", slope},
     {"cast", cast},
     {"weaken", weaken},
-    {"zeros_like", expression, "0"},
+    {"zeros_like imag", expression, "0"},
     {"ones_like", expression, "1"},
     {"neg", expression, "-$a", "0 - ($U)$a"},
     {"sign", expression, "v_sign$_($a)", "$a > 0 ? 1 : $a ? -1 : 0"},
@@ -126,7 +127,6 @@ const struct writer tgi_map_writers[] = {
     {"reciprocal", expression, "1 / $a"},
     {"round", expression, "rint$f($a)"},
     {"conj", expression, "$a"},
-    {"imag", expression, "0"},
     {"angle", expression, "atan2$f(0, $a)"},
     {"is_nan", expression, "isnan($a)"},
     {"is_inf", expression, "isinf($a)"},
@@ -143,32 +143,10 @@ const struct writer tgi_map_writers[] = {
     {"logical_not", expression, "!$a"},
     {"require", copy_truths, .check = check_truths},
     {"where", expression, "v_select$_($a != 0, $b, $c)", "$a ? $b : $c"},
-    {"digamma", polygamma},
-    {"polygamma", polygamma},
-    {"exp", math_function},
-    {"expm1", math_function},
-    {"log", math_function},
-    {"log1p", math_function},
-    {"log2", math_function},
-    {"log10", math_function},
-    {"sin", math_function},
-    {"cos", math_function},
-    {"tan", math_function},
-    {"asin", math_function},
-    {"acos", math_function},
-    {"atan", math_function},
-    {"atan2", math_function},
-    {"sinh", math_function},
-    {"cosh", math_function},
-    {"asinh", math_function},
-    {"acosh", math_function},
-    {"atanh", math_function},
-    {"erf", math_function},
-    {"erfc", math_function},
-    {"lgamma", math_function},
-    {"hypot", math_function},
-    {"floor", math_function},
-    {"ceil", math_function},
+    {"digamma polygamma", polygamma},
+    {"exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh asinh "
+     "acosh atanh erf erfc lgamma hypot floor ceil",
+     math_function},
     {NULL},
 };
 
@@ -178,9 +156,7 @@ struct phrase tgi_call_code(const struct callee *callee, bool is_slope)
     memcpy(use.parameters, callee->parameters, sizeof use.parameters);
     if (use.activation)
         return tgi_phrase("%s.%s", tgi_point_phrase(&use, "$a").text, is_slope ? "slope" : "value");
-    const struct writer *writer = tgi_map_writers;
-    while (writer->name && !same_text(writer->name, callee->op->name)) writer++;
-    if (writer->write == math_function)
-        return tgi_phrase("%s$f($a%s)", writer->name, callee->op->input_count > 1 ? ", $b" : "");
-    return tgi_phrase("%s", writer->write == expression ? writer->code : "");
+    const struct writer *writer = writer_among(tgi_map_writers, callee->op);
+    if (writer && writer->write == math_function) return math_code(callee->op);
+    return tgi_phrase("%s", writer && writer->write == expression ? writer->code : "");
 }

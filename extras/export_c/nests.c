@@ -351,39 +351,23 @@ static void print_scan(const struct printer *self, const struct scan_form *form)
 
 /* ---- The function, and its call ---- */
 
-static void add_item(struct text *list, const char *item)
-{
-    if (list->length) add_phrase(list, ", ");
-    add_phrase(list, item);
-}
-
 /* It takes only the buffers that it reaches. `in` and `out` are their terms in the current frame. */
 static void call_nest(const struct printer *self, const struct trace *trace, const int *in, const int *out,
                       const struct scan_form *form)
 {
     struct exporter *exporter = self->exporter;
-    struct text parameters = {&exporter->status}, arguments = {&exporter->status},
-                *run = &exporter->parts[RUN_BODY];
-    bool is_reached[MOST_BUFFERS] = {0}, may_fail = form && form->taken;
-    for (const struct expression *e = self->nest->expressions; e < end_of_expressions(self->nest); e++) {
+    bool is_reached[MOST_BUFFERS] = {0};
+    for (const struct expression *e = self->nest->expressions; e < end_of_expressions(self->nest); e++)
         if (has_access(e->opcode)) is_reached[e->access.buffer] = true;
-        may_fail |= e->opcode == DO_REQUIRE;
-    }
     for (int i = 0; i < trace->input_count + trace->output_count; i++) {
         int term = i < trace->input_count ? in[i] : out[i - trace->input_count];
-        if (!is_reached[i]) continue;
-        add_item(&parameters, PHRASE("%s%s *restrict %s", i < trace->input_count ? "const " : "",
-                                     tgi_c_type(value_for(exporter, term)->dtype), buffer_name(self, i).text));
-        add_item(&arguments, ADDRESS(exporter, term));
+        if (is_reached[i])
+            tgi_pass_array(exporter, value_for(exporter, term)->dtype, i >= trace->input_count,
+                           buffer_name(self, i).text, ADDRESS(exporter, term));
     }
-    if (form) add_item(&parameters, "int64_t steps"), add_item(&arguments, form->steps);
-    if (form && form->taken) add_item(&parameters, "int64_t *taken"), add_item(&arguments, form->taken);
-    if (may_fail) tgi_say(self->body, "return 0;");
-    struct phrase name = tgi_add_function(exporter, may_fail ? "int" : "void", form ? "loop" : "fused",
-                                          parameters.length ? parameters.at : "void");
-    tgi_say_call(run, name.text, text_of(&arguments), may_fail);
-    tgi_free(parameters.at);
-    tgi_free(arguments.at);
+    if (form) tgi_pass(exporter, "int64_t steps", form->steps);
+    if (form && form->taken) tgi_pass(exporter, "int64_t *taken", form->taken);
+    tgi_call_body(exporter, form ? "loop" : "fused");
 }
 
 static struct printer printer_for(struct exporter *exporter, const struct trace *trace, const struct nest *nest)

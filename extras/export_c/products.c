@@ -285,8 +285,7 @@ const struct writer tgi_product_writers[] = {
     {"convolve_back", convolve_back},
     {"convolve_for_filter", convolve_for_filter},
     {"max_pool", pool, "$y = v_maximum$_($a, $y);"},
-    {"avg_pool", pool},
-    {"pool_gather", pool},
+    {"avg_pool pool_gather", pool},
     {"pool_scatter", pool_back},
     {NULL},
 };

@@ -18,10 +18,9 @@ static const struct writer *writer_of(const struct step *step)
                                                  tgi_product_writers, tgi_draw_writers, tgi_matrix_writers};
     if (users_activation(step)) return NULL;
     if (activation_of(step->op)) return &tgi_activation_writer;
-    for (int i = 0; i < COUNT(lists); i++)
-        for (const struct writer *writer = lists[i]; writer->name; writer++)
-            if (same_text(writer->name, step->op->name)) return writer; /* no user's op has a kernel */
-    return NULL;
+    const struct writer *writer = NULL;
+    for (int i = 0; !writer && i < COUNT(lists); i++) writer = writer_among(lists[i], step->op);
+    return writer;
 }
 
 bool tgi_is_exported(UNUSED const struct trace *trace, const struct step *step)

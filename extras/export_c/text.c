@@ -47,11 +47,10 @@ size_t tgi_next_identifier(const char **text)
     return strspn(*text, letters);
 }
 
-bool tgi_mentions(const struct text *text, const char *identifier)
+bool tgi_mentions(const char *text, const char *identifier)
 {
-    const char *at = text_of(text);
-    for (size_t length = 0, wanted = strlen(identifier); (length = tgi_next_identifier(&at)); at += length)
-        if (length == wanted && memcmp(at, identifier, length) == 0) return true;
+    for (size_t length = 0, wanted = strlen(identifier); (length = tgi_next_identifier(&text)); text += length)
+        if (length == wanted && memcmp(text, identifier, length) == 0) return true;
     return false;
 }
 

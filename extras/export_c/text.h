@@ -28,6 +28,18 @@ static inline void add_phrase(struct text *text, const char *phrase)
     tgi_add_text(text, phrase, strlen(phrase));
 }
 
+static inline void add_phrases(struct text *text, const char *const *phrases)
+{
+    while (*phrases) add_phrase(text, *phrases++);
+}
+#define ADD_PHRASES(text, ...) add_phrases(text, (const char *[]){__VA_ARGS__, NULL})
+
+static inline void clear_text(struct text *text)
+{
+    text->length = 0;
+    if (text->at) *text->at = '\0';
+}
+
 /* Adds all of another text. */
 static inline void add_part(struct text *text, const struct text *part)
 {
@@ -43,7 +55,7 @@ void tgi_say_elements(struct text *text, const struct value *value);
 /* The length of the next identifier, to which *text is moved; 0 at the end. */
 size_t tgi_next_identifier(const char **text);
 
-bool tgi_mentions(const struct text *text, const char *identifier);
+bool tgi_mentions(const char *text, const char *identifier);
 
 /* For use within one expression, as DIMS_TEXT is. */
 struct phrase {

@@ -12,7 +12,8 @@ static inline double uniform_from(uint64_t word, double low, double high, double
 {
     double u = fraction_of(word),
            x = UNFUSED(low * (1 - u)) + UNFUSED(high * u); /* high - low could overflow */
-    return x < lowest ? lowest : x > highest ? highest : x;
+    x = x > highest ? highest : x;
+    return x < lowest ? lowest : x;
 }
 
 /* ---- Classes ---- */

@@ -47,7 +47,7 @@ static inline double counted_power(double base, int64_t count)
     double power = count & 1 ? base : 1;
     for (uint64_t left = (uint64_t)count / 2; left > 0; left /= 2) {
         base *= base;
-        if (left & 1) power *= base;
+        power *= left & 1 ? base : 1;
     }
     return power;
 }
