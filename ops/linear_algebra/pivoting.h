@@ -12,7 +12,7 @@ struct scaled {
     int exponent;
 };
 
-static inline struct scaled scaled_times(struct scaled x, double factor)
+ALWAYS_INLINE struct scaled scaled_times(struct scaled x, double factor)
 {
     if (isnormal(x.number * factor) || !isfinite(x.number) || !isfinite(factor))
         return (struct scaled){x.number * factor, x.exponent};
@@ -33,12 +33,12 @@ struct square {
 static inline int64_t scratch_doubles(int64_t n, int directions) { return (directions + 2) * n * n; }
 static inline int64_t scratch_integers(int64_t n) { return 6 * n; }
 
-static inline double entry_at(const struct square *m, const void *x, int64_t i, int64_t j)
+ALWAYS_INLINE double entry_at(const struct square *m, const void *x, int64_t i, int64_t j)
 {
     return m->is_wide ? ((const double *)x)[i * m->n + j] : (double)((const float *)x)[i * m->n + j];
 }
 
-static inline void set_entry(const struct square *m, void *x, int64_t i, int64_t j, double value)
+ALWAYS_INLINE void set_entry(const struct square *m, void *x, int64_t i, int64_t j, double value)
 {
     if (m->is_wide)
         ((double *)x)[i * m->n + j] = value;
@@ -60,14 +60,14 @@ struct elimination {
     int sign;
 };
 
-static inline double pivot_at(const struct elimination *e, int64_t i) { return run_at(e->ldu, i)[i]; }
+ALWAYS_INLINE double pivot_at(const struct elimination *e, int64_t i) { return run_at(e->ldu, i)[i]; }
 
-static inline int power_at(const struct elimination *e, int64_t i, int64_t j)
+ALWAYS_INLINE int power_at(const struct elimination *e, int64_t i, int64_t j)
 {
     return (int)(e->rows.powers[i] + e->columns.powers[j]);
 }
 
-static inline void swap_places(int64_t *order, int64_t i, int64_t j)
+ALWAYS_INLINE void swap_places(int64_t *order, int64_t i, int64_t j)
 {
     int64_t kept = order[i];
     order[i] = order[j];
@@ -78,7 +78,7 @@ static inline void swap_places(int64_t *order, int64_t i, int64_t j)
 
 enum { OF_ZERO = -5000 /* an exponent below any other, and below any difference of two */ };
 
-static inline int64_t exponent_of(double x) { return x == 0 || !isfinite(x) ? OF_ZERO : ilogb(x); }
+ALWAYS_INLINE int64_t exponent_of(double x) { return x == 0 || !isfinite(x) ? OF_ZERO : ilogb(x); }
 
 /* Only what could overflow is scaled, and not all the way, so that the largest still make the first pivots. */
 static inline int64_t excess_of(int64_t exponent)

@@ -10,7 +10,7 @@
 static inline double larger(double a, double b) { return b > a ? b : a; }
 static inline double smaller(double a, double b) { return b < a ? b : a; }
 
-static inline double times_power(double x, int exponent) { return exponent ? ldexp(x, exponent) : x; }
+ALWAYS_INLINE double times_power(double x, int exponent) { return exponent ? ldexp(x, exponent) : x; }
 
 static inline void swap_runs(double *x, double *y, int64_t length)
 {
@@ -27,7 +27,7 @@ struct runs {
     int64_t count, length;
 };
 
-static inline double *run_at(struct runs runs, int64_t index) { return runs.at + index * runs.length; }
+ALWAYS_INLINE double *run_at(struct runs runs, int64_t index) { return runs.at + index * runs.length; }
 
 static inline void set_identity(struct runs runs)
 {
