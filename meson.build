@@ -43,6 +43,8 @@ if trims_gcc
   library_args += ['--param=vect-epilogues-nomask=0', '-fno-split-loops', '-fno-split-paths', '-fno-peel-loops',
                    '-fno-version-loops-for-strides', '-fno-loop-unroll-and-jam', '-fno-predictive-commoning',
                    '-fno-ipa-cp-clone', '-fno-align-functions', '-fno-align-jumps', '-fno-align-labels']
+  # Else what follows a dozen guards counts as rare, and is compiled for size.
+  library_args += '--param=hot-bb-frequency-fraction=1000000000'
   library_args += cc.get_supported_arguments('-malign-data=abi')
 endif
 # Outside the loops for float32, all that pays of -O3 is vectorizing.

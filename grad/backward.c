@@ -1,27 +1,13 @@
 #include "grad/backward.h"
 
-#include "grad/chain.h"
 #include "grad/walk.h"
 #include "ops/attrs.h"
-
-static tg_status check_dy(const struct value *y, const tg_tensor *handle, const char *who)
-{
-    const struct value *dy = optional_value_of(handle, who, "dy");
-    if (!dy) return tg_error();
-    if (!same_shape(&dy->shape, &y->shape))
-        return tg_fail(TG_ERROR_SHAPE, "%s: the shape of dy, %s, must match the shape of y, %s", who,
-                       DIMS_TEXT(&dy->shape), DIMS_TEXT(&y->shape));
-    if (dy->dtype != y->dtype && !dy->is_weak)
-        return tg_fail(TG_ERROR_DTYPE, "%s: dy must have '%s' dtype, as y has, but has '%s'", who,
-                       tg_dtype_name(y->dtype), tg_dtype_name(dy->dtype));
-    return TG_OK;
-}
 
 static inline tg_status check_ys(const struct backward_request *request)
 {
     for (int i = 0; i < request->y_count; i++) {
         const struct value *y = differentiable_value(request->ys[i], request->who, "y");
-        if (!y || (request->dys[i] != TG_NO_TENSOR && check_dy(y, request->dys[i], request->who)))
+        if (!y || check_dy(y, request->dys[i], request->who))
             return tg_error();
     }
     return TG_OK;
@@ -78,33 +64,7 @@ static tg_status trace_pass(struct thread *thread, const struct backward_request
     return status_of(thread->tracer->intercept(&pass.call, walk_after_all));
 }
 
-/* ---- Choosing a way ---- */
-
-static inline tg_status find_gradients(struct thread *thread, const struct backward_request *request,
-                                       const struct value *xs, size_t start)
-{
-    if (thread->tracer) return trace_pass(thread, request, xs, start);
-    if (results_of(request) > 1 || request->y_count != 1 || !uses_up_records(thread, request) ||
-        thread->watcher || thread->checks_numerics ||
-        !is_chain(thread, start, xs->id, value_at(*request->ys)->id))
-        return tgi_walk_graph(thread, request, xs, start);
-
-    tg_tensor *gradient = *request->gradients = take_dy(thread, request, 0, true);
-    if (gradient && tgi_walk_chain(thread, start, value_at(gradient)) == TG_OK) return TG_OK;
-    tgi_dispose(thread, gradient);
-    return tg_error();
-}
-
-/* The records of a tape that has ended. */
-struct left_records {
-    struct thread *thread;
-    size_t start;
-};
-
-static inline void drop_left_records(const struct left_records *left)
-{
-    drop_unowned_records(left->thread, left->start);
-}
+/* ---- A pass ---- */
 
 tg_status tgi_backward_to(struct thread *thread, const struct backward_request *request, const struct value *xs)
 {
@@ -112,7 +72,7 @@ tg_status tgi_backward_to(struct thread *thread, const struct backward_request *
     bool leaves_tape = request->ends_tape && thread->tape.depth > thread->tape.floor;
     size_t start = leaves_tape ? leave_tape(thread) : thread->tape.start;
     ON_EXIT(drop_left_records) struct left_records left = {thread, leaves_tape ? start : SIZE_MAX};
-    has_failed = has_failed || find_gradients(thread, request, xs, start);
+    has_failed = has_failed || (thread->tracer ? trace_pass : tgi_walk_graph)(thread, request, xs, start);
     return has_failed ? tgi_clear_results(request->gradients, request->count) : TG_OK;
 }
 

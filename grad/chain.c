@@ -1,25 +1,23 @@
 #include "grad/chain.h"
 
+#include "grad/request.h"
 #include "ops/elementwise/arithmetic.h"
 
-/* Does what the op's rule would, in whichever buffer is no longer needed. A user's kernel may throw, so dy
- * holds the new buffer from the start, and the record the old one. */
-ALWAYS_INLINE tg_status step_back(struct thread *thread, struct record *record, struct value *dy)
+static inline struct value *point_of(struct record *record)
+{
+    return saves_input(record->op, 0) ? inputs_of(record) : record->out;
+}
+
+/* Does what the op's rule would. dx may be dy; if it has no buffer, it gets one before a user's kernel can throw. */
+ALWAYS_INLINE tg_status step_back(struct thread *thread, struct record *record, const struct value *dy, struct value *dx)
 {
     const struct op *op = record->op;
     struct value *slope = record->result_count > 1 ? &record->out[1] : NULL;
-    struct value *point = saves_input(op, 0) ? inputs_of(record) : record->out;
-    struct value *spare = point == record->out ? inputs_of(record) : record->out;
-    const struct value *in[] = {dy, slope ? slope : point};
-    if (!is_writable(dy)) {
-        release_value(thread, spare);
-        *spare = *dy, dy->buffer = NULL, *in = spare;
-        if (slope && is_writable(slope))
-            dy->buffer = slope->buffer, dy->data = slope->data, slope->buffer = NULL;
-        else if (allocate_value(thread, dy, record->who))
-            return TG_ERROR_MEMORY;
-    }
-    if (!slope && !saves_input(op, 0) && !saves_result(op, 0)) in[1] = *in;
+    const struct value *in[] = {dy, slope ? slope : saves_input(op, 0) || saves_result(op, 0) ? point_of(record) : dy};
+    if (!dx->buffer && slope && is_writable(slope))
+        dx->buffer = slope->buffer, dx->data = slope->data, slope->buffer = NULL;
+    else if (!dx->buffer && allocate_value(thread, dx, record->who))
+        return TG_ERROR_MEMORY;
     struct call call = {slope ? &tgi_chain_mul_op : op->backward,
                         record->who,
                         thread,
@@ -27,23 +25,41 @@ ALWAYS_INLINE tg_status step_back(struct thread *thread, struct record *record, 
                         in,
                         COUNT(in),
                         attrs_of(record),
-                        dy,
+                        dx,
                         1};
-    if (dy->size > 0 && run_kernel(&call)) return tg_error();
-    commit_write(thread, dy);
+    if (dx->size > 0 && run_kernel(&call)) return tg_error();
+    commit_write(thread, dx);
     return TG_OK;
 }
 
 tg_status tgi_step_back(struct thread *thread, struct record *record, struct value *dy)
 {
-    return step_back(thread, record, dy);
+    const struct value *old = dy;
+    if (!is_writable(dy)) {
+        /* The record holds the old buffer, in the place that the rule does not read. */
+        struct value *spare = point_of(record) == record->out ? inputs_of(record) : record->out;
+        release_value(thread, spare);
+        *spare = *dy, dy->buffer = NULL, old = spare;
+    }
+    return step_back(thread, record, old, dy);
 }
 
-tg_status tgi_walk_chain(struct thread *thread, size_t start, struct value *dy)
+static inline struct record *last_record(const struct thread *thread)
 {
-    while (thread->tape.length > start) {
-        if (step_back(thread, thread->tape.records->records[thread->tape.length - 1], dy)) return tg_error();
+    return thread->tape.records->records[thread->tape.length - 1];
+}
+
+tg_tensor *tgi_walk_chain(struct thread *thread, size_t start, tg_tensor *dy, const char *who)
+{
+    ON_EXIT(drop_left_records) struct left_records left = {thread, start};
+    const struct value *y = last_record(thread)->out;
+    if (check_dy(y, dy, who)) return NULL;
+    tg_tensor *dx = is_seed(dy) ? described_handle(thread, y, 0, who) : seed_for(y, dy);
+    if (!dx) return NULL;
+    struct value *to = value_at(dx);
+    for (const struct value *from = is_seed(dy) ? value_at(dy) : to; thread->tape.length > start; from = to) {
+        if (step_back(thread, last_record(thread), from, to)) return tgi_dispose(thread, dx), NULL;
         tgi_free_record(thread, --thread->tape.length);
     }
-    return TG_OK;
+    return dx;
 }

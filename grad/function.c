@@ -2,6 +2,7 @@
 #include "grad/function.h"
 
 #include "grad/backward.h"
+#include "grad/chain.h"
 
 tg_tensor *tgi_checked_result(tg_tensor *result, const char *who, const char *callback)
 {
@@ -17,21 +18,20 @@ ALWAYS_INLINE tg_tensor *call_fenced(struct thread *thread, tg_function *f, void
     return f(xs, context);
 }
 
-/* Also ends the scope that f is called in. */
-ALWAYS_INLINE tg_tensor *call_and_end_scope(struct thread *thread, tg_function *f, void *context,
+/* The result is the scope's own. */
+ALWAYS_INLINE tg_tensor *call_in_scope(struct thread *thread, tg_function *f, void *context,
                                             tg_tensor *const *xs, const char *who)
 {
     tg_tensor *y = call_fenced(thread, f, context, xs);
-    if (!is_newest_in_scope(thread, y))
-        y = tgi_checked_result(y, who, "f") ? share_tensor(thread, y, who) : NULL;
-    return tgi_end_scope_with(thread, y);
+    if (LIKELY(is_newest_in_scope(thread, y))) return y;
+    return tgi_checked_result(y, who, "f") ? share_tensor(thread, y, who) : NULL;
 }
 
 tg_tensor *tgi_call_function(struct thread *thread, tg_function *f, void *context, tg_tensor *const *xs,
                              const char *who)
 {
     GUARDED guard = begin_guard(thread);
-    return call_and_end_scope(thread, f, context, xs, who);
+    return tgi_end_scope_with(thread, call_in_scope(thread, f, context, xs, who));
 }
 
 /* A clone, so that nested calls on one tensor do not mix. x becomes its description. Only an outer tape or a
@@ -69,8 +69,15 @@ ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, const struc
 
     /* The tape outlives f's scope, so that the walk can free whatever f made as it goes. */
     begin_tape(thread, thread->scopes.depth - 1);
-    *y = cloned == count ? call_and_end_scope(thread, f, context, clones, who)
-                         : tgi_end_scope_with(thread, NULL);
+    *y = cloned == count ? call_in_scope(thread, f, context, clones, who) : NULL;
+    if (count == 1 && *y && thread->tape.depth == 1 && !thread->watcher && !thread->checks_numerics &&
+        is_chain(thread, guard.tape_length, xs->id, value_at(*y)->id)) {
+        size_t start = leave_tape(thread);
+        tgi_end_scope(thread, y, !request->disposes_y);
+        if ((*request->gradients = tgi_walk_chain(thread, start, *request->dys, who))) return TG_OK;
+        return tgi_dispose(thread, *y), tg_error();
+    }
+    tgi_end_scope_with(thread, *y);
     tg_status status = tgi_backward_to(thread, request, xs);
     if (status) forget_records_since(thread, guard.tape_length);
     if (status || (request->disposes_y && (thread->tape.is_recording || thread->watcher)))

@@ -21,3 +21,14 @@ struct value *tgi_describe_xs(const struct backward_request *request, struct val
     }
     return xs;
 }
+
+tg_status tgi_fail_dy(const struct value *y, const tg_tensor *handle, const char *who)
+{
+    const struct value *dy = optional_value_of(handle, who, "dy");
+    if (!dy) return tg_error();
+    if (!same_shape(&dy->shape, &y->shape))
+        return tg_fail(TG_ERROR_SHAPE, "%s: the shape of dy, %s, must match the shape of y, %s", who,
+                       DIMS_TEXT(&dy->shape), DIMS_TEXT(&y->shape));
+    return tg_fail(TG_ERROR_DTYPE, "%s: dy must have '%s' dtype, as y has, but has '%s'", who,
+                   tg_dtype_name(y->dtype), tg_dtype_name(dy->dtype));
+}

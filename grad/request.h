@@ -49,26 +49,45 @@ static inline bool uses_up_records(const struct thread *thread, const struct bac
     return request->ends_tape && !thread->tape.is_recording;
 }
 
-/* A dy, with a handle of the pass's own. From here on, the pass needs its y only to record its results. A pass
- * that no watcher sees, and whose first kernel is all that reads dy, may borrow the elements. */
-ALWAYS_INLINE tg_tensor *take_dy(struct thread *thread, const struct backward_request *request, int index,
-                                 bool borrows)
+COLD tg_status tgi_fail_dy(const struct value *y, const tg_tensor *handle, const char *who);
+
+static inline tg_status check_dy(const struct value *y, const tg_tensor *dy, const char *who)
+{
+    const struct slot *slot = live_slot(dy);
+    bool fits = slot ? same_shape(&slot->value.shape, &y->shape) &&
+                           (slot->value.dtype == y->dtype || slot->value.is_weak)
+                     : dy == TG_NO_TENSOR;
+    return fits ? TG_OK : tgi_fail_dy(y, dy, who);
+}
+
+/* Whether a checked dy can start a pass as it is; else seed_for makes one. */
+static inline bool is_seed(const tg_tensor *dy) { return dy != TG_NO_TENSOR && !value_at(dy)->is_weak; }
+
+static inline tg_tensor *seed_for(const struct value *y, tg_tensor *dy)
+{
+    return dy == TG_NO_TENSOR ? tg_ones(y->dtype, y->shape) : tg_cast(dy, y->dtype);
+}
+
+/* A dy, with a handle of the pass's own. From here on, the pass needs its y only to record its results. */
+static inline tg_tensor *take_dy(struct thread *thread, const struct backward_request *request, int index)
 {
     tg_tensor *y = request->ys[index], *dy = request->dys[index];
-    bool disposes_y = request->disposes_y && uses_up_records(thread, request) && !thread->watcher;
-    if (dy != TG_NO_TENSOR && !value_at(dy)->is_weak) {
-        /* y goes first, so that it leaves no entry in the scope. Its release callback may dispose dy. */
-        if (disposes_y) tgi_dispose(thread, y);
-        if (!value_of(dy, request->who, "dy")) return NULL;
-        struct slot *slot = borrows ? reserve_slot(thread, request->who) : NULL;
-        if (!slot) return borrows ? NULL : share_tensor(thread, dy, request->who);
-        slot->value = *value_at(dy), slot->value.buffer = NULL;
-        return publish_slot(thread, slot);
-    }
-    const struct value *value = value_at(y);
-    tg_tensor *made = dy == TG_NO_TENSOR ? tg_ones(value->dtype, value->shape) : tg_cast(dy, value->dtype);
-    if (disposes_y) tgi_dispose(thread, y);
-    return made;
+    bool is_ready = is_seed(dy);
+    tg_tensor *made = is_ready ? NULL : seed_for(value_at(y), dy);
+    /* y goes first, so that it leaves no entry in the scope. Its release callback may dispose dy. */
+    if (request->disposes_y && uses_up_records(thread, request) && !thread->watcher) tgi_dispose(thread, y);
+    return is_ready && value_of(dy, request->who, "dy") ? share_tensor(thread, dy, request->who) : made;
+}
+
+/* The records of a tape that has ended. */
+struct left_records {
+    struct thread *thread;
+    size_t start;
+};
+
+static inline void drop_left_records(const struct left_records *left)
+{
+    drop_unowned_records(left->thread, left->start);
 }
 
 #endif

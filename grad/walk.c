@@ -421,7 +421,7 @@ static tg_status walk_back(struct walk *walk)
         struct entry *y = find(walk, value_at(request->ys[i]));
         if (!y) continue;
         y->reaches_y = true;
-        tg_tensor *dy = take_dy(thread, request, i, false);
+        tg_tensor *dy = take_dy(thread, request, i);
         if (!dy || accumulate(thread, y, dy)) return tg_error();
     }
     for (size_t step = 0; step < walk->length; step++) {

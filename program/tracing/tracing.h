@@ -198,22 +198,6 @@ static inline int tape_length_of(const struct tracing *tracing)
     return (int)(tracing->thread->tape.length - tracing->tracer.tape_length);
 }
 
-ALWAYS_INLINE tg_tensor *describe_slot(struct thread *thread, struct slot *slot, const struct value *like,
-                                       uint64_t id)
-{
-    tg_tensor *x = publish_slot(thread, slot);
-    describe_like(&slot->value, like);
-    slot->value.id = id;
-    return x;
-}
-
-ALWAYS_INLINE tg_tensor *described_handle(struct thread *thread, const struct value *like, uint64_t id,
-                                          const char *who)
-{
-    struct slot *slot = reserve_slot(thread, who);
-    return slot ? describe_slot(thread, slot, like, id) : NULL;
-}
-
 /* ---- sources.c ---- */
 
 /* Makes the pending error the tracing's own, which fails it even if the function goes on. */

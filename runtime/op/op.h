@@ -84,13 +84,6 @@ struct call {
 
 static inline bool is_there(const struct value *value) { return value->dtype != TG_NO_DTYPE; }
 
-/* For a shape rule. */
-static inline void describe_like(struct value *out, const struct value *like)
-{
-    *out = *like;
-    out->data = out->buffer = NULL;
-}
-
 /* The elements of a result; NULL if it is left out. */
 static inline void *result_data(const struct call *call, int index)
 {

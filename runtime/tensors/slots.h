@@ -63,6 +63,22 @@ ALWAYS_INLINE tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
     return x;
 }
 
+/* A tensor with no elements yet. */
+ALWAYS_INLINE tg_tensor *describe_slot(struct thread *thread, struct slot *slot, const struct value *like,
+                                       uint64_t id)
+{
+    describe_like(&slot->value, like);
+    slot->value.id = id;
+    return publish_slot(thread, slot);
+}
+
+ALWAYS_INLINE tg_tensor *described_handle(struct thread *thread, const struct value *like, uint64_t id,
+                                          const char *who)
+{
+    struct slot *slot = reserve_slot(thread, who);
+    return slot ? describe_slot(thread, slot, like, id) : NULL;
+}
+
 static inline void count_free_slots(struct thread *thread, int more)
 {
     if ((thread->free_slot_count += more) > 4 * SLOT_BATCH)

@@ -61,6 +61,12 @@ static inline bool is_described_alike(const struct value *a, const struct value 
                                                       a->quantization.offset == b->quantization.offset));
 }
 
+static inline void describe_like(struct value *out, const struct value *like)
+{
+    *out = *like;
+    out->data = out->buffer = NULL;
+}
+
 static inline void hold_value(struct value *copy, const struct value *value)
 {
     *copy = *value;
