@@ -43,12 +43,14 @@ if trims_gcc
   library_args += ['--param=vect-epilogues-nomask=0', '-fno-split-loops', '-fno-split-paths', '-fno-peel-loops',
                    '-fno-version-loops-for-strides', '-fno-loop-unroll-and-jam', '-fno-predictive-commoning',
                    '-fno-ipa-cp-clone', '-fno-align-functions', '-fno-align-jumps', '-fno-align-labels']
-  # Else what follows a dozen guards counts as rare, and is compiled for size.
-  library_args += '--param=hot-bb-frequency-fraction=1000000000'
   library_args += cc.get_supported_arguments('-malign-data=abi')
 endif
 # Outside the loops for float32, all that pays of -O3 is vectorizing.
 few_copies = trims_gcc ? ['-O2', '-fvect-cost-model=dynamic', '-funswitch-loops'] : []
+# Around the loops, GCC takes what follows a dozen guards for rare, and compiles it for size or moves it away. And a
+# load that joins two fields waits for the stores to both.
+glue_args = trims_gcc ? ['--param=hot-bb-frequency-fraction=1000000000', '-fno-reorder-blocks-and-partition',
+                         '-fno-tree-slp-vectorize'] : []
 
 vector_targets = []
 foreach name : {'x86_64': ['avx2', 'avx512'], 'aarch64': ['neon']}.get(host_machine.cpu_family(), [])
@@ -126,7 +128,7 @@ endif
 
 # Programs are compiled again for each minor release, so the soname names both numbers.
 soversion = '.'.join([meson.project_version().split('.')[0], meson.project_version().split('.')[1]])
-libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args + few_copies,
+libraries = both_libraries('tapegrad', sources, objects: objects, c_args: library_args + few_copies + glue_args,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
   link_args: link_args, version: meson.project_version(), soversion: soversion,
   install: true)

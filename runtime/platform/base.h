@@ -14,7 +14,6 @@
 #define UNUSED __attribute__((unused))
 /* Of the variable's block, however that is left. */
 #define ON_EXIT(function) __attribute__((cleanup(function), unused))
-/* After many guards GCC takes what follows for rare, and copies structs slowly there. */
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define COLD __attribute__((cold, noinline))
 
