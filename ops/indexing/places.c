@@ -214,28 +214,34 @@ static void add_picks(const struct job *job, struct picks picks)
 
 enum { MOST_FLOAT32_TERMS = 4096 };
 
-/* Looks at one index in every 2^bits, at places that follow no period. Indices that share a counter make this
- * say yes too often, which costs only time. */
-ALWAYS_INLINE bool is_any_frequent(const struct value *indices, int bits, int most)
+/* No index comes more often than its last two bits do, and those can be counted in vectors. */
+ALWAYS_INLINE int64_t most_with_one_ending(const struct value *indices, tg_dtype dtype)
+{
+    uint32_t low = 0, high = 0, both = 0;
+    for (int64_t i = 0; i < indices->size; i++) {
+        uint32_t index = (uint32_t)whole_at(indices->data, i, dtype);
+        low += index & 1, high += index >> 1 & 1, both += index & index >> 1 & 1;
+    }
+    return max64(max64(both, indices->size - (low + high - both)), max64(low, high) - both);
+}
+
+/* Indices that share a counter make this say yes too often, which costs only time. */
+ALWAYS_INLINE bool is_any_frequent(const struct value *indices, tg_dtype dtype)
 {
     enum { COUNTERS = 4096 };
+    if (indices->size / 4 < MOST_FLOAT32_TERMS && most_with_one_ending(indices, dtype) <= MOST_FLOAT32_TERMS)
+        return false;
     uint16_t counts[COUNTERS] = {0};
-    for (int64_t i = 0; i < indices->size >> bits; i++) {
-        int64_t place = (i << bits) + (bits ? (int64_t)((uint32_t)i * 0x9E3779B9U >> (32 - bits)) : 0);
-        int64_t index = indices->dtype == TG_INT32 ? whole_at(indices->data, place, TG_INT32)
-                                                   : whole_at(indices->data, place, TG_INT64);
-        if (++counts[(uint64_t)index % COUNTERS] > most) return true;
-    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < indices->size; i++)
+        if (++counts[(uint64_t)whole_at(indices->data, i, dtype) % COUNTERS] > MOST_FLOAT32_TERMS) return true;
     return false;
 }
 
-/* All are counted only if one has come half that often in a sample. */
 bool tgi_has_frequent_index(const struct value *indices)
 {
-    enum { SAMPLE_BITS = 4 };
-    return indices->size > MOST_FLOAT32_TERMS &&
-           is_any_frequent(indices, SAMPLE_BITS, MOST_FLOAT32_TERMS / 2 >> SAMPLE_BITS) &&
-           is_any_frequent(indices, 0, MOST_FLOAT32_TERMS);
+    if (indices->size <= MOST_FLOAT32_TERMS) return false;
+    return indices->dtype == TG_INT32 ? is_any_frequent(indices, TG_INT32) : is_any_frequent(indices, TG_INT64);
 }
 
 static bool may_have_long_sums(const struct places *places)

@@ -193,16 +193,34 @@ START_TEST(indices_are_checked_and_frequent_ones_added_with_care)
 }
 END_TEST
 
-/* Only a sample is counted at first, which must not keep step with them. */
-START_TEST(a_frequent_index_is_found_at_any_period)
+/* In each group of 16 it takes one place, which is the same or moves on by the golden ratio; or it comes all at
+ * the start, or all at the end. */
+START_TEST(a_frequent_index_is_found_wherever_it_lies)
 {
-    enum { PERIOD = 16, TIMES = 4097 };
-    tg_tensor *indices = tg_zeros(TG_INT32, TG_DIMS((int64_t)PERIOD * TIMES));
+    enum { GROUP = 16, TIMES = 4097, SIZE = GROUP * TIMES };
+    tg_tensor *indices = tg_zeros(TG_INT32, TG_DIMS(SIZE));
     int32_t *index = tg_mutable_data(indices);
-    for (int i = 0; i < PERIOD * TIMES; i++) index[i] = i % PERIOD == _i ? 0 : 1 + i % 1000;
+    for (int i = 0; i < SIZE; i++) index[i] = 1 + i % 1000;
+    int place = 0;
+    for (int i = 0; i < TIMES; i++) {
+        int moving = (int)(((uint32_t)i * 0x9E3779B9U >> 28) + (uint32_t)_i) % GROUP;
+        place = _i < 2 ? i * GROUP + moving : _i == 2 ? i * GROUP : _i == 3 ? i : SIZE - TIMES + i;
+        index[place] = 0;
+    }
     ck_assert(tgi_has_frequent_index(value_at(indices)));
-    index[_i] = 1;
+    ck_assert(tgi_has_frequent_index(value_at(tg_cast(indices, TG_INT64))));
+    index[place] = 1;
     ck_assert(!tgi_has_frequent_index(value_at(indices)));
+}
+END_TEST
+
+START_TEST(a_frequent_index_is_found_whatever_its_last_bits)
+{
+    tg_tensor *indices = tg_zeros(TG_INT32, TG_DIMS(8193));
+    int32_t *index = tg_mutable_data(indices);
+    for (int i = 0; i < 8193; i++) index[i] = i % 2 ? _i + 1 + i % 3 : _i;
+    ck_assert(tgi_has_frequent_index(value_at(indices)));
+    ck_assert(!tgi_has_frequent_index(value_at(tg_rows(indices, 0, 8192))));
 }
 END_TEST
 
@@ -483,7 +501,8 @@ void add_tests(TCase *cases)
 #ifdef __GLIBC__
     tcase_add_test(cases, a_host_that_refuses_code_gets_the_kernels);
 #endif
-    tcase_add_loop_test(cases, a_frequent_index_is_found_at_any_period, 0, 16);
+    tcase_add_loop_test(cases, a_frequent_index_is_found_wherever_it_lies, 0, 5);
+    tcase_add_loop_test(cases, a_frequent_index_is_found_whatever_its_last_bits, 0, 4);
     tcase_add_test(cases, only_small_jobs_after_a_scatter_stay_on_its_core);
     tcase_add_loop_test(cases, scatters_that_are_added_share_a_table, 0, 2);
     tcase_add_loop_test(cases, a_stencil_is_one_nest_at_any_width, 1, 19);
