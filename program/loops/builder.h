@@ -70,6 +70,13 @@ int tgi_lower_function(struct builder *builder, const struct op *op, const int *
 int tgi_lower_activation(struct builder *builder, const struct activation_use *use, int x);
 int tgi_lower_slope(struct builder *builder, const struct activation_use *use, int x);
 int tgi_lower_chain_product(struct builder *builder, int dy, int factor);
+int tgi_lower_cast(struct builder *builder, int x, tg_dtype from, tg_dtype to);
+int tgi_lower_whole_function(struct builder *builder, const struct op *op, const int *in);
+
+/* These give x, an integer of the dtype. The first is for a result. The second is for an operand, which has
+ * been checked unless it is a load. */
+int tgi_expect_whole(struct builder *builder, int x, tg_dtype dtype);
+int tgi_take_whole(struct builder *builder, int x, tg_dtype dtype);
 
 /* All the elements of the result of a rule from BY_LU on, from all those of its inputs. */
 void tgi_lower_matrix_step(struct builder *builder, const struct step *step, enum rule rule, int *const *in,

@@ -14,10 +14,11 @@
 
 enum { NO_OPERAND = -1 };
 
-/* An expression is a real of the nest's dtype, or a truth. Its operands are a, b and c. */
+/* An expression is a real of the nest's dtype, or a truth. Its operands are a, b and c. In a quick nest a real
+ * may stand for an integer, and is converted where it is loaded and stored. */
 enum opcode {
     DO_CONSTANT, /* its `number` */
-    DO_LOAD,     /* the element at its `access` */
+    DO_LOAD,     /* the element at its `access`; in a quick scan, a places on if there is an a */
     DO_CARRY,    /* in column 0 the same; after that, what its DO_NEXT was given in the column before */
 
     DO_ADD,
@@ -29,6 +30,7 @@ enum opcode {
     DO_MIN,
     DO_NEG,
     DO_ABS,
+    DO_FLOOR, /* only in a quick nest */
     DO_SQRT,
     DO_EQUAL,
     DO_LESS,
@@ -62,6 +64,7 @@ struct access {
     int64_t row_shift, column_shift; /* added to the row or the column, modulo its length */
     bool is_picked;                  /* the row is first looked up in the next, and must lie in the buffer */
     int indices;                     /* a buffer of int32 or int64 */
+    tg_dtype dtype;                  /* the buffer's, which may then be an integer's */
 };
 
 /* A function that has its one source elsewhere. */
@@ -95,6 +98,14 @@ struct nest {
 static inline const struct expression *end_of_expressions(const struct nest *nest)
 {
     return nest->expressions ? nest->expressions + nest->count : NULL;
+}
+
+static inline bool is_integer(tg_dtype dtype) { return dtype_in(dtype, INTEGER_DTYPES); }
+
+/* Smaller integers of the dtype are exact in those reals. */
+static inline double whole_limit(tg_dtype reals, tg_dtype dtype)
+{
+    return reals == TG_FLOAT32 ? 0x1p24 : dtype == TG_INT64 ? 0x1p53 : 0x1p31;
 }
 
 static inline bool is_effect(enum opcode opcode) { return opcode >= DO_STORE; }

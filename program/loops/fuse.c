@@ -30,7 +30,7 @@ struct note {
     bool is_light;          /* its step is, and reads nothing of the group's */
     bool is_scattered;      /* by the group, into zeros */
     int reads;              /* of a root, in all */
-    bool feeds_kernel;      /* a step that can join no group reads it */
+    bool feeds_kernel;      /* a step that can join no group reads it, or it is an integer output */
     bool is_stray;          /* its step has joined a group in vain */
     bool was_refused;       /* its step was in a group that had no nest */
 };
@@ -148,7 +148,9 @@ static bool fit_move(const struct fuser *self, const struct step *step, const st
                      struct loops *loops)
 {
     bool is_found_again = walk->rule == BY_ROLLING && note_on(self, *step->in)->is_light;
-    if (walk->rule != BY_SCATTERING && standing_of(self, *step->in) == INSIDE && !is_found_again) return false;
+    if (walk->rule == BY_SCATTERING ? has_first_sums(step)
+                                    : standing_of(self, *step->in) == INSIDE && !is_found_again)
+        return false;
     if (walk->rule == BY_ROLLING) {
         struct around_axis around = around_axis(&value_in(self->trace, *step->in)->shape, axis_in(step));
         return cut_loops(loops, around.outer > 1 ? around.outer : around.length);
@@ -215,11 +217,19 @@ static bool is_complete_at_end(const struct fuser *self, const struct step *step
            !is_own_access(domain, value_in(self->trace, *step->out)->size, &at);
 }
 
+/* Integers join only on their way to reals or masks. Others, such as a hash, may well be too large for a nest.
+ */
+static bool find_walk(const struct fuser *self, const struct step *step, struct walk *walk)
+{
+    return tgi_find_walk(self->trace, step, self->kind, walk) &&
+           !(is_integer(value_in(self->trace, *step->out)->dtype) && self->notes[*step->out].feeds_kernel);
+}
+
 /* The standing of the step's results if it joins; else BEFORE. */
 static enum standing join(struct fuser *self, const struct step *step)
 {
     struct walk walk;
-    if (!tgi_find_walk(self->trace, step, self->kind, &walk)) return BEFORE;
+    if (!find_walk(self, step, &walk)) return BEFORE;
     struct loops loops = self->loops;
     bool is_tiny = walk.widest <= TINY_SIZE;
     if (self->members == 0) loops = (struct loops){1, is_tiny ? 1 : walk.size, .dtype = walk.dtype};
@@ -474,7 +484,7 @@ static tg_status fuse_from_first(struct fuser *self)
 static bool can_take_members(const struct fuser *self, const struct step *step)
 {
     struct walk walk;
-    if (!tgi_find_walk(self->trace, step, self->kind, &walk)) return false;
+    if (!find_walk(self, step, &walk)) return false;
     int maker = self->trace->terms[*step->in].step;
     return walk.rule < BY_MATMUL ||
            (walk.rule == BY_ROLLING && maker != NO_STEP && is_light(self->trace, &self->trace->steps[maker]));
@@ -484,14 +494,18 @@ static void take_notes(struct fuser *self)
 {
     const struct trace *trace = self->trace;
     memset(self->notes, 0, (size_t)trace->term_count * sizeof *self->notes);
-    for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
+    for (int i = 0; i < trace->output_count; i++) {
+        if (trace->outputs[i] == NO_TERM) continue;
+        struct note *root = &self->notes[trace->terms[trace->outputs[i]].root];
+        root->reads++, root->feeds_kernel = is_integer(value_in(trace, trace->outputs[i])->dtype);
+    }
+    for (int index = trace->step_count - 1; index >= 0; index--) {
+        const struct step *step = &trace->steps[index];
         count_reads(self, step, 1);
         if (is_view(step) || can_take_members(self, step)) continue;
         for (int i = 0; i < step->count; i++)
             if (step->in[i] != NO_TERM) self->notes[trace->terms[step->in[i]].root].feeds_kernel = true;
     }
-    for (int i = 0; i < trace->output_count; i++)
-        if (trace->outputs[i] != NO_TERM) self->notes[trace->terms[trace->outputs[i]].root].reads++;
 }
 
 tg_status tgi_fuse(struct trace *trace, enum nest_kind kind, nest_judge *judge, const char *who)

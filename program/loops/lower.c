@@ -5,7 +5,7 @@
 #include "ops/reductions/reduce.h"
 #include "program/loops/builder.h"
 
-enum { NO_BUFFER = -1, NO_ELEMENT = -1, MOST_WHOLE = 2 * TINY_SIZE_IN_SCAN };
+enum { NO_BUFFER = -1, NO_ELEMENT = -1, MOST_WHOLE = 2 * TINY_SIZE_IN_SCAN, MOST_SCATTERED = 256 };
 
 /* Where a term's elements are. A view has its root's, from `start` on. */
 struct holder {
@@ -43,8 +43,12 @@ static int *new_elements(struct lowering *self, int term)
 static int add_access(struct lowering *self, enum opcode opcode, int a, int b, const struct value *value,
                       struct access access)
 {
-    if (value->dtype != TG_BOOL && value->dtype != self->builder.nest->dtype)
+    dtype_set integers = self->builder.kind != QUICK_NEST ? 0
+                         : opcode == DO_LOAD              ? INTEGER_DTYPES
+                                                          : INDEX_DTYPES;
+    if (!dtype_in(value->dtype, BOOL_DTYPE | integers) && value->dtype != self->builder.nest->dtype)
         return stop_building(&self->builder);
+    access.dtype = value->dtype;
     return tgi_add_expression(
         &self->builder,
         (struct expression){opcode, {a, b, NO_OPERAND}, value->dtype == TG_BOOL, .access = access});
@@ -54,6 +58,10 @@ static int constant_at(struct builder *builder, const struct value *value, int64
 {
     if (value->dtype == builder->nest->dtype)
         return tgi_number(builder, real_at(value->data, index, value->dtype));
+    if (is_integer(value->dtype)) {
+        int x = tgi_number(builder, (double)whole_at(value->data, index, value->dtype));
+        return tgi_expect_whole(builder, x, value->dtype);
+    }
     if (value->dtype != TG_BOOL) return stop_building(builder);
     return tgi_add_expression(builder,
                               (struct expression){DO_CONSTANT,
@@ -121,23 +129,22 @@ static int widened_weak(struct lowering *self, int term)
                       (struct access){root->buffer, offsetof(struct weak_scalar, unrounded) / sizeof(double)});
 }
 
-static int cast_of(struct builder *builder, int x)
-{
-    int zero = tgi_number(builder, 0);
-    if (builder->nest->expressions[x].is_truth) return either(builder, x, tgi_number(builder, 1), zero);
-    return of_one(builder, DO_NOT, of_two(builder, DO_EQUAL, x, zero));
-}
-
 static int lower_element(struct lowering *self, const struct step *step, const struct walk *walk, int64_t place)
 {
     struct builder *builder = &self->builder;
-    const struct value *out = value_in(builder->trace, *step->out);
-    if (walk->rule == BY_CAST && value_in(builder->trace, *step->in)->is_weak)
-        return widened_weak(self, *step->in);
+    const struct value *first = value_in(builder->trace, *step->in);
+    tg_dtype to = value_in(builder->trace, *step->out)->dtype;
+    if (walk->rule == BY_CAST && first->is_weak)
+        return tgi_lower_cast(builder, widened_weak(self, *step->in), TG_FLOAT64, to);
     int in[MOST_WALKED] = {NO_OPERAND, NO_OPERAND, NO_OPERAND};
-    for (int i = 0; i < walk->view_count; i++) in[i] = operand_at(self, step, walk, i, place);
+    for (int i = 0; i < walk->view_count; i++) {
+        tg_dtype dtype = value_in(builder->trace, step->in[i])->dtype;
+        in[i] = operand_at(self, step, walk, i, place);
+        if (is_integer(dtype) && walk->rule < BY_CAST) tgi_take_whole(builder, in[i], dtype);
+    }
     switch (walk->rule) {
-    case BY_FUNCTION: return tgi_lower_function(builder, step->op, in);
+    case BY_FUNCTION:
+        return (is_integer(to) ? tgi_lower_whole_function : tgi_lower_function)(builder, step->op, in);
     case BY_ACTIVATION: return tgi_lower_activation(builder, step->attrs, *in);
     case BY_SLOPE: return tgi_lower_slope(builder, step->attrs, *in);
     case BY_TIMES_SLOPE:
@@ -146,12 +153,12 @@ static int lower_element(struct lowering *self, const struct step *step, const s
     case BY_OR: return of_two(builder, DO_OR, *in, in[1]);
     case BY_XOR: return of_two(builder, DO_XOR, *in, in[1]);
     case BY_NOT: return of_one(builder, DO_NOT, *in);
-    case BY_CAST: return cast_of(builder, *in);
+    case BY_CAST: return tgi_lower_cast(builder, *in, first->dtype, to);
     case BY_ZEROS:
     case BY_ONES:
         return tgi_add_expression(builder, (struct expression){DO_CONSTANT,
                                                                {NO_OPERAND, NO_OPERAND, NO_OPERAND},
-                                                               out->dtype == TG_BOOL,
+                                                               to == TG_BOOL,
                                                                .number = walk->rule == BY_ONES});
     default: return *in;
     }
@@ -160,9 +167,11 @@ static int lower_element(struct lowering *self, const struct step *step, const s
 static void lower_pointwise(struct lowering *self, const struct step *step, const struct walk *walk)
 {
     int *out = new_elements(self, *step->out);
+    tg_dtype dtype = value_in(self->builder.trace, *step->out)->dtype;
     int *slopes = step->result_count > 1 && step->out[1] != NO_TERM ? new_elements(self, step->out[1]) : NULL;
     for (int64_t place = 0; out && place < unrolled_count(self, walk->size); place++) {
         out[place] = lower_element(self, step, walk, place);
+        if (is_integer(dtype) && walk->rule <= BY_CAST) tgi_expect_whole(&self->builder, out[place], dtype);
         if (slopes)
             slopes[place] =
                 tgi_lower_slope(&self->builder, step->attrs, operand_at(self, step, walk, 0, place));
@@ -273,6 +282,73 @@ static void lower_move(struct lowering *self, const struct step *step, const str
             add_access(self, DO_ADD_TO, operand_at(self, step, walk, 0, at.offset), NO_OPERAND, result, at);
 }
 
+/* ---- Indices in a scan ---- */
+
+/* One that is out of range becomes 0, so that it does no harm before the kernels report it. */
+static int index_at(struct lowering *self, int indices, int64_t place, int64_t limit)
+{
+    struct builder *builder = &self->builder;
+    int index = element_of(self, indices, (struct access){.offset = place}), zero = tgi_number(builder, 0);
+    int is_below = of_two(builder, DO_LESS, index, tgi_number(builder, (double)limit));
+    int is_in_range = of_two(builder, DO_AND, is_below, of_two(builder, DO_LESS_EQUAL, zero, index));
+    of_one(builder, DO_EXPECT, is_in_range);
+    return either(builder, is_in_range, index, zero);
+}
+
+/* From a buffer it is loaded, and from registers it is chosen. */
+static int look_up(struct lowering *self, int table, int index, int64_t width, int64_t column)
+{
+    struct builder *builder = &self->builder;
+    int64_t size = value_in(builder->trace, table)->size;
+    int x = element_of(self, table, (struct access){.offset = column});
+    if (builder->trace->terms[self->holders[table].root].origin == INPUT && size > width &&
+        builder->nest->expressions[x].opcode == DO_LOAD &&
+        (double)size < whole_limit(builder->nest->dtype, TG_INT32)) {
+        struct expression load = builder->nest->expressions[x];
+        *load.operands = of_two(builder, DO_MUL, index, tgi_number(builder, (double)width));
+        return tgi_add_expression(builder, load);
+    }
+    if (size > MOST_WHOLE) return stop_building(builder);
+    for (int64_t row = 1; row < size / width; row++) {
+        int other = element_of(self, table, (struct access){.offset = row * width + column});
+        if (is_integer(value_in(builder->trace, table)->dtype))
+            tgi_take_whole(builder, x, TG_INT64), tgi_take_whole(builder, other, TG_INT64);
+        x = either(builder, equals(builder, index, (double)row), other, x);
+    }
+    return x;
+}
+
+static void lower_gather(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    const struct value *table = value_in(self->builder.trace, *step->in);
+    int64_t rows = *table->shape.at, width = table->size / rows;
+    int *out = new_elements(self, *step->out);
+    for (int64_t i = 0; out && i < walk->size; i++)
+        out[i] = look_up(self, *step->in, index_at(self, step->in[1], i / width, rows), width, i % width);
+}
+
+/* Each row takes each term, or else a -0, which changes nothing. */
+static void lower_scatter(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    struct builder *builder = &self->builder;
+    const struct value *table = value_in(builder->trace, *step->out);
+    int64_t rows = *table->shape.at, width = table->size / rows;
+    int zero = tgi_number(builder, 0);
+    const int *in = step->in + has_first_sums(step);
+    int *out = rows * walk->size <= MOST_SCATTERED ? new_elements(self, *step->out) : NULL;
+    if (!out) stop_building(builder);
+    for (int64_t i = 0; out && i < table->size; i++)
+        out[i] = has_first_sums(step) ? element_of(self, *step->in, (struct access){.offset = i}) : zero;
+    for (int64_t i = 0; out && i < walk->size; i++) {
+        int index = index_at(self, in[1], i / width, rows),
+            x = element_of(self, *in, (struct access){.offset = i});
+        for (int64_t row = 0; row < rows; row++) {
+            int *sum = &out[row * width + i % width], is_picked = equals(builder, index, (double)row);
+            *sum = of_two(builder, DO_ADD, *sum, either(builder, is_picked, x, tgi_number(builder, -0.0)));
+        }
+    }
+}
+
 /* ---- Tiny tensors as a whole ---- */
 
 static void add_column(struct builder *builder, const struct value *weights, int x, int *out)
@@ -338,6 +414,13 @@ static void merge_buffers(struct lowering *self, const struct step *step)
             x->access.buffer = table_of(self, *step->out);
 }
 
+static bool fits_domain(const struct lowering *self, const struct walk *walk)
+{
+    if (turns_of(self->domain) > 1) return walk->rule < BY_PROBING;
+    return (is_indexing(walk->rule) && self->builder.nest->is_scan ? walk->size : walk->widest) <=
+           TINY_SIZE_IN_SCAN;
+}
+
 static void lower_step(struct lowering *self, const struct step *step)
 {
     struct walk walk;
@@ -347,9 +430,11 @@ static void lower_step(struct lowering *self, const struct step *step)
     } else if (is_addition(step) && self->holders[*step->in].is_scattered) {
         merge_buffers(self, step);
     } else if (!tgi_find_walk(self->builder.trace, step, self->builder.kind, &walk) ||
-               (turns_of(self->domain) == 1 ? walk.widest > TINY_SIZE_IN_SCAN : walk.rule >= BY_PROBING) ||
+               !fits_domain(self, &walk) ||
                (walk.dtype != TG_NO_DTYPE && walk.dtype != self->builder.nest->dtype)) {
         stop_building(&self->builder);
+    } else if (is_indexing(walk.rule) && self->builder.nest->is_scan) {
+        (walk.rule == BY_GATHERING ? lower_gather : lower_scatter)(self, step, &walk);
     } else if (walk.rule <= BY_SLICING) {
         lower_pointwise(self, step, &walk);
     } else {
@@ -387,6 +472,7 @@ static void give_output(struct lowering *self, int index)
         struct access at = own_access(self->domain, value->size, k);
         int x = element_of(self, term, at),
             carry = index < trace->carry_count ? self->holders[trace->inputs[index]].elements[k] : NO_OPERAND;
+        if (is_integer(value->dtype)) tgi_take_whole(builder, x, value->dtype);
         at.buffer = trace->input_count + index;
         if (trace->is_body && carry == NO_OPERAND) at.column_stride = value->size;
         if (carry != NO_OPERAND && x != carry && builder->nest->expressions[x].opcode == DO_CARRY)
@@ -395,12 +481,16 @@ static void give_output(struct lowering *self, int index)
     }
 }
 
+/* Integers alone get the reals in which more of them are exact. */
 static tg_dtype dtype_of(const struct trace *trace)
 {
-    for (int i = 0; i < trace->term_count; i++)
-        if (dtype_in(value_in(trace, i)->dtype, REAL_DTYPES) && !value_in(trace, i)->is_weak)
-            return value_in(trace, i)->dtype;
-    return TG_FLOAT32;
+    tg_dtype dtype = TG_FLOAT32;
+    for (const struct term *term = trace->terms; term < trace->terms + trace->term_count; term++) {
+        if (term->readers == 0 || term->value.is_weak) continue;
+        if (dtype_in(term->value.dtype, REAL_DTYPES)) return term->value.dtype;
+        if (is_integer(term->value.dtype)) dtype = TG_FLOAT64;
+    }
+    return dtype;
 }
 
 static bool has_tiny_outputs(const struct trace *body)

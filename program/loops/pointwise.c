@@ -132,6 +132,9 @@ int tgi_lower_function(struct builder *builder, const struct op *op, const int *
     case LOOP_GREATER: return of_two(builder, DO_LESS, b, a);
     case LOOP_GREATER_EQUAL: return of_two(builder, DO_LESS_EQUAL, b, a);
     case LOOP_WHERE: return either(builder, a, b, in[2]);
+    case LOOP_FLOOR:
+        if (builder->kind != QUICK_NEST) break;
+        return of_one(builder, DO_FLOOR, a);
     case LOOP_COS:
         if (builder->kind != QUICK_NEST) break;
         return tgi_add_call(builder, DO_SLOPE, (struct callee){tgi_builtin_op("sin")}, a, b);

@@ -34,6 +34,7 @@ static const struct {
                    {"roll", BY_ROLLING},
                    {"gather", BY_GATHERING},
                    {"segment_sum", BY_SCATTERING},
+                   {"add_to_segments", BY_SCATTERING},
                    {"lu", BY_LU},
                    {"lu_solve", BY_LU_SOLVE},
                    {"lu_det", BY_DET},
@@ -61,25 +62,42 @@ static bool takes_bools(const struct step *step, enum rule rule, int input)
     return rule >= BY_AND && rule <= BY_SLICING;
 }
 
-/* A step must have reals of one dtype, and bools or indices only where its rule takes them. */
+static bool takes_integers(const struct step *step, enum rule rule)
+{
+    if (rule == BY_FUNCTION) {
+        const struct elementwise *family = step->op->family;
+        return family->whole && family->real != LOOP_POW;
+    }
+    if (rule != BY_ACTIVATION) return (rule >= BY_CAST && rule <= BY_SLICING) || rule == BY_GATHERING;
+    const double *bounds = ((const struct activation_use *)step->attrs)->parameters;
+    return bounds[0] == floor(bounds[0]) && bounds[1] == floor(bounds[1]);
+}
+
+/* A step must have reals of one dtype, and bools or integers only where its rule takes them. */
 static bool find_dtype(const struct trace *trace, const struct step *step, enum nest_kind kind,
                        struct walk *walk)
 {
     const struct value *out = value_in(trace, *step->out);
-    if (!out || out->is_weak || out->size == 0 || !dtype_in(out->dtype, REAL_DTYPES | BOOL_DTYPE)) return false;
-    walk->dtype = out->dtype == TG_BOOL ? TG_NO_DTYPE : out->dtype;
+    dtype_set integers = kind == QUICK_NEST && takes_integers(step, walk->rule) ? INTEGER_DTYPES : 0;
+    if (!out || out->is_weak || out->size == 0 ||
+        !dtype_in(out->dtype, REAL_DTYPES | BOOL_DTYPE | (integers & INDEX_DTYPES)))
+        return false;
+    walk->dtype = dtype_in(out->dtype, REAL_DTYPES) ? out->dtype : TG_NO_DTYPE;
     for (int i = 0; i < step->count; i++) {
         const struct value *in = value_in(trace, step->in[i]);
         if (in && in->size == 0) return false;
-        if (in && in->is_weak && walk->rule == BY_CAST) return out->dtype == TG_FLOAT64 && kind == QUICK_NEST;
+        if (in && in->is_weak && walk->rule == BY_CAST) {
+            walk->dtype = TG_FLOAT64;
+            return (out->dtype == TG_FLOAT64 || is_integer(out->dtype)) && kind == QUICK_NEST;
+        }
         if (!in || (in->dtype == TG_BOOL && takes_bools(step, walk->rule, i)) ||
-            (i == 1 && (walk->rule == BY_GATHERING || walk->rule == BY_SCATTERING)))
+            dtype_in(in->dtype, integers) || (i == step->count - 1 && is_indexing(walk->rule)))
             continue;
         if (!dtype_in(in->dtype, REAL_DTYPES) || (walk->dtype != TG_NO_DTYPE && walk->dtype != in->dtype))
             return false;
         walk->dtype = in->dtype;
     }
-    return walk->dtype != TG_NO_DTYPE || walk->rule <= BY_SLICING;
+    return walk->dtype != TG_NO_DTYPE || walk->rule <= BY_SLICING || is_integer(out->dtype);
 }
 
 /* A user's activation sees only the elements that there are, once each. */
@@ -218,9 +236,10 @@ bool tgi_find_walk(const struct trace *trace, const struct step *step, enum nest
     } else if (is_product(walk->rule)) {
         walk_product(trace, step, walk);
     } else if (walk->rule <= BY_SCATTERING) {
+        if (has_first_sums(step)) x = value_in(trace, step->in[1]);
         walk->view_count = walk->rule == BY_SCATTERING;
         walk->size = walk->view_count ? x->size : out.size;
-        walk->widest = MAX_ELEMENTS; /* it needs loops */
+        walk->widest = MAX_ELEMENTS; /* it needs loops, or a scan */
         tgi_broadcast_view(walk->views, x, &x->shape);
         return walk->rule == BY_ROLLING || axis_in(step) == 0;
     } else {

@@ -55,6 +55,7 @@ enum rule {
 
 static inline bool is_reducing(enum rule rule) { return rule >= BY_SUM && rule <= BY_MIN; }
 static inline bool is_product(enum rule rule) { return rule >= BY_MATMUL && rule <= BY_ADD_PRODUCT; }
+static inline bool is_indexing(enum rule rule) { return rule == BY_GATHERING || rule == BY_SCATTERING; }
 
 static inline bool is_cheap_function(const struct op *op)
 {
@@ -71,7 +72,7 @@ static inline bool is_addition(const struct step *step)
 /* A step visits `size` places in order. A view says which element of a tensor belongs to each. */
 struct walk {
     enum rule rule;
-    tg_dtype dtype; /* of its reals; TG_NO_DTYPE if it has only bools */
+    tg_dtype dtype; /* of its reals; TG_NO_DTYPE if it has only bools and integers */
     int64_t size;
     int64_t widest; /* the most elements of a tensor that it must have one by one */
     int view_count;
@@ -108,6 +109,9 @@ static inline bool is_own_access(struct domain domain, int64_t size, const struc
 
 /* From a walk's places to a view's elements. False if those are not evenly spaced. */
 bool tgi_look_through(struct domain domain, const struct strided *view, struct access *access);
+
+/* Of a scatter: they come before its terms. Only a scan can hold such a step. */
+static inline bool has_first_sums(const struct step *step) { return step->count == 3; }
 
 static inline bool flag_of(const struct step *step, const char *name)
 {

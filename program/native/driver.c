@@ -1,5 +1,6 @@
 /* Running a nest's stages block by block, and making its calls between them. */
 #include "ops/elements/convert.h"
+#include "ops/elements/reals.h"
 #include "ops/elements/strided.h"
 #include "ops/indexing/indexing.h"
 #include "program/native/stages.h"
@@ -317,14 +318,19 @@ static void move_carries(const struct native *native, struct frame *frame, bool 
     for (const struct duty *duty = native->duties[CARRIES].first; duty < native->duties[CARRIES].end; duty++) {
         const struct access *at = is_start ? &duty->start : &duty->expression.access;
         char *home = (char *)frame + duty->home,
-             *element = (char *)frame->buffers[at->buffer] +
-                        (size_t)at->offset * (duty->expression.is_truth ? 1 : size);
-        if (!duty->expression.is_truth)
+             *element = element_at((void *)frame->buffers[at->buffer], at->offset, at->dtype);
+        if (at->dtype == native->dtype) {
             copy_real(is_start ? home : element, is_start ? element : home, size);
-        else if (is_start)
-            memset(home, *element ? -1 : 0, size);
-        else
-            *element = (char)(*home & 1);
+        } else if (at->dtype == TG_BOOL) {
+            if (is_start) memset(home, *element ? -1 : 0, size);
+            if (!is_start) *element = (char)(*home & 1);
+        } else if (is_start) {
+            double number = (double)whole_at(element, 0, at->dtype);
+            set_real_at(home, 0, native->dtype, number);
+            if (fabs(number) >= whole_limit(native->dtype, at->dtype)) *frame->is_as_expected = 0;
+        } else {
+            tgi_convert(element, at->dtype, home, native->dtype, 1);
+        }
     }
 }
 
@@ -374,7 +380,7 @@ static bool run_scan(const struct job *job, struct frame *frame, struct loop_ste
     const char *goes_on = scan->is_while ? (char *)frame + native->duties[CARRIES].first->home : NULL;
     int64_t taken = 0, steps = scan->count;
     if (goes_on || native->block == 1) taken = run_steps_singly(job, frame, scan, goes_on);
-    for (int64_t count = 0; !goes_on && taken < steps; taken += count) {
+    for (int64_t count = 0; !goes_on && taken < steps && is_as_expected(frame); taken += count) {
         count = min64(native->block, steps - taken);
         run_steps(job, frame, scan->reverse ? steps - taken - count : taken, count, scan->reverse);
     }

@@ -50,8 +50,14 @@ struct encoder {
     void (*load)(struct code *code, int to, struct address from);
     void (*store)(struct code *code, struct address to, int from);
     void (*prefetch)(struct code *code, struct address at);
-    /* Fills the register with copies of a real, or of a byte. */
-    void (*broadcast)(struct code *code, int to, struct address from, int bytes);
+    /* Fills the register with copies of a real. */
+    void (*broadcast)(struct code *code, int to, struct address from);
+    /* Likewise with an integer, as load_word has it, which becomes a real. It may overwrite SCRATCH. */
+    void (*broadcast_whole)(struct code *code, int to, struct address from, int bytes);
+    /* One for each lane, of 1 byte or of 4. */
+    void (*load_wholes)(struct code *code, int to, struct address from, int bytes);
+    /* Truncates the first lane. */
+    void (*to_word)(struct code *code, enum word to, int from);
     /* A real, or its first byte. Lanes after the first must be stored in order, with nothing between. */
     void (*store_lane)(struct code *code, struct address to, int from, int lane, int bytes);
     /* Likewise in order, into a register that was filled with the first, and from one that is filled. */
@@ -61,8 +67,9 @@ struct encoder {
     /* From DO_ADD to DO_SELECT, but for DO_NEG, DO_ABS and DO_NOT. A truth is a lane of ones or of zeros. */
     void (*operate)(struct code *code, enum opcode opcode, int to, const int *operands);
 
-    /* Of 4 bytes with a sign, or of 8. */
+    /* Of 4 bytes with a sign, or of 8; a load also of 1 without. */
     void (*load_word)(struct code *code, enum word to, struct address from, int bytes);
+    void (*store_word)(struct code *code, struct address to, enum word from, int bytes);
     void (*set_word)(struct code *code, enum word to, int32_t number);
     void (*add_number)(struct code *code, enum word to, int32_t number);
     /* It may overwrite SCRATCH. */

@@ -65,7 +65,8 @@ static bool beats_kernels(const struct trace *trace, const struct nest *nest, in
 {
     int64_t moves = 0, saved = 0;
     for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
-        if ((x->opcode == DO_LOAD || x->opcode == DO_STORE) && x->access.column_stride && is_assembled(nest, x))
+        if ((x->opcode == DO_LOAD ? lies_apart(nest, &x->access) : x->opcode == DO_STORE) &&
+            is_assembled(nest, x))
             moves += 2 * (int64_t)lanes;
     for (const struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         int64_t size = value_in(trace, *step->out)->size, widest = size;
@@ -73,7 +74,8 @@ static bool beats_kernels(const struct trace *trace, const struct nest *nest, in
         for (int i = 0; i < step->count; i++) {
             const struct value *in = value_in(trace, step->in[i]);
             if (in && in->size > 1)
-                widest = max64(widest, in->size), is_even &= in->size == size && in->dtype != TG_BOOL;
+                widest = max64(widest, in->size),
+                is_even &= in->size == size && dtype_in(in->dtype, REAL_DTYPES);
         }
         if (!is_view(step)) saved += divide_up(widest, nest->rows * nest->columns) * (is_even ? 6 : 24);
     }

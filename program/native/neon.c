@@ -57,7 +57,12 @@ static void transfer(struct code *code, uint32_t bits, int reg, struct address a
 
 static void load_word(struct code *code, enum word to, struct address from, int bytes)
 {
-    transfer(code, bytes == 4 ? 0xB9800000 : 0xF9400000, (int)to, from, bytes);
+    transfer(code, bytes == 1 ? 0x39400000 : bytes == 4 ? 0xB9800000 : 0xF9400000, (int)to, from, bytes);
+}
+
+static void store_word(struct code *code, struct address to, enum word from, int bytes)
+{
+    transfer(code, bytes == 4 ? 0xB9000000 : 0xF9000000, (int)from, to, bytes);
 }
 
 static void set_word(struct code *code, enum word to, int32_t number) { set_register(code, (int)to, number); }
@@ -104,9 +109,34 @@ static void store(struct code *code, struct address to, int from)
 
 static void prefetch(struct code *code, struct address at) { transfer(code, 0xF9800000, 0, at, 8); }
 
-static void broadcast(struct code *code, int to, struct address from, int bytes)
+static void broadcast(struct code *code, int to, struct address from)
 {
-    put(code, 0x4D40C000 | (uint32_t)__builtin_ctz((unsigned)bytes) << 10, vector(to), form(code, from), 0);
+    put(code, code->real_size == 4 ? 0x4D40C800 : 0x4D40CC00, vector(to), form(code, from), 0);
+}
+
+static inline uint32_t for_doubles(const struct code *code) { return code->real_size == 8 ? 1U << 22 : 0; }
+
+/* They are widened a step at a time. */
+static void load_wholes(struct code *code, int to, struct address from, int bytes)
+{
+    int size = 16 / code->real_size * bytes, reg = vector(to);
+    transfer(code, size == 16 ? 0x3DC00000 : 0x3D400000 | (uint32_t)__builtin_ctz((unsigned)size) << 30, reg,
+             from, size);
+    for (; bytes < code->real_size; bytes *= 2)
+        put(code, bytes == 1 ? 0x2F00A400 : 0x0F00A400, reg, reg, 8 * bytes);
+    put(code, 0x4E21D800 | for_doubles(code), reg, reg, 0);
+}
+
+static void broadcast_whole(struct code *code, int to, struct address from, int bytes)
+{
+    load_word(code, SCRATCH, from, bytes);
+    put(code, 0x9E220000 | for_doubles(code), vector(to), SCRATCH, 0);
+    put(code, 0x4E000400, vector(to), vector(to), code->real_size);
+}
+
+static void to_word(struct code *code, enum word to, int from)
+{
+    put(code, 0x9E380000 | for_doubles(code), (int)to, vector(from), 0);
 }
 
 static void store_lane(struct code *code, struct address to, int from, int lane, int bytes)
@@ -140,9 +170,8 @@ static void combine(struct code *code, enum opcode opcode, int to, int a, int b)
         [DO_ADD] = 0x4E20D400,   [DO_SUB] = 0x4EA0D400,  [DO_MUL] = 0x6E20DC00,        [DO_DIV] = 0x6E20FC00,
         [DO_FMA] = 0x4E20CC00,   [DO_MAX] = 0x4E20F400,  [DO_MIN] = 0x4EA0F400,        [DO_SQRT] = 0x6EA1F800,
         [DO_EQUAL] = 0x4E20E400, [DO_LESS] = 0x6EA0E400, [DO_LESS_EQUAL] = 0x6E20E400, [DO_AND] = 0x4E201C00,
-        [DO_OR] = 0x4EA01C00,    [DO_XOR] = 0x6E201C00,  [DO_SELECT] = 0x6E601C00};
-    put(code, forms[opcode] | (opcode < DO_AND && code->real_size == 8 ? 1U << 22 : 0), vector(to), vector(a),
-        vector(b));
+        [DO_OR] = 0x4EA01C00,    [DO_XOR] = 0x6E201C00,  [DO_SELECT] = 0x6E601C00,     [DO_FLOOR] = 0x4E219800};
+    put(code, forms[opcode] | (opcode < DO_AND ? for_doubles(code) : 0), vector(to), vector(a), vector(b));
 }
 
 /* For the instructions whose result takes the place of an operand, `first`. */
@@ -160,6 +189,7 @@ static void operate(struct code *code, enum opcode opcode, int to, const int *op
     switch (opcode) {
     case DO_FMA: overwrite(code, opcode, to, operands[2], a, b); break;
     case DO_SELECT: overwrite(code, opcode, to, a, b, operands[2]); break;
+    case DO_FLOOR:
     case DO_SQRT: combine(code, opcode, to, a, 0); break;
     case DO_LESS:
     case DO_LESS_EQUAL: combine(code, opcode, to, b, a); break;
@@ -167,6 +197,7 @@ static void operate(struct code *code, enum opcode opcode, int to, const int *op
     }
 }
 
-const struct encoder tgi_neon_encoder = {16,         SPARE,        load,         store,   prefetch,  broadcast,
-                                         store_lane, copy_lane,    slide,        operate, load_word, set_word,
-                                         add_number, add_multiple, repeat_until, enter,   leave};
+const struct encoder tgi_neon_encoder = {
+    16,          SPARE,    load,       store,        prefetch,     broadcast, broadcast_whole,
+    load_wholes, to_word,  store_lane, copy_lane,    slide,        operate,   load_word,
+    store_word,  set_word, add_number, add_multiple, repeat_until, enter,     leave};

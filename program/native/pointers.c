@@ -13,7 +13,7 @@ static struct address locate(const struct pointers *self, int index, struct poin
     const struct expression *x = &nest->expressions[index];
     const struct access *by = &x->access;
     enum duty_kind duty = duty_of(nest, x);
-    int32_t home = self->schedule->placings[index].home, size = x->is_truth ? 1 : self->code->real_size;
+    int32_t home = self->schedule->placings[index].home, size = (int32_t)dtype_size(by->dtype);
     if (duty == COLUMN_SUMS || duty == COLUMN_COPIES) {
         *pointer = (struct pointer){offsetof(struct frame, column_base), .indices = -1};
         return (struct address){BASE, home + self->lag * size, COLUMN, size};

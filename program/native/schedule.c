@@ -38,8 +38,9 @@ static int find_earliest_stages(struct scheduler *self, int stage_of_carries)
     int last = 0;
     for (int i = 0; i < self->count; i++) {
         const struct expression *x = &self->expressions[i];
-        int stage = x->opcode == DO_CARRY ? stage_of_carries : 0;
-        self->marks[i].follows_carry = x->opcode == DO_CARRY;
+        /* A look-up goes with the carries, since it cannot have a step in each lane. */
+        self->marks[i].follows_carry = x->opcode == DO_CARRY || is_look_up(x);
+        int stage = self->marks[i].follows_carry ? stage_of_carries : 0;
         for (int k = 0; k < operand_count(x); k++) {
             stage = (int)max64(stage, self->placings[x->operands[k]].stage);
             self->marks[i].follows_carry |= self->marks[x->operands[k]].follows_carry;
@@ -155,7 +156,7 @@ static inline bool repeats_argument(const struct listed_call *calls, int index)
 static bool lies_as_array(const struct schedule *schedule, const struct expression *x, enum opcode opcode)
 {
     const struct nest *nest = schedule->nest;
-    return x->opcode == opcode && !x->is_truth && is_in_order(nest, x) && !nest->is_scan &&
+    return x->opcode == opcode && !is_converted(x) && is_in_order(nest, x) && !nest->is_scan &&
            (nest->rows == 1 || schedule->native->takes_whole_rows);
 }
 

@@ -126,6 +126,14 @@ static inline int copies_of_totals(const struct native *native, enum duty_kind k
     return kind == (native->splits_rows ? ROW_SUMS : COLUMN_SUMS) ? 1 : native->parts;
 }
 
+/* Its buffer has truths or integers. */
+static inline bool is_converted(const struct expression *x) { return dtype_in(x->access.dtype, WHOLE_DTYPES); }
+
+static inline bool is_look_up(const struct expression *x)
+{
+    return x->opcode == DO_LOAD && *x->operands != NO_OPERAND;
+}
+
 static inline bool lies_apart(const struct nest *nest, const struct access *at)
 {
     return nest->columns > 1 && at->column_stride != 0 && at->column_stride != 1;
@@ -142,7 +150,7 @@ static inline enum duty_kind duty_of(const struct nest *nest, const struct expre
     if (is_reduction(x->opcode))
         return x->access.column_stride ? COLUMN_SUMS : x->access.row_stride ? ROW_SUMS : WHOLE_SUMS;
     if (x->access.row_shift || x->access.column_shift) return SHIFTS;
-    if (nest->rows > 1 && x->access.row_stride == 0 && lies_apart(nest, &x->access) && !x->is_truth)
+    if (nest->rows > 1 && x->access.row_stride == 0 && lies_apart(nest, &x->access) && !is_converted(x))
         return COLUMN_COPIES;
     return x->access.is_picked ? PICKS : x->opcode == DO_NEXT ? CARRIES : NO_DUTY;
 }
@@ -202,7 +210,8 @@ static inline bool is_in_order(const struct nest *nest, const struct expression 
 /* A load of more than one instruction. */
 static inline bool is_assembled(const struct nest *nest, const struct expression *x)
 {
-    return x->is_truth || (lies_apart(nest, &x->access) && duty_of(nest, x) != COLUMN_COPIES);
+    return is_converted(x) || is_look_up(x) ||
+           (lies_apart(nest, &x->access) && duty_of(nest, x) != COLUMN_COPIES);
 }
 
 /* Whether it is in memory, and so takes a register only when it is needed. */

@@ -25,7 +25,7 @@ static void load(const struct generator *self, int to, struct address from, bool
     if (is_vector)
         self->encoder->load(self->code, to, from);
     else
-        self->encoder->broadcast(self->code, to, from, self->code->real_size);
+        self->encoder->broadcast(self->code, to, from);
 }
 
 static void store(const struct generator *self, struct address to, int from, bool is_vector)
@@ -55,10 +55,12 @@ static inline int lanes_at(const struct generator *self, const struct expression
     return self->is_wide && x->access.column_stride ? self->schedule->native->lanes : 1;
 }
 
+static inline int size_at(const struct expression *x) { return (int)dtype_size(x->access.dtype); }
+
 static inline bool goes_by_lanes(const struct generator *self, const struct expression *x)
 {
-    return x->is_truth || (lanes_at(self, x) > 1 && x->access.column_stride != 1 &&
-                           duty_of(self->schedule->nest, x) != COLUMN_COPIES);
+    return is_converted(x) || (lanes_at(self, x) > 1 && x->access.column_stride != 1 &&
+                               duty_of(self->schedule->nest, x) != COLUMN_COPIES);
 }
 
 /* How many columns a lane's element lies from the address. */
@@ -74,24 +76,38 @@ static struct address lane_address(struct generator *self, int index, int lane)
 {
     const struct expression *x = &self->expressions[index];
     struct address at = tgi_address_of(&self->pointers, index);
-    at.offset += distance_to(self, x, lane) * (int32_t)x->access.column_stride *
-                 (x->is_truth ? 1 : self->code->real_size);
+    at.offset += distance_to(self, x, lane) * (int32_t)x->access.column_stride * size_at(x);
     return at;
 }
 
-/* A byte in every place of a lane makes an ordinary number, which is zero only if the byte is. */
-static void assemble(struct generator *self, int index, int to)
+static void load_single(const struct generator *self, const struct expression *x, int to, struct address from)
+{
+    if (is_converted(x))
+        self->encoder->broadcast_whole(self->code, to, from, size_at(x));
+    else
+        load(self, to, from, false);
+}
+
+/* A look-up has its `places` in a register. Its buffer is never dense, so its address has no other index. */
+static void assemble(struct generator *self, int index, int to, int places)
 {
     const struct expression *x = &self->expressions[index];
-    int size = x->is_truth ? 1 : self->code->real_size, spare = self->encoder->spare;
-    for (int lane = 0; lane < lanes_at(self, x); lane++) {
-        self->encoder->broadcast(self->code, lane ? spare : to, lane_address(self, index, lane), size);
-        if (lane) self->encoder->copy_lane(self->code, to, spare, lane);
+    int lanes = lanes_at(self, x), spare = self->encoder->spare;
+    struct address first = lane_address(self, index, 0);
+    if (is_look_up(x))
+        self->encoder->to_word(self->code, first.index = SCRATCH, places), first.scale = size_at(x);
+    if (lanes > 1 && x->access.column_stride == 1 && size_at(x) <= 4) {
+        self->encoder->load_wholes(self->code, to, first, size_at(x));
+    } else {
+        load_single(self, x, to, first);
+        for (int lane = 1; lane < lanes; lane++) {
+            load_single(self, x, spare, lane_address(self, index, lane));
+            self->encoder->copy_lane(self->code, to, spare, lane);
+        }
     }
     if (!x->is_truth) return;
     operate(self, DO_XOR, spare, spare, spare);
-    operate(self, DO_EQUAL, to, to, spare);
-    operate_with_mask(self, DO_XOR, to, to, ALL_BITS);
+    operate(self, DO_LESS, to, spare, to);
 }
 
 /* A vector that wraps round is cut from the last of the row and the first. */
@@ -101,7 +117,7 @@ static void load_elements(struct generator *self, int index, int to)
     int lanes = lanes_at(self, x), wrap = 1;
     while (wrap < lanes && distance_to(self, x, wrap) > distance_to(self, x, 0)) wrap++;
     if (goes_by_lanes(self, x)) {
-        assemble(self, index, to);
+        assemble(self, index, to, NO_REGISTER);
         return;
     }
     load(self, to, lane_address(self, index, wrap - lanes), lanes > 1);
@@ -177,10 +193,23 @@ static int fetch(struct generator *self, int index)
 
 /* ---- Tasks ---- */
 
+/* Each lane slides to the front in turn. */
+static void store_wholes(struct generator *self, int index, int from)
+{
+    const struct expression *x = &self->expressions[index];
+    int rest = take_register(self);
+    copy(self, rest, from);
+    for (int lane = 0; lane < lanes_at(self, x); lane++) {
+        struct address at = lane_address(self, index, lane);
+        if (lane) self->encoder->slide(self->code, rest, self->encoder->spare, 1);
+        self->encoder->to_word(self->code, SCRATCH, rest);
+        self->encoder->store_word(self->code, at, SCRATCH, size_at(x));
+    }
+}
+
 static void store_result(struct generator *self, int index, int from)
 {
     const struct expression *x = &self->expressions[index];
-    int size = x->is_truth ? 1 : self->code->real_size;
     if (x->is_truth) {
         int bits = take_register(self);
         operate_with_mask(self, DO_AND, bits, from, LOWEST_BIT);
@@ -190,7 +219,7 @@ static void store_result(struct generator *self, int index, int from)
         store(self, lane_address(self, index, 0), from, self->is_wide);
     else
         for (int lane = 0; lane < lanes_at(self, x); lane++)
-            self->encoder->store_lane(self->code, lane_address(self, index, lane), from, lane, size);
+            self->encoder->store_lane(self->code, lane_address(self, index, lane), from, lane, size_at(x));
 }
 
 static void accumulate(struct generator *self, int index, int term)
@@ -237,7 +266,7 @@ static void have_effect(struct generator *self, int index, int a)
 {
     const struct expression *x = &self->expressions[index];
     if (x->opcode == DO_STORE)
-        store_result(self, index, a);
+        (is_integer(x->access.dtype) ? store_wholes : store_result)(self, index, a);
     else if (x->opcode <= DO_ADD_TO)
         accumulate(self, index, a);
     else if (x->opcode != DO_NEXT)
@@ -250,7 +279,7 @@ static void evaluate(struct generator *self, int index, int to, const int *sourc
 {
     enum opcode opcode = self->expressions[index].opcode;
     switch (opcode) {
-    case DO_LOAD: assemble(self, index, to); break;
+    case DO_LOAD: assemble(self, index, to, *sources); break;
     case DO_NEG: operate_with_mask(self, DO_XOR, to, *sources, SIGN_BIT); break;
     case DO_ABS: operate_with_mask(self, DO_AND, to, *sources, OTHER_BITS); break;
     case DO_NOT: operate_with_mask(self, DO_XOR, to, *sources, ALL_BITS); break;
@@ -372,8 +401,8 @@ void tgi_take_turn(struct generator *self, int first, int end)
 
 static inline bool never_changes(const struct expression *x)
 {
-    return x->opcode == DO_CONSTANT ||
-           (x->opcode == DO_LOAD && !x->is_truth && !x->access.row_stride && !x->access.column_stride);
+    return x->opcode == DO_CONSTANT || (x->opcode == DO_LOAD && !is_converted(x) && !is_look_up(x) &&
+                                        !x->access.row_stride && !x->access.column_stride);
 }
 
 /* A turn is written and taken back, to see which registers it leaves free. */

@@ -90,7 +90,7 @@ static inline struct operand moving(const struct code *code, struct address at, 
 static void put_vex(struct bytes *bytes, int opcode, int reg, int second, struct operand other)
 {
     int inverted = ~high_bits(reg, other) & 7, last = (opcode >> 8 & 255) | (~second & 15) << 3;
-    bool is_short = opcode >> 16 == 1 && (inverted & 3) == 3;
+    bool is_short = opcode >> 16 == 1 && !(opcode & WIDE) && (inverted & 3) == 3;
     put(bytes, is_short ? 0xC5 : 0xC4);
     if (!is_short) put(bytes, inverted << 5 | opcode >> 16);
     put(bytes, is_short ? inverted >> 2 << 7 | last : last);
@@ -135,10 +135,15 @@ static void store(struct code *code, struct address to, int from)
 
 static void move(struct code *code, int to, int from) { on_registers(code, MAP_0F | 0x28, to, 0, from); }
 
-static void broadcast(struct code *code, int to, struct address from, int bytes)
+static void fill(struct code *code, int to, struct operand from)
 {
-    int opcode = bytes == 1 ? 0x78 : bytes == 4 ? 0x18 : wide_for_evex(code) | 0x19;
-    on_vectors(code, MAP_38 | P_66 | WHOLE | opcode, to, 0, moving(code, from, bytes), NO_IMMEDIATE);
+    int opcode = code->real_size == 4 ? 0x18 : wide_for_evex(code) | 0x19;
+    on_vectors(code, MAP_38 | P_66 | WHOLE | opcode, to, 0, from, NO_IMMEDIATE);
+}
+
+static void broadcast(struct code *code, int to, struct address from)
+{
+    fill(code, to, moving(code, from, code->real_size));
 }
 
 static void store_lane(struct code *code, struct address to, int from, int lane, int bytes)
@@ -177,6 +182,26 @@ static void copy_lane(struct code *code, int to, int from, int lane)
 static inline int packed(const struct code *code)
 {
     return MAP_0F | WHOLE | (code->real_size == 8 ? P_66 : 0) | wide_for_evex(code);
+}
+
+static inline int single(const struct code *code) { return MAP_0F | (code->real_size == 4 ? P_F3 : P_F2); }
+
+/* The int32's of a vector of doubles fill half a register. */
+static void load_wholes(struct code *code, int to, struct address from, int bytes)
+{
+    int whole_bytes = code->vector_bytes, lanes = whole_bytes / code->real_size;
+    struct operand source = moving(code, from, lanes * bytes);
+    if (bytes == 1) {
+        code->vector_bytes = 4 * lanes;
+        on_vectors(code, MAP_38 | P_66 | (lanes > 4 ? WHOLE : 0) | 0x31, to, 0, source, NO_IMMEDIATE);
+        code->vector_bytes = whole_bytes, source = in_register(to);
+    }
+    on_vectors(code, MAP_0F | WHOLE | (code->real_size == 4 ? 0x5B : P_F3 | 0xE6), to, 0, source, NO_IMMEDIATE);
+}
+
+static void to_word(struct code *code, enum word to, int from)
+{
+    on_vectors(code, single(code) | WIDE | 0x2C, numbers[to], 0, in_register(from), NO_IMMEDIATE);
 }
 
 static void multiply_add(struct code *code, int to, int a, int b, int c)
@@ -233,6 +258,10 @@ static void operate(struct code *code, enum opcode opcode, int to, const int *op
     switch (opcode) {
     case DO_FMA: multiply_add(code, to, a, b, operands[2]); break;
     case DO_SELECT: select_lanes(code, to, a, b, operands[2]); break;
+    case DO_FLOOR:
+        on_vectors(code, MAP_3A | P_66 | WHOLE | wide_for_evex(code) | (code->real_size == 4 ? 0x08 : 0x09), to,
+                   0, in_register(a), 9);
+        break;
     case DO_SQRT: on_registers(code, packed(code) | bytes[opcode], to, 0, a); break;
     case DO_MAX:
     case DO_MIN: find_extreme(code, packed(code) | bytes[opcode], to, a, b); break;
@@ -252,10 +281,14 @@ static void operate(struct code *code, enum opcode opcode, int to, const int *op
 
 /* ---- Words ---- */
 
+enum { NARROW = 1 << 8 }; /* on 4 bytes */
+
 static void on_words(struct code *code, int opcode, int reg, struct operand other, const int32_t *immediate)
 {
     struct bytes bytes = {0};
-    put(&bytes, 0x48 | high_bits(reg, other));
+    int prefix = (opcode & NARROW ? 0 : 8) | high_bits(reg, other);
+    if (prefix) put(&bytes, 0x40 | prefix);
+    if (opcode & MAP_0F) put(&bytes, 0x0F);
     put(&bytes, opcode);
     put_operands(&bytes, reg, other);
     if (immediate) put_int32(&bytes, *immediate);
@@ -264,7 +297,22 @@ static void on_words(struct code *code, int opcode, int reg, struct operand othe
 
 static void load_word(struct code *code, enum word to, struct address from, int bytes)
 {
-    on_words(code, bytes == 4 ? 0x63 : 0x8B, numbers[to], in_memory(from), NULL);
+    on_words(code, bytes == 1 ? MAP_0F | 0xB6 : bytes == 4 ? 0x63 : 0x8B, numbers[to], in_memory(from), NULL);
+}
+
+/* The conversion would wait for what the register held. */
+static void broadcast_whole(struct code *code, int to, struct address from, int bytes)
+{
+    if (bytes == 1) load_word(code, SCRATCH, from, 1);
+    on_registers(code, packed(code) | 0x57, to, to, to);
+    on_vectors(code, single(code) | (bytes == 8 ? WIDE : 0) | 0x2A, to, to,
+               bytes == 1 ? in_register(numbers[SCRATCH]) : moving(code, from, bytes), NO_IMMEDIATE);
+    fill(code, to, in_register(to));
+}
+
+static void store_word(struct code *code, struct address to, enum word from, int bytes)
+{
+    on_words(code, (bytes == 4 ? NARROW : 0) | 0x89, numbers[from], in_memory(to), NULL);
 }
 
 static void set_word(struct code *code, enum word to, int32_t number)
@@ -292,12 +340,7 @@ static void repeat_until(struct code *code, enum word word, struct address end, 
 
 static void prefetch(struct code *code, struct address at)
 {
-    struct operand place = in_memory(at);
-    struct bytes bytes = {0};
-    if (high_bits(0, place)) put(&bytes, 0x40 | high_bits(0, place));
-    put(&bytes, 0x0F), put(&bytes, 0x18);
-    put_operands(&bytes, 1, place);
-    tgi_append_code(code, bytes.at, bytes.count);
+    on_words(code, NARROW | MAP_0F | 0x18, 1, in_memory(at), NULL);
 }
 
 static void push_or_pop(struct code *code, int opcode, int number)
@@ -320,8 +363,8 @@ static void leave(struct code *code, int kept)
     tgi_append_code(code, (const uint8_t[]){0xC5, 0xF8, 0x77, 0xC3}, 4);
 }
 
-#define INSTRUCTIONS                                                                                          \
-    load, store, prefetch, broadcast, store_lane, copy_lane, slide, operate, load_word, set_word, add_number, \
-        add_multiple, repeat_until, enter, leave
+#define INSTRUCTIONS                                                                                       \
+    load, store, prefetch, broadcast, broadcast_whole, load_wholes, to_word, store_lane, copy_lane, slide, \
+        operate, load_word, store_word, set_word, add_number, add_multiple, repeat_until, enter, leave
 
 const struct encoder tgi_avx2_encoder = {32, 15, INSTRUCTIONS}, tgi_avx512_encoder = {64, 31, INSTRUCTIONS};

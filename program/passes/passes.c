@@ -71,10 +71,10 @@ tg_status tgi_run_passes(struct trace *trace, pass_set passes, const char *who)
         pass_function *run;
     } order[] = {{DEAD_PASS, tgi_drop_dead_steps},       {REPEATED_PASS, tgi_merge_repeated_steps},
                  {TRANSPOSES_PASS, tgi_fold_transposes}, {DEAD_PASS, tgi_drop_dead_steps},
-                 {CONSTANTS_PASS, tgi_fold_constants},   {DEAD_PASS, tgi_drop_dead_steps},
-                 {EPILOGUES_PASS, tgi_fold_epilogues},   {STEADY_PASS, tgi_mark_steady_steps},
-                 {PACKING_PASS, tgi_pack_weights},       {STEADY_PASS, tgi_mark_steady_steps},
-                 {JOINING_PASS, tgi_join_products}};
+                 {CONSTANTS_PASS, tgi_fold_constants},   {CONSTANTS_PASS, tgi_fold_comparisons},
+                 {DEAD_PASS, tgi_drop_dead_steps},       {EPILOGUES_PASS, tgi_fold_epilogues},
+                 {STEADY_PASS, tgi_mark_steady_steps},   {PACKING_PASS, tgi_pack_weights},
+                 {STEADY_PASS, tgi_mark_steady_steps},   {JOINING_PASS, tgi_join_products}};
     for (struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         if (step->has_live_attrs && step->op->kernel) step->view_start = NOT_A_VIEW;
         if (is_view(step)) step->count = 1; /* the others matter only to a tape */

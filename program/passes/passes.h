@@ -35,7 +35,7 @@ void tgi_survey(struct trace *trace);
 
 typedef tg_status pass_function(struct trace *trace, const char *who);
 pass_function tgi_drop_dead_steps, tgi_merge_repeated_steps, tgi_fold_transposes, tgi_fold_constants,
-    tgi_fold_epilogues, tgi_pack_weights, tgi_mark_steady_steps, tgi_join_products;
+    tgi_fold_comparisons, tgi_fold_epilogues, tgi_pack_weights, tgi_mark_steady_steps, tgi_join_products;
 
 static inline void replace_steps(struct trace *trace, struct step *steps, int count, size_t capacity)
 {

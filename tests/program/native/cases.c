@@ -412,6 +412,87 @@ START_TEST(a_scan_that_waits_for_its_calls_takes_each_step_once)
 }
 END_TEST
 
+/* ---- Integers ---- */
+
+static tg_tensor *is_below_100(tg_tensor *const *x, UNUSED void *context)
+{
+    return tg_less(*x, tg_scalar(100));
+}
+
+static tg_status count_and_add(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    y[0] = tg_add(x[0], tg_ones_like(x[0])), y[1] = tg_add(x[1], tg_gather(other, x[0], 0));
+    return tg_error();
+}
+
+static tg_status sum_from(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    tg_tensor *carry[] = {*x, tg_zeros(TG_FLOAT32, TG_NO_DIMS)};
+    tg_while(is_below_100, count_and_add, NULL, carry, 2, 1000);
+    *y = carry[1];
+    return tg_error();
+}
+
+START_TEST(a_while_with_a_counter_and_a_table_is_one_nest)
+{
+    tg_dtype dtype = _i ? TG_INT64 : TG_INT32;
+    other = tg_range(TG_FLOAT32, 0, 300, 1);
+    tg_program *program = tg_compile(sum_from, NULL, 1, 1);
+    ASSERT_EXACTLY(run_on(program, tg_zeros(dtype, TG_NO_DIMS)), 4950);
+    ck_assert_int_eq(strstr(printed(program), "reverse=0 as machine code") != NULL, tgi_can_make_native());
+    ASSERT_NULL_WITH(run_on(program, tg_fill(dtype, TG_NO_DIMS, -1)), TG_ERROR_SHAPE, "is -1, outside");
+    tg_program_free(program);
+}
+END_TEST
+
+STEP(add_entry, tg_add(tg_scale(x[0], 0.5), tg_gather(other, x[1], 0)))
+
+static tg_status gradient_of_table(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    tg_tensor *sum = tg_zeros(TG_FLOAT32, TG_NO_DIMS);
+    tg_tape_begin();
+    tg_scan(add_entry, NULL, &sum, 1, x, 1, NULL, 0, NULL);
+    return tg_backward(sum, TG_NO_TENSOR, &other, 1, y);
+}
+
+START_TEST(the_gradient_of_a_short_table_stays_in_the_nest)
+{
+    other = LIST_OF(TG_FLOAT32, 5, 6, 7);
+    ASSERT_EXACTLY(run_fused(gradient_of_table, LIST_OF(TG_INT32, 2, 0, 2, 0), 2), 1.25, 0, 0.625);
+}
+END_TEST
+
+STEP(triple, tg_mul(*x, tg_fill(TG_INT32, TG_NO_DIMS, 3)))
+
+static tg_status times_power_of_3(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    *y = *x;
+    return tg_scan(triple, NULL, y, 1, NULL, 0, NULL, 0, &(tg_scan_options){.length = 19});
+}
+
+START_TEST(integers_wrap_round_as_in_the_kernels)
+{
+    ASSERT_EXACTLY(run_fused(times_power_of_3, LIST_OF(TG_INT32, 1, -1), 1), 1162261467, -1162261467);
+    ASSERT_EXACTLY(run_fused(times_power_of_3, LIST_OF(TG_INT32, 1, 2), 1), 1162261467, 2324522934 - 0x1p32);
+}
+END_TEST
+
+STEP(of_class_3, tg_where(tg_equal(*x, tg_scalar(3)), tg_cast(*x, TG_FLOAT32), tg_scalar(-1)))
+
+START_TEST(labels_make_a_mask_inside_the_nest)
+{
+    for (tg_dtype dtype = TG_INT32; dtype <= TG_UINT8; dtype++) {
+        tg_program *program = tg_compile(of_class_3, NULL, 1, 1);
+        ASSERT_COPY(run_on(program, tg_tile(LIST_OF(dtype, 3, 200), TG_DIMS(25))),
+                    tg_tile(LIST_OF(TG_FLOAT32, 3, -1), TG_DIMS(25)));
+        LATEST latest = tgi_latest_of(program, __func__);
+        if (tgi_can_make_native())
+            ck_assert_int_eq(tgi_plan_of(latest.script->routine, __func__)->trace.step_count, 1);
+        tg_program_free(program);
+    }
+}
+END_TEST
+
 /* ---- Memory ---- */
 
 static int executable_mappings(bool only_writable)
@@ -496,6 +577,10 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_tiny_scalar_is_true_and_a_largest_zero_keeps_its_sign);
     tcase_add_test(cases, a_while_ends_by_its_condition_or_fails_at_its_limit);
     tcase_add_loop_test(cases, a_long_scan_goes_either_way_with_an_unrounded_scalar, 0, 2);
+    tcase_add_loop_test(cases, a_while_with_a_counter_and_a_table_is_one_nest, 0, 2);
+    tcase_add_test(cases, the_gradient_of_a_short_table_stays_in_the_nest);
+    tcase_add_test(cases, integers_wrap_round_as_in_the_kernels);
+    tcase_add_test(cases, labels_make_a_mask_inside_the_nest);
     tcase_add_test(cases, code_is_never_writable_and_goes_with_its_program);
     tcase_add_test(cases, a_refused_allocation_leaks_nothing);
 #ifdef __GLIBC__

@@ -85,6 +85,8 @@ static void x86_arithmetic(int d, int a, int b, int c)
             operate(opcode, d, a, b, 0),
                 MEANS("v%s%s %cmm%d, %cmm%d, %cmm%d", names[opcode], p, y, d, y, a, y, b);
     operate(DO_SQRT, d, a, 0, 0), MEANS("vsqrt%s %cmm%d, %cmm%d", p, y, d, y, a);
+    operate(DO_FLOOR, d, a, 0, 0),
+        MEANS("v%s%s %cmm%d, %cmm%d, 9", encoder == &tgi_avx2_encoder ? "round" : "rndscale", p, y, d, y, a);
     operate(DO_OR, d, a, a, 0), MEANS("vmovaps %cmm%d, %cmm%d", y, d, y, a);
     operate(DO_FMA, d, a, b, c),
         MEANS("vmovaps %cmm%d, %cmm%d; vfmadd231%s %cmm%d, %cmm%d, %cmm%d", y, d, y, c, p, y, d, y, a, y, b);
@@ -111,6 +113,29 @@ static void x86_lanes(int reg, struct address at, const char *place, int bytes)
     }
 }
 
+static void x86_wholes(int reg, struct address at, const char *place)
+{
+    static const char *const halves[WORD_COUNT] = {"edi", "esi", "r8d",  "ecx",  "r11d", "r9d",  "r10d", "eax",
+                                                   "edx", "ebx", "r14d", "r15d", "r12d", "r13d", "ebp"};
+    char real = code.real_size == 4 ? 's' : 'd', narrow = (char)(y - (code.real_size == 8));
+    for (int bytes = 1; bytes <= 8; bytes += bytes == 1 ? 3 : 4) {
+        encoder->broadcast_whole(&code, reg, at, bytes), print_bytes();
+        if (bytes == 1) printf("movzx rdx, byte ptr %s; ", place);
+        printf("vxorp%c %cmm%d, %cmm%d, %cmm%d; vcvtsi2s%c xmm%d, xmm%d, %s%s; vbroadcasts%c %cmm%d, xmm%d\n",
+               real, y, reg, y, reg, y, reg, real, reg, reg,
+               bytes == 1   ? "edx"
+               : bytes == 4 ? "dword ptr "
+                            : "qword ptr ",
+               bytes == 1 ? "" : place, real, y, reg, reg);
+    }
+    encoder->load_wholes(&code, reg, at, 1),
+        MEANS("vpmovzxbd %cmm%d, %s; vcvtdq2p%c %cmm%d, %cmm%d", narrow, reg, place, real, y, reg, narrow, reg);
+    encoder->load_wholes(&code, reg, at, 4), MEANS("vcvtdq2p%c %cmm%d, %s", real, y, reg, place);
+    encoder->to_word(&code, at.index, reg), MEANS("vcvtts%c2si %s, xmm%d", real, words[at.index], reg);
+    encoder->store_word(&code, at, at.index, 4), MEANS("mov %s, %s", place, halves[at.index]);
+    encoder->store_word(&code, at, at.index, 8), MEANS("mov %s, %s", place, words[at.index]);
+}
+
 static void x86_memory(int reg, struct address at)
 {
     char place[48];
@@ -121,10 +146,10 @@ static void x86_memory(int reg, struct address at)
         snprintf(place, sizeof place, "[%s + %d]", words[at.base], at.offset);
     encoder->load(&code, reg, at), MEANS("vmovups %cmm%d, %s", y, reg, place);
     encoder->store(&code, at, reg), MEANS("vmovups %s, %cmm%d", place, y, reg);
-    encoder->broadcast(&code, reg, at, 1), MEANS("vpbroadcastb %cmm%d, byte ptr %s", y, reg, place);
-    encoder->broadcast(&code, reg, at, code.real_size),
+    encoder->broadcast(&code, reg, at),
         MEANS("vbroadcasts%c %cmm%d, %s", code.real_size == 4 ? 's' : 'd', y, reg, place);
     encoder->prefetch(&code, at), MEANS("prefetcht0 %s", place);
+    x86_wholes(reg, at, place);
     x86_lanes(reg, at, place, 1);
     x86_lanes(reg, at, place, code.real_size);
     encoder->load_word(&code, at.index, at, 8), MEANS("mov %s, %s", words[at.index], place);
@@ -162,6 +187,7 @@ static void neon_arithmetic(int d, int a, int b, int c)
                                   : "fcmge",
               v(d), lanes, v(is_turned ? b : a), lanes, v(is_turned ? a : b), lanes);
     }
+    operate(DO_FLOOR, d, a, 0, 0), MEANS("frintm v%d.%s, v%d.%s", v(d), p, v(a), p);
     operate(DO_SQRT, d, a, 0, 0), MEANS("fsqrt v%d.%s, v%d.%s", v(d), p, v(a), p);
     operate(DO_SELECT, d, a, b, c),
         MEANS("mov v%d.16b, v%d.16b; bsl v%d.16b, v%d.16b, v%d.16b", v(d), v(a), v(d), v(b), v(c));
@@ -212,6 +238,26 @@ static const char *forming(struct address at, int size, const char *instruction)
 static char head[32];
 #define REACHES(at, size, ...) (snprintf(head, sizeof head, __VA_ARGS__), MEANS("%s", forming(at, size, head)))
 
+static void neon_wholes(int reg, struct address at)
+{
+    int lanes = 16 / code.real_size, r = v(reg);
+    char real = lanes == 4 ? 's' : 'd';
+    for (int bytes = 1; bytes <= 8; bytes += bytes == 1 ? 3 : 4) {
+        encoder->broadcast_whole(&code, reg, at, bytes);
+        REACHES(at, bytes, "%s%d", bytes == 1 ? "ldrb w" : bytes == 4 ? "ldrsw x" : "ldr x", SCRATCH);
+        printf("scvtf %c%d, x%d; dup v%d.%d%c, v%d.%c[0]\n", real, r, SCRATCH, r, lanes, real, r, real);
+        if (bytes == 8) break;
+        encoder->load_wholes(&code, reg, at, bytes);
+        REACHES(at, lanes * bytes, "ldr %c%d", "bhsdq"[__builtin_ctz((unsigned)(lanes * bytes))], r);
+        if (bytes == 1) printf("uxtl v%d.8h, v%d.8b; sxtl v%d.4s, v%d.4h\n", r, r, r, r);
+        if (lanes == 2) printf("sxtl v%d.2d, v%d.2s\n", r, r);
+        printf("scvtf v%d.%d%c, v%d.%d%c\n", r, lanes, real, r, lanes, real);
+    }
+    encoder->to_word(&code, at.index, reg), MEANS("fcvtzs x%d, %c%d", at.index, real, r);
+    encoder->store_word(&code, at, at.index, 4), REACHES(at, 4, "str w%d", at.index);
+    encoder->store_word(&code, at, at.index, 8), REACHES(at, 8, "str x%d", at.index);
+}
+
 static void neon_memory(int reg, struct address at)
 {
     int size = code.real_size;
@@ -219,9 +265,8 @@ static void neon_memory(int reg, struct address at)
     encoder->load(&code, reg, at), REACHES(at, 16, "ldr q%d", v(reg));
     encoder->store(&code, at, reg), REACHES(at, 16, "str q%d", v(reg));
     encoder->prefetch(&code, at), REACHES(at, 8, "prfm pldl1keep");
-    encoder->broadcast(&code, reg, at, 1), REACHES(at, 0, "ld1r {v%d.16b}", v(reg));
-    encoder->broadcast(&code, reg, at, size),
-        REACHES(at, 0, "ld1r {v%d.%d%c}", v(reg), size == 4 ? 4 : 2, real);
+    neon_wholes(reg, at);
+    encoder->broadcast(&code, reg, at), REACHES(at, 0, "ld1r {v%d.%d%c}", v(reg), size == 4 ? 4 : 2, real);
     encoder->store_lane(&code, at, reg, 0, size), REACHES(at, size, "str %c%d", real, v(reg));
     for (int lane = 0; lane * size < 16; lane++) {
         encoder->store_lane(&code, at, reg, lane, 1), REACHES(at, 0, "st1 {v%d.b}[%d]", v(reg), lane * size);

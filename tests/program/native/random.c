@@ -19,7 +19,7 @@ struct drawn {
 struct drawing {
     uint64_t seed, state;
     tg_dtype dtype;
-    tg_tensor *indices;
+    tg_tensor *indices, *table;
     bool uses_scan, has_specials;
     struct drawn values[MOST_VALUES];
     int count;
@@ -271,6 +271,89 @@ static tg_status drawn_loop(tg_tensor *const *inputs, tg_tensor **outputs, void 
     return add_gradients(self, inputs, outputs);
 }
 
+/* ---- Integers ---- */
+
+static tg_tensor *whole_function(struct drawing *self, tg_tensor *a, tg_tensor *b, tg_tensor *x)
+{
+    static tg_tensor *(*const binary[])(tg_tensor *, tg_tensor *) = {
+        tg_add, tg_sub, tg_mul, tg_maximum, tg_minimum, tg_squared_difference};
+    static tg_tensor *(*const unary[])(tg_tensor *) = {tg_neg,   tg_abs,    tg_sign,     tg_relu,
+                                                       tg_relu6, tg_square, tg_ones_like};
+    static tg_tensor *(*const relations[])(tg_tensor *, tg_tensor *) = {tg_less, tg_greater_equal, tg_equal,
+                                                                        tg_not_equal};
+    static const double numbers[] = {0, 1, 3, -2, 2.5, 300, 0x1p24 + 1, 0x1p31};
+    tg_dtype dtype = below(self, 2) ? TG_INT32 : TG_INT64;
+    double number = numbers[below(self, self->has_specials ? COUNT(numbers) : 4)];
+    tg_tensor *constant = tg_fill(dtype, TG_NO_DIMS, number);
+    int choice = below(self, 11);
+    switch (choice) {
+    case 0: return unary[below(self, COUNT(unary))](a);
+    case 1: return tg_clip(a, fmin(number, 1), 5);
+    case 2: return tg_cast(below(self, 2) ? a : tg_scale(x, 1.5 * number + 1), dtype);
+    case 3:
+    case 4:
+        if (!self->has_specials || below(self, 4))
+            b = tg_where(tg_cast(b, TG_BOOL), b, tg_fill(dtype, TG_NO_DIMS, -7));
+        return (choice == 3 ? tg_mod : tg_floor_div)(a, b);
+    case 5: return tg_where(relations[below(self, COUNT(relations))](a, tg_scalar(number)), constant, b);
+    case 6: return tg_cast(relations[below(self, COUNT(relations))](a, b), dtype);
+    default: return binary[below(self, COUNT(binary))](a, choice == 7 ? constant : b);
+    }
+}
+
+/* From a table outside, or from a short one that changes, or by way of a scatter. */
+static tg_tensor *looked_up(struct drawing *self, tg_tensor *a, tg_tensor *x)
+{
+    int choice = below(self, 5);
+    tg_tensor *table =
+        choice < 2 ? tg_cast(self->table, choice ? TG_INT64 : self->dtype) : tg_reshape(x, TG_DIMS(-1));
+    tg_tensor *count = tg_fill(TG_INT32, TG_NO_DIMS, (double)tg_shape(table).at[0]);
+    tg_tensor *indices = self->has_specials && !below(self, 6) ? tg_cast(a, TG_INT64) : tg_mod(a, count);
+    if (choice == 4 && tg_size(indices) == tg_size(x))
+        table = tg_segment_sum(tg_floor(table), tg_reshape(indices, TG_DIMS(-1)), tg_size(x));
+    tg_tensor *rows = tg_gather(table, indices, 0);
+    return choice < 2 ? tg_reshape(tg_at(tg_swap_axes(rows, 0, -1), 1), tg_shape(a)) : rows;
+}
+
+/* In: a real, and three integers. Out: what may take the place of the first three, and more. All is exact. */
+static tg_status whole_body(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    struct drawing *self = context;
+    tg_tensor *x = inputs[0], *wholes[MOST_VALUES] = {inputs[1], inputs[2], inputs[3]};
+    int count = 3;
+    self->state = self->seed;
+    for (int end = count + 1 + below(self, 8); count < end; count++) {
+        tg_tensor *a = wholes[below(self, 2) ? count - 1 : below(self, count)], *b = wholes[below(self, count)];
+        wholes[count] = whole_function(self, a, b, x);
+        tg_tensor *term = below(self, 4) ? wholes[below(self, count + 1)] : looked_up(self, a, x);
+        x = tg_add(tg_scale(x, 0.25), tg_cast(term, self->dtype));
+    }
+    if (tg_error()) return tg_error();
+    outputs[0] = x, outputs[1] = tg_add(inputs[1], tg_cast(tg_sign(wholes[count - 1]), tg_dtype_of(inputs[1])));
+    outputs[2] = inputs[2];
+    outputs[3] = tg_reciprocal(tg_cast(wholes[count - 1], self->dtype)); /* which shows the sign of a zero */
+    outputs[4] = below(self, 2) ? wholes[below(self, count)] : tg_less(wholes[count - 1], inputs[3]);
+    return tg_error();
+}
+
+enum { WHOLE_OUTPUTS = 5, WHOLE_STEPS = 19 };
+
+static tg_status whole_loop(tg_tensor *const *inputs, tg_tensor **outputs, void *context)
+{
+    const struct drawing *self = context;
+    tg_tensor *carry[INPUTS] = {inputs[0], inputs[1], inputs[2]}, *rows[2][WHOLE_STEPS];
+    memcpy(outputs, carry, sizeof carry);
+    if (self->uses_scan) return tg_scan(whole_body, context, outputs, 3, inputs + 3, 1, outputs + 3, 2, NULL);
+    for (int step = 0; step < WHOLE_STEPS; step++) {
+        carry[3] = tg_at(inputs[3], step);
+        if (whole_body(carry, outputs, context)) return tg_error();
+        memcpy(carry, outputs, sizeof carry);
+        rows[0][step] = outputs[3], rows[1][step] = outputs[4];
+    }
+    for (int i = 0; i < 2; i++) outputs[3 + i] = tg_stack(rows[i], WHOLE_STEPS, 0);
+    return tg_error();
+}
+
 /* ---- Each buffer against a page that must not be touched ---- */
 
 enum { FENCE = 1 << 16, YARD = 1 << 20, YARDS = 96 };
@@ -401,4 +484,64 @@ START_TEST(machine_code_gives_what_the_kernels_do)
 }
 END_TEST
 
-void add_tests(TCase *cases) { tcase_add_loop_test(cases, machine_code_gives_what_the_kernels_do, 0, BATCHES); }
+/* The special ones lie where reals begin to round, and where integers wrap. */
+static tg_tensor *drawn_wholes(const struct drawing *self, tg_dtype dtype, tg_dims shape)
+{
+    static const int powers[] = {12, 24, 24, 31, 53, 62};
+    tg_tensor *x = tg_cast(drawn_tensor(TG_FLOAT64, shape, -4, 7), TG_INT64);
+    int64_t special = ((int64_t)1 << powers[draw_below(COUNT(powers))]) + draw_below(5) - 3;
+    if (self->has_specials && draw_below(2))
+        ((int64_t *)tg_mutable_data(x))[draw_below(tg_size(x))] = draw_below(2) ? special : -special;
+    return tg_cast(x, dtype);
+}
+
+static int compare_wholes(uint64_t seed, bool is_loop)
+{
+    static const tg_dims frames[] = {{0},         DIMS_OF(1),     DIMS_OF(3),     DIMS_OF(2, 2),
+                                     DIMS_OF(37), DIMS_OF(5, 16), DIMS_OF(21, 3), DIMS_OF(3, 601)};
+    static const tg_dtype dtypes[] = {TG_INT32, TG_INT64, TG_UINT8};
+    struct drawing drawing = {seed, .dtype = seed % 2 ? TG_FLOAT32 : TG_FLOAT64, .has_specials = seed % 3 == 0};
+    tg_step_function *f = is_loop ? whole_loop : whole_body;
+    tg_tensor *inputs[INPUTS], *expected[WHOLE_OUTPUTS], *got[WHOLE_OUTPUTS];
+    tg_scope_begin();
+    draw_from_seed(seed);
+    tg_dims frame = frames[draw_below(is_loop ? 4 : COUNT(frames))];
+    drawing.table = drawn_tensor(drawing.dtype, TG_DIMS(150, 2), -9, 9);
+    inputs[0] = drawn_input(&drawing, frame);
+    for (int i = 1; i < INPUTS; i++) {
+        tg_dims shape = frame;
+        if (i == 2 && shape.count > 0) shape.at[draw_below(shape.count)] = 1;
+        if (i == 3 && is_loop) tgi_insert_axis(&shape, 0, WHOLE_STEPS);
+        inputs[i] = drawn_wholes(&drawing, dtypes[draw_below(i < 3 ? 2 : 3)], shape);
+    }
+    tg_status status = f(inputs, expected, &drawing);
+    ck_assert_msg(!status || drawing.has_specials, "seed %d: %s", (int)seed, tg_error_message());
+    tg_error_clear();
+    drawing.uses_scan = true;
+    tg_program *program = tg_compile(f, &drawing, INPUTS, WHOLE_OUTPUTS);
+    ck_assert_msg(!tg_run(program, inputs, got) == !status, "seed %d: %s", (int)seed, tg_error_message());
+    tg_error_clear();
+    for (int i = 0; !status && i < WHOLE_OUTPUTS; i++) {
+        ASSERT_FOR(wrong_copy(got[i], expected[i]), "seed %d, output %d", (int)seed, i);
+        ck_assert(tg_dtype_of(got[i]) != TG_INT64 ||
+                  !memcmp(tg_data(got[i]), tg_data(expected[i]), bytes_of(value_at(got[i]))));
+    }
+    int count = status ? 0 : run_all_fenced(program);
+    tg_program_free(program);
+    tg_scope_end();
+    return count;
+}
+
+START_TEST(integers_give_what_the_kernels_do)
+{
+    int count = 0;
+    for (int i = 0; i < BATCH; i++) count += compare_wholes((uint64_t)_i * BATCH + (uint64_t)i, _i % 2);
+    ck_assert(tgi_can_make_native() ? count > BATCH / 2 : count == 0);
+}
+END_TEST
+
+void add_tests(TCase *cases)
+{
+    tcase_add_loop_test(cases, machine_code_gives_what_the_kernels_do, 0, BATCHES);
+    tcase_add_loop_test(cases, integers_give_what_the_kernels_do, 0, BATCHES);
+}
