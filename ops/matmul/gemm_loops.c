@@ -6,6 +6,7 @@
 enum {
     BLOCK_ROWS = 72, /* a whole number of tiles of each height */
     BLOCK_DEPTH = 256,
+    STRIP_ROWS = 32 / sizeof(real),
     BLOCK_COLUMNS = 1024 / sizeof(real),
     UNPACKED_SPAN = UNPACKED_BYTES / sizeof(real),
     LINE = 64 / sizeof(real),
@@ -163,6 +164,23 @@ static inline bool packs_a(const struct product *p, int64_t depth)
            !p->a_rows;
 }
 
+/* The spare steps keep the strips in different sets of the cache. */
+static inline int64_t size_of_strip(int64_t depth) { return STRIP_ROWS * (depth + 2); }
+
+/* A transposed a goes into strips of [depth, STRIP_ROWS], which takes no shuffle. Lists where its rows start.
+ */
+static void pack_a(real *strips, int64_t *starts, struct matrix from, int64_t depth, int64_t rows)
+{
+    typedef real row __attribute__((vector_size(STRIP_ROWS * sizeof(real)), aligned(sizeof(real)), may_alias));
+    const real *a = from.data;
+    int64_t whole = rows / STRIP_ROWS, size = size_of_strip(depth);
+    for (int64_t k = 0; k < depth; k++, a += from.column_stride, strips += STRIP_ROWS) {
+        for (int64_t i = 0; i < whole; i++) *(row *)(strips + i * size) = *(const row *)(a + i * STRIP_ROWS);
+        for (int64_t i = whole * STRIP_ROWS; i < rows; i++) strips[whole * size + i % STRIP_ROWS] = a[i];
+    }
+    for (int64_t i = 0; i < rows; i++) starts[i] = i / STRIP_ROWS * size + i % STRIP_ROWS;
+}
+
 static void multiply_block(const struct product *p, const struct block_of_b *block, real *packed_a)
 {
     bool packs = packs_a(p, block->depth);
@@ -175,15 +193,14 @@ static void multiply_block(const struct product *p, const struct block_of_b *blo
     t.depth = block->depth;
     t.adds_to_c = p->accumulates || block->k > 0;
     t.is_lanewise = p->is_lanewise;
-    if (!p->a_columns) list_multiples(a_columns, packs ? 0 : block->k, t.depth, packs ? 1 : p->a.column_stride);
+    if (!p->a_columns)
+        list_multiples(a_columns, packs ? 0 : block->k, t.depth, packs ? STRIP_ROWS : p->a.column_stride);
 
     const real *a = packs ? packed_a : p->a.data;
     for (int64_t row = 0; row < p->m; row += BLOCK_ROWS) {
         t.rows = min64(BLOCK_ROWS, p->m - row);
-        if (packs)
-            SIBLING_LOOPS(transpose)->copy(packed_a, t.depth, from_element(p->a, row, block->k).data,
-                                           p->a.column_stride, t.depth, t.rows);
-        list_rows(&rows, p, row, t.rows, packs ? 0 : row, packs ? t.depth : p->a.row_stride);
+        list_rows(&rows, p, row, t.rows, packs ? 0 : row, p->a.row_stride);
+        if (packs) pack_a(packed_a, rows.of_a, from_element(p->a, row, block->k), t.depth, t.rows);
         multiply_panels(p, &t, a, &block->whole, block->k == 0);
         multiply_panels(p, &t, a, &block->edge, block->k == 0);
         if (p->use && block->k + block->depth == p->k)
@@ -196,8 +213,10 @@ static int64_t columns_of_block(int64_t n) { return round_up(min64(n, BLOCK_COLU
 /* A block of c for multiply_flipped, then blocks of b and a. */
 static size_t scratch_bytes(const struct product *p)
 {
+    int64_t depth = min64(p->k, BLOCK_DEPTH);
     int64_t count = columns_of_block(p->n) * columns_of_block(p->m) +
-                    min64(p->k, BLOCK_DEPTH) * (columns_of_block(max64(p->m, p->n)) + min64(p->m, BLOCK_ROWS));
+                    depth * columns_of_block(max64(p->m, p->n)) +
+                    divide_up(min64(p->m, BLOCK_ROWS), STRIP_ROWS) * size_of_strip(depth);
     return (size_t)round_up(count * (int64_t)sizeof(real), BLOCK_ALIGNMENT);
 }
 
@@ -231,13 +250,14 @@ static void multiply_in_blocks(const struct product *p, real *scratch)
 }
 
 /* The transpose of c is b' a'. That pays with few columns, which would leave most lanes empty, and with few
- * rows against a transposed b, which is then read where it lies. */
+ * rows against a transposed b, which is then read where it lies. A transposed a would change the blocks of
+ * depth, and so give other bits than a packed b does. */
 static inline bool suits_flipping(const struct product *p)
 {
     enum { STEPS_TO_TRANSPOSE = 6 }; /* an element, counted in steps of one lane */
     if (p->m >= 4 * LANES && (4 * p->n <= LANES || (p->n < LANES && p->a.row_stride == 1))) return true;
     int64_t spared = (STEPS_TO_TRANSPOSE - (round_up(p->m, LANES) - p->m)) * p->k * p->n;
-    return p->b.column_stride != 1 && p->m <= BLOCK_ROWS &&
+    return p->b.column_stride != 1 && p->a.row_stride != 1 && p->m <= BLOCK_ROWS &&
            (STEPS_TO_TRANSPOSE + 2) * p->m * (p->k + p->n) < spared;
 }
 
