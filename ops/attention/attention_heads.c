@@ -35,6 +35,8 @@ static double plan_job(struct job *job, const struct attention *attrs, const str
     const struct value *mask = job->in[MASK];
     struct attention_plan *plan = &job->plan;
     job->loops = attention_loops(job->y->dtype);
+    /* Half of a causal tile on the diagonal is wasted. */
+    bool is_mostly_diagonal = attrs->causal && steps_of(job->in[KEYS]) <= 2 * (int64_t)TILE_QUERIES;
     *plan = (struct attention_plan){
         .attrs = *attrs,
         .stream = stream ? stream_in(stream) : (struct generator){0},
@@ -42,7 +44,7 @@ static double plan_job(struct job *job, const struct attention *attrs, const str
         .keys = steps_of(job->in[KEYS]),
         .depth = last_length(&job->in[KEYS]->shape),
         .value_depth = last_length(&job->y->shape),
-        .tile_queries = steps_of(job->y) <= job->loops->few_queries ? 1 : TILE_QUERIES,
+        .tile_queries = steps_of(job->y) <= job->loops->few_queries ? 1 : TILE_QUERIES >> is_mostly_diagonal,
         .mask_query_stride = length_from_end(mask, 2) > 1 ? length_from_end(mask, 1) : 0,
         .mask_key_stride = length_from_end(mask, 1) > 1,
         .is_mask_bool = mask && mask->dtype == TG_BOOL};
