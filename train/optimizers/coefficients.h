@@ -106,15 +106,21 @@ static inline void adjust_sgd(struct coefficients *c, int64_t step)
     if (step == 1) c->first.take = 1;
 }
 
+/* How much of a running mean is not its start. Soon that rounds to 1. */
+static inline double share_of_samples(struct mixture mixture, int64_t step)
+{
+    return mixture.take * (double)step > 40 ? 1 : 1 - counted_power(mixture.keep, step);
+}
+
 static inline void adjust_adamax(struct coefficients *c, int64_t step)
 {
-    c->rate /= 1 - counted_power(c->first.keep, step);
+    c->rate /= share_of_samples(c->first, step);
 }
 
 /* The second moment's bias correction moves into the rate and epsilon, which spares the loop a product. */
 static inline void adjust_adam(struct coefficients *c, int64_t step)
 {
-    double correction = sqrt(1 - counted_power(c->second.keep, step));
+    double correction = sqrt(share_of_samples(c->second, step));
     if (c->decouples_decay) {
         c->shrinkage = 1 - c->rate * c->weight_decay;
         c->weight_decay = 0;
@@ -143,12 +149,17 @@ struct adjuster {
 };
 
 /* Most variables are at the step, and in the group, of the one before. */
+static inline bool is_adjusted_for(const struct adjuster *last, int64_t step, double rate_factor,
+                                   double weight_decay)
+{
+    return step == last->step && rate_factor == last->group.rate_factor &&
+           weight_decay == last->group.weight_decay;
+}
+
 static inline const struct coefficients *coefficients_for(struct adjuster *last, int64_t step,
                                                           double rate_factor, double weight_decay)
 {
-    if (step == last->step && rate_factor == last->group.rate_factor &&
-        weight_decay == last->group.weight_decay)
-        return &last->own;
+    if (is_adjusted_for(last, step, rate_factor, weight_decay)) return &last->own;
     last->step = step;
     last->group = (struct group){rate_factor, weight_decay};
     last->own = last->common;

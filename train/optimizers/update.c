@@ -5,6 +5,8 @@
 #include "runtime/platform/pool.h"
 #include "train/optimizers/optimizer.h"
 
+#define WORK_PER_REAL 0.5
+
 /* ---- Updating one variable ---- */
 
 struct job {
@@ -38,32 +40,32 @@ static void refresh_copy(float *copy, const uint16_t *weights, tg_dtype dtype, i
         if (rounded[i] != weights[i]) copy[i] = widened.floats[i];
 }
 
-static void update_run(const struct job *job, int64_t first, int64_t place, int64_t length)
+static void update_part(const struct job *job, int64_t first, int64_t place, int64_t length)
 {
     tg_dtype dtype = job->variable->dtype;
-    struct update_arrays arrays;
+    struct update_run run = {.length = length};
     if (!dtype_in(dtype, HALF_DTYPES)) {
-        find_arrays(&arrays, job, first, place);
-        update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, length);
+        find_arrays(&run.arrays, job, first, place);
+        update_loops(job->dtype)->update(job->rule, job->coefficients, &run, 1);
         return;
     }
     union piece gradient;
     for (int64_t i = 0; i < length; i += PIECE_FLOATS) {
         int64_t count = min64(PIECE_FLOATS, length - i);
         uint16_t *weights = element_at(job->variable->data, first + i, dtype);
-        find_arrays(&arrays, job, first + i, place + i);
-        refresh_copy(arrays.weights, weights, dtype, count);
-        tgi_convert(gradient.floats, TG_FLOAT32, arrays.gradient, job->gradient->dtype, count);
-        arrays.gradient = gradient.floats;
-        update_loops(job->dtype)->update(job->rule, job->coefficients, &arrays, count);
-        tgi_convert(weights, dtype, arrays.weights, TG_FLOAT32, count);
+        find_arrays(&run.arrays, job, first + i, place + i);
+        refresh_copy(run.arrays.weights, weights, dtype, count);
+        tgi_convert(gradient.floats, TG_FLOAT32, run.arrays.gradient, job->gradient->dtype, count);
+        run.arrays.gradient = gradient.floats, run.length = count;
+        update_loops(job->dtype)->update(job->rule, job->coefficients, &run, 1);
+        tgi_convert(weights, dtype, run.arrays.weights, TG_FLOAT32, count);
     }
 }
 
 static void update_range(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    update_run(context, begin, begin, end - begin);
+    update_part(context, begin, begin, end - begin);
 }
 
 static void update_rows(void *context, int64_t begin, int64_t end, int worker)
@@ -72,7 +74,7 @@ static void update_rows(void *context, int64_t begin, int64_t end, int worker)
     const struct job *job = context;
     const int64_t *rows = job->rows->data, width = reals_in(job->gradient) / job->rows->size;
     for (int64_t i = begin; i < end; i++)
-        if (rows[i] >= 0) update_run(job, rows[i] * width, i * width, width);
+        if (rows[i] >= 0) update_part(job, rows[i] * width, i * width, width);
 }
 
 static inline void *data_of(const struct state *state)
@@ -80,11 +82,10 @@ static inline void *data_of(const struct state *state)
     return state->tensor ? value_at(state->tensor)->data : NULL;
 }
 
-static void update_variable(const struct optimizer *optimizer, gradient_list gradients, int index,
-                            const struct coefficients *coefficients)
+NEVER_INLINE static void update_variable(const struct optimizer *optimizer, gradient_list gradients, int index,
+                                         const struct coefficients *coefficients)
 {
     enum { GRAIN = 64 }; /* whole vectors and cache lines */
-    const double nanoseconds_per_real = 0.5;
     const struct state *state = optimizer->members[index].state;
     const struct value *variable = value_at(optimizer->variables[index]);
     void *copy = data_of(&state[FLOAT32_COPY]);
@@ -98,25 +99,58 @@ static void update_variable(const struct optimizer *optimizer, gradient_list gra
                       gradients[optimizer->count + index]};
     for (int i = 0; i < MOMENT_COUNT; i++) job.arrays.moments[i] = data_of(&state[i]);
     if (!job.rows)
-        parallel_for(update_range, &job, reals_in(variable), GRAIN, nanoseconds_per_real);
+        parallel_for(update_range, &job, reals_in(variable), GRAIN, WORK_PER_REAL);
     else if (job.rows->size > 0)
         parallel_for(update_rows, &job, job.rows->size, 1,
-                     nanoseconds_per_real * (double)reals_in(job.gradient) / (double)job.rows->size);
+                     WORK_PER_REAL * (double)reals_in(job.gradient) / (double)job.rows->size);
 }
 
 /* ---- Updating all ---- */
 
+/* Small variables of one dtype and the same coefficients share a call of the loop. */
+struct queue {
+    tg_dtype dtype;
+    int count;
+    struct update_run runs[16];
+};
+
+static inline void flush(struct queue *queue, enum rule rule, const struct coefficients *coefficients)
+{
+    if (queue->count > 0) update_loops(queue->dtype)->update(rule, coefficients, queue->runs, queue->count);
+    queue->count = 0;
+}
+
 static void update_variables(struct thread *thread, struct optimizer *optimizer, gradient_list gradients,
                              struct adjuster *adjuster)
 {
+    enum rule rule = optimizer->method.rule;
+    struct queue queue;
+    queue.dtype = TG_NO_DTYPE, queue.count = 0;
     for (int i = 0; i < optimizer->count; i++) {
         if (!gradients[i]) continue;
         struct member *member = &optimizer->members[i];
-        update_variable(
-            optimizer, gradients, i,
-            coefficients_for(adjuster, ++member->steps, member->group.rate_factor, member->group.weight_decay));
-        commit_write(thread, value_at(optimizer->variables[i]));
+        struct value *variable = value_at(optimizer->variables[i]);
+        struct group group = member->group;
+        if (!is_adjusted_for(adjuster, ++member->steps, group.rate_factor, group.weight_decay) ||
+            variable->dtype != queue.dtype || queue.count == COUNT(queue.runs)) {
+            flush(&queue, rule, &adjuster->own);
+            coefficients_for(adjuster, member->steps, group.rate_factor, group.weight_decay);
+            queue.dtype = variable->dtype;
+        }
+        const struct state *state = member->state;
+        if (dtype_in(variable->dtype, REAL_DTYPES) && !gradients[optimizer->count + i] &&
+            variable->size < (int64_t)(PARALLEL_WORK / WORK_PER_REAL))
+            queue.runs[queue.count++] =
+                (struct update_run){{variable->data,
+                                     gradients[i]->data,
+                                     {data_of(&state[FIRST_MOMENT]), data_of(&state[SECOND_MOMENT]),
+                                      data_of(&state[EXTRA_MOMENT])}},
+                                    variable->size};
+        else
+            update_variable(optimizer, gradients, i, &adjuster->own);
+        commit_write(thread, variable);
     }
+    flush(&queue, rule, &adjuster->own);
     optimizer->steps++;
 }
 

@@ -7,9 +7,14 @@
 
 enum rule { SGD_RULE, ADAM_RULE, ADAMAX_RULE, RMSPROP_RULE, ADADELTA_RULE, RULE_COUNT };
 
+struct update_run {
+    struct update_arrays arrays;
+    int64_t length;
+};
+
 struct update_loops {
-    void (*update)(enum rule rule, const struct coefficients *coefficients, const struct update_arrays *arrays,
-                   int64_t count);
+    void (*update)(enum rule rule, const struct coefficients *coefficients, const struct update_run *runs,
+                   int count);
 };
 DECLARE_LOOPS(update)
 

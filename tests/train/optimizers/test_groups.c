@@ -65,6 +65,28 @@ START_TEST(a_group_steps_as_an_optimizer_of_its_own_does)
 }
 END_TEST
 
+/* Under a steady gradient, Adam's corrected moments are that and its square at every step, early and late. */
+START_TEST(many_unlike_variables_each_take_their_own_steps)
+{
+    enum { VARIABLES = 45, STEPS = 100 };
+    tg_tensor *w[VARIABLES], *gradients[VARIABLES];
+    for (int i = 0; i < VARIABLES; i++) {
+        tg_dtype dtype = i > 20 && i % 4 == 0 ? TG_FLOAT64 : TG_FLOAT32;
+        w[i] = tg_variable(tg_zeros(dtype, TG_DIMS(i == 30 ? 30000 : i)));
+        gradients[i] = tg_fill(dtype, tg_shape(w[i]), i);
+    }
+    tg_optimizer *optimizer = tg_adam_with(w, VARIABLES, 0.01, 0.25, 0.5, 1, 0, false);
+    ASSERT_OK(tg_optimizer_set_group(optimizer, &w[38], 1, 2, 0));
+    for (int step = 0; step < STEPS; step++) ASSERT_OK(tg_apply_gradients(optimizer, gradients, VARIABLES));
+    tg_optimizer_free(optimizer);
+    for (int i = 0; i < VARIABLES; i++) {
+        double moved = (i == 38 ? 0.02 : 0.01) * STEPS * i / (i + 1);
+        ASSERT_NOTHING_WRONG(wrong_tensor(w[i], tg_fill(tg_dtype_of(w[i]), tg_shape(w[i]), -moved), 1e-5, 0));
+        tg_dispose(w[i]);
+    }
+}
+END_TEST
+
 START_TEST(groups_share_one_clip)
 {
     tg_model *model = tg_model_new(1);
@@ -101,6 +123,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(a_group_steps_as_an_optimizer_of_its_own_does, makers);
+    tcase_add_test(cases, many_unlike_variables_each_take_their_own_steps);
     tcase_add_test(cases, groups_share_one_clip);
     tcase_add_test(cases, a_group_must_be_among_the_variables);
 }
