@@ -39,7 +39,8 @@ ALWAYS_INLINE struct point tanh_point(vreal x)
 {
     struct exponential parts = v_exponential(v_minus_abs(x + x));
     vreal m = v_fma(-parts.scale, parts.rest, 1 - parts.scale), e = v_exp_of(parts);
-    return (struct point){v_times_sign(m / (2 - m), x), 4 * e / v_fma(e, e + 2, v_splat(1))};
+    return (struct point){v_times_sign(m / (2 - m), x),
+                          e / v_fma(e, v_fma(e, v_splat(0.25), v_splat(0.5)), v_splat(0.25))};
 }
 
 /* ln(1 + e^x) = max(x, 0) + ln(1 + e^-|x|), whose exponent is never positive. */

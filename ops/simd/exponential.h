@@ -58,7 +58,7 @@ ALWAYS_INLINE struct exponential v_exponential_in_range(vreal x)
                                 v_fma(v_by_pairs(r, coefficients, COUNT(coefficients)), r * r, r)};
 }
 
-/* For x <= 0. */
+/* For x <= 0. Any other gives something to discard. */
 ALWAYS_INLINE struct exponential v_exponential(vreal x)
 {
     return v_exponential_in_range(v_at_least(x, LOWEST_EXPONENT));

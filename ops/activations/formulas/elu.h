@@ -2,8 +2,8 @@
 
 AT(elu)
 {
-    struct exponential e = v_exponential(v_at_most(x, 0));
-    return (struct point){v_select(x > 0, x, v_expm1_of(e) * (real)p.alpha),
+    struct exponential e = v_exponential(x);
+    return (struct point){v_select(x >= 0, x, v_expm1_of(e) * (real)p.alpha),
                           v_select(x >= 0, v_splat(1), v_exp_of(e) * (real)p.alpha)};
 }
 

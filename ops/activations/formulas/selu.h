@@ -5,7 +5,7 @@
 
 AT(selu)
 {
-    struct exponential e = v_exponential(v_at_most(x, 0));
+    struct exponential e = v_exponential(x);
     return (struct point){v_select(x > 0, x * (real)SELU_SCALE, v_expm1_of(e) * (real)SELU_DEPTH),
                           v_select(x > 0, v_splat(SELU_SCALE), v_exp_of(e) * (real)SELU_DEPTH)};
 }
