@@ -75,7 +75,7 @@ ALWAYS_INLINE struct job job_for(const struct value *logits, const struct value 
                       loss_loops(logits->dtype)};
     if (logits->size > PART_ELEMENTS) {
         job.part_rows = max64(PART_ELEMENTS / job.rows.classes, 1);
-        if (are_short(job.rows.classes)) job.part_rows &= -32; /* whole vectors */
+        if (are_short(job.rows.classes)) job.part_rows = round_up(job.part_rows, 16); /* whole vectors */
         job.parts = divide_up(labels->size, job.part_rows);
     }
     int64_t counted = labels->size;
@@ -160,7 +160,7 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
     if (job.rows.attrs->reduction == TG_REDUCE_NONE) job.rows.losses = call->out->data;
     double total = isnan(job.rows.share) ? job.rows.share : 0;
     if (job.parts == 1 && are_short(job.rows.classes)) {
-        job.rows.slopes = result_data(call, 1);
+        if (call->in[0]->size <= PART_ELEMENTS) job.rows.slopes = result_data(call, 1);
         total += job.loops->cross_entropy(&job.rows, 0, job.part_rows);
     } else if (sum_parts(&job, &total, call->who)) {
         return TG_ERROR_MEMORY;
@@ -180,37 +180,44 @@ static inline void subtract_label(const struct job *job, void *row, int64_t labe
     set_real_at(row, label, job->dtype, difference);
 }
 
-/* A row's gradient is its weight times the probabilities less the smoothed label. */
+/* A row's gradient is its weight times the probabilities less the smoothed label. What all weights have in
+ * common is there already, as is the label of a short row. */
+static inline void finish_row(const struct job *job, int64_t row, double common)
+{
+    const struct loss *attrs = job->rows.attrs;
+    tg_dtype dtype = job->dtype;
+    int64_t classes = job->rows.classes, label = class_of(job->rows.labels, row, attrs->ignore_label);
+    void *dx = element_at(job->rows.slopes, row * classes, dtype);
+    double own = attrs->reduction == TG_REDUCE_NONE ? real_at(job->dy->data, row, dtype) : 1,
+           weight = own * common;
+    if (label < 0 || weight == 0) {
+        memset(dx, 0, (size_t)classes * dtype_size(dtype));
+        return;
+    }
+    if (!are_short(classes)) subtract_label(job, dx, label, common);
+    if (attrs->label_smoothing == 0 && attrs->reduction != TG_REDUCE_NONE) return;
+    job->loops->rescale(dx, dx, classes, own, weight * attrs->label_smoothing / (double)classes);
+    set_real_at(dx, label, dtype, real_at(dx, label, dtype) + weight * attrs->label_smoothing);
+}
+
 static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int worker)
 {
     const struct job *job = context;
     const struct labelled_rows *rows = &job->rows;
-    tg_dtype dtype = job->dtype;
-    int64_t classes = rows->classes;
-    bool has_own_weights = rows->attrs->reduction == TG_REDUCE_NONE, is_short = are_short(classes);
-    double smoothing = rows->attrs->label_smoothing, ignore_label = rows->attrs->ignore_label;
-    double common = has_own_weights ? 1 : real_at(job->dy->data, 0, dtype) * rows->share;
+    bool has_own_weights = rows->attrs->reduction == TG_REDUCE_NONE, is_short = are_short(rows->classes);
+    double common = has_own_weights ? 1 : real_at(job->dy->data, 0, job->dtype) * rows->share;
+    bool is_plain = is_short && !has_own_weights && common != 0 && rows->attrs->label_smoothing == 0 &&
+                    isnan(rows->attrs->ignore_label);
     for (int64_t first = begin * job->part_rows; first < end * job->part_rows; first += job->part_rows) {
-        void *dx = element_at(rows->slopes, first * classes, dtype);
+        void *dx = element_at(rows->slopes, first * rows->classes, job->dtype);
         int64_t last = end_of_part(job, first);
         if (is_short && !job->memo) job->loops->cross_entropy(rows, first, last);
         if (is_short)
-            job->loops->rescale(dx, job->memo ? job->memo->data : dx, (last - first) * classes, common, 0);
+            job->loops->rescale(dx, job->memo ? job->memo->data : dx, (last - first) * rows->classes, common,
+                                0);
         else
             run_softmax(job, SOFTMAX, first, dx, common);
-        if (is_short && smoothing == 0 && !has_own_weights && isnan(ignore_label) && common != 0) continue;
-        for (int64_t row = first; row < last; row++, dx = element_at(dx, classes, dtype)) {
-            int64_t label = class_of(rows->labels, row, ignore_label);
-            double own = has_own_weights ? real_at(job->dy->data, row, dtype) : 1, weight = own * common;
-            if (label < 0 || weight == 0) {
-                memset(dx, 0, (size_t)classes * dtype_size(dtype));
-                continue;
-            }
-            if (!is_short) subtract_label(job, dx, label, common);
-            if (smoothing == 0 && !has_own_weights) continue;
-            job->loops->rescale(dx, dx, classes, own, weight * smoothing / (double)classes);
-            set_real_at(dx, label, dtype, real_at(dx, label, dtype) + weight * smoothing);
-        }
+        for (int64_t row = first; !is_plain && row < last; row++) finish_row(job, row, common);
     }
 }
 

@@ -2,7 +2,7 @@
 #include "ops/losses/losses.h"
 #include "ops/simd/exponential.h"
 
-typedef double vdouble __attribute__((vector_size(LANES * sizeof(double))));
+enum { TURNED_ROWS = 32 };
 
 /* Lanes past the last row are ignored. */
 ALWAYS_INLINE vmask classes_at(const struct labelled_rows *rows, int64_t row, int64_t count)
@@ -21,59 +21,80 @@ ALWAYS_INLINE vmask classes_at(const struct labelled_rows *rows, int64_t row, in
     return classes;
 }
 
-/* Returns the losses of a vector of rows, and leaves their slopes in place of their logits. The largest term of
- * a row is 1, and is kept out of the sum, where it would swamp the others. So logits of +inf share everything.
- */
-ALWAYS_INLINE vreal cross_entropy_of(const struct labelled_rows *rows, real *x, int64_t stride, vmask labels)
+/* Of a vector of rows, less their largest logits. Its term is 1, and is kept out of the sum, where it would
+ * swamp the others. So logits of +inf share everything. */
+struct totals {
+    vreal rest, own, mean; /* the sum of the other terms; the label's logit; and the logits' mean */
+    vmask labels;
+};
+
+/* Leaves the terms in place of the logits. */
+ALWAYS_INLINE struct totals find_totals(real *x, const real *end, vreal share, vmask labels)
 {
-    const vreal one = v_splat(1), share = v_broadcast(1 / (real)rows->classes);
-    const real *end = x + rows->classes * stride;
-    double smoothing = rows->attrs->label_smoothing;
-    vreal largest = v_splat(BY_PRECISION(-FLT_MAX, -DBL_MAX)), rest = {0}, ties = {0}, own = {0}, mean = {0};
-    for (const real *at = x; at < end; at += stride) largest = v_max(v_load(at), largest);
-    vmask index = {0};
-    for (real *at = x; at < end; at += stride, index += 1) {
-        vmask is_largest = v_load(at) == largest;
-        vreal shifted = v_unless(is_largest, v_load(at) - largest), e = v_exp(shifted);
-        v_store(at, e);
-        rest += v_unless(is_largest, e), ties += v_if(is_largest, one);
-        own = v_select(index == labels, shifted, own), mean = v_fma(shifted, share, mean);
+    struct totals totals = {.labels = labels};
+    vreal largest = v_splat(-BY_PRECISION((double)FLT_MAX, DBL_MAX)), ties = v_splat(-1);
+    for (const real *at = x; at < end; at += TURNED_ROWS) largest = v_max(v_load(at), largest);
+    for (; x < end; x += TURNED_ROWS, labels -= 1) {
+        vmask is_largest = v_load(x) == largest;
+        vreal shifted = v_unless(is_largest, v_load(x) - largest), e = v_exp(shifted);
+        v_store(x, e);
+        totals.rest += v_unless(is_largest, e), ties += v_if(is_largest, v_splat(1));
+        totals.own = v_select(labels == 0, shifted, totals.own),
+        totals.mean = v_fma(shifted, share, totals.mean);
     }
-    rest += v_at_least(ties - 1, 0);
-    vreal inverse = one / (one + rest), log = v_log1p_of_any(rest), loss = log - own;
-    for (real *at = x; rows->slopes && at < end; at += stride, labels -= 1) {
-        vreal p = v_load(at) * inverse;
-        v_store(at, v_select(labels == 0, v_select(own == 0, -rest * inverse, p - 1), p));
-    }
-    if (smoothing == 0) return loss;
-    return (real)smoothing * (log - mean) + (smoothing < 1 ? (real)(1 - smoothing) * loss : v_splat(0));
+    totals.rest += v_at_least(ties, 0);
+    return totals;
 }
 
+ALWAYS_INLINE void turn_to_slopes(real *x, const real *end, struct totals totals)
+{
+    vreal inverse = 1 / (1 + totals.rest);
+    for (vmask labels = totals.labels; x < end; x += TURNED_ROWS, labels -= 1) {
+        vreal p = v_load(x) * inverse;
+        v_store(x, v_select(labels == 0, v_select(totals.own == 0, -totals.rest * inverse, p - 1), p));
+    }
+}
+
+ALWAYS_INLINE vreal loss_of(struct totals totals, double smoothing)
+{
+    vreal log = v_log1p_of_any(totals.rest), loss = log - totals.own;
+    if (smoothing != 0)
+        loss =
+            (real)smoothing * (log - totals.mean) + (smoothing < 1 ? (real)(1 - smoothing) * loss : v_splat(0));
+    return v_if(totals.labels >= 0, loss);
+}
+
+/* Each stage goes through several vectors of rows, which need not wait for each other. */
 static double cross_entropy(const struct labelled_rows *rows, int64_t first, int64_t end)
 {
-    enum { STRIDE = 32 };
-    _Alignas(vreal) real turned[FEW_CLASSES * STRIDE];
+    _Alignas(vreal) real turned[FEW_CLASSES * TURNED_ROWS];
     int64_t classes = rows->classes;
-    vdouble sums = {0};
-    for (; first < end; first += STRIDE) {
-        int64_t count = min64(end - first, STRIDE);
+    double total = 0;
+    for (; first < end; first += TURNED_ROWS) {
+        int64_t count = min64(end - first, TURNED_ROWS);
         for (int64_t i = 0; count % LANES && i < classes; i++)
-            v_store(turned + i * STRIDE + (count & -LANES), v_splat(0));
-        SIBLING_LOOPS(transpose)->copy(turned, STRIDE, (const real *)rows->logits->data + first * classes,
+            v_store(turned + i * TURNED_ROWS + (count & -LANES), v_splat(0));
+        SIBLING_LOOPS(transpose)->copy(turned, TURNED_ROWS, (const real *)rows->logits->data + first * classes,
                                        classes, count, classes);
-        for (int64_t i = 0; i < count; i += LANES) {
-            vmask labels = classes_at(rows, first + i, count - i);
-            vreal losses = v_if(labels >= 0, cross_entropy_of(rows, turned + i, STRIDE, labels));
-            if (rows->losses) v_store_up_to((real *)rows->losses + first + i, losses, count - i);
-            sums += __builtin_convertvector(losses, vdouble) * rows->share;
+        struct totals totals[TURNED_ROWS / LANES];
+        const real *last = turned + classes * TURNED_ROWS;
+        for (int64_t i = 0; i * LANES < count; i++)
+            totals[i] = find_totals(turned + i * LANES, last, v_broadcast(1 / (real)classes),
+                                    classes_at(rows, first + i * LANES, count - i * LANES));
+        for (int64_t i = 0; rows->slopes && i * LANES < count; i++)
+            turn_to_slopes(turned + i * LANES, last, totals[i]);
+        vreal mean = v_splat(0); /* which cannot overflow */
+        for (int64_t i = 0; i * LANES < count; i++) {
+            vreal losses = loss_of(totals[i], rows->attrs->label_smoothing);
+            if (rows->losses)
+                v_store_up_to((real *)rows->losses + first + i * LANES, losses, count - i * LANES);
+            mean = v_fma(losses, v_splat(1.0 / TURNED_ROWS), mean);
         }
+        total += (double)v_across(v_add, mean)[0] * (TURNED_ROWS * rows->share);
         if (rows->slopes)
-            SIBLING_LOOPS(transpose)->copy((real *)rows->slopes + first * classes, classes, turned, STRIDE,
+            SIBLING_LOOPS(transpose)->copy((real *)rows->slopes + first * classes, classes, turned, TURNED_ROWS,
                                            classes, count);
     }
-    double total = 0;
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++) total += sums[i];
     return total;
 }
 
