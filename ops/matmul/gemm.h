@@ -39,13 +39,14 @@ enum {
     THIN_SIDE = 2,             /* a product with no more rows, or columns, may do without tiles */
     TINY_DEPTH = 12,           /* and so may a tiny one that is no deeper */
     UNPACKED_BYTES = 32 << 10, /* an operand that spans no more is read where it lies */
+    BYTES_A_NANOSECOND = 150,  /* of terms that one core multiplies and adds */
 };
 
 /* Rough nanoseconds. */
 static inline double work_of(const struct product *product)
 {
     return (double)product->m * (double)product->n * ((double)product->k + 4) *
-           (double)dtype_size(product->dtype) / 150;
+           (double)dtype_size(product->dtype) / BYTES_A_NANOSECOND;
 }
 
 /* The size of each of the fewest equal parts that are no larger than `most`. */

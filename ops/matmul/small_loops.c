@@ -8,12 +8,11 @@ enum {
     SUMS = 8, /* that need not wait for each other keep the CPU busy */
     SHORT = 4,
     SHALLOW = 4,
-    MOST_STEPS = 256, /* of one sum, which keeps its accuracy */
+    NARROW = VECTOR_BYTES > 16 ? GROUP_LANES : LANES - 1, /* columns that leave most lanes idle */
+    MOST_STEPS = 256,                                     /* of one sum, which keeps its accuracy */
     ROOM = 8192 / sizeof(real),
+    SPAN = UNPACKED_BYTES / sizeof(real),
 };
-
-/* Keeps the compiler from deriving more pointers from this one than it has registers for. */
-#define OPAQUE(x) __asm__("" : "+r"(x))
 
 /* ---- The columns take the lanes ---- */
 
@@ -105,14 +104,14 @@ ALWAYS_INLINE bool multiply_tile(const struct product *p, struct strip strip, st
         OPAQUE(a[i]);
         if (i + 1 < rows) next += p->a.row_stride;
     }
-    vreal sums[WIDE_TILE_ROWS * TILE_VECTORS];
+    vreal sums[SHORT * TILE_VECTORS];
 #pragma GCC unroll 32
     for (int i = 0; i < count * kind.chains; i++) sums[i] = v_splat(0);
     int64_t at = 0, left = p->k, a_step = p->a.column_stride;
     if (left <= 0) __builtin_unreachable();
     for (; kind.chains > 1 && left >= kind.chains; left -= kind.chains)
 #pragma GCC unroll 8
-        for (int i = 0; i < kind.chains; i++, at += a_step, b += strip.b_step) {
+        for (int64_t i = 0; i < kind.chains; i++, at += a_step, b += strip.b_step) {
             OPAQUE(at);
             OPAQUE(b);
             add_step(&sums[i * count], a, at, b, strip, kind);
@@ -137,20 +136,20 @@ ALWAYS_INLINE bool multiply_tile(const struct product *p, struct strip strip, st
     if (FAVOURS_SPEED && p->factor)
         return !v_any(
             ~store_rows(c, p->c_stride, rows, strip, kind, sums, SCALE, (const real *)p->factor + start));
-    if (p->accumulates)
-        store_rows(c, p->c_stride, rows, strip, kind, sums, ADD, NULL);
-    else
+    if (FAVOURS_SPEED && !p->accumulates)
         store_rows(c, p->c_stride, rows, strip, kind, sums, STORE, NULL);
+    else
+        store_rows(c, p->c_stride, rows, strip, kind, sums, p->accumulates ? ADD : STORE, NULL);
     return true;
 }
 
-/* Tall tiles, and short ones for the rest, which two of them may fit better. */
 ALWAYS_INLINE bool multiply_tiles(const struct product *p, struct strip strip, int vectors, bool is_part)
 {
-    const int tall = vectors > 1 ? WIDE_TILE_ROWS : SUMS;
     int64_t row = 0, m = p->m;
-    for (; FAVOURS_SPEED && (m - row == tall || m - row > 2 * SHORT); row += tall)
-        if (!multiply_tile(p, strip, (struct kind){tall, vectors, 1, is_part}, row, tall)) return false;
+    for (const int height = vectors > 1 ? SHORT : SUMS; row + height <= m && FAVOURS_SPEED; row += height)
+        if (!multiply_tile(p, strip, (struct kind){height, vectors, 1, is_part}, row, height)) return false;
+    if (FAVOURS_SPEED && vectors > 1 && row + 1 == m)
+        return multiply_tile(p, strip, (struct kind){1, vectors, SUMS / vectors}, row, 1);
     for (; row < m; row += SHORT)
         if (!multiply_tile(p, strip, (struct kind){SHORT, vectors, 1, is_part}, row, m - row)) return false;
     return true;
@@ -271,128 +270,151 @@ NEVER_INLINE static bool multiply_panels(const struct product *p)
 /* The transpose of c is b' a'. A long sum goes in parts, which keeps its accuracy. */
 NEVER_INLINE static void multiply_flipped(const struct product *p)
 {
-    static strip_loop *const loops[] = {flipped_2, flipped_3, flipped_4};
+    static strip_loop *const loops[] = {NARROW >= 2 ? flipped_2 : NULL, NARROW >= 3 ? flipped_3 : NULL,
+                                        NARROW >= 4 ? flipped_4 : NULL};
+    real room[NARROW * LANES];
+    bool is_direct = p->n == 1 || p->m >= LANES;
     struct product flipped;
-    flipped.m = p->n, flipped.n = p->m, flipped.c = p->c, flipped.c_stride = p->c_stride;
+    flipped.m = p->n, flipped.n = p->m, flipped.c = is_direct ? p->c : room, flipped.c_stride = LANES;
+    flipped.bias = flipped.factor = NULL;
+    if (!is_direct && p->accumulates) SIBLING_LOOPS(transpose)->copy(room, LANES, p->c, p->n, p->m, p->n);
     for (int64_t k = 0; k < p->k; k += MOST_STEPS) {
         const real *a = (const real *)p->a.data + k * p->a.column_stride;
-        flipped.k = min64(p->k - k, MOST_STEPS);
+        flipped.k = min64(p->k - k, MOST_STEPS), flipped.accumulates = p->accumulates || k > 0;
         flipped.a =
             (struct matrix){(const real *)p->b.data + k * p->b.row_stride, p->b.column_stride, p->b.row_stride};
-        flipped.accumulates = p->accumulates || k > 0, flipped.bias = flipped.factor = NULL;
-        if (p->n == 1) multiply_strips(&flipped, a, p->a.column_stride);
-        for (int64_t row = 0, rows; p->n > 1 && (rows = p->m - row) > 0; row += rows) {
+        if (p->n == 1 || !is_direct) {
+            multiply_strips(&flipped, a, p->a.column_stride);
+            continue;
+        }
+        for (int64_t row = 0, rows; (rows = p->m - row) > 0; row += rows) {
             rows = rows >= 3 * LANES ? 2 * LANES : rows > 2 * LANES ? rows - LANES : rows;
             loops[p->n - 2](&flipped, a + row, p->a.column_stride, row, rows);
         }
     }
+    if (!is_direct) SIBLING_LOOPS(transpose)->copy(p->c, p->n, room, LANES, p->n, p->m);
 }
 
-ALWAYS_INLINE void add_products(vreal *sums, const real *const *a, const real *const *b, int64_t at, int width,
-                                int64_t lanes)
+/* A vector of c has a power of two of lanes for each row. */
+ALWAYS_INLINE int width_for(int columns) { return columns + (columns == 3); }
+
+ALWAYS_INLINE void add_products(vreal *sums, const real *const *a, const real *b, int64_t stride, int64_t at,
+                                int columns, int64_t lanes)
 {
+    const int width = width_for(columns);
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++)
-        sums[i] =
-            v_fma(v_load_up_to(a[i / width] + at, lanes), v_load_up_to(b[i % width] + at, lanes), sums[i]);
+        if (i % width < columns)
+            sums[i] = v_fma(v_load_up_to(a[i / width] + at, lanes),
+                            v_load_up_to(b + i % width * stride + at, lanes), sums[i]);
 }
 
-NEVER_INLINE static void store_lanes(const struct product *p, int64_t row, int64_t width, vreal sums)
+ALWAYS_INLINE void store_dots(const struct product *p, int64_t row, int columns, vreal sums)
 {
-    real *c = (real *)p->c + row * p->c_stride;
-    for (int64_t lane = 0; lane < LANES && row < p->m; lane += width, row++, c += p->c_stride)
-        for (int64_t j = 0; j < p->n; j++) c[j] = p->accumulates ? c[j] + sums[lane + j] : sums[lane + j];
+    const int width = width_for(columns);
+    int64_t rows = p->m - row, stride = p->c_stride;
+    real *c = (real *)p->c + row * stride;
+    bool accumulates = p->accumulates;
+    if (columns == width && stride == width && rows * width >= LANES) {
+        v_store(c, accumulates ? sums + v_load(c) : sums);
+        return;
+    }
+#pragma GCC unroll 16
+    for (int lane = 0; lane < LANES; lane++) {
+        int64_t i = lane / width, j = lane % width;
+        if (i < rows && j < columns)
+            c[i * stride + j] = accumulates ? c[i * stride + j] + sums[lane] : sums[lane];
+    }
 }
 
-/* For rows of a, and columns of b, that each lie together. A vector of c has `width` lanes for each row. Rows
- * and columns past the last repeat it. */
-ALWAYS_INLINE void multiply_by_dots(const struct product *p, const real *columns, int64_t stride, int width)
+/* For rows of a, and columns of b, that each lie together. Rows past the last repeat it. */
+ALWAYS_INLINE void multiply_by_dots(const struct product *p, const real *b, int64_t stride, int columns)
 {
-    const int height = LANES / width;
-    const real *a[LANES], *b[LANES];
+    const int width = width_for(columns), height = LANES / width;
     vreal bias = v_splat(0);
 #pragma GCC unroll 4
-    for (int j = 0; j < width; j++) {
-        b[j] = columns + min64(j, p->n - 1) * stride;
+    for (int j = 0; j < columns; j++)
         if (p->bias)
-            bias = v_select((v_lane_numbers() & (width - 1)) == j,
-                            v_broadcast(((const real *)p->bias)[min64(j, p->n - 1)]), bias);
-    }
-    int64_t m = p->m, k = p->k, whole_rows = p->n == width && p->c_stride == width ? m : 0;
-    for (int64_t row = 0; row < m; row += height) {
-        bool is_whole = row + height <= m;
+            bias =
+                v_select((v_lane_numbers() & (width - 1)) == j, v_broadcast(((const real *)p->bias)[j]), bias);
+    for (int64_t row = 0, m = p->m, k = p->k; row < m; row += height) {
+        const real *a[LANES];
         a[0] = (const real *)p->a.data + row * p->a.row_stride;
 #pragma GCC unroll 16
         for (int i = 1; i < height; i++) {
-            a[i] = a[i - 1] + (is_whole || row + i < m ? p->a.row_stride : 0);
+            a[i] = a[i - 1] + (row + height <= m || row + i < m ? p->a.row_stride : 0);
             OPAQUE(a[i]);
         }
         vreal sums[LANES];
 #pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) sums[i] = v_load(a[i / width]) * v_load(b[i % width]);
-        int64_t at = LANES;
-        for (; at + LANES <= k; at += LANES) add_products(sums, a, b, at, width, LANES);
-        if (at < k) add_products(sums, a, b, at, width, k & (LANES - 1));
-        vreal sum = v_sum_each(sums) + bias;
-        real *c = (real *)p->c + row * width;
-        if (row + height > whole_rows)
-            store_lanes(p, row, width, sum);
-        else
-            v_store(c, p->accumulates ? sum + v_load(c) : sum);
+        for (int i = 0; i < LANES; i++) sums[i] = v_splat(0);
+        int64_t at = 0;
+        if (FAVOURS_SPEED) add_products(sums, a, b, stride, 0, columns, LANES), at = LANES;
+        for (; at + LANES <= k; at += LANES) add_products(sums, a, b, stride, at, columns, LANES);
+        if (at < k) add_products(sums, a, b, stride, at, columns, k & (LANES - 1));
+        store_dots(p, row, columns, v_sum_each(sums) + bias);
     }
 }
 
-NEVER_INLINE static void dots_of_1(const struct product *p, const real *b, int64_t stride)
-{
-    multiply_by_dots(p, b, stride, 1);
-}
-NEVER_INLINE static void dots_of_2(const struct product *p, const real *b, int64_t stride)
-{
-    multiply_by_dots(p, b, stride, 2);
-}
-NEVER_INLINE static void dots_of_4(const struct product *p, const real *b, int64_t stride)
-{
-    multiply_by_dots(p, b, stride, GROUP_LANES);
-}
+#define DOTS(columns)                                                                     \
+    static void dots_of_##columns(const struct product *p, const real *b, int64_t stride) \
+    {                                                                                     \
+        if ((columns) <= NARROW) multiply_by_dots(p, b, stride, columns);                 \
+    }
+DOTS(1)
+DOTS(2)
+DOTS(3)
+DOTS(4)
 
 NEVER_INLINE static void multiply_narrow(const struct product *p)
 {
-    _Alignas(VECTOR_BYTES) real room[GROUP_LANES * MOST_STEPS];
+    static void (*const loops[])(const struct product *, const real *, int64_t) = {dots_of_1, dots_of_2,
+                                                                                   dots_of_3, dots_of_4};
+    _Alignas(VECTOR_BYTES) real room[NARROW * MOST_STEPS];
     bool lies_together = p->b.row_stride == 1;
     if (!lies_together) SIBLING_LOOPS(transpose)->copy(room, p->k, p->b.data, p->b.row_stride, p->k, p->n);
-    (p->n == 1   ? dots_of_1
-     : p->n == 2 ? dots_of_2
-                 : dots_of_4)(p, lies_together ? p->b.data : room, lies_together ? p->b.column_stride : p->k);
+    loops[p->n - 1](p, lies_together ? p->b.data : room, lies_together ? p->b.column_stride : p->k);
 }
 
 /* ---- The choice, which is the same for a b that is packed ---- */
 
+static inline bool suits_flipping(const struct product *p)
+{
+    int64_t m = p->m;
+    return p->a.row_stride == 1 && p->c_stride == p->n && !p->bias &&
+           (m >= LANES ? m <= SUMS * LANES || m * p->k <= SPAN : m > p->n && (p->n == 1 || p->k > 8 * LANES));
+}
+
+static inline bool suits_dots(const struct product *p)
+{
+    return p->a.column_stride == 1 && p->k >= LANES && (p->m > THIN_SIDE || p->b.row_stride == 1);
+}
+
+/* If what each strip reads stays in the first cache. */
+ALWAYS_INLINE bool multiply_wide(const struct product *p)
+{
+    int64_t k = p->k;
+    if (k * p->n > SPAN || (p->a.row_stride == 1 && k * p->a.column_stride > SPAN)) return false;
+    if (p->b.column_stride == 1)
+        return k * p->b.row_stride <= SPAN && multiply_strips(p, p->b.data, p->b.row_stride);
+    return (p->m > THIN_SIDE || k < LANES) && k * min64(p->n, TILE_COLUMNS) <= ROOM && multiply_panels(p);
+}
+
 static bool multiply(const struct product *p)
 {
-    enum {
-        LONGEST = 1 << 16,
-        MOST_WORK = (int64_t)PARALLEL_WORK * 150 / sizeof(real),
-        SPAN = UNPACKED_BYTES / sizeof(real)
-    };
-    int64_t m = p->m, n = p->n, k = p->k;
-    if ((m | n | k) >= LONGEST || k == 0 || p->a_rows || p->c_rows) return false;
-    bool is_turned = p->a.row_stride == 1, is_narrow = n <= GROUP_LANES && n < LANES;
-    if (p->factor && (is_narrow || !FAVOURS_SPEED)) return false;
-    if (is_narrow && is_turned && m >= (n == 1 ? 2 : LANES) && p->c_stride == n && !p->bias &&
-        (m <= SUMS * LANES || m * k <= SPAN)) {
+    enum { LONGEST = 1 << 16, MOST_WORK = (int64_t)PARALLEL_WORK * BYTES_A_NANOSECOND / sizeof(real) };
+    bool is_narrow = p->n <= NARROW;
+    if ((p->m | p->n | p->k) >= LONGEST || p->k == 0 || p->a_rows || p->c_rows ||
+        (p->factor && (is_narrow || !FAVOURS_SPEED)))
+        return false;
+    bool is_small = p->k <= MOST_STEPS && p->m * p->n * (p->k + 4) <= MOST_WORK;
+    if (is_narrow && suits_flipping(p))
         multiply_flipped(p);
-    } else if (k > MOST_STEPS || m * n * (k + 4) > MOST_WORK) {
-        return false;
-    } else if (is_narrow && p->a.column_stride == 1 && k >= LANES) {
+    else if (is_narrow && is_small && suits_dots(p))
         multiply_narrow(p);
-    } else if (k * n > SPAN || (is_turned && k * p->a.column_stride > SPAN)) {
+    else if (!is_small || !multiply_wide(p))
         return false;
-    } else if (p->b.column_stride == 1) {
-        if (k * p->b.row_stride > SPAN || !multiply_strips(p, p->b.data, p->b.row_stride)) return false;
-    } else {
-        if (m <= THIN_SIDE || k * min64(n, TILE_COLUMNS) > ROOM || !multiply_panels(p)) return false;
-    }
-    if (p->use) tgi_activate_block(p, 0, m, 0, n);
+    if (p->use) tgi_activate_block(p, 0, p->m, 0, p->n);
     return true;
 }
 

@@ -87,7 +87,7 @@ ALWAYS_INLINE void multiply_tiles(const struct tiles *t, struct tile_kind kind, 
 #pragma GCC unroll 9
         for (int i = 0; i < kind.rows; i++) {
             a[i] = (const real *)t->a + t->a_rows[row + i];
-            __asm__("" : "+r"(a[i])); /* or the compiler adds the offset again at each step */
+            OPAQUE(a[i]);
         }
         for (int64_t panel = 0; panel < t->panels; panel++)
             multiply_tile(t, kind, a, row, panel, t->rows - row, t->columns);

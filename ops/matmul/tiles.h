@@ -5,6 +5,10 @@
 #include "ops/matmul/gemm.h"
 #include "ops/simd/vector.h"
 
+/* Keeps the compiler from adding an offset again at each step, or deriving more pointers than it has registers.
+ */
+#define OPAQUE(x) __asm__("" : "+r"(x))
+
 /* A block of a product, as the tiles see it. Offsets are listed up to a whole number of tiles. */
 struct tiles {
     const void *a, *b, *bias;

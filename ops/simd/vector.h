@@ -142,7 +142,7 @@ ALWAYS_INLINE vreal v_add_halves(vreal a, vreal b) { return v_zip_low(a, b) + v_
 ALWAYS_INLINE vreal v_sum_each(vreal x[LANES])
 {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < LANES / GROUP_LANES; i++) {
+    for (int64_t i = 0; i < VECTOR_BYTES / 16; i++) {
         const vreal *group = x + i * GROUP_LANES;
         x[i] = GROUP_LANES == 2 ? v_add_halves(group[0], group[1])
                                 : v_add_halves(v_add_halves(group[0], group[GROUP_LANES - 2]),
