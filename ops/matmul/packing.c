@@ -24,7 +24,7 @@ const struct op *const tgi_packing_ops[] = {&pack_op, &pack_transposed_op, NULL}
 struct packed_form tgi_packed_form(const struct op *op, const struct product *p)
 {
     enum { MOST_ROWS = 512 }; /* with more, the gain is not worth a second copy of the weights */
-    if (!dtype_in(p->dtype, REAL_DTYPES) || p->m <= THIN_SIDE || p->m > MOST_ROWS || p->k <= TINY_DEPTH ||
+    if (!dtype_in(p->dtype, REAL_DTYPES) || p->m <= THIN_SIDE || p->m > MOST_ROWS || p->k < 2 ||
         p->n < gemm_loops(p->dtype)->tile_columns)
         return (struct packed_form){0};
     if (p->b.column_stride != 1) return (struct packed_form){op, &pack_transposed_op};

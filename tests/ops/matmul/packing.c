@@ -69,6 +69,19 @@ START_TEST(products_keep_their_bits)
 }
 END_TEST
 
+/* Their weights are packed only if they are transposed. */
+START_TEST(small_products_keep_their_bits)
+{
+    tg_dtype dtype = _i ? TG_FLOAT64 : TG_FLOAT32;
+    for (int64_t n = 64; n < 100; n++) {
+        int64_t m = 3 + n % 7, k = 2 + n % 11;
+        ASSERT_FOR(wrong_packing(op_named(tgi_matmul_ops, "matmul"), drawn_tensor(dtype, TG_DIMS(m, k), -1, 1),
+                                 drawn_tensor(dtype, TG_DIMS(n, k), -1, 1), NULL, (bool[]){false, true}, true),
+                   "%d columns", (int)n);
+    }
+}
+END_TEST
+
 START_TEST(convolutions_keep_their_bits)
 {
     choose_threads(_i);
@@ -86,5 +99,6 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, products_keep_their_bits, 0, 2 * COUNT(sizes));
+    tcase_add_loop_test(cases, small_products_keep_their_bits, 0, 2);
     tcase_add_loop_test(cases, convolutions_keep_their_bits, 0, 4);
 }
