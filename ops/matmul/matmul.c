@@ -94,13 +94,17 @@ static void multiply_range(void *context, int64_t begin, int64_t end, int worker
     const struct batch *batch = context;
     tg_dtype dtype = batch->first.dtype;
     const struct gemm_loops *loops = gemm_loops(dtype);
+    const struct small_loops *small = small_loops(dtype);
+    bool is_tiny =
+        batch->first.m * batch->first.n * batch->first.k <= TINY_DEPTH; /* and best done without vectors */
     int64_t run = last_length(&batch->shape), a_step = step_of(&batch->a, dtype),
             b_step = step_of(&batch->b, dtype),
             c_step = batch->first.m * batch->first.n * (int64_t)dtype_size(dtype);
     while (begin < end) {
         struct product product = product_at(batch, begin);
         for (int64_t stop = min64(end, (begin / run + 1) * run); begin < stop; begin++) {
-            loops->multiply(&product, batch->scratch + (size_t)worker * batch->scratch_bytes);
+            if (is_tiny || !small->multiply(&product))
+                loops->multiply(&product, batch->scratch + (size_t)worker * batch->scratch_bytes);
             product.a.data = (const char *)product.a.data + a_step;
             product.b.data = (const char *)product.b.data + b_step;
             product.c = (char *)product.c + c_step;
