@@ -379,10 +379,13 @@ static bool run_scan(const struct job *job, struct frame *frame, struct loop_ste
     const struct native *native = job->native;
     const char *goes_on = scan->is_while ? (char *)frame + native->duties[CARRIES].first->home : NULL;
     int64_t taken = 0, steps = scan->count;
-    if (goes_on || native->block == 1) taken = run_steps_singly(job, frame, scan, goes_on);
-    for (int64_t count = 0; !goes_on && taken < steps && is_as_expected(frame); taken += count) {
-        count = min64(native->block, steps - taken);
+    bool goes_singly = native->block == 1 || (goes_on && !can_stop(native));
+    frame->stop = goes_on ? &frame->column_end : &frame->row_end; /* which a scan does not use */
+    if (goes_singly) taken = run_steps_singly(job, frame, scan, goes_on);
+    while (!goes_singly && taken < steps && (!goes_on || *goes_on) && is_as_expected(frame)) {
+        int64_t count = min64(native->block, steps - taken);
         run_steps(job, frame, scan->reverse ? steps - taken - count : taken, count, scan->reverse);
+        taken = goes_on ? frame->column_end : taken + count;
     }
     if (!is_as_expected(frame) || (goes_on && *goes_on)) return false;
     scan->count = taken;

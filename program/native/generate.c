@@ -14,6 +14,18 @@ static void advance(const struct generator *self, int32_t columns)
             self->encoder->add_multiple(self->code, word, STEP, 1);
 }
 
+/* A truth is -1 or 0 as a word, so it can choose an address. */
+static void stop_unless_going_on(const struct generator *self)
+{
+    const struct duty *first = self->schedule->native->duties[CARRIES].first;
+    int reg = self->values[first->expression.operands[1]].reg;
+    struct address home = in_frame((size_t)first->home);
+    if (reg != NO_REGISTER) self->encoder->store_lane(self->code, home, reg, 0, self->code->real_size);
+    self->encoder->load_word(self->code, SCRATCH, home, 4);
+    self->encoder->load_word(self->code, BASE, in_frame(offsetof(struct frame, stop)), 8);
+    self->encoder->store_word(self->code, (struct address){BASE, 0, SCRATCH, 8}, COLUMN, 8);
+}
+
 static void loop_over_columns(struct generator *self, int first, int end)
 {
     const struct native *native = self->schedule->native;
@@ -22,6 +34,7 @@ static void loop_over_columns(struct generator *self, int first, int end)
     advance(self, native->takes_whole_rows ? native->lanes : 0);
     if (self->is_wide && native->overlaps && !native->takes_whole_rows)
         self->encoder->set_word(self->code, STEP, native->lanes);
+    if (can_stop(native)) stop_unless_going_on(self);
     self->encoder->repeat_until(self->code, COLUMN, in_frame(offsetof(struct frame, column_end)), start);
 }
 

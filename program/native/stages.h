@@ -19,6 +19,7 @@ struct frame {
     int64_t turn;       /* the column's place in the arrays */
     int64_t rows_ahead; /* how far on the indices may be read */
     uintptr_t column_base; /* the frame, less a real for each column before the block's */
+    int64_t *stop; /* gets the next column when a first carry is false; when it is true, the word before does */
     uintptr_t buffers[];
 };
 
@@ -113,6 +114,13 @@ static inline int64_t reals_at_home(const struct native *native, enum duty_kind 
 static inline bool has_duties(const struct native *native, enum duty_kind kind)
 {
     return native->duties[kind].first != native->duties[kind].end;
+}
+
+/* Whether its code can be a whole while. With more stages it would prepare steps that are never taken. */
+static inline bool can_stop(const struct native *native)
+{
+    return native->stage_count == 1 && has_duties(native, CARRIES) &&
+           native->duties[CARRIES].first->expression.is_truth;
 }
 
 static inline int64_t totals_in(const struct native *native, enum duty_kind kind)

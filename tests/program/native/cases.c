@@ -445,6 +445,49 @@ START_TEST(a_while_with_a_counter_and_a_table_is_one_nest)
 }
 END_TEST
 
+static tg_tensor *is_below_other(tg_tensor *const *x, UNUSED void *context) { return tg_less(*x, other); }
+
+static tg_status count_and_halve(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    y[0] = tg_add(x[0], tg_ones_like(x[0])), y[1] = tg_linear(x[1], 0.5, 1);
+    return tg_error();
+}
+
+/* With more carries than registers too. The gradient shows how many steps it has counted. */
+START_TEST(a_while_stops_at_any_step_of_a_block)
+{
+    static const int64_t counts[] = {0, 1, 9, 65535, 65536, 65537};
+    for (int i = 0; i < COUNT(counts); i++) {
+        other = tg_fill(TG_INT64, TG_NO_DIMS, (double)counts[i]);
+        tg_tensor *start = tg_zeros(TG_FLOAT64, TG_DIMS(_i ? 40 : 1)), *carry[] = {tg_zeros_like(other), start},
+                  *slope = NULL;
+        tg_tape_begin();
+        ASSERT_OK(tg_while(is_below_other, count_and_halve, NULL, carry, 2, counts[i] + i % 2 + (i == 0)));
+        ASSERT_COPY(carry[0], other);
+        ASSERT_OK(tg_backward(tg_at(carry[1], 0), TG_NO_TENSOR, &start, 1, &slope));
+        ASSERT_EXACTLY(tg_at(slope, 0), ldexp(1, -(int)counts[i]));
+        carry[0] = tg_zeros_like(other);
+        if (counts[i] > 1)
+            ASSERT_FAILS_WITH(tg_while(is_below_other, count_and_halve, NULL, carry, 2, counts[i] - 1),
+                              TG_ERROR_NUMERIC, "its limit");
+    }
+}
+END_TEST
+
+static tg_status flip_and_count(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
+{
+    y[0] = tg_logical_not(x[0]), y[1] = tg_add(x[1], tg_cast(x[0], TG_INT32));
+    return tg_error();
+}
+
+START_TEST(a_scan_goes_on_past_a_false_carry)
+{
+    tg_tensor *carry[] = {tg_ones(TG_BOOL, TG_NO_DIMS), tg_zeros(TG_INT32, TG_NO_DIMS)};
+    ASSERT_OK(tg_scan(flip_and_count, NULL, carry, 2, NULL, 0, NULL, 0, &(tg_scan_options){.length = 21}));
+    ASSERT_EXACTLY(carry[1], 11);
+}
+END_TEST
+
 STEP(add_entry, tg_add(tg_scale(x[0], 0.5), tg_gather(other, x[1], 0)))
 
 static tg_status gradient_of_table(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
@@ -578,6 +621,8 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, a_while_ends_by_its_condition_or_fails_at_its_limit);
     tcase_add_loop_test(cases, a_long_scan_goes_either_way_with_an_unrounded_scalar, 0, 2);
     tcase_add_loop_test(cases, a_while_with_a_counter_and_a_table_is_one_nest, 0, 2);
+    tcase_add_loop_test(cases, a_while_stops_at_any_step_of_a_block, 0, 2);
+    tcase_add_test(cases, a_scan_goes_on_past_a_false_carry);
     tcase_add_test(cases, the_gradient_of_a_short_table_stays_in_the_nest);
     tcase_add_test(cases, integers_wrap_round_as_in_the_kernels);
     tcase_add_test(cases, labels_make_a_mask_inside_the_nest);
