@@ -1,5 +1,6 @@
 /* Gathers steps into groups that can share two loops. A group grows from its first step through those that
  * follow. Each of these joins it, or waits for it, or has nothing to do with it and goes first. */
+#include "ops/elements/convert.h"
 #include "program/loops/walk.h"
 #include "program/passes/passes.h"
 
@@ -217,11 +218,23 @@ static bool is_complete_at_end(const struct fuser *self, const struct step *step
            !is_own_access(domain, value_in(self->trace, *step->out)->size, &at);
 }
 
+static bool has_large_integer(const struct trace *trace, const struct step *step)
+{
+    for (int i = 0; i < step->count; i++) {
+        const struct value *in = value_in(trace, step->in[i]);
+        if (!in || !is_integer(in->dtype) || trace->terms[step->in[i]].origin != CONSTANT) continue;
+        for (int64_t k = 0; k < min64(in->size, TINY_SIZE); k++)
+            if (fabs((double)whole_at(in->data, k, in->dtype)) >= whole_limit(TG_FLOAT32, in->dtype))
+                return true;
+    }
+    return false;
+}
+
 /* Integers join only on their way to reals or masks. Others, such as a hash, may well be too large for a nest.
  */
 static bool find_walk(const struct fuser *self, const struct step *step, struct walk *walk)
 {
-    return tgi_find_walk(self->trace, step, self->kind, walk) &&
+    return tgi_find_walk(self->trace, step, self->kind, walk) && !has_large_integer(self->trace, step) &&
            !(is_integer(value_in(self->trace, *step->out)->dtype) && self->notes[*step->out].feeds_kernel);
 }
 

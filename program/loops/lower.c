@@ -137,10 +137,12 @@ static int lower_element(struct lowering *self, const struct step *step, const s
     if (walk->rule == BY_CAST && first->is_weak)
         return tgi_lower_cast(builder, widened_weak(self, *step->in), TG_FLOAT64, to);
     int in[MOST_WALKED] = {NO_OPERAND, NO_OPERAND, NO_OPERAND};
-    for (int i = 0; i < walk->view_count; i++) {
+    for (int i = 0; i < walk->view_count; i++) in[i] = operand_at(self, step, walk, i, place);
+    for (int i = 0; i < walk->view_count && walk->rule < BY_CAST; i++) {
         tg_dtype dtype = value_in(builder->trace, step->in[i])->dtype;
-        in[i] = operand_at(self, step, walk, i, place);
-        if (is_integer(dtype) && walk->rule < BY_CAST) tgi_take_whole(builder, in[i], dtype);
+        /* Rounding takes no integer past a constant that it is compared with. */
+        if (is_integer(dtype) && (to != TG_BOOL || isnan(known_number(builder, in[!i]))))
+            tgi_take_whole(builder, in[i], dtype);
     }
     switch (walk->rule) {
     case BY_FUNCTION:

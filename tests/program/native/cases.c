@@ -536,6 +536,15 @@ START_TEST(labels_make_a_mask_inside_the_nest)
 }
 END_TEST
 
+STEP(of_large_class, tg_where(tg_equal(*x, tg_scalar(1 << 30)), tg_neg(tg_cast(*x, TG_FLOAT32)), tg_scalar(7)))
+
+START_TEST(a_large_constant_keeps_only_its_own_step_out)
+{
+    tg_tensor *x = tg_tile(LIST_OF(TG_INT32, 1 << 30, (1 << 30) + 1), TG_DIMS(25));
+    ASSERT_COPY(run_fused(of_large_class, x, 1), tg_tile(LIST_OF(TG_FLOAT32, -(1 << 30), 7), TG_DIMS(25)));
+}
+END_TEST
+
 /* ---- Memory ---- */
 
 static int executable_mappings(bool only_writable)
@@ -626,6 +635,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, the_gradient_of_a_short_table_stays_in_the_nest);
     tcase_add_test(cases, integers_wrap_round_as_in_the_kernels);
     tcase_add_test(cases, labels_make_a_mask_inside_the_nest);
+    tcase_add_test(cases, a_large_constant_keeps_only_its_own_step_out);
     tcase_add_test(cases, code_is_never_writable_and_goes_with_its_program);
     tcase_add_test(cases, a_refused_allocation_leaks_nothing);
 #ifdef __GLIBC__

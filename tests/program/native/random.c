@@ -502,7 +502,7 @@ static int compare_wholes(uint64_t seed, bool is_loop)
     static const tg_dtype dtypes[] = {TG_INT32, TG_INT64, TG_UINT8};
     struct drawing drawing = {seed, .dtype = seed % 2 ? TG_FLOAT32 : TG_FLOAT64, .has_specials = seed % 3 == 0};
     tg_step_function *f = is_loop ? whole_loop : whole_body;
-    tg_tensor *inputs[INPUTS], *expected[WHOLE_OUTPUTS], *got[WHOLE_OUTPUTS];
+    tg_tensor *inputs[INPUTS], *expected[WHOLE_OUTPUTS] = {0}, *got[WHOLE_OUTPUTS];
     tg_scope_begin();
     draw_from_seed(seed);
     tg_dims frame = frames[draw_below(is_loop ? 4 : COUNT(frames))];
