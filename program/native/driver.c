@@ -312,26 +312,33 @@ static inline void copy_real(void *to, const void *from, size_t size)
         memcpy(to, from, sizeof(float));
 }
 
-static void move_carries(const struct native *native, struct frame *frame, bool is_start)
+static void begin_carry(const struct native *native, struct frame *frame, const struct duty *duty)
 {
-    size_t size = dtype_size(native->dtype);
-    for (const struct duty *duty = native->duties[CARRIES].first; duty < native->duties[CARRIES].end; duty++) {
-        const struct access *at = is_start ? &duty->start : &duty->expression.access;
-        char *home = (char *)frame + duty->home,
-             *element = element_at((void *)frame->buffers[at->buffer], at->offset, at->dtype);
-        if (at->dtype == native->dtype) {
-            copy_real(is_start ? home : element, is_start ? element : home, size);
-        } else if (at->dtype == TG_BOOL) {
-            if (is_start) memset(home, *element ? -1 : 0, size);
-            if (!is_start) *element = (char)(*home & 1);
-        } else if (is_start) {
-            double number = (double)whole_at(element, 0, at->dtype);
-            set_real_at(home, 0, native->dtype, number);
-            if (fabs(number) >= whole_limit(native->dtype, at->dtype)) *frame->is_as_expected = 0;
-        } else {
-            tgi_convert(element, at->dtype, home, native->dtype, 1);
-        }
+    const struct access *at = &duty->start;
+    void *home = (char *)frame + duty->home,
+         *first = element_at((void *)frame->buffers[at->buffer], at->offset, at->dtype);
+    if (at->dtype == native->dtype) {
+        copy_real(home, first, dtype_size(at->dtype));
+    } else if (at->dtype == TG_BOOL) {
+        memset(home, *(char *)first ? -1 : 0, dtype_size(native->dtype));
+    } else {
+        double number = (double)whole_at(first, 0, at->dtype);
+        set_real_at(home, 0, native->dtype, number);
+        if (fabs(number) >= whole_limit(native->dtype, at->dtype)) *frame->is_as_expected = 0;
     }
+}
+
+static void end_carry(const struct native *native, const struct frame *frame, const struct duty *duty)
+{
+    const struct access *at = &duty->expression.access;
+    const char *home = (const char *)frame + duty->home;
+    char *last = element_at((void *)frame->buffers[at->buffer], at->offset, at->dtype);
+    if (at->dtype == native->dtype)
+        copy_real(last, home, dtype_size(at->dtype));
+    else if (at->dtype == TG_BOOL)
+        *last = (char)(*home & 1);
+    else
+        tgi_convert(last, at->dtype, home, native->dtype, 1);
 }
 
 static inline void aim_at_steps(struct frame *frame, int64_t first, int64_t count, bool reverse)
@@ -400,8 +407,9 @@ tg_status tgi_scan_natively(const struct native *native, const struct call *call
     SCOPED struct frame *frame = tgi_alloc(1, (size_t)native->frame_bytes, call->who);
     if (!frame) return TG_ERROR_MEMORY;
     begin_frame(&job, frame);
-    move_carries(native, frame, true);
+    struct duties carries = native->duties[CARRIES];
+    for (const struct duty *duty = carries.first; duty < carries.end; duty++) begin_carry(native, frame, duty);
     *is_done = run_scan(&job, frame, scan);
-    move_carries(native, frame, false);
+    for (const struct duty *duty = carries.first; duty < carries.end; duty++) end_carry(native, frame, duty);
     return TG_OK;
 }

@@ -240,7 +240,7 @@ static char head[32];
 
 static void neon_wholes(int reg, struct address at)
 {
-    int lanes = 16 / code.real_size, r = v(reg);
+    int lanes = code.real_size == 4 ? 4 : 2, r = v(reg);
     char real = lanes == 4 ? 's' : 'd';
     for (int bytes = 1; bytes <= 8; bytes += bytes == 1 ? 3 : 4) {
         encoder->broadcast_whole(&code, reg, at, bytes);
