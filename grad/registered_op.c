@@ -9,6 +9,7 @@ struct registered_op {
     struct custom custom;
     struct input inputs[MOST_INPUTS];
     struct attr attrs[MOST_ATTRS];
+    tg_dims dims[MOST_ATTRS];
     char texts[]; /* every name and default text */
 };
 
@@ -63,10 +64,13 @@ tg_status tg_register_op(const tg_op_definition *definition)
         new->inputs[i] =
             (struct input){keep_text(&room, given.input_names[i]), given.dtypes ? given.dtypes : ALL_DTYPES, 0};
     for (int i = 0; i < given.attr_count; i++) {
-        tg_attr fallback = given.attrs[i];
-        fallback.name = keep_text(&room, fallback.name);
-        if (fallback.kind == TG_ATTR_TEXT) fallback.as.text = keep_text(&room, fallback.as.text);
-        new->attrs[i] = (struct attr){fallback, ATTR_VERBATIM, (size_t)i * sizeof(tg_attr), sizeof(tg_attr)};
+        const tg_attr *fallback = &given.attrs[i];
+        struct attr *attr = &new->attrs[i];
+        *attr = (struct attr){keep_text(&room, fallback->name), .kind = fallback->kind, ATTR_VERBATIM,
+                              (uint16_t)((size_t)i * sizeof(tg_attr)), sizeof(tg_attr)};
+        if (attr->kind == TG_ATTR_NUMBER) attr->fallback.number = fallback->as.number;
+        if (attr->kind == TG_ATTR_DIMS) new->dims[i] = fallback->as.dims, attr->fallback.dims = &new->dims[i];
+        if (attr->kind == TG_ATTR_TEXT) attr->fallback.text = keep_text(&room, fallback->as.text);
     }
     new->custom = (struct custom){given.forward, given.backward, given.context, given.input_count,
                                   .attr_count = given.attr_count};

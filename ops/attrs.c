@@ -37,9 +37,9 @@ tg_status tgi_check_attrs(const tg_attr *attrs, int count, const char *who)
 tg_status tgi_check_attr_kind(const struct attr *attr, const tg_attr *value, const char *who)
 {
     static const char *const kinds[] = {"a number", "dims", "text"};
-    if (value->kind == attr->fallback.kind) return TG_OK;
+    if (value->kind == attr->kind) return TG_OK;
     return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be %s, but got %s", who, value->name,
-                   kinds[attr->fallback.kind], kinds[value->kind]);
+                   kinds[attr->kind], kinds[value->kind]);
 }
 
 static tg_status check_whole(const tg_attr *value, double lowest, double highest, const char *who)
@@ -69,7 +69,7 @@ static tg_status parse_by_type(const struct attr *attr, const tg_attr *value, vo
         if ((*(tg_dtype *)field = tgi_dtype_named(value->as.text)) != TG_NO_DTYPE) return TG_OK;
         return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' must be %s, but got '%s'", who, value->name,
                        tgi_dtypes_text(ALL_DTYPES).text, value->as.text);
-    default: *(tg_attr *)field = (tg_attr){attr->fallback.name, value->kind, value->as}; return TG_OK;
+    default: *(tg_attr *)field = (tg_attr){attr->name, value->kind, value->as}; return TG_OK;
     }
 }
 
@@ -87,10 +87,11 @@ tg_status tgi_take_attrs(const struct op *op, struct given_attrs *given, void *f
 {
     for (const struct attr *attr = op->attrs; attr && attr < op->attrs + op->attr_count; attr++) {
         if (!can_be_given(attr)) continue;
-        const tg_attr *value = take(given, attr->fallback.name);
+        const tg_attr *value = take(given, attr->name);
         if (!value && attr->is_required)
-            return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' is missing", given->who, attr->fallback.name);
-        if (!value) value = &attr->fallback;
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' is missing", given->who, attr->name);
+        tg_attr fallback;
+        if (!value) fallback = fallback_of(attr), value = &fallback;
         if (attr->parse ? attr->parse(attr, value, field_in(fields, attr), given)
                         : parse_by_type(attr, value, field_in(fields, attr), given->who))
             return tg_error();
@@ -103,7 +104,7 @@ COLD static tg_status fail_unknown(const struct op *op, const char *name, const 
     char known[256] = "";
     for (int i = 0; i < op->attr_count; i++)
         if (can_be_given(&op->attrs[i]))
-            tgi_append(known, sizeof known, "%s%s", *known ? ", " : "", op->attrs[i].fallback.name);
+            tgi_append(known, sizeof known, "%s%s", *known ? ", " : "", op->attrs[i].name);
     return tg_fail(TG_ERROR_ARGUMENT, "%s: unknown attribute '%s'; '%s' takes %s", who, name, op->name,
                    *known ? known : "none");
 }
@@ -120,15 +121,14 @@ tg_status tgi_parse_attrs(const struct op *op, const tg_attr *attrs, int count, 
 void *tgi_attr_field(const struct op *op, void *fields, const char *name)
 {
     for (int i = 0; i < op->attr_count; i++)
-        if (op->attrs[i].fallback.name && same_text(op->attrs[i].fallback.name, name))
-            return field_in(fields, &op->attrs[i]);
+        if (op->attrs[i].name && same_text(op->attrs[i].name, name)) return field_in(fields, &op->attrs[i]);
     return NULL;
 }
 
 tg_attr tgi_read_attr(const struct attr *attr, const void *fields)
 {
     const void *field = (const char *)fields + attr->offset;
-    const char *name = attr->fallback.name;
+    const char *name = attr->name;
     switch (attr->type) {
     case ATTR_DOUBLE: return tg_number_attr(name, *(const double *)field);
     case ATTR_INT: return tg_number_attr(name, *(const int *)field);

@@ -41,9 +41,15 @@ enum attr_role {
 };
 
 struct attr {
-    tg_attr fallback; /* the name, the kind and the default; an entry with no name is skipped */
+    const char *name; /* an entry with none is skipped */
+    union {
+        double number;
+        const tg_dims *dims;
+        const char *text;
+    } fallback;
+    tg_attr_kind kind;
     enum attr_type type;
-    size_t offset, size;
+    uint16_t offset, size;
     bool is_required;
     bool is_inner; /* callers cannot give it */
     enum attr_role role;
@@ -63,26 +69,26 @@ struct attr {
              : ATTR_DIMS, default \
              : ATTR_BYTES)
 // NOLINTBEGIN(bugprone-sizeof-expression): an attribute may be a pointer
-#define TYPED_ATTR(owner, field, of_type, ...)                                               \
-    {                                                                                        \
-        .fallback.name = #field, .type = (of_type), .offset = offsetof(struct owner, field), \
-        .size = sizeof FIELD_OF(owner, field), __VA_ARGS__                                   \
+#define TYPED_ATTR(owner, field, of_type, ...)                                      \
+    {                                                                               \
+        .name = #field, .type = (of_type), .offset = offsetof(struct owner, field), \
+        .size = sizeof FIELD_OF(owner, field), __VA_ARGS__                          \
     }
 // NOLINTEND(bugprone-sizeof-expression)
 #define ATTR(owner, field, ...) TYPED_ATTR(owner, field, TYPE_OF(FIELD_OF(owner, field)), __VA_ARGS__)
 
-#define NUMBER_ATTR(owner, field, value) ATTR(owner, field, .fallback.as.number = (value))
-#define AXIS_ATTR(owner, value) ATTR(owner, axis, .fallback.as.number = (value), .role = NAMES_AXIS)
+#define NUMBER_ATTR(owner, field, value) ATTR(owner, field, .fallback.number = (value))
+#define AXIS_ATTR(owner, value) ATTR(owner, axis, .fallback.number = (value), .role = NAMES_AXIS)
 #define REQUIRED_ATTR(owner, field) ATTR(owner, field, .is_required = true)
 #define INNER_ATTR(owner, field) ATTR(owner, field, .is_inner = true)
 #define DIMS_ATTR(owner, field, of_role, ...) \
-    ATTR(owner, field, .fallback.kind = TG_ATTR_DIMS, .fallback.as.dims = {__VA_ARGS__}, .role = (of_role))
+    ATTR(owner, field, .kind = TG_ATTR_DIMS, .fallback.dims = &(const tg_dims){__VA_ARGS__}, .role = (of_role))
 #define REQUIRED_DIMS_ATTR(owner, field, of_role) \
-    ATTR(owner, field, .fallback.kind = TG_ATTR_DIMS, .is_required = true, .role = (of_role))
+    ATTR(owner, field, .kind = TG_ATTR_DIMS, .is_required = true, .role = (of_role))
 #define TEXT_ATTR(owner, field, parser, value) \
-    ATTR(owner, field, .fallback.kind = TG_ATTR_TEXT, .fallback.as.text = (value), .parse = (parser))
-#define DTYPE_ATTR(owner, value, required)                                                           \
-    TYPED_ATTR(owner, dtype, ATTR_DTYPE, .fallback.kind = TG_ATTR_TEXT, .fallback.as.text = (value), \
+    ATTR(owner, field, .kind = TG_ATTR_TEXT, .fallback.text = (value), .parse = (parser))
+#define DTYPE_ATTR(owner, value, required)                                               \
+    TYPED_ATTR(owner, dtype, ATTR_DTYPE, .kind = TG_ATTR_TEXT, .fallback.text = (value), \
                .is_required = (required))
 
 /* For an op's initializer: a table, or the rows themselves. */
@@ -121,6 +127,14 @@ tg_status tgi_take_attrs(const struct op *op, struct given_attrs *given, void *f
 /* The same for a whole list, all of which the op must know. */
 tg_status tgi_parse_attrs(const struct op *op, const tg_attr *attrs, int count, const char *who, void *fields);
 
-static inline bool can_be_given(const struct attr *attr) { return attr->fallback.name && !attr->is_inner; }
+static inline bool can_be_given(const struct attr *attr) { return attr->name && !attr->is_inner; }
+
+/* Of one that is not required. */
+static inline tg_attr fallback_of(const struct attr *attr)
+{
+    return attr->kind == TG_ATTR_NUMBER ? tg_number_attr(attr->name, attr->fallback.number)
+           : attr->kind == TG_ATTR_DIMS ? tg_dims_attr(attr->name, *attr->fallback.dims)
+                                        : tg_text_attr(attr->name, attr->fallback.text);
+}
 
 #endif

@@ -71,14 +71,14 @@ static void write_attrs(FILE *page, const struct op *op)
 {
     int count = activation_of(op) ? parameter_count(activation_of(op)) : op->attr_count;
     for (int i = 0, shown = 0; i < count; i++) {
-        const tg_attr *attr = &op->attrs[i].fallback;
-        if (op->attrs[i].is_inner) continue;
+        const struct attr *attr = &op->attrs[i];
+        if (attr->is_inner) continue;
         fprintf(page, "%s`%s`", shown++ ? ", " : "", attr->name);
-        if (op->attrs[i].is_required) continue;
-        if (attr->kind == TG_ATTR_NUMBER) fprintf(page, "=%g", attr->as.number);
-        if (attr->kind == TG_ATTR_TEXT) fprintf(page, "=\"%s\"", attr->as.text);
+        if (attr->is_required) continue;
+        if (attr->kind == TG_ATTR_NUMBER) fprintf(page, "=%g", attr->fallback.number);
+        if (attr->kind == TG_ATTR_TEXT) fprintf(page, "=\"%s\"", attr->fallback.text);
         if (attr->kind == TG_ATTR_DIMS)
-            fprintf(page, "=%s", attr->as.dims.count < 0 ? "all" : DIMS_TEXT(&attr->as.dims));
+            fprintf(page, "=%s", attr->fallback.dims->count < 0 ? "all" : DIMS_TEXT(attr->fallback.dims));
     }
     fputs(" | ", page);
 }

@@ -11,8 +11,7 @@ inline tg_status tgi_check_parameters(const struct activation_use *use, const ch
     const struct activation *activation = use->activation;
     for (int i = 0; i < MOST_PARAMETERS; i++)
         if (isnan(use->parameters[i]))
-            return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must not be NaN", who,
-                           activation->attrs[i].fallback.name);
+            return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must not be NaN", who, activation->attrs[i].name);
     const char *objection = activation->objection ? activation->objection(use->parameters) : NULL;
     return objection ? tg_fail(TG_ERROR_ARGUMENT, "%s: %s", who, objection) : TG_OK;
 }

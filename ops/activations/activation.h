@@ -98,11 +98,11 @@ extern const struct op tgi_slope_op, tgi_times_slope_op;
     .attrs[MOST_PARAMETERS + 2] = INNER_ATTR(activation_use, activation)
 
 /* The row of the table for a parameter. */
-#define PARAMETER_ATTR(index, name, fallback, is_required)                                                  \
-    {                                                                                                       \
-        {name, TG_ATTR_NUMBER, {.number = (fallback)}}, ATTR_DOUBLE,                                        \
-            offsetof(struct activation_use, parameters) + (size_t)(index) * sizeof(double), sizeof(double), \
-            is_required                                                                                     \
+#define PARAMETER_ATTR(index, name, fallback, is_required)                                              \
+    {                                                                                                   \
+        name, {.number = (fallback)}, TG_ATTR_NUMBER, ATTR_DOUBLE,                                      \
+            (uint16_t)(offsetof(struct activation_use, parameters) + (size_t)(index) * sizeof(double)), \
+            sizeof(double), is_required                                                                 \
     }
 
 /* For a definition whose name has been checked. */
@@ -122,7 +122,7 @@ static inline const struct activation *activation_of(const struct op *op)
 static inline int parameter_count(const struct activation *activation)
 {
     int count = 0;
-    while (count < MOST_PARAMETERS && activation->attrs[count].fallback.name) count++;
+    while (count < MOST_PARAMETERS && activation->attrs[count].name) count++;
     return count;
 }
 
@@ -131,8 +131,8 @@ static inline struct activation_use with_defaults(const struct activation *activ
     const struct attr *attrs = activation->attrs;
     _Static_assert(MOST_PARAMETERS == 4, "a loop would stall the copy of its result");
     return (struct activation_use){activation,
-                                   {attrs[0].fallback.as.number, attrs[1].fallback.as.number,
-                                    attrs[2].fallback.as.number, attrs[3].fallback.as.number},
+                                   {attrs[0].fallback.number, attrs[1].fallback.number,
+                                    attrs[2].fallback.number, attrs[3].fallback.number},
                                    (double)NAN,
                                    (double)NAN};
 }
@@ -143,9 +143,9 @@ tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs
 
 /* For a layer's "activation" attribute, into a struct activation_use. Takes the activation's attributes too. */
 attr_parser tgi_parse_activation;
-#define ACTIVATION_ATTR(owner)                                                    \
-    TYPED_ATTR(owner, activation, ATTR_ACTIVATION, .fallback.kind = TG_ATTR_TEXT, \
-               .fallback.as.text = "identity", .parse = tgi_parse_activation)
+#define ACTIVATION_ATTR(owner)                                                                        \
+    TYPED_ATTR(owner, activation, ATTR_ACTIVATION, .kind = TG_ATTR_TEXT, .fallback.text = "identity", \
+               .parse = tgi_parse_activation)
 #define INNER_ACTIVATION_ATTR(owner, field) TYPED_ATTR(owner, field, ATTR_ACTIVATION, .is_inner = true)
 
 tg_status tgi_find_slopes(const struct activation_use *use, const struct value *x, void *slopes);

@@ -14,7 +14,7 @@ struct einsum {
 };
 
 static const struct attr einsum_attrs[] = {
-    TYPED_ATTR(einsum, equation, ATTR_VERBATIM, .fallback.kind = TG_ATTR_TEXT, .is_required = true)};
+    TYPED_ATTR(einsum, equation, ATTR_VERBATIM, .kind = TG_ATTR_TEXT, .is_required = true)};
 
 struct equation {
     const struct call *call;

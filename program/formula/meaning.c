@@ -152,8 +152,7 @@ static enum arithmetic arithmetic_of(const struct part *part)
 static bool takes_list(const struct op *op, const char *name)
 {
     for (const struct attr *attr = op->attrs; attr && attr < op->attrs + op->attr_count; attr++)
-        if (can_be_given(attr) && same_text(attr->fallback.name, name))
-            return attr->fallback.kind != TG_ATTR_NUMBER;
+        if (can_be_given(attr) && same_text(attr->name, name)) return attr->kind != TG_ATTR_NUMBER;
     return false;
 }
 

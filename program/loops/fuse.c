@@ -14,13 +14,13 @@ enum {
         4 /* of a product in loops. Past it, and with whole vectors in a row, its kernel is faster */
 };
 
-const struct op tgi_nest_op = {
-    "nest",
-    INPUTS({"operands", ALL_DTYPES, INPUT_REPEATS}),
-    .attrs = &(const struct attr){{"routine"}, ATTR_BYTES, 0, sizeof(void *), .is_inner = true},
-    .attr_count = 1,
-    .attrs_size = sizeof(void *),
-    .flags = OP_HOLDS_SHARED};
+const struct op tgi_nest_op = {"nest",
+                               INPUTS({"operands", ALL_DTYPES, INPUT_REPEATS}),
+                               .attrs =
+                                   &(const struct attr){"routine", .size = sizeof(void *), .is_inner = true},
+                               .attr_count = 1,
+                               .attrs_size = sizeof(void *),
+                               .flags = OP_HOLDS_SHARED};
 
 enum standing { BEFORE, INSIDE, AFTER };
 

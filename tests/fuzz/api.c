@@ -97,12 +97,12 @@ static int any_attrs(const struct op *op, tg_attr *attrs)
 {
     int count = 0;
     for (int i = 0; i < op->attr_count; i++) {
-        const tg_attr *fallback = &op->attrs[i].fallback;
-        if (!fallback->name || (!op->attrs[i].is_required && below(2) == 0)) continue;
-        switch (below(8) < 7 ? (int)fallback->kind : below(3)) {
-        case TG_ATTR_NUMBER: attrs[count++] = tg_number_attr(fallback->name, any_number()); break;
-        case TG_ATTR_DIMS: attrs[count++] = tg_dims_attr(fallback->name, any_dims()); break;
-        default: attrs[count++] = tg_text_attr(fallback->name, any_text());
+        const struct attr *attr = &op->attrs[i];
+        if (!attr->name || (!attr->is_required && below(2) == 0)) continue;
+        switch (below(8) < 7 ? (int)attr->kind : below(3)) {
+        case TG_ATTR_NUMBER: attrs[count++] = tg_number_attr(attr->name, any_number()); break;
+        case TG_ATTR_DIMS: attrs[count++] = tg_dims_attr(attr->name, any_dims()); break;
+        default: attrs[count++] = tg_text_attr(attr->name, any_text());
         }
     }
     return count;

@@ -183,8 +183,7 @@ START_TEST(the_formulas_of_a_built_in_one_are_its_kernels)
     const char *name = activation->op.name;
     int count = parameter_count(activation);
     tg_attr parameters[MOST_PARAMETERS];
-    for (int i = 0; i < count; i++)
-        parameters[i] = tg_number_attr(activation->attrs[i].fallback.name, 0.25 + 0.25 * i);
+    for (int i = 0; i < count; i++) parameters[i] = tg_number_attr(activation->attrs[i].name, 0.25 + 0.25 * i);
     tg_tensor *x = tg_range(TG_FLOAT64, same_text(name, "sqrt") ? 0 : -8, 8, 0.25);
     ASSERT_FOR(wrong_tensor(by_text(activation->op.summary, x, parameters, count),
                             tg_activate_with(x, name, parameters, count), 1e-13, 1e-14),
