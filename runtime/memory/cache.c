@@ -16,9 +16,9 @@
 static _Atomic size_t cache_limit = DEFAULT_CACHE_LIMIT;
 _Atomic size_t tgi_thread_cache_limit = THREAD_SHARE(DEFAULT_CACHE_LIMIT);
 
-/* Threads share the large blocks, and the small ones that they have no room for, under the process's lock. They
- * do so in bundles of one class, so that they seldom take the lock, and touch only the first block. */
-enum { BUNDLES_IN_SHARE = 32 };
+/* Threads share the large blocks, and the small ones that they have no room for, under the process's lock. A
+ * thread's list moves whole, as a bundle: that touches only its first block, and blocks still come back last
+ * in, first out. */
 static struct block *bundles[SIZE_CLASSES];
 static size_t shared_bytes;
 static int next_shared_to_evict;
@@ -78,14 +78,10 @@ static void share_bundle(struct block *bundle, size_t bytes, size_t limit)
 static void share_down_to(struct block_cache *cache, size_t kept, size_t limit)
 {
     for (; cache->bytes > kept; cache->next_to_evict = (cache->next_to_evict + 1) % SMALL_SIZE_CLASSES) {
-        struct block **list = &cache->lists[cache->next_to_evict], *bundle = *list, *last = NULL;
-        size_t before = cache->bytes;
-        while (*list &&
-               (!last || before - cache->bytes + last->bytes <= THREAD_SHARE(limit) / BUNDLES_IN_SHARE))
-            last = pop_block(list, &cache->bytes);
-        if (!last) continue;
-        last->next = NULL;
-        share_bundle(bundle, before - cache->bytes, limit);
+        struct block_list list = cache->lists[cache->next_to_evict];
+        cache->lists[cache->next_to_evict] = (struct block_list){0};
+        cache->bytes -= list.bytes;
+        if (list.first) share_bundle(list.first, list.bytes, limit);
     }
 }
 
@@ -124,7 +120,8 @@ static struct block *take_shared(struct block_cache *cache, int size_class, size
     struct block *block = pop_bundle(size_class);
     tgi_unlock();
     if (block && block->next) {
-        cache->lists[size_class] = block->next, cache->bytes += block->bundle_bytes - block->bytes;
+        cache->lists[size_class] = (struct block_list){block->next, block->bundle_bytes - block->bytes};
+        cache->bytes += cache->lists[size_class].bytes;
         share_down_to(cache, THREAD_SHARE(limit), limit);
     }
     return block;
@@ -164,7 +161,7 @@ void tgi_put_block_slowly(struct heap *heap, struct block *block)
         release_block(block);
     } else if (block->size_class < SMALL_SIZE_CLASSES) {
         share_down_to(&heap->cache, THREAD_SHARE(limit) - block->bytes, limit);
-        push_block(&heap->cache.lists[block->size_class], &heap->cache.bytes, block);
+        push_block(&heap->cache, block);
     } else {
         block->next = NULL;
         share_bundle(block, block->bytes, limit);

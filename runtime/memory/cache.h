@@ -15,20 +15,12 @@ static inline int size_class_of(size_t size)
     return shift * 4 + (int)(last_line >> shift);
 }
 
-static inline struct block *pop_block(struct block **list, size_t *bytes)
+static inline void push_block(struct block_cache *cache, struct block *block)
 {
-    struct block *block = *list;
-    if (!block) return NULL;
-    __builtin_prefetch(*list = block->next, 1); /* on a long tape it is far from the near caches */
-    *bytes -= block->bytes;
-    return block;
-}
-
-static inline void push_block(struct block **list, size_t *bytes, struct block *block)
-{
-    block->next = *list;
-    *list = block;
-    *bytes += block->bytes;
+    struct block_list *list = &cache->lists[block->size_class];
+    block->next = list->first;
+    list->first = block;
+    list->bytes += block->bytes, cache->bytes += block->bytes;
 }
 
 /* NULL, with no error, unless the thread has one at hand. */
@@ -36,7 +28,12 @@ static inline struct block *cached_block(struct heap *heap, size_t size)
 {
     int size_class = size_class_of(size);
     if (size_class >= SMALL_SIZE_CLASSES) return NULL;
-    return pop_block(&heap->cache.lists[size_class], &heap->cache.bytes);
+    struct block_list *list = &heap->cache.lists[size_class];
+    struct block *block = list->first;
+    if (!block) return NULL;
+    __builtin_prefetch(list->first = block->next, 1); /* on a long tape it is far from the near caches */
+    list->bytes -= block->bytes, heap->cache.bytes -= block->bytes;
+    return block;
 }
 
 /* For whatever the thread's cache cannot settle at once. */
@@ -54,7 +51,7 @@ static inline void put_block(struct heap *heap, struct block *block)
 {
     size_t limit = atomic_load_explicit(&tgi_thread_cache_limit, memory_order_relaxed);
     if ((unsigned)block->size_class < SMALL_SIZE_CLASSES && heap->cache.bytes + block->bytes <= limit)
-        push_block(&heap->cache.lists[block->size_class], &heap->cache.bytes, block);
+        push_block(&heap->cache, block);
     else
         tgi_put_block_slowly(heap, block);
 }

@@ -9,7 +9,10 @@
 struct block_cache {
     size_t bytes;
     int next_to_evict;
-    struct block *lists[SMALL_SIZE_CLASSES];
+    struct block_list {
+        struct block *first;
+        size_t bytes;
+    } lists[SMALL_SIZE_CLASSES];
 };
 
 struct heap {
