@@ -91,20 +91,9 @@ static void activate_with_slope(void *context, int64_t begin, int64_t end, int w
 }
 
 /* The slope comes almost free with the value, and the backward pass is then one multiplication. */
-/* A float32 slope is found again as quickly as it is stored far from the core, where a long tape would keep it.
- */
-static inline bool is_tape_beyond_caches(const struct call *call)
-{
-    enum { MANY_RECORDS = 256, NEAR_FLOATS = 1 << 19 };
-    size_t length = call->thread->tape.length;
-    return length > MANY_RECORDS && call->out->dtype == TG_FLOAT32 && !call->thread->tracer &&
-           call->out->size > (int64_t)(NEAR_FLOATS / length);
-}
-
 bool tgi_activation_memo(const struct call *call, struct value *memo)
 {
-    if (call->result_count == 1 && (call->out->size <= FEW_ELEMENTS || is_tape_beyond_caches(call)))
-        return false;
+    if (call->out->size <= FEW_ELEMENTS && call->result_count == 1) return false;
     describe_like(memo, call->out);
     return dtype_in(memo->dtype, REAL_DTYPES) && both_of(call->op->family, memo->dtype);
 }

@@ -281,30 +281,8 @@ START_TEST(repeated_passes_give_every_order)
 }
 END_TEST
 
-/* Each step adds a sigmoid of x, whose slope is e / (1 + e)^2 with e = exp(-x). Of the same x, a step need keep
- * only its records. */
-START_TEST(a_long_tape_finds_slopes_again_in_place_of_keeping_them)
-{
-    enum { STEPS = 1024, SIZE = 4096 };
-    tg_tensor *x = tg_cast(tg_range(TG_FLOAT64, -16, 16, 32.0 / SIZE), TG_FLOAT32), *y = tg_zeros_like(x);
-    size_t start = tg_live_bytes();
-    tg_tape_begin();
-    for (int i = 0; i < STEPS; i++) {
-        tg_scope_begin();
-        tg_tensor *next = tg_scope_return(tg_add(y, tg_sigmoid(x)));
-        tg_dispose(y), y = next;
-    }
-    ck_assert_uint_le(tg_live_bytes() - start, sizeof(float) * SIZE * STEPS / 4);
-    const double *xs = elements_of(x);
-    double *slopes = zeroed_doubles(SIZE);
-    for (int i = 0; i < SIZE; i++) slopes[i] = STEPS * exp(-xs[i]) / pow(1 + exp(-xs[i]), 2);
-    ASSERT_NOTHING_WRONG(wrong_values(backward_by(y, x), slopes, SIZE, STEPS * 0x1p-24, 0));
-}
-END_TEST
-
 void add_tests(TCase *cases)
 {
-    tcase_add_test(cases, a_long_tape_finds_slopes_again_in_place_of_keeping_them);
     tcase_add_loop_test(cases, repeated_passes_give_every_order, 0, 8);
     tcase_add_test(cases, gradients_repeat_and_backward_ends_the_tape);
     tcase_add_test(cases, an_x_may_be_intermediate_repeated_or_y_itself);
