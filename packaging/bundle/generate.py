@@ -121,8 +121,9 @@ def c_files(build: Path) -> dict[str, str]:
     groups += groups_of([path for path in plain if path not in system], build, [])
     files = {f"tapegrad_{number}.c": joined(group, build) for number, group in enumerate(groups, 1)}
 
+    # Some loops exist only where there are many registers.
     variants = [["-D" + macro.replace(" ", "=") for macro in loop_macros("portable", precision)]
-                + ['-DTARGET_HEADER="ops/simd/portable.h"'] for precision in (32, 64)]
+                + ['-DTARGET_HEADER="ops/simd/portable.h"', "-DVECTOR_REGISTERS=32"] for precision in (32, 64)]
     for number, group in enumerate(groups_of(loops, build, *variants), 1):
         for target, (_, instructions) in TARGETS.items():
             text = joined(group, build, target)
