@@ -56,12 +56,15 @@ static tg_status class_cross_entropy_check(const struct call *call)
     return check_labels(call, call->in[0], call->in[1]);
 }
 
-/* The slopes of one part of short rows; else nothing. */
+static inline bool keeps_slopes(const struct value *logits)
+{
+    return logits->size <= PART_ELEMENTS && are_short(last_length(&logits->shape));
+}
+
 static bool describe_slopes(const struct call *call, struct value *memo)
 {
     describe_like(memo, call->in[0]);
-    if (memo->size > PART_ELEMENTS || !are_short(last_length(&memo->shape)))
-        memo->shape = TG_DIMS(0), memo->size = 0;
+    if (!keeps_slopes(memo)) memo->shape = TG_DIMS(0), memo->size = 0;
     return true;
 }
 
@@ -159,9 +162,9 @@ static tg_status class_cross_entropy_kernel(const struct call *call)
     struct job job = job_for(call->in[0], call->in[1], call->attrs);
     if (job.rows.attrs->reduction == TG_REDUCE_NONE) job.rows.losses = call->out->data;
     double total = isnan(job.rows.share) ? job.rows.share : 0;
-    if (job.parts == 1 && are_short(job.rows.classes)) {
-        if (call->in[0]->size <= PART_ELEMENTS) job.rows.slopes = result_data(call, 1);
-        total += job.loops->cross_entropy(&job.rows, 0, job.part_rows);
+    if (keeps_slopes(job.rows.logits)) {
+        job.rows.slopes = result_data(call, 1);
+        total += job.loops->cross_entropy(&job.rows, 0, job.rows.labels->size);
     } else if (sum_parts(&job, &total, call->who)) {
         return TG_ERROR_MEMORY;
     }

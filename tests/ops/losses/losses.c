@@ -20,6 +20,7 @@ static const struct size {
     {41, FEW_CLASSES, NONE_IGNORED},
     {90, FEW_CLASSES + 1, 5},
     {4200, 1, NONE_IGNORED},
+    {410, 10, NONE_IGNORED},
 };
 
 struct setting {
