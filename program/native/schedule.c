@@ -131,7 +131,6 @@ static void lay_out_rows(const struct schedule *schedule)
     if (end - start <= SHORT_LOOP && vectors <= MOST_COPIES && nest->count <= SHORT_BODY) end = start;
     native->loop_start = start, native->loop_end = end;
     native->takes_whole_rows = has_vectors(nest) && nest->columns <= native->block && native->splits_rows &&
-
                                vectors - (end - start) <= MOST_COPIES;
 }
 

@@ -7,7 +7,8 @@ enum { FREE = -1, PINNED = -2 };
 /* The first constants of the pool, which has 8 bytes for each. */
 enum mask { SIGN_BIT, OTHER_BITS, ALL_BITS, LOWEST_BIT, MASK_COUNT };
 
-/* Then a vector of truths, for the lanes in which the last vector of a row does not overlap the one before. */
+/* Then a mask for the last vector of a row. Where that overlaps the one before, a term keeps only its sign,
+ * since a +0 would change a sum of -0's. */
 enum { NEW_LANES = 8 * MASK_COUNT };
 
 static void operate(const struct generator *self, enum opcode opcode, int to, int a, int b)
@@ -442,6 +443,7 @@ void tgi_write_pool(const struct schedule *schedule, struct code *code)
     tgi_append_code(code, (const uint64_t[MASK_COUNT]){sign, sign - 1, UINT64_MAX, 1},
                     MASK_COUNT * sizeof sign);
     uint8_t new_lanes[WIDEST_VECTOR] = {0};
+    for (int at = code->real_size - 1; at < code->vector_bytes; at += code->real_size) new_lanes[at] = 0x80;
     size_t new_bytes = (size_t)(schedule->nest->columns * code->real_size % code->vector_bytes);
     memset(new_lanes + (size_t)code->vector_bytes - new_bytes, -1, new_bytes);
     tgi_append_code(code, new_lanes, (size_t)code->vector_bytes);

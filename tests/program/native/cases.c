@@ -61,6 +61,18 @@ START_TEST(long_sums_keep_their_digits)
 }
 END_TEST
 
+static tg_step_function *const sums[] = {sum_of_all, sum_of_rows, sum_of_columns};
+
+START_TEST(a_sum_of_negative_zeros_is_negative_at_any_width)
+{
+    for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++)
+        for (int64_t width = 17; width <= 33; width++) {
+            tg_tensor *y = run_fused(sums[_i], tg_zeros(dtype, TG_DIMS(1201, width)), 1);
+            ASSERT_COPY(tg_reciprocal(y), tg_fill(dtype, tg_shape(y), -HUGE_VAL));
+        }
+}
+END_TEST
+
 STEP(pulls, tg_sum(tg_square(tg_sub(tg_expand_dims(*x, 1), *x)), TG_DIMS(0)))
 
 /* With x[i][k] = i + k, the sum over i of (i - j)^2 is a known cubic. */
@@ -617,6 +629,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     ADD_FOR_ROWS(long_sums_keep_their_digits, long_sums);
+    ADD_FOR_ROWS(a_sum_of_negative_zeros_is_negative_at_any_width, sums);
     tcase_add_test(cases, pairs_of_short_rows_are_summed_in_one_nest);
     tcase_add_test(cases, a_long_chain_is_one_nest);
     ADD_FOR_ROWS(threads_change_no_bit, large_steps);
