@@ -66,7 +66,7 @@ NEVER_INLINE static tg_status multiply_reals(const struct product *product, cons
     } else {
         job.part_size = round_up(divide_up(length, workers), job.cuts_columns ? tile : 2);
         job.parts = (length - tile / 2) / job.part_size + 1; /* none is thin unless the whole is */
-        tgi_run_on_workers(multiply_parts, &job, job.parts, 1, workers);
+        tgi_run_on_workers(multiply_parts, &job, job.parts, 1, tgi_unless_lonely(workers, work_of(product)));
     }
     return TG_OK;
 }

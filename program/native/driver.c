@@ -290,7 +290,8 @@ tg_status tgi_run_native(const struct native *native, const struct call *call, b
 {
     struct job job;
     if (!begin_job(&job, native, call->in, call->out)) return TG_OK;
-    int workers = native->parts > 1 ? tgi_workers_for(native->parts, native->work) : 1;
+    int workers =
+        native->parts > 1 ? tgi_unless_lonely(tgi_workers_for(native->parts, native->work), native->work) : 1;
     size_t frame_bytes = (size_t)workers * (size_t)native->frame_bytes,
            bytes = frame_bytes + 2 * (size_t)native->total_count * sizeof *job.totals;
     _Alignas(BLOCK_ALIGNMENT) char small[SMALL_BYTES];

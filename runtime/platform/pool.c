@@ -70,13 +70,18 @@ void tgi_note_lonely_work(double work)
     atomic_store_explicit(&lonely_work, work < MOST ? (int)work : MOST, memory_order_relaxed);
 }
 
+int tgi_unless_lonely(int workers, double work)
+{
+    int lonely = atomic_load_explicit(&lonely_work, memory_order_relaxed);
+    if (lonely == 0 || workers == 1) return workers;
+    tgi_note_lonely_work(work < lonely ? lonely - work : 0);
+    return work < lonely ? 1 : workers;
+}
+
 int tgi_workers_for(int64_t items, double work)
 {
     double worthwhile = 2 * work / PARALLEL_WORK;
     int64_t most = min64(tg_threads(), items);
-    int lonely = atomic_load_explicit(&lonely_work, memory_order_relaxed);
-    if (lonely > 0 && worthwhile >= 2) tgi_note_lonely_work(work < lonely ? lonely - work : 0);
-    if (work < lonely) return 1;
     return (int)max64(1, worthwhile < (double)most ? (int64_t)worthwhile : most);
 }
 

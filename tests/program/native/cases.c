@@ -275,6 +275,29 @@ START_TEST(only_small_jobs_after_a_scatter_stay_on_its_core)
 }
 END_TEST
 
+static tg_tensor *attend(tg_tensor *x) { return tg_attention(x, x, x, false); }
+static tg_tensor *filter_ones(tg_tensor *x)
+{
+    return tg_conv2d(tg_reshape(other, TG_DIMS(1, 40, 50, 16)), tg_reshape(x, TG_DIMS(2, 2, 16, -1)),
+                     TG_NO_TENSOR, TG_PADDING_VALID, "identity");
+}
+
+/* Each thread has sums of its own for these gradients. */
+START_TEST(a_scatter_changes_no_bit_of_the_jobs_after_it)
+{
+    int threads = tg_threads();
+    ASSERT_OK(tg_set_threads(2));
+    other = drawn_tensor(TG_FLOAT32, TG_DIMS(2000, 16), -1, 1);
+    tg_tensor *(*f)(tg_tensor *) = _i ? attend : filter_ones,
+                              *x = drawn_tensor(TG_FLOAT32, TG_DIMS(_i ? 200 : 64, 8), -1, 1);
+    tg_tanh(tg_ones(TG_FLOAT32, TG_DIMS(1 << 20)));
+    tg_tensor *before = tg_grad(f, x, TG_NO_TENSOR);
+    run_fused(gated_messages, tg_cast(drawn_tensor(TG_FLOAT64, TG_DIMS(80000), 0, 2000), TG_INT32), 1);
+    ASSERT_COPY(tg_grad(f, x, TG_NO_TENSOR), before);
+    ASSERT_OK(tg_set_threads(threads));
+}
+END_TEST
+
 STEP(unused_rows, tg_neg(tg_zeros_like(tg_gather(other, *x, 0))))
 
 /* The gradient of the rows needs none of them, so it can be found before they are. */
@@ -657,6 +680,7 @@ void add_tests(TCase *cases)
     tcase_add_loop_test(cases, a_frequent_index_is_found_wherever_it_lies, 0, 5);
     tcase_add_loop_test(cases, a_frequent_index_is_found_whatever_its_last_bits, 0, 4);
     tcase_add_test(cases, only_small_jobs_after_a_scatter_stay_on_its_core);
+    tcase_add_loop_test(cases, a_scatter_changes_no_bit_of_the_jobs_after_it, 0, 2);
     tcase_add_loop_test(cases, scatters_that_are_added_share_a_table, 0, 2);
     tcase_add_loop_test(cases, a_stencil_is_one_nest_at_any_width, 1, 19);
     tcase_add_loop_test(cases, a_scan_that_waits_for_its_calls_takes_each_step_once, 1, 6);
