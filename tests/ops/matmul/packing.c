@@ -43,7 +43,7 @@ static const struct {
     {80, 336, 30, true, "two blocks of columns, and of rows"},
     {9, 513, 40, true, "threads share out the columns"},
     {200, 70, 130, true, "threads share out the rows"},
-    {8, 64, 300, true, "a few rows, which a transposed b flips unless it is packed"},
+    {8, 80, 300, true, "a few rows, which a transposed b flips unless it is packed"},
     {2, 128, 70, false, "a thin product"},
     {600, 128, 70, false, "many rows"},
     {9, 3, 70, false, "few columns"},
