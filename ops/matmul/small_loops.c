@@ -394,6 +394,9 @@ static inline bool suits_dots(const struct product *p)
 ALWAYS_INLINE bool multiply_wide(const struct product *p)
 {
     int64_t k = p->k;
+    /* The general loops flip these, and so fill every lane. */
+    if (4 * p->n <= 3 * LANES && p->a.row_stride == 1 && min64(p->m, k) >= 4 * LANES && p->m * k > 1024)
+        return false;
     if (k * p->n > SPAN || (p->a.row_stride == 1 && k * p->a.column_stride > SPAN)) return false;
     if (p->b.column_stride == 1)
         return k * p->b.row_stride <= SPAN && multiply_strips(p, p->b.data, p->b.row_stride);
