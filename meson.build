@@ -45,8 +45,10 @@ if trims_gcc
                    '-fno-ipa-cp-clone', '-fno-align-functions', '-fno-align-jumps', '-fno-align-labels']
   library_args += cc.get_supported_arguments('-malign-data=abi')
 endif
-# Outside the loops for float32, all that pays of -O3 is vectorizing.
+# Outside a network's loops, all that pays of -O3 is vectorizing.
 few_copies = trims_gcc ? ['-O2', '-fvect-cost-model=dynamic', '-funswitch-loops'] : []
+for_size = optimization in ['2', '3'] ? ['-Os'] : []
+for_size += trims_gcc ? cc.get_supported_arguments('-Oz') : [] # Clang's costs more speed
 # Around the loops, GCC takes what follows a dozen guards for rare, and compiles it for size or moves it away. And a
 # load that joins two fields waits for the stores to both.
 glue_args = trims_gcc ? ['--param=hot-bb-frequency-fraction=1000000000', '-fno-reorder-blocks-and-partition',
@@ -76,6 +78,7 @@ optional_deps = {
 sources = []
 loop_sources = []
 calling_loop_sources = [] # those that may call a user's activation
+network_loop_sources = [] # those of layers, losses and updates, which are seldom hot in float64
 cold_sources = []
 subdir('include')
 subdir('runtime')
@@ -113,7 +116,7 @@ if get_option('io')
 endif
 
 objects += static_library('cold', cold_sources, pic: true,
-  c_args: library_args + (optimization in ['2', '3'] ? ['-Os'] : []),
+  c_args: library_args + for_size,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
 ).extract_all_objects(recursive: false)
 

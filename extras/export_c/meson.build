@@ -32,6 +32,6 @@ configure_file(input: 'embedded_files.h.in', output: 'embedded_files.h', configu
 objects += static_library('exporter', 'actions.c', 'casadi.c', 'draws.c', 'embedding.c', 'export.c', 'functions.c',
   'header.c', 'kernel.c', 'lines.c', 'loops.c', 'maps.c', 'matrices.c', 'moves.c', 'names.c', 'nests.c', 'products.c',
   'state.c', 'steps.c', 'storage.c', 'text.c', 'twins.c', pic: true,
-  c_args: library_args + (get_option('optimization') == '3' ? ['-Os'] : []), implicit_include_directories: false,
+  c_args: library_args + for_size, implicit_include_directories: false,
   include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',
 ).extract_all_objects(recursive: false)

@@ -1,4 +1,4 @@
 sources += files('recurrent_steps.c')
 cold_sources += files('recurrent.c')
-loop_sources += files('cell_loops.c')
+network_loop_sources += files('cell_loops.c')
 op_families += {'recurrent': 'Recurrent layers'}

@@ -41,6 +41,7 @@ enum { SHORT_ROW = LANES > 8 ? 2 * LANES - 1 : 15 };
 ALWAYS_INLINE void combine_short_rows(combine_function *combine, term_function *term, const real *x, real *y,
                                       int64_t count, int64_t length)
 {
+    enum { UNROLLED = FAVOURS_SPEED && SHORT_ROW < 4 * GROUP_LANES ? 4 : 1 };
     real copy[LANES * SHORT_ROW + GROUP_LANES];
     for (int64_t i = 0; i < count; i += LANES) {
         const real *rows = x + i * length;
@@ -49,6 +50,7 @@ ALWAYS_INLINE void combine_short_rows(combine_function *combine, term_function *
             rows = memcpy(copy, rows, (size_t)(min64(count - i, LANES) * length) * sizeof(real));
         }
         vreal result = {0};
+#pragma GCC unroll UNROLLED
         for (int64_t j = 0; j < length; j += GROUP_LANES) {
             struct columns columns = v_load_columns(rows + j, length);
             result = j > 0 ? combine(result, term(columns.at[0])) : term(columns.at[0]);

@@ -1,5 +1,5 @@
 # name: [header, vector bytes, flags]. runtime/platform/target.h has the same list.
-targets = {'portable': ['portable', 16, get_option('optimization') == '3' ? ['-O2'] : []]} # smaller, for a fallback
+targets = {'portable': ['portable', 16, get_option('optimization') == '3' ? ['-O2'] : []]}
 avx2_flags = ['-mavx2', '-mfma', '-mf16c']
 known_targets = {
   'avx2': ['avx2', 32, avx2_flags],
@@ -24,11 +24,14 @@ no_unwinding = is_lean ? ['-fno-exceptions', '-fno-asynchronous-unwind-tables', 
 
 loop_objects = []
 foreach name, target : targets
+  is_fallback = name == 'portable' and vector_targets.length() > 0
+  usual = is_fallback ? for_size : tuning + few_copies
   foreach precision : ['32', '64']
-    args = library_args + target[2] + tuning + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
-                                                '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision]
-    args += precision == '64' and name != 'portable' ? few_copies : []
-    foreach suffix, kind : {'': [loop_sources, no_unwinding], '_calling': [calling_loop_sources, []]}
+    args = library_args + target[2] + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
+                                       '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision]
+    for_networks = is_fallback or precision == '64' ? for_size : tuning
+    foreach suffix, kind : {'': [loop_sources, usual + no_unwinding], '_calling': [calling_loop_sources, usual],
+                            '_network': [network_loop_sources, for_networks + no_unwinding]}
       loop_objects += static_library(name + '_' + precision + suffix, kind[0], pic: true,
         implicit_include_directories: false, c_args: args + kind[1],
         include_directories: includes, dependencies: library_deps, gnu_symbol_visibility: 'hidden',

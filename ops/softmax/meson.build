@@ -1,3 +1,3 @@
 sources += files('softmax.c')
-loop_sources += files('softmax_loops.c')
+network_loop_sources += files('softmax_loops.c')
 op_families += {'softmax': 'Softmax'}
