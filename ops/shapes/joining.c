@@ -45,16 +45,28 @@ static tg_status stack_shape(struct call *call)
 
 static tg_status join_kernel(const struct call *call)
 {
+    enum { FEW_ROWS = 64, UNSHARED_BYTES = 32 << 10 }; /* are copied before a view would be set up */
     const struct value *out = call->out;
-    int64_t outer = product_of(&out->shape, 0, ((const struct join *)call->attrs)->axis), start = 0;
+    int64_t rows = product_of(&out->shape, 0, ((const struct join *)call->attrs)->axis),
+            size = (int64_t)dtype_size(out->dtype), stride = out->size / rows;
+    char *to = out->data;
     for (int i = 0; i < call->count; i++) {
-        struct strided view;
-        start_view(&view, out->dtype);
-        add_view_axis(&view, outer, out->size / outer);
-        add_view_axis(&view, call->in[i]->size / outer, 1);
-        view.start = start;
-        tgi_scatter_view(out->data, &view, call->in[i]->data);
-        start += call->in[i]->size / outer;
+        const struct value *part = call->in[i];
+        int64_t length = rows == 1 ? part->size : part->size / rows, bytes = length * size;
+        if (rows == 1 && bytes == sizeof(double)) {
+            memcpy(to, part->data, sizeof(double));
+        } else if (rows == 1 && bytes == sizeof(float)) {
+            memcpy(to, part->data, sizeof(float));
+        } else if (rows <= FEW_ROWS && bytes >= (int64_t)sizeof(float) && rows * bytes <= UNSHARED_BYTES) {
+            tgi_copy_runs(to, stride * size, part->data, bytes, rows, (size_t)bytes);
+        } else {
+            struct strided view;
+            start_view(&view, out->dtype);
+            add_view_axis(&view, rows, stride);
+            add_view_axis(&view, length, 1);
+            tgi_scatter_view(to, &view, part->data);
+        }
+        to += bytes;
     }
     return TG_OK;
 }
