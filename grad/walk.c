@@ -6,6 +6,7 @@
 #include "ops/elementwise/arithmetic.h"
 #include "ops/promote.h"
 #include "ops/shapes/window.h"
+#include "runtime/memory/errands.h"
 #include "runtime/memory/id_map.h"
 
 /* A value that is an x or depends on one. */
@@ -67,6 +68,17 @@ static inline struct record *record_at(const struct walk *walk, size_t step)
     return walk->thread->tape.records->records[place_at(walk, step)];
 }
 
+enum { RECORDS_AHEAD = 8 };
+
+/* With its block's header, if the tape is long. GCC would drop a call that only fetches. */
+ALWAYS_INLINE void fetch_record(const struct walk *walk, size_t step)
+{
+    enum { USUAL_LINES = 6 };
+    const char *record =
+        walk->length > CACHED_RECORDS && step < walk->length ? (const char *)record_at(walk, step) : NULL;
+    for (ptrdiff_t i = -1; record && i < USUAL_LINES; i++) __builtin_prefetch(record + i * BLOCK_ALIGNMENT);
+}
+
 /* Chooses the records, and makes room. A tape that stays may be asked many times, so a pass over it must not
  * cost its whole length. */
 static tg_status prepare(struct walk *walk)
@@ -80,6 +92,7 @@ static tg_status prepare(struct walk *walk)
     uint64_t lowest = UINT64_MAX, highest = 0;
     for (size_t step = 0; step < walk->length; step++) {
         const struct record *record = record_at(walk, step);
+        fetch_record(walk, step + RECORDS_AHEAD);
         if (!record) continue;
         widest = (size_t)max64((int64_t)widest, max64(record->count, record->result_count));
         entries += (size_t)record->result_count;
@@ -112,6 +125,7 @@ static tg_status find_dependents(struct walk *walk)
     for (int i = 0; i < walk->request->count; i++) insert(walk, &walk->xs[i])->x = i;
     for (size_t step = walk->length; step-- > 0;) {
         struct record *record = record_at(walk, step);
+        fetch_record(walk, step - RECORDS_AHEAD);
         if (!record) continue;
         const struct op *op = record->op;
         bool depends = false, *reached = walk->wanted + record->count;
@@ -399,15 +413,21 @@ static tg_tensor *gradient_for(const struct walk *walk, int index)
 
 /* What a long tape has saved is no longer in the near caches, and a small tensor ends before a core would have
  * begun to fetch ahead. */
-enum { CACHED_RECORDS = 256, RECORDS_AHEAD = 2, BYTES_AHEAD = 4096 };
+enum { VALUES_AHEAD = 2, ERRANDS_AHEAD = 20, BYTES_AHEAD = 4096 };
 
-static inline void fetch_saved(const struct record *record)
+/* At once, or as errands. */
+static inline void fetch_saved(const struct walk *walk, size_t step, struct errands *errands)
 {
+    const struct record *record = step < walk->length ? record_at(walk, step) : NULL;
     for (int i = 0; record && i < record->result_count + record->count && i < MOST_INPUTS; i++) {
         const struct value *saved = &record->out[i];
         if (!saved->buffer) continue;
         __builtin_prefetch(saved->buffer);
-        for (size_t at = 0, end = bytes_of(saved); at < end && at < BYTES_AHEAD; at += BLOCK_ALIGNMENT)
+        if (i > 1 && record->result_count > 1 && (record->op->flags & OP_REUSES_DY))
+            break; /* the memo will do */
+        size_t bytes = bytes_of(saved);
+        if (errands && bytes <= LONGEST_ERRAND) add_errand(errands, errand_for(saved->data, bytes));
+        for (size_t at = 0; !errands && at < bytes && at < BYTES_AHEAD; at += BLOCK_ALIGNMENT)
             __builtin_prefetch((const char *)saved->data + at, 0, 2);
     }
 }
@@ -426,8 +446,11 @@ static tg_status walk_back(struct walk *walk)
     }
     for (size_t step = 0; step < walk->length; step++) {
         struct record *record = record_at(walk, step);
-        if (step > CACHED_RECORDS && step + RECORDS_AHEAD < walk->length)
-            fetch_saved(record_at(walk, step + RECORDS_AHEAD));
+        if (step > CACHED_RECORDS) {
+            fetch_record(walk, step + ERRANDS_AHEAD + RECORDS_AHEAD);
+            fetch_saved(walk, step + ERRANDS_AHEAD, &thread->heap->errands);
+            fetch_saved(walk, step + VALUES_AHEAD, NULL);
+        }
         if (record && ((record->op->joined_by && join_parts(walk, step)) || differentiate(walk, record)))
             return tg_error();
         if (walk->uses_up_records) tgi_free_record(thread, place_at(walk, step));

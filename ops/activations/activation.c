@@ -4,6 +4,7 @@
 #include "ops/elements/convert.h"
 #include "ops/promote.h"
 #include "ops/registry.h"
+#include "runtime/memory/errands.h"
 #include "runtime/platform/pool.h"
 
 inline tg_status tgi_check_parameters(const struct activation_use *use, const char *who)
@@ -90,10 +91,21 @@ static void activate_with_slope(void *context, int64_t begin, int64_t end, int w
               element_at(job->slope->data, begin, dtype), end - begin, job->use->parameters);
 }
 
+/* A long tape keeps its slopes far from the core, and a short slope ends before the core has begun to fetch
+ * ahead. In float32 it is found again sooner. */
+static inline bool is_slope_slow_to_fetch(const struct call *call)
+{
+    enum { NEAR_FLOATS = 1 << 19, SHORT_FLOATS = 4096 };
+    size_t length = call->thread->tape.length;
+    return length > CACHED_RECORDS && call->out->dtype == TG_FLOAT32 && !call->thread->tracer &&
+           call->out->size <= SHORT_FLOATS && call->out->size * (int64_t)length > NEAR_FLOATS;
+}
+
 /* The slope comes almost free with the value, and the backward pass is then one multiplication. */
 bool tgi_activation_memo(const struct call *call, struct value *memo)
 {
-    if (call->out->size <= FEW_ELEMENTS && call->result_count == 1) return false;
+    if (call->result_count == 1 && (call->out->size <= FEW_ELEMENTS || is_slope_slow_to_fetch(call)))
+        return false;
     describe_like(memo, call->out);
     return dtype_in(memo->dtype, REAL_DTYPES) && both_of(call->op->family, memo->dtype);
 }

@@ -1,6 +1,7 @@
 /* Shares a product among threads, and makes a real one of a complex one. */
 #include "ops/matmul/gemm.h"
 
+#include "runtime/memory/errands.h"
 #include "runtime/platform/pool.h"
 
 void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
@@ -48,6 +49,21 @@ static void multiply_parts(void *context, int64_t begin, int64_t end, int worker
     }
 }
 
+/* An activation may be the user's, and use the heap. */
+static inline void multiply_alone(const struct job *job)
+{
+    const struct thread *thread = tgi_thread();
+    if (thread->tape.length <= CACHED_RECORDS || job->product->use) {
+        job->loops->multiply(job->product, job->scratch);
+        return;
+    }
+    struct product product = *job->product;
+    product.errands = &thread->heap->errands;
+    tgi_expect_blocks(thread->heap);
+    job->loops->multiply(&product, job->scratch);
+    product.errands->count = 0;
+}
+
 NEVER_INLINE static tg_status multiply_reals(const struct product *product, const char *who)
 {
     struct job job = {product, gemm_loops(product->dtype)};
@@ -62,7 +78,7 @@ NEVER_INLINE static tg_status multiply_reals(const struct product *product, cons
     SCOPED void *scratch = job.scratch = tgi_alloc((size_t)workers, job.scratch_bytes, who);
     if (!scratch) return TG_ERROR_MEMORY;
     if (workers == 1) {
-        job.loops->multiply(product, job.scratch);
+        multiply_alone(&job);
     } else {
         job.part_size = round_up(divide_up(length, workers), job.cuts_columns ? tile : 2);
         job.parts = (length - tile / 2) / job.part_size + 1; /* none is thin unless the whole is */

@@ -32,7 +32,8 @@ struct product {
     const int64_t *a_rows, *a_columns, *c_rows;
     bool is_lanewise; /* column j of c reads a j elements further on; b is row-major */
 
-    const void *factor; /* for the small loops alone: it lies as c does, which becomes a b times it */
+    const void *factor;      /* for the small loops alone: it lies as c does, which becomes a b times it */
+    struct errands *errands; /* or NULL */
 };
 
 enum {

@@ -192,6 +192,7 @@ static void multiply_block(const struct product *p, const struct block_of_b *blo
     t.a_columns = p->a_columns ? p->a_columns + block->k : a_columns;
     t.depth = block->depth;
     t.adds_to_c = p->accumulates || block->k > 0;
+    t.errands = p->errands;
     t.is_lanewise = p->is_lanewise;
     if (!p->a_columns)
         list_multiples(a_columns, packs ? 0 : block->k, t.depth, packs ? STRIP_ROWS : p->a.column_stride);
@@ -281,7 +282,7 @@ static void multiply_flipped(const struct product *p, real *scratch)
             multiply_in_blocks(&(struct product){p->dtype, columns, rows, p->k,
                                                  transposed(from_element(p->b, 0, column)),
                                                  transposed(from_element(p->a, row, 0)), scratch, stride,
-                                                 p->accumulates || p->bias},
+                                                 p->accumulates || p->bias, .errands = p->errands},
                                scratch + columns * stride);
             SIBLING_LOOPS(transpose)->copy(c, p->c_stride, scratch, stride, columns, rows);
             if (p->use) tgi_activate_block(p, row, rows, column, columns);

@@ -1,6 +1,7 @@
 /* A tile of c stays in registers while some rows of a meet a panel of b. Narrower tiles are taller, so that
  * there are always enough sums not to wait for each other. */
 #include "ops/matmul/tiles.h"
+#include "runtime/memory/errands.h"
 
 enum { SHORT_TILE_ROWS = 4 };
 
@@ -62,10 +63,19 @@ ALWAYS_INLINE void multiply_tile(const struct tiles *t, struct tile_kind kind, c
     const real *b = (const real *)t->b + panel * t->panel_stride;
     const int64_t *end = t->a_columns + t->depth;
     struct sums sums = {0};
-    do {
+    if (k >= 0) __builtin_unreachable();
+    if (FAVOURS_SPEED && kind.vectors == TILE_VECTORS && __builtin_expect(t->errands != NULL, 0))
+        while (t->errands->count > 0 && k < 0) {
+            struct errand errand = take_steps(t->errands, -k);
+            int64_t stop = k + errand.steps;
+            do {
+                __builtin_prefetch((const void *)errand.at, 0, 2);
+                add_products(&sums, kind, a, end[k], b, columns);
+                errand.at += ERRAND_STEP, b += t->b_step;
+            } while (++k < stop);
+        }
+    for (; k != 0; k++, b += t->b_step)
         add_products(&sums, kind, a, end[k] + (kind.is_lanewise ? column : 0), b, columns);
-        b += t->b_step;
-    } while (++k);
 #pragma GCC unroll 4
     for (int j = 0; j < kind.vectors; j++) {
         if (!t->bias) break;

@@ -1,6 +1,7 @@
 #include "runtime/memory/cache.h"
 
 #include "runtime/memory/allocator.h"
+#include "runtime/memory/errands.h"
 #include "runtime/platform/error.h"
 
 /* A cache would hide overruns and uses after free from the sanitizers. */
@@ -152,6 +153,21 @@ struct block *tgi_get_block_slowly(struct heap *heap, size_t size, const char *w
     block->release = allocator->release;
     block->release_context = allocator->context;
     return block;
+}
+
+void tgi_expect_blocks(struct heap *heap)
+{
+    enum { NEAR_BYTES = 256 << 10 };
+    for (int i = 0; i <= size_class_of(LONGEST_ERRAND); i++) {
+        const struct block_list *list = &heap->cache.lists[i];
+        size_t taken = heap->errands.cached[i] - list->bytes; /* vast if the list has grown */
+        heap->errands.cached[i] = list->bytes;
+        if (taken == 0 || taken > NEAR_BYTES || !list->first) continue;
+        size_t bytes = sizeof *list->first + capacity_of(i);
+        struct errand errand = errand_for(list->first, bytes);
+        errand.block = list->first, errand.more = (int)(taken / bytes) - 1;
+        add_errand(&heap->errands, errand);
+    }
 }
 
 void tgi_put_block_slowly(struct heap *heap, struct block *block)

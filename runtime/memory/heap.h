@@ -15,6 +15,17 @@ struct block_cache {
     } lists[SMALL_SIZE_CLASSES];
 };
 
+/* See errands.h. */
+struct errands {
+    int count;
+    struct errand {
+        uintptr_t at;
+        int steps, more; /* the second counts the blocks after this one in its list */
+        const struct block *block;
+    } list[32];
+    size_t cached[SMALL_SIZE_CLASSES]; /* each list's bytes at the last product */
+};
+
 struct heap {
     struct thread_part part; /* counts the bytes of buffers that the process has not been told of */
     struct block_cache cache;
@@ -23,6 +34,7 @@ struct heap {
     struct block **stash;
     /* Each frees what the thread keeps of its kind; NULL until it has any. */
     void (*drop_plans)(void), (*drop_formulas)(void);
+    struct errands errands;
 };
 
 static inline void drop_what_is_kept(const struct heap *heap)

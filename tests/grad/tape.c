@@ -281,8 +281,61 @@ START_TEST(repeated_passes_give_every_order)
 }
 END_TEST
 
+/* Each step adds a sigmoid of x, whose slope is e / (1 + e)^2 with e = exp(-x). Of the same x, a step need keep
+ * only its records. */
+START_TEST(a_long_tape_finds_slopes_again_in_place_of_keeping_them)
+{
+    enum { STEPS = 1024, SIZE = 4096 };
+    tg_tensor *x = tg_cast(tg_range(TG_FLOAT64, -16, 16, 32.0 / SIZE), TG_FLOAT32), *y = tg_zeros_like(x);
+    size_t start = tg_live_bytes();
+    tg_tape_begin();
+    for (int i = 0; i < STEPS; i++) {
+        tg_scope_begin();
+        tg_tensor *next = tg_scope_return(tg_add(y, tg_sigmoid(x)));
+        tg_dispose(y), y = next;
+    }
+    ck_assert_uint_le(tg_live_bytes() - start, sizeof(float) * SIZE * STEPS / 4);
+    const double *xs = elements_of(x);
+    double *slopes = zeroed_doubles(SIZE);
+    for (int i = 0; i < SIZE; i++) slopes[i] = STEPS * exp(-xs[i]) / pow(1 + exp(-xs[i]), 2);
+    ASSERT_NOTHING_WRONG(wrong_values(backward_by(y, x), slopes, SIZE, STEPS * 0x1p-24, 0));
+}
+END_TEST
+
+/* w moves each column one place on, so h is x rotated. With y the sum of h h / 2, the gradient by x is x, and
+ * that by w is the sum over the steps of h' (h w). The second round finds the blocks of the first in the cache.
+ */
+START_TEST(products_on_a_long_tape_are_exact)
+{
+    enum { STEPS = 160, ROWS = 10, WIDTH = 112 };
+    double *xs = zeroed_doubles((int64_t)ROWS * WIDTH), *ws = zeroed_doubles((int64_t)WIDTH * WIDTH),
+           *dws = zeroed_doubles((int64_t)WIDTH * WIDTH);
+    for (int i = 0; i < ROWS * WIDTH; i++) xs[i] = i * i % 13 - 6;
+    for (int i = 0; i < WIDTH; i++) ws[i * WIDTH + (i + 1) % WIDTH] = 1;
+    for (int step = 0; step < STEPS; step++)
+        for (int i = 0; i < WIDTH * WIDTH; i++) {
+            int from = (i / WIDTH + 2 * WIDTH - step) % WIDTH, to = (i + 2 * WIDTH - step - 1) % WIDTH;
+            for (int row = 0; row < ROWS; row++) dws[i] += xs[row * WIDTH + from] * xs[row * WIDTH + to];
+        }
+    tg_tensor *x = tg_reshape(list_from(TG_FLOAT32, xs, (int64_t)ROWS * WIDTH), TG_DIMS(ROWS, WIDTH)),
+              *w = tg_reshape(list_from(TG_FLOAT32, ws, (int64_t)WIDTH * WIDTH), TG_DIMS(WIDTH, WIDTH));
+    for (int round = 0; round < 2; round++) {
+        tg_tensor *h = x, *gradients[2];
+        tg_scope_begin();
+        tg_tape_begin();
+        for (int step = 0; step < STEPS; step++) h = tg_neg(tg_matmul(tg_neg(h), w));
+        ASSERT_OK(tg_backward(h, h, (tg_tensor *[]){x, w}, 2, gradients));
+        ASSERT_COPY(gradients[0], x);
+        ASSERT_NOTHING_WRONG(wrong_values(gradients[1], dws, (int64_t)WIDTH * WIDTH, 0, 0));
+        tg_scope_end();
+    }
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, products_on_a_long_tape_are_exact);
+    tcase_add_test(cases, a_long_tape_finds_slopes_again_in_place_of_keeping_them);
     tcase_add_loop_test(cases, repeated_passes_give_every_order, 0, 8);
     tcase_add_test(cases, gradients_repeat_and_backward_ends_the_tape);
     tcase_add_test(cases, an_x_may_be_intermediate_repeated_or_y_itself);
