@@ -8,12 +8,16 @@ static inline struct value *point_of(struct record *record)
     return saves_input(record->op, 0) ? inputs_of(record) : record->out;
 }
 
-/* Does what the op's rule would. dx may be dy; if it has no buffer, it gets one before a user's kernel can throw. */
-ALWAYS_INLINE tg_status step_back(struct thread *thread, struct record *record, const struct value *dy, struct value *dx)
+/* Does what the op's rule would. dx may be dy; if it has no buffer, it gets one before a user's kernel can
+ * throw. */
+ALWAYS_INLINE tg_status step_back(struct thread *thread, struct record *record, const struct value *dy,
+                                  struct value *dx)
 {
     const struct op *op = record->op;
     struct value *slope = record->result_count > 1 ? &record->out[1] : NULL;
-    const struct value *in[] = {dy, slope ? slope : saves_input(op, 0) || saves_result(op, 0) ? point_of(record) : dy};
+    const struct value *in[] = {dy, slope                                       ? slope
+                                    : saves_input(op, 0) || saves_result(op, 0) ? point_of(record)
+                                                                                : dy};
     if (!dx->buffer && slope && is_writable(slope))
         dx->buffer = slope->buffer, dx->data = slope->data, slope->buffer = NULL;
     else if (!dx->buffer && allocate_value(thread, dx, record->who))
@@ -49,7 +53,7 @@ static inline struct record *last_record(const struct thread *thread)
     return thread->tape.records->records[thread->tape.length - 1];
 }
 
-tg_tensor *tgi_walk_chain(struct thread *thread, size_t start, tg_tensor *dy, const char *who)
+HOT tg_tensor *tgi_walk_chain(struct thread *thread, size_t start, tg_tensor *dy, const char *who)
 {
     ON_EXIT(drop_left_records) struct left_records left = {thread, start};
     const struct value *y = last_record(thread)->out;

@@ -20,7 +20,7 @@ ALWAYS_INLINE tg_tensor *call_fenced(struct thread *thread, tg_function *f, void
 
 /* The result is the scope's own. */
 ALWAYS_INLINE tg_tensor *call_in_scope(struct thread *thread, tg_function *f, void *context,
-                                            tg_tensor *const *xs, const char *who)
+                                       tg_tensor *const *xs, const char *who)
 {
     tg_tensor *y = call_fenced(thread, f, context, xs);
     if (LIKELY(is_newest_in_scope(thread, y))) return y;
@@ -134,7 +134,7 @@ typedef tg_tensor *plain_function(tg_tensor *x);
 
 static tg_tensor *call_plain(tg_tensor *const *xs, void *f) { return (*(plain_function **)f)(xs[0]); }
 
-tg_tensor *tg_grad(tg_tensor *(*f)(tg_tensor *), tg_tensor *x, tg_tensor *dy)
+HOT tg_tensor *tg_grad(tg_tensor *(*f)(tg_tensor *), tg_tensor *x, tg_tensor *dy)
 {
     return value_and_grad(f ? call_plain : NULL, &f, x, dy, NULL, __func__);
 }

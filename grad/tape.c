@@ -49,7 +49,7 @@ tg_status tgi_record_at(struct thread *thread, size_t index, const struct call *
     return record_at(thread, index, call);
 }
 
-tg_status tgi_add_record(struct thread *thread, struct call *call)
+HOT tg_status tgi_add_record(struct thread *thread, struct call *call)
 {
     size_t length = thread->tape.length;
     if ((length == thread->tape.records->capacity && tgi_grow_tape(thread, length + 1, call->who)) ||
@@ -98,7 +98,7 @@ tg_status tgi_keep_reminder(struct thread *thread, struct record *record, const 
     return TG_OK;
 }
 
-void tgi_free_record(struct thread *thread, size_t index)
+HOT void tgi_free_record(struct thread *thread, size_t index)
 {
     struct record *record = thread->tape.records->records[index];
     if (!record) return;

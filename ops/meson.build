@@ -1,5 +1,5 @@
-sources += files('call.c', 'promote.c', 'unbroadcast.c')
-cold_sources += files('attrs.c', 'registry.c')
+sources += files('call.c', 'promote.c', 'registry.c', 'unbroadcast.c')
+cold_sources += files('attrs.c')
 
 # Each folder adds {'x': 'Title'} for each of its lists tgi_x_ops. The reference has them in this order.
 op_families = {}

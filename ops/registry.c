@@ -5,8 +5,11 @@ const struct op_family tgi_op_families[] = {FOR_EACH_FAMILY(FAMILY){NULL, NULL}}
 
 /* An open hash table of the built-in ops, which must stay well under this many. A registered op takes the place
  * of one that has its name. */
-enum { TABLE_SIZE = 1024 };
-static const struct op *_Atomic table[TABLE_SIZE];
+enum { TABLE_BITS = 10 };
+static struct place {
+    const struct op *_Atomic op;
+    uint64_t key;
+} table[1 << TABLE_BITS];
 
 /* Registered ops form a list that only grows, so readers need no lock. */
 struct registered {
@@ -16,27 +19,38 @@ struct registered {
 static struct registered *_Atomic first_registered;
 _Atomic unsigned tgi_registrations;
 
-/* Names are too short for a call of strcmp to pay. */
-static inline bool is_named(const struct op *op, const char *name)
+#define IS_LONG (UINT64_C(1) << 63)
+
+/* A name of up to eight bytes is its own key, so that most need no comparing. */
+ALWAYS_INLINE uint64_t key_of(const char *name)
 {
-    const char *own = op->name;
-    while (*own && *own == *name) own++, name++;
-    return *own == *name;
+    uint64_t key = 0;
+    const char *c = name;
+    for (; *c; c++) key = (key << 8 | key >> 56) ^ (unsigned char)*c;
+    return c - name > 8 ? key | IS_LONG : key;
 }
 
-static inline const struct op *_Atomic *place_of(const char *name)
+ALWAYS_INLINE struct place *place_of(const char *name)
 {
-    unsigned hash = 0;
-    for (const char *c = name; *c; c++) hash = hash * 33 + (unsigned char)*c;
-    while (table[hash % TABLE_SIZE] && !is_named(table[hash % TABLE_SIZE], name)) hash++;
-    return &table[hash % TABLE_SIZE];
+    uint64_t key = key_of(name), at = hash_of(key, TABLE_BITS);
+    for (;; at = (at + 1) % COUNT(table)) {
+        const struct op *op = table[at].op;
+        if (!op || (table[at].key == key && (!(key & IS_LONG) || same_text(op->name, name)))) return &table[at];
+    }
+}
+
+static void put_in_table(const struct op *op)
+{
+    struct place *place = place_of(op->name);
+    if (!place->op) place->key = key_of(op->name);
+    place->op = op;
 }
 
 static void fill_table(void)
 {
     for (const struct op_family *family = tgi_op_families; family->title; family++)
         for (const struct op *const *op = family->ops; *op; op++)
-            if (!is_internal(*op)) *place_of((*op)->name) = *op;
+            if (!is_internal(*op)) put_in_table(*op);
 }
 
 static const struct op *find_registered(const char *name)
@@ -46,20 +60,13 @@ static const struct op *find_registered(const char *name)
     return entry ? entry->op : NULL;
 }
 
-const struct op *tgi_find_op(const char *name)
+HOT const struct op *tgi_find_op(const char *name)
 {
-    enum { HINT_BITS = 6 };
     static os_once once = NEW_ONCE;
-    /* A program names its ops by a few literals, so where one led before is tried before it is hashed. */
-    static _Atomic uint16_t hints[1 << HINT_BITS];
-    _Atomic uint16_t *hint = &hints[hash_of((uintptr_t)name, HINT_BITS)];
-    const struct op *op = table[atomic_load_explicit(hint, memory_order_relaxed)];
-    if (op && is_named(op, name)) return op;
-    tgi_once(&once, fill_table);
-    const struct op *_Atomic *place = place_of(name);
-    if (!*place) return find_registered(name);
-    atomic_store_explicit(hint, (uint16_t)(place - table), memory_order_relaxed);
-    return *place;
+    static _Atomic bool is_filled; /* which is quicker to ask */
+    if (RARELY(!is_filled)) tgi_once(&once, fill_table), is_filled = true;
+    const struct op *op = place_of(name)->op;
+    return op ? op : find_registered(name);
 }
 
 const struct op *tgi_builtin_op(const char *name)
@@ -120,7 +127,7 @@ tg_status tgi_register(const struct op *op, const char *who)
     struct registered *_Atomic *end = &first_registered;
     while (*end) end = &(*end)->next;
     if (!is_taken) *end = entry;
-    if (!is_taken && has_namesake) *place_of(op->name) = op;
+    if (!is_taken && has_namesake) put_in_table(op);
     tgi_registrations += !is_taken;
     tgi_unlock();
     if (!is_taken) return TG_OK;

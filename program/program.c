@@ -21,9 +21,18 @@ tg_program *tg_compile(tg_step_function *f, void *context, int input_count, int 
     return program;
 }
 
-static void free_workspace(struct workspace *workspace)
+static void release_program(struct program *self)
 {
-    if (!workspace) return;
+    if (atomic_fetch_sub(&self->holders, 1) == 1) tgi_free(self);
+}
+
+/* ---- Workspaces. Each holds the program, which f may free. ---- */
+
+/* In each place of a program that has been freed. */
+static struct workspace closed;
+
+static void free_workspace(struct program *self, struct workspace *workspace)
+{
     tgi_clear_cache(&workspace->cache);
     for (struct block *block = workspace->scratch, *next = NULL; block; block = next) {
         next = block->next;
@@ -33,27 +42,23 @@ static void free_workspace(struct workspace *workspace)
     tgi_free(workspace->kept);
     tgi_free(workspace->places.places);
     tgi_free(workspace);
-}
-
-static inline void release_program(struct program *self)
-{
-    if (!self || atomic_fetch_sub(&self->holders, 1) > 1) return;
-    for (int i = 0; i < MOST_WORKSPACES; i++) free_workspace(self->idle[i]);
-    tgi_free(self);
+    release_program(self);
 }
 
 void tg_program_free(tg_program *program)
 {
-    release_program(tgi_retire_object(program, PROGRAM_OBJECT, __func__, "program"));
+    struct program *self = tgi_retire_object(program, PROGRAM_OBJECT, __func__, "program");
+    for (int i = 0; self && i < MOST_WORKSPACES; i++) {
+        struct workspace *idle = atomic_exchange(&self->idle[i], &closed);
+        if (idle) free_workspace(self, idle);
+    }
+    if (self) release_program(self);
 }
 
-/* ---- Workspaces ---- */
-
-/* Holds the program, which f may free. The workspace is NULL if none is idle. */
+/* The workspace is NULL if none is idle. */
 static inline struct latest take_workspace(struct program *self)
 {
     struct latest latest = {self};
-    self->holders++;
     for (int i = 0; !latest.workspace && i < MOST_WORKSPACES; i++)
         if (self->idle[i]) latest.workspace = atomic_exchange(&self->idle[i], NULL);
     return latest;
@@ -61,11 +66,12 @@ static inline struct latest take_workspace(struct program *self)
 
 void tgi_end_latest(const struct latest *latest)
 {
-    struct workspace *workspace = latest->workspace;
-    for (int i = 0; workspace && i < MOST_WORKSPACES; i++)
-        workspace = atomic_exchange(&latest->program->idle[i], workspace);
-    free_workspace(workspace);
-    release_program(latest->program);
+    if (!latest->workspace) return;
+    for (int i = 0; i < MOST_WORKSPACES; i++) {
+        struct workspace *none = NULL;
+        if (atomic_compare_exchange_strong(&latest->program->idle[i], &none, latest->workspace)) return;
+    }
+    free_workspace(latest->program, latest->workspace);
 }
 
 struct latest tgi_latest_of(const tg_program *program, const char *who)
@@ -133,15 +139,16 @@ static tg_status run(struct program *self, tg_tensor *const *inputs, const struc
 {
     struct thread *thread = tgi_thread();
     LATEST taken = take_workspace(self);
-    bool is_seen = keeps_derivatives(thread);
-    /* The check of numerics must see each op, and an outer program plans them with its own. */
-    if (thread->checks_numerics || (thread->watcher && !is_seen))
-        return tgi_call_step(&self->function, inputs, outputs);
     if (!taken.workspace) {
         if (!(taken.workspace = tgi_alloc(1, sizeof *taken.workspace, self->function.who)))
             return TG_ERROR_MEMORY;
         *taken.workspace = (struct workspace){.cache.is_programs = true};
+        self->holders++;
     }
+    bool is_seen = keeps_derivatives(thread);
+    /* The check of numerics must see each op, and an outer program plans them with its own. */
+    if (thread->checks_numerics || (thread->watcher && !is_seen))
+        return tgi_call_step(&self->function, inputs, outputs);
     for (int i = 0; i < self->function.input_count; i++)
         values[i] = inputs[i] == TG_NO_TENSOR ? NULL : value_at(inputs[i]);
     struct subject subject = {self->function,
@@ -158,7 +165,7 @@ static tg_status run(struct program *self, tg_tensor *const *inputs, const struc
                    : tgi_replay(taken.workspace, tracing, outputs, self->is_timed);
 }
 
-tg_status tg_run(tg_program *program, tg_tensor *const *inputs, tg_tensor **outputs)
+HOT tg_status tg_run(tg_program *program, tg_tensor *const *inputs, tg_tensor **outputs)
 {
     struct program *self = program_of(program, __func__);
     if (!self) return tg_error();

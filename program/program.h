@@ -42,7 +42,7 @@ struct program {
     struct step_function function;
     _Atomic int holders;
     bool checks, is_timed;
-    struct workspace *_Atomic idle[MOST_WORKSPACES]; /* the latest first, as a rule */
+    struct workspace *_Atomic idle[MOST_WORKSPACES]; /* one thread at a time uses only the first */
 };
 
 /* Runs the plan of what was traced. */

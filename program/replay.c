@@ -219,8 +219,8 @@ static inline tg_status run_all(struct replay *replay, const struct tracing *tra
 
 /* Outputs, and buffers for variables that share theirs, are made first, so that a lack of memory for them
  * changes nothing. */
-tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing, tg_tensor **outputs,
-                     bool is_timed)
+HOT tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing, tg_tensor **outputs,
+                         bool is_timed)
 {
     struct replay *replay =
         tracing->script->replay ? (struct replay *)tracing->script->replay : new_replay(workspace, tracing);
@@ -228,8 +228,10 @@ tg_status tgi_replay(struct workspace *workspace, const struct tracing *tracing,
     struct run *run = replay->run;
     const struct trace *trace = &run->plan->trace;
     run->seconds = is_timed ? replay->seconds : NULL;
-    for (const struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end;
-         source++) {
+    uint64_t serial = tracing->script->serial;
+    for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++) {
+        if (LIKELY(source->bound_to == serial)) continue;
+        source->bound_to = source->is_local || source->is_written ? 0 : serial;
         if (!source->is_local || trace->terms[source->term].origin == INPUT)
             bind_input(run, source->term, &source->value);
         if (!source->is_written) continue;

@@ -23,7 +23,7 @@ static tg_status check_not_requantized(const struct activation_use *use, const c
     return tg_fail(TG_ERROR_ARGUMENT, "%s: 'out_scale' and 'out_offset' are only for a quantized x", who);
 }
 
-tg_status tgi_activation_shape(struct call *call)
+HOT tg_status tgi_activation_shape(struct call *call)
 {
     struct activation_use *use = call->attrs;
     const char *who = call->who;
@@ -190,7 +190,7 @@ NEVER_INLINE static tg_status activate_many_floats(const struct call *call, cons
     return TG_OK;
 }
 
-tg_status tgi_activation_kernel(const struct call *call)
+HOT tg_status tgi_activation_kernel(const struct call *call)
 {
     enum { UNSHARED_ELEMENTS = 4096 }; /* repay no second thread */
     const struct activation_use *use = call->attrs;
@@ -231,11 +231,12 @@ static tg_status use_activation(const char *name, const tg_attr *attrs, int coun
                                                                     : tgi_check_parameters(use, who);
 }
 
-tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs, const char *name,
-                                   const tg_attr *attrs, int attr_count, struct activation_use *use)
+HOT tg_tensor *tgi_run_with_activation(const struct op *op, tg_tensor *const *inputs, const char *name,
+                                       const tg_attr *attrs, int attr_count, struct activation_use *use)
 {
-    const struct activation *plain = name && attr_count == 0 ? any_activation_of(tgi_find_op(name)) : NULL;
-    if (plain && !plain->attrs[0].is_required)
+    const struct activation *plain =
+        LIKELY(name && attr_count == 0) ? any_activation_of(tgi_find_op(name)) : NULL;
+    if (LIKELY(plain && !plain->attrs[0].is_required))
         *use = with_defaults(plain);
     else if (!contains(inputs, op->input_count, NULL) && /* which has the first say */
              use_activation(name, attrs, attr_count, op->name, use))

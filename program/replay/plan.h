@@ -103,7 +103,7 @@ static inline tg_status run_instructions(const struct run *run, int first, int e
     if (run->seconds) return tgi_run_timed(run, first, end);
     for (const struct instruction *next = run->instructions + first, *stop = run->instructions + end;
          next < stop; next++)
-        if (next->function(&next->call)) return tg_error();
+        if (RARELY(next->function(&next->call))) return tg_error();
     return TG_OK;
 }
 

@@ -3,8 +3,8 @@
 #include "grad/function.h"
 #include "runtime/tensors/scope.h"
 
-tg_status tgi_check_step_inputs(const struct step_function *function, tg_tensor *const *inputs,
-                                tg_tensor **outputs)
+HOT tg_status tgi_check_step_inputs(const struct step_function *function, tg_tensor *const *inputs,
+                                    tg_tensor **outputs)
 {
     const char *who = function->who;
     if (!tgi_is_array(inputs, function->input_count, who, "inputs") ||
@@ -30,7 +30,8 @@ static inline tg_status call(const struct step_function *function, tg_tensor *co
     return function->f(inputs, outputs, function->context);
 }
 
-tg_status tgi_call_fenced(const struct step_function *function, tg_tensor *const *inputs, tg_tensor **outputs)
+HOT tg_status tgi_call_fenced(const struct step_function *function, tg_tensor *const *inputs,
+                              tg_tensor **outputs)
 {
     ON_EXIT(tgi_restore_error) struct earlier_error earlier;
     tgi_set_error_aside(&earlier);

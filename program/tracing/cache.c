@@ -106,6 +106,7 @@ static inline bool admits(struct cache *cache, unsigned one_in)
     return !cache->is_programs || cache->count < MOST_OF_PROGRAM || ++cache->misses % one_in == 0;
 }
 
+/* Scripts with one key are told apart as they are followed. */
 static inline uint64_t key_of(const struct thread *thread, const struct subject *subject)
 {
     bool is_recording = thread->tape.is_recording && !subject->is_derived;
@@ -115,11 +116,9 @@ static inline uint64_t key_of(const struct thread *thread, const struct subject 
                           (uint64_t)subject->function.output_count);
     for (int i = 0; i < subject->function.input_count; i++) {
         const struct value *value = subject->arguments[i];
-        bool is_variable = value && subject->handles && slot_at(subject->handles[i])->is_variable;
-        key =
-            folded(key, value ? (uint64_t)value->dtype << 2 ^ (uint64_t)value->is_weak << 1 ^ is_variable : 0);
-        for (int axis = 0; value && axis < value->shape.count; axis++)
-            key = folded(key, ~(uint64_t)value->shape.at[axis]);
+        key = folded(key, value ? (uint64_t)value->size << 8 ^ (uint64_t)value->dtype << 2 ^
+                                      (uint64_t)value->is_weak << 1 ^ is_variable_argument(subject, i)
+                                : 0);
     }
     return folded(mixed(folded(key, (uintptr_t)subject->function.f), (uintptr_t)subject->parent),
                   subject->variant);
@@ -127,10 +126,10 @@ static inline uint64_t key_of(const struct thread *thread, const struct subject 
 
 /* ---- Without calling the function ---- */
 
-static void forget_sources(struct tracing *tracing)
+HOT static void forget_sources(struct tracing *tracing)
 {
     for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++)
-        if (source->is_local) release_value(tracing->thread, &source->value);
+        if (RARELY(source->is_local)) release_value(tracing->thread, &source->value);
     tracing->source_count = 0;
     clear_map(&tracing->terms);
 }
@@ -276,7 +275,8 @@ static tg_status make_routine(struct tracing *tracing)
                                        tracing->sources, tracing->who)))
         return tg_error();
     for (; draft->source_count < tracing->source_count; draft->source_count++)
-        draft->sources[draft->source_count].value.buffer = NULL;
+        draft->sources[draft->source_count].value.buffer = NULL,
+        draft->sources[draft->source_count].bound_to = 0;
     if (!(draft->routine = tgi_routine_of(trace, tracing->who))) return tg_error();
     for (struct cue *cue = draft->cues; cue < draft->cues + draft->cue_count; cue++)
         if (cue->plain_op) cue->result = value_in(&draft->routine->trace, *cue->out);
@@ -291,7 +291,7 @@ static struct script *add_script(struct tracing *tracing, uint64_t key)
     if (!script) return NULL;
     *script = tracing->draft;
     tracing->draft = (struct script){0};
-    script->key = key, script->next = cache->scripts;
+    script->key = key, script->serial = new_id(tracing->thread), script->next = cache->scripts;
     script->splits_numbers |= script->has_split = tracing->splits_numbers;
     if ((script->parent = tracing->subject->parent)) hold_shared(&script->parent->shared);
     if (!cache->is_programs) tgi_stop_counting(&script->storage);
@@ -353,6 +353,7 @@ static void remember(struct tracing *tracing)
     struct source *kept = script->sources;
     for (const struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end;
          source++, kept++) {
+        if (LIKELY(source->bound_to == script->serial)) continue;
         if (source->tensor) kept->tensor = source->tensor;
         if (!source->is_local || script->routine->trace.terms[source->term].origin == CONSTANT) continue;
         release_value(tracing->thread, &kept->value);
@@ -409,7 +410,7 @@ COLD static struct tracing *new_tracing(struct cache *cache, const char *who)
     return tracing;
 }
 
-struct tracing *tgi_trace(struct cache *cache, const struct subject *subject)
+HOT struct tracing *tgi_trace(struct cache *cache, const struct subject *subject)
 {
     struct thread *thread = tgi_thread();
     struct tracing *tracing = cache->idle ? cache->idle : new_tracing(cache, subject->function.who);
@@ -436,7 +437,7 @@ NEVER_INLINE static void forget_writing(struct tracing *tracing)
     memset(&tracing->trace, 0, sizeof *tracing - offsetof(struct tracing, trace));
 }
 
-void tgi_end_tracing(struct tracing *tracing)
+HOT void tgi_end_tracing(struct tracing *tracing)
 {
     struct cache *cache = tracing->cache;
     forget_sources(tracing);

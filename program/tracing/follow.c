@@ -30,7 +30,7 @@ static void take_constants(struct tracing *tracing, int count)
     for (; tracing->source_count < count; tracing->source_count++) {
         int term = script->sources[tracing->source_count].term;
         struct source *source = &tracing->sources[tracing->source_count];
-        *source = (struct source){*value_in(trace_of(tracing), term), .term = term, .is_local = true};
+        *source = (struct source){.term = term, .is_local = true, .value = *value_in(trace_of(tracing), term)};
         source->value.id = tracing->first_described + (uint64_t)term;
     }
 }
@@ -42,17 +42,30 @@ static bool suits(const struct source *source, const struct term *term)
                                      : is_described_alike(&source->value, &term->value));
 }
 
-ALWAYS_INLINE bool takes_source(struct tracing *tracing, int term, const struct value *value, tg_tensor *handle,
-                                const struct slot *slot)
+HOT NEVER_INLINE static bool takes_new_source(struct tracing *tracing, int term, const struct value *value,
+                                              tg_tensor *handle, const struct slot *slot)
 {
     const struct term *expected = &tracing->script->routine->trace.terms[term];
-    if (!LIKELY(is_described_alike(value, &expected->value)) || !LIKELY(!is_described_by(tracing, value)) ||
-        !LIKELY(adds_key(&tracing->terms, value->id, term)))
+    if (!is_described_alike(value, &expected->value) || is_described_by(tracing, value) ||
+        !adds_key(&tracing->terms, value->id, term))
         return false;
     struct source *source = &tracing->sources[tracing->source_count++];
     set_source(tracing, source, value, handle, slot);
     source->term = term, source->is_cued = true;
     return source->is_local ? suits(source, expected) : expected->varies;
+}
+
+/* The list still has the last run's sources, and weights seldom change between two runs. */
+ALWAYS_INLINE bool takes_source(struct tracing *tracing, int term, const struct value *value, tg_tensor *handle,
+                                const struct slot *slot)
+{
+    struct source *last = &tracing->sources[tracing->source_count];
+    if (RARELY(last->value.id != value->id || last->bound_to != tracing->script->serial ||
+               last->tensor != handle || last->value.data != value->data))
+        return takes_new_source(tracing, term, value, handle, slot);
+    if (RARELY(!adds_key(&tracing->terms, value->id, term))) return false;
+    tracing->source_count++;
+    return true;
 }
 
 static inline bool is_known_input(const struct tracing *tracing, const struct cue_input *in,
@@ -68,7 +81,7 @@ ALWAYS_INLINE bool takes_input(struct tracing *tracing, const struct cue_input *
                                tg_tensor *handle, const struct slot *slot)
 {
     if (!in->is_first) return is_known_input(tracing, in, value);
-    if (tracing->source_count < in->source) take_constants(tracing, in->source);
+    if (RARELY(tracing->source_count < in->source)) take_constants(tracing, in->source);
     return LIKELY(tracing->source_count == in->source) && takes_source(tracing, in->term, value, handle, slot);
 }
 
@@ -83,7 +96,7 @@ ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, 
     return true;
 }
 
-bool tgi_takes_arguments(struct tracing *tracing)
+HOT bool tgi_takes_arguments(struct tracing *tracing)
 {
     const struct subject *subject = tracing->subject;
     const struct cue *cue = tracing->script->cues;
@@ -91,7 +104,8 @@ bool tgi_takes_arguments(struct tracing *tracing)
     for (int i = 0; holds && i < cue->count; i++) {
         const struct value *value = subject->arguments[i];
         tg_tensor *handle = value && subject->handles ? subject->handles[i] : NULL;
-        holds = value ? takes_input(tracing, &cue->in[i], value, handle, handle ? slot_at(handle) : NULL)
+        holds = value ? takes_input(tracing, &cue->in[i], value, handle,
+                                    handle ? slot_of_argument(subject, i) : NULL)
                       : cue->in[i].term == NO_TERM;
     }
     tracing->cue_count = holds, tracing->next_cue = cue + 1;
@@ -321,21 +335,21 @@ ALWAYS_INLINE tg_tensor *follow_op(const struct op *op, tg_tensor *const *inputs
                          tracing->first_described + (uint64_t)*cue->out);
 }
 
-NEVER_INLINE static tg_tensor *follow_with_sources(const struct op *op, tg_tensor *const *inputs, int count,
-                                                   void *attrs, struct thread *thread)
+HOT NEVER_INLINE static tg_tensor *follow_with_sources(const struct op *op, tg_tensor *const *inputs, int count,
+                                                       void *attrs, struct thread *thread)
 {
     return follow_op(op, inputs, count, attrs, thread, true);
 }
 
-tg_tensor *tgi_follow_op(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
-                         struct thread *thread)
+HOT tg_tensor *tgi_follow_op(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                             struct thread *thread)
 {
     return ((struct tracing *)thread->tracer)->next_cue->takes_sources
                ? follow_with_sources(op, inputs, count, attrs, thread)
                : follow_op(op, inputs, count, attrs, thread, false);
 }
 
-bool tgi_takes_outputs(struct tracing *tracing, tg_tensor *const *outputs)
+HOT bool tgi_takes_outputs(struct tracing *tracing, tg_tensor *const *outputs)
 {
     const struct cue *cue = next_cue(tracing);
     if (tracing->cue_count != tracing->script->cue_count - 1 || !has_tape_of(tracing->thread, tracing, cue) ||

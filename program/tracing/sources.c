@@ -26,10 +26,11 @@ struct source *tgi_source_of(const struct tracing *tracing, int term)
 tg_status tgi_grow_sources(struct tracing *tracing, int count)
 {
     if ((size_t)count > tracing->source_capacity) {
+        size_t had = tracing->source_capacity;
         struct source *sources =
             tgi_grow(tracing->sources, &tracing->source_capacity, (size_t)count, sizeof *sources, tracing->who);
         if (!sources) return TG_ERROR_MEMORY;
-        tracing->sources = sources;
+        memset((tracing->sources = sources) + had, 0, (tracing->source_capacity - had) * sizeof *sources);
     }
     return tgi_reserve_keys(&tracing->terms, (size_t)count, tracing->who);
 }
@@ -39,7 +40,7 @@ tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_t
     if ((*term = value ? term_of(tracing, value) : NO_TERM) != NO_TERM) {
         if (tracing->trace.terms[*term].origin == INPUT && live_slot(handle) && !is_inside(tracing, handle) &&
             tracing->cue_count > 0)
-            tgi_source_of(tracing, *term)->is_named = true;
+            unbound(tgi_source_of(tracing, *term))->is_named = true;
         return TG_OK;
     }
     if (!value) return TG_OK;
@@ -68,7 +69,7 @@ tg_status tgi_note_handle(struct tracing *tracing, tg_tensor *x)
 {
     int term = term_of(tracing, value_at(x));
     if (term != NO_TERM && !is_described_by(tracing, value_at(x)))
-        tgi_source_of(tracing, term)->is_named = true;
+        unbound(tgi_source_of(tracing, term))->is_named = true;
     if (term != NO_TERM || tgi_look_up(&tracing->handles, value_at(x)->id) >= 0) return TG_OK;
     return add_shadow(&tracing->named, &tracing->named_count, &tracing->named_capacity, x, tracing->who)
                ? TG_ERROR_MEMORY
@@ -80,7 +81,7 @@ tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x, int place)
     if (is_described_by(tracing, value_at(x))) return TG_OK;
     struct source *source =
         place >= 0 ? &tracing->sources[place] : tgi_source_of(tracing, term_of(tracing, value_at(x)));
-    source->is_written = true, source->tensor = x;
+    unbound(source)->is_written = true, source->tensor = x;
     return add_shadow(&tracing->shadows, &tracing->shadow_count, &tracing->shadow_capacity, x, tracing->who);
 }
 

@@ -233,7 +233,8 @@ static tg_status allow_reading(struct tracing *tracing, const struct event *even
     /* The reader may go on to write, and the steps so far have not run yet. */
     struct source *source =
         varies && term != NO_TERM && !is_described_by(tracing, value) ? tgi_source_of(tracing, term) : NULL;
-    if (source && !source->is_local && value->buffer) source->is_local = true, hold_buffer(value->buffer);
+    if (source && !source->is_local && value->buffer)
+        unbound(source)->is_local = true, hold_buffer(value->buffer);
     return TG_OK;
 }
 
@@ -319,7 +320,7 @@ static tg_tensor *argument_at(const struct tracing *tracing, int index)
 {
     const struct subject *subject = tracing->subject;
     if (!subject->arguments[index]) return TG_NO_TENSOR;
-    if (subject->handles && slot_at(subject->handles[index])->is_variable) return subject->handles[index];
+    if (is_variable_argument(subject, index)) return subject->handles[index];
     return described_handle(tracing->thread, subject->arguments[index], subject->arguments[index]->id,
                             tracing->who);
 }
@@ -328,12 +329,13 @@ static tg_status leave(struct tracing *tracing, tg_tensor *const *inputs, tg_ten
 {
     const struct subject *subject = tracing->subject;
     int count = subject->function.output_count;
-    for (int i = 0; subject->handles && i < subject->function.input_count; i++)
-        if (inputs[i] != subject->handles[i] &&
-            (!live_slot(inputs[i]) || value_at(inputs[i])->id != subject->arguments[i]->id))
+    for (int i = 0; subject->handles && i < subject->function.input_count; i++) {
+        const struct slot *slot = live_slot(inputs[i]);
+        if (inputs[i] != subject->handles[i] && (!slot || slot->value.id != subject->arguments[i]->id))
             return tg_fail(TG_ERROR_ARGUMENT,
                            "%s: 'f' disposed or overwrote input %d, which is no variable; move that out of 'f'",
                            tracing->who, i);
+    }
     if (is_following(tracing) && tgi_takes_outputs(tracing, outputs)) return TG_OK;
     const struct value **values = (void *)(outputs + count);
     for (int i = 0; i < count; i++) values[i] = outputs[i] == TG_NO_TENSOR ? NULL : value_at(outputs[i]);
@@ -362,7 +364,7 @@ static void stop_tracing(struct tracing *const *stopping)
             value_at(tracing->shadows[i].tensor)->id = tracing->shadows[i].id;
 }
 
-tg_status tgi_call_traced(struct tracing *tracing)
+HOT tg_status tgi_call_traced(struct tracing *tracing)
 {
     struct thread *thread = tracing->thread;
     const struct subject *subject = tracing->subject;

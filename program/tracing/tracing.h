@@ -14,14 +14,15 @@
 
 /* A value that the function takes and does not compute. Its term is an input, or else a constant. */
 struct source {
-    struct value value; /* holds its buffer only if it is local */
-    tg_tensor *tensor;  /* from outside, or NULL if that is not known */
+    tg_tensor *tensor; /* from outside, or NULL if that is not known */
+    uint64_t bound_to; /* the serial number of a script whose replay has it just as it is, or 0 */
     int term;
     bool is_local;    /* the function has made it, of C's numbers */
     bool is_argument; /* it was passed in */
     bool is_named;    /* and the function may reach it from outside as well */
     bool is_written;
-    bool is_cued; /* some call has it as an input; else it is made inside one */
+    bool is_cued;       /* some call has it as an input; else it is made inside one */
+    struct value value; /* holds its buffer only if it is local */
 };
 
 struct cue_input {
@@ -57,7 +58,7 @@ struct obstacle {
 /* What a cache keeps of one way through a function. */
 struct script {
     struct script *next;
-    uint64_t key;
+    uint64_t key, serial;
     struct obstacle obstacle; /* if the function must simply be called */
     struct routine *routine;  /* else */
     struct routine *parent;   /* of the subject */
@@ -81,7 +82,7 @@ enum reading { READS_NOTHING, READS_IN_CALLBACKS, READS_ANYTHING };
 struct subject {
     struct step_function function;
     const struct value *const *arguments; /* NULL for TG_NO_TENSOR */
-    tg_tensor *const *handles;            /* theirs, or NULL if they are only described */
+    tg_tensor *const *handles;            /* whose own values those are; or NULL if they are only described */
     enum reading reading;
     int carry_count, row_count; /* of the trace, if it is a body */
     bool is_body;
@@ -94,6 +95,17 @@ struct subject {
     bool has_live_attrs; /* they may be */
     tg_status (*finish)(struct trace *trace, const struct subject *subject); /* changes a new trace; or NULL */
 };
+
+/* Of an argument that has a handle. */
+static inline const struct slot *slot_of_argument(const struct subject *subject, int index)
+{
+    return (const void *)((const char *)subject->arguments[index] - offsetof(struct slot, value));
+}
+
+static inline bool is_variable_argument(const struct subject *subject, int index)
+{
+    return subject->handles && slot_of_argument(subject, index)->is_variable;
+}
 
 struct shadow {
     tg_tensor *tensor;
@@ -206,6 +218,13 @@ COLD tg_status tgi_refuse(struct tracing *tracing, tg_status status);
 /* The source that a term is. */
 struct source *tgi_source_of(const struct tracing *tracing, int term);
 
+/* For a caller that changes its flags, after which no later run may take it as it is. */
+static inline struct source *unbound(struct source *source)
+{
+    source->bound_to = 0;
+    return source;
+}
+
 COLD tg_status tgi_grow_sources(struct tracing *tracing, int count);
 
 static inline tg_status make_room_for_sources(struct tracing *tracing, int count)
@@ -229,7 +248,7 @@ ALWAYS_INLINE void set_source(const struct tracing *tracing, struct source *sour
         int place = tgi_look_up(&tracing->handles, value->id);
         handle = place < 0 ? NULL : tracing->named[place].tensor;
     }
-    source->value = *value, source->tensor = handle;
+    source->value = *value, source->tensor = handle, source->bound_to = 0;
     source->is_local = is_own, source->is_argument = is_argument, source->is_named = is_variable;
     source->is_written = source->is_cued = false;
 }

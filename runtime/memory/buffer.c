@@ -70,7 +70,7 @@ NEVER_INLINE static struct block *new_buffer_slowly(struct heap *heap, size_t by
 }
 
 /* In a steady loop of small ops there is nothing to refuse, report, remember or allocate. */
-struct block *tgi_new_buffer(struct heap *heap, size_t bytes, const char *who)
+HOT struct block *tgi_new_buffer(struct heap *heap, size_t bytes, const char *who)
 {
     int64_t unreported = unreported_after(heap, (int64_t)bytes);
     int64_t live = atomic_load_explicit(&reported_bytes, memory_order_relaxed) + unreported;
@@ -127,7 +127,7 @@ NEVER_INLINE static void free_buffer_slowly(struct heap *heap, struct block *buf
     put_block(heap, buffer);
 }
 
-void tgi_free_buffer(struct heap *heap, struct block *buffer)
+HOT void tgi_free_buffer(struct heap *heap, struct block *buffer)
 {
     int64_t unreported = unreported_after(heap, -(int64_t)buffer->live_bytes);
     if (buffer->has_ties || unreported < -REPORT_STEP) {

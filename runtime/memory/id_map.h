@@ -27,7 +27,7 @@ tg_status tgi_reserve_keys(struct id_map *map, size_t count, const char *who);
 static inline struct id_place *place_in_map(const struct id_map *map, uint64_t key)
 {
     size_t at = (size_t)hash_of(key, map->bits), last = ((size_t)1 << map->bits) - 1;
-    while (map->places[at].index >= 0 && map->places[at].key != key) at = (at + 1) & last;
+    while (RARELY(map->places[at].index >= 0 && map->places[at].key != key)) at = (at + 1) & last;
     return &map->places[at];
 }
 

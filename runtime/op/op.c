@@ -359,14 +359,14 @@ ALWAYS_INLINE tg_tensor *run_on_few(struct thread *thread, const struct op *op, 
     return op->compose ? tgi_run_unadapted(&call) : run_into_new_tensor(&call);
 }
 
-NEVER_INLINE static tg_tensor *run_on_one(const struct op *op, tg_tensor *const *inputs, UNUSED int count,
-                                          void *attrs, struct thread *thread)
+HOT NEVER_INLINE static tg_tensor *run_on_one(const struct op *op, tg_tensor *const *inputs, UNUSED int count,
+                                              void *attrs, struct thread *thread)
 {
     return run_on_few(thread, op, inputs, 1, attrs);
 }
 
-NEVER_INLINE static tg_tensor *run_on_two(const struct op *op, tg_tensor *const *inputs, UNUSED int count,
-                                          void *attrs, struct thread *thread)
+HOT NEVER_INLINE static tg_tensor *run_on_two(const struct op *op, tg_tensor *const *inputs, UNUSED int count,
+                                              void *attrs, struct thread *thread)
 {
     return run_on_few(thread, op, inputs, 2, attrs);
 }
@@ -378,7 +378,7 @@ tg_tensor *tgi_run_in_full(const struct op *op, tg_tensor *const *inputs, int co
     return run(&call);
 }
 
-tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
+HOT tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
     struct thread *thread = tgi_thread();
     op_runner *runner = thread->tracer ? thread->tracer->run

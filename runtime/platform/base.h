@@ -15,7 +15,11 @@
 /* Of the variable's block, however that is left. */
 #define ON_EXIT(function) __attribute__((cleanup(function), unused))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define COLD __attribute__((cold, noinline))
+/* On the way of each small op or run. Such functions lie together, so their speed is the same in every build.
+ */
+#define HOT __attribute__((hot, aligned(32)))
 
 /* A product that must be rounded before it is added. This build fuses nothing, but that of exported C may. */
 #define UNFUSED(product) (product)

@@ -31,7 +31,7 @@ COLD tg_status tgi_fail_without(const char *who, const char *what, const char *p
 /* Whether a pointer argument is there; sets the error if not. */
 static inline bool is_given(const void *pointer, const char *who, const char *argument)
 {
-    if (!pointer) tgi_fail_missing(who, argument);
+    if (RARELY(!pointer)) tgi_fail_missing(who, argument);
     return pointer != NULL;
 }
 

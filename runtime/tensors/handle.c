@@ -88,7 +88,7 @@ tg_status tgi_find_room_for_slot(struct thread *thread, const char *who)
     return TG_OK;
 }
 
-tg_tensor *tgi_handle_to(struct thread *thread, const struct value *value, const char *who)
+HOT tg_tensor *tgi_handle_to(struct thread *thread, const struct value *value, const char *who)
 {
     struct slot *slot = reserve_slot(thread, who);
     if (!slot) return NULL;
@@ -136,7 +136,7 @@ void tgi_fail_null_optional(const char *who, const char *argument)
             argument, who);
 }
 
-void tg_dispose(tg_tensor *x)
+HOT void tg_dispose(tg_tensor *x)
 {
     struct thread *thread = tgi_thread();
     struct slot *slot = live_slot(x);

@@ -46,7 +46,7 @@ static inline bool is_slot_of(const struct slot *slot, const tg_tensor *x)
 static inline struct slot *live_slot(const tg_tensor *x)
 {
     struct slot *chunk = chunk_of(x);
-    return chunk && is_slot_of(&chunk[place_in_chunk(x)], x) ? &chunk[place_in_chunk(x)] : NULL;
+    return LIKELY(chunk && is_slot_of(&chunk[place_in_chunk(x)], x)) ? &chunk[place_in_chunk(x)] : NULL;
 }
 
 /* The value of a handle that is known to be live. */

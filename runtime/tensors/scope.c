@@ -49,7 +49,7 @@ ALWAYS_INLINE void mark_results(struct scope_state *scopes, size_t first, tg_ten
 }
 
 /* The latest of a scope's tensors, as long as they are a tracer's and only described. */
-NEVER_INLINE static void drop_described(struct thread *thread)
+HOT NEVER_INLINE static void drop_described(struct thread *thread)
 {
     struct scope_state *scopes = &thread->scopes;
     struct slot *free_slots = thread->free_slots;
@@ -57,7 +57,8 @@ NEVER_INLINE static void drop_described(struct thread *thread)
     for (int depth = scopes->depth; top > first && top[-1].is_private && top[-1].depth == depth; top--) {
         const tg_tensor *x = top[-1].tensor;
         struct slot *slot = slot_at(x);
-        if (!is_owned_at(slot, x, (size_t)(top - 1 - first)) || slot->value.buffer || is_last_generation(x))
+        if (!is_owned_at(slot, x, (size_t)(top - 1 - first)) ||
+            RARELY(slot->value.buffer || is_last_generation(x)))
             break;
         atomic_store_explicit(&slot->handle, flipped(next_generation(x)), memory_order_relaxed);
         slot->next_free = free_slots, free_slots = slot;
@@ -73,7 +74,7 @@ ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, i
 {
     struct scope_state *scopes = &thread->scopes;
     int depth = scopes->depth;
-    if (thread->tape.scope_depth >= depth) thread->tape.hooks->end_since(thread, depth, INT_MAX);
+    if (RARELY(thread->tape.scope_depth >= depth)) thread->tape.hooks->end_since(thread, depth, INT_MAX);
 
     if (count == 0 && thread->tracer && scopes->owned && !scopes->ending) drop_described(thread);
     size_t kept = scopes->count;
@@ -97,7 +98,7 @@ ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, i
     scopes->depth = depth - 1;
 }
 
-void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count)
+HOT void tgi_end_scope(struct thread *thread, tg_tensor *const *results, int count)
 {
     end_scope(thread, results, count);
 }
@@ -121,7 +122,7 @@ void tgi_end_all_scopes(struct thread *thread)
     tgi_free(thread->scopes.owned);
 }
 
-void tgi_unwind(const struct guard *guard)
+HOT void tgi_unwind(const struct guard *guard)
 {
     struct thread *thread = guard->thread;
     if (thread->tape.depth > guard->tape_depth)

@@ -24,13 +24,13 @@ COLD tg_status tgi_make_room_in_scope(struct scope_state *scopes, const char *wh
 
 static inline bool has_room_in_scope(const struct scope_state *scopes)
 {
-    return scopes->count + scopes->reserved < scopes->capacity || scopes->depth == 0;
+    return LIKELY(scopes->count + scopes->reserved < scopes->capacity) || scopes->depth == 0;
 }
 
 /* For the tensor of an entry, which may have been disposed or kept since. */
 static inline bool is_still_owned(const struct slot *slot, const tg_tensor *x)
 {
-    return is_slot_of(slot, x) && atomic_load_explicit(&slot->is_in_scope, memory_order_relaxed);
+    return LIKELY(is_slot_of(slot, x) && atomic_load_explicit(&slot->is_in_scope, memory_order_relaxed));
 }
 
 static inline bool is_newest_in_scope(const struct thread *thread, const tg_tensor *x)

@@ -102,7 +102,7 @@ static inline void give_back_slot(struct thread *thread, struct slot *slot)
 static inline void vacate_slot(struct thread *thread, struct slot *slot, const tg_tensor *x)
 {
     uintptr_t number = (uintptr_t)x;
-    bool is_worn_out = is_last_generation(x);
+    bool is_worn_out = RARELY(is_last_generation(x));
     if (!atomic_compare_exchange_strong(&slot->handle, &number,
                                         flipped(is_worn_out ? number : next_generation(x))))
         return;

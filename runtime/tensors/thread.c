@@ -21,7 +21,7 @@ COLD static struct thread *introduce(struct thread *thread)
     return thread;
 }
 
-struct thread *tgi_thread(void)
+HOT struct thread *tgi_thread(void)
 {
     THREAD_OWN(struct thread, thread);
     return thread->part.layer ? thread : introduce(thread);
