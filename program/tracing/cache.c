@@ -106,7 +106,6 @@ static inline bool admits(struct cache *cache, unsigned one_in)
     return !cache->is_programs || cache->count < MOST_OF_PROGRAM || ++cache->misses % one_in == 0;
 }
 
-/* Scripts with one key are told apart as they are followed. */
 static inline uint64_t key_of(const struct thread *thread, const struct subject *subject)
 {
     bool is_recording = thread->tape.is_recording && !subject->is_derived;
@@ -116,9 +115,11 @@ static inline uint64_t key_of(const struct thread *thread, const struct subject 
                           (uint64_t)subject->function.output_count);
     for (int i = 0; i < subject->function.input_count; i++) {
         const struct value *value = subject->arguments[i];
-        key = folded(key, value ? (uint64_t)value->size << 8 ^ (uint64_t)value->dtype << 2 ^
-                                      (uint64_t)value->is_weak << 1 ^ is_variable_argument(subject, i)
+        key = folded(key, value ? (uint64_t)value->dtype << 2 | (uint64_t)value->is_weak << 1 |
+                                      is_variable_argument(subject, i)
                                 : 0);
+        for (int axis = 0; value && axis < value->shape.count; axis++)
+            key = folded(key, ~(uint64_t)value->shape.at[axis]);
     }
     return folded(mixed(folded(key, (uintptr_t)subject->function.f), (uintptr_t)subject->parent),
                   subject->variant);

@@ -61,8 +61,18 @@ START_TEST(a_name_is_registered_once)
 }
 END_TEST
 
+/* Sixteen equal letters cancel in a name's key. */
+START_TEST(names_that_fold_alike_are_told_apart)
+{
+    ck_assert(tg_is_activation("relu") && tg_is_activation("hard_sigmoid"));
+    ck_assert(!tg_is_activation("aaaaaaaaaaaaaaaarelu"));
+    ck_assert(!tg_is_activation("aaaaaaaaaaaaaaaahard_sigmoid"));
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, names_that_fold_alike_are_told_apart);
     ADD_FOR_ROWS(a_newer_name_can_be_registered_once_and_is_then_the_programs, newer_names);
     tcase_add_test(cases, typed_functions_and_gradient_rules_keep_reaching_ours);
     tcase_add_test(cases, a_name_is_registered_once);

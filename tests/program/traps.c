@@ -597,6 +597,49 @@ END_TEST
 
 /* ---- What plans keep ---- */
 
+static tg_tensor *picked[2];
+static int way;
+
+/* The gradient by the first is twice it if both are one, which a plan for two would miss. */
+static tg_tensor *of_picked(tg_tensor *x)
+{
+    tg_tensor *gradient = NULL;
+    tg_tape_begin();
+    tg_backward(tg_mul(picked[0], picked[1]), TG_NO_TENSOR, picked, 1, &gradient);
+    if (way == 2) return tg_reshape(gradient, TG_DIMS(7));
+    return way ? tg_mul(gradient, x) : tg_add(gradient, x);
+}
+
+STEP(picking, of_picked(*x))
+
+START_TEST(weights_may_stay_change_swap_and_coincide_in_any_order)
+{
+    start(picking, 1);
+    tg_tensor *pool[3], *x = TG_VECTOR(10);
+    double values[] = {2, 3, 5};
+    for (int i = 0; i < 3; i++) pool[i] = tg_variable(TG_VECTOR(values[i]));
+    int picks[] = {0, 1};
+    uint32_t state = (uint32_t)_i;
+    way = 0;
+    for (int run = 0; run < 400; run++) {
+        state = state * 1664525 + 1013904223;
+        int change = (int)(state >> 24) % 8, which = (int)(state >> 16) % 3;
+        if (change < 2) picks[change] = which;
+        if (change == 2) way = which;
+        if (change == 3) ASSERT_OK(tg_assign(pool[which], TG_VECTOR(values[which] = run)));
+        if (change == 4) *(float *)tg_mutable_data(pool[which]) = (float)(values[which] = -run);
+        for (int i = 0; i < 2; i++) picked[i] = pool[picks[i]];
+        double gradient = values[picks[1]] * (picks[0] == picks[1] ? 2 : 1);
+        if (way == 2)
+            ASSERT_NULL_WITH(run_on(program, x), TG_ERROR_SHAPE, "reshape");
+        else
+            ASSERT_EXACTLY(run_on(program, x), way ? gradient * 10 : gradient + 10);
+    }
+    for (int i = 0; i < 3; i++) tg_dispose(pool[i]);
+    finish();
+}
+END_TEST
+
 STEP(by_conjugates, tg_sub(tg_matmul(*x, tg_mul(w, TG_VECTOR(1, 2, 3, 4))),
                            tg_matmul(*x, tg_mul(w, TG_VECTOR(1, -2, -3, -4)))))
 STEP(by_codes,
@@ -658,6 +701,7 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_loop_test(cases, weights_may_stay_change_swap_and_coincide_in_any_order, 0, 3);
     tcase_add_test(cases, constants_that_are_nearly_alike_are_kept_apart);
     tcase_add_test(cases, an_outer_program_follows_the_mode_that_an_inner_one_assumes);
     tcase_add_test(cases, under_a_tape_an_attribute_that_keeps_changing_ends_the_planning);
