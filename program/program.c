@@ -64,14 +64,22 @@ static inline struct latest take_workspace(struct program *self)
     return latest;
 }
 
+/* Returns the one that it displaces; or itself, if the program has been freed. */
+static inline struct workspace *put_workspace(struct workspace *_Atomic *place, struct workspace *workspace)
+{
+    struct workspace *displaced = NULL;
+    while (!atomic_compare_exchange_weak(place, &displaced, workspace))
+        if (displaced == &closed) return workspace;
+    return displaced;
+}
+
+/* The first place is for the latest run that has a script. */
 void tgi_end_latest(const struct latest *latest)
 {
-    if (!latest->workspace) return;
-    for (int i = 0; i < MOST_WORKSPACES; i++) {
-        struct workspace *none = NULL;
-        if (atomic_compare_exchange_strong(&latest->program->idle[i], &none, latest->workspace)) return;
-    }
-    free_workspace(latest->program, latest->workspace);
+    struct workspace *left = latest->workspace;
+    for (int i = 0; left && left->cache.scripts && i < MOST_WORKSPACES; i++)
+        left = put_workspace(&latest->program->idle[i], left);
+    if (left) free_workspace(latest->program, left);
 }
 
 struct latest tgi_latest_of(const tg_program *program, const char *who)

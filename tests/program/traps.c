@@ -516,7 +516,10 @@ START_TEST(programs_nest_recurse_and_can_be_freed_while_they_run)
     tg_program_free(outer);
     tg_program_free(program);
     program = tg_compile(recursing, NULL, 1, 1);
-    for (int i = 0; i < 2; i++) ASSERT_EXACTLY(run_on(program, TG_VECTOR(7, 8, i)), i);
+    for (int i = 0; i < 3; i++) {
+        ASSERT_EXACTLY(run_on(program, TG_VECTOR(7, 8, i)), i);
+        ck_assert(*printed(program));
+    }
     tg_program_free(program);
     program = tg_compile(freeing_itself, NULL, 1, 1);
     ASSERT_EXACTLY(run_on(program, TG_VECTOR(5)), 5);
