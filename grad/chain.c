@@ -61,6 +61,8 @@ HOT tg_tensor *tgi_walk_chain(struct thread *thread, size_t start, tg_tensor *dy
     tg_tensor *dx = is_seed(dy) ? described_handle(thread, y, 0, who) : seed_for(y, dy);
     if (!dx) return NULL;
     struct value *to = value_at(dx);
+    /* The cast of a weak dy may share its elements. */
+    if (!is_seed(dy) && prepare_write(thread, to, who)) return tgi_dispose(thread, dx), NULL;
     for (const struct value *from = is_seed(dy) ? value_at(dy) : to; thread->tape.length > start; from = to) {
         if (step_back(thread, last_record(thread), from, to)) return tgi_dispose(thread, dx), NULL;
         tgi_free_record(thread, --thread->tape.length);

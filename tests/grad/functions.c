@@ -246,8 +246,17 @@ START_TEST(a_dy_that_the_release_of_y_disposes_is_an_error)
 }
 END_TEST
 
+START_TEST(a_weak_dy_keeps_its_value)
+{
+    tg_tensor *x = tg_fill(TG_FLOAT32, TG_NO_DIMS, 2), *dy = tg_scalar(3);
+    for (int i = 0; i < 2; i++) ASSERT_EXACTLY(tg_grad(tg_square, x, dy), 12);
+    ASSERT_EXACTLY(dy, 3);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, a_weak_dy_keeps_its_value);
     tcase_add_test(cases, the_context_reaches_f_and_the_value_is_optional);
     tcase_add_test(cases, each_of_many_inputs_gets_its_own_gradient);
     tcase_add_test(cases, nested_calls_on_one_tensor_do_not_mix);
