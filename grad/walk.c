@@ -358,8 +358,8 @@ NEVER_INLINE static tg_status join_parts(const struct walk *walk, size_t step)
     struct entry *entry = find(walk, whole);
     int axis = 0;
     while (axis < whole->shape.count && last->out->shape.at[axis] == whole->shape.at[axis]) axis++;
-    if (!entry || entry->gradient || axis == whole->shape.count || thread->checks_numerics ||
-        !dtype_in(whole->dtype, DIFFERENTIABLE_DTYPES))
+    if (!entry || entry->gradient || axis == whole->shape.count || whole->size == 0 ||
+        thread->checks_numerics || !dtype_in(whole->dtype, DIFFERENTIABLE_DTYPES))
         return TG_OK;
     int count = count_parts(walk, step, whole, axis);
     if (count == 0) return TG_OK;

@@ -348,6 +348,17 @@ START_TEST(many_parts_sum_their_gradients_to_second_order)
 }
 END_TEST
 
+/* They fill the first axis, and their sizes cannot show that they leave gaps in the second. */
+START_TEST(empty_parts_give_a_gradient_of_the_whole_shape)
+{
+    tg_tensor *x = tg_zeros(TG_FLOAT32, TG_DIMS(4, 3, 0));
+    tg_tape_begin();
+    tg_tensor *first = tg_slice(x, TG_DIMS(0), TG_DIMS(2, 1));
+    tg_tensor *second = tg_slice(x, TG_DIMS(2), TG_DIMS(2, 1 + _i));
+    ASSERT_COPY(backward_by(tg_add(first, second), x), x);
+}
+END_TEST
+
 /* A gradient of x's size for each part would lie beside the sum, and double the peak. */
 START_TEST(many_parts_need_one_gradient_of_full_size)
 {
@@ -478,6 +489,7 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_loop_test(cases, empty_parts_give_a_gradient_of_the_whole_shape, 0, 2);
     tcase_add_loop_test(cases, parts_hold_on_random_shapes, 0, 2);
     tcase_add_loop_test(cases, threads_share_the_picks_of_short_rows, 0, 3);
     tcase_add_test(cases, small_cases_have_their_values);
