@@ -231,7 +231,9 @@ HOT tg_status tgi_replay(struct workspace *workspace, const struct tracing *trac
     uint64_t serial = tracing->script->serial;
     for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++) {
         if (LIKELY(source->bound_to == serial)) continue;
-        source->bound_to = source->is_local || source->is_written ? 0 : serial;
+        bool is_of_this_run =
+            source->is_local || source->is_written || (source->is_argument && source->is_named);
+        source->bound_to = is_of_this_run ? 0 : serial;
         if (!source->is_local || trace->terms[source->term].origin == INPUT)
             bind_input(run, source->term, &source->value);
         if (!source->is_written) continue;

@@ -643,6 +643,26 @@ START_TEST(weights_may_stay_change_swap_and_coincide_in_any_order)
 }
 END_TEST
 
+STEP(naming_once, way ? tg_neg(*x) : tg_add(*x, picked[0]))
+
+static tg_status count_inputs(const tg_program_entry *entry, void *count)
+{
+    *(int *)count += entry->kind == TG_ENTRY_INPUT;
+    return TG_OK;
+}
+
+START_TEST(an_input_that_only_an_earlier_run_reached_from_outside_can_be_exported)
+{
+    start(naming_once, 1);
+    tg_tensor *x = picked[0] = TG_VECTOR(3);
+    for (way = 0; way < 2; way++) ASSERT_EXACTLY(run_on(program, x), way ? -3 : 6);
+    int count = 0;
+    ASSERT_OK(tg_program_visit(program, count_inputs, &count));
+    ck_assert_int_eq(count, 1);
+    finish();
+}
+END_TEST
+
 STEP(by_conjugates, tg_sub(tg_matmul(*x, tg_mul(w, TG_VECTOR(1, 2, 3, 4))),
                            tg_matmul(*x, tg_mul(w, TG_VECTOR(1, -2, -3, -4)))))
 STEP(by_codes,
@@ -704,6 +724,7 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, an_input_that_only_an_earlier_run_reached_from_outside_can_be_exported);
     tcase_add_loop_test(cases, weights_may_stay_change_swap_and_coincide_in_any_order, 0, 3);
     tcase_add_test(cases, constants_that_are_nearly_alike_are_kept_apart);
     tcase_add_test(cases, an_outer_program_follows_the_mode_that_an_inner_one_assumes);
