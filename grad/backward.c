@@ -7,8 +7,7 @@ static inline tg_status check_ys(const struct backward_request *request)
 {
     for (int i = 0; i < request->y_count; i++) {
         const struct value *y = differentiable_value(request->ys[i], request->who, "y");
-        if (!y || check_dy(y, request->dys[i], request->who))
-            return tg_error();
+        if (!y || check_dy(y, request->dys[i], request->who)) return tg_error();
     }
     return TG_OK;
 }

@@ -20,7 +20,8 @@ static inline bool is_chain(const struct thread *thread, size_t start, uint64_t 
 /* Turns dy into the gradient of the input of one such op, whose record it spoils. */
 tg_status tgi_step_back(struct thread *thread, struct record *record, struct value *dy);
 
-/* The gradient of a chain's x, for a dy that is not checked yet. It uses up the records, whose tape has ended. */
+/* The gradient of a chain's x, for a dy that is not checked yet. It uses up the records, whose tape has ended.
+ */
 tg_tensor *tgi_walk_chain(struct thread *thread, size_t start, tg_tensor *dy, const char *who);
 
 #endif

@@ -40,8 +40,8 @@ struct tape_mark {
 };
 
 struct tape {
-    struct record *
-        *records; /* NULL where a pass has used one up or a tracer has skipped it, and past the end */
+    /* NULL where a pass has used one up or a tracer has skipped it, and past the end. */
+    struct record **records;
     size_t capacity;
     struct tape_mark *marks;
     size_t mark_capacity;

@@ -328,8 +328,7 @@ static tg_status differentiate(struct walk *walk, struct record *record)
 
 /* ---- Parts ---- */
 
-/* How many records, from a step back, cut the whole into parts along the axis, which all have gradients; or 0.
- */
+/* How many records, from a step back, cut the whole along the axis into parts with gradients; or 0. */
 static int count_parts(const struct walk *walk, size_t step, const struct value *whole, int axis)
 {
     const struct op *op = record_at(walk, step)->op;
