@@ -20,9 +20,6 @@ struct activation_use {
     double out_scale, out_offset; /* for a quantized x; NaN means x's own */
 };
 
-/* Value and slope together. y may be x. */
-typedef void value_and_slope_loop(const void *x, void *y, void *slope, int64_t count, const double *parameters);
-
 /* The loops for one target and precision. */
 struct loop_set {
     tg_forward_loop *forward;

@@ -44,7 +44,7 @@ FOR_EACH_REAL_LOOP(REAL_LOOP_TABLE)
 #define NO_REAL_LOOP_table NULL
 
 /* The sine and its slope, which share their work, as an activation's loop has them. */
-typedef void (*slope_entry)(const void *x, void *y, void *slope, int64_t count, const double *parameters);
+typedef value_and_slope_loop *slope_entry;
 TABLE_OF(slope_entry, sine_and_cosine)
 
 struct elementwise_loops {

@@ -5,6 +5,9 @@
 
 #include "runtime/platform/target.h"
 
+/* Value and slope together. y may be x. */
+typedef void value_and_slope_loop(const void *x, void *y, void *slope, int64_t count, const double *parameters);
+
 #define DECLARE_LOOP_TABLES(name, target) \
     extern const struct name##_loops tgi_##name##_##target##_32, tgi_##name##_##target##_64;
 #define LOOP_TABLES(name, target) {&tgi_##name##_##target##_32, &tgi_##name##_##target##_64},
