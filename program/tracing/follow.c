@@ -88,9 +88,10 @@ ALWAYS_INLINE bool takes_input(struct tracing *tracing, const struct cue_input *
 ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, const struct call *call)
 {
     for (int i = 0; i < call->count; i++) {
-        tg_tensor *handle = call->inputs ? call->inputs[i] : NULL;
-        if (call->in[i] ? !takes_input(tracing, &cue->in[i], call->in[i], handle, live_slot(handle))
-                        : cue->in[i].term != NO_TERM)
+        tg_tensor *handle = cue->in[i].is_first && call->inputs ? call->inputs[i] : NULL;
+        if (call->in[i]
+                ? !takes_input(tracing, &cue->in[i], call->in[i], handle, handle ? live_slot(handle) : NULL)
+                : cue->in[i].term != NO_TERM)
             return false;
     }
     return true;

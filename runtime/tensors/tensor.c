@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "runtime/platform/float_mode.h"
+#include "runtime/tensors/slots.h"
 
 static tg_status describe(struct value *value, tg_dtype dtype, dtype_set allowed, const tg_dims *shape,
                           const char *who)
@@ -17,10 +18,11 @@ static tg_status describe(struct value *value, tg_dtype dtype, dtype_set allowed
 /* Takes over the value's hold on its buffer, even on failure. */
 static tg_tensor *publish(struct thread *thread, struct value *value, const char *who)
 {
-    value->id = new_id(thread);
-    tg_tensor *x = tgi_handle_to(thread, value, who);
-    release_value(thread, value);
-    return x;
+    struct slot *slot = reserve_slot(thread, who);
+    if (!slot) return release_value(thread, value), NULL;
+    slot->value = *value;
+    slot->value.id = new_id(thread);
+    return publish_slot(thread, slot);
 }
 
 tg_tensor *tgi_new_tensor(tg_dtype dtype, const tg_dims *shape, void **data, const char *who)
