@@ -56,11 +56,10 @@ struct tracing *tgi_trace_twice(const struct subject *subject)
         tgi_end_tracing(second);
         if (cache->novelties == novelties) break;
     }
-    return tgi_fail_null(
-        TG_ERROR_ARGUMENT,
-        "%s: the body does something else when it is traced again, at '%s'. It is not called for "
-        "each step, so make what changes a carry or an x",
-        subject->function.who, op);
+    return tgi_fail_null(TG_ERROR_ARGUMENT,
+                         "%s: the body does something else when it is traced again, at '%s'. It is not called "
+                         "each time that it runs, so pass what changes as a tensor: a carry, an x or an input",
+                         subject->function.who, op);
 }
 
 static tg_status check_carry(const struct value *given, const struct value *made, int index, const char *who)
@@ -69,9 +68,12 @@ static tg_status check_carry(const struct value *given, const struct value *made
     bool fits = made->dtype == given->dtype || (made->is_weak && dtype_in(given->dtype, FLOAT_DTYPES));
     if (fits && same_shape(&made->shape, &given->shape)) return TG_OK;
     return tg_fail(fits ? TG_ERROR_SHAPE : TG_ERROR_DTYPE,
-                   "%s: carry %d must keep its dtype and shape, but is %s%s and becomes %s%s", who, index,
+                   "%s: carry %d must keep its dtype and shape, but is %s%s and becomes %s%s%s", who, index,
                    tg_dtype_name(given->dtype), DIMS_TEXT(&given->shape), tg_dtype_name(made->dtype),
-                   DIMS_TEXT(&made->shape));
+                   DIMS_TEXT(&made->shape),
+                   !fits && dtype_in(given->dtype, INTEGER_DTYPES)
+                       ? "; a tg_scalar is a float, so count with TG_MATH(i + 1, i)"
+                       : "");
 }
 
 /* `given` has the carry and the xs. A weak scalar in it takes the dtype that the body gives it. The first

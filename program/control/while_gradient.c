@@ -38,6 +38,7 @@ static tg_status evaluate(struct derivative of, tg_tensor *count, tg_tensor *con
     tg_tensor **ys = own + total + 1, **dys = ys + total, **xs = dys + total, **gradients = xs + total;
     for (int i = 0; i < below; i++)
         if (!results[i] && !(own[1 + i] = xs[wanted++] = tg_clone(inputs[i]))) return tg_error();
+    if (wanted == 0) return TG_OK; /* a plan keeps a step whose body may fail, though nothing reads it */
     for (int i = below; i < total; i++) ys[i - below] = inputs[i] == TG_NO_TENSOR ? TG_NO_TENSOR : NULL;
     tg_tape_begin();
     if (evaluate(of, count, own + 1, ys, who)) return tg_error();

@@ -96,6 +96,47 @@ START_TEST(a_while_stops_at_its_limit_and_runs_each_example_as_far_as_it_needs)
 }
 END_TEST
 
+static tg_tensor *whole(double value) { return tg_fill(TG_INT32, TG_NO_DIMS, value); }
+static tg_tensor *is_below_3(tg_tensor *const *in, void *context)
+{
+    return (void)context, tg_less(*in, whole(3));
+}
+
+/* An integer's remainder may fail, so a plan keeps even a step of this that nothing reads. */
+static tg_status scale_if_even(tg_tensor *const *in, tg_tensor **out, void *factor)
+{
+    out[0] = tg_add(in[0], whole(1));
+    out[1] = tg_where(tg_equal(tg_mod(in[0], whole(2)), whole(0)), tg_mul(in[1], factor), in[1]);
+    return tg_error();
+}
+
+static tg_status scale_twice(tg_tensor *const *in, tg_tensor **out, void *factor)
+{
+    tg_tensor *carry[] = {whole(0), *in};
+    tg_while(is_below_3, scale_if_even, factor, carry, 2, 9);
+    *out = carry[1];
+    return tg_error();
+}
+
+static tg_tensor *tenth_power(tg_tensor *x)
+{
+    tg_tensor *y = x;
+    tg_scan(scale_twice, x, &y, 1, NULL, 0, NULL, 0, &(tg_scan_options){.length = 2});
+    return tg_square(y);
+}
+
+static tg_tensor *its_slope(tg_tensor *const *x, void *context)
+{
+    return (void)context, tg_grad(tenth_power, *x, TG_NO_TENSOR);
+}
+
+START_TEST(a_while_that_may_fail_has_a_tangent_of_its_gradient_in_a_scan)
+{
+    tg_tensor *x = tg_fill(TG_FLOAT64, TG_NO_DIMS, 2), *one = tg_ones_like(x);
+    ASSERT_EXACTLY(tg_value_and_tangent(its_slope, NULL, &x, 1, &one, NULL), 90 * 256);
+}
+END_TEST
+
 /* ---- State ---- */
 
 static tg_tensor *wander(tg_tensor *x)
@@ -554,6 +595,7 @@ void add_tests(TCase *cases)
     tcase_add_test(cases, mapped_draws_are_those_of_examples_in_turn_from_one_call);
     tcase_add_loop_test(cases, a_refused_allocation_changes_no_variable_and_leaks_nothing, 0, 2);
     ADD_FOR_ROWS(a_mistaken_body_is_refused_each_time, mistakes);
+    tcase_add_test(cases, a_while_that_may_fail_has_a_tangent_of_its_gradient_in_a_scan);
     tcase_add_test(cases, lengths_conditions_and_branches_must_agree);
     tcase_add_test(cases, a_gradient_keeps_only_what_its_steps_need);
     tcase_add_loop_test(cases, tapes_and_plans_count_against_the_limit, 0, 2);
