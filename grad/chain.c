@@ -53,16 +53,22 @@ static inline struct record *last_record(const struct thread *thread)
     return thread->tape.records->records[thread->tape.length - 1];
 }
 
+/* A cast could share its elements. */
+NEVER_INLINE static tg_tensor *copy_of_weak(tg_tensor *x, tg_dtype dtype)
+{
+    return tg_fill(dtype, value_at(x)->shape, unrounded_of(value_at(x)));
+}
+
 HOT tg_tensor *tgi_walk_chain(struct thread *thread, size_t start, tg_tensor *dy, const char *who)
 {
     ON_EXIT(drop_left_records) struct left_records left = {thread, start};
     const struct value *y = last_record(thread)->out;
     if (check_dy(y, dy, who)) return NULL;
-    tg_tensor *dx = is_seed(dy) ? described_handle(thread, y, 0, who) : seed_for(y, dy);
+    tg_tensor *dx = is_seed(dy)          ? described_handle(thread, y, 0, who)
+                    : dy == TG_NO_TENSOR ? tg_ones(y->dtype, y->shape)
+                                         : copy_of_weak(dy, y->dtype);
     if (!dx) return NULL;
     struct value *to = value_at(dx);
-    /* The cast of a weak dy may share its elements. */
-    if (!is_seed(dy) && prepare_write(thread, to, who)) return tgi_dispose(thread, dx), NULL;
     for (const struct value *from = is_seed(dy) ? value_at(dy) : to; thread->tape.length > start; from = to) {
         if (step_back(thread, last_record(thread), from, to)) return tgi_dispose(thread, dx), NULL;
         tgi_free_record(thread, --thread->tape.length);
