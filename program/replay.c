@@ -205,6 +205,23 @@ static inline tg_tensor *new_output(const struct run *run, int index, const char
     return publish_slot(thread, slot);
 }
 
+ALWAYS_INLINE tg_status bind_sources(struct run *run, const struct tracing *tracing)
+{
+    uint64_t serial = tracing->script->serial;
+    for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++) {
+        if (LIKELY(source->bound_to == serial)) continue;
+        bool is_of_this_run =
+            source->is_local || source->is_written || (source->is_argument && source->is_named);
+        source->bound_to = is_of_this_run ? 0 : serial;
+        if (!source->is_local || run->plan->trace.terms[source->term].origin == INPUT)
+            bind_input(run, source->term, &source->value);
+        if (!source->is_written) continue;
+        if (prepare_write(run->thread, value_at(source->tensor), tracing->who)) return tg_error();
+        run->tensors[source->term] = source->tensor;
+    }
+    return TG_OK;
+}
+
 static inline void put_stash_away(struct heap *const *heap) { (*heap)->stash = NULL; }
 
 static inline tg_status run_all(struct replay *replay, const struct tracing *tracing)
@@ -228,18 +245,7 @@ HOT tg_status tgi_replay(struct workspace *workspace, const struct tracing *trac
     struct run *run = replay->run;
     const struct trace *trace = &run->plan->trace;
     run->seconds = is_timed ? replay->seconds : NULL;
-    uint64_t serial = tracing->script->serial;
-    for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++) {
-        if (LIKELY(source->bound_to == serial)) continue;
-        bool is_of_this_run =
-            source->is_local || source->is_written || (source->is_argument && source->is_named);
-        source->bound_to = is_of_this_run ? 0 : serial;
-        if (!source->is_local || trace->terms[source->term].origin == INPUT)
-            bind_input(run, source->term, &source->value);
-        if (!source->is_written) continue;
-        if (prepare_write(run->thread, value_at(source->tensor), tracing->who)) return tg_error();
-        run->tensors[source->term] = source->tensor;
-    }
+    if (bind_sources(run, tracing)) return tg_error();
     int made = 0;
     while (made < trace->output_count && (outputs[made] = new_output(run, made, tracing->who))) made++;
     if (made < trace->output_count || run_all(replay, tracing)) {

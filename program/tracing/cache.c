@@ -92,9 +92,11 @@ static inline struct script *next_with(struct script *script, uint64_t key)
 static void put_first(struct cache *cache, struct script *script)
 {
     if (cache->scripts == script) return;
-    struct script **link = &cache->scripts;
-    while (*link != script) link = &(*link)->next;
-    *link = script->next;
+    for (struct script *before = cache->scripts; before; before = before->next)
+        if (before->next == script) {
+            before->next = script->next;
+            break;
+        }
     script->next = cache->scripts;
     cache->scripts = script;
 }

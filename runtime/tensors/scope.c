@@ -76,7 +76,7 @@ ALWAYS_INLINE void end_scope(struct thread *thread, tg_tensor *const *results, i
     int depth = scopes->depth;
     if (RARELY(thread->tape.scope_depth >= depth)) thread->tape.hooks->end_since(thread, depth, INT_MAX);
 
-    if (count == 0 && thread->tracer && scopes->owned && !scopes->ending) drop_described(thread);
+    if (count == 0 && thread->tracer && scopes->count > 0 && !scopes->ending) drop_described(thread);
     size_t kept = scopes->count;
     while (kept > 0 && scopes->owned[kept - 1].depth == depth) kept--;
     mark_results(scopes, kept, results, count);
