@@ -68,13 +68,13 @@ static inline struct latest take_workspace(struct program *self)
 static inline struct workspace *put_workspace(struct workspace *_Atomic *place, struct workspace *workspace)
 {
     struct workspace *displaced = NULL;
-    while (!atomic_compare_exchange_weak(place, &displaced, workspace))
+    while (RARELY(!atomic_compare_exchange_weak(place, &displaced, workspace)))
         if (displaced == &closed) return workspace;
     return displaced;
 }
 
 /* The first place is for the latest run that has a script. */
-void tgi_end_latest(const struct latest *latest)
+HOT void tgi_end_latest(const struct latest *latest)
 {
     struct workspace *left = latest->workspace;
     for (int i = 0; left && left->cache.scripts && i < MOST_WORKSPACES; i++)

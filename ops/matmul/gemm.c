@@ -4,8 +4,8 @@
 #include "runtime/memory/errands.h"
 #include "runtime/platform/pool.h"
 
-void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
-                        int64_t columns)
+HOT void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
+                            int64_t columns)
 {
     const tg_kernel *kernel = selected_kernel(product->use->activation, product->dtype);
     bool is_one_run = columns == product->c_stride;
@@ -109,7 +109,7 @@ NEVER_INLINE static tg_status multiply_complexes(const struct product *p, const 
     return status;
 }
 
-tg_status tgi_multiply(const struct product *product, const char *who)
+HOT tg_status tgi_multiply(const struct product *product, const char *who)
 {
     if (dtype_in(product->dtype, COMPLEX_DTYPES)) return multiply_complexes(product, who);
     return small_loops(product->dtype)->multiply(product) ? TG_OK : multiply_reals(product, who);

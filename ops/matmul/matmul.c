@@ -328,7 +328,7 @@ ALWAYS_INLINE void find_affine_product(struct product *product, const struct cal
     if (call->op == &packed_affine_op) mark_packed(product);
 }
 
-static tg_status affine_kernel(const struct call *call)
+HOT static tg_status affine_kernel(const struct call *call)
 {
     struct product product;
     find_affine_product(&product, call);
@@ -430,7 +430,7 @@ tg_tensor *tg_matmul_with(tg_tensor *a, tg_tensor *b, bool transpose_a, bool tra
     return tgi_run(&matmul_op, (tg_tensor *[]){a, b}, 2, &(struct matmul){transpose_a, transpose_b});
 }
 
-tg_tensor *tg_dense(tg_tensor *x, tg_tensor *weights, tg_tensor *bias, const char *activation)
+HOT tg_tensor *tg_dense(tg_tensor *x, tg_tensor *weights, tg_tensor *bias, const char *activation)
 {
     return tg_dense_with(x, weights, bias, activation, NULL, 0);
 }

@@ -33,7 +33,7 @@ struct job {
     float *scratch; /* for 16-bit slabs that do not fit on the stack */
 };
 
-static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
+HOT static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
     tg_dtype dtype = job->first->dtype;
@@ -63,7 +63,7 @@ static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
 }
 
 /* An op's family is its loop. A backward one takes dy and y. */
-static tg_status softmax_kernel(const struct call *call)
+HOT static tg_status softmax_kernel(const struct call *call)
 {
     const struct softmax *attrs = call->attrs;
     const struct value *x = call->in[0];

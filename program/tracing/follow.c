@@ -80,7 +80,7 @@ static inline bool is_known_input(const struct tracing *tracing, const struct cu
 ALWAYS_INLINE bool takes_input(struct tracing *tracing, const struct cue_input *in, const struct value *value,
                                tg_tensor *handle, const struct slot *slot)
 {
-    if (!in->is_first) return is_known_input(tracing, in, value);
+    if (RARELY(!in->is_first)) return is_known_input(tracing, in, value);
     if (RARELY(tracing->source_count < in->source)) take_constants(tracing, in->source);
     return LIKELY(tracing->source_count == in->source) && takes_source(tracing, in->term, value, handle, slot);
 }
@@ -105,9 +105,9 @@ HOT bool tgi_takes_arguments(struct tracing *tracing)
     for (int i = 0; holds && i < cue->count; i++) {
         const struct value *value = subject->arguments[i];
         tg_tensor *handle = value && subject->handles ? subject->handles[i] : NULL;
-        holds = value ? takes_input(tracing, &cue->in[i], value, handle,
-                                    handle ? slot_of_argument(subject, i) : NULL)
-                      : cue->in[i].term == NO_TERM;
+        holds = LIKELY(value) ? takes_input(tracing, &cue->in[i], value, handle,
+                                            handle ? slot_of_argument(subject, i) : NULL)
+                              : cue->in[i].term == NO_TERM;
     }
     tracing->cue_count = holds, tracing->next_cue = cue + 1;
     return holds;
@@ -357,6 +357,7 @@ HOT bool tgi_takes_outputs(struct tracing *tracing, tg_tensor *const *outputs)
         !takes_tensors(tracing, cue, outputs, true))
         return false;
     tracing->cue_count++;
-    take_constants(tracing, tracing->script->source_count);
+    if (tracing->source_count < tracing->script->source_count)
+        take_constants(tracing, tracing->script->source_count);
     return true;
 }

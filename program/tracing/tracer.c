@@ -355,7 +355,7 @@ static tg_status leave(struct tracing *tracing, tg_tensor *const *inputs, tg_ten
     return TG_OK;
 }
 
-static void stop_tracing(struct tracing *const *stopping)
+ALWAYS_INLINE void stop_tracing(struct tracing *const *stopping)
 {
     struct tracing *tracing = *stopping;
     tgi_unwind(&tracing->outer);

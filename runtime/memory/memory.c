@@ -25,7 +25,7 @@ void *tgi_alloc(size_t count, size_t size, const char *who)
     return block ? payload_of(block) : NULL;
 }
 
-void tgi_free(void *payload)
+HOT void tgi_free(void *payload)
 {
     if (!payload) return;
     struct heap *heap = tgi_heap();

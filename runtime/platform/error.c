@@ -16,19 +16,19 @@ static _Thread_local struct {
     char message[LONGEST_MESSAGE];
 } pending;
 
-tg_status tg_error(void) { return pending.status; }
+HOT tg_status tg_error(void) { return pending.status; }
 
 const char *tg_error_message(void) { return pending.status == TG_OK ? "" : pending.message; }
 
 void tg_error_clear(void) { pending.status = TG_OK; }
 
-void tgi_set_error_aside(struct earlier_error *earlier)
+HOT void tgi_set_error_aside(struct earlier_error *earlier)
 {
     if ((earlier->status = pending.status)) memcpy(earlier->message, pending.message, sizeof pending.message);
     pending.status = TG_OK;
 }
 
-void tgi_restore_error(const struct earlier_error *earlier)
+HOT void tgi_restore_error(const struct earlier_error *earlier)
 {
     if (pending.status || !earlier->status) return;
     memcpy(pending.message, earlier->message, sizeof pending.message);
@@ -110,7 +110,7 @@ tg_status tgi_fail_without(const char *who, const char *what, const char *packag
                    package);
 }
 
-bool tgi_is_array(const void *array, int64_t count, const char *who, const char *argument)
+HOT bool tgi_is_array(const void *array, int64_t count, const char *who, const char *argument)
 {
     if (count >= 0) return count == 0 || is_given(array, who, argument);
     tg_fail(TG_ERROR_ARGUMENT, "%s: the count of '%s' must not be negative, but got %lld", who, argument,

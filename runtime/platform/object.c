@@ -99,7 +99,7 @@ void *tgi_live_object(const void *handle, enum object_kind kind)
     return (void *)atomic_load_explicit(&slot->content, memory_order_relaxed);
 }
 
-void *tgi_object_of(const void *handle, enum object_kind kind, const char *who, const char *argument)
+HOT void *tgi_object_of(const void *handle, enum object_kind kind, const char *who, const char *argument)
 {
     void *object = tgi_live_object(handle, kind);
     return object ? object : fail_not_object((uintptr_t)handle, kind, who, argument);

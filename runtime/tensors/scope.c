@@ -157,7 +157,7 @@ void tgi_end_what_callback_left(struct thread *thread)
     scopes->depth = scopes->floor;
 }
 
-void tg_scope_begin(void) { begin_scope(tgi_thread()); }
+HOT void tg_scope_begin(void) { begin_scope(tgi_thread()); }
 
 static bool can_end_scope(const struct thread *thread, const char *who)
 {
@@ -167,7 +167,7 @@ static bool can_end_scope(const struct thread *thread, const char *who)
     return false;
 }
 
-void tg_scope_end(void)
+HOT void tg_scope_end(void)
 {
     struct thread *thread = tgi_thread();
     if (can_end_scope(thread, __func__)) tgi_end_scope(thread, NULL, 0);

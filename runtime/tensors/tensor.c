@@ -189,7 +189,7 @@ tg_status tg_quantization_of(tg_tensor *x, double *scale, int *offset)
     return TG_OK;
 }
 
-const void *tg_data(tg_tensor *x)
+HOT const void *tg_data(tg_tensor *x)
 {
     const struct value *value = elements_to_read(x, __func__, "x");
     return value ? value->data : NULL;
