@@ -1,5 +1,4 @@
-sources += files('call.c', 'promote.c', 'registry.c', 'unbroadcast.c')
-cold_sources += files('attrs.c')
+sources += files('attrs.c', 'call.c', 'promote.c', 'registry.c', 'unbroadcast.c')
 
 # Each folder adds {'x': 'Title'} for each of its lists tgi_x_ops. The reference has them in this order.
 op_families = {}
