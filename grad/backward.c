@@ -1,5 +1,6 @@
 #include "grad/backward.h"
 
+#include "grad/chain.h"
 #include "grad/walk.h"
 #include "ops/attrs.h"
 
@@ -65,13 +66,23 @@ static tg_status trace_pass(struct thread *thread, const struct backward_request
 
 /* ---- A pass ---- */
 
+static inline tg_status find_gradients(struct thread *thread, const struct backward_request *request,
+                                       const struct value *xs, size_t start)
+{
+    if (thread->tracer) return trace_pass(thread, request, xs, start);
+    if (results_of(request) > 1 || request->y_count != 1 || request->disposes_y ||
+        !uses_up_records(thread, request) || !is_chain(thread, start, xs->id, value_at(*request->ys)->id))
+        return tgi_walk_graph(thread, request, xs, start);
+    return status_of(*request->gradients = tgi_walk_chain(thread, start, *request->dys, request->who));
+}
+
 tg_status tgi_backward_to(struct thread *thread, const struct backward_request *request, const struct value *xs)
 {
     bool has_failed = !xs || check_ys(request) || check_tape(thread, request->ends_tape, request->who);
     bool leaves_tape = request->ends_tape && thread->tape.depth > thread->tape.floor;
     size_t start = leaves_tape ? leave_tape(thread) : thread->tape.start;
     ON_EXIT(drop_left_records) struct left_records left = {thread, leaves_tape ? start : SIZE_MAX};
-    has_failed = has_failed || (thread->tracer ? trace_pass : tgi_walk_graph)(thread, request, xs, start);
+    has_failed = has_failed || find_gradients(thread, request, xs, start);
     return has_failed ? tgi_clear_results(request->gradients, request->count) : TG_OK;
 }
 

@@ -5,9 +5,10 @@
 #include "grad/tape.h"
 
 /* Whether the records from start on lead from x to y in such a line, as activations of activations do. Nothing
- * then has to be looked up or summed. */
+ * then has to be looked up or summed, unless a watcher or the check of numerics must see each step. */
 static inline bool is_chain(const struct thread *thread, size_t start, uint64_t x_id, uint64_t y_id)
 {
+    if (thread->watcher || thread->checks_numerics) return false;
     uint64_t id = x_id;
     for (size_t index = start; index < thread->tape.length; index++) {
         struct record *record = thread->tape.records->records[index];

@@ -70,7 +70,7 @@ ALWAYS_INLINE tg_status differentiate(tg_function *f, void *context, const struc
     /* The tape outlives f's scope, so that the walk can free whatever f made as it goes. */
     begin_tape(thread, thread->scopes.depth - 1);
     *y = cloned == count ? call_in_scope(thread, f, context, clones, who) : NULL;
-    if (count == 1 && *y && thread->tape.depth == 1 && !thread->watcher && !thread->checks_numerics &&
+    if (count == 1 && *y && thread->tape.depth == 1 &&
         is_chain(thread, guard.tape_length, xs->id, value_at(*y)->id)) {
         size_t start = leave_tape(thread);
         tgi_end_scope(thread, y, !request->disposes_y);

@@ -83,6 +83,17 @@ static const tg_attr *take(struct given_attrs *given, const char *name)
     return NULL;
 }
 
+/* In place, since to copy what has just been written would take as long as a small op does. */
+static inline const tg_attr *set_to_fallback(tg_attr *value, const struct attr *attr)
+{
+    memset(value, 0, sizeof *value);
+    value->name = attr->name, value->kind = attr->kind;
+    if (attr->kind == TG_ATTR_NUMBER) value->as.number = attr->fallback.number;
+    if (attr->kind == TG_ATTR_DIMS) value->as.dims = *attr->fallback.dims;
+    if (attr->kind == TG_ATTR_TEXT) value->as.text = attr->fallback.text;
+    return value;
+}
+
 tg_status tgi_take_attrs(const struct op *op, struct given_attrs *given, void *fields)
 {
     for (const struct attr *attr = op->attrs; attr && attr < op->attrs + op->attr_count; attr++) {
@@ -91,7 +102,7 @@ tg_status tgi_take_attrs(const struct op *op, struct given_attrs *given, void *f
         if (!value && attr->is_required)
             return tg_fail(TG_ERROR_ARGUMENT, "%s: attribute '%s' is missing", given->who, attr->name);
         tg_attr fallback;
-        if (!value) fallback = fallback_of(attr), value = &fallback;
+        if (!value) value = set_to_fallback(&fallback, attr);
         if (attr->parse ? attr->parse(attr, value, field_in(fields, attr), given)
                         : parse_by_type(attr, value, field_in(fields, attr), given->who))
             return tg_error();

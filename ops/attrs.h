@@ -129,12 +129,4 @@ tg_status tgi_parse_attrs(const struct op *op, const tg_attr *attrs, int count, 
 
 static inline bool can_be_given(const struct attr *attr) { return attr->name && !attr->is_inner; }
 
-/* Of one that is not required. */
-static inline tg_attr fallback_of(const struct attr *attr)
-{
-    return attr->kind == TG_ATTR_NUMBER ? tg_number_attr(attr->name, attr->fallback.number)
-           : attr->kind == TG_ATTR_DIMS ? tg_dims_attr(attr->name, *attr->fallback.dims)
-                                        : tg_text_attr(attr->name, attr->fallback.text);
-}
-
 #endif
