@@ -24,12 +24,14 @@ no_unwinding = is_lean ? ['-fno-exceptions', '-fno-asynchronous-unwind-tables', 
 
 loop_objects = []
 foreach name, target : targets
-  is_fallback = name == 'portable' and vector_targets.length() > 0
-  usual = is_fallback ? for_size : tuning + few_copies
+  # Size counts only beside the vector targets, where the portable one is a fallback.
+  is_alone = vector_targets.length() == 0
+  is_fallback = name == 'portable' and not is_alone
+  usual = is_fallback ? for_size : tuning + (is_alone ? [] : few_copies)
   foreach precision : ['32', '64']
     args = library_args + target[2] + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
                                        '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision]
-    for_networks = is_fallback or precision == '64' ? for_size : tuning
+    for_networks = is_fallback or (precision == '64' and not is_alone) ? for_size : tuning
     foreach suffix, kind : {'': [loop_sources, usual + no_unwinding], '_calling': [calling_loop_sources, usual],
                             '_network': [network_loop_sources, for_networks + no_unwinding]}
       loop_objects += static_library(name + '_' + precision + suffix, kind[0], pic: true,
