@@ -27,7 +27,8 @@ foreach name, target : targets
   # Size counts only beside the vector targets, where the portable one is a fallback.
   is_alone = vector_targets.length() == 0
   is_fallback = name == 'portable' and not is_alone
-  usual = is_fallback ? for_size : tuning + (is_alone ? [] : few_copies)
+  trimming = is_alone ? [] : few_copies
+  usual = is_fallback ? for_size : tuning + trimming
   foreach precision : ['32', '64']
     args = library_args + target[2] + ['-DTARGET=' + name, '-DTARGET_HEADER="ops/simd/@0@.h"'.format(target[0]),
                                        '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision]
