@@ -134,8 +134,8 @@ END
     # Without the vector targets, which are most of the build and get the same flags.
     quietly meson setup with-meson install/meson --fatal-meson-warnings --force-fallback-for=tapegrad \
         -Dtapegrad:targets= -Dwerror=true
-    # The last -O of a command is the one that counts.
-    [[ $(sed -nE 's/^ *"command":.* (-O.) .*loops\.c",$/\1/p' with-meson/compile_commands.json | sort -u) == -O3 ]] ||
+    # The kernels are what is compiled for a target, and the last -O of a command is the one that counts.
+    [[ $(sed -nE '/-DTARGET=/s/^ *"command":.* (-O.) .*/\1/p' with-meson/compile_commands.json | sort -u) == -O3 ]] ||
         die "a subproject of a debug build has unoptimized kernels"
     quietly ninja -C with-meson shared static
     check_example "a Meson subproject, with jemalloc" with-meson/shared
