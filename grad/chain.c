@@ -59,12 +59,21 @@ NEVER_INLINE static tg_tensor *copy_of_weak(tg_tensor *x, tg_dtype dtype)
     return tg_fill(dtype, value_at(x)->shape, unrounded_of(value_at(x)));
 }
 
+/* With no elements yet. */
+static inline tg_tensor *tensor_like(struct thread *thread, const struct value *like, const char *who)
+{
+    struct slot *slot = reserve_slot(thread, who);
+    if (!slot) return NULL;
+    describe_like(&slot->value, like);
+    return publish_slot(thread, slot);
+}
+
 HOT tg_tensor *tgi_walk_chain(struct thread *thread, size_t start, tg_tensor *dy, const char *who)
 {
     ON_EXIT(drop_left_records) struct left_records left = {thread, start};
     const struct value *y = last_record(thread)->out;
     if (check_dy(y, dy, who)) return NULL;
-    tg_tensor *dx = is_seed(dy)          ? described_handle(thread, y, 0, who)
+    tg_tensor *dx = is_seed(dy)          ? tensor_like(thread, y, who)
                     : dy == TG_NO_TENSOR ? tg_ones(y->dtype, y->shape)
                                          : copy_of_weak(dy, y->dtype);
     if (!dx) return NULL;

@@ -112,5 +112,6 @@ NEVER_INLINE static tg_status multiply_complexes(const struct product *p, const 
 HOT tg_status tgi_multiply(const struct product *product, const char *who)
 {
     if (dtype_in(product->dtype, COMPLEX_DTYPES)) return multiply_complexes(product, who);
-    return small_loops(product->dtype)->multiply(product) ? TG_OK : multiply_reals(product, who);
+    return multiply_small(small_loops(product->dtype)->choose(product), product) ? TG_OK
+                                                                                 : multiply_reals(product, who);
 }

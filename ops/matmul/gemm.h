@@ -75,10 +75,21 @@ struct gemm_loops {
 };
 DECLARE_LOOPS(gemm)
 
+/* For some columns of c, from b's part of them. False if a factor leaves a NaN, which a zero might have to
+ * stop. */
+typedef bool small_loop(const struct product *product, const void *b, int64_t b_step, int64_t column,
+                        int64_t columns);
+
 struct small_loops {
-    /* False if it is not small enough, or if a factor leaves a NaN, which a zero might have to stop. */
-    bool (*multiply)(const struct product *product);
+    small_loop *(*choose)(const struct product *product); /* for all columns; NULL if it is not small enough */
 };
 DECLARE_LOOPS(small)
+
+static inline bool multiply_small(small_loop *loop, const struct product *product)
+{
+    if (!loop || !loop(product, product->b.data, product->b.row_stride, 0, product->n)) return false;
+    if (product->use) tgi_activate_block(product, 0, product->m, 0, product->n);
+    return true;
+}
 
 #endif

@@ -94,16 +94,16 @@ static void multiply_range(void *context, int64_t begin, int64_t end, int worker
     const struct batch *batch = context;
     tg_dtype dtype = batch->first.dtype;
     const struct gemm_loops *loops = gemm_loops(dtype);
-    const struct small_loops *small = small_loops(dtype);
     bool is_tiny =
         batch->first.m * batch->first.n * batch->first.k <= TINY_DEPTH; /* and best done without vectors */
+    small_loop *small = is_tiny ? NULL : small_loops(dtype)->choose(&batch->first);
     int64_t run = last_length(&batch->shape), a_step = step_of(&batch->a, dtype),
             b_step = step_of(&batch->b, dtype),
             c_step = batch->first.m * batch->first.n * (int64_t)dtype_size(dtype);
     while (begin < end) {
         struct product product = product_at(batch, begin);
         for (int64_t stop = min64(end, (begin / run + 1) * run); begin < stop; begin++) {
-            if (is_tiny || !small->multiply(&product))
+            if (!multiply_small(small, &product))
                 loops->multiply(&product, batch->scratch + (size_t)worker * batch->scratch_bytes);
             product.a.data = (const char *)product.a.data + a_step;
             product.b.data = (const char *)product.b.data + b_step;
@@ -207,14 +207,20 @@ static tg_tensor *product_for(const tg_dims *shape, tg_tensor *a, tg_tensor *b, 
     return tgi_arrange(&result, &labels, shape);
 }
 
-static tg_status add_product_kernel(const struct call *call)
+static inline struct product added_product(const struct call *call)
 {
     const struct value *a = call->in[1], *b = call->in[2], *out = call->out;
     int64_t m = out->shape.at[0], n = out->shape.at[1];
-    if (out->data != call->in[0]->data) memcpy(out->data, call->in[0]->data, bytes_of(out));
-    return tgi_multiply(&(struct product){out->dtype, m, n, a->size / m, row_major(a->data, m, true),
-                                          row_major(b->data, n, false), out->data, n, true},
-                        call->who);
+    return (struct product){
+        out->dtype, m, n,   a->size / m, row_major(a->data, m, true), row_major(b->data, n, false),
+        out->data,  n, true};
+}
+
+static tg_status add_product_kernel(const struct call *call)
+{
+    struct product product = added_product(call);
+    if (product.c != call->in[0]->data) memcpy(product.c, call->in[0]->data, bytes_of(call->out));
+    return tgi_multiply(&product, call->who);
 }
 
 static tg_tensor *add_product_formula(const struct call *call)
@@ -373,7 +379,7 @@ static const struct op dense_op = {"dense",
                                    COMPUTES_IN(REAL_DTYPES),
                                    .compose = dense_compose};
 
-/* ---- With packed weights ---- */
+/* ---- For plans ---- */
 
 static const struct op packed_matmul_op = {
     "packed_matmul", INPUTS({"a", REAL_DTYPES, 0}, {"b", REAL_DTYPES, 0}), ATTRS(matmul, matmul_attrs),
@@ -382,36 +388,41 @@ static const struct op packed_affine_op = {
     "packed_affine",           DENSE_INPUTS,         .traits = TAKES_ACTIVATION,
     ATTRS(dense, dense_attrs), .shape = dense_shape, .kernel = affine_kernel};
 
-struct packed_form tgi_packed_product(const struct call *call)
+COLD bool tgi_find_product(const struct call *call, struct product *product)
 {
-    if ((call->op != &matmul_op && call->op != &affine_op) || call->in[1]->shape.count != 2 ||
-        call->out->size == 0)
-        return (struct packed_form){0};
-    struct product product;
-    if (call->op == &matmul_op)
-        find_first_product(&product, call);
+    if (call->result_count == 0 || call->out->size == 0 || !dtype_in(call->out->dtype, REAL_DTYPES))
+        return false;
+    if (call->op->kernel == matmul_kernel)
+        find_first_product(product, call);
+    else if (call->op->kernel == affine_kernel)
+        find_affine_product(product, call);
+    else if (call->op == &add_product_op)
+        *product = added_product(call);
     else
-        find_affine_product(&product, call);
+        return false;
+    return product->m * product->n == call->out->size;
+}
+
+COLD struct packed_form tgi_packed_product(const struct call *call)
+{
+    struct product product;
+    if ((call->op != &matmul_op && call->op != &affine_op) || call->in[1]->shape.count != 2 ||
+        !tgi_find_product(call, &product))
+        return (struct packed_form){0};
     return tgi_packed_form(call->op == &matmul_op ? &packed_matmul_op : &packed_affine_op, &product);
 }
 
-/* ---- With the steps around it ---- */
-
-bool tgi_can_join(const struct call *call, struct joined_product *attrs)
+COLD bool tgi_can_join(const struct call *call, struct joined_product *attrs)
 {
     enum { MOST_ELEMENTS = 8192, DEEPEST = 128 };
-    const struct value *out = call->out;
-    bool adds = call->op == &add_product_op;
-    if ((!adds && call->op != &matmul_op && call->op != &packed_matmul_op) ||
-        !dtype_in(out->dtype, REAL_DTYPES) || out->size == 0 || out->size > MOST_ELEMENTS ||
-        (!adds && call->in[1]->shape.count != 2))
+    struct product p;
+    if (call->op->kernel == affine_kernel || !tgi_find_product(call, &p) ||
+        (!p.accumulates && call->in[1]->shape.count != 2))
         return false;
-    int64_t n = last_length(&out->shape), m = out->size / n, k = call->in[adds]->size / m;
-    struct matmul flags = adds ? (struct matmul){true} : *(const struct matmul *)call->attrs;
-    *attrs = (struct joined_product){
-        (int)m, (int)n, (int)k, flags.transpose_a, flags.transpose_b, call->op == &packed_matmul_op};
-    return k > 0 && k <= DEEPEST && k * n <= MOST_ELEMENTS &&
-           (adds || !flags.transpose_a || call->in[0]->shape.count == 2);
+    struct matmul flags = p.accumulates ? (struct matmul){true} : *(const struct matmul *)call->attrs;
+    *attrs = (struct joined_product){(int)p.m,          (int)p.n,          (int)p.k,
+                                     flags.transpose_a, flags.transpose_b, p.b_is_packed};
+    return p.k > 0 && p.k <= DEEPEST && max64(p.m, p.k) * p.n <= MOST_ELEMENTS;
 }
 
 const struct op *const tgi_matmul_ops[] = {&matmul_op,

@@ -193,11 +193,8 @@ ALWAYS_INLINE bool multiply_shallow(const struct product *p, struct strip strip,
     return !v_any(~are_numbers);
 }
 
-typedef bool strip_loop(const struct product *p, const real *b, int64_t b_step, int64_t column,
-                        int64_t columns);
-
 #define STRIP_LOOP(name, loop, ...)                                                                           \
-    static bool name(const struct product *p, const real *b, int64_t b_step, int64_t column, int64_t columns) \
+    static bool name(const struct product *p, const void *b, int64_t b_step, int64_t column, int64_t columns) \
     {                                                                                                         \
         return loop(p, (struct strip){b, b_step, column, columns}, __VA_ARGS__);                              \
     }
@@ -220,9 +217,9 @@ STRIP_LOOP(depth_3, multiply_shallow, 3)
 STRIP_LOOP(depth_4, multiply_shallow, SHALLOW)
 
 /* For the next strip, to whose width it cuts the columns that are left. */
-ALWAYS_INLINE strip_loop *loop_for(const struct product *p, int64_t *columns)
+ALWAYS_INLINE small_loop *loop_for(const struct product *p, int64_t *columns)
 {
-    static strip_loop *const shallow[SHALLOW] = {depth_1, depth_2, depth_3, depth_4};
+    static small_loop *const shallow[SHALLOW] = {depth_1, depth_2, depth_3, depth_4};
     int64_t left = *columns;
     bool is_thin = p->m <= THIN_SIDE;
     if (left < LANES) return is_thin ? rows_of_part : tiles_of_part;
@@ -238,29 +235,27 @@ ALWAYS_INLINE strip_loop *loop_for(const struct product *p, int64_t *columns)
                                               : tiles_of_2;
 }
 
-ALWAYS_INLINE bool multiply_strips(const struct product *p, const real *b, int64_t b_step)
+static bool multiply_strips(const struct product *p, const void *b, int64_t b_step, int64_t column, int64_t end)
 {
-    for (int64_t column = 0, columns; (columns = p->n - column) > 0; column += columns) {
-        strip_loop *loop = loop_for(p, &columns);
-        if (!loop(p, b + column, b_step, column, columns)) return false;
+    for (int64_t columns; (columns = end - column) > 0; column += columns) {
+        small_loop *loop = loop_for(p, &columns);
+        if (!loop(p, b, b_step, column, columns)) return false;
+        b = (const real *)b + columns;
     }
     return true;
 }
 
 /* For a b that is packed, or is transposed and so is turned here, a panel at a time. */
-NEVER_INLINE static bool multiply_panels(const struct product *p)
+static bool multiply_panels(const struct product *p, const void *b, UNUSED int64_t b_step, int64_t column,
+                            int64_t end)
 {
     _Alignas(VECTOR_BYTES) real room[ROOM];
-    for (int64_t column = 0, end = 0; end < p->n;) {
-        int64_t first = end, width = min64(p->n - first, TILE_COLUMNS);
-        const real *b = (const real *)p->b.data + first * p->b.column_stride;
+    for (; column < end; column += TILE_COLUMNS) {
+        int64_t width = min64(end - column, TILE_COLUMNS);
+        const real *panel = (const real *)b + column * p->b.column_stride;
         if (!p->b_is_packed)
-            SIBLING_LOOPS(transpose)->copy(room, width, b, p->b.column_stride, width, p->k), b = room;
-        end += width;
-        for (int64_t columns; (columns = end - column) > 0; column += columns) {
-            strip_loop *loop = loop_for(p, &columns);
-            if (!loop(p, b + column - first, width, column, columns)) return false;
-        }
+            SIBLING_LOOPS(transpose)->copy(room, width, panel, p->b.column_stride, width, p->k), panel = room;
+        if (!multiply_strips(p, panel, width, column, column + width)) return false;
     }
     return true;
 }
@@ -268,9 +263,10 @@ NEVER_INLINE static bool multiply_panels(const struct product *p)
 /* ---- With few columns, the rows take the lanes ---- */
 
 /* The transpose of c is b' a'. A long sum goes in parts, which keeps its accuracy. */
-NEVER_INLINE static void multiply_flipped(const struct product *p)
+static bool multiply_flipped(const struct product *p, const void *b, int64_t b_step, UNUSED int64_t column,
+                             UNUSED int64_t columns)
 {
-    static strip_loop *const loops[] = {NARROW >= 2 ? flipped_2 : NULL, NARROW >= 3 ? flipped_3 : NULL,
+    static small_loop *const loops[] = {NARROW >= 2 ? flipped_2 : NULL, NARROW >= 3 ? flipped_3 : NULL,
                                         NARROW >= 4 ? flipped_4 : NULL};
     real room[NARROW * LANES];
     bool is_direct = p->n == 1 || p->m >= LANES;
@@ -281,10 +277,9 @@ NEVER_INLINE static void multiply_flipped(const struct product *p)
     for (int64_t k = 0; k < p->k; k += MOST_STEPS) {
         const real *a = (const real *)p->a.data + k * p->a.column_stride;
         flipped.k = min64(p->k - k, MOST_STEPS), flipped.accumulates = p->accumulates || k > 0;
-        flipped.a =
-            (struct matrix){(const real *)p->b.data + k * p->b.row_stride, p->b.column_stride, p->b.row_stride};
+        flipped.a = (struct matrix){(const real *)b + k * b_step, p->b.column_stride, b_step};
         if (p->n == 1 || !is_direct) {
-            multiply_strips(&flipped, a, p->a.column_stride);
+            multiply_strips(&flipped, a, p->a.column_stride, 0, p->m);
             continue;
         }
         for (int64_t row = 0, rows; (rows = p->m - row) > 0; row += rows) {
@@ -293,6 +288,7 @@ NEVER_INLINE static void multiply_flipped(const struct product *p)
         }
     }
     if (!is_direct) SIBLING_LOOPS(transpose)->copy(p->c, p->n, room, LANES, p->n, p->m);
+    return true;
 }
 
 /* A vector of c has a power of two of lanes for each row. */
@@ -366,14 +362,15 @@ DOTS(2)
 DOTS(3)
 DOTS(4)
 
-NEVER_INLINE static void multiply_narrow(const struct product *p)
+static bool multiply_narrow(const struct product *p, const void *b, int64_t b_step, UNUSED int64_t column,
+                            int64_t columns)
 {
     static void (*const loops[])(const struct product *, const real *, int64_t) = {dots_of_1, dots_of_2,
                                                                                    dots_of_3, dots_of_4};
     _Alignas(VECTOR_BYTES) real room[NARROW * MOST_STEPS];
-    bool lies_together = p->b.row_stride == 1;
-    if (!lies_together) SIBLING_LOOPS(transpose)->copy(room, p->k, p->b.data, p->b.row_stride, p->k, p->n);
-    loops[p->n - 1](p, lies_together ? p->b.data : room, lies_together ? p->b.column_stride : p->k);
+    if (b_step != 1) SIBLING_LOOPS(transpose)->copy(room, p->k, b, b_step, p->k, columns);
+    loops[columns - 1](p, b_step == 1 ? b : room, b_step == 1 ? p->b.column_stride : p->k);
+    return true;
 }
 
 /* ---- The choice, which is the same for a b that is packed ---- */
@@ -391,34 +388,30 @@ static inline bool suits_dots(const struct product *p)
 }
 
 /* If what each strip reads stays in the first cache. */
-ALWAYS_INLINE bool multiply_wide(const struct product *p)
+static inline small_loop *loop_for_wide(const struct product *p)
 {
-    int64_t k = p->k;
+    int64_t k = p->k, columns = p->n;
     /* The general loops flip these, and so fill every lane. */
     if (4 * p->n <= 3 * LANES && p->a.row_stride == 1 && min64(p->m, k) >= 4 * LANES && p->m * k > 1024)
-        return false;
-    if (k * p->n > SPAN || (p->a.row_stride == 1 && k * p->a.column_stride > SPAN)) return false;
-    if (p->b.column_stride == 1)
-        return k * p->b.row_stride <= SPAN && multiply_strips(p, p->b.data, p->b.row_stride);
-    return (p->m > THIN_SIDE || k < LANES) && k * min64(p->n, TILE_COLUMNS) <= ROOM && multiply_panels(p);
+        return NULL;
+    if (k * p->n > SPAN || (p->a.row_stride == 1 && k * p->a.column_stride > SPAN)) return NULL;
+    if (p->b.column_stride != 1)
+        return (p->m > THIN_SIDE || k < LANES) && k * min64(p->n, TILE_COLUMNS) <= ROOM ? multiply_panels
+                                                                                        : NULL;
+    small_loop *first = loop_for(p, &columns);
+    return k * p->b.row_stride > SPAN ? NULL : columns == p->n ? first : multiply_strips;
 }
 
-static bool multiply(const struct product *p)
+static small_loop *choose(const struct product *p)
 {
     enum { LONGEST = 1 << 16, MOST_WORK = (int64_t)PARALLEL_WORK * BYTES_A_NANOSECOND / sizeof(real) };
     bool is_narrow = p->n <= NARROW;
     if ((p->m | p->n | p->k) >= LONGEST || p->k == 0 || p->a_rows || p->c_rows ||
         (p->factor && (is_narrow || !FAVOURS_SPEED)))
-        return false;
-    bool is_small = p->k <= MOST_STEPS && p->m * p->n * (p->k + 4) <= MOST_WORK;
-    if (is_narrow && suits_flipping(p))
-        multiply_flipped(p);
-    else if (is_narrow && is_small && suits_dots(p))
-        multiply_narrow(p);
-    else if (!is_small || !multiply_wide(p))
-        return false;
-    if (p->use) tgi_activate_block(p, 0, p->m, 0, p->n);
-    return true;
+        return NULL;
+    if (is_narrow && suits_flipping(p)) return multiply_flipped;
+    if (p->k > MOST_STEPS || p->m * p->n * (p->k + 4) > MOST_WORK) return NULL;
+    return is_narrow && suits_dots(p) ? multiply_narrow : loop_for_wide(p);
 }
 
-DEFINE_LOOPS(small) = {multiply};
+DEFINE_LOOPS(small) = {choose};

@@ -1,6 +1,7 @@
 /* Making a run's instructions. Their calls point at the run's values, so only where the elements of inputs and
  * outputs are has to be set each time. */
 
+#include "ops/matmul/joined.h"
 #include "program/loops/form.h"
 #include "program/replay/plan.h"
 #include "runtime/os/clock.h"
@@ -84,6 +85,11 @@ static tg_status add_instructions(struct run *run, int index, struct value *out,
                                   : trace->is_body ? stay_in_place
                                                    : claim_tensor,
                                   kernel_of(step->op, has_work)};
+    struct ready_product ready;
+    if (!step->has_live_attrs && tgi_make_product_ready(&call, &ready)) {
+        if (!(call.attrs = tgi_store(&run->storage, sizeof ready, &ready, step->who))) return TG_ERROR_MEMORY;
+        functions[COUNT(functions) - 1] = tgi_run_ready_product;
+    }
     for (int i = 0; i < COUNT(functions); i++)
         if (functions[i])
             run->instructions[run->count++] =

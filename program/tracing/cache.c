@@ -68,7 +68,8 @@ void tgi_clear_cache(struct cache *cache)
     for (struct script *script = cache->scripts; script; script = script->next) kill(cache, script);
     if (cache->users == 0) trim(cache);
     for (struct tracing *idle = NULL; (idle = cache->idle); tgi_free(idle)) {
-        void *lists[] = {idle->sources, idle->terms.places, idle->handles.places, idle->shadows, idle->named};
+        void *lists[] = {idle->sources, idle->terms.places, idle->handles.places,
+                         idle->shadows, idle->named,        idle->assumptions};
         for (int i = 0; i < COUNT(lists); i++) tgi_free(lists[i]);
         cache->idle = idle->next_idle;
     }
@@ -282,7 +283,7 @@ static tg_status make_routine(struct tracing *tracing)
         draft->sources[draft->source_count].bound_to = 0;
     if (!(draft->routine = tgi_routine_of(trace, tracing->who))) return tg_error();
     for (struct cue *cue = draft->cues; cue < draft->cues + draft->cue_count; cue++)
-        if (cue->plain_op) cue->result = value_in(&draft->routine->trace, *cue->out);
+        tgi_choose_follower(cue, &draft->routine->trace);
     return TG_OK;
 }
 
@@ -362,11 +363,21 @@ static void remember(struct tracing *tracing)
         release_value(tracing->thread, &kept->value);
         hold_value(&kept->value, &source->value);
     }
-    if (!tracing->draft.assumptions) return;
-    tgi_free(script->assumptions);
-    script->assumptions = tracing->draft.assumptions,
-    script->assumption_count = tracing->draft.assumption_count;
-    tracing->draft.assumptions = NULL;
+}
+
+static tg_status keep_assumptions(const struct tracing *tracing)
+{
+    struct script *script = tracing->script;
+    size_t bytes = (size_t)tracing->assumption_count * sizeof *tracing->assumptions;
+    if (tracing->assumption_count > script->assumption_count) {
+        struct assumption *longer = tgi_alloc(1, bytes, tracing->who);
+        if (!longer) return kill(tracing->cache, script), TG_ERROR_MEMORY;
+        tgi_free(script->assumptions);
+        script->assumptions = longer;
+    }
+    memcpy(script->assumptions, tracing->assumptions, bytes);
+    script->assumption_count = tracing->assumption_count;
+    return TG_OK;
 }
 
 /* ---- The whole ---- */
@@ -380,10 +391,10 @@ static inline tg_status call_function(struct tracing *tracing, struct script *fi
     if ((first && make_room_for_sources(tracing, first->source_count)) || tgi_call_traced(tracing))
         return tg_error();
     if (tracing->obstacle.who) return keep_obstacle(tracing, key);
-    tracing->has_written = !is_following(tracing) || tracing->draft.assumptions;
+    tracing->has_written = !is_following(tracing);
     if (!is_following(tracing) && keep_trace(tracing, key)) return tg_error();
     if (tracing->script && tracing->cache->is_programs) remember(tracing);
-    return TG_OK;
+    return tracing->script && tracing->assumption_count ? keep_assumptions(tracing) : TG_OK;
 }
 
 static inline tg_status find_script(struct tracing *tracing)
@@ -446,7 +457,8 @@ HOT void tgi_end_tracing(struct tracing *tracing)
     forget_sources(tracing);
     clear_map(&tracing->handles);
     if (tracing->has_written) forget_writing(tracing);
-    tracing->script = NULL, tracing->cue_count = tracing->shadow_count = tracing->named_count = 0;
+    tracing->script = NULL,
+    tracing->cue_count = tracing->shadow_count = tracing->named_count = tracing->assumption_count = 0;
     tracing->next_idle = cache->idle, cache->idle = tracing;
     if (--cache->users == 0 && cache->has_dead) trim(cache);
 }

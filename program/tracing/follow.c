@@ -13,6 +13,9 @@ ALWAYS_INLINE words difference_at(const struct cue *cue, const char *given, size
 ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const struct op *op, const char *given)
 {
     size_t size = op->attrs_size;
+    if (size == 0) return true;
+    /* The commonest attributes have no bytes that mean nothing. */
+    if (size == sizeof(struct activation_use) && LIKELY(memcmp(given, cue->attrs, size) == 0)) return true;
     if (size < sizeof(words)) {
         const char *kept = cue->attrs, *mask = cue->mask;
         while (size > 0 && kept[size - 1] == (given[size - 1] & mask[size - 1])) size--;
@@ -97,6 +100,11 @@ ALWAYS_INLINE bool takes_inputs(struct tracing *tracing, const struct cue *cue, 
     return true;
 }
 
+static inline void aim_at(struct tracing *tracing, const struct cue *cue)
+{
+    tracing->next_cue = cue, tracing->tracer.run = cue->follower;
+}
+
 HOT bool tgi_takes_arguments(struct tracing *tracing)
 {
     const struct subject *subject = tracing->subject;
@@ -109,14 +117,16 @@ HOT bool tgi_takes_arguments(struct tracing *tracing)
                                             handle ? slot_of_argument(subject, i) : NULL)
                               : cue->in[i].term == NO_TERM;
     }
-    tracing->cue_count = holds, tracing->next_cue = cue + 1;
+    if ((tracing->cue_count = holds)) aim_at(tracing, cue + 1);
     return holds;
 }
 
 ALWAYS_INLINE bool takes_tensors(struct tracing *tracing, const struct cue *cue, tg_tensor *const *inputs,
-                                 bool takes_sources)
+                                 int count, bool takes_sources)
 {
-    for (const struct cue_input *in = cue->in, *end = in + cue->count; in < end; in++, inputs++) {
+    const struct cue_input *in = cue->in;
+#pragma GCC unroll 2
+    for (int i = 0; i < count; i++, in++, inputs++) {
         const struct slot *slot = live_slot(*inputs);
         if (!LIKELY(LIKELY(slot) ? takes_sources ? takes_input(tracing, in, &slot->value, *inputs, slot)
                                                  : is_known_input(tracing, in, &slot->value)
@@ -298,63 +308,77 @@ static inline bool has_room_for_records(const struct thread *thread, const struc
     return cue->record_count == 0 || thread->tape.length + records_of(cue) <= thread->tape.records->capacity;
 }
 
-ALWAYS_INLINE void pass_cue(struct thread *thread, struct tracing *tracing, const struct cue *cue)
-{
-    tracing->cue_count++, tracing->next_cue++;
-    thread->tape.length += records_of(cue);
-}
-
 tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first)
 {
     if (!takes_next_cue(tracing, call) && !finds_rival(tracing, call)) return tgi_stop_following(tracing);
     struct thread *thread = tracing->thread;
-    const struct cue *cue = tracing->next_cue = next_cue(tracing);
+    const struct cue *cue = next_cue(tracing);
     if (!has_room_for_records(thread, cue) &&
         tgi_grow_tape(thread, thread->tape.length + records_of(cue), call->who))
         return tgi_refuse(tracing, TG_ERROR_MEMORY);
-    pass_cue(thread, tracing, cue);
-    *first = give_results(tracing, cue, call);
-    if (tracing->cue_count == tracing->script->cue_count)
+    thread->tape.length += records_of(cue);
+    if (++tracing->cue_count < tracing->script->cue_count)
+        aim_at(tracing, cue + 1);
+    else
         take_constants(tracing, tracing->script->source_count);
+    *first = give_results(tracing, cue, call);
     return *first ? TG_OK : tgi_refuse(tracing, TG_ERROR_MEMORY);
 }
 
-/* Anything unusual, a lack of room too, goes the long way. So the commonest case calls nothing. */
+/* Anything unusual, a lack of room too, goes the long way. So the commonest cases call nothing. */
 ALWAYS_INLINE tg_tensor *follow_op(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
                                    struct thread *thread, bool takes_sources)
 {
     struct tracing *tracing = (struct tracing *)thread->tracer;
     const struct cue *cue = tracing->next_cue;
-    if (!LIKELY(cue->plain_op == op && cue->count == count && cue->caller == thread->who &&
+    if (!LIKELY(cue->op == op && cue->count == count && cue->caller == thread->who &&
                 thread->watcher == &tracing->tracer.watcher) ||
         !has_tape_of(thread, tracing, cue) || !LIKELY(has_attrs_of(cue, op, attrs)) ||
         !LIKELY(has_slot_at_hand(thread) && has_room_for_records(thread, cue)) ||
-        !takes_tensors(tracing, cue, inputs, takes_sources))
+        !takes_tensors(tracing, cue, inputs, count, takes_sources))
         return tgi_run_in_full(op, inputs, count, attrs, thread);
-    pass_cue(thread, tracing, cue);
-    return describe_slot(thread, take_slot(thread), cue->result,
-                         tracing->first_described + (uint64_t)*cue->out);
+    tracing->cue_count++, thread->tape.length += records_of(cue);
+    aim_at(tracing, cue + 1);
+    return describe_slot(thread, cue->result, tracing->first_described + (uint64_t)*cue->out);
 }
 
-HOT NEVER_INLINE static tg_tensor *follow_with_sources(const struct op *op, tg_tensor *const *inputs, int count,
-                                                       void *attrs, struct thread *thread)
+HOT static tg_tensor *follow_any(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                                 struct thread *thread)
 {
     return follow_op(op, inputs, count, attrs, thread, true);
 }
 
-HOT tg_tensor *tgi_follow_op(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
-                             struct thread *thread)
+HOT static tg_tensor *follow_one(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                                 struct thread *thread)
 {
-    return ((struct tracing *)thread->tracer)->next_cue->takes_sources
-               ? follow_with_sources(op, inputs, count, attrs, thread)
-               : follow_op(op, inputs, count, attrs, thread, false);
+    return LIKELY(count == 1) ? follow_op(op, inputs, 1, attrs, thread, false)
+                              : tgi_run_in_full(op, inputs, count, attrs, thread);
+}
+
+HOT static tg_tensor *follow_two(const struct op *op, tg_tensor *const *inputs, int count, void *attrs,
+                                 struct thread *thread)
+{
+    return LIKELY(count == 2) ? follow_op(op, inputs, 2, attrs, thread, false)
+                              : tgi_run_in_full(op, inputs, count, attrs, thread);
+}
+
+COLD void tgi_choose_follower(struct cue *cue, const struct trace *trace)
+{
+    bool takes_sources = false;
+    for (int i = 0; i < cue->count; i++) takes_sources |= cue->in[i].is_first;
+    cue->result =
+        cue->result_count == 1 && !(cue->op->flags & OP_WRITES_INPUTS) ? value_in(trace, *cue->out) : NULL;
+    cue->follower = !cue->result                      ? tgi_run_in_full
+                    : takes_sources || cue->count > 2 ? follow_any
+                    : cue->count == 1                 ? follow_one
+                                                      : follow_two;
 }
 
 HOT bool tgi_takes_outputs(struct tracing *tracing, tg_tensor *const *outputs)
 {
     const struct cue *cue = next_cue(tracing);
     if (tracing->cue_count != tracing->script->cue_count - 1 || !has_tape_of(tracing->thread, tracing, cue) ||
-        !takes_tensors(tracing, cue, outputs, true))
+        !takes_tensors(tracing, cue, outputs, cue->count, true))
         return false;
     tracing->cue_count++;
     if (tracing->source_count < tracing->script->source_count)

@@ -96,7 +96,7 @@ static struct cue *begin_cue(struct tracing *tracing, const struct call *call)
         cue->in[i] =
             (struct cue_input){term, is_source ? (int)(tgi_source_of(tracing, term) - tracing->sources) : -1,
                                tracing->source_count > known};
-        if (cue->in[i].is_first) cue->takes_sources = tracing->sources[known].is_cued = true;
+        if (cue->in[i].is_first) tracing->sources[known].is_cued = true;
     }
     return cue;
 }
@@ -112,8 +112,6 @@ static void end_cue(struct tracing *tracing, struct cue *cue, const struct call 
         /* A source that comes back as it is has no handle that the cue could make. */
         draft->can_be_followed &= x == TG_NO_TENSOR || is_described_by(tracing, value_at(x));
     }
-    if (call->result_count == 1 && *cue->out != NO_TERM && !(call->op->flags & OP_WRITES_INPUTS))
-        cue->plain_op = cue->op;
     cue->step_count = tracing->trace.step_count, cue->term_count = tracing->trace.term_count;
     cue->source_count = tracing->source_count,
     cue->record_count = (int)max64(tape_length_of(tracing) - cue->tape_length, 0);
@@ -257,17 +255,17 @@ static tg_status allow_anything(struct tracing *tracing, const struct event *eve
 static tg_status add_assumption(struct tracing *tracing, const struct assumption *assumption)
 {
     enum { LOOKS_BACK = 8 }; /* a repeat that is missed costs only time */
-    struct script *draft = &tracing->draft;
-    for (int back = 1; back <= LOOKS_BACK && back <= draft->assumption_count; back++)
-        if (memcmp(&draft->assumptions[draft->assumption_count - back], assumption, sizeof *assumption) == 0)
+    for (int back = 1; back <= LOOKS_BACK && back <= tracing->assumption_count; back++)
+        if (memcmp(&tracing->assumptions[tracing->assumption_count - back], assumption, sizeof *assumption) ==
+            0)
             return TG_OK;
-    if ((size_t)draft->assumption_count == tracing->assumption_capacity) {
+    if ((size_t)tracing->assumption_count == tracing->assumption_capacity) {
         struct assumption *list =
-            tgi_grow(draft->assumptions, &tracing->assumption_capacity, 1, sizeof *list, tracing->who);
+            tgi_grow(tracing->assumptions, &tracing->assumption_capacity, 1, sizeof *list, tracing->who);
         if (!list) return tgi_refuse(tracing, TG_ERROR_MEMORY);
-        draft->assumptions = list;
+        tracing->assumptions = list;
     }
-    draft->assumptions[draft->assumption_count++] = *assumption;
+    tracing->assumptions[tracing->assumption_count++] = *assumption;
     return TG_OK;
 }
 
@@ -377,7 +375,7 @@ HOT tg_status tgi_call_traced(struct tracing *tracing)
 
     tracing->tracer.watcher = (struct watcher){notice, keeps_derivatives(thread) ? NEEDS_DERIVATIVES : 0};
     tracing->tracer.intercept = intercept, tracing->tracer.describe = describe;
-    tracing->tracer.run = is_following(tracing) ? tgi_follow_op : tgi_run_in_full;
+    tracing->tracer.run = tgi_run_in_full;
     tracing->draft.can_be_followed = true, tracing->draft.calls_back = false;
     tracing->outer = begin_guard(thread);
     ON_EXIT(stop_tracing) struct tracing *stopping = tracing;

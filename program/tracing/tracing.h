@@ -43,9 +43,9 @@ struct cue {
     int pauses;                               /* beyond those at the start */
     int step_count, term_count, source_count; /* when it has ended */
     int tape_length, record_count;            /* before it, and what it adds */
-    bool is_recording, takes_sources;
-    const struct op *plain_op;  /* the op, if it gives one new tensor and does nothing else */
-    const struct value *result; /* then that, once there is a routine */
+    bool is_recording;
+    op_runner *follower;        /* for the tracer, while this cue is next */
+    const struct value *result; /* its first, if that is a new tensor */
     const char *caller;
     uint64_t hash; /* of all cues up to here */
 };
@@ -136,14 +136,15 @@ struct tracing {
     struct id_map handles; /* places in `named`, by id */
     struct shadow *shadows,
         *named; /* tensors from outside with their own ids: all that it has written, or shared */
-    int shadow_count, named_count;
-    size_t shadow_capacity, named_capacity;
+    struct assumption *assumptions;
+    int shadow_count, named_count, assumption_count;
+    size_t shadow_capacity, named_capacity, assumption_capacity;
 
     /* From here on all is zeros, unless it has written. */
     struct trace trace;
     bool has_written;
     struct script draft;
-    size_t cue_capacity, assumption_capacity;
+    size_t cue_capacity;
     int call_depth, callback_depth;
     int first_inner_term; /* of the call at hand */
     struct value *peeked; /* for each term, with a buffer if it has been computed */
@@ -269,7 +270,8 @@ tg_status tgi_source_tensors(const struct tracing *tracing, int first, tg_tensor
 
 /* ---- follow.c ---- */
 
-op_runner tgi_follow_op;
+/* Completes a cue of a script that has its routine. */
+void tgi_choose_follower(struct cue *cue, const struct trace *trace);
 
 /* Gives the call's results if it is the script's next cue, or a rival's. Else TG_OK with *first left NULL, and
  * it is no longer following. */

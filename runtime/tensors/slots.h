@@ -24,14 +24,11 @@ COLD void tgi_return_slots(struct thread *thread, int count);
 enum { RESTING_SLOTS = 1 << 14 };
 COLD void tgi_rest_slot(struct slot *slot);
 
-/* Making a tensor takes two steps, so that its value can be built in place and the second cannot fail. A
- * reserved slot must be published or given back. */
 static inline struct slot *take_slot(struct thread *thread)
 {
     struct slot *slot = thread->free_slots;
     thread->free_slots = slot->next_free;
     thread->free_slot_count--;
-    thread->scopes.reserved++;
     return slot;
 }
 
@@ -40,43 +37,59 @@ static inline bool has_slot_at_hand(const struct thread *thread)
     return thread->free_slots && has_room_in_scope(&thread->scopes);
 }
 
-static inline struct slot *reserve_slot(struct thread *thread, const char *who)
+static inline bool finds_slot(struct thread *thread, const char *who)
 {
-    return has_slot_at_hand(thread) || tgi_find_room_for_slot(thread, who) == TG_OK ? take_slot(thread) : NULL;
+    return LIKELY(has_slot_at_hand(thread)) || tgi_find_room_for_slot(thread, who) == TG_OK;
 }
 
-ALWAYS_INLINE tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
+ALWAYS_INLINE tg_tensor *open_slot(struct thread *thread, struct slot *slot, bool is_in_scope, bool is_private)
 {
     struct scope_state *scopes = &thread->scopes;
     uintptr_t number = flipped(atomic_load_explicit(&slot->handle, memory_order_relaxed));
     tg_tensor *x = (tg_tensor *)number;
-    int depth = scopes->depth;
-    scopes->reserved--;
-    if (depth > 0)
-        own_tensor(scopes, scopes->count++, slot, x, depth, thread->tracer != NULL);
+    if (is_in_scope)
+        own_tensor(scopes, scopes->count++, slot, x, scopes->depth, is_private);
     else
         atomic_store_explicit(&slot->place, 0, memory_order_relaxed);
     slot->is_variable = false;
-    atomic_store_explicit(&slot->is_in_scope, depth > 0, memory_order_relaxed);
+    atomic_store_explicit(&slot->is_in_scope, is_in_scope, memory_order_relaxed);
     atomic_store_explicit(&slot->handle, number, memory_order_release);
     add_to_own_count(&thread->part, 1);
     return x;
 }
 
-/* A tensor with no elements yet. */
-ALWAYS_INLINE tg_tensor *describe_slot(struct thread *thread, struct slot *slot, const struct value *like,
-                                       uint64_t id)
+/* Making a tensor takes two steps, so that its value can be built in place and the second cannot fail. A
+ * reserved slot must be published or given back. */
+static inline struct slot *reserve_slot(struct thread *thread, const char *who)
 {
-    describe_like(&slot->value, like);
-    slot->value.id = id;
-    return publish_slot(thread, slot);
+    if (!finds_slot(thread, who)) return NULL;
+    thread->scopes.reserved++;
+    return take_slot(thread);
+}
+
+ALWAYS_INLINE tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
+{
+    thread->scopes.reserved--;
+    return open_slot(thread, slot, thread->scopes.depth > 0, thread->tracer != NULL);
+}
+
+/* A tracer's tensor, which has no elements, from a slot that is at hand. */
+ALWAYS_INLINE tg_tensor *describe_slot(struct thread *thread, const struct value *like, uint64_t id)
+{
+    enum { FEW_AXES = 2 };
+    struct slot *slot = take_slot(thread);
+    size_t start = offsetof(struct value, size), middle = offsetof(struct value, shape.at[FEW_AXES]);
+    slot->value.data = slot->value.buffer = NULL, slot->value.id = id;
+    memcpy((char *)&slot->value + start, (const char *)like + start, middle - start);
+    if (RARELY(like->shape.count > FEW_AXES))
+        memcpy(slot->value.shape.at + FEW_AXES, like->shape.at + FEW_AXES, sizeof(struct value) - middle);
+    return open_slot(thread, slot, true, true);
 }
 
 ALWAYS_INLINE tg_tensor *described_handle(struct thread *thread, const struct value *like, uint64_t id,
                                           const char *who)
 {
-    struct slot *slot = reserve_slot(thread, who);
-    return slot ? describe_slot(thread, slot, like, id) : NULL;
+    return finds_slot(thread, who) ? describe_slot(thread, like, id) : NULL;
 }
 
 static inline void count_free_slots(struct thread *thread, int more)

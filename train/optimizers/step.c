@@ -35,19 +35,25 @@ static bool takes_rows(const struct optimizer *optimizer, const char *who)
     return skips;
 }
 
-tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who)
+static inline tg_status find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows,
+                                       struct update_after_pass *update, const char *who)
 {
     /* Without a y, the backward pass only ends the tape and passes on the pending error. */
     tg_tensor *y = tgi_has_live_variables(optimizer, who) && is_loss(loss, who) ? loss : NULL,
               *dy = TG_NO_TENSOR;
     struct backward_request request = {
-        who, &y, &dy, 1, .unconnected = TG_UNCONNECTED_NO_TENSOR, .ends_tape = true};
+        who, &y, &dy, 1, .unconnected = TG_UNCONNECTED_NO_TENSOR, .ends_tape = true, .update = update};
     if (y) {
         request.xs = optimizer->variables, request.count = optimizer->count,
         request.gradients = optimizer->gradients;
         request.takes_rows = in_rows && takes_rows(optimizer, who);
     }
     return tgi_backward(tgi_thread(), &request);
+}
+
+tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who)
+{
+    return find_gradients(optimizer, loss, in_rows, NULL, who);
 }
 
 tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
@@ -88,8 +94,9 @@ static tg_status update_kernel(const struct call *call)
 const struct op tgi_update_op = {"update", ACTS_ON_OPTIMIZER(OP_WRITES_INPUTS), .kernel = update_kernel};
 
 /* A callback may have ended the handle, and the step is still taken. */
-static tg_status update(struct optimizer *optimizer, const char *who)
+static tg_status update(void *context, const char *who)
 {
+    struct optimizer *optimizer = context;
     const struct thread *thread = tgi_thread();
     if (thread->watcher || thread->tape.is_recording)
         return tgi_act(&tgi_update_op, who, optimizer->variables, 3 * optimizer->count, &optimizer->handle,
@@ -108,8 +115,10 @@ tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
 {
     ON_EXIT(tgi_end_step) struct optimizer *self = hold_optimizer(optimizer, __func__);
     GUARDED guard = begin_guard(tgi_thread());
-    bool has_failed = tgi_find_gradients(self, loss, true, __func__) || !has_no_sums(self, __func__) ||
-                      update(self, __func__);
+    struct update_after_pass step = {update, self, optimizer};
+    bool has_failed = find_gradients(self && loss && !has_no_sums(self, __func__) ? NULL : self, loss, true,
+                                     &step, __func__) ||
+                      (!step.is_done && update(self, __func__));
     tgi_end_scope(guard.thread, NULL, 0);
     return has_failed ? tg_error() : TG_OK;
 }
