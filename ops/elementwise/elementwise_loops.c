@@ -136,19 +136,33 @@ MATH_UNLESS(v_abs(x) > (real)LARGE, acosh, area_cosine)
 
 UNARY(rsqrt_loop, 1 / v_sqrt(x))
 UNARY(reciprocal_loop, 1 / x)
-/* A call for each vector, since a loop would first copy all the constants, and often there is only one. */
-NEVER_INLINE static void sine_and_cosine_of(const real *xs, real *sines, real *cosines, int64_t count)
+
+static value_and_slope_loop sine_and_cosine_loop;
+
+NEVER_INLINE static void sine_and_cosine_apart(const real *x, real *sines, real *cosines, int64_t count)
 {
-    vreal x = v_load_up_to(xs, count), sine = sin_of(x), cosine = cos_of(x);
-    v_store_up_to(sines, sine, count);
-    v_store_up_to(cosines, cosine, count);
+    int64_t done = 0;
+    for (; count > LANES && done + LANES <= count; done += LANES)
+        sine_and_cosine_loop(x + done, sines + done, cosines + done, LANES, NULL);
+    cos_loop(&(struct row_operand){x + done}, cosines + done, 1, count - done);
+    sin_loop(&(struct row_operand){x + done}, sines + done, 1, count - done);
 }
 
-static void sine_and_cosine_loop(const void *x, void *sines, void *cosines, int64_t count,
-                                 UNUSED const double *parameters)
+/* A simulation's next step waits for one vector, so that case has no loop, and no call to spill registers for.
+ */
+NEVER_INLINE static void sine_and_cosine_loop(const void *x, void *sines, void *cosines, int64_t count,
+                                              UNUSED const double *parameters)
 {
-    for (int64_t i = 0; i < count; i += LANES)
-        sine_and_cosine_of((const real *)x + i, (real *)sines + i, (real *)cosines + i, count - i);
+#ifdef HAS_FMA
+    if (count == LANES) {
+        struct estimate sine = sin_estimate(v_load(x)), cosine = cos_estimate(v_load(x));
+        if (LIKELY(!v_any(sine.is_beyond))) {
+            v_store(sines, sine.value), v_store(cosines, cosine.value);
+            return;
+        }
+    }
+#endif
+    sine_and_cosine_apart(x, sines, cosines, count);
 }
 
 UNARY(asin_loop, MATH(asin, x))

@@ -81,6 +81,14 @@ struct angle {
     vmask is_beyond;
 };
 
+/* A shorter chain still than v_by_pairs has. */
+ALWAYS_INLINE vreal v_by_halves(vreal x, const real *coefficients, int count)
+{
+    if (count <= 4) return v_by_pairs(x, coefficients, count);
+    return v_fma(v_by_pairs(x, coefficients, count - 4), (x * x) * (x * x),
+                 v_by_pairs(x, coefficients + count - 4, 4));
+}
+
 ALWAYS_INLINE struct angle v_angle(vreal x)
 {
     static const real quarter[] = {BY_PRECISION(0x1.921fb6p0F, 0x1.921fb54442d18p0),
@@ -92,8 +100,8 @@ ALWAYS_INLINE struct angle v_angle(vreal x)
     vreal near = v_fma(minus_n, v_broadcast(quarter[1]), rough), square = near * near;
     vreal r = v_fma(minus_n, v_broadcast(quarter[2]), near); /* which matters only where the square does not */
     return (struct angle){
-        (vbits)biased, v_fma(v_by_pairs(square, POLYNOMIALS.sine, COUNT(POLYNOMIALS.sine)), r * square, r),
-        v_fma(v_by_pairs(square, POLYNOMIALS.cosine, COUNT(POLYNOMIALS.cosine)), square, v_splat(1)),
+        (vbits)biased, v_fma(v_by_halves(square, POLYNOMIALS.sine, COUNT(POLYNOMIALS.sine)), r * square, r),
+        v_fma(v_by_halves(square, POLYNOMIALS.cosine, COUNT(POLYNOMIALS.cosine)), square, v_splat(1)),
         a > (real)BY_PRECISION(1e5, 1e12)};
 }
 

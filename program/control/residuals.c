@@ -7,11 +7,14 @@
 
 enum thrift { KEEPS_ALL, KEEPS_COSTLY, KEEPS_CARRIES };
 
-/* A sum is not, since fusing may add in another order, and the rule of a maximum must find the same bits again.
- */
+/* The rule of a maximum must find the same bits again. So a sum is not, since fusing may add in another order;
+ * nor is a gradient's quotient, which it may make a product. */
 static bool is_cheap(const struct op *op)
 {
     if (op->attrs == tgi_reduction_attrs || (op->traits & WORKS_PER_SAMPLE)) return false;
+    if (op->kernel == tgi_elementwise_kernel &&
+        ((const struct elementwise *)op->family)->real == LOOP_CHAIN_DIV)
+        return false;
     if (op->kernel == tgi_elementwise_kernel || activation_of(op)) return is_cheap_function(op);
     return (op->traits & IS_LINEAR) && !(op->traits & MAY_FAIL);
 }
@@ -95,6 +98,46 @@ static tg_status add_residuals(struct trace *body, const struct subject *subject
     for (int i = 0; i < body->term_count; i++)
         if (is_kept[i]) outputs[body->output_count++] = i, body->residual_count++;
     body->is_recorded = true;
+    return TG_OK;
+}
+
+/* 0 unless a derivative passes through the step, and each of its inputs has a twin. */
+static uint64_t hash_by_twins(const struct step *step, const int *twins)
+{
+    if (step->is_paused || step->result_count != 1 || *step->out == NO_TERM) return 0;
+    uint64_t hash = mixed_bytes((uintptr_t)step->op, step->attrs, step->op->attrs_size);
+    for (int i = 0; i < step->count; i++) {
+        int term = step->in[i];
+        if (twins && term != NO_TERM && (term = twins[term]) == NO_TERM) return 0;
+        hash = mixed(hash, (uint64_t)term);
+    }
+    return hash;
+}
+
+tg_status tgi_reuse_residuals(struct trace *reversed, const struct trace *body, const char *who)
+{
+    size_t count = (size_t)reversed->term_count + (size_t)body->term_count;
+    SCOPED int *twins = tgi_alloc(count, sizeof(int), who); /* the body's term for each of the other's */
+    struct id_map results = {0};
+    if (!twins || tgi_reserve_keys(&results, (size_t)body->step_count, who)) return TG_ERROR_MEMORY;
+    int *inputs = (int *)memset(twins, NO_TERM, count * sizeof(int)) + reversed->term_count; /* and back */
+    for (int i = 0; i < body->residual_count; i++) {
+        int kept = body->outputs[body->output_count - body->residual_count + i];
+        twins[inputs[kept] = reversed->inputs[reversed->carry_count + i]] = kept;
+    }
+    for (int i = body->carry_count; i < body->input_count; i++)
+        twins[reversed->inputs[reversed->input_count - body->input_count + i]] = body->inputs[i];
+    for (const struct step *step = body->steps; step < end_of_steps(body); step++)
+        if (step->record >= 0 && hash_by_twins(step, NULL))
+            adds_key(&results, hash_by_twins(step, NULL), *step->out);
+    for (const struct step *step = reversed->steps; step < end_of_steps(reversed); step++) {
+        for (int *in = step->in; in < step->in + step->count; in++)
+            if (*in != NO_TERM && twins[*in] != NO_TERM && inputs[twins[*in]] != NO_TERM)
+                *in = inputs[twins[*in]];
+        uint64_t hash = hash_by_twins(step, twins);
+        if (hash) twins[*step->out] = tgi_look_up(&results, hash);
+    }
+    tgi_free(results.places);
     return TG_OK;
 }
 

@@ -218,6 +218,11 @@ static uint64_t variant_of(const struct reversal *self)
     return variant;
 }
 
+static tg_status reuse_residuals(struct trace *reversed, const struct subject *subject)
+{
+    return tgi_reuse_residuals(reversed, &subject->parent->trace, subject->function.who);
+}
+
 static tg_status run_reversed(struct reversal *self, tg_tensor **operands, tg_tensor **results)
 {
     const struct trace *body = self->interpreter.trace;
@@ -227,7 +232,8 @@ static tg_status run_reversed(struct reversal *self, tg_tensor **operands, tg_te
                               .carry_count = self->carried + self->summed,
                               .row_count = body->residual_count + self->dy_count + body->row_count,
                               .parent = loop.body,
-                              .variant = variant_of(self)};
+                              .variant = variant_of(self),
+                              .finish = body->calls_user ? NULL : reuse_residuals};
     loop.reverse = !loop.reverse, loop.recomputes = false;
     if (!body->calls_user || !loop.is_call || *operands != TG_NO_TENSOR)
         return tgi_run_derived(&subject, loop, operands, results);

@@ -37,7 +37,11 @@ static int append(struct builder *builder, const struct expression *expression)
         if (!more) return fail_building(builder);
         nest->expressions = more;
     }
-    nest->expressions[nest->count] = *expression;
+    struct expression *x = &nest->expressions[nest->count];
+    *x = *expression;
+    x->follows_carry = x->opcode == DO_CARRY || is_look_up(x);
+    for (int k = 0; k < COUNT(x->operands) && x->operands[k] != NO_OPERAND; k++)
+        x->follows_carry |= nest->expressions[x->operands[k]].follows_carry;
     return nest->count++;
 }
 

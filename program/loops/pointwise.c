@@ -62,8 +62,28 @@ static int chain_product_of_either(struct builder *builder, int a, int b)
     return zero_where(builder, of_two(builder, DO_OR, is_first_zero, equals(builder, b, 0)), product);
 }
 
+static int inverse_of(struct builder *builder, int x)
+{
+    return of_two(builder, DO_DIV, tgi_number(builder, 1), x);
+}
+
+/* One that is far from overflow and underflow, so that a product with it differs from the quotient by rounding.
+ */
+static int ordinary_inverse_of(struct builder *builder, int x)
+{
+    int inverse = inverse_of(builder, x), spread = of_one(builder, DO_ABS, of_two(builder, DO_ADD, x, inverse));
+    of_one(builder, DO_EXPECT,
+           of_two(builder, DO_LESS, spread,
+                  tgi_number(builder, builder->nest->dtype == TG_FLOAT32 ? 0x1p120 : 0x1p1000)));
+    return inverse;
+}
+
 static int chain_quotient(struct builder *builder, int dy, int divisor)
 {
+    /* The next step of a scan waits for dy, but the divisor is known sooner. */
+    const struct expression *all = builder->nest->expressions;
+    if (builder->expects_numbers && all[dy].follows_carry && !all[divisor].follows_carry)
+        return expected_number(builder, of_two(builder, DO_MUL, dy, ordinary_inverse_of(builder, divisor)));
     int quotient = of_two(builder, DO_DIV, dy, divisor);
     if (is_ordinary(builder, dy) || is_ordinary(builder, divisor)) return quotient;
     return builder->expects_numbers ? expected_number(builder, quotient)
@@ -73,10 +93,6 @@ static int chain_quotient(struct builder *builder, int dy, int divisor)
 /* ---- Element-wise ops ---- */
 
 static int square_of(struct builder *builder, int x) { return of_two(builder, DO_MUL, x, x); }
-static int inverse_of(struct builder *builder, int x)
-{
-    return of_two(builder, DO_DIV, tgi_number(builder, 1), x);
-}
 
 static int power_of(struct builder *builder, const struct op *op, int x, int exponent)
 {

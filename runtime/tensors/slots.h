@@ -76,13 +76,9 @@ ALWAYS_INLINE tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
 /* A tracer's tensor, which has no elements, from a slot that is at hand. */
 ALWAYS_INLINE tg_tensor *describe_slot(struct thread *thread, const struct value *like, uint64_t id)
 {
-    enum { FEW_AXES = 2 };
     struct slot *slot = take_slot(thread);
-    size_t start = offsetof(struct value, size), middle = offsetof(struct value, shape.at[FEW_AXES]);
-    slot->value.data = slot->value.buffer = NULL, slot->value.id = id;
-    memcpy((char *)&slot->value + start, (const char *)like + start, middle - start);
-    if (RARELY(like->shape.count > FEW_AXES))
-        memcpy(slot->value.shape.at + FEW_AXES, like->shape.at + FEW_AXES, sizeof(struct value) - middle);
+    describe_like(&slot->value, like);
+    slot->value.id = id;
     return open_slot(thread, slot, true, true);
 }
 
