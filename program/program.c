@@ -145,7 +145,7 @@ static tg_status run_as_op(struct tracing *tracing, tg_tensor **outputs)
 static tg_status run(struct program *self, tg_tensor *const *inputs, const struct value **values,
                      tg_tensor **outputs)
 {
-    struct thread *thread = tgi_thread();
+    struct thread *thread = own_thread();
     LATEST taken = take_workspace(self);
     if (!taken.workspace) {
         if (!(taken.workspace = tgi_alloc(1, sizeof *taken.workspace, self->function.who)))

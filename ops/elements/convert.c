@@ -93,6 +93,6 @@ void tgi_repeat(void *to, const void *element, size_t size, int64_t count)
 void tgi_fill(void *to, tg_dtype dtype, int64_t count, double value)
 {
     _Alignas(double) char element[2 * sizeof(double)];
-    tgi_convert(element, dtype, &value, TG_FLOAT64, 1);
-    tgi_repeat(to, element, dtype_size(dtype), count);
+    tgi_convert(count == 1 ? to : element, dtype, &value, TG_FLOAT64, 1);
+    if (count != 1) tgi_repeat(to, element, dtype_size(dtype), count);
 }

@@ -4,12 +4,12 @@
 #include "ops/elements/convert.h"
 #include "runtime/op/op.h"
 
-static tg_tensor *new_numeric(tg_dtype dtype, tg_dims shape, void **data, const char *who)
+static inline tg_tensor *new_numeric(tg_dtype dtype, const tg_dims *shape, void **data, const char *who)
 {
-    return tgi_check_dtype(dtype, NUMERIC_DTYPES, who) ? NULL : tgi_new_tensor(dtype, &shape, data, who);
+    return tgi_check_dtype(dtype, NUMERIC_DTYPES, who) ? NULL : tgi_new_tensor(dtype, shape, data, who);
 }
 
-static tg_tensor *filled(tg_dtype dtype, tg_dims shape, double value, const char *who)
+static tg_tensor *filled(tg_dtype dtype, const tg_dims *shape, double value, const char *who)
 {
     void *data = NULL;
     tg_tensor *x = new_numeric(dtype, shape, &data, who);
@@ -18,33 +18,33 @@ static tg_tensor *filled(tg_dtype dtype, tg_dims shape, double value, const char
 }
 
 /* A traced function makes no large array for what a plan can fill by itself. */
-static tg_tensor *uniform(tg_dtype dtype, tg_dims shape, double value, const char *who)
+static tg_tensor *uniform(tg_dtype dtype, const tg_dims *shape, double value, const char *who)
 {
     enum { FEW = 16 };
     int64_t size = 0;
-    if (!tgi_thread()->tracer) return filled(dtype, shape, value, who);
-    if (tgi_check_shape(&shape, who, &size)) return NULL;
+    if (shape->count == 0 || !tgi_thread()->tracer) return filled(dtype, shape, value, who);
+    if (tgi_check_shape(shape, who, &size)) return NULL;
     if (size <= FEW) return filled(dtype, shape, value, who);
     GUARDED formula = tgi_begin_formula(who);
-    tg_tensor *element = filled(dtype, TG_NO_DIMS, value, who),
-              *x = element ? tg_broadcast_to(element, shape) : NULL;
+    tg_tensor *element = filled(dtype, &TG_NO_DIMS, value, who),
+              *x = element ? tg_broadcast_to(element, *shape) : NULL;
     tgi_end_formula(formula, &x, 1);
     return x;
 }
 
-tg_tensor *tg_zeros(tg_dtype dtype, tg_dims shape) { return uniform(dtype, shape, 0, __func__); }
+tg_tensor *tg_zeros(tg_dtype dtype, tg_dims shape) { return uniform(dtype, &shape, 0, __func__); }
 
-tg_tensor *tg_ones(tg_dtype dtype, tg_dims shape) { return uniform(dtype, shape, 1, __func__); }
+tg_tensor *tg_ones(tg_dtype dtype, tg_dims shape) { return uniform(dtype, &shape, 1, __func__); }
 
 tg_tensor *tg_fill(tg_dtype dtype, tg_dims shape, double value)
 {
-    return uniform(dtype, shape, value, __func__);
+    return uniform(dtype, &shape, value, __func__);
 }
 
 static tg_tensor *progression(tg_dtype dtype, double start, double step, int64_t count, const char *who)
 {
     void *data = NULL;
-    tg_tensor *x = new_numeric(dtype, TG_DIMS(count), &data, who);
+    tg_tensor *x = new_numeric(dtype, &TG_DIMS(count), &data, who);
     for (int64_t first = 0; x && first < count; first += PIECE_DOUBLES) {
         union piece piece;
         int64_t length = min64(count - first, PIECE_DOUBLES);
@@ -80,7 +80,7 @@ tg_tensor *tg_linspace(tg_dtype dtype, double start, double stop, int64_t count)
 
 tg_tensor *tg_eye(tg_dtype dtype, int64_t rows, int64_t columns)
 {
-    tg_tensor *x = filled(dtype, TG_DIMS(rows, columns), 0, __func__);
+    tg_tensor *x = filled(dtype, &TG_DIMS(rows, columns), 0, __func__);
     for (int64_t i = 0; x && i < min64(rows, columns); i++)
         tgi_fill(element_at(value_at(x)->data, i * columns + i, dtype), dtype, 1, 1);
     return x;

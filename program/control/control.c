@@ -77,7 +77,7 @@ static tg_status check_carry(const struct value *given, const struct value *made
 }
 
 /* `given` has the carry and the xs. A weak scalar in it takes the dtype that the body gives it. The first
- * `hidden` carries are not the user's. Without `later`, it assigns at once. */
+ * `hidden` carries are not the user's. */
 static tg_status run_body(struct step_function body, int carry_count, int hidden, struct loop loop,
                           tg_tensor **given, tg_tensor **outputs, struct assignments *later)
 {
@@ -100,8 +100,16 @@ static tg_status run_body(struct step_function body, int carry_count, int hidden
     for (int i = hidden; i < carry_count; i++)
         if (check_carry(arguments[i], value_in(trace, trace->outputs[i]), i - hidden, body.who))
             return tg_error();
-    return later ? tgi_run_deferring(tracing, loop, TG_NO_TENSOR, given, outputs, later)
-                 : tgi_run_traced(tracing, loop, TG_NO_TENSOR, given, outputs);
+    return tgi_run_deferring(tracing, loop, TG_NO_TENSOR, given, outputs, later);
+}
+
+/* The same with its assignments. */
+static tg_status run_whole(struct step_function body, int carry_count, int hidden, struct loop loop,
+                           tg_tensor **given, tg_tensor **outputs)
+{
+    ASSIGNMENTS later = {0};
+    return run_body(body, carry_count, hidden, loop, given, outputs, &later) ? tg_error()
+                                                                             : tgi_assign_all(&later, body.who);
 }
 
 static bool are_operands(tg_tensor *const *xs, int count, const char *who, const char *argument)
@@ -127,8 +135,10 @@ static tg_status scan_part(tg_tensor *const *inputs, tg_tensor **outputs, void *
     const struct scanning *self = context;
     SCOPED tg_tensor **given = tgi_alloc((size_t)self->body.input_count, sizeof(void *), self->body.who);
     if (!given) return TG_ERROR_MEMORY;
-    return run_body(self->body, self->carry_count, 0, self->loop,
-                    memcpy(given, inputs, (size_t)self->body.input_count * sizeof(void *)), outputs, NULL);
+    GUARDED formula = tgi_begin_formula(self->body.who);
+    memcpy(given, inputs, (size_t)self->body.input_count * sizeof(void *));
+    if (run_whole(self->body, self->carry_count, 0, self->loop, given, outputs)) return tg_error();
+    return tgi_end_formula(formula, outputs, self->body.output_count);
 }
 
 /* Joins the first two axes, or splits the first. */
@@ -238,7 +248,7 @@ tg_status tg_scan(tg_step_function *body, void *context, tg_tensor **carry, int 
     GUARDED formula = tgi_begin_formula(__func__);
     bool is_in_parts = known.recompute && known.length > 3 && keeps_derivatives(formula.thread);
     if ((is_in_parts ? scan_in_parts(self, given, outputs, outputs + self.body.output_count)
-                     : run_body(self.body, carry_count, 0, self.loop, given, outputs, NULL)) ||
+                     : run_whole(self.body, carry_count, 0, self.loop, given, outputs)) ||
         tgi_end_formula(formula, outputs, self.body.output_count))
         return fail_with_results(carry, carry_count, ys, y_count);
     for (int i = 0; i < self.body.output_count; i++)
@@ -298,8 +308,8 @@ tg_status tg_while(tg_function *goes_on, tg_step_function *body, void *context, 
     struct repeating self = {{body, context, count, count, __func__}, goes_on};
     GUARDED formula = tgi_begin_formula(__func__);
     if (!(*given = ask(&self, carry)) ||
-        run_body((struct step_function){repeat, &self, 1 + count, 1 + count, __func__}, 1 + count, 1,
-                 (struct loop){.length = limit, .is_while = true}, given, outputs, NULL) ||
+        run_whole((struct step_function){repeat, &self, 1 + count, 1 + count, __func__}, 1 + count, 1,
+                  (struct loop){.length = limit, .is_while = true}, given, outputs) ||
         tgi_end_formula(formula, outputs + 1, count))
         return tgi_clear_results(carry, count);
     for (int i = 0; i < count; i++) carry[i] = outputs[1 + i];

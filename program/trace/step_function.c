@@ -26,7 +26,7 @@ static tg_status check_output(const tg_tensor *output, int index, const char *wh
 static inline tg_status call(const struct step_function *function, tg_tensor *const *inputs,
                              tg_tensor **outputs)
 {
-    FENCED fence = raise_fence(tgi_thread());
+    FENCED fence = raise_fence(own_thread());
     return function->f(inputs, outputs, function->context);
 }
 

@@ -426,7 +426,7 @@ COLD static struct tracing *new_tracing(struct cache *cache, const char *who)
 
 HOT struct tracing *tgi_trace(struct cache *cache, const struct subject *subject)
 {
-    struct thread *thread = tgi_thread();
+    struct thread *thread = own_thread();
     struct tracing *tracing = cache->idle ? cache->idle : new_tracing(cache, subject->function.who);
     if (!tracing) return NULL;
     cache->idle = tracing->next_idle, cache->users++;

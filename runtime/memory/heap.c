@@ -11,9 +11,11 @@ static void end_heap(struct thread_part *part)
 
 struct thread_layer tgi_heap_layer = {sizeof(struct heap), end_heap};
 
+THREAD_STORAGE(struct heap, tgi_heaps);
+
 struct heap *tgi_heap(void)
 {
-    THREAD_OWN(struct heap, heap);
+    struct heap *heap = OWN_PART_OF(struct heap, tgi_heaps);
     if (!heap->part.layer) tgi_join_layer(&heap->part, &tgi_heap_layer);
     return heap;
 }

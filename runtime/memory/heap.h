@@ -48,4 +48,13 @@ INTERNAL struct thread_layer tgi_heap_layer;
 /* The calling thread's. Cannot fail. */
 struct heap *tgi_heap(void);
 
+INTERNAL THREAD_STORAGE(struct heap, tgi_heaps);
+
+/* The same without a call. */
+ALWAYS_INLINE struct heap *own_heap(void)
+{
+    struct heap *heap = OWN_PART_OF(struct heap, tgi_heaps);
+    return LIKELY(heap->part.layer) ? heap : tgi_heap();
+}
+
 #endif

@@ -19,7 +19,7 @@ void *tgi_alloc(size_t count, size_t size, const char *who)
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
     bytes += bytes == 0; /* a leak checker takes no pointer past a block for one to it */
-    struct heap *heap = tgi_heap();
+    struct heap *heap = own_heap();
     struct block *block = heap->stash ? take_from_stash(heap, bytes) : NULL;
     if (!block) block = get_block(heap, bytes, who);
     return block ? payload_of(block) : NULL;
@@ -28,7 +28,7 @@ void *tgi_alloc(size_t count, size_t size, const char *who)
 HOT void tgi_free(void *payload)
 {
     if (!payload) return;
-    struct heap *heap = tgi_heap();
+    struct heap *heap = own_heap();
     struct block *block = block_of(payload);
     if (!heap->stash) {
         put_block(heap, block);

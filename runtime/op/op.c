@@ -380,7 +380,7 @@ tg_tensor *tgi_run_in_full(const struct op *op, tg_tensor *const *inputs, int co
 
 HOT tg_tensor *tgi_run(const struct op *op, tg_tensor *const *inputs, int count, void *attrs)
 {
-    struct thread *thread = tgi_thread();
+    struct thread *thread = own_thread();
     op_runner *runner = thread->tracer ? thread->tracer->run
                         : count == 1   ? run_on_one
                         : count == 2   ? run_on_two

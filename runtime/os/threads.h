@@ -42,18 +42,20 @@ bool tgi_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)
 bool tgi_on_thread_exit(void (*function)(void *unused));
 
 /* THREAD_OWN(struct x, name) declares a pointer to the thread's own struct, which starts as zeros and is still
- * there for the function of tgi_on_thread_exit. MinGW frees _Thread_local objects before that. */
+ * there for the function of tgi_on_thread_exit. MinGW frees _Thread_local objects before that. Its two parts
+ * are for a struct that several files reach. */
 // NOLINTBEGIN(bugprone-macro-parentheses): they are declarations
 #ifdef _WIN32
 void *tgi_thread_storage(_Atomic unsigned long *key, size_t size);
-#define THREAD_OWN(type, name)               \
-    static _Atomic unsigned long name##_key; \
-    type *name = tgi_thread_storage(&name##_key, sizeof(type))
+#define THREAD_STORAGE(type, name) _Atomic unsigned long name
+#define OWN_PART_OF(type, name) ((type *)tgi_thread_storage(&name, sizeof(type)))
 #else
-#define THREAD_OWN(type, name)                \
-    static _Thread_local type name##_storage; \
-    type *name = &name##_storage
+#define THREAD_STORAGE(type, name) _Thread_local type name
+#define OWN_PART_OF(type, name) (&name)
 #endif
+#define THREAD_OWN(type, name)                   \
+    static THREAD_STORAGE(type, name##_storage); \
+    type *name = OWN_PART_OF(type, name##_storage)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #endif

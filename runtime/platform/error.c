@@ -110,11 +110,13 @@ tg_status tgi_fail_without(const char *who, const char *what, const char *packag
                    package);
 }
 
-HOT bool tgi_is_array(const void *array, int64_t count, const char *who, const char *argument)
+bool tgi_fail_array(int64_t count, const char *who, const char *argument)
 {
-    if (count >= 0) return count == 0 || is_given(array, who, argument);
-    tg_fail(TG_ERROR_ARGUMENT, "%s: the count of '%s' must not be negative, but got %lld", who, argument,
-            (long long)count);
+    if (count >= 0)
+        tgi_fail_missing(who, argument);
+    else
+        tg_fail(TG_ERROR_ARGUMENT, "%s: the count of '%s' must not be negative, but got %lld", who, argument,
+                (long long)count);
     return false;
 }
 

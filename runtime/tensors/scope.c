@@ -157,7 +157,7 @@ void tgi_end_what_callback_left(struct thread *thread)
     scopes->depth = scopes->floor;
 }
 
-HOT void tg_scope_begin(void) { begin_scope(tgi_thread()); }
+HOT void tg_scope_begin(void) { begin_scope(own_thread()); }
 
 static bool can_end_scope(const struct thread *thread, const char *who)
 {
@@ -169,7 +169,7 @@ static bool can_end_scope(const struct thread *thread, const char *who)
 
 HOT void tg_scope_end(void)
 {
-    struct thread *thread = tgi_thread();
+    struct thread *thread = own_thread();
     if (can_end_scope(thread, __func__)) tgi_end_scope(thread, NULL, 0);
 }
 

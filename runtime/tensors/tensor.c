@@ -7,12 +7,12 @@
 #include "runtime/platform/float_mode.h"
 #include "runtime/tensors/slots.h"
 
-static tg_status describe(struct value *value, tg_dtype dtype, dtype_set allowed, const tg_dims *shape,
-                          const char *who)
+ALWAYS_INLINE tg_status describe(struct value *value, tg_dtype dtype, dtype_set allowed, const tg_dims *shape,
+                                 const char *who)
 {
     *value = (struct value){.dtype = dtype, .shape = *shape};
     if (tgi_check_shape(shape, who, &value->size)) return tg_error();
-    return tgi_check_dtype(dtype, allowed, who);
+    return dtype_in(dtype, allowed) ? TG_OK : tgi_check_dtype(dtype, allowed, who);
 }
 
 /* Takes over the value's hold on its buffer, even on failure. */
@@ -27,11 +27,13 @@ static tg_tensor *publish(struct thread *thread, struct value *value, const char
 
 tg_tensor *tgi_new_tensor(tg_dtype dtype, const tg_dims *shape, void **data, const char *who)
 {
-    struct thread *thread = tgi_thread();
-    struct value value;
-    if (describe(&value, dtype, ALL_DTYPES, shape, who) || allocate_value(thread, &value, who)) return NULL;
-    *data = value.data;
-    return publish(thread, &value, who);
+    struct thread *thread = own_thread();
+    struct slot *slot = reserve_slot(thread, who);
+    if (!slot) return NULL;
+    if (describe(&slot->value, dtype, ALL_DTYPES, shape, who) || allocate_value(thread, &slot->value, who))
+        return give_back_slot(thread, slot), NULL;
+    *data = slot->value.data, slot->value.id = new_id(thread);
+    return publish_slot(thread, slot);
 }
 
 tg_tensor *tgi_tensor_of(struct thread *thread, const struct value *value, const char *who)

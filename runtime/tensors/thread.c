@@ -11,6 +11,7 @@ static void end_thread(struct thread_part *part)
     tgi_return_slots(thread, thread->free_slot_count);
 }
 
+THREAD_STORAGE(struct thread, tgi_threads);
 struct thread_layer tgi_tensor_layer = {sizeof(struct thread), end_thread};
 
 /* The heap joins first, so that it is still there when the tensors end. */
@@ -23,7 +24,7 @@ COLD static struct thread *introduce(struct thread *thread)
 
 HOT struct thread *tgi_thread(void)
 {
-    THREAD_OWN(struct thread, thread);
+    struct thread *thread = OWN_PART_OF(struct thread, tgi_threads);
     return thread->part.layer ? thread : introduce(thread);
 }
 

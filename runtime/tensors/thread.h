@@ -54,8 +54,17 @@ struct thread {
 
 INTERNAL struct thread_layer tgi_tensor_layer;
 
+INTERNAL THREAD_STORAGE(struct thread, tgi_threads);
+
 /* The calling thread's state. Cannot fail. */
 struct thread *tgi_thread(void);
+
+/* The same without a call, for the way of each small op or run. */
+ALWAYS_INLINE struct thread *own_thread(void)
+{
+    struct thread *thread = OWN_PART_OF(struct thread, tgi_threads);
+    return LIKELY(thread->part.layer) ? thread : tgi_thread();
+}
 
 static inline void forget_records_since(struct thread *thread, size_t length)
 {
