@@ -208,7 +208,7 @@ static inline tg_tensor *new_output(const struct run *run, int index, const char
 ALWAYS_INLINE tg_status bind_sources(struct run *run, const struct tracing *tracing)
 {
     uint64_t serial = tracing->script->serial;
-    for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++) {
+    for (struct source *source = tracing->sources, *end = end_of_news(tracing); source < end; source++) {
         if (LIKELY(source->bound_to == serial)) continue;
         bool is_of_this_run =
             source->is_local || source->is_written || (source->is_argument && source->is_named);

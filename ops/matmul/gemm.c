@@ -4,16 +4,10 @@
 #include "runtime/memory/errands.h"
 #include "runtime/platform/pool.h"
 
-HOT void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
-                            int64_t columns)
+void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
+                        int64_t columns)
 {
-    const tg_kernel *kernel = selected_kernel(product->use->activation, product->dtype);
-    bool is_one_run = columns == product->c_stride;
-    for (int64_t i = row; i < row + (is_one_run ? 1 : rows); i++) {
-        void *run = element_at(product->c, i * product->c_stride + column, product->dtype);
-        kernel->forward(run, run, (size_t)(is_one_run ? rows * columns : columns), product->use->parameters,
-                        kernel->context);
-    }
+    activate_block(product, row, rows, column, columns);
 }
 
 struct job {

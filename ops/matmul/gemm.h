@@ -60,6 +60,16 @@ static inline int64_t even_part(int64_t total, int64_t most, int64_t multiple)
 tg_status tgi_multiply(const struct product *product, const char *who);
 
 /* Applies the product's activation to a block of c. */
+ALWAYS_INLINE void activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
+                                  int64_t columns)
+{
+    const tg_kernel *kernel = selected_kernel(product->use->activation, product->dtype);
+    if (LIKELY(columns == product->c_stride)) columns *= rows, rows = 1;
+    do {
+        void *run = element_at(product->c, row++ * product->c_stride + column, product->dtype);
+        kernel->forward(run, run, (size_t)columns, product->use->parameters, kernel->context);
+    } while (RARELY(--rows > 0));
+}
 void tgi_activate_block(const struct product *product, int64_t row, int64_t rows, int64_t column,
                         int64_t columns);
 
@@ -88,7 +98,7 @@ DECLARE_LOOPS(small)
 static inline bool multiply_small(small_loop *loop, const struct product *product)
 {
     if (!loop || !loop(product, product->b.data, product->b.row_stride, 0, product->n)) return false;
-    if (product->use) tgi_activate_block(product, 0, product->m, 0, product->n);
+    if (product->use) activate_block(product, 0, product->m, 0, product->n);
     return true;
 }
 

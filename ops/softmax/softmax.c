@@ -33,7 +33,7 @@ struct job {
     float *scratch; /* for 16-bit slabs that do not fit on the stack */
 };
 
-HOT static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
+static void run_slabs(void *context, int64_t begin, int64_t end, int worker)
 {
     const struct job *job = context;
     tg_dtype dtype = job->first->dtype;
@@ -67,12 +67,14 @@ HOT static tg_status softmax_kernel(const struct call *call)
 {
     const struct softmax *attrs = call->attrs;
     const struct value *x = call->in[0];
-    struct job job = {*(const enum softmax_loop *)call->op->family,
-                      x,
-                      call->in[call->count - 1],
-                      call->out->data,
-                      attrs->scale,
-                      around_axis(&x->shape, attrs->axis)};
+    enum softmax_loop loop = *(const enum softmax_loop *)call->op->family;
+    if (x->size == x->shape.at[attrs->axis] && dtype_in(x->dtype, REAL_DTYPES)) { /* one line needs no job */
+        softmax_loops(x->dtype)->at[loop](&(struct softmax_work){
+            x->data, call->in[call->count - 1]->data, call->out->data, 1, x->size, 1, attrs->scale, true});
+        return TG_OK;
+    }
+    struct job job = {
+        loop, x, call->in[call->count - 1], call->out->data, attrs->scale, around_axis(&x->shape, attrs->axis)};
     int64_t slab_size = job.x.length * job.x.inner;
     if (!dtype_in(x->dtype, HALF_DTYPES) || slab_size <= PIECE_FLOATS) {
         parallel_for(run_slabs, &job, job.x.outer, 1, (double)slab_size * WORK_PER_ELEMENT);

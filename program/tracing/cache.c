@@ -132,9 +132,9 @@ static inline uint64_t key_of(const struct thread *thread, const struct subject 
 
 HOT static void forget_sources(struct tracing *tracing)
 {
-    for (struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end; source++)
+    for (struct source *source = tracing->sources, *end = end_of_news(tracing); source < end; source++)
         if (RARELY(source->is_local)) release_value(tracing->thread, &source->value);
-    tracing->source_count = 0;
+    tracing->source_count = tracing->same_count = 0;
     clear_map(&tracing->terms);
 }
 
@@ -145,6 +145,7 @@ static bool takes_arguments(struct tracing *tracing)
     for (int i = 0; holds && i < script->assumption_count; i++)
         holds = script->assumptions[i].holds(script->assumptions[i].handle, script->assumptions[i].number);
     holds = holds && tgi_takes_arguments(tracing);
+    map_sources(tracing);
     for (int i = 0; holds && i < tracing->source_count; i++) {
         tracing->sources[i].is_written = script->sources[i].is_written;
         holds = !script->sources[i].is_named || script->sources[i].tensor == tracing->sources[i].tensor;
@@ -355,7 +356,7 @@ static void remember(struct tracing *tracing)
 {
     struct script *script = tracing->script;
     struct source *kept = script->sources;
-    for (const struct source *source = tracing->sources, *end = end_of_sources(tracing); source < end;
+    for (const struct source *source = tracing->sources, *end = end_of_news(tracing); source < end;
          source++, kept++) {
         if (LIKELY(source->bound_to == script->serial)) continue;
         if (source->tensor) kept->tensor = source->tensor;

@@ -31,6 +31,7 @@ static void take_constants(struct tracing *tracing, int count)
 {
     const struct script *script = tracing->script;
     for (; tracing->source_count < count; tracing->source_count++) {
+        map_sources(tracing);
         int term = script->sources[tracing->source_count].term;
         struct source *source = &tracing->sources[tracing->source_count];
         *source = (struct source){.term = term, .is_local = true, .value = *value_in(trace_of(tracing), term)};
@@ -49,6 +50,7 @@ HOT NEVER_INLINE static bool takes_new_source(struct tracing *tracing, int term,
                                               tg_tensor *handle, const struct slot *slot)
 {
     const struct term *expected = &tracing->script->routine->trace.terms[term];
+    map_sources(tracing);
     if (!is_described_alike(value, &expected->value) || is_described_by(tracing, value) ||
         !adds_key(&tracing->terms, value->id, term))
         return false;
@@ -66,8 +68,8 @@ ALWAYS_INLINE bool takes_source(struct tracing *tracing, int term, const struct 
     if (RARELY(last->value.id != value->id || last->bound_to != tracing->script->serial ||
                last->tensor != handle || last->value.data != value->data))
         return takes_new_source(tracing, term, value, handle, slot);
-    if (RARELY(!adds_key(&tracing->terms, value->id, term))) return false;
-    tracing->source_count++;
+    if (tracing->terms.count && tgi_look_up(&tracing->terms, value->id) >= 0) return false;
+    tracing->source_count++, tracing->same_count++;
     return true;
 }
 
@@ -169,6 +171,7 @@ static const struct cue *last_cue(const struct tracing *tracing)
 static void take_back_sources(struct tracing *tracing)
 {
     int count = last_cue(tracing)->source_count;
+    tracing->same_count = 0;
     for (; tracing->source_count > count; tracing->source_count--)
         if (tracing->sources[tracing->source_count - 1].is_local)
             release_value(tracing->thread, &tracing->sources[tracing->source_count - 1].value);

@@ -23,6 +23,13 @@ struct source *tgi_source_of(const struct tracing *tracing, int term)
     return &tracing->sources[low];
 }
 
+void tgi_map_same_sources(struct tracing *tracing)
+{
+    for (const struct source *source = end_of_news(tracing); source < end_of_sources(tracing); source++)
+        adds_key(&tracing->terms, source->value.id, source->term);
+    tracing->same_count = 0;
+}
+
 tg_status tgi_grow_sources(struct tracing *tracing, int count)
 {
     if ((size_t)count > tracing->source_capacity) {
@@ -54,9 +61,10 @@ tg_status tgi_find_term(struct tracing *tracing, const struct value *value, tg_t
     return TG_OK;
 }
 
-static tg_status add_shadow(struct shadow **list, int *count, size_t *capacity, tg_tensor *x, const char *who)
+static inline tg_status add_shadow(struct shadow **list, int *count, size_t *capacity, tg_tensor *x,
+                                   const char *who)
 {
-    if ((size_t)*count == *capacity) {
+    if (RARELY((size_t)*count == *capacity)) {
         struct shadow *larger = tgi_grow(*list, capacity, 1, sizeof *larger, who);
         if (!larger) return TG_ERROR_MEMORY;
         *list = larger;
@@ -79,6 +87,7 @@ tg_status tgi_note_handle(struct tracing *tracing, tg_tensor *x)
 tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x, int place)
 {
     if (is_described_by(tracing, value_at(x))) return TG_OK;
+    map_sources(tracing);
     struct source *source =
         place >= 0 ? &tracing->sources[place] : tgi_source_of(tracing, term_of(tracing, value_at(x)));
     unbound(source)->is_written = true, source->tensor = x;

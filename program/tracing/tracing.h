@@ -131,6 +131,7 @@ struct tracing {
 
     struct source *sources;
     int source_count;
+    int same_count; /* of the last ones, which are as the replay has them, and are not among `terms` yet */
     size_t source_capacity;
     struct id_map terms;   /* of the sources, by their ids */
     struct id_map handles; /* places in `named`, by id */
@@ -158,6 +159,20 @@ struct tracing {
 static inline struct source *end_of_sources(const struct tracing *tracing)
 {
     return tracing->sources ? tracing->sources + tracing->source_count : NULL;
+}
+
+/* Of those that may have changed since the last run. */
+static inline struct source *end_of_news(const struct tracing *tracing)
+{
+    return tracing->sources ? tracing->sources + (tracing->source_count - tracing->same_count) : NULL;
+}
+
+/* Comes before a source is looked up, changed, or added other than as it was. */
+void tgi_map_same_sources(struct tracing *tracing);
+
+static inline void map_sources(struct tracing *tracing)
+{
+    if (tracing->same_count) tgi_map_same_sources(tracing);
 }
 
 static inline bool is_following(const struct tracing *tracing) { return tracing->script != NULL; }
@@ -189,10 +204,11 @@ static inline bool is_described_by(const struct tracing *tracing, const struct v
 }
 
 /* NO_TERM for a value that it has not met. */
-static inline int term_of(const struct tracing *tracing, const struct value *value)
+static inline int term_of(struct tracing *tracing, const struct value *value)
 {
-    return is_described_by(tracing, value) ? (int)(value->id - tracing->first_described)
-                                           : tgi_look_up(&tracing->terms, value->id);
+    if (is_described_by(tracing, value)) return (int)(value->id - tracing->first_described);
+    map_sources(tracing);
+    return tgi_look_up(&tracing->terms, value->id);
 }
 
 /* Whether a live handle belongs to one of the function's own scopes. */
