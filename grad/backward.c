@@ -13,22 +13,19 @@ static inline tg_status check_ys(const struct backward_request *request)
     return TG_OK;
 }
 
-/* ---- To a tracer, a pass is one call, however long. Its inputs are the xs, the ys and the dys. ---- */
+/* ---- To a tracer, a pass is one call, however long. Its inputs are the ys, the dys and the xs. ---- */
 
 struct pass {
     int64_t records;
-    const void *updater;
     int y_count;
     tg_unconnected unconnected;
-    bool ends_tape, is_in_rule, takes_rows;
+    bool ends_tape, is_in_rule;
 };
 
-static const struct attr pass_attrs[] = {INNER_ATTR(pass, records),   INNER_ATTR(pass, updater),
-                                         INNER_ATTR(pass, y_count),   INNER_ATTR(pass, unconnected),
-                                         INNER_ATTR(pass, ends_tape), INNER_ATTR(pass, is_in_rule),
-                                         INNER_ATTR(pass, takes_rows)};
-#define PASSES "backward", INPUTS({"operands", ALL_DTYPES, INPUT_OPTIONAL}), ATTRS(pass, pass_attrs)
-static const struct op pass_op = {PASSES}, updating_pass_op = {PASSES, .flags = OP_WRITES_INPUTS};
+static const struct op pass_op = {"backward", INPUTS({"operands", ALL_DTYPES, INPUT_OPTIONAL}),
+                                  ATTR_ROWS(pass, INNER_ATTR(pass, records), INNER_ATTR(pass, y_count),
+                                            INNER_ATTR(pass, unconnected), INNER_ATTR(pass, ends_tape),
+                                            INNER_ATTR(pass, is_in_rule))};
 
 struct traced_pass {
     struct call call;
@@ -40,9 +37,7 @@ struct traced_pass {
 static tg_tensor *walk_after_all(struct call *call)
 {
     const struct traced_pass *pass = (struct traced_pass *)call;
-    const struct update_after_pass *update = pass->request->update;
-    if (tgi_walk_graph(call->thread, pass->request, pass->xs, pass->start)) return NULL;
-    return !update ? *call->results : update->run(update->context, call->who) ? NULL : TG_NO_TENSOR;
+    return tgi_walk_graph(call->thread, pass->request, pass->xs, pass->start) ? NULL : *call->results;
 }
 
 static tg_status trace_pass(struct thread *thread, const struct backward_request *request,
@@ -51,33 +46,21 @@ static tg_status trace_pass(struct thread *thread, const struct backward_request
     if (start < thread->tracer->tape_length)
         return tell(thread, READS_RECORDS, request->who, NULL) ? tg_error()
                                                                : tgi_walk_graph(thread, request, xs, start);
-    int count = request->count + 2 * request->y_count;
-    void *few[4 * FEW_XS];
-    SCOPED void **many =
-        2 * count > COUNT(few) ? tgi_alloc((size_t)count, 2 * sizeof(void *), request->who) : NULL;
-    if (2 * count > COUNT(few) && !many) return TG_ERROR_MEMORY;
-    const struct value **in = (void *)(many ? many : few);
+    int seeds = 2 * request->y_count, count = seeds + request->count;
+    SCOPED const struct value **in = tgi_alloc((size_t)count, 2 * sizeof(void *), request->who);
+    if (!in) return TG_ERROR_MEMORY;
     tg_tensor **inputs = (void *)(in + count);
-    for (int i = 0; i < request->count; i++) inputs[i] = request->xs[i], in[i] = &xs[i];
-    for (int i = request->count, seed = 0; i < count; i++, seed++) {
-        inputs[i] = (seed % 2 ? request->dys : request->ys)[seed / 2];
-        in[i] = inputs[i] == TG_NO_TENSOR ? NULL : value_at(inputs[i]);
+    for (int i = 0; i < count; i++) {
+        inputs[i] = i < seeds ? (i % 2 ? request->dys : request->ys)[i / 2] : request->xs[i - seeds];
+        in[i] = i >= seeds ? &xs[i - seeds] : inputs[i] == TG_NO_TENSOR ? NULL : value_at(inputs[i]);
     }
-    struct update_after_pass *update = request->update;
-    struct pass attrs = {(int64_t)(thread->tape.length - start),
-                         update ? update->handle : NULL,
-                         request->y_count,
-                         request->unconnected,
-                         request->ends_tape,
-                         request->is_in_rule,
-                         request->takes_rows};
-    struct traced_pass pass = {{update ? &updating_pass_op : &pass_op, request->who, thread, inputs, in, count,
-                                &attrs, .result_count = update ? request->count : results_of(request),
-                                .results = update ? NULL : request->gradients},
+    struct pass attrs = {(int64_t)(thread->tape.length - start), request->y_count, request->unconnected,
+                         request->ends_tape, request->is_in_rule};
+    struct traced_pass pass = {{&pass_op, request->who, thread, inputs, in, count, &attrs,
+                                .result_count = results_of(request), .results = request->gradients},
                                request,
                                xs,
                                start};
-    if (update) update->is_done = true;
     return status_of(thread->tracer->intercept(&pass.call, walk_after_all));
 }
 

@@ -5,14 +5,6 @@
 #include "grad/tape.h"
 #include "runtime/tensors/slots.h"
 
-/* What writes the xs from their gradients. A tracer takes it and the pass for one call. */
-struct update_after_pass {
-    tg_status (*run)(void *context, const char *who);
-    void *context;
-    const void *handle; /* which decides what it does */
-    bool is_done;       /* else that is left to the caller */
-};
-
 struct backward_request {
     const char *who;
     tg_tensor *const *ys, *const *dys; /* a dy that is TG_NO_TENSOR is ones */
@@ -28,7 +20,6 @@ struct backward_request {
      * gradients are then followed by as many lists of those rows: int64, with -1 for none, or TG_NO_TENSOR
      * where the gradient is whole. */
     bool takes_rows;
-    struct update_after_pass *update; /* or NULL */
 };
 
 static inline int results_of(const struct backward_request *request)

@@ -51,7 +51,7 @@ static tg_status check_labels(const struct call *call, const struct value *logit
     return TG_OK;
 }
 
-static tg_status class_cross_entropy_check(const struct call *call)
+HOT static tg_status class_cross_entropy_check(const struct call *call)
 {
     return check_labels(call, call->in[0], call->in[1]);
 }
@@ -157,7 +157,7 @@ static tg_status sum_parts(struct job *job, double *total, const char *who)
     return TG_OK;
 }
 
-static tg_status class_cross_entropy_kernel(const struct call *call)
+HOT static tg_status class_cross_entropy_kernel(const struct call *call)
 {
     struct job job = job_for(call->in[0], call->in[1], call->attrs);
     if (job.rows.attrs->reduction == TG_REDUCE_NONE) job.rows.losses = call->out->data;
@@ -203,7 +203,7 @@ static inline void finish_row(const struct job *job, int64_t row, double common)
     set_real_at(dx, label, dtype, real_at(dx, label, dtype) + weight * attrs->label_smoothing);
 }
 
-static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int worker)
+HOT static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int worker)
 {
     const struct job *job = context;
     const struct labelled_rows *rows = &job->rows;
@@ -225,7 +225,7 @@ static void find_gradients(void *context, int64_t begin, int64_t end, UNUSED int
 }
 
 /* The loss checks these labels too, but without its memo a plan may come here first. */
-static tg_status backward_kernel(const struct call *call)
+HOT static tg_status backward_kernel(const struct call *call)
 {
     struct job job = job_for(call->in[FORWARD_INPUTS], call->in[FORWARD_INPUTS + 1], call->attrs);
     job.dy = call->in[DY], job.rows.slopes = call->out->data;

@@ -31,21 +31,20 @@ static tg_status stay_in_place(const struct call *call)
     return TG_OK;
 }
 
-static tg_status change_state(const struct call *call)
+HOT static tg_status change_state(const struct call *call)
 {
     const struct instruction *instruction = (const void *)call;
     const struct run *run = instruction->run;
     const struct step *step = step_of(instruction);
-    tg_tensor **inputs = instruction->written;
-    for (int i = 0; i < written_count(step); i++)
-        inputs[i] = run->tensors[step->out[i]] = run->tensors[step->in[i]];
+    tg_tensor **inputs = instruction->written, **tensors = run->tensors;
+    const int count = written_count(step), *in = step->in, *out = step->out;
+    for (int i = 0; i < count; i++) inputs[i] = tensors[out[i]] = tensors[in[i]];
     struct heap *heap = call->thread->heap;
     struct block **stash = heap->stash;
     heap->stash = NULL; /* what it allocates may outlast the plan */
     tg_status status = call->op->kernel(call);
     heap->stash = stash;
-    for (int i = 0; status == TG_OK && i < written_count(step); i++)
-        bind_input(run, step->out[i], value_at(inputs[i]));
+    for (int i = 0; status == TG_OK && i < count; i++) bind_input(run, out[i], value_at(inputs[i]));
     return status;
 }
 

@@ -27,15 +27,17 @@ ALWAYS_INLINE bool has_attrs_of(const struct cue *cue, const struct op *op, cons
 }
 
 /* Sources that no cue takes are the script's own constants. */
-static void take_constants(struct tracing *tracing, int count)
+HOT static void take_constants(struct tracing *tracing, int count)
 {
     const struct script *script = tracing->script;
+    map_sources(tracing);
     for (; tracing->source_count < count; tracing->source_count++) {
-        map_sources(tracing);
         int term = script->sources[tracing->source_count].term;
         struct source *source = &tracing->sources[tracing->source_count];
-        *source = (struct source){.term = term, .is_local = true, .value = *value_in(trace_of(tracing), term)};
+        source->value = *value_in(&script->routine->trace, term);
         source->value.id = tracing->first_described + (uint64_t)term;
+        source->tensor = NULL, source->bound_to = 0, source->term = term, source->is_local = true;
+        source->is_argument = source->is_named = source->is_written = source->is_cued = false;
     }
 }
 
@@ -311,7 +313,7 @@ static inline bool has_room_for_records(const struct thread *thread, const struc
     return cue->record_count == 0 || thread->tape.length + records_of(cue) <= thread->tape.records->capacity;
 }
 
-tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first)
+HOT tg_status tgi_follow(struct tracing *tracing, struct call *call, tg_tensor **first)
 {
     if (!takes_next_cue(tracing, call) && !finds_rival(tracing, call)) return tgi_stop_following(tracing);
     struct thread *thread = tracing->thread;

@@ -23,7 +23,7 @@ struct source *tgi_source_of(const struct tracing *tracing, int term)
     return &tracing->sources[low];
 }
 
-void tgi_map_same_sources(struct tracing *tracing)
+HOT void tgi_map_same_sources(struct tracing *tracing)
 {
     for (const struct source *source = end_of_news(tracing); source < end_of_sources(tracing); source++)
         adds_key(&tracing->terms, source->value.id, source->term);
@@ -84,7 +84,7 @@ tg_status tgi_note_handle(struct tracing *tracing, tg_tensor *x)
                : tgi_map(&tracing->handles, value_at(x)->id, tracing->named_count - 1, tracing->who);
 }
 
-tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x, int place)
+HOT tg_status tgi_shadow(struct tracing *tracing, tg_tensor *x, int place)
 {
     if (is_described_by(tracing, value_at(x))) return TG_OK;
     map_sources(tracing);

@@ -174,7 +174,7 @@ static tg_tensor *split_numbers(const struct call *call, bool *is_split)
     return term == 0 ? y : tg_add(y, tg_scalar(term));
 }
 
-static tg_tensor *intercept(struct call *call, tg_tensor *(*run)(struct call *call))
+HOT static tg_tensor *intercept(struct call *call, tg_tensor *(*run)(struct call *call))
 {
     struct tracing *tracing = (struct tracing *)call->thread->tracer;
     if (call->is_in_place && !is_inside(tracing, *call->inputs)) return run_and_replace(call);

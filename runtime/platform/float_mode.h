@@ -20,11 +20,12 @@ enum { FLUSH_SUBNORMALS = 0x8040 }; /* MXCSR's flush-to-zero and denormals-are-z
 static inline float_mode get_float_mode(void) { return __builtin_ia32_stmxcsr(); }
 static inline void set_float_mode(float_mode mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
 
+static inline float_mode without_traps(float_mode mode) { return mode | 0x1F80; }
+
 static inline struct host_floats hide_exceptions(void)
 {
-    enum { ALL_MASKED = 0x1F80 };
     float_mode mode = get_float_mode();
-    if (~mode & ALL_MASKED) set_float_mode(mode | ALL_MASKED);
+    if (__builtin_expect(mode != without_traps(mode), 0)) set_float_mode(without_traps(mode));
     return (struct host_floats){mode};
 }
 
@@ -49,12 +50,13 @@ static inline void set_float_mode(float_mode mode)
     __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 }
 
+static inline float_mode without_traps(float_mode mode) { return mode & ~(float_mode)0x9F00; }
+
 static inline struct host_floats hide_exceptions(void)
 {
-    enum { ALL_TRAPS = 0x9F00 };
     struct host_floats host = {get_float_mode()};
     __asm__ volatile("mrs %0, fpsr" : "=r"(host.flags) : : "memory");
-    if (host.mode & ALL_TRAPS) set_float_mode(host.mode & ~(float_mode)ALL_TRAPS);
+    if (host.mode != without_traps(host.mode)) set_float_mode(without_traps(host.mode));
     return host;
 }
 
@@ -69,11 +71,12 @@ enum { FLUSH_SUBNORMALS = 1 << 24 }; /* FPSCR's FZ. That register holds the flag
 static inline float_mode get_float_mode(void) { return __builtin_arm_get_fpscr(); }
 static inline void set_float_mode(float_mode mode) { __builtin_arm_set_fpscr((unsigned)mode); }
 
+static inline float_mode without_traps(float_mode mode) { return mode & ~(float_mode)0x9F00; }
+
 static inline struct host_floats hide_exceptions(void)
 {
-    enum { ALL_TRAPS = 0x9F00 };
     float_mode mode = get_float_mode();
-    if (mode & ALL_TRAPS) set_float_mode(mode & ~(float_mode)ALL_TRAPS);
+    if (mode != without_traps(mode)) set_float_mode(without_traps(mode));
     return (struct host_floats){mode};
 }
 
@@ -83,6 +86,7 @@ enum { FLUSH_SUBNORMALS = 0 };
 
 static inline float_mode get_float_mode(void) { return 0; }
 static inline void set_float_mode(float_mode mode) { (void)mode; }
+static inline float_mode without_traps(float_mode mode) { return mode; }
 static inline struct host_floats hide_exceptions(void) { return (struct host_floats){0}; }
 static inline void restore_floats(struct host_floats host) { (void)host; }
 #endif

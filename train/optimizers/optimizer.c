@@ -23,11 +23,11 @@ bool tgi_is_in_range(double value, enum range range, const char *who, const char
     return false;
 }
 
-bool tgi_has_live_variables(const struct optimizer *optimizer, const char *who)
+HOT bool tgi_has_live_variables(const struct optimizer *optimizer, const char *who)
 {
     if (!optimizer) return false;
     for (int i = 0; i < optimizer->count; i++) {
-        if (live_slot(optimizer->variables[i])) continue;
+        if (LIKELY(live_slot(optimizer->variables[i]))) continue;
         tg_fail(TG_ERROR_ARGUMENT, "%s: variable number %d of the optimizer was disposed", who, i);
         return false;
     }

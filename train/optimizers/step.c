@@ -35,25 +35,19 @@ static bool takes_rows(const struct optimizer *optimizer, const char *who)
     return skips;
 }
 
-static inline tg_status find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows,
-                                       struct update_after_pass *update, const char *who)
+tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who)
 {
     /* Without a y, the backward pass only ends the tape and passes on the pending error. */
     tg_tensor *y = tgi_has_live_variables(optimizer, who) && is_loss(loss, who) ? loss : NULL,
               *dy = TG_NO_TENSOR;
     struct backward_request request = {
-        who, &y, &dy, 1, .unconnected = TG_UNCONNECTED_NO_TENSOR, .ends_tape = true, .update = update};
+        who, &y, &dy, 1, .unconnected = TG_UNCONNECTED_NO_TENSOR, .ends_tape = true};
     if (y) {
         request.xs = optimizer->variables, request.count = optimizer->count,
         request.gradients = optimizer->gradients;
         request.takes_rows = in_rows && takes_rows(optimizer, who);
     }
     return tgi_backward(tgi_thread(), &request);
-}
-
-tg_status tgi_find_gradients(struct optimizer *optimizer, tg_tensor *loss, bool in_rows, const char *who)
-{
-    return find_gradients(optimizer, loss, in_rows, NULL, who);
 }
 
 tg_status tgi_evaluate(struct optimizer *optimizer, tg_function *f, void *context, double *loss,
@@ -83,7 +77,7 @@ void tgi_gather_values(struct optimizer *optimizer)
             optimizer->gradients[i] == TG_NO_TENSOR ? NULL : value_at(optimizer->gradients[i]);
 }
 
-static tg_status update_kernel(const struct call *call)
+HOT static tg_status update_kernel(const struct call *call)
 {
     struct optimizer *optimizer = tgi_optimizer_of_call(call);
     return optimizer && has_no_sums(optimizer, call->who)
@@ -94,9 +88,8 @@ static tg_status update_kernel(const struct call *call)
 const struct op tgi_update_op = {"update", ACTS_ON_OPTIMIZER(OP_WRITES_INPUTS), .kernel = update_kernel};
 
 /* A callback may have ended the handle, and the step is still taken. */
-static tg_status update(void *context, const char *who)
+static tg_status update(struct optimizer *optimizer, const char *who)
 {
-    struct optimizer *optimizer = context;
     const struct thread *thread = tgi_thread();
     if (thread->watcher || thread->tape.is_recording)
         return tgi_act(&tgi_update_op, who, optimizer->variables, 3 * optimizer->count, &optimizer->handle,
@@ -111,16 +104,70 @@ void tgi_end_step(struct optimizer *const *optimizer)
     tgi_release_optimizer(*optimizer);
 }
 
-tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
+static tg_status minimize(struct optimizer *optimizer, tg_tensor *loss, const char *who)
 {
-    ON_EXIT(tgi_end_step) struct optimizer *self = hold_optimizer(optimizer, __func__);
-    GUARDED guard = begin_guard(tgi_thread());
-    struct update_after_pass step = {update, self, optimizer};
-    bool has_failed = find_gradients(self && loss && !has_no_sums(self, __func__) ? NULL : self, loss, true,
-                                     &step, __func__) ||
-                      (!step.is_done && update(self, __func__));
+    GUARDED guard = begin_guard(own_thread());
+    bool has_failed = tgi_find_gradients(optimizer, loss, true, who) || !has_no_sums(optimizer, who) ||
+                      update(optimizer, who);
     tgi_end_scope(guard.thread, NULL, 0);
     return has_failed ? tg_error() : TG_OK;
+}
+
+/* ---- To a tracer, that is one call. Its inputs are the variables and the loss. ---- */
+
+struct minimizing {
+    tg_optimizer *optimizer;
+    int64_t records;
+    bool takes_rows, is_recorded; /* the second, by an outer tape */
+};
+
+static const struct op minimize_op = {
+    "minimize", INPUTS({"operands", ALL_DTYPES, INPUT_REPEATS}),
+    ATTR_ROWS(minimizing, INNER_ATTR(minimizing, optimizer), INNER_ATTR(minimizing, records),
+              INNER_ATTR(minimizing, takes_rows), INNER_ATTR(minimizing, is_recorded)),
+    .flags = OP_WRITES_INPUTS};
+
+struct minimizing_call {
+    struct call call;
+    struct optimizer *optimizer;
+};
+
+static tg_tensor *minimize_after_all(struct call *call)
+{
+    struct optimizer *optimizer = ((struct minimizing_call *)call)->optimizer;
+    return minimize(optimizer, call->inputs[optimizer->count], call->who) ? NULL : TG_NO_TENSOR;
+}
+
+/* The loss borrows the place of the first gradient. Whatever must fail does so in the plain way. */
+static inline tg_status trace_minimizing(struct thread *thread, struct optimizer *self, tg_tensor *loss,
+                                         const char *who)
+{
+    struct tape_state *tape = &thread->tape;
+    int depth = tape->depth, count = self->count;
+    if (RARELY(self->accumulations || depth <= tape->floor || lacks_mark(tape)))
+        return minimize(self, loss, who);
+    *self->gradients = loss;
+    for (int i = 0; i <= count; i++) {
+        const struct slot *slot = live_slot(self->variables[i]);
+        if (RARELY(!slot)) return minimize(self, loss, who);
+        self->values[i] = &slot->value;
+    }
+    struct minimizing attrs = {self->handle, (int64_t)(tape->length - tape->start), takes_rows(self, who),
+                               depth > 1 && tape->records->marks[depth - 1].pauses == 0};
+    struct minimizing_call call = {
+        {&minimize_op, who, thread, self->variables, self->values, count + 1, &attrs, .result_count = count},
+        self};
+    tg_status status = status_of(thread->tracer->intercept(&call.call, minimize_after_all));
+    if (tape->depth == depth) drop_unowned_records(thread, leave_tape(thread)); /* it was only followed */
+    return status;
+}
+
+HOT tg_status tg_minimize(tg_optimizer *optimizer, tg_tensor *loss)
+{
+    struct thread *thread = own_thread();
+    ON_EXIT(tgi_end_step) struct optimizer *self = hold_optimizer(optimizer, __func__);
+    return self && thread->tracer ? trace_minimizing(thread, self, loss, __func__)
+                                  : minimize(self, loss, __func__);
 }
 
 tg_status tg_minimize_function(tg_optimizer *optimizer, tg_function *f, void *context, double *loss)

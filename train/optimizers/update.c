@@ -154,9 +154,9 @@ static void update_variables(struct thread *thread, struct optimizer *optimizer,
     optimizer->steps++;
 }
 
-tg_status tgi_update(struct optimizer *optimizer, gradient_list gradients, const char *who)
+HOT tg_status tgi_update(struct optimizer *optimizer, gradient_list gradients, const char *who)
 {
-    struct thread *thread = tgi_thread();
+    struct thread *thread = own_thread();
     if (optimizer->method.search)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: %s evaluates the loss itself, so it needs tg_minimize_function",
                        who, optimizer->method.name);
@@ -173,7 +173,7 @@ tg_status tgi_update(struct optimizer *optimizer, gradient_list gradients, const
     struct host_floats host = hide_exceptions();
     tg_status status = tgi_find_clipping_scale(optimizer, gradients, &adjuster.common, who);
     /* The moments of a weight whose gradient has died decay for ever, and subnormal numbers are slow. */
-    set_float_mode(get_float_mode() | FLUSH_SUBNORMALS);
+    set_float_mode(without_traps(host.mode) | FLUSH_SUBNORMALS);
     if (status == TG_OK) update_variables(thread, optimizer, gradients, &adjuster);
     restore_floats(host);
     return status;
