@@ -161,6 +161,9 @@ const struct activation_use *tgi_activation_in(const struct op *op, const void *
 /* The kernel that the activation came with, for a float dtype. Makes the target's kernels on first use. */
 const tg_kernel *tgi_own_kernel(const struct activation *activation, int target, tg_dtype dtype);
 
+/* Until tg_select_kernel sets this, every activation uses its own. */
+INTERNAL _Atomic bool tgi_has_selected_kernel;
+
 /* The kernel that ops use, and the one that their gradients use. */
 static inline const tg_kernel *selected_kernel(const struct activation *activation, tg_dtype dtype)
 {

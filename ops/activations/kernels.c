@@ -197,6 +197,8 @@ tg_status tg_register_kernel(const tg_kernel *kernel)
                    given.op, given.target, tg_dtype_name(given.dtype));
 }
 
+_Atomic bool tgi_has_selected_kernel;
+
 tg_status tg_select_kernel(const tg_kernel *kernel)
 {
     tg_kernel key;
@@ -206,6 +208,7 @@ tg_status tg_select_kernel(const tg_kernel *kernel)
     if (tg_find_kernels(key.op, key.target, key.dtype, key.layout, key.alias, &found, 1) == 0)
         return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' has no registered kernel '%s'", __func__, key.op,
                        key.alias);
+    tgi_has_selected_kernel = true;
     activation->kernels->selected[tgi_target_named(key.target)][float_index(key.dtype)] = found;
     return TG_OK;
 }

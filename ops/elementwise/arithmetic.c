@@ -341,17 +341,23 @@ tg_tensor *tgi_add_in_place(tg_tensor *a, tg_tensor *b)
     return tgi_run_in_place(&add_op, (tg_tensor *[]){a, b}, 2, NULL);
 }
 
-/* Floats take tg_linear, which needs no tensor for the number and does not round it to 16 bits. But it
- * refuses NaN, and takes 0 times infinity for 0. Adding -0 keeps the sign of a zero. */
-static tg_tensor *with_number(const struct op *op, tg_tensor *x, double number, const char *who)
+NEVER_INLINE static tg_tensor *with_scalar(const struct op *op, tg_tensor *x, double number, const char *who)
 {
     const struct value *value = value_of(x, who, "x");
-    if (value && dtype_in(value->dtype, FLOAT_DTYPES) && !isnan(number) && number != 0)
-        return op == &mul_op ? tg_linear(x, number, -0.0) : tg_linear(x, 1, number);
     if (!value || tgi_check_tensor_dtype(value->dtype, NUMERIC_DTYPES, who, "x")) return NULL;
     tg_tensor *scalar = tg_scalar(number), *result = run_binary(op, x, scalar);
     tg_dispose(scalar);
     return result;
+}
+
+/* Floats take tg_linear, which needs no tensor for the number and does not round it to 16 bits. But it
+ * refuses NaN, and takes 0 times infinity for 0. Adding -0 keeps the sign of a zero. */
+ALWAYS_INLINE tg_tensor *with_number(const struct op *op, tg_tensor *x, double number, const char *who)
+{
+    const struct slot *slot = live_slot(x);
+    if (RARELY(!slot || !dtype_in(slot->value.dtype, FLOAT_DTYPES) || !islessgreater(number, 0)))
+        return with_scalar(op, x, number, who);
+    return op == &mul_op ? tg_linear(x, number, -0.0) : tg_linear(x, 1, number);
 }
 
 tg_tensor *tg_scale(tg_tensor *x, double factor) { return with_number(&mul_op, x, factor, __func__); }

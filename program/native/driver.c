@@ -39,7 +39,7 @@ static inline bool begin_job(struct job *job, const struct native *native, const
                              const struct value *out)
 {
     int target = current_target();
-    for (const struct activation *const *used = native->activations; *used; used++) {
+    for (const struct activation *const *used = native->activations; tgi_has_selected_kernel && *used; used++) {
         const struct kernel_set *kernels = (*used)->kernels;
         const tg_kernel *selected = kernels->selected[target][float_index(native->dtype)];
         if (selected && selected != &kernels->own[target][float_index(native->dtype)]) return false;

@@ -76,9 +76,15 @@ ALWAYS_INLINE tg_tensor *publish_slot(struct thread *thread, struct slot *slot)
 /* A tracer's tensor, which has no elements, from a slot that is at hand. */
 ALWAYS_INLINE tg_tensor *describe_slot(struct thread *thread, const struct value *like, uint64_t id)
 {
+    enum {
+        FEW_AXES = 2,
+        START = offsetof(struct value, size),
+        MIDDLE = offsetof(struct value, shape.at[FEW_AXES])
+    };
     struct slot *slot = take_slot(thread);
-    describe_like(&slot->value, like);
-    slot->value.id = id;
+    slot->value.data = slot->value.buffer = NULL, slot->value.id = id;
+    memcpy((char *)&slot->value + START, (const char *)like + START, MIDDLE - START);
+    if (like->shape.count > FEW_AXES) slot->value.shape = like->shape;
     return open_slot(thread, slot, true, true);
 }
 
