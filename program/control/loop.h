@@ -73,7 +73,7 @@ tg_status tgi_spread(const struct trace *body, bool *marks, bool is_derivative);
 tg_tensor *tgi_run_scan(struct call *call);
 
 /* Where a rule in the gradient of a recorded body computes what that has kept, as the rule of a sine does the
- * cosine, the residual is read instead. The gradient must take nothing from outside. */
+ * cosine, the residual is read instead. */
 tg_status tgi_reuse_residuals(struct trace *reversed, const struct trace *body, const char *who);
 
 gradient_rule tgi_scan_gradient, tgi_while_gradient;

@@ -7,14 +7,11 @@
 
 enum thrift { KEEPS_ALL, KEEPS_COSTLY, KEEPS_CARRIES };
 
-/* The rule of a maximum must find the same bits again. So a sum is not, since fusing may add in another order;
- * nor is a gradient's quotient, which it may make a product. */
+/* A sum is not, since fusing may add in another order, and the rule of a maximum must find the same bits again.
+ */
 static bool is_cheap(const struct op *op)
 {
     if (op->attrs == tgi_reduction_attrs || (op->traits & WORKS_PER_SAMPLE)) return false;
-    if (op->kernel == tgi_elementwise_kernel &&
-        ((const struct elementwise *)op->family)->real == LOOP_CHAIN_DIV)
-        return false;
     if (op->kernel == tgi_elementwise_kernel || activation_of(op)) return is_cheap_function(op);
     return (op->traits & IS_LINEAR) && !(op->traits & MAY_FAIL);
 }
@@ -125,8 +122,8 @@ tg_status tgi_reuse_residuals(struct trace *reversed, const struct trace *body, 
         int kept = body->outputs[body->output_count - body->residual_count + i];
         twins[inputs[kept] = reversed->inputs[reversed->carry_count + i]] = kept;
     }
-    for (int i = body->carry_count; i < body->input_count; i++)
-        twins[reversed->inputs[reversed->input_count - body->input_count + i]] = body->inputs[i];
+    const int *given = reversed->inputs + reversed->carry_count + reversed->row_count - body->row_count;
+    for (int i = body->carry_count; i < body->input_count; i++) twins[*given++] = body->inputs[i];
     for (const struct step *step = body->steps; step < end_of_steps(body); step++)
         if (step->record >= 0 && hash_by_twins(step, NULL))
             adds_key(&results, hash_by_twins(step, NULL), *step->out);

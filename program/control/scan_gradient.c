@@ -218,8 +218,9 @@ static uint64_t variant_of(const struct reversal *self)
     return variant;
 }
 
-static tg_status reuse_residuals(struct trace *reversed, const struct subject *subject)
+static tg_status finish_gradient(struct trace *reversed, const struct subject *subject)
 {
+    reversed->carries_gradients = true;
     return tgi_reuse_residuals(reversed, &subject->parent->trace, subject->function.who);
 }
 
@@ -233,7 +234,7 @@ static tg_status run_reversed(struct reversal *self, tg_tensor **operands, tg_te
                               .row_count = body->residual_count + self->dy_count + body->row_count,
                               .parent = loop.body,
                               .variant = variant_of(self),
-                              .finish = body->calls_user ? NULL : reuse_residuals};
+                              .finish = body->calls_user ? NULL : finish_gradient};
     loop.reverse = !loop.reverse, loop.recomputes = false;
     if (!body->calls_user || !loop.is_call || *operands != TG_NO_TENSOR)
         return tgi_run_derived(&subject, loop, operands, results);

@@ -58,6 +58,13 @@ static inline int equals(struct builder *builder, int a, double number)
     return of_two(builder, DO_EQUAL, a, tgi_number(builder, number));
 }
 
+/* The next step of a scan waits for such a value, and its bits matter to nothing. So it may be rounded in a
+ * quicker way than the kernels' is. */
+static inline bool is_awaited_gradient(const struct builder *builder, int a)
+{
+    return builder->expects_numbers && builder->nest->expressions[a].is_gradient;
+}
+
 /* NaN unless it is a constant. */
 static inline double known_number(const struct builder *builder, int a)
 {

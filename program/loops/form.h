@@ -79,7 +79,7 @@ struct expression {
     bool is_truth;   /* for an effect: a is. A truth in a buffer is a byte, 0 or 1 */
     bool
         expects_number; /* as if with a DO_EXPECT that it, or its whole sum, is not NaN. Only in a quick nest */
-    bool follows_carry; /* or a look-up, which cannot have a step in each lane either */
+    bool is_gradient;   /* it follows from a carry that is one */
     int callee;         /* among the nest's */
     double number;      /* already rounded to the dtype */
     struct access access;
@@ -112,11 +112,6 @@ static inline double whole_limit(tg_dtype reals, tg_dtype dtype)
 static inline bool is_effect(enum opcode opcode) { return opcode >= DO_STORE; }
 static inline bool is_reduction(enum opcode opcode) { return opcode >= DO_SUM && opcode <= DO_SMALLEST; }
 static inline bool is_call(enum opcode opcode) { return opcode == DO_CALL || opcode == DO_SLOPE; }
-
-static inline bool is_look_up(const struct expression *x)
-{
-    return x->opcode == DO_LOAD && *x->operands != NO_OPERAND;
-}
 
 /* An exact nest is right for all numbers. A quick one has expectations, and whoever runs it must turn to the
  * kernels if one is not met. */

@@ -80,9 +80,7 @@ static int ordinary_inverse_of(struct builder *builder, int x)
 
 static int chain_quotient(struct builder *builder, int dy, int divisor)
 {
-    /* The next step of a scan waits for dy, but the divisor is known sooner. */
-    const struct expression *all = builder->nest->expressions;
-    if (builder->expects_numbers && all[dy].follows_carry && !all[divisor].follows_carry)
+    if (is_awaited_gradient(builder, dy) && !builder->nest->expressions[divisor].is_gradient)
         return expected_number(builder, of_two(builder, DO_MUL, dy, ordinary_inverse_of(builder, divisor)));
     int quotient = of_two(builder, DO_DIV, dy, divisor);
     if (is_ordinary(builder, dy) || is_ordinary(builder, divisor)) return quotient;

@@ -6,7 +6,7 @@
 enum { NO_EXPRESSION = -1, CACHED_BYTES = 20 << 10, LONGEST_BLOCK = 512, FEW_CALLS = 4 };
 
 struct mark {
-    bool outlives_stage, is_placed;
+    bool follows_carry, outlives_stage, is_placed;
     bool shares_argument;          /* with an input, or with a call that puts it away */
     bool fills_vector;             /* as its batch does */
     int depth;                     /* of its longest chain of operands */
@@ -38,10 +38,14 @@ static int find_earliest_stages(struct scheduler *self, int stage_of_carries)
     int last = 0;
     for (int i = 0; i < self->count; i++) {
         const struct expression *x = &self->expressions[i];
-        int stage = x->opcode == DO_CARRY || is_look_up(x) ? stage_of_carries : 0;
-        for (int k = 0; k < operand_count(x); k++)
+        /* A look-up goes with the carries, since it cannot have a step in each lane. */
+        self->marks[i].follows_carry = x->opcode == DO_CARRY || is_look_up(x);
+        int stage = self->marks[i].follows_carry ? stage_of_carries : 0;
+        for (int k = 0; k < operand_count(x); k++) {
             stage = (int)max64(stage, self->placings[x->operands[k]].stage);
-        self->is_serial |= is_call(x->opcode) && x->follows_carry;
+            self->marks[i].follows_carry |= self->marks[x->operands[k]].follows_carry;
+        }
+        self->is_serial |= is_call(x->opcode) && self->marks[i].follows_carry;
         last = (int)max64(last, self->placings[i].stage = stage + is_call(x->opcode));
     }
     return last;
@@ -55,7 +59,7 @@ static bool has_long_prelude(const struct scheduler *self, int *depths)
     for (int i = 0; i < self->count; i++) {
         const struct expression *x = &self->expressions[i];
         depths[i] = x->opcode == DO_LOAD && x->access.column_stride;
-        for (int k = 0; !x->follows_carry && k < operand_count(x); k++)
+        for (int k = 0; !self->marks[i].follows_carry && k < operand_count(x); k++)
             if (depths[x->operands[k]] >= max64(depths[i], 1)) depths[i] = depths[x->operands[k]] + 1;
         if (depths[i] > LONG_CHAIN) return true;
     }
@@ -72,8 +76,9 @@ static void delay_values(const struct scheduler *self, int last, int latest, int
         int *stage = &self->placings[i].stage;
         if (x->opcode == DO_NEXT || (self->is_serial && is_effect(x->opcode) && *stage == 0)) *stage = last;
         if (needed[i] != NEVER && !is_call(x->opcode))
-            *stage = x->follows_carry || is_at_hand(self->schedule->nest, x) ? needed[i]
-                                                                             : (int)min64(needed[i], latest);
+            *stage = self->marks[i].follows_carry || is_at_hand(self->schedule->nest, x)
+                         ? needed[i]
+                         : (int)min64(needed[i], latest);
         for (int k = 0; k < operand_count(x); k++)
             needed[x->operands[k]] = (int)min64(needed[x->operands[k]], *stage - is_call(x->opcode));
     }

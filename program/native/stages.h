@@ -137,6 +137,11 @@ static inline int copies_of_totals(const struct native *native, enum duty_kind k
 /* Its buffer has truths or integers. */
 static inline bool is_converted(const struct expression *x) { return dtype_in(x->access.dtype, WHOLE_DTYPES); }
 
+static inline bool is_look_up(const struct expression *x)
+{
+    return x->opcode == DO_LOAD && *x->operands != NO_OPERAND;
+}
+
 static inline bool lies_apart(const struct nest *nest, const struct access *at)
 {
     return nest->columns > 1 && at->column_stride != 0 && at->column_stride != 1;

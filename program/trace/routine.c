@@ -18,7 +18,8 @@ static bool are_equal(const struct trace *a, const struct trace *b)
     bool is_equal = a->carry_count == b->carry_count && a->row_count == b->row_count &&
                     a->nest_rows == b->nest_rows && a->nest_columns == b->nest_columns &&
                     a->residual_count == b->residual_count && a->is_recorded == b->is_recorded &&
-                    a->is_body == b->is_body && tgi_first_difference(a, b) == NO_STEP;
+                    a->is_body == b->is_body && a->carries_gradients == b->carries_gradients &&
+                    tgi_first_difference(a, b) == NO_STEP;
     for (int i = 0; is_equal && i < a->step_count; i++) {
         const struct step *x = &a->steps[i], *y = &b->steps[i];
         is_equal = x->has_live_attrs == y->has_live_attrs && x->is_recomputed == y->is_recomputed &&

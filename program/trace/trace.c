@@ -60,6 +60,7 @@ tg_status tgi_copy_start(struct trace *to, const struct trace *from, int term_co
 tg_status tgi_copy_trace(struct trace *to, const struct trace *from, const char *who)
 {
     to->input_count = from->input_count, to->output_count = from->output_count;
+    to->carries_gradients = from->carries_gradients;
     to->is_body = from->is_body, to->carry_count = from->carry_count, to->row_count = from->row_count;
     return tgi_copy_start(to, from, from->term_count, from->step_count, who) ||
                    !(to->inputs =

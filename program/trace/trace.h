@@ -63,6 +63,7 @@ struct trace {
      * needs. */
     int carry_count, row_count, residual_count;
     bool is_body, is_recorded;
+    bool carries_gradients; /* through built-in rules alone, which are linear in those and never compare them */
 
     /* For steps that were fused, which have had all their passes: the lengths of their loops. Else 0. */
     int64_t nest_rows, nest_columns;
