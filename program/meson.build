@@ -7,7 +7,7 @@ sources += files(
 cold_sources += files(
   'control/closure.c', 'control/require.c', 'control/residuals.c', 'control/scan_gradient.c',
   'control/while_gradient.c', 'formula/activation.c', 'formula/blocks.c', 'formula/meaning.c', 'formula/syntax.c',
-  'listing.c', 'loops/builder.c', 'loops/fuse.c', 'loops/lower.c', 'loops/matrices.c', 'loops/pointwise.c',
+  'listing.c', 'loops/builder.c', 'loops/fuse.c', 'loops/lower.c', 'loops/matrices.c', 'loops/pointwise.c', 'loops/recompute.c',
   'loops/walk.c', 'loops/wholes.c', 'lowering.c', 'native/generate.c', 'native/native.c', 'native/neon.c',
   'native/pointers.c', 'native/schedule.c', 'native/turn.c', 'native/x86.c', 'passes/arena.c', 'passes/comparisons.c',
   'passes/constants.c', 'passes/dead.c', 'passes/epilogues.c', 'passes/joining.c', 'passes/packing.c',

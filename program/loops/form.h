@@ -131,6 +131,9 @@ extern const struct op tgi_nest_op;
 /* Says whether a routine should take the place of its steps. */
 typedef tg_status nest_judge(struct routine *routine, bool *is_accepted, const char *who);
 
+/* For tgi_fuse. Each term that it adds keeps in `place` another, before which it should not be computed. */
+tg_status tgi_recompute_cheap_steps(struct trace *trace, const char *who);
+
 /* Replaces groups of steps by tgi_nest_op's, after tgi_run_passes, and leaves the survey fresh. Steady steps
  * stay. */
 tg_status tgi_fuse(struct trace *trace, enum nest_kind kind, nest_judge *judge, const char *who);

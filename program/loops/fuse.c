@@ -52,6 +52,7 @@ struct fuser {
     enum standing *standings; /* for each step from the group's first */
     struct step *moved;       /* likewise */
     int group, first, end, members;
+    int first_copy; /* of the terms */
     struct loops loops;
     bool unrolls, shuns_strays;
     const char *who;
@@ -270,6 +271,8 @@ static bool merges_scatters(const struct fuser *self, const struct step *step)
 static enum standing place_step(struct fuser *self, const struct step *step)
 {
     enum standing standing = BEFORE, results = BEFORE;
+    if (step->result_count && *step->out >= self->first_copy)
+        standing = standing_of(self, (int)self->trace->terms[*step->out].place);
     for (int i = 0; i < step->count; i++)
         if (standing_of(self, step->in[i]) > standing) standing = standing_of(self, step->in[i]);
     if (!is_view(step) && (standing == INSIDE || (standing == BEFORE && is_worth_trying(self, step))))
@@ -523,12 +526,15 @@ static void take_notes(struct fuser *self)
 
 tg_status tgi_fuse(struct trace *trace, enum nest_kind kind, nest_judge *judge, const char *who)
 {
+    int first_copy = trace->term_count;
+    if (kind == QUICK_NEST && tgi_recompute_cheap_steps(trace, who)) return tg_error();
     size_t steps = (size_t)trace->step_count, terms = (size_t)trace->term_count;
     SCOPED struct step *moved =
         tgi_alloc(1, steps * (sizeof(struct step) + sizeof(enum standing)) + terms * sizeof(struct note), who);
     if (!moved) return TG_ERROR_MEMORY;
     struct note *notes = (void *)(moved + steps);
-    struct fuser self = {trace, kind, judge, notes, (void *)(notes + terms), moved, .who = who};
+    struct fuser self = {
+        trace, kind, judge, notes, (void *)(notes + terms), moved, .first_copy = first_copy, .who = who};
     take_notes(&self);
     while (self.first < trace->step_count && trace->steps[self.first].is_steady) self.first++;
     while (self.first < trace->step_count)

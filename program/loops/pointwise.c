@@ -177,14 +177,6 @@ static int line_at(struct builder *builder, const struct activation_use *use, in
                                    : tgi_operate(builder, DO_FMA, x, factor, term);
 }
 
-/* A curvature has this beside the plain tanh, with which it can then share a call. */
-static int scaled_tanh_at(struct builder *builder, enum opcode opcode, const struct activation_use *use, int x)
-{
-    if (use->parameters[1] != 1) return call_activation(builder, opcode, use, x);
-    int plain = tgi_add_call(builder, opcode, (struct callee){tgi_builtin_op("tanh")}, x, NO_OPERAND);
-    return of_two(builder, DO_MUL, plain, tgi_number(builder, use->parameters[0]));
-}
-
 int tgi_lower_activation(struct builder *builder, const struct activation_use *use, int x)
 {
     switch (use->activation->index) {
@@ -194,7 +186,6 @@ int tgi_lower_activation(struct builder *builder, const struct activation_use *u
     case sqrt_index: return of_one(builder, DO_SQRT, x);
     case abs_index: return of_one(builder, DO_ABS, x);
     case relu_index: return of_two(builder, DO_MAX, tgi_number(builder, 0), x);
-    case scaled_tanh_index: return scaled_tanh_at(builder, DO_CALL, use, x);
     case clip_index:
         x = of_two(builder, DO_MAX, tgi_number(builder, use->parameters[0]), x);
         return of_two(builder, DO_MIN, tgi_number(builder, use->parameters[1]), x);
@@ -220,7 +211,6 @@ int tgi_lower_slope(struct builder *builder, const struct activation_use *use, i
         return of_two(builder, DO_DIV, tgi_number(builder, 0.5), x);
     case abs_index: return sign_of(builder, x);
     case relu_index: return relu_slope(builder, x);
-    case scaled_tanh_index: return scaled_tanh_at(builder, DO_SLOPE, use, x);
     case softplus_index:
         return tgi_add_call(builder, DO_CALL, (struct callee){tgi_builtin_op("sigmoid")}, x, NO_OPERAND);
     default: return call_activation(builder, DO_SLOPE, use, x);

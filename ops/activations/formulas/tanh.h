@@ -2,7 +2,7 @@
 
 AT(tanh) { return tanh_point(x); }
 
-CURVATURE(tanh) { return tg_mul(slope, tg_scaled_tanh(x, -2, 1)); }
+CURVATURE(tanh) { return tg_mul(slope, tg_scale(tg_tanh(x), -2)); }
 
 SLOPE_FROM_OUTPUT(tanh) { return tg_mul(tg_linear(y, -1, 1), tg_shift(y, 1)); }
 
