@@ -53,7 +53,8 @@ static tg_status join_kernel(const struct call *call)
     for (int i = 0; i < call->count; i++) {
         const struct value *part = call->in[i];
         int64_t length = rows == 1 ? part->size : part->size / rows, bytes = length * size;
-        if (rows == 1 && bytes == sizeof(double)) {
+        if (rows == 1 && part->data == to) {
+        } else if (rows == 1 && bytes == sizeof(double)) {
             memcpy(to, part->data, sizeof(double));
         } else if (rows == 1 && bytes == sizeof(float)) {
             memcpy(to, part->data, sizeof(float));
@@ -98,9 +99,9 @@ static void join_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx
         .traits = WORKS_ALONG_AXES | IS_LINEAR, .kernel = join_kernel, .gradient = join_gradient
 
 const struct op tgi_concat_op = {"concat", "the tensors joined along an axis", JOINS, .shape = concat_shape};
-static const struct op stack_op = {"stack", "the tensors joined along a new axis", JOINS, .shape = stack_shape};
+const struct op tgi_stack_op = {"stack", "the tensors joined along a new axis", JOINS, .shape = stack_shape};
 
-const struct op *const tgi_joining_ops[] = {&tgi_concat_op, &stack_op, NULL};
+const struct op *const tgi_joining_ops[] = {&tgi_concat_op, &tgi_stack_op, NULL};
 
 tg_tensor *tg_concat(tg_tensor *const *xs, int count, int axis)
 {
@@ -109,7 +110,7 @@ tg_tensor *tg_concat(tg_tensor *const *xs, int count, int axis)
 
 tg_tensor *tg_stack(tg_tensor *const *xs, int count, int axis)
 {
-    return tgi_run_on_list(&stack_op, xs, count, &(struct join){axis});
+    return tgi_run_on_list(&tgi_stack_op, xs, count, &(struct join){axis});
 }
 
 static tg_status cut(tg_tensor *x, int axis, tg_tensor **parts, int count, bool drops_axis, const char *who)

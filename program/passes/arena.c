@@ -1,4 +1,7 @@
 /* Gives each value its place in one block, from the step that makes it to the last that reads it. */
+#include <stdlib.h>
+
+#include "ops/shapes/joining.h"
 #include "program/passes/passes.h"
 
 enum { NO_SPAN = 0, BINS = 64, MOST_TRIES = 8 };
@@ -13,6 +16,8 @@ struct span {
 struct stay {
     int span;       /* of a term in the arena */
     int next_dying; /* with it */
+    int host;       /* the join that it lies in, which may be itself; or NO_TERM */
+    size_t offset;  /* there */
 };
 
 struct planner {
@@ -124,6 +129,13 @@ static int end_of_life(const struct trace *trace, const struct term *term)
 static void settle(struct planner *planner, int index, int span)
 {
     struct term *term = &planner->trace->terms[index];
+    struct stay *stay = &planner->stays[index];
+    if (stay->host != NO_TERM && stay->host != index) {
+        const struct term *host = &planner->trace->terms[stay->host];
+        if (host->home == NOWHERE) settle(planner, stay->host, NO_SPAN);
+        term->home = IN_ARENA, term->place = host->place + stay->offset;
+        return;
+    }
     size_t bytes = storage_of(&term->value) + !term->value.size;
     if (!span)
         span = take_span(planner, planner->dtypes == ALL_DTYPES
@@ -132,7 +144,7 @@ static void settle(struct planner *planner, int index, int span)
     term->home = IN_ARENA;
     term->place = planner->spans[span].start;
     int end = planner->reuses ? end_of_life(planner->trace, term) : NEVER;
-    planner->stays[index] = (struct stay){span, end == NEVER ? NO_TERM : planner->first_dying[end]};
+    stay->span = span, stay->next_dying = end == NEVER ? NO_TERM : planner->first_dying[end];
     if (end != NEVER) planner->first_dying[end] = index;
 }
 
@@ -144,7 +156,8 @@ static int inherited_span(struct planner *planner, int index)
     if (!planner->reuses || !can_overwrite(trace, step)) return NO_SPAN;
     const struct term *root = root_of(trace, *step->in);
     if (root->home != IN_ARENA || !is_planned(planner, root) || root->last_use != index ||
-        end_of_life(trace, root) == NEVER)
+        end_of_life(trace, root) == NEVER || planner->stays[root->root].host != NO_TERM ||
+        planner->stays[*step->out].host != NO_TERM)
         return NO_SPAN;
     struct stay *stay = &planner->stays[root->root];
     int span = stay->span;
@@ -226,6 +239,75 @@ static void house_updates(struct trace *trace)
     }
 }
 
+/* ---- Joins whose parts lie one after another. Each part is computed in its place. ---- */
+
+static inline bool can_move(const struct term *term)
+{
+    return term->origin == COMPUTED && term->home == NOWHERE && !term->is_steady && !term->value.is_weak;
+}
+
+static void move_into(struct planner *planner, int guest, int host, size_t offset)
+{
+    struct term *terms = planner->trace->terms;
+    planner->stays[guest].host = planner->stays[host].host = host, planner->stays[guest].offset = offset;
+    terms[host].last_use = (int)max64(terms[host].last_use, end_of_life(planner->trace, &terms[guest]));
+}
+
+/* If a larger join has all its parts in a row, it lies there too. */
+static void house_join(struct planner *planner, const struct step *step)
+{
+    const struct trace *trace = planner->trace;
+    const struct stay first = planner->stays[trace->terms[*step->in].root];
+    size_t offset = 0;
+    bool is_inside = first.host != NO_TERM;
+    for (int i = 0; i < step->count; offset += bytes_of(value_in(trace, step->in[i++]))) {
+        const struct term *part = &trace->terms[step->in[i]];
+        const struct stay *stay = &planner->stays[part->root];
+        is_inside &= stay->host == first.host && stay->offset + part->offset == first.offset + offset;
+    }
+    if (is_inside) move_into(planner, *step->out, first.host, first.offset);
+    offset = 0;
+    for (int i = 0; !is_inside && i < step->count; offset += bytes_of(value_in(trace, step->in[i++]))) {
+        const struct term *root = root_of(trace, step->in[i]);
+        if (can_move(root) && planner->stays[root->root].host == NO_TERM &&
+            root->value.size == value_in(trace, step->in[i])->size)
+            move_into(planner, root->root, *step->out, offset);
+    }
+}
+
+struct listed_join {
+    int64_t size;
+    int step;
+};
+
+static int compare_joins(const void *first, const void *second)
+{
+    const struct listed_join *a = first, *b = second;
+    return a->size == b->size ? a->step - b->step : a->size < b->size ? 1 : -1;
+}
+
+static tg_status house_joins(struct planner *planner, const char *who)
+{
+    const struct trace *trace = planner->trace;
+    SCOPED struct listed_join *joins = tgi_alloc((size_t)trace->step_count, sizeof *joins, who);
+    if (!joins) return TG_ERROR_MEMORY;
+    size_t count = 0;
+    for (int index = 0; index < trace->step_count; index++) {
+        const struct step *step = &trace->steps[index];
+        const struct term *whole =
+            is_fixed_kernel(step) && is_join(step->op) ? &trace->terms[*step->out] : NULL;
+        if (whole && can_move(whole) && product_of(&whole->value.shape, 0, *(const int *)step->attrs) == 1)
+            joins[count++] = (struct listed_join){whole->value.size, index};
+    }
+    qsort(joins, count, sizeof *joins, compare_joins);
+    for (const struct listed_join *join = joins; join < joins + count; join++)
+        if (planner->stays[*trace->steps[join->step].out].host == NO_TERM)
+            house_join(planner, &trace->steps[join->step]);
+    return TG_OK;
+}
+
+/* ---- The whole ---- */
+
 /* The plans of a program share these. */
 static void house_kept(struct trace *trace)
 {
@@ -238,7 +320,7 @@ static void house_kept(struct trace *trace)
 tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, size_t *bytes, const char *who)
 {
     size_t terms = (size_t)trace->term_count, steps = (size_t)trace->step_count;
-    struct span *spans = tgi_alloc(
+    SCOPED struct span *spans = tgi_alloc(
         1, (terms + 1) * sizeof(struct span) + terms * sizeof(struct stay) + steps * sizeof(int), who);
     if (!spans) return TG_ERROR_MEMORY;
     struct planner planner = {trace, reuses, dtypes, spans, 1, .stays = (void *)(spans + terms + 1)};
@@ -248,12 +330,13 @@ tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, siz
     if (reuses) house_updates(trace);
     house_kept(trace);
     house_outputs(trace);
+    for (size_t i = 0; i < terms; i++) planner.stays[i] = (struct stay){.host = NO_TERM};
+    if (reuses && dtypes == ALL_DTYPES && house_joins(&planner, who)) return TG_ERROR_MEMORY;
     for (int term = 0; term < trace->term_count; term++)
         if (trace->terms[term].origin == INPUT && is_planned(&planner, &trace->terms[term]) &&
             needs_copy(&trace->terms[term]))
             settle(&planner, term, NO_SPAN);
     for (int index = 0; index < trace->step_count; index++) plan_step(&planner, index);
     *bytes = spans[planner.last_span].start + spans[planner.last_span].size;
-    tgi_free(spans);
     return TG_OK;
 }

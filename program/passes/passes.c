@@ -1,5 +1,7 @@
 #include "program/passes/passes.h"
 
+#include "ops/matmul/joined.h"
+
 static void note_use(struct trace *trace, int term, int step)
 {
     if (term == NO_TERM) return;
@@ -50,6 +52,15 @@ struct step *tgi_producer(const struct trace *trace, int term, const struct op *
     return step && is_fixed_kernel(step) && step->op == op && *step->out == term ? step : NULL;
 }
 
+bool tgi_product_in(const struct trace *trace, const struct step *step, struct product *product)
+{
+    if (!is_fixed_kernel(step) || step->count > MOST_INPUTS || step->result_count != 1) return false;
+    const struct value *in[MOST_INPUTS];
+    struct value out;
+    struct call call = tgi_call_of(step, &trace->terms->value, sizeof *trace->terms, in, &out);
+    return tgi_find_product(&call, product);
+}
+
 static tg_status put_steady_steps_first(struct trace *trace, const char *who)
 {
     struct step *steps = tgi_alloc((size_t)trace->step_count, sizeof *steps, who);
@@ -73,8 +84,10 @@ tg_status tgi_run_passes(struct trace *trace, pass_set passes, const char *who)
                  {TRANSPOSES_PASS, tgi_fold_transposes}, {DEAD_PASS, tgi_drop_dead_steps},
                  {CONSTANTS_PASS, tgi_fold_constants},   {CONSTANTS_PASS, tgi_fold_comparisons},
                  {DEAD_PASS, tgi_drop_dead_steps},       {EPILOGUES_PASS, tgi_fold_epilogues},
-                 {STEADY_PASS, tgi_mark_steady_steps},   {PACKING_PASS, tgi_pack_weights},
-                 {STEADY_PASS, tgi_mark_steady_steps},   {JOINING_PASS, tgi_join_products}};
+                 {SEQUENCES_PASS, tgi_turn_sequences},   {SEQUENCES_PASS, tgi_merge_repeated_steps},
+                 {STEADY_PASS, tgi_mark_steady_steps},   {SEQUENCES_PASS, tgi_deepen_products},
+                 {PACKING_PASS, tgi_pack_weights},       {STEADY_PASS, tgi_mark_steady_steps},
+                 {JOINING_PASS, tgi_join_products}};
     for (struct step *step = trace->steps; step < end_of_steps(trace); step++) {
         if (step->has_live_attrs && step->op->kernel) step->view_start = NOT_A_VIEW;
         if (is_view(step)) step->count = 1; /* the others matter only to a tape */

@@ -13,7 +13,8 @@ enum pass {
     EPILOGUES_PASS,
     PACKING_PASS,
     STEADY_PASS,
-    JOINING_PASS, /* after fusing */
+    SEQUENCES_PASS, /* changes the order of sums, as fusing does */
+    JOINING_PASS,   /* after fusing */
     FUSING_PASS,
     ARENA_PASS,
     PASS_COUNT
@@ -35,7 +36,8 @@ void tgi_survey(struct trace *trace);
 
 typedef tg_status pass_function(struct trace *trace, const char *who);
 pass_function tgi_drop_dead_steps, tgi_merge_repeated_steps, tgi_fold_transposes, tgi_fold_constants,
-    tgi_fold_comparisons, tgi_fold_epilogues, tgi_pack_weights, tgi_mark_steady_steps, tgi_join_products;
+    tgi_fold_comparisons, tgi_fold_epilogues, tgi_pack_weights, tgi_mark_steady_steps, tgi_join_products,
+    tgi_turn_sequences, tgi_deepen_products;
 
 static inline void replace_steps(struct trace *trace, struct step *steps, int count, size_t capacity)
 {
@@ -44,6 +46,16 @@ static inline void replace_steps(struct trace *trace, struct step *steps, int co
     trace->step_count = count;
     trace->step_capacity = capacity;
 }
+
+/* These add a step that is to come before another, and return its one result, which has the shape and is
+ * otherwise like its first input. NO_TERM is a failure, which passes through. They may move the steps and the
+ * terms. */
+int tgi_insert_step(struct trace *trace, int before, struct step step, tg_dims shape);
+int tgi_insert_view(struct trace *trace, int before, int term, tg_dims shape);
+int tgi_insert_join(struct trace *trace, int before, int *parts, int count); /* a matrix of their rows */
+
+/* At the end of a pass: puts those in their places. */
+tg_status tgi_order_steps(struct trace *trace, int old_count, const char *who);
 
 /* Gives each term of those dtypes that is used a home, unless it is bound from elsewhere. Without `reuses`, no
  * two share a place. */
@@ -65,6 +77,10 @@ static inline size_t skewed_room(size_t bytes)
 
 /* The step that computes the term, if it runs the kernel of that built-in op; else NULL. */
 struct step *tgi_producer(const struct trace *trace, int term, const struct op *op);
+
+/* Whether the step is one product of reals, with attributes that never change. */
+struct product;
+bool tgi_product_in(const struct trace *trace, const struct step *step, struct product *product);
 
 static inline bool is_fixed_kernel(const struct step *step)
 {

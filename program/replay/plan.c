@@ -31,7 +31,7 @@ static tg_status improve(struct plan *plan, const char *who)
          tgi_make_native(trace, &plan->native, &plan->bytes, who)))
         return tg_error();
     pass_set late = tgi_passes & 1U << JOINING_PASS;
-    return tgi_run_passes(trace, tgi_passes & ~late, who) ||
+    return tgi_run_passes(trace, tgi_passes & ~late & ~((pass_set)!fuses << SEQUENCES_PASS), who) ||
                    (fuses && !plan->native && tgi_fuse(trace, QUICK_NEST, has_machine_code, who)) ||
                    tgi_run_passes(trace, late, who)
                ? tg_error()
