@@ -33,6 +33,7 @@ struct product {
     bool is_lanewise; /* column j of c reads a j elements further on; b is row-major */
 
     const void *factor;      /* for the small loops alone: it lies as c does, which becomes a b times it */
+    uintptr_t sum_distance;  /* for the tiles of a packed b alone: what they add to lies so many bytes from c */
     struct errands *errands; /* or NULL */
 };
 

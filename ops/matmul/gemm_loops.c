@@ -115,14 +115,20 @@ ALWAYS_INLINE void multiply_panels(const struct product *p, struct tiles *t, con
 {
     if (panels->count == 0) return;
     t->a = p->is_lanewise ? a + panels->column : a;
-    t->b = panels->data;
-    t->bias = p->bias && is_first ? (const real *)p->bias + panels->column : NULL;
-    t->c = (real *)p->c + panels->column;
-    t->panels = panels->count;
+    /* A panel that is spread out, in a b that is too, is best used up while it is near. */
+    t->panels = panels->step > TILE_COLUMNS && t->depth * panels->step > 2 * UNPACKED_SPAN && !p->is_lanewise
+                    ? 1
+                    : panels->count;
     t->columns = panels->columns;
     t->b_step = panels->step;
     t->panel_stride = panels->stride;
-    SIBLING_LOOPS(tile)->multiply(t);
+    for (int64_t first = 0, column = panels->column; first < panels->count;
+         first += t->panels, column += t->columns) {
+        t->b = panels->data + first * panels->stride;
+        t->bias = p->bias && is_first ? (const real *)p->bias + column : NULL;
+        t->c = (real *)p->c + column;
+        SIBLING_LOOPS(tile)->multiply(t);
+    }
 }
 
 /* A load must wait for a store that it partly overlaps, so this deals neighbouring rows out to different tiles.
@@ -192,6 +198,7 @@ static void multiply_block(const struct product *p, const struct block_of_b *blo
     t.a_columns = p->a_columns ? p->a_columns + block->k : a_columns;
     t.depth = block->depth;
     t.adds_to_c = p->accumulates || block->k > 0;
+    t.sum_distance = block->k == 0 ? p->sum_distance : 0;
     t.errands = p->errands;
     t.is_lanewise = p->is_lanewise;
     if (!p->a_columns)

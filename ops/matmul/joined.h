@@ -16,8 +16,8 @@ struct joined_product {
     bool transpose_a, transpose_b, b_is_packed;
 };
 
-/* These say whether the call of any kernel is one product of reals; and whether a small one, with no bias. They
- * read no elements. */
+/* These say whether the call of any kernel is one product of reals; and whether a shallow one, with no bias.
+ * They read no elements. */
 bool tgi_find_product(const struct call *call, struct product *product);
 bool tgi_can_join(const struct call *call, struct joined_product *attrs);
 

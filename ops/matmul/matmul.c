@@ -1,4 +1,6 @@
 /* matmul and dense. */
+#include <limits.h>
+
 #include "ops/elementwise/arithmetic.h"
 #include "ops/matmul/contract.h"
 #include "ops/matmul/joined.h"
@@ -414,7 +416,7 @@ COLD struct packed_form tgi_packed_product(const struct call *call)
 
 COLD bool tgi_can_join(const struct call *call, struct joined_product *attrs)
 {
-    enum { MOST_ELEMENTS = 8192, DEEPEST = 128 };
+    enum { DEEPEST = 128 };
     struct product p;
     if (call->op->kernel == affine_kernel || !tgi_find_product(call, &p) ||
         (!p.accumulates && call->in[1]->shape.count != 2))
@@ -422,7 +424,7 @@ COLD bool tgi_can_join(const struct call *call, struct joined_product *attrs)
     struct matmul flags = p.accumulates ? (struct matmul){true} : *(const struct matmul *)call->attrs;
     *attrs = (struct joined_product){(int)p.m,          (int)p.n,          (int)p.k,
                                      flags.transpose_a, flags.transpose_b, p.b_is_packed};
-    return p.k > 0 && p.k <= DEEPEST && max64(p.m, p.k) * p.n <= MOST_ELEMENTS;
+    return p.k > 0 && p.k <= DEEPEST && max64(p.m, p.n) <= INT_MAX;
 }
 
 const struct op *const tgi_matmul_ops[] = {&matmul_op,

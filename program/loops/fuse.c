@@ -42,6 +42,7 @@ struct loops {
     int64_t rows, turns;
     int64_t widest, work;
     tg_dtype dtype;
+    bool are_settled; /* by a join */
 };
 
 struct fuser {
@@ -146,6 +147,18 @@ static bool fit_reduction(const struct fuser *self, const struct step *step, con
            (walk->size >= least || self->kind == EXACT_NEST) && cut_by_view(loops, &walk->target);
 }
 
+/* The parts are stored where the join has them, so they must be all that the group computes for their roots. */
+static bool fit_join(const struct fuser *self, const struct step *step, const struct walk *walk,
+                     struct loops *loops)
+{
+    int64_t rows = product_of(&value_in(self->trace, *step->out)->shape, 0, axis_in(step));
+    for (int i = 0; i < step->count; i++)
+        if (root_of(self->trace, step->in[i])->value.size != walk->size) return false;
+    loops->are_settled = true;
+    return self->members > 0 && loops->turns == walk->size && walk->size / rows >= SHORTEST_LOOP &&
+           cut_loops(loops, rows) && loops->rows == rows;
+}
+
 static bool fit_move(const struct fuser *self, const struct step *step, const struct walk *walk,
                      struct loops *loops)
 {
@@ -186,11 +199,14 @@ static bool fit_loops(const struct fuser *self, const struct step *step, const s
     bool fits = walk->rule < BY_PROBING && limit_loops(loops, walk->size);
     if (is_reducing(walk->rule) || is_product(walk->rule))
         fits = fits && fit_reduction(self, step, walk, loops);
-    if (walk->rule >= BY_ROLLING) fits = fits && fit_move(self, step, walk, loops);
+    if (walk->rule >= BY_ROLLING)
+        fits = fits && (walk->rule == BY_JOINING ? fit_join : fit_move)(self, step, walk, loops);
     for (int i = 0; i < walk->view_count; i++) fits = fits && cut_by_view(loops, &walk->views[i]);
     if (loops->turns / loops->rows < SHORTEST_LOOP) fits = fits && limit_loops(loops, loops->rows);
     loops->widest =
         max64(loops->widest, is_product(walk->rule) ? value_in(self->trace, *step->out)->size : walk->size);
+    fits = fits && !(self->loops.are_settled && self->members > 0 &&
+                     (loops->rows != self->loops.rows || loops->turns != self->loops.turns));
     return fits && loops->turns >= SHORTEST_LOOP &&
            loops->widest / loops->turns <= (self->unrolls ? MOST_UNROLLED : 1) &&
            loops->work / loops->turns <= MOST_WORK && can_read(self, step, walk, domain_of(loops));
@@ -212,7 +228,7 @@ static bool is_worth_trying(const struct fuser *self, const struct step *step)
 
 static bool is_complete_at_end(const struct fuser *self, const struct step *step, const struct walk *walk)
 {
-    if (!is_reducing(walk->rule)) return walk->rule == BY_SCATTERING;
+    if (!is_reducing(walk->rule)) return walk->rule == BY_SCATTERING || walk->rule == BY_JOINING;
     struct domain domain = domain_of(&self->loops);
     struct access at = own_access(domain, walk->size, 0);
     return !tgi_look_through(domain, &walk->target, &at) ||

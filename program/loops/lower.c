@@ -284,6 +284,18 @@ static void lower_move(struct lowering *self, const struct step *step, const str
             add_access(self, DO_ADD_TO, operand_at(self, step, walk, 0, at.offset), NO_OPERAND, result, at);
 }
 
+static void lower_join(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    const struct value *whole = value_in(self->builder.trace, *step->out);
+    struct access from = own_access(self->domain, walk->size, 0), to = from;
+    to.buffer = self->holders[*step->out].buffer, to.row_stride *= step->count;
+    if (self->domain.rows != product_of(&whole->shape, 0, axis_in(step)) ||
+        turns_of(self->domain) != walk->size)
+        stop_building(&self->builder);
+    for (int i = 0; i < step->count; i++, to.offset += self->domain.columns)
+        add_access(self, DO_STORE, element_of(self, step->in[i], from), NO_OPERAND, whole, to);
+}
+
 /* ---- Indices in a scan ---- */
 
 /* One that is out of range becomes 0, so that it does no harm before the kernels report it. */
@@ -440,10 +452,11 @@ static void lower_step(struct lowering *self, const struct step *step)
     } else if (walk.rule <= BY_SLICING) {
         lower_pointwise(self, step, &walk);
     } else {
-        (is_reducing(walk.rule)   ? lower_reduction
-         : is_product(walk.rule)  ? lower_product
-         : walk.rule < BY_PROBING ? lower_move
-                                  : lower_whole)(self, step, &walk);
+        (is_reducing(walk.rule)    ? lower_reduction
+         : is_product(walk.rule)   ? lower_product
+         : walk.rule == BY_JOINING ? lower_join
+         : walk.rule < BY_PROBING  ? lower_move
+                                   : lower_whole)(self, step, &walk);
     }
 }
 

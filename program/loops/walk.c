@@ -3,6 +3,7 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/reductions/reduce.h"
 #include "ops/registry.h"
+#include "ops/shapes/joining.h"
 #include "ops/shapes/rearranging.h"
 #include "ops/shapes/window.h"
 
@@ -197,6 +198,17 @@ static void walk_whole(const struct trace *trace, const struct step *step, struc
     }
 }
 
+/* Equal parts, each of which gives a piece of every row. Tiny ones are probed. */
+static bool joins_rows(const struct trace *trace, const struct step *step)
+{
+    const struct value *out = value_in(trace, *step->out);
+    bool joins = is_join(step->op) && step->count <= MOST_INPUTS && out->size > TINY_SIZE_IN_SCAN &&
+                 product_of(&out->shape, 0, axis_in(step)) > 1;
+    for (int i = 0; joins && i < step->count; i++)
+        joins = value_in(trace, step->in[i])->size * step->count == out->size;
+    return joins;
+}
+
 static bool has_rule(const struct trace *trace, const struct step *step, enum nest_kind kind, struct walk *walk)
 {
     if (step->has_live_attrs || changes_state(step->op) || step->result_count == 0) return false;
@@ -207,8 +219,9 @@ static bool has_rule(const struct trace *trace, const struct step *step, enum ne
     if (rule == BY_ROLLING &&
         value_in(trace, *step->out)->size <= (trace->is_body ? TINY_SIZE_IN_SCAN : TINY_SIZE))
         walk->rule = BY_PROBING;
+    if (joins_rows(trace, step)) walk->rule = BY_JOINING;
     bool needs_quick =
-        rule == BY_MEAN || rule == BY_COFACTORS || (walk->rule >= BY_ROLLING && walk->rule <= BY_SCATTERING);
+        rule == BY_MEAN || rule == BY_COFACTORS || (walk->rule >= BY_ROLLING && walk->rule <= BY_JOINING);
     /* A large row can swamp the others in a determinant. Of two rows of float64 neither does, in any real case.
      */
     const struct value *first = value_in(trace, *step->in);
@@ -242,6 +255,8 @@ bool tgi_find_walk(const struct trace *trace, const struct step *step, enum nest
         walk->widest = MAX_ELEMENTS; /* it needs loops, or a scan */
         tgi_broadcast_view(walk->views, x, &x->shape);
         return walk->rule == BY_ROLLING || axis_in(step) == 0;
+    } else if (walk->rule == BY_JOINING) {
+        walk->size = x->size, walk->widest = MAX_ELEMENTS, walk->view_count = 0;
     } else {
         walk_whole(trace, step, walk);
     }

@@ -42,6 +42,7 @@ enum rule {
     BY_ROLLING,
     BY_GATHERING,
     BY_SCATTERING,
+    BY_JOINING,
     /* For tiny tensors alone. */
     BY_PROBING,
     BY_LU,

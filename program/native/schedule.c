@@ -240,9 +240,12 @@ static tg_status add_batches(const struct scheduler *self, int call_count)
     }
     for (int i = 0; i < native->stage_count; i++) native->stages[i].batch_end = native->batches;
     qsort(calls, (size_t)call_count, sizeof *calls, compare_calls);
+    /* In a long block each call is a batch of its own, which can then work in the buffers. */
+    bool is_long = native->block >= 16 * (int64_t)native->lanes && !schedule->nest->is_scan;
     for (int first = 0, end = 0; first < call_count; first = end) {
         while (end < call_count && calls[end].stage == calls[first].stage &&
-               calls[end].callee == calls[first].callee)
+               calls[end].callee == calls[first].callee &&
+               (!is_long || end == first || repeats_argument(calls, end)))
             end++;
         add_batch(self, calls + first, end - first);
     }

@@ -1,5 +1,5 @@
-/* Gives a small product the steps beside it that no nest has taken: the slope that its result meets, and the
- * gradient of a bias, which sums the rows that the gradient of the weights reads. */
+/* Gives a small product the steps beside it that no nest has taken: the slope or the sum that its result meets,
+ * and the gradient of a bias, which sums the rows that the gradient of the weights reads. */
 #include "ops/elementwise/arithmetic.h"
 #include "ops/matmul/joined.h"
 #include "ops/reductions/reduce.h"
@@ -15,6 +15,8 @@ static inline bool is_joinable(const struct trace *trace, const struct step *ste
     struct call call = tgi_call_of(step, &trace->terms->value, sizeof *trace->terms, in, &out);
     return tgi_can_join(&call, attrs);
 }
+
+static inline bool is_small(struct joined_product attrs) { return max64(attrs.m, attrs.k) * attrs.n <= 8192; }
 
 /* The same product, with room for more inputs and a second result. */
 static tg_status make_joined(struct trace *trace, struct step *step, const struct joined_product *attrs)
@@ -50,10 +52,25 @@ static tg_status join_slope(struct trace *trace, struct step *chain)
 {
     struct step *product = feeder_of(trace, chain, 0);
     struct joined_product attrs;
-    if (!product || product->count > 2 || !is_joinable(trace, product, &attrs)) return TG_OK;
+    if (!product || product->count > 2 || !is_joinable(trace, product, &attrs) || !is_small(attrs))
+        return TG_OK;
     if (make_joined(trace, product, &attrs)) return TG_ERROR_MEMORY;
     product->in[JOINED_FACTOR] = chain->in[1];
     hand_over(trace, chain, product, 0);
+    return TG_OK;
+}
+
+/* Only the tiles of packed weights read a sum from elsewhere. Other loops would first copy it. */
+static tg_status join_sum(struct trace *trace, struct step *add)
+{
+    for (int i = 0; add->op && i < 2; i++) {
+        struct step *product = feeder_of(trace, add, i);
+        struct joined_product attrs;
+        if (!product || !is_joinable(trace, product, &attrs) || !attrs.b_is_packed || is_small(attrs)) continue;
+        if (make_joined(trace, product, &attrs)) return TG_ERROR_MEMORY;
+        product->in[JOINED_SUM] = add->in[1 - i];
+        hand_over(trace, add, product, 0);
+    }
     return TG_OK;
 }
 
@@ -71,7 +88,7 @@ static tg_status join_rows(struct trace *trace, struct step *sum)
         product++;
     struct joined_product attrs;
     if ((reduced & (reduced + 1)) != 0 || product == end_of_steps(trace) ||
-        !is_joinable(trace, product, &attrs) || attrs.transpose_b || attrs.b_is_packed ||
+        !is_joinable(trace, product, &attrs) || !is_small(attrs) || attrs.transpose_b || attrs.b_is_packed ||
         value_in(trace, *sum->out)->size != attrs.n ||
         !have_same_place(trace, *sum->in, product->in[product->count - 1]))
         return TG_OK;
@@ -102,6 +119,7 @@ tg_status tgi_join_products(struct trace *trace, UNUSED const char *who)
         if (!is_fixed_kernel(step) || step->is_steady) continue;
         if (step->op == add) join_row(trace, step);
         if (step->op == &tgi_chain_mul_op ? join_slope(trace, step)
+            : step->op == add             ? join_sum(trace, step)
             : step->op == sum             ? join_rows(trace, step)
                                           : TG_OK)
             return TG_ERROR_MEMORY;

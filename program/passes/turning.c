@@ -94,8 +94,7 @@ static struct node_of_group note_step(const struct trace *trace, const struct st
     if (is_join(step->op)) return note_join(trace, step, out);
     if (tgi_product_in(trace, step, &product)) return note_product(&product);
     const struct value *first = value_in(trace, *step->in);
-    if (step->op == tgi_builtin_op("sum") || step->op == tgi_builtin_op("mean") ||
-        step->op == tgi_builtin_op("mean_square")) {
+    if (step->op->attrs == tgi_reduction_attrs && step->count + step->result_count == 2) {
         axis_set reduced = ((const struct reduction *)step->attrs)->reduced;
         return (struct node_of_group){reduced & (reduced + 1) ? CARES : IGNORES_ORDER, 1, false,
                                       first->size / out->size};
@@ -188,6 +187,8 @@ static int transposed(struct trace *trace, int index, int term, int64_t first, i
 {
     struct value like = *value_in(trace, term);
     int64_t rest = like.size / (first * second);
+    if (root_of(trace, term)->value.size == like.size)
+        term = trace->terms[term].root; /* so that repeats are found */
     term = tgi_insert_view(trace, index, term, TG_DIMS(first, second, rest));
     term = tgi_insert_step(trace, index,
                            (struct step){tgi_builtin_op("transpose"), .attrs = &TG_DIMS(1, 0, 2), &term,
