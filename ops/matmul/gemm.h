@@ -32,8 +32,9 @@ struct product {
     const int64_t *a_rows, *a_columns, *c_rows;
     bool is_lanewise; /* column j of c reads a j elements further on; b is row-major */
 
-    const void *factor;      /* for the small loops alone: it lies as c does, which becomes a b times it */
-    uintptr_t sum_distance;  /* for the tiles of a packed b alone: what they add to lies so many bytes from c */
+    /* For the small loops alone. Each lies as c does, or is NULL. */
+    const void *factor;      /* c becomes a b times it */
+    const void *sum;         /* with a packed b: what c is taken to hold, if it accumulates */
     struct errands *errands; /* or NULL */
 };
 

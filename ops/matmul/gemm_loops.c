@@ -198,7 +198,6 @@ static void multiply_block(const struct product *p, const struct block_of_b *blo
     t.a_columns = p->a_columns ? p->a_columns + block->k : a_columns;
     t.depth = block->depth;
     t.adds_to_c = p->accumulates || block->k > 0;
-    t.sum_distance = block->k == 0 ? p->sum_distance : 0;
     t.errands = p->errands;
     t.is_lanewise = p->is_lanewise;
     if (!p->a_columns)

@@ -63,12 +63,10 @@ HOT tg_status tgi_run_ready_product(const struct call *call)
     p->a.data = ready->a->data, p->b.data = ready->b->data, p->c = call->out->data;
     p->bias = ready->bias->data, p->factor = ready->factor->data;
     /* What is packed is so for the target of the moment. */
-    if (RARELY(p->b_is_packed)) ready->loop = small_loops(p->dtype)->choose(p), p->sum_distance = 0;
-    if (RARELY(p->accumulates) && p->c != ready->sum->data) {
-        if (p->b_is_packed && !ready->loop)
-            p->sum_distance = (uintptr_t)ready->sum->data - (uintptr_t)p->c;
-        else
-            memcpy(p->c, ready->sum->data, bytes_of(call->out));
+    if (RARELY(p->b_is_packed)) ready->loop = small_loops(p->dtype)->choose(p);
+    if (RARELY(p->accumulates)) {
+        p->sum = p->b_is_packed && ready->loop ? ready->sum->data : NULL;
+        if (!p->sum && p->c != ready->sum->data) memcpy(p->c, ready->sum->data, bytes_of(call->out));
     }
     if (!multiply_small(ready->loop, p) && multiply_in_general(p, call->who)) return tg_error();
     if (call->result_count == 1) return TG_OK;

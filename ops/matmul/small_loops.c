@@ -41,9 +41,9 @@ ALWAYS_INLINE vreal load(const real *row, struct strip strip, struct kind kind, 
 
 enum ending { STORE, ADD, SCALE };
 
-/* Returns the lanes in which no factor has left a NaN. */
+/* The sum or the factor lies as c does. Returns the lanes in which no factor has left a NaN. */
 ALWAYS_INLINE vmask store_rows(real *c, int64_t stride, int64_t rows, struct strip strip, struct kind kind,
-                               vreal *sums, enum ending ending, const real *factor)
+                               vreal *sums, enum ending ending, const real *other)
 {
     vmask are_numbers = ~(vmask){0};
 #pragma GCC unroll 8
@@ -51,8 +51,8 @@ ALWAYS_INLINE vmask store_rows(real *c, int64_t stride, int64_t rows, struct str
         if (i > 0 && i >= rows) break;
 #pragma GCC unroll 8
         for (int j = 0; j < kind.vectors; j++) {
-            if (ending == ADD) sums[j] += load(c, strip, kind, j);
-            if (ending == SCALE) sums[j] *= load(factor, strip, kind, j);
+            if (ending == ADD) sums[j] += load(other, strip, kind, j);
+            if (ending == SCALE) sums[j] *= load(other, strip, kind, j);
             if (ending == SCALE && (j % 2 || kind.vectors == 1))
                 are_numbers &= v_are_numbers(sums[j], sums[j & -2]);
         }
@@ -64,7 +64,7 @@ ALWAYS_INLINE vmask store_rows(real *c, int64_t stride, int64_t rows, struct str
                 v_store(c + place_of(strip, kind, j), sums[j]);
         c += stride;
         OPAQUE(c);
-        if (ending == SCALE) factor += stride;
+        if (ending != STORE) other += stride;
     }
     return are_numbers;
 }
@@ -139,7 +139,8 @@ ALWAYS_INLINE bool multiply_tile(const struct product *p, struct strip strip, st
     if (FAVOURS_SPEED && !p->accumulates)
         store_rows(c, p->c_stride, rows, strip, kind, sums, STORE, NULL);
     else
-        store_rows(c, p->c_stride, rows, strip, kind, sums, p->accumulates ? ADD : STORE, NULL);
+        store_rows(c, p->c_stride, rows, strip, kind, sums, p->accumulates ? ADD : STORE,
+                   p->sum ? (const real *)p->sum + start : c);
     return true;
 }
 
@@ -174,7 +175,7 @@ ALWAYS_INLINE bool multiply_shallow(const struct product *p, struct strip strip,
 #pragma GCC unroll 4
         for (int k = 0; k < depth; k++) b[j][k] = load(strip.b + k * strip.b_step, strip, kind, j);
     }
-    const real *a = p->a.data, *factor = p->factor;
+    const real *a = p->a.data, *factor = p->factor, *sum = p->sum ? p->sum : p->c;
     real *c = (real *)p->c + strip.column;
     bool accumulates = p->accumulates;
     vmask are_numbers = ~(vmask){0};
@@ -188,7 +189,7 @@ ALWAYS_INLINE bool multiply_shallow(const struct product *p, struct strip strip,
         if (factor)
             are_numbers &= store_rows(c, 0, 1, strip, kind, sums, SCALE, factor + at);
         else
-            store_rows(c, 0, 1, strip, kind, sums, accumulates ? ADD : STORE, NULL);
+            store_rows(c, 0, 1, strip, kind, sums, accumulates ? ADD : STORE, sum + at);
     }
     return !v_any(~are_numbers);
 }
@@ -272,7 +273,7 @@ static bool multiply_flipped(const struct product *p, const void *b, int64_t b_s
     bool is_direct = p->n == 1 || p->m >= LANES;
     struct product flipped;
     flipped.m = p->n, flipped.n = p->m, flipped.c = is_direct ? p->c : room, flipped.c_stride = LANES;
-    flipped.bias = flipped.factor = NULL;
+    flipped.bias = flipped.factor = flipped.sum = NULL;
     if (!is_direct && p->accumulates) SIBLING_LOOPS(transpose)->copy(room, LANES, p->c, p->n, p->m, p->n);
     for (int64_t k = 0; k < p->k; k += MOST_STEPS) {
         const real *a = (const real *)p->a.data + k * p->a.column_stride;
@@ -394,6 +395,9 @@ static inline small_loop *loop_for_wide(const struct product *p)
     /* The general loops flip these, and so fill every lane. */
     if (4 * p->n <= 3 * LANES && p->a.row_stride == 1 && min64(p->m, k) >= 4 * LANES && p->m * k > 1024)
         return NULL;
+    /* A packed panel comes in once, however many there are. A lone last row would be summed in another order.
+     */
+    if (p->b_is_packed && p->m * k <= SPAN / 2 && k > SHALLOW && p->m % SHORT != 1) return multiply_panels;
     if (k * p->n > SPAN || (p->a.row_stride == 1 && k * p->a.column_stride > SPAN)) return NULL;
     if (p->b.column_stride != 1)
         return (p->m > THIN_SIDE || k < LANES) && k * min64(p->n, TILE_COLUMNS) <= ROOM ? multiply_panels

@@ -41,7 +41,7 @@ ALWAYS_INLINE int64_t lanes_of(struct tile_kind kind, int vector, int64_t column
 
 /* One row after another, since they may overlap. */
 ALWAYS_INLINE void store_rows(struct sums *sums, struct tile_kind kind, real *c, const int64_t *c_rows,
-                              int64_t rows, int64_t columns, const real *old)
+                              int64_t rows, int64_t columns, bool adds)
 {
 #pragma GCC unroll 9
     for (int i = 0; i < kind.rows; i++) {
@@ -49,7 +49,7 @@ ALWAYS_INLINE void store_rows(struct sums *sums, struct tile_kind kind, real *c,
         real *to = c + c_rows[i];
 #pragma GCC unroll 4
         for (int j = 0; j < kind.vectors; j++)
-            if (old) sums->at[i][j] += v_load_up_to(old + c_rows[i] + j * LANES, lanes_of(kind, j, columns));
+            if (adds) sums->at[i][j] += v_load_up_to(to + j * LANES, lanes_of(kind, j, columns));
 #pragma GCC unroll 4
         for (int j = 0; j < kind.vectors; j++)
             v_store_up_to(to + j * LANES, sums->at[i][j], lanes_of(kind, j, columns));
@@ -63,8 +63,6 @@ ALWAYS_INLINE void multiply_tile(const struct tiles *t, struct tile_kind kind, c
     const real *b = (const real *)t->b + panel * t->panel_stride;
     const int64_t *end = t->a_columns + t->depth;
     struct sums sums = {0};
-    real *c = (real *)t->c + column;
-    const real *old = t->adds_to_c ? (const real *)((uintptr_t)c + t->sum_distance) : NULL;
     if (k >= 0) __builtin_unreachable();
     if (FAVOURS_SPEED && kind.vectors == TILE_VECTORS && __builtin_expect(t->errands != NULL, 0))
         while (t->errands->count > 0 && k < 0) {
@@ -85,10 +83,11 @@ ALWAYS_INLINE void multiply_tile(const struct tiles *t, struct tile_kind kind, c
 #pragma GCC unroll 9
         for (int i = 0; i < kind.rows; i++) sums.at[i][j] += bias;
     }
+    real *c = (real *)t->c + column;
     if (FAVOURS_SPEED && kind.vectors == TILE_VECTORS && rows >= kind.rows && columns == TILE_COLUMNS)
-        store_rows(&sums, kind, c, t->c_rows + row, kind.rows, TILE_COLUMNS, old);
+        store_rows(&sums, kind, c, t->c_rows + row, kind.rows, TILE_COLUMNS, t->adds_to_c);
     else
-        store_rows(&sums, kind, c, t->c_rows + row, rows, columns, old);
+        store_rows(&sums, kind, c, t->c_rows + row, rows, columns, t->adds_to_c);
 }
 
 ALWAYS_INLINE void multiply_tiles(const struct tiles *t, struct tile_kind kind, int64_t row, int64_t end)

@@ -17,7 +17,6 @@ struct tiles {
     int64_t rows, depth;
     int64_t panels, columns; /* of b, and of each */
     int64_t b_step, panel_stride;
-    uintptr_t sum_distance;
     struct errands *errands; /* or NULL */
     bool adds_to_c, is_lanewise;
 };

@@ -72,15 +72,6 @@ static tg_status join_kernel(const struct call *call)
     return TG_OK;
 }
 
-tg_tensor *tgi_slice_along(tg_tensor *x, int axis, int64_t first, int64_t count)
-{
-    tg_dims begin = {.count = axis + 1}, size = begin;
-    for (int i = 0; i < axis; i++) size.at[i] = -1;
-    begin.at[axis] = first;
-    size.at[axis] = count;
-    return tg_slice(x, begin, size);
-}
-
 static void join_gradient(const struct node *node, tg_tensor *dy, tg_tensor **dx)
 {
     int axis = ((const struct join *)node->attrs)->axis;

@@ -320,6 +320,14 @@ tg_tensor *tg_slice(tg_tensor *x, tg_dims begin, tg_dims size)
     return tgi_run(&slice_op, &x, 1, &(struct slice){{begin}, size});
 }
 
+tg_tensor *tgi_slice_along(tg_tensor *x, int axis, int64_t first, int64_t count)
+{
+    struct slice attrs = {{{axis + 1}}, {axis + 1}};
+    for (int i = 0; i < axis; i++) attrs.size.at[i] = -1;
+    attrs.window.begin.at[axis] = first, attrs.size.at[axis] = count;
+    return tgi_run(&slice_op, &x, 1, &attrs);
+}
+
 tg_tensor *tg_rows(tg_tensor *x, int64_t first, int64_t count)
 {
     return value_of(x, __func__, "x") ? tg_slice(x, TG_DIMS(first), TG_DIMS(count)) : NULL;

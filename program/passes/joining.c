@@ -60,13 +60,13 @@ static tg_status join_slope(struct trace *trace, struct step *chain)
     return TG_OK;
 }
 
-/* Only the tiles of packed weights read a sum from elsewhere. Other loops would first copy it. */
+/* Only with packed weights is a sum read where it lies. Else it would first be copied. */
 static tg_status join_sum(struct trace *trace, struct step *add)
 {
     for (int i = 0; add->op && i < 2; i++) {
         struct step *product = feeder_of(trace, add, i);
         struct joined_product attrs;
-        if (!product || !is_joinable(trace, product, &attrs) || !attrs.b_is_packed || is_small(attrs)) continue;
+        if (!product || !is_joinable(trace, product, &attrs) || !attrs.b_is_packed) continue;
         if (make_joined(trace, product, &attrs)) return TG_ERROR_MEMORY;
         product->in[JOINED_SUM] = add->in[1 - i];
         hand_over(trace, add, product, 0);
