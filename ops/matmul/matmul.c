@@ -392,16 +392,16 @@ static const struct op packed_affine_op = {
 
 COLD bool tgi_find_product(const struct call *call, struct product *product)
 {
-    if (call->result_count == 0 || call->out->size == 0 || !dtype_in(call->out->dtype, REAL_DTYPES))
+    const struct op *op = call->op;
+    if ((op->kernel != matmul_kernel && op->kernel != affine_kernel && op != &add_product_op) ||
+        call->out->size == 0 || !dtype_in(call->out->dtype, REAL_DTYPES))
         return false;
-    if (call->op->kernel == matmul_kernel)
-        find_first_product(product, call);
-    else if (call->op->kernel == affine_kernel)
-        find_affine_product(product, call);
-    else if (call->op == &add_product_op)
+    if (op == &add_product_op)
         *product = added_product(call);
+    else if (op->kernel == matmul_kernel)
+        find_first_product(product, call);
     else
-        return false;
+        find_affine_product(product, call);
     return product->m * product->n == call->out->size;
 }
 

@@ -69,7 +69,7 @@ static struct node_of_group note_pointwise(const struct trace *trace, const stru
         const struct value *in = value_in(trace, step->in[i]);
         if (in->size == out->size)
             node.ties |= 1U << i;
-        else if (in->size != last_length(&in->shape))
+        else if (in->size > 1 && in->size != last_length(&in->shape))
             node.kind = CARES;
     }
     return node;
@@ -99,7 +99,7 @@ static struct node_of_group note_step(const struct trace *trace, const struct st
         return (struct node_of_group){reduced & (reduced + 1) ? CARES : IGNORES_ORDER, 1, false,
                                       first->size / out->size};
     }
-    if (!tgi_find_walk(trace, step, QUICK_NEST, &walk)) return (struct node_of_group){CARES};
+    if (out->size == 1 || !tgi_find_walk(trace, step, QUICK_NEST, &walk)) return (struct node_of_group){CARES};
     return walk.rule <= BY_CAST      ? note_pointwise(trace, step, out)
            : walk.rule == BY_SLICING ? note_cut(step, first, out)
                                      : (struct node_of_group){CARES};

@@ -577,8 +577,60 @@ START_TEST(one_body_is_differentiated_by_each_subset_of_its_carries)
 }
 END_TEST
 
+static tg_status swing(tg_tensor *const *in, tg_tensor **out, void *is_paused)
+{
+    if (*(bool *)is_paused) tg_tape_pause();
+    tg_tensor *cosine = tg_cos(*in);
+    if (*(bool *)is_paused) tg_tape_resume();
+    *out = tg_div(tg_mul(tg_sin(*in), cosine), in[1]);
+    return tg_error();
+}
+
+/* The rule of each finds the other among the residuals, unless no derivative passes through that. */
+START_TEST(a_kept_sine_and_cosine_serve_each_others_rules)
+{
+    bool is_paused = _i;
+    double x = 0.7, slope = 1, curvature = 0, divisors[] = {0.5, 3, 0.25, 7, 1.5};
+    tg_tensor *start = LIST_OF(TG_FLOAT64, x), *y = start,
+              *rows = list_from(TG_FLOAT64, divisors, COUNT(divisors));
+    for (int i = 0; i < COUNT(divisors); i++) {
+        /* A paused cosine is a constant in the slope too. */
+        double first = is_paused ? cos(x) * cos(x) : cos(2 * x), second = (is_paused ? -0.5 : -2) * sin(2 * x);
+        curvature = (second * slope * slope + first * curvature) / divisors[i];
+        slope *= first / divisors[i], x = sin(2 * x) / 2 / divisors[i];
+    }
+    tg_tape_begin();
+    ASSERT_OK(tg_scan(swing, &is_paused, &y, 1, &rows, 1, NULL, 0, NULL));
+    tg_tensor *gradient = gradient_by(y, start);
+    ASSERT_CLOSE(gradient, 1e-13, 0, slope);
+    ASSERT_CLOSE(backward_by(gradient, start), 1e-13, 0, curvature);
+}
+END_TEST
+
+static tg_status divide(tg_tensor *const *in, tg_tensor **out, void *context)
+{
+    (void)context, *out = tg_div(*in, in[1]);
+    return tg_error();
+}
+
+/* The inverses of these overflow or lose digits, though no quotient does. */
+START_TEST(a_gradient_is_divided_by_extreme_numbers)
+{
+    static const double divisors[] = {0x1.8p-1060, 0x1.7p1023, 0, HUGE_VAL, 3};
+    double divisor = divisors[_i], dy = divisor < 1 ? 0x1p-100 : 0x1.3p100;
+    tg_tensor *x = LIST_OF(TG_FLOAT64, dy), *y = x, *rows = LIST_OF(TG_FLOAT64, 1, divisor, 1),
+              *gradient = NULL;
+    tg_tape_begin();
+    ASSERT_OK(tg_scan(divide, NULL, &y, 1, &rows, 1, NULL, 0, NULL));
+    ASSERT_OK(tg_backward(y, LIST_OF(TG_FLOAT64, dy), &x, 1, &gradient));
+    ASSERT_CLOSE(gradient, divisor == 3 ? 3e-16 : 0, 0, dy / divisor);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_loop_test(cases, a_kept_sine_and_cosine_serve_each_others_rules, 0, 2);
+    tcase_add_loop_test(cases, a_gradient_is_divided_by_extreme_numbers, 0, 5);
     tcase_add_test(cases, one_body_is_differentiated_by_each_subset_of_its_carries);
     ADD_FOR_ROWS(two_carries_may_be_given_one_tensor, every_float_dtype);
     tcase_add_loop_test(cases, only_a_gradient_that_would_pass_through_an_assignment_is_refused, 0, 3);

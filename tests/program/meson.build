@@ -1,4 +1,4 @@
-foreach name : ['traps', 'callbacks', 'plans', 'transforms', 'random_loops']
+foreach name : ['traps', 'callbacks', 'plans', 'sequences', 'transforms', 'random_loops']
   test_programs += {'name': 'program_' + name, 'sources': files(name + '.c')}
 endforeach
 foreach name : ['random', 'every_op', 'listing']

@@ -151,6 +151,46 @@ START_TEST(rate_schedule_clipping_and_guards_are_live)
 }
 END_TEST
 
+static tg_optimizer *second_optimizer;
+static int way;
+
+/* The ways differ only in what surrounds tg_minimize. */
+static tg_tensor *descend_in_some_way(tg_tensor *x)
+{
+    if (way == 2 || way == 3) tg_tape_begin();
+    if (way == 3) tg_tape_pause();
+    tg_tape_begin();
+    tg_tensor *loss = tg_sum(tg_mul(w, x), TG_ALL_AXES);
+    if (way == 4) tg_tape_end();
+    if (tg_minimize(way == 1 ? second_optimizer : optimizer, way == 5 ? x : loss)) return NULL;
+    if (way == 3) tg_tape_resume();
+    tg_tensor *after = tg_add(w, x);
+    if (way == 2 || way == 3) tg_tape_end();
+    return after;
+}
+
+STEP(training_in_some_way, descend_in_some_way(*x))
+
+START_TEST(a_step_is_followed_only_with_its_own_optimizer_and_tape)
+{
+    checks = true;
+    start(training_in_some_way, 1);
+    second_optimizer = tg_sgd(&w, 1, 2);
+    double first = 1, second = 2;
+    for (int run = 0; run < 60; run++) {
+        way = (int)draw_below(6);
+        tg_tensor *y = run_on(program, TG_VECTOR(2, 4));
+        if (way == 4) ASSERT_NULL_WITH(y, TG_ERROR_GRADIENT, "tg_minimize: no tape is open");
+        if (way == 5) ASSERT_NULL_WITH(y, TG_ERROR_SHAPE, "'loss' must be a scalar");
+        if (way < 4) first -= way == 1 ? 4 : 1, second -= way == 1 ? 8 : 2;
+        if (way < 4) ASSERT_EXACTLY(y, first + 2, second + 4);
+        ASSERT_EXACTLY(w, first, second);
+    }
+    tg_optimizer_free(second_optimizer);
+    finish();
+}
+END_TEST
+
 static tg_tensor *accumulated_twice(tg_tensor *x)
 {
     for (int i = 1; i <= 2; i++) {
@@ -724,6 +764,7 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, a_step_is_followed_only_with_its_own_optimizer_and_tape);
     tcase_add_test(cases, an_input_that_only_an_earlier_run_reached_from_outside_can_be_exported);
     tcase_add_loop_test(cases, weights_may_stay_change_swap_and_coincide_in_any_order, 0, 3);
     tcase_add_test(cases, constants_that_are_nearly_alike_are_kept_apart);
