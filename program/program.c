@@ -146,6 +146,12 @@ static tg_status run(struct program *self, tg_tensor *const *inputs, const struc
                      tg_tensor **outputs)
 {
     struct thread *thread = own_thread();
+    bool is_seen = keeps_derivatives(thread);
+    /* The check of numerics must see each op, and an outer program plans them with its own. */
+    if (RARELY(thread->checks_numerics || (thread->watcher && !is_seen))) {
+        struct step_function function = self->function; /* which may free the program */
+        return tgi_call_step(&function, inputs, outputs);
+    }
     LATEST taken = take_workspace(self);
     if (!taken.workspace) {
         if (!(taken.workspace = tgi_alloc(1, sizeof *taken.workspace, self->function.who)))
@@ -153,10 +159,6 @@ static tg_status run(struct program *self, tg_tensor *const *inputs, const struc
         *taken.workspace = (struct workspace){.cache.is_programs = true};
         self->holders++;
     }
-    bool is_seen = keeps_derivatives(thread);
-    /* The check of numerics must see each op, and an outer program plans them with its own. */
-    if (thread->checks_numerics || (thread->watcher && !is_seen))
-        return tgi_call_step(&self->function, inputs, outputs);
     for (int i = 0; i < self->function.input_count; i++)
         values[i] = inputs[i] == TG_NO_TENSOR ? NULL : value_at(inputs[i]);
     struct subject subject = {self->function,

@@ -110,8 +110,8 @@ static inline void list_multiples(int64_t *to, int64_t first, int64_t count, int
     for (int64_t i = 0; i < count; i += AT_ONCE, next += AT_ONCE * stride) memcpy(to + i, &next, sizeof next);
 }
 
-ALWAYS_INLINE void multiply_panels(const struct product *p, struct tiles *t, const real *a,
-                                   const struct panels *panels, bool is_first)
+static void multiply_panels(const struct product *p, struct tiles *t, const real *a,
+                            const struct panels *panels, bool is_first)
 {
     if (panels->count == 0) return;
     t->a = p->is_lanewise ? a + panels->column : a;

@@ -402,7 +402,7 @@ static inline small_loop *loop_for_wide(const struct product *p)
     if (p->b.column_stride != 1)
         return (p->m > THIN_SIDE || k < LANES) && k * min64(p->n, TILE_COLUMNS) <= ROOM ? multiply_panels
                                                                                         : NULL;
-    small_loop *first = loop_for(p, &columns);
+    small_loop *first = FAVOURS_SPEED ? loop_for(p, &columns) : multiply_strips;
     return k * p->b.row_stride > SPAN ? NULL : columns == p->n ? first : multiply_strips;
 }
 

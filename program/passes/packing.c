@@ -34,41 +34,32 @@ static tg_status count_uses(const struct trace *trace, struct id_map *uses, cons
     return TG_OK;
 }
 
-/* Adds a step to `steps` that packs the weights, unless an earlier one has. */
-static tg_status use_packed(struct trace *trace, struct step *step, struct packed_form form,
-                            struct id_map *packed, struct step **steps)
+/* Adds a step that packs the weights, unless an earlier one has. */
+static tg_status use_packed(struct trace *trace, int index, struct packed_form form, struct id_map *packed,
+                            const char *who)
 {
-    uint64_t key = key_of(step, form);
-    int term = tgi_look_up(packed, key);
+    uint64_t key = key_of(&trace->steps[index], form);
+    int weights = trace->steps[index].in[1], term = tgi_look_up(packed, key);
     if (term == NO_TERM) {
-        term = tgi_add_term(trace, value_in(trace, step->in[1]), COMPUTED, step->who);
-        int *list = term == NO_TERM
-                        ? NULL
-                        : store_array(&trace->storage, 2, sizeof(int), (int[]){step->in[1], term}, step->who);
-        if (!list || tgi_map(packed, key, term, step->who)) return TG_ERROR_MEMORY;
-        *(*steps)++ = (struct step){form.pack, step->who, list, list, list + 1, 1, 1, NOT_A_VIEW, step->traced};
+        struct step pack = {form.pack, .in = &weights, .count = 1, .view_start = NOT_A_VIEW};
+        term = tgi_insert_step(trace, index, pack, value_in(trace, weights)->shape);
+        if (term == NO_TERM || tgi_map(packed, key, term, who)) return TG_ERROR_MEMORY;
     }
-    step->op = form.op;
-    step->in[1] = term;
+    trace->steps[index].op = form.op, trace->steps[index].in[1] = term;
     return TG_OK;
 }
 
 tg_status tgi_pack_weights(struct trace *trace, const char *who)
 {
     struct id_map uses = {0}, packed = {0};
-    size_t capacity = 2 * (size_t)trace->step_count;
-    struct step *steps = count_uses(trace, &uses, who) ? NULL : tgi_alloc(capacity, sizeof *steps, who),
-                *next = steps;
-    tg_status status = status_of(steps);
-    for (struct step *step = trace->steps; steps && status == TG_OK && step < end_of_steps(trace); step++) {
-        struct packed_form form = packed_form_of(trace, step);
-        if (form.op && tgi_look_up(&uses, key_of(step, form)) >= LEAST_USES)
-            status = use_packed(trace, step, form, &packed, &next);
-        *next++ = *step;
+    int count = trace->step_count;
+    tg_status status = count_uses(trace, &uses, who);
+    for (int index = 0; status == TG_OK && index < count; index++) {
+        struct packed_form form = packed_form_of(trace, &trace->steps[index]);
+        if (form.op && tgi_look_up(&uses, key_of(&trace->steps[index], form)) >= LEAST_USES)
+            status = use_packed(trace, index, form, &packed, who);
     }
     tgi_free(uses.places);
     tgi_free(packed.places);
-    if (!steps) return status;
-    replace_steps(trace, steps, (int)(next - steps), capacity);
-    return status;
+    return status ? status : tgi_order_steps(trace, count, who);
 }
