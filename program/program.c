@@ -95,7 +95,7 @@ struct latest tgi_latest_of(const tg_program *program, const char *who)
 tg_status tg_program_set_checking(tg_program *program, bool on)
 {
     struct program *self = program_of(program, __func__);
-    if (self) self->checks = on;
+    if (self) self->promises += self->checks && !on, self->checks = on;
     return status_of(self);
 }
 
@@ -165,7 +165,7 @@ static tg_status run(struct program *self, tg_tensor *const *inputs, const struc
                               values,
                               inputs,
                               READS_IN_CALLBACKS,
-                              .is_fixed = !self->checks,
+                              .promise = self->checks ? 0 : self->promises,
                               .has_live_attrs = !is_seen};
     TRACING *tracing = tgi_trace(&taken.workspace->cache, &subject);
     if (!tracing) return tg_error();

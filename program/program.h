@@ -42,6 +42,7 @@ struct program {
     struct step_function function;
     _Atomic int holders;
     bool checks, is_timed;
+    unsigned promises;                               /* how often checking has been turned off */
     struct workspace *_Atomic idle[MOST_WORKSPACES]; /* one thread at a time uses only the first */
 };
 

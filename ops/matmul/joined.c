@@ -64,7 +64,7 @@ HOT tg_status tgi_run_ready_product(const struct call *call)
     p->bias = ready->bias->data, p->factor = ready->factor->data;
     /* What is packed is so for the target of the moment. */
     if (RARELY(p->b_is_packed)) ready->loop = small_loops(p->dtype)->choose(p);
-    if (RARELY(p->accumulates)) {
+    if (RARELY(p->accumulates)) { /* only the small loops for packed weights read a sum where it lies */
         p->sum = p->b_is_packed && ready->loop ? ready->sum->data : NULL;
         if (!p->sum && p->c != ready->sum->data) memcpy(p->c, ready->sum->data, bytes_of(call->out));
     }

@@ -31,7 +31,7 @@ tg_status tgi_run_derived(struct subject *subject, struct loop loop, tg_tensor *
     if (contains(operands, 1 + count, NULL)) return tg_error();
     SCOPED const struct value **arguments = tgi_describe_operands(operands + 1, count, subject->carry_count,
                                                                   loop.is_call ? 0 : subject->row_count, who);
-    subject->arguments = arguments, subject->is_body = subject->is_derived = subject->is_fixed = true;
+    subject->arguments = arguments, subject->is_body = subject->is_derived = true, subject->promise = 1;
     TRACING *tracing = arguments ? tgi_trace(tgi_cache_of_loops(), subject) : NULL;
     if (!tracing || !routine_of(tracing)) return tg_error();
 

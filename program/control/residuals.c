@@ -124,9 +124,10 @@ tg_status tgi_reuse_residuals(struct trace *reversed, const struct trace *body, 
     }
     const int *given = reversed->inputs + reversed->carry_count + reversed->row_count - body->row_count;
     for (int i = body->carry_count; i < body->input_count; i++) twins[*given++] = body->inputs[i];
-    for (const struct step *step = body->steps; step < end_of_steps(body); step++)
-        if (step->record >= 0 && hash_by_twins(step, NULL))
-            adds_key(&results, hash_by_twins(step, NULL), *step->out);
+    for (const struct step *step = body->steps; step < end_of_steps(body); step++) {
+        uint64_t hash = step->record >= 0 ? hash_by_twins(step, NULL) : 0;
+        if (hash) adds_key(&results, hash, *step->out);
+    }
     for (const struct step *step = reversed->steps; step < end_of_steps(reversed); step++) {
         for (int *in = step->in; in < step->in + step->count; in++)
             if (*in != NO_TERM && twins[*in] != NO_TERM && inputs[twins[*in]] != NO_TERM)

@@ -110,7 +110,7 @@ static struct routine *trace_block(struct tracing **tracing, struct subject *sub
                                    .shape = is_row ? TG_DIMS(BLOCK_LENGTH) : TG_NO_DIMS};
         arguments[i] = &values[i];
     }
-    subject->arguments = arguments, subject->is_body = subject->is_derived = subject->is_fixed = true;
+    subject->arguments = arguments, subject->is_body = subject->is_derived = true, subject->promise = 1;
     return (*tracing = tgi_trace(tgi_cache_of_loops(), subject)) ? routine_of(*tracing) : NULL;
 }
 

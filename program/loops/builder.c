@@ -108,27 +108,6 @@ static int with_sign_moved(struct builder *builder, enum opcode opcode, int a, i
     return is_absorbed ? result : of_one(builder, DO_NEG, result);
 }
 
-static inline bool is_awaited_product(const struct builder *builder, int x)
-{
-    return builder->nest->expressions[x].opcode == DO_MUL && is_awaited_gradient(builder, x);
-}
-
-/* A sum or a difference with such a product, the later if there are two. It takes over what that expects. */
-static int fused_with_product(struct builder *builder, enum opcode opcode, int a, int b)
-{
-    bool is_second = is_awaited_product(builder, b) && (b > a || !is_awaited_product(builder, a));
-    int product = is_second ? b : a, term = is_second ? a : b;
-    struct expression old = builder->nest->expressions[product];
-    bool is_first_sooner = !builder->nest->expressions[*old.operands].is_gradient;
-    int factor = old.operands[!is_first_sooner];
-    if (opcode == DO_SUB) *(is_second ? &factor : &term) = of_one(builder, DO_NEG, is_second ? factor : term);
-    int sum = add_arithmetic(builder, DO_FMA, old.operands[is_first_sooner], factor, term);
-    if (old.expects_number && !builder->has_stopped)
-        builder->nest->expressions[product].expects_number = false,
-        builder->nest->expressions[sum].expects_number = true;
-    return sum;
-}
-
 int tgi_operate(struct builder *builder, enum opcode opcode, int a, int b, int c)
 {
     if ((opcode == DO_ADD || opcode == DO_MUL) && a > b) return tgi_operate(builder, opcode, b, a, c);
@@ -136,9 +115,6 @@ int tgi_operate(struct builder *builder, enum opcode opcode, int a, int b, int c
     if (opcode == DO_MUL && known_number(builder, a) == 1) return b;
     int simpler = with_sign_moved(builder, opcode, a, b);
     if (simpler != NO_OPERAND) return simpler;
-    if ((opcode == DO_ADD || opcode == DO_SUB) &&
-        (is_awaited_product(builder, a) || is_awaited_product(builder, b)))
-        return fused_with_product(builder, opcode, a, b);
     const struct expression *first = &builder->nest->expressions[a];
     if (opcode == DO_SELECT && first->opcode == DO_NOT) return either(builder, *first->operands, c, b);
     return add_arithmetic(builder, opcode, a, b, c);

@@ -2,9 +2,10 @@
 #include <stdlib.h>
 
 #include "ops/shapes/joining.h"
+#include "program/loops/walk.h"
 #include "program/passes/passes.h"
 
-enum { NO_SPAN = 0, BINS = 64, MOST_TRIES = 8 };
+enum { NO_SPAN = 0, BINS = 64, MOST_TRIES = 8, MOST_WASTE = 4 };
 
 /* The block is a list of spans. Free ones are also in a bin for their power of two, and never neighbours. */
 struct span {
@@ -253,25 +254,74 @@ static void move_into(struct planner *planner, int guest, int host, size_t offse
     terms[host].last_use = (int)max64(terms[host].last_use, end_of_life(planner->trace, &terms[guest]));
 }
 
-/* If a larger join has all its parts in a row, it lies there too. */
+/* The steps during which a term holds its place. */
+struct life {
+    int first, last;
+};
+
+static struct life life_of(const struct trace *trace, const struct term *term)
+{
+    return (struct life){term->step, (int)min64(end_of_life(trace, term), trace->step_count)};
+}
+
+static inline double area_of(const struct term *term, struct life life)
+{
+    return (double)term->value.size * (life.last - life.first + 1);
+}
+
+/* The root of a part that can be computed in its place; or NULL. */
+static const struct term *guest_of(const struct planner *planner, int part)
+{
+    const struct term *root = root_of(planner->trace, part);
+    return can_move(root) && planner->stays[root->root].host == NO_TERM &&
+                   root->value.size == value_in(planner->trace, part)->size
+               ? root
+               : NULL;
+}
+
+/* The whole is held for as long as any guest is, so a small part that lives long must not move in. */
+static bool is_worth_hosting(const struct planner *planner, const struct step *step)
+{
+    const struct term *whole = &planner->trace->terms[*step->out];
+    struct life shared = life_of(planner->trace, whole);
+    double apart = area_of(whole, shared);
+    for (int i = 0; i < step->count; i++) {
+        const struct term *guest = guest_of(planner, step->in[i]);
+        if (!guest) continue;
+        struct life life = life_of(planner->trace, guest);
+        apart += area_of(guest, life);
+        shared = (struct life){(int)min64(shared.first, life.first), (int)max64(shared.last, life.last)};
+    }
+    return area_of(whole, shared) <= MOST_WASTE * apart;
+}
+
+/* Whether a larger join has all its parts in a row, and need not stay much longer for it. */
+static bool fits_inside(const struct planner *planner, const struct step *step, struct stay first)
+{
+    const struct trace *trace = planner->trace;
+    if (first.host == NO_TERM) return false;
+    const struct term *whole = &trace->terms[*step->out], *host = &trace->terms[first.host];
+    struct life life = life_of(trace, whole), overtime = {life_of(trace, host).last, life.last - 1};
+    bool fits = area_of(host, overtime) <= MOST_WASTE * area_of(whole, life);
+    for (int i = 0; i < step->count; first.offset += bytes_of(value_in(trace, step->in[i++]))) {
+        const struct term *part = &trace->terms[step->in[i]];
+        const struct stay *stay = &planner->stays[part->root];
+        fits &= stay->host == first.host && stay->offset + part->offset == first.offset;
+    }
+    return fits;
+}
+
 static void house_join(struct planner *planner, const struct step *step)
 {
     const struct trace *trace = planner->trace;
     const struct stay first = planner->stays[trace->terms[*step->in].root];
-    size_t offset = 0;
-    bool is_inside = first.host != NO_TERM;
-    for (int i = 0; i < step->count; offset += bytes_of(value_in(trace, step->in[i++]))) {
-        const struct term *part = &trace->terms[step->in[i]];
-        const struct stay *stay = &planner->stays[part->root];
-        is_inside &= stay->host == first.host && stay->offset + part->offset == first.offset + offset;
-    }
-    if (is_inside) move_into(planner, *step->out, first.host, first.offset);
-    offset = 0;
-    for (int i = 0; !is_inside && i < step->count; offset += bytes_of(value_in(trace, step->in[i++]))) {
-        const struct term *root = root_of(trace, step->in[i]);
-        if (can_move(root) && planner->stays[root->root].host == NO_TERM &&
-            root->value.size == value_in(trace, step->in[i])->size)
-            move_into(planner, root->root, *step->out, offset);
+    if (fits_inside(planner, step, first)) {
+        move_into(planner, *step->out, first.host, first.offset);
+    } else if (is_worth_hosting(planner, step)) {
+        size_t offset = 0;
+        for (int i = 0; i < step->count; offset += bytes_of(value_in(trace, step->in[i++])))
+            if (guest_of(planner, step->in[i]))
+                move_into(planner, trace->terms[step->in[i]].root, *step->out, offset);
     }
 }
 
@@ -296,7 +346,7 @@ static tg_status house_joins(struct planner *planner, const char *who)
         const struct step *step = &trace->steps[index];
         const struct term *whole =
             is_fixed_kernel(step) && is_join(step->op) ? &trace->terms[*step->out] : NULL;
-        if (whole && can_move(whole) && product_of(&whole->value.shape, 0, *(const int *)step->attrs) == 1)
+        if (whole && can_move(whole) && product_of(&whole->value.shape, 0, axis_in(step)) == 1)
             joins[count++] = (struct listed_join){whole->value.size, index};
     }
     qsort(joins, count, sizeof *joins, compare_joins);

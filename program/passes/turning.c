@@ -163,7 +163,7 @@ static void weigh_groups(const struct turner *self)
         struct node_of_group *node = &self->nodes[index], *group = group_of(self, index);
         group->is_spoiled |=
             node->kind == CARES || !group->time || node->rows % (group->batch * group->time) != 0;
-        for (int i = 0; i < step->count; i++) {
+        for (int i = 0; step->op && i < step->count; i++) {
             struct node_of_group *owner = owner_of(self, step->in[i]);
             if (owner && is_view(step))
                 owner->is_spoiled |= value_in(trace, *step->out)->size != value_in(trace, *step->in)->size;
@@ -202,7 +202,7 @@ static tg_status turn_step(const struct turner *self, int index)
     struct trace *trace = self->trace;
     const struct node_of_group *node = &self->nodes[index], *group = group_of(self, index);
     struct step step = trace->steps[index];
-    for (int i = 0; !is_view(&step) && i < step.count; i++) {
+    for (int i = 0; step.op && !is_view(&step) && i < step.count; i++) {
         const struct node_of_group *owner = owner_of(self, step.in[i]);
         if (!owner != is_tied(node, i) || !turns(owner ? owner : group)) continue;
         step.in[i] = owner ? transposed(trace, index, step.in[i], owner->time, owner->batch)

@@ -408,13 +408,13 @@ static inline tg_status find_script(struct tracing *tracing)
         return TG_OK;
     }
     bool serves = false;
-    for (struct script *script = first; tracing->subject->is_fixed && script && !serves;
-         script = next_with(script->next, key)) {
-        if (!(tracing->script = script->routine ? script : NULL)) continue;
-        if (recall(tracing, &serves)) return tg_error();
+    unsigned promise = tracing->subject->promise;
+    for (struct script *script = first; promise && script && !serves; script = next_with(script->next, key)) {
+        tracing->script = script->routine && (script == first || script->promise == promise) ? script : NULL;
+        if (tracing->script && recall(tracing, &serves)) return tg_error();
     }
     if (!serves && call_function(tracing, first, key)) return tg_error();
-    if (tracing->script) put_first(cache, tracing->script);
+    if (tracing->script) tracing->script->promise = promise, put_first(cache, tracing->script);
     return TG_OK;
 }
 

@@ -64,7 +64,8 @@ struct script {
     struct routine *parent;   /* of the subject */
     struct cue *cues;
     int cue_count;
-    bool is_one_op; /* under a tape */
+    unsigned promise; /* of the subject, at the latest run */
+    bool is_one_op;   /* under a tape */
     bool can_be_followed, calls_back, is_dead;
     bool splits_numbers, has_split; /* see split_numbers */
     struct source *sources;         /* as of the latest run, if the cache remembers */
@@ -86,13 +87,15 @@ struct subject {
     enum reading reading;
     int carry_count, row_count; /* of the trace, if it is a body */
     bool is_body;
+    /* Unless 0: it does the same as at each call under this promise, and as at the latest before it. So it need
+     * not be called again, unless it calls back. */
+    unsigned promise;
     /* For a function of the library's own, which no tape outside records: the routine that it transforms, if
      * any, and a hash of all else that decides what it does. */
     bool is_derived;
     struct routine *parent;
     uint64_t variant;
-    bool is_fixed;       /* it does the same each time, unless it calls back, and so need not be called again */
-    bool has_live_attrs; /* they may be */
+    bool has_live_attrs;                                                     /* they may be */
     tg_status (*finish)(struct trace *trace, const struct subject *subject); /* changes a new trace; or NULL */
 };
 

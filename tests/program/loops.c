@@ -627,8 +627,26 @@ START_TEST(a_gradient_is_divided_by_extreme_numbers)
 }
 END_TEST
 
+static tg_status add_and_take_away(tg_tensor *const *in, tg_tensor **out, void *factors)
+{
+    tg_tensor *root = tg_sqrt(in[1]), **factor = factors;
+    *out = tg_add(*in, tg_sub(tg_mul(factor[0], root), tg_mul(factor[1], root)));
+    return tg_error();
+}
+
+START_TEST(gradients_that_cancel_still_stop_an_infinite_slope)
+{
+    tg_tensor *factors[] = {LIST_OF(TG_FLOAT64, 0.3), LIST_OF(TG_FLOAT64, 0.3)}, *y = LIST_OF(TG_FLOAT64, 1),
+              *rows = LIST_OF(TG_FLOAT64, 1, 0, 4, 1e-40);
+    tg_tape_begin();
+    ASSERT_OK(tg_scan(add_and_take_away, factors, &y, 1, &rows, 1, NULL, 0, NULL));
+    ASSERT_EXACTLY(backward_by(tg_scale(y, 0.7), rows), 0, 0, 0, 0);
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, gradients_that_cancel_still_stop_an_infinite_slope);
     tcase_add_loop_test(cases, a_kept_sine_and_cosine_serve_each_others_rules, 0, 2);
     tcase_add_loop_test(cases, a_gradient_is_divided_by_extreme_numbers, 0, 5);
     tcase_add_test(cases, one_body_is_differentiated_by_each_subset_of_its_carries);

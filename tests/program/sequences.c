@@ -1,4 +1,6 @@
 /* Plans for tensors that are cut into steps and joined again, held against the same calls made eagerly. */
+#include <stdlib.h>
+
 #include "program/native/native.h"
 #include "program/replay/plan.h"
 #include "tests/program/running.h"
@@ -60,12 +62,31 @@ START_TEST(a_cell_copies_no_step_and_sums_its_products_at_once)
 }
 END_TEST
 
+/* The product and its bias become one step, and nothing is done for the one that is left over. */
+static tg_status layer_between_loops(tg_tensor *const *in, tg_tensor **out, UNUSED void *context)
+{
+    tg_tensor *steps[MOST_STEPS];
+    for (int t = 0; t < MOST_STEPS; t++) steps[t] = tg_cumsum(t ? tg_sin(steps[t - 1]) : *in, 0);
+    tg_unstack(tg_add(tg_matmul(tg_stack(steps, MOST_STEPS, 1), weights[0]), weights[2]), 1, steps, MOST_STEPS);
+    for (int t = 0; t < MOST_STEPS; t++) *out = tg_sin(t ? tg_add(*out, tg_atan(steps[t])) : tg_atan(steps[t]));
+    return tg_error();
+}
+
+START_TEST(a_layer_between_two_loops_needs_no_transpose)
+{
+    draw_weights(1);
+    tg_program *program = checked_program(layer_between_loops, NULL, TG_DIMS(8, WIDTH), 1);
+    ck_assert_int_eq(count_in(printed(program), "= transpose("), 0);
+    tg_program_free(program);
+}
+END_TEST
+
 /* ---- Random programs. Each choice is one that ignores the order of rows, or one that does not. ---- */
 
 static tg_tensor *whole_step(tg_tensor *x, tg_tensor *other)
 {
     int64_t batch = tg_dim(x, 0), time = tg_dim(x, 1);
-    switch (draw_below(2) ? draw_below(5) : draw_below(14)) {
+    switch (draw_below(3) ? draw_below(5) : draw_below(14)) {
     case 0: return tg_dense(x, weights[0], weights[2], "tanh");
     case 1: return tg_matmul_with(x, weights[1], false, true);
     case 2: return tg_mul(x, other);
@@ -88,7 +109,7 @@ static tg_tensor *whole_step(tg_tensor *x, tg_tensor *other)
 
 static tg_tensor *cut_and_joined(tg_tensor *x)
 {
-    int axis = draw_below(4) > 0, count = (int)tg_dim(x, axis);
+    int axis = draw_below(8) > 0, count = (int)tg_dim(x, axis);
     tg_tensor *steps[MOST_STEPS], *first = NULL;
     tg_unstack(x, axis, steps, count);
     for (int t = 0, way = (int)draw_below(4); t < count; t++) {
@@ -158,10 +179,38 @@ static tg_status stacked_sums(tg_tensor *const *in, tg_tensor **out, UNUSED void
     return status_of(*out = tg_max(tg_stack(parts, COUNT(parts), 0), TG_ALL_AXES));
 }
 
+static size_t arena_of(tg_program *program)
+{
+    return strtoul(strstr(printed(program), "An arena of ") + strlen("An arena of "), NULL, 10);
+}
+
 START_TEST(a_join_takes_no_more_room_than_its_parts)
 {
     tg_program *program = checked_program(stacked_sums, NULL, TG_DIMS(8, 125), 1);
-    ck_assert_int_eq(count_in(printed(program), "An arena of 64000 bytes"), 1);
+    ck_assert_uint_eq(arena_of(program), 64000);
+    tg_program_free(program);
+}
+END_TEST
+
+enum { WINDOW = 256, SLIDES = 60 };
+
+/* Each new row lives to the end, or else from the start; each window only for a step. */
+static tg_status sliding_window(tg_tensor *const *in, tg_tensor **out, void *are_rows_early)
+{
+    tg_tensor *window = *in, *rows[SLIDES];
+    bool is_early = *(bool *)are_rows_early;
+    for (int t = 0; is_early && t < SLIDES; t++) rows[t] = tg_cumsum(t ? rows[t - 1] : tg_rows(*in, 0, 1), 1);
+    for (int t = 0; t < SLIDES; t++) {
+        if (!is_early) rows[t] = tg_cumsum(tg_mean_with(window, TG_DIMS(0), true), 1);
+        window = tg_concat((tg_tensor *[]){tg_rows(window, 1, -1), rows[t]}, 2, 0);
+    }
+    return status_of(*out = is_early ? window : tg_concat(rows, SLIDES, 0));
+}
+
+START_TEST(a_small_part_holds_no_large_join)
+{
+    tg_program *program = checked_program(sliding_window, &(bool){_i}, TG_DIMS(WINDOW, 3), 1);
+    ck_assert_uint_le(arena_of(program), 6 * sizeof(double[WINDOW][3]));
     tg_program_free(program);
 }
 END_TEST
@@ -187,8 +236,10 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, a_cell_copies_no_step_and_sums_its_products_at_once);
+    tcase_add_test(cases, a_layer_between_two_loops_needs_no_transpose);
     tcase_add_loop_test(cases, random_sequences_give_what_eager_calls_do, 0, 4);
     tcase_add_loop_test(cases, joins_share_their_parts_and_none_is_overwritten, 0, 2);
     tcase_add_test(cases, a_join_takes_no_more_room_than_its_parts);
+    tcase_add_loop_test(cases, a_small_part_holds_no_large_join, 0, 2);
     tcase_add_test(cases, a_cheap_value_is_found_again_after_a_product);
 }

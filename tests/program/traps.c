@@ -191,6 +191,25 @@ START_TEST(a_step_is_followed_only_with_its_own_optimizer_and_tape)
 }
 END_TEST
 
+STEP(training_on_a_multiple, descend(number > 0 ? tg_add(*x, *x) : *x))
+
+START_TEST(no_plan_for_an_earlier_branch_serves_once_checking_is_off)
+{
+    checks = true;
+    start(training_on_a_multiple, 1);
+    tg_optimizer_free(optimizer);
+    optimizer = tg_adam(&w, 1, 0.1);
+    for (int run = 0; run < 5; run++) {
+        number = run > 0;
+        ASSERT_OK(tg_optimizer_set_lazy(optimizer, run % 2 == 0));
+        ASSERT_OK(tg_program_set_checking(program, run < 2));
+        ASSERT_OK(tg_assign(w, TG_VECTOR(1, 2)));
+        ASSERT_EXACTLY(run_on(program, TG_VECTOR(2, 4)), run > 0 ? 20 : 10);
+    }
+    finish();
+}
+END_TEST
+
 static tg_tensor *accumulated_twice(tg_tensor *x)
 {
     for (int i = 1; i <= 2; i++) {
@@ -764,6 +783,7 @@ END_TEST
 
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, no_plan_for_an_earlier_branch_serves_once_checking_is_off);
     tcase_add_test(cases, a_step_is_followed_only_with_its_own_optimizer_and_tape);
     tcase_add_test(cases, an_input_that_only_an_earlier_run_reached_from_outside_can_be_exported);
     tcase_add_loop_test(cases, weights_may_stay_change_swap_and_coincide_in_any_order, 0, 3);
