@@ -236,7 +236,7 @@ tg_status tg_scan(tg_step_function *body, void *context, tg_tensor **carry, int 
          tg_fail(TG_ERROR_ARGUMENT, "%s: with no xs, 'options' must give the length", __func__)) ||
         (known.length = length_of(xs, x_count, known.length, __func__)) < 0)
         return fail_with_results(carry, carry_count, ys, y_count);
-    struct scanning self = {{body, context, carry_count + x_count, carry_count + y_count, __func__},
+    struct scanning self = {{body, context, carry_count + x_count, carry_count + y_count, __func__, "body"},
                             carry_count,
                             {.length = known.length, .reverse = known.reverse}};
     SCOPED tg_tensor **given =
@@ -305,7 +305,7 @@ tg_status tg_while(tg_function *goes_on, tg_step_function *body, void *context, 
     tg_tensor **outputs = given + 1 + count;
     for (int i = 0; i < count; i++) given[1 + i] = carry[i];
 
-    struct repeating self = {{body, context, count, count, __func__}, goes_on};
+    struct repeating self = {{body, context, count, count, __func__, "body"}, goes_on};
     GUARDED formula = tgi_begin_formula(__func__);
     if (!(*given = ask(&self, carry)) ||
         run_whole((struct step_function){repeat, &self, 1 + count, 1 + count, __func__}, 1 + count, 1,
@@ -351,7 +351,7 @@ static tg_status choose(tg_tensor *condition, struct step_function branch, tg_st
     SCOPED const struct value **values = values_of(inputs, branch.input_count, branch.who);
     struct subject subjects[2] = {{branch, values, inputs, READS_NOTHING},
                                   {branch, values, inputs, READS_NOTHING}};
-    subjects[1].function.f = if_false;
+    subjects[1].function.f = if_false, subjects[1].function.name = "if_false";
     struct loop call = {.length = 1, .is_call = true};
     tg_tensor *otherwise = values ? tg_logical_not(condition) : NULL;
     TRACING *when_true = otherwise ? tgi_trace_twice(&subjects[0]) : NULL;
@@ -370,7 +370,7 @@ static tg_status choose(tg_tensor *condition, struct step_function branch, tg_st
 tg_status tg_cond(tg_tensor *condition, tg_step_function *if_true, tg_step_function *if_false, void *context,
                   tg_tensor *const *inputs, int input_count, tg_tensor **outputs, int output_count)
 {
-    struct step_function branch = {if_true, context, input_count, output_count, __func__};
+    struct step_function branch = {if_true, context, input_count, output_count, __func__, "if_true"};
     if (!value_of(condition, __func__, "condition") || tgi_check_step_inputs(&branch, inputs, outputs) ||
         ((!if_true || !if_false) && tgi_fail_missing(__func__, if_true ? "if_false" : "if_true")))
         return tgi_clear_results(outputs, output_count);

@@ -15,12 +15,17 @@ HOT tg_status tgi_check_step_inputs(const struct step_function *function, tg_ten
     return TG_OK;
 }
 
-static tg_status check_output(const tg_tensor *output, int index, const char *who)
+static inline const char *name_of(const struct step_function *function)
+{
+    return function->name ? function->name : "f";
+}
+
+static tg_status check_output(const struct step_function *function, const tg_tensor *output, int index)
 {
     if (output == TG_NO_TENSOR || live_slot(output)) return TG_OK;
     if (!output && tg_error() != TG_OK) return tg_error();
-    return tg_fail(TG_ERROR_ARGUMENT, "%s: 'f' must set output %d to a tensor, but left %s", who, index,
-                   output ? "one that is disposed, or never was one" : "NULL");
+    return tg_fail(TG_ERROR_ARGUMENT, "%s: '%s' must set output %d to a tensor, but left %s", function->who,
+                   name_of(function), index, output ? "one that is disposed, or never was one" : "NULL");
 }
 
 static inline tg_status call(const struct step_function *function, tg_tensor *const *inputs,
@@ -38,9 +43,9 @@ HOT tg_status tgi_call_fenced(const struct step_function *function, tg_tensor *c
     for (int i = 0; i < function->output_count; i++) outputs[i] = NULL;
     tg_status status = call(function, inputs, outputs);
     if (status != TG_OK && status != tg_error())
-        tg_fail(status, "%s: 'f' failed with status %d", function->who, (int)status);
+        tg_fail(status, "%s: '%s' failed with status %d", function->who, name_of(function), (int)status);
     for (int i = 0; status == TG_OK && i < function->output_count; i++)
-        status = check_output(outputs[i], i, function->who);
+        status = check_output(function, outputs[i], i);
     return status;
 }
 

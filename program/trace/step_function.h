@@ -8,7 +8,7 @@ struct step_function {
     tg_step_function *f;
     void *context;
     int input_count, output_count;
-    const char *who;
+    const char *who, *name; /* of the argument, unless that is f */
 };
 
 /* Fails unless each is a live tensor or TG_NO_TENSOR. */

@@ -644,8 +644,35 @@ START_TEST(gradients_that_cancel_still_stop_an_infinite_slope)
 }
 END_TEST
 
+static tg_status set_nothing(tg_tensor *const *in, tg_tensor **out, void *status)
+{
+    (void)in, (void)out;
+    return *(tg_status *)status;
+}
+
+static tg_tensor *always(tg_tensor *const *carry, void *context)
+{
+    (void)carry, (void)context;
+    return tg_ones(TG_BOOL, TG_NO_DIMS);
+}
+
+START_TEST(an_error_names_the_function_that_is_at_fault)
+{
+    tg_status status = TG_OK;
+    tg_tensor *x = TG_VECTOR(1), *y = x, *pair[] = {x, x};
+    ASSERT_FAILS_WITH(tg_scan(set_nothing, &status, &y, 1, &x, 1, NULL, 0, NULL), TG_ERROR_ARGUMENT,
+                      "tg_scan: 'body' must set output 0");
+    ASSERT_FAILS_WITH(tg_cond(always(NULL, NULL), divide, set_nothing, &status, pair, 2, &y, 1),
+                      TG_ERROR_ARGUMENT, "tg_cond: 'if_false' must set output 0");
+    status = TG_ERROR_SHAPE;
+    ASSERT_FAILS_WITH(tg_while(always, set_nothing, &status, &x, 1, 3), TG_ERROR_SHAPE,
+                      "tg_while: 'body' failed");
+}
+END_TEST
+
 void add_tests(TCase *cases)
 {
+    tcase_add_test(cases, an_error_names_the_function_that_is_at_fault);
     tcase_add_test(cases, gradients_that_cancel_still_stop_an_infinite_slope);
     tcase_add_loop_test(cases, a_kept_sine_and_cosine_serve_each_others_rules, 0, 2);
     tcase_add_loop_test(cases, a_gradient_is_divided_by_extreme_numbers, 0, 5);
