@@ -15,8 +15,6 @@ struct note {
 struct recomputer {
     struct trace *trace;
     struct note *notes;
-    struct step *steps; /* the new list */
-    size_t count, capacity;
 };
 
 static inline bool is_fusible(const struct step *step)
@@ -72,35 +70,24 @@ static int loads_for(const struct recomputer *self, int term, int depth, int cha
     return loads;
 }
 
-static tg_status add_step(struct recomputer *self, const struct step *step)
-{
-    struct step *room =
-        self->count < self->capacity
-            ? self->steps
-            : tgi_grow(self->steps, &self->capacity, (size_t)self->trace->step_count, sizeof *room, step->who);
-    if (room) (self->steps = room)[self->count++] = *step;
-    return status_of(room);
-}
-
-/* Adds copies of the steps that find its inputs, and then the step. The old steps stay as they were. */
-static tg_status add_with_copies(struct recomputer *self, struct step step, int anchor, int chain)
+/* Replaces its inputs with copies, which are made before the step `reader`. */
+static tg_status take_copies(const struct recomputer *self, struct step step, int reader, int anchor, int chain)
 {
     struct trace *trace = self->trace;
     for (int i = 0; is_fusible(&step) && i < step.count; i++) {
-        int term = step.in[i];
+        int term = step.in[i], in[MOST_INPUTS];
         if (term == NO_TERM || value_in(trace, term)->size < value_in(trace, *step.out)->size ||
             loads_for(self, term, self->notes[anchor].depth, chain) > MOST_LOADS)
             continue;
         struct step copy = trace->steps[trace->terms[term].step];
-        int made = tgi_add_term(trace, value_in(trace, term), COMPUTED, step.who);
-        if (made == NO_TERM ||
-            !(step.in = store_array(&trace->storage, step.count, sizeof(int), step.in, step.who)) ||
-            !(copy.out = store_array(&trace->storage, 1, sizeof(int), &made, step.who)) ||
-            add_with_copies(self, copy, anchor, chain - 1))
+        copy.in = memcpy(in, copy.in, (size_t)copy.count * sizeof *in);
+        if (take_copies(self, copy, reader, anchor, chain - 1) ||
+            (step.in[i] = tgi_insert_step(trace, reader, copy, TG_NO_DIMS)) == NO_TERM)
             return TG_ERROR_MEMORY;
-        trace->terms[step.in[i] = made].place = (size_t)anchor;
+        struct term *made = &trace->terms[step.in[i]];
+        made->value = *value_in(trace, term), made->place = (size_t)anchor;
     }
-    return add_step(self, &step);
+    return TG_OK;
 }
 
 tg_status tgi_recompute_cheap_steps(struct trace *trace, const char *who)
@@ -108,11 +95,11 @@ tg_status tgi_recompute_cheap_steps(struct trace *trace, const char *who)
     SCOPED struct note *notes = tgi_alloc((size_t)trace->term_count, sizeof *notes, who);
     if (!notes) return TG_ERROR_MEMORY;
     struct recomputer self = {trace, notes};
-    tg_status status = TG_OK;
+    int count = trace->step_count;
     take_notes(&self);
-    for (const struct step *step = trace->steps; status == TG_OK && step < end_of_steps(trace); step++)
-        status = add_with_copies(&self, *step, deepest_input(&self, step), LONGEST_CHAIN);
-    if (status || self.count == (size_t)trace->step_count) return tgi_free(self.steps), status;
-    replace_steps(trace, self.steps, (int)self.count, self.capacity);
-    return tgi_run_passes(trace, 1 << DEAD_PASS, who);
+    for (int i = count - 1; i >= 0; i--) /* so that a step is copied as it was */
+        if (take_copies(&self, trace->steps[i], i, deepest_input(&self, &trace->steps[i]), LONGEST_CHAIN))
+            return TG_ERROR_MEMORY;
+    if (trace->step_count == count) return TG_OK;
+    return tgi_order_steps(trace, count, who) ? TG_ERROR_MEMORY : tgi_run_passes(trace, 1 << DEAD_PASS, who);
 }
