@@ -1,105 +1,7 @@
-/* From steps to expressions. A tensor that a nest computes is a short list of them: the elements that it has
- * for each row and column. */
-#include "ops/elements/convert.h"
+/* Lowers a trace step by step. Here are the steps that go through rows and columns. */
 #include "ops/elementwise/elementwise.h"
 #include "ops/reductions/reduce.h"
-#include "program/loops/builder.h"
-
-enum { NO_BUFFER = -1, NO_ELEMENT = -1, MOST_WHOLE = 2 * TINY_SIZE_IN_SCAN, MOST_SCATTERED = 256 };
-
-/* Where a term's elements are. A view has its root's, from `start` on. */
-struct holder {
-    int root, buffer;
-    int64_t start;
-    int *elements; /* NULL unless the nest computes them turn by turn */
-    bool is_scattered;
-};
-
-struct lowering {
-    struct builder builder;
-    struct domain domain;
-    struct holder *holders;
-    struct storage storage;
-};
-
-static inline int64_t unrolled_count(const struct lowering *self, int64_t size)
-{
-    return size / turns_of(self->domain);
-}
-
-static int *new_list(struct lowering *self, int64_t count)
-{
-    int *list = store_array(&self->storage, (int)count, sizeof(int), NULL, self->builder.who);
-    if (!list) self->builder.status = TG_ERROR_MEMORY, stop_building(&self->builder);
-    return list ? memset(list, NO_ELEMENT, (size_t)count * sizeof(int)) : NULL;
-}
-
-static int *new_elements(struct lowering *self, int term)
-{
-    return self->holders[term].elements =
-               new_list(self, unrolled_count(self, value_in(self->builder.trace, term)->size));
-}
-
-static int add_access(struct lowering *self, enum opcode opcode, int a, int b, const struct value *value,
-                      struct access access)
-{
-    dtype_set integers = self->builder.kind != QUICK_NEST ? 0
-                         : opcode == DO_LOAD              ? INTEGER_DTYPES
-                                                          : INDEX_DTYPES;
-    if (!dtype_in(value->dtype, BOOL_DTYPE | integers) && value->dtype != self->builder.nest->dtype)
-        return stop_building(&self->builder);
-    access.dtype = value->dtype;
-    return tgi_add_expression(
-        &self->builder,
-        (struct expression){opcode, {a, b, NO_OPERAND}, value->dtype == TG_BOOL, .access = access});
-}
-
-static int constant_at(struct builder *builder, const struct value *value, int64_t index)
-{
-    if (value->dtype == builder->nest->dtype)
-        return tgi_number(builder, real_at(value->data, index, value->dtype));
-    if (is_integer(value->dtype)) {
-        int x = tgi_number(builder, (double)whole_at(value->data, index, value->dtype));
-        return tgi_expect_whole(builder, x, value->dtype);
-    }
-    if (value->dtype != TG_BOOL) return stop_building(builder);
-    return tgi_add_expression(builder,
-                              (struct expression){DO_CONSTANT,
-                                                  {NO_OPERAND, NO_OPERAND, NO_OPERAND},
-                                                  true,
-                                                  .number = whole_at(value->data, index, TG_BOOL) != 0});
-}
-
-/* The same arithmetic on shifted loads. */
-static int shifted(struct builder *builder, int index, const struct access *by)
-{
-    struct expression x = builder->nest->expressions[index];
-    if (x.opcode == DO_LOAD) {
-        x.access.row_shift = x.access.row_stride ? by->row_shift : 0;
-        x.access.column_shift = x.access.column_stride ? by->column_shift : 0;
-    }
-    for (int k = 0; k < COUNT(x.operands) && x.operands[k] != NO_OPERAND; k++)
-        x.operands[k] = shifted(builder, x.operands[k], by);
-    x.expects_number = false; /* the unshifted one sees every element */
-    return tgi_add_expression(builder, x);
-}
-
-static int element_of(struct lowering *self, int term, struct access at)
-{
-    const struct trace *trace = self->builder.trace;
-    const struct holder *root = &self->holders[self->holders[term].root];
-    const struct value *value = value_in(trace, root->root);
-    at.offset += self->holders[term].start;
-    if (root->elements && !at.is_picked && is_own_access(self->domain, value->size, &at))
-        return at.row_shift || at.column_shift ? shifted(&self->builder, root->elements[at.offset], &at)
-                                               : root->elements[at.offset];
-    if (trace->terms[root->root].origin == CONSTANT && !at.row_stride && !at.column_stride)
-        return constant_at(&self->builder, value, at.offset);
-    if (trace->terms[root->root].origin != INPUT) return stop_building(&self->builder);
-    at.buffer = root->buffer;
-    if (trace->is_body && at.buffer < trace->carry_count + trace->row_count) at.column_stride = value->size;
-    return add_access(self, DO_LOAD, NO_OPERAND, NO_OPERAND, value, at);
-}
+#include "program/loops/holders.h"
 
 static struct access viewed(struct lowering *self, const struct walk *walk, const struct strided *view,
                             int64_t place)
@@ -112,7 +14,7 @@ static struct access viewed(struct lowering *self, const struct walk *walk, cons
 static int operand_at(struct lowering *self, const struct step *step, const struct walk *walk, int input,
                       int64_t place)
 {
-    return element_of(self, step->in[input], viewed(self, walk, &walk->views[input], place));
+    return tgi_element_of(self, step->in[input], viewed(self, walk, &walk->views[input], place));
 }
 
 /* ---- An element from an element of each input ---- */
@@ -125,8 +27,9 @@ static int widened_weak(struct lowering *self, int term)
     if (trace->terms[root->root].origin == CONSTANT)
         return tgi_number(&self->builder, unrounded_of(value_in(trace, root->root)));
     if (root->buffer < trace->carry_count + trace->row_count) return stop_building(&self->builder);
-    return add_access(self, DO_LOAD, NO_OPERAND, NO_OPERAND, &(struct value){.dtype = TG_FLOAT64},
-                      (struct access){root->buffer, offsetof(struct weak_scalar, unrounded) / sizeof(double)});
+    return tgi_add_access(
+        self, DO_LOAD, NO_OPERAND, NO_OPERAND, &(struct value){.dtype = TG_FLOAT64},
+        (struct access){root->buffer, offsetof(struct weak_scalar, unrounded) / sizeof(double)});
 }
 
 static int lower_element(struct lowering *self, const struct step *step, const struct walk *walk, int64_t place)
@@ -168,9 +71,10 @@ static int lower_element(struct lowering *self, const struct step *step, const s
 
 static void lower_pointwise(struct lowering *self, const struct step *step, const struct walk *walk)
 {
-    int *out = new_elements(self, *step->out);
+    int *out = tgi_new_elements(self, *step->out);
     tg_dtype dtype = value_in(self->builder.trace, *step->out)->dtype;
-    int *slopes = step->result_count > 1 && step->out[1] != NO_TERM ? new_elements(self, step->out[1]) : NULL;
+    int *slopes =
+        step->result_count > 1 && step->out[1] != NO_TERM ? tgi_new_elements(self, step->out[1]) : NULL;
     for (int64_t place = 0; out && place < unrolled_count(self, walk->size); place++) {
         out[place] = lower_element(self, step, walk, place);
         if (is_integer(dtype) && walk->rule <= BY_CAST) tgi_expect_whole(&self->builder, out[place], dtype);
@@ -198,7 +102,7 @@ static void lower_reduction(struct lowering *self, const struct step *step, cons
     const struct value *out = value_in(builder->trace, *step->out);
     enum opcode combine = walk->rule == BY_MAX ? DO_MAX : walk->rule == BY_MIN ? DO_MIN : DO_ADD;
     int64_t count = 0, places = unrolled_count(self, walk->size);
-    int *parts = new_list(self, places);
+    int *parts = tgi_new_list(self, places);
     for (int64_t place = 0; parts && place < places; place++) {
         int64_t target = viewed(self, walk, &walk->target, place).offset;
         int x = operand_at(self, step, walk, 0, place);
@@ -214,11 +118,11 @@ static void lower_reduction(struct lowering *self, const struct step *step, cons
     at.buffer = self->holders[*step->out].buffer;
     if (at.buffer == NO_BUFFER || walk->rule == BY_MEAN) stop_building(builder);
     for (; at.offset < count; at.offset++)
-        add_access(self,
-                   combine == DO_MAX   ? DO_LARGEST
-                   : combine == DO_MIN ? DO_SMALLEST
-                                       : DO_SUM,
-                   parts[at.offset], NO_OPERAND, out, at);
+        tgi_add_access(self,
+                       combine == DO_MAX   ? DO_LARGEST
+                       : combine == DO_MIN ? DO_SMALLEST
+                                           : DO_SUM,
+                       parts[at.offset], NO_OPERAND, out, at);
 }
 
 static void lower_product(struct lowering *self, const struct step *step, const struct walk *walk)
@@ -226,7 +130,7 @@ static void lower_product(struct lowering *self, const struct step *step, const 
     struct builder *builder = &self->builder;
     const struct activation_use *use = walk->rule == BY_AFFINE ? step->attrs : NULL;
     int64_t size = value_in(builder->trace, *step->out)->size, inner = walk->size / size;
-    int *out = new_elements(self, *step->out), first = walk->rule == BY_ADD_PRODUCT;
+    int *out = tgi_new_elements(self, *step->out), first = walk->rule == BY_ADD_PRODUCT;
     for (int64_t i = 0; out && i < unrolled_count(self, size); i++) {
         int sum = walk->view_count == 3 ? operand_at(self, step, walk, first ? 0 : 2, i * inner) : NO_ELEMENT;
         for (int64_t place = i * inner; place < (i + 1) * inner; place++) {
@@ -276,12 +180,12 @@ static void lower_move(struct lowering *self, const struct step *step, const str
     if (walk->rule == BY_ROLLING ? !shift_access(self->domain, step, result, &at)
                                  : !pick_access(self, step->in[1], &at))
         stop_building(&self->builder);
-    int *out = walk->rule == BY_SCATTERING ? NULL : new_elements(self, *step->out);
+    int *out = walk->rule == BY_SCATTERING ? NULL : tgi_new_elements(self, *step->out);
     for (; at.offset < unrolled_count(self, walk->size); at.offset++)
         if (out)
-            out[at.offset] = element_of(self, *step->in, at);
+            out[at.offset] = tgi_element_of(self, *step->in, at);
         else
-            add_access(self, DO_ADD_TO, operand_at(self, step, walk, 0, at.offset), NO_OPERAND, result, at);
+            tgi_add_access(self, DO_ADD_TO, operand_at(self, step, walk, 0, at.offset), NO_OPERAND, result, at);
 }
 
 static void lower_join(struct lowering *self, const struct step *step, const struct walk *walk)
@@ -293,127 +197,7 @@ static void lower_join(struct lowering *self, const struct step *step, const str
         turns_of(self->domain) != walk->size)
         stop_building(&self->builder);
     for (int i = 0; i < step->count; i++, to.offset += self->domain.columns)
-        add_access(self, DO_STORE, element_of(self, step->in[i], from), NO_OPERAND, whole, to);
-}
-
-/* ---- Indices in a scan ---- */
-
-/* One that is out of range becomes 0, so that it does no harm before the kernels report it. */
-static int index_at(struct lowering *self, int indices, int64_t place, int64_t limit)
-{
-    struct builder *builder = &self->builder;
-    int index = element_of(self, indices, (struct access){.offset = place}), zero = tgi_number(builder, 0);
-    int is_below = of_two(builder, DO_LESS, index, tgi_number(builder, (double)limit));
-    int is_in_range = of_two(builder, DO_AND, is_below, of_two(builder, DO_LESS_EQUAL, zero, index));
-    of_one(builder, DO_EXPECT, is_in_range);
-    return either(builder, is_in_range, index, zero);
-}
-
-/* From a buffer it is loaded, and from registers it is chosen. */
-static int look_up(struct lowering *self, int table, int index, int64_t width, int64_t column)
-{
-    struct builder *builder = &self->builder;
-    int64_t size = value_in(builder->trace, table)->size;
-    int x = element_of(self, table, (struct access){.offset = column});
-    if (builder->trace->terms[self->holders[table].root].origin == INPUT && size > width &&
-        builder->nest->expressions[x].opcode == DO_LOAD &&
-        (double)size < whole_limit(builder->nest->dtype, TG_INT32)) {
-        struct expression load = builder->nest->expressions[x];
-        *load.operands = of_two(builder, DO_MUL, index, tgi_number(builder, (double)width));
-        return tgi_add_expression(builder, load);
-    }
-    if (size > MOST_WHOLE) return stop_building(builder);
-    for (int64_t row = 1; row < size / width; row++) {
-        int other = element_of(self, table, (struct access){.offset = row * width + column});
-        if (is_integer(value_in(builder->trace, table)->dtype))
-            tgi_take_whole(builder, x, TG_INT64), tgi_take_whole(builder, other, TG_INT64);
-        x = either(builder, equals(builder, index, (double)row), other, x);
-    }
-    return x;
-}
-
-static void lower_gather(struct lowering *self, const struct step *step, const struct walk *walk)
-{
-    const struct value *table = value_in(self->builder.trace, *step->in);
-    int64_t rows = *table->shape.at, width = table->size / rows;
-    int *out = new_elements(self, *step->out);
-    for (int64_t i = 0; out && i < walk->size; i++)
-        out[i] = look_up(self, *step->in, index_at(self, step->in[1], i / width, rows), width, i % width);
-}
-
-/* Each row takes each term, or else a -0, which changes nothing. */
-static void lower_scatter(struct lowering *self, const struct step *step, const struct walk *walk)
-{
-    struct builder *builder = &self->builder;
-    const struct value *table = value_in(builder->trace, *step->out);
-    int64_t rows = *table->shape.at, width = table->size / rows;
-    int zero = tgi_number(builder, 0);
-    const int *in = step->in + has_first_sums(step);
-    int *out = rows * walk->size <= MOST_SCATTERED ? new_elements(self, *step->out) : NULL;
-    if (!out) stop_building(builder);
-    for (int64_t i = 0; out && i < table->size; i++)
-        out[i] = has_first_sums(step) ? element_of(self, *step->in, (struct access){.offset = i}) : zero;
-    for (int64_t i = 0; out && i < walk->size; i++) {
-        int index = index_at(self, in[1], i / width, rows),
-            x = element_of(self, *in, (struct access){.offset = i});
-        for (int64_t row = 0; row < rows; row++) {
-            int *sum = &out[row * width + i % width], is_picked = equals(builder, index, (double)row);
-            *sum = of_two(builder, DO_ADD, *sum, either(builder, is_picked, x, tgi_number(builder, -0.0)));
-        }
-    }
-}
-
-/* ---- Tiny tensors as a whole ---- */
-
-static void add_column(struct builder *builder, const struct value *weights, int x, int *out)
-{
-    for (int64_t i = 0; i < weights->size; i++) {
-        double weight = real_at(weights->data, i, weights->dtype);
-        if (weight == 0) continue;
-        int term = of_two(builder, DO_MUL, x, tgi_number(builder, weight));
-        out[i] = out[i] == NO_ELEMENT ? term : of_two(builder, DO_ADD, out[i], term);
-    }
-}
-
-/* A linear op is its matrix, and its own kernel gives that a column at a time. So joins, updates, diagonals,
- * rolls and borders need no rules. */
-static void lower_by_probing(struct lowering *self, const struct step *step, int *out)
-{
-    struct builder *builder = &self->builder;
-    double zeros[TINY_SIZE_IN_SCAN] = {0}, unit[TINY_SIZE_IN_SCAN] = {0}, column[TINY_SIZE_IN_SCAN];
-    SCOPED struct value *values = tgi_alloc((size_t)step->count, sizeof *values + sizeof(void *), builder->who);
-    if (!values) builder->status = TG_ERROR_MEMORY, stop_building(builder);
-    if (!values) return;
-    const struct value **in = (void *)(values + step->count);
-    struct value weights = *value_in(builder->trace, *step->out);
-    weights.data = column;
-    for (int i = 0; i < step->count; i++)
-        values[i] = *value_in(builder->trace, step->in[i]), values[i].data = zeros, in[i] = &values[i];
-    struct call call = {step->op,    step->who,   tgi_thread(), NULL, in,
-                        step->count, step->attrs, &weights,     1,    .view_start = NOT_A_VIEW};
-    for (int i = 0; i < step->count; values[i++].data = zeros)
-        for (int64_t k = 0; k < values[i].size && !builder->has_stopped; k++) {
-            set_real_at(values[i].data = unit, k, weights.dtype, 1);
-            if ((builder->status = run_kernel(&call)))
-                stop_building(builder);
-            else
-                add_column(builder, &weights, element_of(self, step->in[i], (struct access){.offset = k}), out);
-            set_real_at(unit, k, weights.dtype, 0);
-        }
-    for (int64_t i = 0; i < weights.size; i++)
-        if (out[i] == NO_ELEMENT) out[i] = tgi_number(builder, 0);
-}
-
-static void lower_whole(struct lowering *self, const struct step *step, const struct walk *walk)
-{
-    int elements[MOST_WALKED][MOST_WHOLE], *out = new_elements(self, *step->out);
-    if (out && walk->rule == BY_PROBING) lower_by_probing(self, step, out);
-    if (!out || walk->rule == BY_PROBING) return;
-    for (int i = 0; i < step->count; i++)
-        for (int64_t k = 0; k < value_in(self->builder.trace, step->in[i])->size; k++)
-            elements[i][k] = element_of(self, step->in[i], (struct access){.offset = k});
-    tgi_lower_matrix_step(&self->builder, step, walk->rule, (int *[]){elements[0], elements[1], elements[2]},
-                          out);
+        tgi_add_access(self, DO_STORE, tgi_element_of(self, step->in[i], from), NO_OPERAND, whole, to);
 }
 
 /* ---- The trace ---- */
@@ -448,7 +232,7 @@ static void lower_step(struct lowering *self, const struct step *step)
                (walk.dtype != TG_NO_DTYPE && walk.dtype != self->builder.nest->dtype)) {
         stop_building(&self->builder);
     } else if (is_indexing(walk.rule) && self->builder.nest->is_scan) {
-        (walk.rule == BY_GATHERING ? lower_gather : lower_scatter)(self, step, &walk);
+        (walk.rule == BY_GATHERING ? tgi_lower_gather : tgi_lower_scatter)(self, step, &walk);
     } else if (walk.rule <= BY_SLICING) {
         lower_pointwise(self, step, &walk);
     } else {
@@ -456,7 +240,7 @@ static void lower_step(struct lowering *self, const struct step *step)
          : is_product(walk.rule)   ? lower_product
          : walk.rule == BY_JOINING ? lower_join
          : walk.rule < BY_PROBING  ? lower_move
-                                   : lower_whole)(self, step, &walk);
+                                   : tgi_lower_whole)(self, step, &walk);
     }
 }
 
@@ -469,9 +253,9 @@ static void take_inputs(struct lowering *self)
     for (int i = 0; i < trace->input_count; i++) {
         const struct value *value = value_in(trace, trace->inputs[i]);
         self->holders[trace->inputs[i]].buffer = i;
-        int *carry = i < trace->carry_count ? new_elements(self, trace->inputs[i]) : NULL;
+        int *carry = i < trace->carry_count ? tgi_new_elements(self, trace->inputs[i]) : NULL;
         for (int64_t k = 0; carry && k < value->size; k++)
-            carry[k] = add_access(self, DO_CARRY, NO_OPERAND, NO_OPERAND, value, (struct access){i, k});
+            carry[k] = tgi_add_access(self, DO_CARRY, NO_OPERAND, NO_OPERAND, value, (struct access){i, k});
     }
 }
 
@@ -485,14 +269,14 @@ static void give_output(struct lowering *self, int index)
     if (!trace->is_body && !self->holders[term].elements) return; /* an effect has written it */
     for (int64_t k = 0; k < unrolled_count(self, value->size) && !builder->has_stopped; k++) {
         struct access at = own_access(self->domain, value->size, k);
-        int x = element_of(self, term, at),
+        int x = tgi_element_of(self, term, at),
             carry = index < trace->carry_count ? self->holders[trace->inputs[index]].elements[k] : NO_OPERAND;
         if (is_integer(value->dtype)) tgi_take_whole(builder, x, value->dtype);
         at.buffer = trace->input_count + index;
         if (trace->is_body && carry == NO_OPERAND) at.column_stride = value->size;
         if (carry != NO_OPERAND && x != carry && builder->nest->expressions[x].opcode == DO_CARRY)
             x = of_two(builder, value->dtype == TG_BOOL ? DO_AND : DO_MAX, x, x);
-        add_access(self, carry == NO_OPERAND ? DO_STORE : DO_NEXT, x, carry, value, at);
+        tgi_add_access(self, carry == NO_OPERAND ? DO_STORE : DO_NEXT, x, carry, value, at);
     }
 }
 
