@@ -38,8 +38,8 @@ TG_API tg_program *tg_compile(tg_step_function *f, void *context, int input_coun
  * runs, or does something else that cannot be replayed. */
 TG_API tg_status tg_run(tg_program *program, tg_tensor *const *inputs, tg_tensor **outputs);
 
-/* Checking is on unless you turn it off, which promises that f would do the same again. A run then calls f only
- * to make a plan, so C's numbers, pointers and branches stay as they were then. */
+/* Checking is on unless you turn it off, which promises that f would do the same again. From then on f is
+ * called only once for each plan, so C's numbers, pointers and branches stay as they were then. */
 TG_API tg_status tg_program_set_checking(tg_program *program, bool on);
 
 /* While on, replays time each step. Turning it on forgets earlier times. */

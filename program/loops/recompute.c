@@ -86,6 +86,7 @@ static tg_status take_copies(const struct recomputer *self, struct step step, in
             return TG_ERROR_MEMORY;
         struct term *made = &trace->terms[step.in[i]];
         made->value = *value_in(trace, term), made->place = (size_t)anchor;
+        trace->steps[trace->step_count - 1].who = copy.who;
     }
     return TG_OK;
 }

@@ -269,30 +269,32 @@ static inline double area_of(const struct term *term, struct life life)
     return (double)term->value.size * (life.last - life.first + 1);
 }
 
-/* The root of a part that can be computed in its place; or NULL. */
-static const struct term *guest_of(const struct planner *planner, int part)
+/* The whole is held for as long as any guest is, so none moves in if a small one lives long. */
+static void host_parts(struct planner *planner, const struct step *step)
 {
-    const struct term *root = root_of(planner->trace, part);
-    return can_move(root) && planner->stays[root->root].host == NO_TERM &&
-                   root->value.size == value_in(planner->trace, part)->size
-               ? root
-               : NULL;
-}
-
-/* The whole is held for as long as any guest is, so a small part that lives long must not move in. */
-static bool is_worth_hosting(const struct planner *planner, const struct step *step)
-{
-    const struct term *whole = &planner->trace->terms[*step->out];
-    struct life shared = life_of(planner->trace, whole);
+    const struct trace *trace = planner->trace;
+    const struct term *whole = &trace->terms[*step->out];
+    struct life shared = life_of(trace, whole);
     double apart = area_of(whole, shared);
-    for (int i = 0; i < step->count; i++) {
-        const struct term *guest = guest_of(planner, step->in[i]);
-        if (!guest) continue;
-        struct life life = life_of(planner->trace, guest);
-        apart += area_of(guest, life);
+    size_t offset = 0;
+    for (int i = 0; i < step->count; offset += bytes_of(value_in(trace, step->in[i++]))) {
+        const struct term *root = root_of(trace, step->in[i]);
+        struct stay *stay = &planner->stays[root->root];
+        if (!can_move(root) || stay->host != NO_TERM || root->value.size != value_in(trace, step->in[i])->size)
+            continue;
+        stay->host = *step->out, stay->offset = offset;
+        struct life life = life_of(trace, root);
+        apart += area_of(root, life);
         shared = (struct life){(int)min64(shared.first, life.first), (int)max64(shared.last, life.last)};
     }
-    return area_of(whole, shared) <= MOST_WASTE * apart;
+    for (int i = 0; i < step->count; i++) {
+        int root = trace->terms[step->in[i]].root;
+        if (planner->stays[root].host != *step->out) continue;
+        if (area_of(whole, shared) <= MOST_WASTE * apart)
+            move_into(planner, root, *step->out, planner->stays[root].offset);
+        else
+            planner->stays[root].host = NO_TERM;
+    }
 }
 
 /* Whether a larger join has all its parts in a row, and need not stay much longer for it. */
@@ -313,16 +315,11 @@ static bool fits_inside(const struct planner *planner, const struct step *step, 
 
 static void house_join(struct planner *planner, const struct step *step)
 {
-    const struct trace *trace = planner->trace;
-    const struct stay first = planner->stays[trace->terms[*step->in].root];
-    if (fits_inside(planner, step, first)) {
+    const struct stay first = planner->stays[planner->trace->terms[*step->in].root];
+    if (fits_inside(planner, step, first))
         move_into(planner, *step->out, first.host, first.offset);
-    } else if (is_worth_hosting(planner, step)) {
-        size_t offset = 0;
-        for (int i = 0; i < step->count; offset += bytes_of(value_in(trace, step->in[i++])))
-            if (guest_of(planner, step->in[i]))
-                move_into(planner, trace->terms[step->in[i]].root, *step->out, offset);
-    }
+    else
+        host_parts(planner, step);
 }
 
 struct listed_join {

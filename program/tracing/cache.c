@@ -410,7 +410,7 @@ static inline tg_status find_script(struct tracing *tracing)
     bool serves = false;
     unsigned promise = tracing->subject->promise;
     for (struct script *script = first; promise && script && !serves; script = next_with(script->next, key)) {
-        tracing->script = script->routine && (script == first || script->promise == promise) ? script : NULL;
+        tracing->script = script->routine && script->promise == promise ? script : NULL;
         if (tracing->script && recall(tracing, &serves)) return tg_error();
     }
     if (!serves && call_function(tracing, first, key)) return tg_error();

@@ -220,7 +220,7 @@ static tg_status allow_reading(struct tracing *tracing, const struct event *even
                       tracing->subject->reading == READS_NOTHING
                           ? "cannot read elements; carry the tensor out, or branch on it with tg_cond"
                           : "cannot read elements that may change from run to run; make the tensor an output, "
-                            "and move this call out of 'f'");
+                            "and move this call out of the function");
     /* With other numbers from the function, that call could do something else. */
     if (tracing->call_depth > 0 && is_from_operands(tracing, term)) tracing->draft.can_be_followed = false;
     if (varies)
@@ -240,7 +240,7 @@ static tg_status allow_reading(struct tracing *tracing, const struct event *even
 static tg_status allow_anything(struct tracing *tracing, const struct event *event)
 {
     if (!may_call_back(tracing))
-        return refuse(tracing, event->who, "cannot replay this call; move it out of 'f'");
+        return refuse(tracing, event->who, "cannot replay this call; move it out of the function");
     tracing->obstacle = (struct obstacle){tracing->callback, "does what no plan can"};
     if (tgi_stop_following(tracing)) return tg_error();
     const struct scope_state *scopes = &tracing->thread->scopes;
@@ -286,7 +286,7 @@ static tg_status notice(struct watcher *watcher, const struct event *event)
         if (is_inside(tracing, event->tensor) ||
             (is_local(tracing, value_at(event->tensor)) && !slot_at(event->tensor)->is_variable))
             return TG_OK;
-        return refuse(tracing, event->who, "has disposed a tensor from outside; move that out of 'f'");
+        return refuse(tracing, event->who, "has disposed a tensor from outside; move that out of the function");
     case ASSUMES:
         if (add_assumption(tracing, event->assumption)) return TG_ERROR_MEMORY;
         break;
@@ -330,9 +330,10 @@ static tg_status leave(struct tracing *tracing, tg_tensor *const *inputs, tg_ten
     for (int i = 0; subject->handles && i < subject->function.input_count; i++) {
         const struct slot *slot = live_slot(inputs[i]);
         if (inputs[i] != subject->handles[i] && (!slot || slot->value.id != subject->arguments[i]->id))
-            return tg_fail(TG_ERROR_ARGUMENT,
-                           "%s: 'f' disposed or overwrote input %d, which is no variable; move that out of 'f'",
-                           tracing->who, i);
+            return tg_fail(
+                TG_ERROR_ARGUMENT,
+                "%s: the function disposed or overwrote input %d, which is no variable; move that out of it",
+                tracing->who, i);
     }
     if (is_following(tracing) && tgi_takes_outputs(tracing, outputs)) return TG_OK;
     const struct value **values = (void *)(outputs + count);

@@ -87,8 +87,8 @@ struct subject {
     enum reading reading;
     int carry_count, row_count; /* of the trace, if it is a body */
     bool is_body;
-    /* Unless 0: it does the same as at each call under this promise, and as at the latest before it. So it need
-     * not be called again, unless it calls back. */
+    /* Unless 0: it does the same at each call under this promise. So it need not be called again, unless it
+     * calls back. */
     unsigned promise;
     /* For a function of the library's own, which no tape outside records: the routine that it transforms, if
      * any, and a hash of all else that decides what it does. */

@@ -215,6 +215,25 @@ START_TEST(a_small_part_holds_no_large_join)
 }
 END_TEST
 
+static tg_status repeated_rows(tg_tensor *const *in, tg_tensor **out, UNUSED void *context)
+{
+    tg_tensor *rows[SLIDES], *copies[WINDOW], *mean = *in;
+    for (int t = 0; t < SLIDES; t++) {
+        rows[t] = tg_cumsum(mean, 1);
+        for (int i = 0; i < WINDOW; i++) copies[i] = rows[t];
+        mean = tg_mean_with(tg_concat(copies, WINDOW, 0), TG_DIMS(0), true);
+    }
+    return status_of(*out = tg_add(mean, tg_concat(rows, SLIDES, 0)));
+}
+
+START_TEST(nor_does_one_that_is_repeated)
+{
+    tg_program *program = checked_program(repeated_rows, NULL, TG_DIMS(1, 3), 1);
+    ck_assert_uint_le(arena_of(program), 6 * sizeof(double[WINDOW][3]));
+    tg_program_free(program);
+}
+END_TEST
+
 /* ---- Values that are found again ---- */
 
 static tg_status with_late_reader(tg_tensor *const *in, tg_tensor **out, UNUSED void *context)
@@ -229,6 +248,7 @@ START_TEST(a_cheap_value_is_found_again_after_a_product)
     draw_weights(1);
     tg_program *program = checked_program(with_late_reader, NULL, TG_DIMS(32, WIDTH), 1);
     ck_assert_int_eq(count_in(printed(program), "square("), tgi_can_make_native() ? 2 : 1);
+    ck_assert_int_eq(count_in(printed(program), "  in mul"), 0);
     tg_program_free(program);
 }
 END_TEST
@@ -241,5 +261,6 @@ void add_tests(TCase *cases)
     tcase_add_loop_test(cases, joins_share_their_parts_and_none_is_overwritten, 0, 2);
     tcase_add_test(cases, a_join_takes_no_more_room_than_its_parts);
     tcase_add_loop_test(cases, a_small_part_holds_no_large_join, 0, 2);
+    tcase_add_test(cases, nor_does_one_that_is_repeated);
     tcase_add_test(cases, a_cheap_value_is_found_again_after_a_product);
 }

@@ -210,6 +210,23 @@ START_TEST(no_plan_for_an_earlier_branch_serves_once_checking_is_off)
 }
 END_TEST
 
+STEP(sum_of_a_multiple, tg_sum(number > 0 ? tg_add(*x, *x) : *x, TG_ALL_AXES))
+
+START_TEST(nor_does_one_for_another_shape)
+{
+    checks = true;
+    start(sum_of_a_multiple, 1);
+    for (int run = 0; run < 7; run++) {
+        number = run > 1;
+        ASSERT_OK(tg_program_set_checking(program, run < 3));
+        ASSERT_EXACTLY(run_on(program, tg_ones(TG_FLOAT32, TG_DIMS(2 + run % 2))),
+                       (1 + number) * (2 + run % 2));
+    }
+    ck_assert_int_eq(calls, 5);
+    finish();
+}
+END_TEST
+
 static tg_tensor *accumulated_twice(tg_tensor *x)
 {
     for (int i = 1; i <= 2; i++) {
@@ -387,7 +404,7 @@ static const char *const refusals[] = {
     "tg_accuracy",
     "tg_mutable_data",
     "tg_minimize_function: a compiled function cannot read",
-    "L-BFGS: a compiled function cannot replay this call; move it out of 'f'",
+    "L-BFGS: a compiled function cannot replay this call; move it out of the function",
     "tg_batcher_next",
     "tg_keep",
     "tg_variable",
@@ -784,6 +801,7 @@ END_TEST
 void add_tests(TCase *cases)
 {
     tcase_add_test(cases, no_plan_for_an_earlier_branch_serves_once_checking_is_off);
+    tcase_add_test(cases, nor_does_one_for_another_shape);
     tcase_add_test(cases, a_step_is_followed_only_with_its_own_optimizer_and_tape);
     tcase_add_test(cases, an_input_that_only_an_earlier_run_reached_from_outside_can_be_exported);
     tcase_add_loop_test(cases, weights_may_stay_change_swap_and_coincide_in_any_order, 0, 3);

@@ -12,7 +12,7 @@ static void compiled(struct tally *tally, struct sweep_case *c)
     tg_program *program = tg_compile(run_case, c, c->input_count, c->output_count);
     for (int i = -1; i <= FEED_COUNT; i++) {
         struct run run = eager_run(c, i < 0 || i == FEED_COUNT ? PLAIN_FEED : i);
-        if (i == FEED_COUNT) ASSERT_OK(tg_program_set_checking(program, false));
+        if (i == FEED_COUNT - 1) ASSERT_OK(tg_program_set_checking(program, false));
         tally_run(tally, c, &run, tg_run(program, run.inputs, outputs), outputs);
     }
     tg_program_free(program);
