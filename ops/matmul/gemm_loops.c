@@ -116,9 +116,10 @@ static void multiply_panels(const struct product *p, struct tiles *t, const real
     if (panels->count == 0) return;
     t->a = p->is_lanewise ? a + panels->column : a;
     /* A panel that is spread out, in a b that is too, is best used up while it is near. */
-    t->panels = panels->step > TILE_COLUMNS && t->depth * panels->step > 2 * UNPACKED_SPAN && !p->is_lanewise
-                    ? 1
-                    : panels->count;
+    t->panels =
+        panels->step > TILE_COLUMNS && t->depth * panels->step > 2 * (int64_t)UNPACKED_SPAN && !p->is_lanewise
+            ? 1
+            : panels->count;
     t->columns = panels->columns;
     t->b_step = panels->step;
     t->panel_stride = panels->stride;

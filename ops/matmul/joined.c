@@ -65,8 +65,9 @@ HOT tg_status tgi_run_ready_product(const struct call *call)
     /* What is packed is so for the target of the moment. */
     if (RARELY(p->b_is_packed)) ready->loop = small_loops(p->dtype)->choose(p);
     if (RARELY(p->accumulates)) { /* only the small loops for packed weights read a sum where it lies */
-        p->sum = p->b_is_packed && ready->loop ? ready->sum->data : NULL;
-        if (!p->sum && p->c != ready->sum->data) memcpy(p->c, ready->sum->data, bytes_of(call->out));
+        bool reads_sum = p->b_is_packed && ready->loop;
+        p->sum = reads_sum ? ready->sum->data : NULL;
+        if (!reads_sum && p->c != ready->sum->data) memcpy(p->c, ready->sum->data, bytes_of(call->out));
     }
     if (!multiply_small(ready->loop, p) && multiply_in_general(p, call->who)) return tg_error();
     if (call->result_count == 1) return TG_OK;

@@ -219,6 +219,22 @@ static bool fits_domain(const struct lowering *self, const struct walk *walk)
            TINY_SIZE_IN_SCAN;
 }
 
+static void lower_by_rule(struct lowering *self, const struct step *step, const struct walk *walk)
+{
+    if (is_indexing(walk->rule) && self->builder.nest->is_scan)
+        (walk->rule == BY_GATHERING ? tgi_lower_gather : tgi_lower_scatter)(self, step, walk);
+    else if (walk->rule <= BY_SLICING)
+        lower_pointwise(self, step, walk);
+    else if (is_reducing(walk->rule))
+        lower_reduction(self, step, walk);
+    else if (is_product(walk->rule))
+        lower_product(self, step, walk);
+    else if (walk->rule == BY_JOINING)
+        lower_join(self, step, walk);
+    else
+        (walk->rule < BY_PROBING ? lower_move : tgi_lower_whole)(self, step, walk);
+}
+
 static void lower_step(struct lowering *self, const struct step *step)
 {
     struct walk walk;
@@ -231,16 +247,8 @@ static void lower_step(struct lowering *self, const struct step *step)
                !fits_domain(self, &walk) ||
                (walk.dtype != TG_NO_DTYPE && walk.dtype != self->builder.nest->dtype)) {
         stop_building(&self->builder);
-    } else if (is_indexing(walk.rule) && self->builder.nest->is_scan) {
-        (walk.rule == BY_GATHERING ? tgi_lower_gather : tgi_lower_scatter)(self, step, &walk);
-    } else if (walk.rule <= BY_SLICING) {
-        lower_pointwise(self, step, &walk);
     } else {
-        (is_reducing(walk.rule)    ? lower_reduction
-         : is_product(walk.rule)   ? lower_product
-         : walk.rule == BY_JOINING ? lower_join
-         : walk.rule < BY_PROBING  ? lower_move
-                                   : tgi_lower_whole)(self, step, &walk);
+        lower_by_rule(self, step, &walk);
     }
 }
 

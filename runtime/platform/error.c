@@ -110,14 +110,13 @@ tg_status tgi_fail_without(const char *who, const char *what, const char *packag
                    package);
 }
 
-bool tgi_fail_array(int64_t count, const char *who, const char *argument)
+void tgi_fail_array(int64_t count, const char *who, const char *argument)
 {
     if (count >= 0)
         tgi_fail_missing(who, argument);
     else
         tg_fail(TG_ERROR_ARGUMENT, "%s: the count of '%s' must not be negative, but got %lld", who, argument,
                 (long long)count);
-    return false;
 }
 
 tg_status tgi_clear_results(tg_tensor **results, int count)

@@ -41,12 +41,14 @@ static inline bool is_made(const void *object, const char *who, const char *argu
     return object || (tg_error() == TG_OK && is_given(object, who, argument));
 }
 
-COLD bool tgi_fail_array(int64_t count, const char *who, const char *argument);
+COLD void tgi_fail_array(int64_t count, const char *who, const char *argument);
 
 /* Whether an array argument and its count make sense together; sets the error if not. */
 static inline bool tgi_is_array(const void *array, int64_t count, const char *who, const char *argument)
 {
-    return LIKELY(array ? count >= 0 : count == 0) || tgi_fail_array(count, who, argument);
+    if (LIKELY(array ? count >= 0 : count == 0)) return true;
+    tgi_fail_array(count, who, argument);
+    return false;
 }
 
 /* TG_OK if a call gave a result, else the error that it set. */
