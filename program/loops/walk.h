@@ -119,9 +119,4 @@ static inline bool flag_of(const struct step *step, const char *name)
     return *(const bool *)tgi_attr_field(step->op, step->attrs, name);
 }
 
-static inline int axis_in(const struct step *step)
-{
-    return *(const int *)tgi_attr_field(step->op, step->attrs, "axis");
-}
-
 #endif

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "ops/shapes/joining.h"
-#include "program/loops/walk.h"
 #include "program/passes/passes.h"
 
 enum { NO_SPAN = 0, BINS = 64, MOST_TRIES = 8, MOST_WASTE = 4 };

@@ -7,7 +7,6 @@
 #include "ops/registry.h"
 #include "ops/shapes/joining.h"
 #include "ops/shapes/window.h"
-#include "program/loops/walk.h"
 #include "program/passes/passes.h"
 
 enum { LEAST_GAIN = 32 << 10 };
@@ -67,6 +66,7 @@ static struct node_of_group note_pointwise(const struct trace *trace, const stru
     struct node_of_group node = {IGNORES_ORDER, 0, true, out->size / last_length(&out->shape)};
     for (int i = 0; i < step->count; i++) {
         const struct value *in = value_in(trace, step->in[i]);
+        if (!in || !dtype_in(in->dtype, REAL_DTYPES | WHOLE_DTYPES)) return (struct node_of_group){CARES};
         if (in->size == out->size)
             node.ties |= 1U << i;
         else if (in->size > 1 && in->size != last_length(&in->shape))
@@ -87,7 +87,6 @@ static struct node_of_group note_step(const struct trace *trace, const struct st
 {
     const struct value *out =
         is_fixed_kernel(step) && step->result_count && !has_effects(step) ? value_in(trace, *step->out) : NULL;
-    struct walk walk;
     struct product product;
     if (!out || out->size == 0 || !dtype_in(out->dtype, REAL_DTYPES | BOOL_DTYPE))
         return (struct node_of_group){CARES};
@@ -99,10 +98,9 @@ static struct node_of_group note_step(const struct trace *trace, const struct st
         return (struct node_of_group){reduced & (reduced + 1) ? CARES : IGNORES_ORDER, 1, false,
                                       first->size / out->size};
     }
-    if (out->size == 1 || !tgi_find_walk(trace, step, QUICK_NEST, &walk)) return (struct node_of_group){CARES};
-    return walk.rule <= BY_CAST      ? note_pointwise(trace, step, out)
-           : walk.rule == BY_SLICING ? note_cut(step, first, out)
-                                     : (struct node_of_group){CARES};
+    if (out->size == 1) return (struct node_of_group){CARES};
+    if (is_pointwise(step->op)) return note_pointwise(trace, step, out);
+    return step->op == tgi_builtin_op("slice") ? note_cut(step, first, out) : (struct node_of_group){CARES};
 }
 
 /* ---- Groups ---- */

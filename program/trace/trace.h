@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "ops/attrs.h"
 #include "program/trace/storage.h"
 
 enum { NO_TERM = -1, NO_STEP = -1, NEVER = INT_MAX };
@@ -170,6 +171,11 @@ static inline bool may_fail(const struct step *step)
 }
 
 static inline bool has_effects(const struct step *step) { return may_fail(step) || changes_state(step->op); }
+
+static inline int axis_in(const struct step *step)
+{
+    return *(const int *)tgi_attr_field(step->op, step->attrs, "axis");
+}
 
 /* A step's call on values for each of the terms. `in` and `out` have room for its inputs and results. */
 struct call tgi_call_of(const struct step *step, const struct value *values, size_t stride,
