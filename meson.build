@@ -78,6 +78,7 @@ optional_deps = {
 sources = []
 loop_sources = []
 calling_loop_sources = [] # those that may call a user's activation
+aligned_loop_sources = [] # those that are slower if a loop takes one more line of code
 network_loop_sources = [] # those of layers, losses and updates, which are seldom hot in float64
 cold_sources = []
 subdir('include')

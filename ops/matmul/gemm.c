@@ -58,6 +58,15 @@ static inline void multiply_alone(const struct job *job)
     product.errands->count = 0;
 }
 
+/* With several parts each, a thread that wakes late or reads from afar holds no other up. Every part reads the
+ * whole of one operand, which must then stay near. */
+static inline int64_t parts_each(const struct product *p, bool cuts_columns, int workers)
+{
+    enum { MOST = 4, NEAR_BYTES = 256 << 10, LEAST_COLUMNS = 64, LEAST_ROWS = 192 };
+    if ((cuts_columns ? p->m : p->n) * p->k * (int64_t)dtype_size(p->dtype) > NEAR_BYTES) return 1;
+    return max64(1, min64((cuts_columns ? p->n / LEAST_COLUMNS : p->m / LEAST_ROWS) / workers, MOST));
+}
+
 NEVER_INLINE static tg_status multiply_reals(const struct product *product, const char *who)
 {
     struct job job = {product, gemm_loops(product->dtype)};
@@ -74,9 +83,10 @@ NEVER_INLINE static tg_status multiply_reals(const struct product *product, cons
     if (workers == 1) {
         multiply_alone(&job);
     } else {
-        job.part_size = round_up(divide_up(length, workers), job.cuts_columns ? tile : 2);
+        job.part_size = round_up(divide_up(length, workers * parts_each(product, job.cuts_columns, workers)),
+                                 job.cuts_columns ? tile : 2);
         job.parts = (length - tile / 2) / job.part_size + 1; /* none is thin unless the whole is */
-        tgi_run_on_workers(multiply_parts, &job, job.parts, 1, tgi_unless_lonely(workers, work_of(product)));
+        tgi_run_on_workers(multiply_parts, &job, job.parts, 1, workers);
     }
     return TG_OK;
 }

@@ -78,6 +78,38 @@ static inline bool reads_b_in_place(const struct product *p, int64_t depth)
                                        p->m <= max64(most_rows, NARROW_TILE_ROWS));
 }
 
+static inline bool may_be_plain(const struct product *p)
+{
+    return HAS_PLAIN_TILES && !p->a_rows && !p->a_columns && !p->c_rows && !p->is_lanewise;
+}
+
+/* As for a gradient of weights: a block of the transposed a stays in the first cache, and b passes by once. Up
+ * to that depth, the shorter blocks add as accurately as the usual ones. */
+static inline bool suits_going_down(struct matrix a, int64_t m, int64_t n, int64_t k)
+{
+    enum { LEAST_ROWS = 4 * PLAIN_ROWS, LEAST_COLUMNS = 4 * TILE_COLUMNS, DEEPEST = PLAIN_DEPTH * BLOCK_DEPTH };
+    return a.row_stride == 1 && a.column_stride <= BLOCK_ROWS && m >= LEAST_ROWS && n >= LEAST_COLUMNS &&
+           k > PLAIN_DEPTH && k <= DEEPEST;
+}
+
+static inline bool goes_down(const struct product *p)
+{
+    return may_be_plain(p) && suits_going_down(p->a, p->m, p->n, p->k);
+}
+
+/* A shallow product, with enough rows to repay packing b. */
+static inline bool goes_across(const struct product *p)
+{
+    return may_be_plain(p) && p->a.column_stride == 1 && p->k <= PLAIN_DEPTH && p->m >= BLOCK_ROWS;
+}
+
+static inline bool takes_b_as_it_lies(const struct product *p, int64_t depth)
+{
+    if (goes_down(p)) return p->b.column_stride == 1;
+    return goes_across(p) ? p->b.column_stride == 1 && p->b.row_stride == TILE_COLUMNS
+                          : reads_b_in_place(p, depth);
+}
+
 ALWAYS_INLINE void find_panels(const struct product *p, const struct block_of_b *block, struct panels *panels,
                                real *scratch)
 {
@@ -85,7 +117,8 @@ ALWAYS_INLINE void find_panels(const struct product *p, const struct block_of_b 
     struct matrix b = from_element(p->b, 0, panels->column);
     b = from_element(p->b_is_packed ? row_major(b.data, panels->columns, false) : b, block->k, 0);
     int64_t width = round_up(panels->columns, LANES);
-    if (p->is_lanewise || (panels->columns == width && (p->b_is_packed || reads_b_in_place(p, block->depth)))) {
+    if (p->is_lanewise ||
+        (panels->columns == width && (p->b_is_packed || takes_b_as_it_lies(p, block->depth)))) {
         panels->data = b.data;
         panels->step = b.row_stride;
         panels->stride = p->b_is_packed ? width * p->k : width;
@@ -132,6 +165,18 @@ static void multiply_panels(const struct product *p, struct tiles *t, const real
     }
 }
 
+/* Returns how many rows it has done, of the whole panels. */
+static int64_t multiply_plainly(const struct product *p, const struct block_of_b *block, int64_t row,
+                                int64_t rows)
+{
+    struct plain_tiles t = plain_tiles_of(p, row, block->column, block->k);
+    t.rows = rows - rows % PLAIN_ROWS, t.depth = block->depth, t.panels = block->whole.count;
+    t.b = block->whole.data, t.b_step = block->whole.step, t.panel_stride = block->whole.stride;
+    if (t.rows > 0)
+        (goes_down(p) ? SIBLING_LOOPS(plain)->down_transposed : SIBLING_LOOPS(plain)->across_packed)(&t);
+    return t.rows;
+}
+
 /* A load must wait for a store that it partly overlaps, so this deals neighbouring rows out to different tiles.
  */
 static inline void deal_rows(int64_t *to, const int64_t *from)
@@ -165,6 +210,11 @@ ALWAYS_INLINE void list_rows(struct rows *rows, const struct product *p, int64_t
     for (int i = 0; i < MOST_TILE_ROWS - 1; i++) rows->of_a[count + i] = rows->of_a[0];
 }
 
+static inline void aim_at_rows(struct tiles *t, const struct rows *rows, int64_t first, int64_t end)
+{
+    t->a_rows = rows->of_a + first, t->c_rows = rows->of_c + first, t->rows = end - first;
+}
+
 static inline bool packs_a(const struct product *p, int64_t depth)
 {
     return p->a.row_stride == 1 && depth * p->a.column_stride > UNPACKED_SPAN && p->n >= 4 * (int64_t)LINE &&
@@ -190,12 +240,10 @@ static void pack_a(real *strips, int64_t *starts, struct matrix from, int64_t de
 
 static void multiply_block(const struct product *p, const struct block_of_b *block, real *packed_a)
 {
-    bool packs = packs_a(p, block->depth);
+    bool packs = packs_a(p, block->depth), is_plain = goes_down(p) || goes_across(p);
     int64_t a_columns[BLOCK_DEPTH];
     struct rows rows;
     struct tiles t;
-    t.a_rows = rows.of_a;
-    t.c_rows = rows.of_c;
     t.a_columns = p->a_columns ? p->a_columns + block->k : a_columns;
     t.depth = block->depth;
     t.adds_to_c = p->accumulates || block->k > 0;
@@ -206,13 +254,16 @@ static void multiply_block(const struct product *p, const struct block_of_b *blo
 
     const real *a = packs ? packed_a : p->a.data;
     for (int64_t row = 0; row < p->m; row += BLOCK_ROWS) {
-        t.rows = min64(BLOCK_ROWS, p->m - row);
-        list_rows(&rows, p, row, t.rows, packs ? 0 : row, p->a.row_stride);
-        if (packs) pack_a(packed_a, rows.of_a, from_element(p->a, row, block->k), t.depth, t.rows);
-        multiply_panels(p, &t, a, &block->whole, block->k == 0);
+        int64_t count = min64(BLOCK_ROWS, p->m - row),
+                done = is_plain ? multiply_plainly(p, block, row, count) : 0;
+        list_rows(&rows, p, row, count, packs ? 0 : row, p->a.row_stride);
+        if (packs) pack_a(packed_a, rows.of_a, from_element(p->a, row, block->k), t.depth, count);
+        aim_at_rows(&t, &rows, done, count);
+        if (done < count) multiply_panels(p, &t, a, &block->whole, block->k == 0);
+        aim_at_rows(&t, &rows, 0, count);
         multiply_panels(p, &t, a, &block->edge, block->k == 0);
         if (p->use && block->k + block->depth == p->k)
-            tgi_activate_block(p, row, t.rows, block->column, block->columns);
+            tgi_activate_block(p, row, count, block->column, block->columns);
     }
 }
 
@@ -232,6 +283,7 @@ static size_t scratch_bytes(const struct product *p)
  * its block is made to fit the first cache along with those. */
 static inline int64_t block_depth(const struct product *p)
 {
+    if (goes_down(p)) return PLAIN_DEPTH;
     if (p->a.row_stride != 1 || p->n > 4 * (int64_t)LINE || packs_a(p, BLOCK_DEPTH)) return BLOCK_DEPTH;
     return min64(UNPACKED_SPAN * 7 / 8 / (round_up(p->n, LINE) + LINE) / 4 * 4, BLOCK_DEPTH);
 }
@@ -257,21 +309,23 @@ static void multiply_in_blocks(const struct product *p, real *scratch)
     }
 }
 
-/* The transpose of c is b' a'. That pays with few columns, which would leave most lanes empty, and with few
- * rows against a transposed b, which is then read where it lies. A transposed a would change the blocks of
- * depth, and so give other bits than a packed b does. */
+static inline struct matrix transposed(struct matrix matrix)
+{
+    return (struct matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+/* The transpose of c is b' a'. That pays with few columns, which would leave most lanes empty; if it can then
+ * go down; and with few rows against a transposed b, which is then read where it lies. */
 static inline bool suits_flipping(const struct product *p)
 {
     enum { STEPS_TO_TRANSPOSE = 6 }; /* an element, counted in steps of one lane */
     if (p->m >= 4 * LANES && (4 * p->n <= LANES || (p->n < LANES && p->a.row_stride == 1))) return true;
+    if (may_be_plain(p) && p->a.row_stride == 1 && p->m > BLOCK_ROWS && p->k >= BLOCK_DEPTH &&
+        suits_going_down(transposed(p->b), p->n, p->m, p->k))
+        return true;
     int64_t spared = (STEPS_TO_TRANSPOSE - (round_up(p->m, LANES) - p->m)) * p->k * p->n;
     return p->b.column_stride != 1 && p->a.row_stride != 1 && p->m <= BLOCK_ROWS &&
            (STEPS_TO_TRANSPOSE + 2) * p->m * (p->k + p->n) < spared;
-}
-
-static inline struct matrix transposed(struct matrix matrix)
-{
-    return (struct matrix){matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
 static void multiply_flipped(const struct product *p, real *scratch)

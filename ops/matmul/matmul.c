@@ -405,11 +405,12 @@ COLD bool tgi_find_product(const struct call *call, struct product *product)
     return product->m * product->n == call->out->size;
 }
 
+/* The blocks of depth of a transposed a, and so the bits, depend on how b lies. */
 COLD struct packed_form tgi_packed_product(const struct call *call)
 {
     struct product product;
     if ((call->op != &matmul_op && call->op != &affine_op) || call->in[1]->shape.count != 2 ||
-        !tgi_find_product(call, &product))
+        !tgi_find_product(call, &product) || product.a.column_stride != 1)
         return (struct packed_form){0};
     return tgi_packed_form(call->op == &matmul_op ? &packed_matmul_op : &packed_affine_op, &product);
 }

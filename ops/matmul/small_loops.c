@@ -261,6 +261,19 @@ static bool multiply_panels(const struct product *p, const void *b, UNUSED int64
     return true;
 }
 
+/* For a packed b, or else a transposed a. */
+static bool multiply_plainly(const struct product *p, const void *b, int64_t b_step, UNUSED int64_t column,
+                             int64_t end)
+{
+    struct plain_tiles t = plain_tiles_of(p, 0, 0, 0);
+    t.rows = p->m, t.depth = p->k, t.panels = end / TILE_COLUMNS;
+    t.b = b, t.b_step = b_step, t.panel_stride = TILE_COLUMNS * p->b.column_stride;
+    (p->b_is_packed ? SIBLING_LOOPS(plain)->across_packed : SIBLING_LOOPS(plain)->across_transposed)(&t);
+    int64_t done = t.panels * TILE_COLUMNS;
+    return done == end || (p->b_is_packed ? multiply_panels(p, b, b_step, done, end)
+                                          : multiply_strips(p, (const real *)b + done, b_step, done, end));
+}
+
 /* ---- With few columns, the rows take the lanes ---- */
 
 /* The transpose of c is b' a'. A long sum goes in parts, which keeps its accuracy. */
@@ -388,6 +401,11 @@ static inline bool suits_dots(const struct product *p)
     return p->a.column_stride == 1 && p->k >= LANES && (p->m > THIN_SIDE || p->b.row_stride == 1);
 }
 
+static inline bool has_plain_tiles(const struct product *p)
+{
+    return HAS_PLAIN_TILES && p->m % PLAIN_ROWS == 0 && p->k > SHALLOW && !p->factor;
+}
+
 /* If what each strip reads stays in the first cache. */
 static inline small_loop *loop_for_wide(const struct product *p)
 {
@@ -397,13 +415,16 @@ static inline small_loop *loop_for_wide(const struct product *p)
         return NULL;
     /* A packed panel comes in once, however many there are. A lone last row would be summed in another order.
      */
-    if (p->b_is_packed && p->m * k <= SPAN / 2 && k > SHALLOW && p->m % SHORT != 1) return multiply_panels;
+    if (p->b_is_packed && p->m * k <= SPAN / 2 && k > SHALLOW && p->m % SHORT != 1)
+        return has_plain_tiles(p) && p->a.column_stride == 1 ? multiply_plainly : multiply_panels;
     if (k * p->n > SPAN || (p->a.row_stride == 1 && k * p->a.column_stride > SPAN)) return NULL;
     if (p->b.column_stride != 1)
         return (p->m > THIN_SIDE || k < LANES) && k * min64(p->n, TILE_COLUMNS) <= ROOM ? multiply_panels
                                                                                         : NULL;
+    if (k * p->b.row_stride > SPAN) return NULL;
+    if (has_plain_tiles(p) && p->a.row_stride == 1 && p->n >= 4 * TILE_COLUMNS) return multiply_plainly;
     small_loop *first = FAVOURS_SPEED ? loop_for(p, &columns) : multiply_strips;
-    return k * p->b.row_stride > SPAN ? NULL : columns == p->n ? first : multiply_strips;
+    return columns == p->n ? first : multiply_strips;
 }
 
 static small_loop *choose(const struct product *p)

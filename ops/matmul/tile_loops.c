@@ -127,10 +127,10 @@ TILES(short_tiles_of_3, SHORT_TILE_ROWS, 3)
 static void multiply(const struct tiles *t)
 {
     static tiles_loop *const loops[TILE_VECTORS][2] = {
-        {tiles_of_1, short_tiles_of_1},
+        {tiles_of_1, FAVOURS_SPEED ? short_tiles_of_1 : tiles_of_1},
 #if TILE_VECTORS == 4
-        {tiles_of_2, short_tiles_of_2},
-        {tiles_of_3, short_tiles_of_3},
+        {tiles_of_2, FAVOURS_SPEED ? short_tiles_of_2 : tiles_of_2},
+        {tiles_of_3, FAVOURS_SPEED ? short_tiles_of_3 : tiles_of_3},
 #endif
         {widest_tiles, short_widest_tiles}
     };

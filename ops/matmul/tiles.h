@@ -31,6 +31,43 @@ DECLARE_LOOPS(tile)
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 
+/* Whether a target has the next, which give the bits that other tiles do. With more registers every tile is
+ * large enough to hide its end. */
+#define HAS_PLAIN_TILES (FAVOURS_SPEED && TILE_VECTORS == 2)
+
+enum { PLAIN_ROWS = 4, PLAIN_DEPTH = 64 };
+
+/* c = a b + addend, in whole tiles. The addend is NULL, or a row with a stride of 0, or may be c. */
+struct plain_tiles {
+    const void *a, *b, *addend;
+    void *c;
+    int64_t rows, depth, panels;
+    int64_t a_stride, b_step, panel_stride, addend_stride, c_stride;
+};
+
+typedef void plain_loop(const struct plain_tiles *tiles);
+
+/* The first takes a row-major a and packed panels, and the others a transposed a. The last goes no deeper than
+ * PLAIN_DEPTH, and is for a b that is not in the first cache. */
+struct plain_loops {
+    plain_loop *across_packed, *across_transposed, *down_transposed;
+};
+DECLARE_LOOPS(plain)
+
+/* For the part of a product from that element of c, and that step of its depth. It lacks b and the lengths. */
+static inline struct plain_tiles plain_tiles_of(const struct product *p, int64_t row, int64_t column, int64_t k)
+{
+    int64_t start = row * p->c_stride + column;
+    struct plain_tiles t = {(const real *)p->a.data + row * p->a.row_stride + k * p->a.column_stride,
+                            .c = (real *)p->c + start, .a_stride = p->a.row_stride * p->a.column_stride,
+                            .c_stride = p->c_stride};
+    if (p->accumulates || k > 0)
+        t.addend = (const real *)(p->sum ? p->sum : p->c) + start, t.addend_stride = p->c_stride;
+    else if (p->bias)
+        t.addend = (const real *)p->bias + column;
+    return t;
+}
+
 struct thin_loops {
     bool (*multiply)(const struct product *product); /* or does nothing, if tiles suit the product better */
 };

@@ -17,6 +17,7 @@ endforeach
 # Left alone, x86's gcc keeps the independent vectors of an unrolled formula in sequence, and turns a loop of a few
 # vector stores into a call to memset.
 tuning = cc.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure', '-fno-tree-loop-distribute-patterns'] : []
+aligning = cc.get_supported_arguments('-falign-loops=32')
 
 # A user's activation may throw, so only the loops that can call one keep their unwind tables.
 is_lean = not get_option('debug') and get_option('b_sanitize') == 'none' and is_linux
@@ -34,6 +35,7 @@ foreach name, target : targets
                                        '-DVECTOR_BYTES=@0@'.format(target[1]), '-DPRECISION=' + precision]
     for_networks = is_fallback or (precision == '64' and not is_alone) ? for_size : tuning
     foreach suffix, kind : {'': [loop_sources, usual + no_unwinding], '_calling': [calling_loop_sources, usual],
+                            '_aligned': [aligned_loop_sources, usual + no_unwinding + aligning],
                             '_network': [network_loop_sources, for_networks + no_unwinding]}
       loop_objects += static_library(name + '_' + precision + suffix, kind[0], pic: true,
         implicit_include_directories: false, c_args: args + kind[1],

@@ -44,6 +44,8 @@ static const struct {
     {9, 513, 40, true, "threads share out the columns"},
     {200, 70, 130, true, "threads share out the rows"},
     {8, 80, 300, true, "a few rows, which a transposed b flips unless it is packed"},
+    {16, 275, 64, true, "plain tiles in a small product, and an edge"},
+    {150, 275, 40, true, "plain tiles in a tall one, and rows that are left"},
     {2, 128, 70, false, "a thin product"},
     {600, 128, 70, false, "many rows"},
     {9, 3, 70, false, "few columns"},
@@ -55,7 +57,7 @@ START_TEST(products_keep_their_bits)
     int64_t m = sizes[_i / 2].m, n = sizes[_i / 2].n, k = sizes[_i / 2].k;
     for (int variant = 0; variant < 8; variant++) {
         tg_dtype dtype = variant & 4 ? TG_FLOAT64 : TG_FLOAT32;
-        bool transposes[] = {variant & 1, variant & 2}, gains = sizes[_i / 2].gains;
+        bool transposes[] = {variant & 1, variant & 2}, gains = sizes[_i / 2].gains && !transposes[0];
         tg_tensor *a = drawn_tensor(dtype, transposes[0] ? TG_DIMS(k, m) : TG_DIMS(m, k), -1, 1);
         tg_tensor *b = drawn_tensor(dtype, transposes[1] ? TG_DIMS(n, k) : TG_DIMS(k, n), -1, 1);
         ASSERT_FOR(wrong_packing(op_named(tgi_matmul_ops, "matmul"), a, b, NULL, transposes, gains),

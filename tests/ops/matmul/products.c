@@ -33,6 +33,7 @@ static const struct size {
     {24, 257, 40, "a column that is too little for a thread"},
     {21, 3, 600, "a few columns of a transposed a, in three parts"},
     {15, 300, 270, "a few rows, which a transposed b flips, in two blocks each way"},
+    {800, 35, 20, "each thread has several parts of the rows"},
     {2, 2, 0, "a sum of nothing"},
     {300, 1, 0, "the same, in one column"},
 };
@@ -119,6 +120,22 @@ static const char *wrong_sum(struct size s, int variant)
     tg_scope_end();
     return wrong;
 }
+
+/* Tall and shallow; small; short and deep; and the transpose of that. */
+static const struct size plain_sizes[] = {{72, 64, 61}, {140, 272, 5}, {32, 64, 13},  {16, 272, 127},
+                                          {68, 64, 65}, {76, 16, 256}, {264, 68, 300}};
+
+START_TEST(plain_tiles_hold_at_every_edge)
+{
+    choose_threads(_i / 12);
+    for (int i = 0; i < COUNT(plain_sizes); i++)
+        for (int more = 0; more <= 4; more++) {
+            struct size s = plain_sizes[i];
+            s.m += more, s.n += more * more, s.k += more;
+            ASSERT_FOR(wrong_sum(s, _i % 12), "%d by %d by %d", (int)s.m, (int)s.n, (int)s.k);
+        }
+}
+END_TEST
 
 START_TEST(narrow_and_flat_products_hold_at_every_vector_edge)
 {
@@ -244,6 +261,7 @@ void add_tests(TCase *cases)
     /* Elsewhere they would only be slow. */
     if (strncmp(tg_target(), "avx", 3) == 0) tcase_add_loop_test(cases, the_largest_products_are_right, 0, 2);
     tcase_add_loop_test(cases, matmul_holds_at_every_tile_edge, 0, 8);
+    tcase_add_loop_test(cases, plain_tiles_hold_at_every_edge, 0, 24);
     tcase_add_loop_test(cases, narrow_and_flat_products_hold_at_every_vector_edge, 0, 24);
     tcase_add_loop_test(cases, matmul_holds_at_every_block_edge, 0, 2 * COUNT(sizes));
     tcase_add_loop_test(cases, batches_broadcast_in_every_dtype, 0, 4);
