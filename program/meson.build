@@ -1,6 +1,6 @@
 sources += files(
   'program.c', 'replay.c', 'control/body.c', 'control/control.c', 'control/loop.c', 'formula/evaluation.c',
-  'formula/math.c', 'native/driver.c', 'native/totals.c', 'replay/nest.c', 'replay/run.c', 'trace/step_function.c',
+  'formula/math.c', 'native/driver.c', 'native/tables.c', 'native/totals.c', 'replay/nest.c', 'replay/run.c', 'trace/step_function.c',
   'trace/storage.c', 'tracing/cache.c', 'tracing/follow.c', 'tracing/sources.c', 'tracing/tracer.c',
   'transforms/tangent.c',
 )

@@ -2,8 +2,7 @@
 #include "ops/elements/convert.h"
 #include "ops/elements/reals.h"
 #include "ops/elements/strided.h"
-#include "ops/indexing/indexing.h"
-#include "program/native/stages.h"
+#include "program/native/tables.h"
 #include "program/native/totals.h"
 #include "runtime/platform/pool.h"
 
@@ -31,6 +30,8 @@ struct job {
     const struct value *out;
     char *frames; /* one for each worker */
     double *totals;
+    char *spares;
+    int shares; /* of the parts */
     _Atomic bool is_unexpected;
 };
 
@@ -85,7 +86,7 @@ ALWAYS_INLINE void make_calls(const struct batch *batch, tg_dtype dtype, const v
     }
 }
 
-/* The arrays of a block that is not full have gaps between them. */
+/* The arrays of a block that is not full have gaps between them, and so have the rows of a slice. */
 static void run_batch(const struct native *native, const struct batch *batch, struct frame *frame,
                       int64_t turns)
 {
@@ -97,11 +98,18 @@ static void run_batch(const struct native *native, const struct batch *batch, st
             arrays[i] = element_at((void *)frame->buffers[at->buffer],
                                    at->offset + frame->row * at->row_stride + frame->column, native->dtype);
     }
-    int together = turns == native->block ? batch->count : 1;
-    size_t step = (size_t)native->block * dtype_size(native->dtype), end = step * (size_t)batch->count;
-    for (size_t at = 0; at < end; at += step * (size_t)together)
-        make_calls(batch, native->dtype, arrays[ARGUMENT] + at, arrays[VALUE_RESULT] + at,
-                   arrays[SLOPE_RESULT] + at, turns * together);
+    int64_t stride = batch->buffers[ARGUMENT].row_stride, step = native->block, length = turns,
+            calls = batch->count;
+    if (stride > native->columns)
+        step = length = native->columns, calls = frame->row_end - frame->row;
+    else if (turns == native->block)
+        length *= calls, calls = 1;
+    else
+        stride = step;
+    for (int64_t i = 0; i < calls; i++)
+        make_calls(batch, native->dtype, element_at(arrays[ARGUMENT], i * stride, native->dtype),
+                   element_at(arrays[VALUE_RESULT], i * step, native->dtype),
+                   element_at(arrays[SLOPE_RESULT], i * step, native->dtype), length);
 }
 
 ALWAYS_INLINE void run_stages(const struct job *job, struct frame *frame, int64_t turns, bool is_wide)
@@ -235,32 +243,18 @@ static void run_part(struct job *job, struct frame *frame, int64_t part)
     if (has_duties(native, WHOLE_SUMS)) tgi_add_partial_sums(&sums, WHOLE_SUMS);
 }
 
-static void run_parts(void *context, int64_t begin, int64_t end, int worker)
+static void run_shares(void *context, int64_t begin, int64_t end, int worker)
 {
     struct job *job = context;
-    struct frame *frame = (void *)(job->frames + (size_t)worker * (size_t)job->native->frame_bytes);
-    begin_frame(job, frame);
-    for (int64_t part = begin; part < end && is_as_expected(frame); part++) run_part(job, frame, part);
-    if (!is_as_expected(frame)) job->is_unexpected = true;
-}
-
-/* The kernels report an index that is out of range, and add more carefully where one comes very often. */
-static bool prepare_picks(const struct job *job)
-{
-    const struct value *zeroed = NULL;
     const struct native *native = job->native;
-    for (const struct duty *duty = native->duties[PICKS].first; duty < native->duties[PICKS].end; duty++) {
-        const struct access *at = &duty->expression.access;
-        const struct value *indices = job->in[at->indices],
-                           *table = at->buffer < native->input_count
-                                        ? job->in[at->buffer]
-                                        : &job->out[at->buffer - native->input_count];
-        if (!tgi_are_in_range(indices, table->size / at->row_stride)) return false;
-        if (duty->expression.opcode != DO_ADD_TO) continue;
-        if (native->dtype == TG_FLOAT32 && tgi_has_frequent_index(indices)) return false;
-        if (table != zeroed) memset((zeroed = table)->data, 0, bytes_of(table));
+    struct frame *frame = (void *)(job->frames + (size_t)worker * (size_t)native->frame_bytes);
+    begin_frame(job, frame);
+    for (int share = (int)begin, part = share * native->parts / job->shares; share < end; share++) {
+        if (native->table_count) tgi_begin_tables(native, frame, job->out, job->spares, share);
+        for (; part < (share + 1) * native->parts / job->shares && is_as_expected(frame); part++)
+            run_part(job, frame, part);
     }
-    return true;
+    if (!is_as_expected(frame)) job->is_unexpected = true;
 }
 
 /* Most nests are so small that dividing their work would show. */
@@ -276,28 +270,40 @@ static inline bool run_one_block(const struct job *job, struct frame *frame)
 static bool run_all_parts(struct job *job, int workers)
 {
     const struct native *native = job->native;
-    if (!prepare_picks(job)) return false;
-    if (native->parts == 1 && native->work > PARALLEL_WORK) tgi_note_lonely_work(native->work);
+    if (has_duties(native, PICKS) && !tgi_can_pick(native, job->in, job->out)) return false;
     if (native->total_count) tgi_begin_totals(native, job->totals);
+    job->shares = native->table_count || workers == 1 ? workers : native->parts;
     if (workers > 1)
-        tgi_run_on_workers(run_parts, job, native->parts, 1, workers);
+        tgi_run_on_workers(run_shares, job, job->shares, 1, workers);
     else
-        run_parts(job, 0, native->parts, 0);
-    return !job->is_unexpected && (!native->total_count || tgi_end_totals(native, job->totals, job->out));
+        run_shares(job, 0, 1, 0);
+    if (job->is_unexpected) return false;
+    if (workers > 1) tgi_add_spare_tables(native, job->out, job->spares, workers);
+    return !native->total_count || tgi_end_totals(native, job->totals, job->out);
+}
+
+/* No more of them than can save what their spare tables cost. */
+static int workers_for(const struct native *native)
+{
+    enum { SPARE_BYTES_A_NANOSECOND = 10 };
+    int workers = tgi_workers_for(native->parts, native->work);
+    while (workers > 1 && (double)native->spare_bytes * workers > native->work * SPARE_BYTES_A_NANOSECOND)
+        workers--;
+    return workers;
 }
 
 tg_status tgi_run_native(const struct native *native, const struct call *call, bool *is_done)
 {
     struct job job;
     if (!begin_job(&job, native, call->in, call->out)) return TG_OK;
-    int workers =
-        native->parts > 1 ? tgi_unless_lonely(tgi_workers_for(native->parts, native->work), native->work) : 1;
+    int workers = native->parts > 1 ? workers_for(native) : 1;
     size_t frame_bytes = (size_t)workers * (size_t)native->frame_bytes,
-           bytes = frame_bytes + 2 * (size_t)native->total_count * sizeof *job.totals;
+           spare_bytes = (size_t)(workers - 1) * native->spare_bytes,
+           bytes = frame_bytes + spare_bytes + 2 * (size_t)native->total_count * sizeof *job.totals;
     _Alignas(BLOCK_ALIGNMENT) char small[SMALL_BYTES];
     char *large = bytes > sizeof small ? tgi_alloc(1, bytes, call->who) : NULL;
     if (!(job.frames = bytes > sizeof small ? large : small)) return TG_ERROR_MEMORY;
-    job.totals = (void *)(job.frames + frame_bytes);
+    job.spares = job.frames + frame_bytes, job.totals = (void *)(job.spares + spare_bytes);
     *is_done = native->is_one_block ? run_one_block(&job, (void *)job.frames) : run_all_parts(&job, workers);
     if (large) tgi_free(large);
     return TG_OK;

@@ -1,7 +1,7 @@
 /* Making a nest's machine code, and all that its driver needs to know. */
 #include <stdlib.h>
 
-#include "program/native/stages.h"
+#include "program/native/tables.h"
 #include "runtime/os/code.h"
 #include "runtime/platform/pool.h"
 
@@ -126,13 +126,12 @@ static void divide_work(const struct schedule *schedule)
     const struct nest *nest = schedule->nest;
     struct native *native = schedule->native;
     double each = 0; /* for a vector */
-    bool scatters = false;
-    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++) {
-        each += is_call(x->opcode) ? 3 : x->opcode == DO_LOAD || x->opcode == DO_STORE ? 0.4 : 0.12;
-        scatters |= x->opcode == DO_ADD_TO;
-    }
+    for (const struct expression *x = nest->expressions; x < end_of_expressions(nest); x++)
+        each += is_call(x->opcode)                                                        ? 3
+                : x->opcode == DO_LOAD || x->opcode == DO_STORE || x->opcode == DO_ADD_TO ? 0.4
+                                                                                          : 0.12;
     native->work = each * (double)(nest->rows * nest->columns) / native->lanes;
-    int64_t most = scatters ? 1 : (int64_t)fmin(2 * native->work / PARALLEL_WORK, MOST_PARTS);
+    int64_t most = (int64_t)fmin(2 * native->work / PARALLEL_WORK, MOST_PARTS);
     int64_t by_rows = min64(most, nest->rows / (has_duties(native, COLUMN_SUMS) ? MOST_PARTIAL_TERMS : 1)),
             by_columns = min64(most, nest->columns / SHORTEST_PART);
     native->splits_rows = max64(by_rows, 1) >= by_columns;
@@ -171,7 +170,7 @@ static tg_status compile(struct schedule *schedule, struct code code)
                                      (size_t)(native->input_count + native->output_count) * sizeof(uintptr_t)));
     if (!(schedule->placings = store_array(&schedule->storage, schedule->nest->count,
                                            sizeof *schedule->placings, NULL, schedule->who)) ||
-        list_activations(schedule) || list_duties(schedule))
+        list_activations(schedule) || list_duties(schedule) || tgi_list_tables(schedule))
         return TG_ERROR_MEMORY;
     divide_work(schedule);
     if (tgi_schedule(schedule)) return TG_ERROR_MEMORY;

@@ -159,11 +159,22 @@ static bool lies_as_array(const struct schedule *schedule, const struct expressi
            (nest->rows == 1 || schedule->native->takes_whole_rows);
 }
 
+/* Whether it loads a slice whose rows are long enough for a call each. */
+static bool lies_in_long_rows(const struct schedule *schedule, const struct expression *x)
+{
+    enum { LEAST_VECTORS = 8 };
+    const struct native *native = schedule->native;
+    return x->opcode == DO_LOAD && !is_converted(x) && x->access.column_stride == 1 &&
+           x->access.row_stride > native->columns && duty_of(schedule->nest, x) == NO_DUTY &&
+           native->takes_whole_rows && native->columns >= LEAST_VECTORS * (int64_t)native->lanes;
+}
+
 /* A call that is alone in its batch reads its argument, and writes its result, where those are anyway. */
 static void use_buffers(const struct scheduler *self, struct batch *batch, int call)
 {
     const struct expression *x = &self->expressions[call], *argument = &self->expressions[*x->operands];
-    if (x->operands[1] == NO_OPERAND && lies_as_array(self->schedule, argument, DO_LOAD))
+    if (x->operands[1] == NO_OPERAND &&
+        (lies_as_array(self->schedule, argument, DO_LOAD) || lies_in_long_rows(self->schedule, argument)))
         batch->buffers[ARGUMENT] = argument->access, self->marks[call].shares_argument = true;
     int store = self->marks[call].first_effect;
     while (store != NO_EXPRESSION && !lies_as_array(self->schedule, &self->expressions[store], DO_STORE))

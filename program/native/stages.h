@@ -88,7 +88,12 @@ struct native {
     struct duties duties[DUTY_KINDS];
     const struct activation **activations; /* closed by NULL. They must be using their own kernels */
 
-    /* Threads take parts, which depend on the lengths alone, so that sums are the same however many there are.
+    int *tables; /* the results that it adds to */
+    int table_count;
+    size_t spare_bytes;
+
+    /* Threads take parts, which depend on the lengths alone, so that totals are the same however many there
+     * are.
      */
     double work;
     int parts;

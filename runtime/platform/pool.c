@@ -62,22 +62,6 @@ tg_status tg_set_threads(int count)
     return TG_OK;
 }
 
-static _Atomic int lonely_work; /* that may still stay on one core */
-
-void tgi_note_lonely_work(double work)
-{
-    enum { MOST = 100000 };
-    atomic_store_explicit(&lonely_work, work < MOST ? (int)work : MOST, memory_order_relaxed);
-}
-
-int tgi_unless_lonely(int workers, double work)
-{
-    int lonely = atomic_load_explicit(&lonely_work, memory_order_relaxed);
-    if (lonely == 0 || workers == 1) return workers;
-    tgi_note_lonely_work(work < lonely ? lonely - work : 0);
-    return work < lonely ? 1 : workers;
-}
-
 int tgi_workers_for(int64_t items, double work)
 {
     double worthwhile = 2 * work / PARALLEL_WORK;

@@ -17,13 +17,6 @@ typedef void range_task(void *context, int64_t begin, int64_t end, int worker);
  * job. */
 int tgi_workers_for(int64_t items, double work);
 
-/* Says that a job could not be shared. The small jobs that follow, up to as much work again, then stay on one
- * core too: what they read is in its cache, and the workers may have gone to sleep. */
-void tgi_note_lonely_work(double work);
-
-/* The workers, or 1 for such a job. It may say who runs the parts, but never what those are. */
-int tgi_unless_lonely(int workers, double work);
-
 /* Runs the task over all items on that many threads, the caller among them, and returns when all are done.
  * Ranges start at multiples of grain. Cannot fail: if the pool is busy or cannot start, the caller does it all.
  */
@@ -40,8 +33,7 @@ static inline void parallel_for(range_task *task, void *context, int64_t items, 
     if (work < PARALLEL_WORK)
         task(context, 0, items, 0);
     else
-        tgi_run_on_workers(task, context, items, grain,
-                           tgi_unless_lonely(tgi_workers_for(divide_up(items, grain), work), work));
+        tgi_run_on_workers(task, context, items, grain, tgi_workers_for(divide_up(items, grain), work));
 }
 
 #endif

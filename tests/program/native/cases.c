@@ -257,44 +257,68 @@ START_TEST(scatters_that_are_added_share_a_table)
 }
 END_TEST
 
-STEP(gated_messages, tg_segment_sum(tg_sigmoid(tg_gather(other, *x, 0)), *x, 2000))
-
-START_TEST(only_small_jobs_after_a_scatter_stay_on_its_core)
+/* The sigmoids are 0 or 1, so the sums are exact in any order. */
+static tg_status gated_messages(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
 {
+    tg_tensor *gates = tg_sigmoid(tg_gather(other, x[0], 0));
+    y[0] = tg_segment_sum(gates, x[0], 301), y[1] = tg_segment_sum(tg_linear(gates, -3, 1), x[1], 77);
+    return tg_error();
+}
+
+START_TEST(threads_share_a_scatter_and_lose_no_term)
+{
+    enum { EDGES = 9001, WIDTH = 19 };
     int threads = tg_threads();
-    ASSERT_OK(tg_set_threads(2));
-    other = tg_ones(TG_FLOAT32, TG_DIMS(2000, 16));
-    tg_tensor *large = tg_ones(TG_FLOAT32, TG_DIMS(1 << 20));
-    run_fused(gated_messages, tg_cast(drawn_tensor(TG_FLOAT64, TG_DIMS(20000), 0, 2000), TG_INT32), 1);
-    unsigned serial = tgi_pool_serial();
-    tg_tanh(tg_rows(large, 0, 1 << 16));
-    ck_assert_int_eq(tgi_pool_serial() == serial, tgi_can_make_native());
-    tg_tanh(large);
-    ck_assert_uint_ne(tgi_pool_serial(), serial);
+    ASSERT_OK(tg_set_threads(_i));
+    tg_tensor *signs = tg_sign(drawn_tensor(TG_FLOAT64, TG_DIMS(301, WIDTH), -1, 1)), *ends[2], *sums[2];
+    double *expected[] = {zeroed_doubles(301 * (int64_t)WIDTH), zeroed_doubles(77 * (int64_t)WIDTH)};
+    for (int i = 0; i < 2; i++)
+        ends[i] = tg_cast(drawn_tensor(TG_FLOAT64, TG_DIMS(EDGES), 0, i ? 77 : 301), TG_INT32);
+    const int32_t *from = tg_data(ends[0]), *to = tg_data(ends[1]);
+    for (int64_t edge = 0; edge < EDGES; edge++)
+        for (int j = 0; j < WIDTH; j++) {
+            bool is_open = ((const double *)tg_data(signs))[from[edge] * WIDTH + j] > 0;
+            expected[0][from[edge] * WIDTH + j] += is_open,
+                expected[1][to[edge] * WIDTH + j] += is_open ? -2 : 1;
+        }
+    for (tg_dtype dtype = TG_FLOAT32; dtype <= TG_FLOAT64; dtype++) {
+        other = tg_cast(tg_scale(signs, 1000), dtype);
+        tg_program *program = tg_compile(gated_messages, NULL, 2, 2);
+        for (int run = 0; run < 2; run++) { /* the second finds its spare tables used */
+            unsigned serial = tgi_pool_serial();
+            ASSERT_OK(tg_run(program, ends, sums));
+            ck_assert_int_eq(tgi_pool_serial() != serial, _i > 1);
+            for (int i = 0; i < 2; i++)
+                ASSERT_NOTHING_WRONG(wrong_values(sums[i], expected[i], tg_size(sums[i]), 0, 0));
+        }
+        ck_assert_int_eq(count_in(printed(program), "as machine code"), tgi_can_make_native());
+        tg_program_free(program);
+    }
     ASSERT_OK(tg_set_threads(threads));
 }
 END_TEST
 
-static tg_tensor *attend(tg_tensor *x) { return tg_attention(x, x, x, false); }
-static tg_tensor *filter_ones(tg_tensor *x)
+static tg_status gated_halves(tg_tensor *const *x, tg_tensor **y, UNUSED void *context)
 {
-    return tg_conv2d(tg_reshape(other, TG_DIMS(1, 40, 50, 16)), tg_reshape(x, TG_DIMS(2, 2, 16, -1)),
-                     TG_NO_TENSOR, TG_PADDING_VALID, "identity");
+    tg_tensor *halves[2];
+    if (tg_split(*x, 1, halves, 2)) return tg_error();
+    return status_of(*y = tg_mul(tg_sigmoid(halves[0]), tg_tanh(halves[1])));
 }
 
-/* Each thread has sums of its own for these gradients. */
-START_TEST(a_scatter_changes_no_bit_of_the_jobs_after_it)
+/* Long rows are read where they lie, and short ones are copied. */
+START_TEST(activations_take_slices_of_any_width)
 {
-    int threads = tg_threads();
-    ASSERT_OK(tg_set_threads(2));
-    other = drawn_tensor(TG_FLOAT32, TG_DIMS(2000, 16), -1, 1);
-    tg_tensor *(*f)(tg_tensor *) = _i ? attend : filter_ones,
-                              *x = drawn_tensor(TG_FLOAT32, TG_DIMS(_i ? 200 : 64, 8), -1, 1);
-    tg_tanh(tg_ones(TG_FLOAT32, TG_DIMS(1 << 20)));
-    tg_tensor *before = tg_grad(f, x, TG_NO_TENSOR);
-    run_fused(gated_messages, tg_cast(drawn_tensor(TG_FLOAT64, TG_DIMS(80000), 0, 2000), TG_INT32), 1);
-    ASSERT_COPY(tg_grad(f, x, TG_NO_TENSOR), before);
-    ASSERT_OK(tg_set_threads(threads));
+    for (int64_t width = 31; width <= 260; width += width % 32 == 1 ? 30 : 1) {
+        tg_tensor *x = drawn_tensor(_i ? TG_FLOAT64 : TG_FLOAT32, TG_DIMS(21, 2 * width), -3, 3);
+        const double *xs = elements_of(x);
+        double *expected = zeroed_doubles(21 * width);
+        for (int64_t i = 0; i < 21 * width; i++) {
+            const double *left = xs + i + i / width * width;
+            expected[i] = tanh(left[width]) / (1 + exp(-*left));
+        }
+        ASSERT_NOTHING_WRONG(
+            wrong_values(run_fused(gated_halves, x, 1), expected, 21 * width, _i ? 1e-14 : 1e-6, 0));
+    }
 }
 END_TEST
 
@@ -679,8 +703,8 @@ void add_tests(TCase *cases)
 #endif
     tcase_add_loop_test(cases, a_frequent_index_is_found_wherever_it_lies, 0, 5);
     tcase_add_loop_test(cases, a_frequent_index_is_found_whatever_its_last_bits, 0, 4);
-    tcase_add_test(cases, only_small_jobs_after_a_scatter_stay_on_its_core);
-    tcase_add_loop_test(cases, a_scatter_changes_no_bit_of_the_jobs_after_it, 0, 2);
+    tcase_add_loop_test(cases, threads_share_a_scatter_and_lose_no_term, 1, 5);
+    tcase_add_loop_test(cases, activations_take_slices_of_any_width, 0, 2);
     tcase_add_loop_test(cases, scatters_that_are_added_share_a_table, 0, 2);
     tcase_add_loop_test(cases, a_stencil_is_one_nest_at_any_width, 1, 19);
     tcase_add_loop_test(cases, a_scan_that_waits_for_its_calls_takes_each_step_once, 1, 6);
