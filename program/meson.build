@@ -11,7 +11,7 @@ cold_sources += files(
   'loops/pointwise.c', 'loops/recompute.c', 'loops/tiny.c', 'loops/walk.c', 'loops/wholes.c', 'lowering.c',
   'native/generate.c', 'native/native.c', 'native/neon.c', 'native/pointers.c', 'native/schedule.c', 'native/turn.c',
   'native/x86.c', 'passes/arena.c', 'passes/comparisons.c', 'passes/constants.c', 'passes/dead.c', 'passes/deepening.c',
-  'passes/epilogues.c', 'passes/inserting.c', 'passes/joining.c', 'passes/packing.c', 'passes/passes.c',
+  'passes/epilogues.c', 'passes/hosting.c', 'passes/inserting.c', 'passes/joining.c', 'passes/packing.c', 'passes/passes.c',
   'passes/repeated.c', 'passes/steady.c', 'passes/transposes.c', 'passes/turning.c', 'print.c', 'replay/plan.c',
   'trace/interpreter.c', 'trace/routine.c', 'trace/trace.c', 'trace/traced.c', 'tracing/peek.c',
   'transforms/batched_loop.c', 'transforms/batching.c', 'transforms/jacobian.c', 'transforms/loop_tangent.c',

@@ -111,12 +111,21 @@ static uint64_t hash_by_twins(const struct step *step, const int *twins)
     return hash;
 }
 
+static bool are_twins(const struct step *step, const struct step *original, const int *twins)
+{
+    bool are_equal =
+        step->op == original->op && step->count == original->count && tgi_have_same_attrs(step, original);
+    for (int i = 0; are_equal && i < step->count; i++)
+        are_equal = original->in[i] == (step->in[i] == NO_TERM ? NO_TERM : twins[step->in[i]]);
+    return are_equal;
+}
+
 tg_status tgi_reuse_residuals(struct trace *reversed, const struct trace *body, const char *who)
 {
     size_t count = (size_t)reversed->term_count + (size_t)body->term_count;
     SCOPED int *twins = tgi_alloc(count, sizeof(int), who); /* the body's term for each of the other's */
-    struct id_map results = {0};
-    if (!twins || tgi_reserve_keys(&results, (size_t)body->step_count, who)) return TG_ERROR_MEMORY;
+    struct id_map originals = {0};
+    if (!twins || tgi_reserve_keys(&originals, (size_t)body->step_count, who)) return TG_ERROR_MEMORY;
     int *inputs = (int *)memset(twins, NO_TERM, count * sizeof(int)) + reversed->term_count; /* and back */
     for (int i = 0; i < body->residual_count; i++) {
         int kept = body->outputs[body->output_count - body->residual_count + i];
@@ -126,16 +135,18 @@ tg_status tgi_reuse_residuals(struct trace *reversed, const struct trace *body, 
     for (int i = body->carry_count; i < body->input_count; i++) twins[*given++] = body->inputs[i];
     for (const struct step *step = body->steps; step < end_of_steps(body); step++) {
         uint64_t hash = step->record >= 0 ? hash_by_twins(step, NULL) : 0;
-        if (hash) adds_key(&results, hash, *step->out);
+        if (hash) adds_key(&originals, hash, (int)(step - body->steps));
     }
     for (const struct step *step = reversed->steps; step < end_of_steps(reversed); step++) {
         for (int *in = step->in; in < step->in + step->count; in++)
             if (*in != NO_TERM && twins[*in] != NO_TERM && inputs[twins[*in]] != NO_TERM)
                 *in = inputs[twins[*in]];
         uint64_t hash = hash_by_twins(step, twins);
-        if (hash) twins[*step->out] = tgi_look_up(&results, hash);
+        int index = hash ? tgi_look_up(&originals, hash) : NO_STEP;
+        if (index != NO_STEP && are_twins(step, &body->steps[index], twins))
+            twins[*step->out] = *body->steps[index].out;
     }
-    tgi_free(results.places);
+    tgi_free(originals.places);
     return TG_OK;
 }
 

@@ -82,11 +82,9 @@ static tg_status take_copies(const struct recomputer *self, struct step step, in
         struct step copy = trace->steps[trace->terms[term].step];
         copy.in = memcpy(in, copy.in, (size_t)copy.count * sizeof *in);
         if (take_copies(self, copy, reader, anchor, chain - 1) ||
-            (step.in[i] = tgi_insert_step(trace, reader, copy, TG_NO_DIMS)) == NO_TERM)
+            (step.in[i] = tgi_insert_step_like(trace, reader, copy, *value_in(trace, term))) == NO_TERM)
             return TG_ERROR_MEMORY;
-        struct term *made = &trace->terms[step.in[i]];
-        made->value = *value_in(trace, term), made->place = (size_t)anchor;
-        trace->steps[trace->step_count - 1].who = copy.who;
+        trace->terms[step.in[i]].place = (size_t)anchor;
     }
     return TG_OK;
 }

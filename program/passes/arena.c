@@ -1,10 +1,7 @@
 /* Gives each value its place in one block, from the step that makes it to the last that reads it. */
-#include <stdlib.h>
+#include "program/passes/hosting.h"
 
-#include "ops/shapes/joining.h"
-#include "program/passes/passes.h"
-
-enum { NO_SPAN = 0, BINS = 64, MOST_TRIES = 8, MOST_WASTE = 4 };
+enum { NO_SPAN = 0, BINS = 64, MOST_TRIES = 8 };
 
 /* The block is a list of spans. Free ones are also in a bin for their power of two, and never neighbours. */
 struct span {
@@ -16,8 +13,6 @@ struct span {
 struct stay {
     int span;       /* of a term in the arena */
     int next_dying; /* with it */
-    int host;       /* the join that it lies in, which may be itself; or NO_TERM */
-    size_t offset;  /* there */
 };
 
 struct planner {
@@ -27,8 +22,9 @@ struct planner {
     struct span *spans; /* the first stands for none */
     int span_count, last_span;
     int bins[BINS];
-    struct stay *stays; /* for each term */
-    int *first_dying;   /* for each step */
+    struct lodging *lodgings; /* for each term */
+    struct stay *stays;       /* likewise */
+    int *first_dying;         /* for each step */
 };
 
 static inline bool is_planned(const struct planner *planner, const struct term *term)
@@ -111,29 +107,16 @@ static void free_span(struct planner *planner, int index)
     put_in_bin(planner, index);
 }
 
-static inline bool outlives_steady_steps(const struct trace *trace, const struct term *term)
-{
-    return term->is_steady && term->origin == COMPUTED &&
-           (term->last_use == NEVER || (term->last_use != NO_STEP && !trace->steps[term->last_use].is_steady));
-}
-
-/* The step after which a term's place is free. */
-static int end_of_life(const struct trace *trace, const struct term *term)
-{
-    return outlives_steady_steps(trace, term) ? NEVER
-           : term->last_use > term->step      ? term->last_use
-                                              : term->step;
-}
-
 /* With a span of its own, unless one is given. */
 static void settle(struct planner *planner, int index, int span)
 {
     struct term *term = &planner->trace->terms[index];
     struct stay *stay = &planner->stays[index];
-    if (stay->host != NO_TERM && stay->host != index) {
-        const struct term *host = &planner->trace->terms[stay->host];
-        if (host->home == NOWHERE) settle(planner, stay->host, NO_SPAN);
-        term->home = IN_ARENA, term->place = host->place + stay->offset;
+    struct lodging lodging = planner->lodgings[index];
+    if (lodging.host != NO_TERM && lodging.host != index) {
+        const struct term *host = &planner->trace->terms[lodging.host];
+        if (host->home == NOWHERE) settle(planner, lodging.host, NO_SPAN);
+        term->home = IN_ARENA, term->place = host->place + lodging.offset;
         return;
     }
     size_t bytes = storage_of(&term->value) + !term->value.size;
@@ -156,8 +139,8 @@ static int inherited_span(struct planner *planner, int index)
     if (!planner->reuses || !can_overwrite(trace, step)) return NO_SPAN;
     const struct term *root = root_of(trace, *step->in);
     if (root->home != IN_ARENA || !is_planned(planner, root) || root->last_use != index ||
-        end_of_life(trace, root) == NEVER || planner->stays[root->root].host != NO_TERM ||
-        planner->stays[*step->out].host != NO_TERM)
+        end_of_life(trace, root) == NEVER || planner->lodgings[root->root].host != NO_TERM ||
+        planner->lodgings[*step->out].host != NO_TERM)
         return NO_SPAN;
     struct stay *stay = &planner->stays[root->root];
     int span = stay->span;
@@ -239,121 +222,6 @@ static void house_updates(struct trace *trace)
     }
 }
 
-/* ---- Joins whose parts lie one after another. Each part is computed in its place. ---- */
-
-static inline bool can_move(const struct term *term)
-{
-    return term->origin == COMPUTED && term->home == NOWHERE && !term->is_steady && !term->value.is_weak;
-}
-
-static void move_into(struct planner *planner, int guest, int host, size_t offset)
-{
-    struct term *terms = planner->trace->terms;
-    planner->stays[guest].host = planner->stays[host].host = host, planner->stays[guest].offset = offset;
-    terms[host].last_use = (int)max64(terms[host].last_use, end_of_life(planner->trace, &terms[guest]));
-}
-
-/* The steps during which a term holds its place. */
-struct life {
-    int first, last;
-};
-
-static struct life life_of(const struct trace *trace, const struct term *term)
-{
-    return (struct life){term->step, (int)min64(end_of_life(trace, term), trace->step_count)};
-}
-
-static inline double area_of(const struct term *term, struct life life)
-{
-    return (double)term->value.size * (life.last - life.first + 1);
-}
-
-/* The whole is held for as long as any guest is, so none moves in if a small one lives long. */
-static void host_parts(struct planner *planner, const struct step *step)
-{
-    const struct trace *trace = planner->trace;
-    const struct term *whole = &trace->terms[*step->out];
-    struct life shared = life_of(trace, whole);
-    double apart = area_of(whole, shared);
-    size_t offset = 0;
-    for (int i = 0; i < step->count; offset += bytes_of(value_in(trace, step->in[i++]))) {
-        const struct term *root = root_of(trace, step->in[i]);
-        struct stay *stay = &planner->stays[root->root];
-        if (!can_move(root) || stay->host != NO_TERM || root->value.size != value_in(trace, step->in[i])->size)
-            continue;
-        stay->host = *step->out, stay->offset = offset;
-        struct life life = life_of(trace, root);
-        apart += area_of(root, life);
-        shared = (struct life){(int)min64(shared.first, life.first), (int)max64(shared.last, life.last)};
-    }
-    for (int i = 0; i < step->count; i++) {
-        int root = trace->terms[step->in[i]].root;
-        if (planner->stays[root].host != *step->out) continue;
-        if (area_of(whole, shared) <= MOST_WASTE * apart)
-            move_into(planner, root, *step->out, planner->stays[root].offset);
-        else
-            planner->stays[root].host = NO_TERM;
-    }
-}
-
-/* Whether a larger join has all its parts in a row, and need not stay much longer for it. */
-static bool fits_inside(const struct planner *planner, const struct step *step, struct stay first)
-{
-    const struct trace *trace = planner->trace;
-    if (first.host == NO_TERM) return false;
-    const struct term *whole = &trace->terms[*step->out], *host = &trace->terms[first.host];
-    struct life life = life_of(trace, whole), overtime = {life_of(trace, host).last, life.last - 1};
-    bool fits = area_of(host, overtime) <= MOST_WASTE * area_of(whole, life);
-    for (int i = 0; i < step->count; first.offset += bytes_of(value_in(trace, step->in[i++]))) {
-        const struct term *part = &trace->terms[step->in[i]];
-        const struct stay *stay = &planner->stays[part->root];
-        fits &= stay->host == first.host && stay->offset + part->offset == first.offset;
-    }
-    return fits;
-}
-
-static void house_join(struct planner *planner, const struct step *step)
-{
-    const struct stay first = planner->stays[planner->trace->terms[*step->in].root];
-    if (fits_inside(planner, step, first))
-        move_into(planner, *step->out, first.host, first.offset);
-    else
-        host_parts(planner, step);
-}
-
-struct listed_join {
-    int64_t size;
-    int step;
-};
-
-static int compare_joins(const void *first, const void *second)
-{
-    const struct listed_join *a = first, *b = second;
-    return a->size == b->size ? a->step - b->step : a->size < b->size ? 1 : -1;
-}
-
-static tg_status house_joins(struct planner *planner, const char *who)
-{
-    const struct trace *trace = planner->trace;
-    SCOPED struct listed_join *joins = tgi_alloc((size_t)trace->step_count, sizeof *joins, who);
-    if (!joins) return TG_ERROR_MEMORY;
-    size_t count = 0;
-    for (int index = 0; index < trace->step_count; index++) {
-        const struct step *step = &trace->steps[index];
-        const struct term *whole =
-            is_fixed_kernel(step) && is_join(step->op) ? &trace->terms[*step->out] : NULL;
-        if (whole && can_move(whole) && product_of(&whole->value.shape, 0, axis_in(step)) == 1)
-            joins[count++] = (struct listed_join){whole->value.size, index};
-    }
-    qsort(joins, count, sizeof *joins, compare_joins);
-    for (const struct listed_join *join = joins; join < joins + count; join++)
-        if (planner->stays[*trace->steps[join->step].out].host == NO_TERM)
-            house_join(planner, &trace->steps[join->step]);
-    return TG_OK;
-}
-
-/* ---- The whole ---- */
-
 /* The plans of a program share these. */
 static void house_kept(struct trace *trace)
 {
@@ -366,18 +234,23 @@ static void house_kept(struct trace *trace)
 tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, size_t *bytes, const char *who)
 {
     size_t terms = (size_t)trace->term_count, steps = (size_t)trace->step_count;
-    SCOPED struct span *spans = tgi_alloc(
-        1, (terms + 1) * sizeof(struct span) + terms * sizeof(struct stay) + steps * sizeof(int), who);
+    SCOPED struct span *spans =
+        tgi_alloc(1,
+                  (terms + 1) * sizeof(struct span) + terms * (sizeof(struct lodging) + sizeof(struct stay)) +
+                      steps * sizeof(int),
+                  who);
     if (!spans) return TG_ERROR_MEMORY;
-    struct planner planner = {trace, reuses, dtypes, spans, 1, .stays = (void *)(spans + terms + 1)};
+    struct planner planner = {trace, reuses, dtypes, spans, 1, .lodgings = (void *)(spans + terms + 1)};
+    planner.stays = memset(planner.lodgings + terms, 0, terms * sizeof(struct stay));
     planner.first_dying = memset(planner.stays + terms, NO_TERM, steps * sizeof(int));
     *spans = (struct span){0};
 
     if (reuses) house_updates(trace);
     house_kept(trace);
     house_outputs(trace);
-    for (size_t i = 0; i < terms; i++) planner.stays[i] = (struct stay){.host = NO_TERM};
-    if (reuses && dtypes == ALL_DTYPES && house_joins(&planner, who)) return TG_ERROR_MEMORY;
+    for (size_t i = 0; i < terms; i++) planner.lodgings[i] = (struct lodging){NO_TERM};
+    if (reuses && dtypes == ALL_DTYPES && tgi_host_parts_in_joins(trace, planner.lodgings, who))
+        return TG_ERROR_MEMORY;
     for (int term = 0; term < trace->term_count; term++)
         if (trace->terms[term].origin == INPUT && is_planned(&planner, &trace->terms[term]) &&
             needs_copy(&trace->terms[term]))

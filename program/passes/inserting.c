@@ -3,15 +3,21 @@
 #include "ops/shapes/joining.h"
 #include "program/passes/passes.h"
 
-int tgi_insert_step(struct trace *trace, int before, struct step step, tg_dims shape)
+int tgi_insert_step_like(struct trace *trace, int before, struct step step, struct value result)
 {
-    if (*step.in == NO_TERM) return NO_TERM;
-    step.who = trace->steps[before].who, step.traced = trace->steps[before].traced, step.record = before;
-    struct value result = *value_in(trace, *step.in);
-    result.shape = shape, result.size = product_of(&shape, 0, shape.count);
+    step.traced = trace->steps[before].traced, step.record = before;
     int term = tgi_add_term(trace, &result, COMPUTED, step.who);
     step.out = &term, step.result_count = 1;
     return term != NO_TERM && tgi_add_step(trace, &step) ? term : NO_TERM;
+}
+
+int tgi_insert_step(struct trace *trace, int before, struct step step, tg_dims shape)
+{
+    if (*step.in == NO_TERM) return NO_TERM;
+    step.who = trace->steps[before].who;
+    struct value result = *value_in(trace, *step.in);
+    result.shape = shape, result.size = product_of(&shape, 0, shape.count);
+    return tgi_insert_step_like(trace, before, step, result);
 }
 
 int tgi_insert_view(struct trace *trace, int before, int term, tg_dims shape)

@@ -54,6 +54,9 @@ int tgi_insert_step(struct trace *trace, int before, struct step step, tg_dims s
 int tgi_insert_view(struct trace *trace, int before, int term, tg_dims shape);
 int tgi_insert_join(struct trace *trace, int before, int *parts, int count); /* a matrix of their rows */
 
+/* The same for a step that has its `who`, and whose result is described. */
+int tgi_insert_step_like(struct trace *trace, int before, struct step step, struct value result);
+
 /* At the end of a pass: puts those in their places. */
 tg_status tgi_order_steps(struct trace *trace, int old_count, const char *who);
 
