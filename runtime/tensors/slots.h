@@ -96,8 +96,8 @@ ALWAYS_INLINE tg_tensor *described_handle(struct thread *thread, const struct va
 
 static inline void count_free_slots(struct thread *thread, int more)
 {
-    if ((thread->free_slot_count += more) > 4 * SLOT_BATCH)
-        tgi_return_slots(thread, thread->free_slot_count - 3 * SLOT_BATCH);
+    if ((thread->free_slot_count += more) > 16 * SLOT_BATCH)
+        tgi_return_slots(thread, thread->free_slot_count - 15 * SLOT_BATCH);
 }
 
 static inline void free_slot(struct thread *thread, struct slot *slot)
