@@ -33,14 +33,14 @@ ALWAYS_INLINE vreal v_slope_where(vreal x, vmask mask, double inside)
 /* Past this, a smooth activation has reached its asymptotes. Limiting x to it keeps products finite. */
 #define FAR_OUT 1000.0
 
-/* With m = 1 - e^(-2|x|), tanh |x| = m / (2 - m), which is +0 at 0. The slope does not come from 1 - y y, which
- * cancels. */
+/* With m = 1 - e^(-2|x|), tanh |x| = m / (2 - m), which is +0 at 0. The slope 1 - t t would cancel, and is also
+ * e^(-2|x|) (1 + t)^2. */
 ALWAYS_INLINE struct point tanh_point(vreal x)
 {
     struct exponential parts = v_exponential(v_minus_abs(x + x));
     vreal m = v_fma(-parts.scale, parts.rest, 1 - parts.scale), e = v_exp_of(parts);
-    return (struct point){v_times_sign(m / (2 - m), x),
-                          e / v_fma(e, v_fma(e, v_splat(0.25), v_splat(0.5)), v_splat(0.25))};
+    vreal t = m / (2 - m);
+    return (struct point){v_times_sign(t, x), v_fma(e * t, t + 2, e)};
 }
 
 /* ln(1 + e^x) = max(x, 0) + ln(1 + e^-|x|), whose exponent is never positive. */
@@ -49,12 +49,11 @@ ALWAYS_INLINE struct point softplus_point(vreal x)
     return (struct point){v_at_least(x, 0) + v_log1p(v_exp(v_minus_abs(x))), v_logistic(x).value};
 }
 
-/* x s(u), given u and x du/dx. Its slope is s(u) + x u' s(u) s(-u), with one division. */
+/* x s(u), given u and x du/dx. Its slope is s(u) + x u' s(u) s(-u). */
 ALWAYS_INLINE struct point gated_point(vreal x, vreal u, vreal x_du)
 {
-    vreal e = v_exp(v_minus_abs(u)), one = v_splat(1), sum = one + e, numerator = v_select(u < 0, e, one);
-    return (struct point){v_at_least(x, -FAR_OUT) * numerator / sum,
-                          v_fma(x_du, e, v_fma(numerator, e, numerator)) / v_fma(e, e + 2, one)};
+    struct logistic s = v_logistic(u);
+    return (struct point){v_at_least(x, -FAR_OUT) * s.value, v_fma(x_du, s.slope, s.value)};
 }
 
 ALWAYS_INLINE struct point bounded_relu_point(vreal x, double highest)

@@ -129,15 +129,15 @@ ALWAYS_INLINE vreal v_normal_tail(vreal a, vreal bell)
 #endif
 }
 
-/* The sigmoid and its slope, from one exponential that is at most 1. Neither subtracts. */
+/* The sigmoid and its slope, from the sigmoid of -|x|. That is at most 1/2, so nothing cancels. */
 struct logistic {
     vreal value, slope;
 };
 
 ALWAYS_INLINE struct logistic v_logistic(vreal x)
 {
-    vreal e = v_exp(v_minus_abs(x)), one = v_splat(1), sum = one + e;
-    return (struct logistic){v_select(x < 0, e, one) / sum, e / v_fma(e, e + 2, one)};
+    vreal e = v_exp(v_minus_abs(x)), lower = e / (1 + e);
+    return (struct logistic){v_select(x < 0, lower, 1 - lower), v_fma(-lower, lower, lower)};
 }
 
 #endif
