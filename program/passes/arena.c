@@ -167,8 +167,17 @@ static void plan_step(struct planner *planner, int index)
         if (planner->stays[term].span) free_span(planner, planner->stays[term].span);
 }
 
+/* What a term's step only changes a part of, and would have to copy if it lay elsewhere; or NULL. */
+static struct term *earlier_state(const struct trace *trace, const struct term *term)
+{
+    const struct step *step = &trace->steps[term->step];
+    if (is_pointwise(step->op) || !can_overwrite(trace, step) || term != &trace->terms[*step->out]) return NULL;
+    struct term *old = root_of(trace, *step->in);
+    return can_move(old) && old->last_use == term->step ? old : NULL;
+}
+
 /* A step writes an output where it is handed out, unless that is only a part of what it makes. */
-static void house_outputs(struct trace *trace)
+static void house_outputs(struct trace *trace, bool with_earlier_states)
 {
     for (int i = 0; i < trace->output_count; i++) {
         struct term *root = trace->outputs[i] == NO_TERM ? NULL : root_of(trace, trace->outputs[i]);
@@ -176,8 +185,8 @@ static void house_outputs(struct trace *trace)
             storage_of(&root->value) != storage_of(value_in(trace, trace->outputs[i])) ||
             (trace->is_body && i >= trace->carry_count && root->value.is_weak))
             continue;
-        root->home = IN_OUTPUT;
-        root->place = (size_t)i;
+        for (; root; root = with_earlier_states ? earlier_state(trace, root) : NULL)
+            root->home = IN_OUTPUT, root->place = (size_t)i;
     }
 }
 
@@ -247,7 +256,7 @@ tg_status tgi_plan_arena(struct trace *trace, bool reuses, dtype_set dtypes, siz
 
     if (reuses) house_updates(trace);
     house_kept(trace);
-    house_outputs(trace);
+    house_outputs(trace, reuses && dtypes == ALL_DTYPES);
     for (size_t i = 0; i < terms; i++) planner.lodgings[i] = (struct lodging){NO_TERM};
     if (reuses && dtypes == ALL_DTYPES && tgi_host_parts_in_joins(trace, planner.lodgings, who))
         return TG_ERROR_MEMORY;

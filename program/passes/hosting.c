@@ -6,11 +6,6 @@
 
 enum { MOST_WASTE = 4 };
 
-static inline bool can_move(const struct term *term)
-{
-    return term->origin == COMPUTED && term->home == NOWHERE && !term->is_steady && !term->value.is_weak;
-}
-
 static void move_into(struct trace *trace, struct lodging *lodgings, int guest, int host, size_t offset)
 {
     struct term *terms = trace->terms;

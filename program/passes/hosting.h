@@ -13,6 +13,11 @@ struct lodging {
 /* Each term's lodging starts with no host. A host's last use becomes that of its last guest. */
 tg_status tgi_host_parts_in_joins(struct trace *trace, struct lodging *lodgings, const char *who);
 
+static inline bool can_move(const struct term *term)
+{
+    return term->origin == COMPUTED && term->home == NOWHERE && !term->is_steady && !term->value.is_weak;
+}
+
 static inline bool outlives_steady_steps(const struct trace *trace, const struct term *term)
 {
     return term->is_steady && term->origin == COMPUTED &&
@@ -20,7 +25,7 @@ static inline bool outlives_steady_steps(const struct trace *trace, const struct
 }
 
 /* The step after which a term's place is free. */
-static int end_of_life(const struct trace *trace, const struct term *term)
+static inline int end_of_life(const struct trace *trace, const struct term *term)
 {
     return outlives_steady_steps(trace, term) ? NEVER
            : term->last_use > term->step      ? term->last_use

@@ -87,12 +87,18 @@ static inline void bind_input(const struct run *run, int term, const struct valu
 
 static inline void *elements_in(const struct run *run, int term) { return run->bindings[term].value->data; }
 
-/* Has the step that makes an output write it there, if it can. */
+/* Has the step that makes an output write it there, if it can; and those whose results that changes in place.
+ */
 static inline void aim_output(const struct run *run, int index, void *data)
 {
     const struct trace *trace = &run->plan->trace;
-    const struct term *root = root_of(trace, trace->outputs[index]);
-    if (root->home == IN_OUTPUT && root->place == (size_t)index) bind_elements(run, root->root, data);
+    for (int term = trace->outputs[index]; term != NO_TERM;) {
+        const struct term *root = root_of(trace, term);
+        if (root->home != IN_OUTPUT || root->place != (size_t)index) return;
+        bind_elements(run, root->root, data);
+        const struct step *step = &trace->steps[root->step];
+        term = step->op->traits & WORKS_IN_PLACE ? *step->in : NO_TERM;
+    }
 }
 
 COLD tg_status tgi_run_timed(const struct run *run, int first, int end);

@@ -173,6 +173,33 @@ START_TEST(a_replay_allocates_only_its_outputs_in_an_arena_within_the_eager_peak
 }
 END_TEST
 
+static tg_tensor *three_lookups(tg_tensor *table)
+{
+    tg_tensor *sum = tg_scalar(0);
+    for (int32_t i = 1; i <= 3; i++)
+        sum =
+            tg_add(sum, tg_sum(tg_scale(tg_gather(table, tg_from_int32s(TG_DIMS(2), (int32_t[]){0, i}), 0), i),
+                               TG_ALL_AXES));
+    return tg_mul(sum, tg_sum(tg_gather(table, tg_from_int32s(TG_DIMS(1), (int32_t[]){4}), 0), TG_ALL_AXES));
+}
+
+STEP(gradient_of_table, tg_grad(three_lookups, *x, TG_NO_TENSOR))
+
+/* With ones, the first factor is 12 and the second 1. */
+START_TEST(a_result_that_grows_in_place_is_never_in_the_arena)
+{
+    enum { ROWS = 100000 };
+    tg_program *program = tg_compile(gradient_of_table, NULL, 1, 1);
+    double *expected = zeroed_doubles(ROWS);
+    memcpy(expected, (double[]){6, 1, 2, 3, 12}, 5 * sizeof *expected);
+    for (int run = 0; run < 3; run++)
+        ASSERT_NOTHING_WRONG(
+            wrong_values(run_on(program, tg_ones(TG_FLOAT32, TG_DIMS(ROWS, 1))), expected, ROWS, 0, 0));
+    ck_assert_uint_lt(arena_of(program), ROWS);
+    tg_program_free(program);
+}
+END_TEST
+
 static tg_tensor *many_steps(tg_tensor *x)
 {
     for (int i = 0; i < 20000; i++) x = tg_neg(tg_sub(tg_neg(x), tg_scalar(1)));
@@ -212,6 +239,7 @@ void add_tests(TCase *cases)
     tcase_add_loop_test(cases, a_product_takes_the_slope_and_the_sums_beside_it, 0, 10);
     tcase_add_test(cases, shares_of_time_add_up);
     tcase_add_test(cases, a_replay_allocates_only_its_outputs_in_an_arena_within_the_eager_peak);
+    tcase_add_test(cases, a_result_that_grows_in_place_is_never_in_the_arena);
     tcase_add_test(cases, a_hundred_thousand_steps_need_no_stack_and_little_room);
     tcase_add_test(cases, strings_are_not_left_pointing_into_the_inputs);
 }
