@@ -352,9 +352,9 @@ static void multiply_flipped(const struct product *p, real *scratch)
 
 static void multiply(const struct product *p, void *scratch)
 {
-    bool is_plain = !p->a_rows && !p->c_rows && !p->b_is_packed;
-    if (is_plain && SIBLING_LOOPS(thin)->multiply(p)) return;
-    (is_plain && suits_flipping(p) ? multiply_flipped : multiply_in_blocks)(p, scratch);
+    bool has_strides = !p->a_rows && !p->c_rows && !p->b_is_packed;
+    if (has_strides && SIBLING_LOOPS(thin)->multiply(p)) return;
+    (has_strides && suits_flipping(p) ? multiply_flipped : multiply_in_blocks)(p, scratch);
 }
 
 static void spread_complexes(void *to, struct matrix from, int64_t rows, int64_t columns, bool adds_turned)

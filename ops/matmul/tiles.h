@@ -37,7 +37,8 @@ DECLARE_LOOPS(tile)
 
 enum { PLAIN_ROWS = 4, PLAIN_DEPTH = 64 };
 
-/* c = a b + addend, in whole tiles. The addend is NULL, or a row with a stride of 0, or may be c. */
+/* c = a b + addend, in whole tiles; b_step is not 0. The addend is NULL, or a row with a stride of 0, or may be
+ * c. */
 struct plain_tiles {
     const void *a, *b, *addend;
     void *c;

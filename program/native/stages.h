@@ -92,9 +92,7 @@ struct native {
     int table_count;
     size_t spare_bytes;
 
-    /* Threads take parts, which depend on the lengths alone, so that totals are the same however many there
-     * are.
-     */
+    /* Threads take parts, which depend on the lengths alone, so that totals do not depend on the threads. */
     double work;
     int parts;
     bool splits_rows;

@@ -129,7 +129,7 @@ START_TEST(plain_tiles_hold_at_every_edge)
 {
     choose_threads(_i / 12);
     for (int i = 0; i < COUNT(plain_sizes); i++)
-        for (int more = 0; more <= 4; more++) {
+        for (int64_t more = 0; more <= 4; more++) {
             struct size s = plain_sizes[i];
             s.m += more, s.n += more * more, s.k += more;
             ASSERT_FOR(wrong_sum(s, _i % 12), "%d by %d by %d", (int)s.m, (int)s.n, (int)s.k);
