@@ -31,8 +31,7 @@ DECLARE_LOOPS(tile)
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 
-/* Whether a target has the next, which give the bits that other tiles do. With more registers every tile is
- * large enough to hide its end. */
+/* Whether a target has the next, which give the bits that other tiles do. They are tuned for 16 registers. */
 #define HAS_PLAIN_TILES (FAVOURS_SPEED && TILE_VECTORS == 2)
 
 enum { PLAIN_ROWS = 4, PLAIN_DEPTH = 64 };
