@@ -2,8 +2,9 @@
  * depth the rest would show. A step is so short that the core gets ahead of its arithmetic, which hides the end
  * of a tile. On a Zen 3, unrolling a loop or starting it late in a line of code can cost 5%. */
 #include "ops/matmul/tiles.h"
+#include "ops/simd/prefetch.h"
 
-enum { ROWS = PLAIN_ROWS, SUMS = ROWS * TILE_VECTORS, LINE_BYTES = 64 };
+enum { ROWS = PLAIN_ROWS, SUMS = ROWS * TILE_VECTORS };
 
 static const real zeros[TILE_COLUMNS];
 

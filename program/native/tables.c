@@ -1,5 +1,6 @@
 #include "program/native/tables.h"
 
+#include "ops/elements/moves.h"
 #include "ops/indexing/indexing.h"
 #include "runtime/platform/pool.h"
 
@@ -54,24 +55,22 @@ void tgi_begin_tables(const struct native *native, struct frame *frame, const st
 
 struct adding {
     const struct value *table;
-    const char *first, *end; /* of its spares */
-    size_t stride;
+    const char *first; /* of its spares */
+    int64_t stride, count;
 };
 
 static void add_range(void *context, int64_t begin, int64_t end, UNUSED int worker)
 {
     const struct adding *job = context;
     tg_dtype dtype = job->table->dtype;
-    void *sums = element_at(job->table->data, begin, dtype);
-    for (const char *spare = job->first; spare < job->end; spare += job->stride)
-        (*LOOP_ADD_table[current_target()][dtype == TG_FLOAT64])(
-            (struct row_operand[]){{sums}, {const_element_at(spare, begin, dtype)}}, sums, 1, end - begin);
+    move_loops(dtype)->add(&(struct moves){element_at(job->table->data, begin, dtype), 0,
+                                           const_element_at(job->first, begin, dtype), job->stride, job->count,
+                                           (end - begin) * (int64_t)dtype_size(dtype)});
 }
 
 void tgi_add_spare_tables(const struct native *native, const struct value *out, const char *spares, int shares)
 {
-    struct adding job = {NULL, spares, spares + (size_t)(shares - 1) * native->spare_bytes,
-                         native->spare_bytes};
+    struct adding job = {NULL, spares, (int64_t)native->spare_bytes, shares - 1};
     for (const int *result = native->tables; result < native->tables + native->table_count; result++) {
         job.table = &out[*result];
         tgi_run_on_workers(add_range, &job, job.table->size, BLOCK_ALIGNMENT, shares);
